@@ -3,7 +3,7 @@ PYTHON ?= $(shell command -v python >/dev/null 2>&1 && echo python || echo pytho
 FROM_CHECKOUT = PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON)
 C_FILES = $(shell find src tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: all build test test-peers test-kernels test-gpu cuda-sim cublas-sim \
+.PHONY: all build test test-peers test-kernels test-oldest-cuda test-gpu cuda-sim cublas-sim \
 	demo bench bench-gpu lint format stubs clean
 
 all:
@@ -62,6 +62,17 @@ CUDA_TESTS = tests/gpu tests/ops/test_cuda.py tests/test_allocators.py
 # Every op's kernels on the simulated driver, and then as machine code for sm_80 and sm_90.
 test-kernels: all
 	VARLIB_TEST_KERNELS=all $(PYTHON) -m pytest -q --assemble-kernels $(CUDA_TESTS)
+
+# The same tests under the oldest cuda-python and NVRTC that varlib accepts. Those go into a folder
+# of their own, where they hide the environment's.
+OLDEST_CUDA = cuda-bindings==12.8.0 nvidia-cuda-nvrtc-cu12==12.8.61
+WITH_OLDEST = PYTHONPATH="$(CURDIR)/build/oldest-cuda" $(PYTHON)
+test-oldest-cuda: all build/oldest-cuda
+	$(WITH_OLDEST) -c "from varlib.cuda import _compiler as c; assert c.version() == c.OLDEST_VERSION"
+	VARLIB_TEST_KERNELS=all $(WITH_OLDEST) -m pytest -q --assemble-kernels $(CUDA_TESTS)
+
+build/oldest-cuda:
+	$(PYTHON) -m pip install --quiet --no-deps --target $@ $(OLDEST_CUDA)
 
 # These two use the machine's own driver. They install nothing, so they need no network.
 test-gpu: build

@@ -63,6 +63,7 @@ static inline bool shape_equal(Shape a, Shape b) {
     return true;
 }
 
+#if !defined(__CUDACC__) /* kernels include this file, and NVRTC before 13.4 lacks the builtin */
 /* The element count, or -1 if a size is negative or the sizes overflow. Zeros count as ones for
  * overflow, so that no product of some of a valid shape's sizes can overflow either. */
 static inline int64_t shape_checked_numel(Shape shape) {
@@ -77,6 +78,7 @@ static inline int64_t shape_checked_numel(Shape shape) {
     }
     return empty ? 0 : product;
 }
+#endif
 
 static inline void contiguous_strides(Shape shape, int64_t *strides) {
     int64_t step = 1;

@@ -11,7 +11,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARY = ROOT / "build" / "cuda-sim" / "libcuda.so.1"
 
-OUT_OF_MEMORY, DEINITIALIZED, UNKNOWN = 2, 4, 999
+OUT_OF_MEMORY, DEINITIALIZED, INVALID_IMAGE, INVALID_SOURCE, UNKNOWN = 2, 4, 200, 300, 999
 
 
 class Counts(NamedTuple):

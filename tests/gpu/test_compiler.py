@@ -1,15 +1,23 @@
 """Compiling kernels: the cache on disk, the choice of target, and what may be missing or old."""
 
 import os
+import re
+import subprocess
+import sys
+from types import SimpleNamespace
 
 import pytest
 from support import run_python
 
-from varlib.cuda import _compiler, _kernels
+from varlib.cuda import _compiler, _driver, _kernels
+
+from .assembly import SRC
+from .simulator import INVALID_IMAGE, INVALID_SOURCE
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
 
 SOURCE = 'extern "C" __global__ void fill(int *out) { *out = 1; }'
+INSTALL_12 = "`pip install 'cuda-python>=12.8,<13' nvidia-cuda-nvrtc-cu12`"
 ADD = """
 import varlib
 try:
@@ -132,6 +140,54 @@ def test_an_older_driver_gets_machine_code(sim):
 def test_a_driver_that_is_too_old_gets_a_clear_message(sim):
     printed = run_python(ADD, CUDA_SIM_DRIVER_VERSION="12000", CUDA_SIM_CAPABILITY="990")
     assert printed.startswith("the driver supports CUDA 12.0, and cannot load kernels")
+
+
+@pytest.mark.parametrize(
+    ("driver", "compiler", "advice"),
+    [
+        ((12, 4), (13, 0), f"update the driver, or run {INSTALL_12}"),
+        ((12, 9), (13, 5), f"update the driver, or run {INSTALL_12}"),
+        ((11, 8), (13, 0), "update the driver"),
+        ((12, 4), (12, 9), "update the driver"),
+        ((13, 0), (13, 5), "update the driver"),
+    ],
+)
+def test_other_packages_are_advised_only_where_they_help(
+    any_sim, monkeypatch, driver, compiler, advice
+):
+    monkeypatch.setattr(_driver, "version", lambda: driver)
+    monkeypatch.setattr(_compiler, "version", lambda: compiler)
+    monkeypatch.setattr(_compiler, "build", lambda source, target: b"")
+    refusing = any_sim.failing("cuModuleLoadData", INVALID_IMAGE, count=2)
+    with refusing, pytest.raises(RuntimeError) as caught:
+        _kernels._load_module(0, SOURCE)
+    assert str(caught.value).endswith(f"; {advice}")
+
+
+@pytest.mark.parametrize("error", [INVALID_IMAGE, INVALID_SOURCE])
+def test_refused_machine_code_gives_way_to_ptx(any_sim, monkeypatch, error):
+    targets = ["sm_80", "compute_80"]
+    monkeypatch.setattr(_kernels, "_targets", lambda index: targets)
+    with any_sim.failing("cuModuleLoadData", error):
+        _kernels._load_module(0, SOURCE)
+    assert targets == ["compute_80", "sm_80"]
+
+
+def test_a_compiler_that_is_too_old_gets_a_clear_message(monkeypatch):
+    old = SimpleNamespace(nvrtcVersion=lambda: (0, 12, 6))
+    monkeypatch.setitem(sys.modules, "cuda.bindings.nvrtc", old)
+    with pytest.raises(RuntimeError, match=r"needs NVRTC 12\.8 or later, but found 12\.6; run"):
+        _compiler._nvrtc.__wrapped__()
+
+
+def test_kernels_see_none_of_the_builtins_that_older_compilers_lack():
+    """A quick stand-in for `make test-oldest-cuda`. Only __builtin_expect is in all of them."""
+    files = [path.stem for path in SRC.glob("cuda/kernels/*.cu")]
+    source = "".join(_kernels.source_of(file, "a", "float32", "float32", 0) for file in files)
+    folders = [f"-I{SRC}", f"-I{SRC}/cuda/kernels/libc"]
+    command = ["cc", "-E", "-w", "-undef", "-nostdinc", "-D__CUDACC__", *folders, "-"]
+    text = subprocess.check_output(command, input=source, text=True)
+    assert set(re.findall(r"__builtin_\w+", text)) <= {"__builtin_expect"}
 
 
 def test_a_device_that_is_too_old_gets_a_clear_message(sim):

@@ -14,6 +14,8 @@ from typing import Any
 
 from varlib import _functions
 
+OLDEST_VERSION = (12, 8)  # `make test-oldest-cuda` holds the kernels to it
+
 # Unfused multiply-adds round as the CPU's do. Unmarked functions are the device's, which lets the
 # kernels include the CPU's headers.
 _OPTIONS = ("--std=c++20", "--fmad=false", "--device-as-default-execution-space")
@@ -21,17 +23,26 @@ _LIBC = "cuda/kernels/libc/"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
+def dotted(version: tuple[int, int]) -> str:
+    return f"{version[0]}.{version[1]}"
+
+
 @functools.cache
 def _nvrtc() -> Any:
     try:
         bindings = importlib.import_module("cuda.bindings.nvrtc")
-        bindings.nvrtcVersion()  # loads the library
+        _, major, minor = bindings.nvrtcVersion()  # loads the library
     except (ImportError, RuntimeError) as error:
         raise RuntimeError(
             "computing on a CUDA device needs NVIDIA's compiler library NVRTC, which could not be "
             "loaded; install varlib's extra `cuda`, and with cuda-python 12 the package "
             "nvidia-cuda-nvrtc-cu12"
         ) from error
+    if (major, minor) < OLDEST_VERSION:
+        raise RuntimeError(
+            f"computing on a CUDA device needs NVRTC {dotted(OLDEST_VERSION)} or later, but found "
+            f"{major}.{minor}; run `pip install --upgrade nvidia-cuda-nvrtc-cu12`"
+        )
     return bindings
 
 

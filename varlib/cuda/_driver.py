@@ -49,8 +49,8 @@ def _bindings() -> Any:
         return importlib.import_module("cuda.bindings.driver")
     except ImportError as error:
         raise _unavailable(
-            "the cuda-python package is missing; `pip install '.[cuda]'` in varlib's source folder "
-            "adds it"
+            "the cuda-python package is missing, or older than 12.8; `pip install '.[cuda]'` in "
+            "varlib's source folder adds it"
         ) from error
 
 
@@ -85,7 +85,9 @@ def initialize() -> None:
     except CudaError as error:
         raise _unavailable(f"the driver found no usable GPU ({error})") from None
     except RuntimeError as error:  # each version of the bindings has its own words for this
-        raise _unavailable("NVIDIA's driver, libcuda.so.1, could not be loaded") from error
+        raise _unavailable(
+            "NVIDIA's driver, libcuda.so.1, could not be loaded or is older than CUDA 12"
+        ) from error
     _loader_pid = os.getpid()
 
 

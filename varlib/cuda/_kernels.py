@@ -5,11 +5,14 @@ from __future__ import annotations
 import functools
 
 from varlib.cuda import _compiler, _driver
+from varlib.cuda._compiler import dotted
 
 # The driver's ways of saying that an image is not for it: invalid, for another GPU, invalid PTX,
-# no PTX compiler, PTX too new, and PTX compiler switched off.
-_UNSUITABLE_IMAGE = {200, 209, 218, 221, 222, 223}
+# no PTX compiler, PTX too new, PTX compiler switched off, and invalid source. The last is not
+# documented for loading, but drivers give it for machine code that does not suit the GPU.
+_UNSUITABLE_IMAGE = {200, 209, 218, 221, 222, 223, 300}
 _OLDEST_CAPABILITY = (7, 0)  # the first with __grid_constant__ parameters
+_INSTALL_CUDA_12 = "`pip install 'cuda-python>=12.8,<13' nvidia-cuda-nvrtc-cu12`"
 
 
 def _c_type(dtype: str) -> str:
@@ -43,13 +46,13 @@ def _targets(index: int) -> list[str]:
     if (major, minor) < _OLDEST_CAPABILITY:
         raise RuntimeError(
             f"cuda:{index} has compute capability {major}.{minor}, which is too old to compute "
-            f"on; varlib's kernels need {_dotted(_OLDEST_CAPABILITY)}"
+            f"on; varlib's kernels need {dotted(_OLDEST_CAPABILITY)}"
         )
     usable = [known for known in _compiler.architectures() if known <= 10 * major + minor]
     if not usable:
         raise RuntimeError(
             f"cuda:{index} has compute capability {major}.{minor}, which is too old for NVRTC "
-            f"{_dotted(_compiler.version())}; install an older NVRTC and cuda-python"
+            f"{dotted(_compiler.version())}; install an older NVRTC with {_INSTALL_CUDA_12}"
         )
     machine_code, ptx = f"sm_{usable[-1]}", f"compute_{usable[-1]}"
     if usable[-1] == 10 * major + minor:
@@ -57,8 +60,14 @@ def _targets(index: int) -> list[str]:
     return [ptx, machine_code] if usable[-1] // 10 == major else [ptx]
 
 
-def _dotted(version: tuple[int, int]) -> str:
-    return f"{version[0]}.{version[1]}"
+def _outdated_driver() -> RuntimeError:
+    """Machine code loads under any driver of its major version, so any NVRTC 12 suits any 12.x."""
+    driver, compiler = _driver.version(), _compiler.version()
+    alternative = f", or run {_INSTALL_CUDA_12}" if driver[0] == 12 < compiler[0] else ""
+    return RuntimeError(
+        f"the driver supports CUDA {dotted(driver)}, and cannot load kernels from NVRTC "
+        f"{dotted(compiler)}; update the driver{alternative}"
+    )
 
 
 def _load_module(index: int, source: str) -> object:
@@ -77,11 +86,7 @@ def _load_module(index: int, source: str) -> object:
             return module
     if _driver.version() >= _compiler.version():
         raise refusal
-    raise RuntimeError(
-        f"the driver supports CUDA {_dotted(_driver.version())}, and cannot load kernels from "
-        f"NVRTC {_dotted(_compiler.version())}; update the driver, or install cuda-python and "
-        f"NVRTC of version {_dotted(_driver.version())}"
-    ) from refusal
+    raise _outdated_driver() from refusal
 
 
 @functools.cache
