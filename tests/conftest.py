@@ -19,6 +19,7 @@ from varlib.cuda import _compiler, _kernels
 WANTS_REAL_DRIVER = os.environ.get("VARLIB_TEST_DRIVER") == "real"
 SIMULATOR = pytest.StashKey[Simulator]()
 OBSTACLE = pytest.StashKey[str]()
+UNTESTED = set()
 
 
 def pytest_addoption(parser):
@@ -66,7 +67,14 @@ def pytest_configure(config):
 def cannot_test(reason):
     """Where the CUDA tests were asked for, they must not pass by being skipped."""
     in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+    UNTESTED.add(reason)
     (pytest.fail if in_ci or WANTS_REAL_DRIVER else pytest.skip)(reason)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Hundreds of skips look much like a pass."""
+    for reason in sorted(UNTESTED):
+        terminalreporter.line(f"CUDA WAS NOT TESTED: {reason}", yellow=True)
 
 
 @pytest.fixture
@@ -92,7 +100,10 @@ def gpu(any_gpu):
 def nvrtc(any_gpu):
     """A device that can compute."""
     if not _compiler.is_installed():
-        cannot_test("computing on the device needs NVRTC")
+        cannot_test(
+            "no kernel can run without NVRTC 12.8 or later. If its wheel lies outside this "
+            "environment's site-packages, put the wheel's nvidia/cu13/lib on LD_LIBRARY_PATH"
+        )
 
 
 @pytest.fixture(params=[rare("caching"), "uncached"])
