@@ -2,11 +2,12 @@
 
 import copy
 import pickle
+from pathlib import Path
 
 import pytest
 
 import varlib
-from varlib import Generator
+from varlib import Generator, cuda
 
 
 def draw(generator=None):
@@ -30,7 +31,7 @@ def test_seeds_are_64_bit_integers():
     generator = Generator()
     for seed in (0, 2**63, 2**64 - 1, -1, -(2**63)):
         assert generator.manual_seed(seed).initial_seed() == seed % 2**64
-    for seed, exception in [(2**64, ValueError), (-(2**63) - 1, ValueError), (1.5, TypeError)]:
+    for seed, exception in [(2**64, ValueError), (-(2**63) - 1, ValueError), (1.5, RuntimeError)]:
         with pytest.raises(exception):
             generator.manual_seed(seed)
     assert generator.initial_seed() == 2**63
@@ -55,31 +56,78 @@ def test_a_state_resumes_the_stream():
     assert draw(Generator().set_state(varlib.stack([state, state], 1)[:, 0])) == expected
 
 
-def state_from(words, header=b"varlibG\x01"):
-    body = b"".join(word.to_bytes(8, "little") for word in words)
-    return varlib.tensor(list(header + body), dtype=varlib.uint8)
+def test_a_state_keeps_the_spare_normal_draw_and_a_seed_drops_it():
+    generator = Generator().manual_seed(1)
+    first = draw(generator)  # an odd number
+    assert draw(Generator().set_state(generator.get_state())) == draw(generator)
+    varlib.randn(1, generator=generator.manual_seed(2))
+    assert draw(generator.manual_seed(1)) == first
 
 
-def test_version_1_of_the_state_keeps_its_meaning():
-    state = state_from([99, 1, 2, 3, 4])
-    generator = Generator().set_state(state)
-    assert (generator.initial_seed(), generator.get_state().tolist()) == (99, state.tolist())
-    # From the words 1, 2, 3 and 4, xoshiro256++ first gives (1 + 4) * 2**23 + 1.
-    first = varlib.rand((), dtype=varlib.float64, generator=generator).item()
-    assert first == ((5 * 2**23 + 1) >> 11) / 2**53
+def test_version_1_states_seed_the_stream_repeatably():
+    """Each holds the default state after manual_seed(7) and 0, 1 and 2 draws, and a Generator."""
+    data = Path(__file__).with_name("data")
+    for states, generator in (
+        varlib.load(data / "v1_random.checkpoint"),
+        pickle.loads((data / "v1_random.pickle").read_bytes()),
+    ):
+        firsts = []
+        for state in states:
+            varlib.set_rng_state(state)
+            firsts.append(varlib.randint(10**6, ()).item())
+            assert varlib.initial_seed() == 7
+        assert firsts == [431673, 187406, 667934]
+        assert varlib.randint(10**6, (), generator=generator).item() == firsts[-1]
+
+
+def test_cuda_has_generators_of_its_own():
+    def shuffle(generator):
+        return varlib.randperm(20, generator=generator).tolist()
+
+    varlib.manual_seed(4)
+    on_cpu, on_cuda = varlib.get_rng_state(), cuda.get_rng_state()
+    assert cuda.initial_seed() == 4
+    assert shuffle(Generator().set_state(on_cpu)) != shuffle(Generator().set_state(on_cuda))
+    cuda.manual_seed(5)
+    assert (cuda.initial_seed(), varlib.equal(cuda.get_rng_state(1), on_cuda)) == (5, True)
+    for reseed in (cuda.seed, cuda.seed_all, lambda: cuda.manual_seed_all(6)):
+        before = cuda.initial_seed()
+        reseed()
+        assert cuda.initial_seed() != before
+    cuda.set_rng_state(on_cuda)
+    assert cuda.initial_seed() == 4
+    cuda.set_rng_state(varlib.tensor([9] + [0] * 15, dtype=varlib.uint8))  # as PyTorch's is
+    assert cuda.initial_seed() == 9
+    assert varlib.equal(varlib.get_rng_state(), on_cpu)
+
+
+def state_with(start, stop, byte):
+    state = Generator().get_state()
+    state[start:stop] = byte
+    return state
+
+
+def state_of(data):
+    return varlib.tensor(list(data), dtype=varlib.uint8)
 
 
 @pytest.mark.parametrize(
     ("state", "exception", "message"),
     [
         (None, TypeError, "uint8 Variable"),
-        (varlib.zeros(48), TypeError, "uint8 Variable"),
-        (state_from([1] * 5).to("meta"), TypeError, "on the CPU"),
-        (varlib.zeros(5056, dtype=varlib.uint8), RuntimeError, "not the state"),
-        (state_from([1] * 5)[0], RuntimeError, "not the state"),
-        (state_from([1] * 9, b"varlibG\x02"), RuntimeError, "version 2"),
-        (state_from([1] * 4), RuntimeError, "48 bytes"),
-        (state_from([1, 0, 0, 0, 0]), RuntimeError, "damaged"),
+        (varlib.zeros(5056), TypeError, "uint8 Variable"),
+        (Generator().get_state().to("meta"), TypeError, "on the CPU"),
+        (Generator().get_state()[0], RuntimeError, "5056 bytes"),
+        (Generator().get_state().repeat(2), RuntimeError, "5056 bytes"),
+        (state_of(bytes(16)), RuntimeError, "5056 bytes"),
+        (state_of(b"varlibG\x02" + bytes(40)), RuntimeError, "5056 bytes"),
+        (state_with(8, 12, 0), RuntimeError, "no place"),
+        (state_with(8, 12, 255), RuntimeError, "no place"),
+        (state_with(8, 10, 3), RuntimeError, "no place"),
+        (state_with(12, 16, 0), RuntimeError, "no place"),
+        (state_with(16, 24, 255), RuntimeError, "no place"),
+        (state_with(16, 18, 3), RuntimeError, "no place"),
+        (state_with(25, 5016, 0), RuntimeError, "all zero"),
     ],
 )
 def test_a_bad_state_changes_nothing(state, exception, message):
@@ -90,7 +138,8 @@ def test_a_bad_state_changes_nothing(state, exception, message):
 
 
 @pytest.mark.parametrize(
-    "duplicate", [copy.copy, copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))]
+    "duplicate",
+    [Generator.clone_state, copy.copy, copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))],
 )
 def test_a_copy_goes_on_independently(duplicate):
     generator = Generator().manual_seed(8)
@@ -106,6 +155,24 @@ def test_fork_rng_puts_the_stream_back():
     with varlib.random.fork_rng(enabled=False):
         assert draw() == inside
     assert draw() != inside
+
+
+@pytest.mark.parametrize(
+    ("options", "seeds"),
+    [
+        ({}, (1, 1)),
+        ({"devices": [0]}, (1, 1)),
+        ({"devices": ["cuda:1"]}, (1, 2)),
+        ({"devices": []}, (1, 2)),
+        ({"device_type": "cpu"}, (1, 2)),
+        ({"device_type": "meta"}, (2, 2)),
+    ],
+)
+def test_fork_rng_covers_the_devices_named(options, seeds):
+    varlib.manual_seed(1)
+    with varlib.random.fork_rng(**options):
+        varlib.manual_seed(2)
+    assert (varlib.initial_seed(), cuda.initial_seed()) == seeds
 
 
 def test_only_a_generator_will_do():

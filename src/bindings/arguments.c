@@ -199,7 +199,7 @@ static Conversion place_keywords(BoundCall *bound, const Signature *signature, b
         PyObject *keyword = PyTuple_GET_ITEM(keywords, k);
         int index = find_parameter(signature, keyword, __builtin_ctz(~*given));
         if (index < 0 && takes_out && PyUnicode_CompareWithASCIIString(keyword, "out") == 0)
-            bound->out = values[k] == Py_None ? NULL : values[k];
+            bound->call.out = values[k] == Py_None ? NULL : values[k];
         else if (index < 0)
             return misfit(bound, UNKNOWN_KEYWORD, NULL, keyword);
         else if (*given >> index & 1)
@@ -213,7 +213,7 @@ static Conversion place_keywords(BoundCall *bound, const Signature *signature, b
 Conversion bind_arguments(BoundCall *bound, const Signature *signature, bool takes_out,
                           PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     operands_init(&bound->operands);
-    bound->out = NULL;
+    bound->call.out = NULL;
     bool spreads = count > signature->positional_count;
     if (spreads && !signature->is_variadic)
         return misfit(bound, TOO_MANY, NULL, NULL);

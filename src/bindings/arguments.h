@@ -16,7 +16,6 @@ typedef struct {
 typedef struct {
     Call call;
     Operands operands;
-    PyObject *out; /* borrowed, or NULL */
     Misfit misfit;
     int64_t integers[MAX_PARAMETERS][MAX_DIMS];
 } BoundCall;
@@ -126,7 +125,7 @@ ALWAYS_INLINE Conversion bind_quickly(BoundCall *bound, const Signature *signatu
                  signature->required & ~given))
         return bind_arguments(bound, signature, takes_out, args, count, keywords);
     operands_init(&bound->operands);
-    bound->out = NULL;
+    bound->call.out = NULL;
     fill_in_defaults(&bound->call, signature, positional);
     Conversion conversion = CONVERTED;
     for (int i = 0; i < plain && conversion == CONVERTED; i++)

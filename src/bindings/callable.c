@@ -49,7 +49,7 @@ static inline void *invoke(const void *context) {
 
 ALWAYS_INLINE PyObject *run(const Callable *self, const Signature *signature, BoundCall *bound) {
     const OpDefinition *definition = signature->definition;
-    if (UNLIKELY(bound->out) && !prepare_out(bound, signature))
+    if (UNLIKELY(bound->call.out) && !prepare_out(bound, signature))
         return NULL;
     bound->call.detail = definition->detail;
     bound->call.in_place = self->in_place;
@@ -77,8 +77,8 @@ ALWAYS_INLINE PyObject *call_overloads(PyObject *object, PyObject *const *args, 
     } while (UNLIKELY(conversion == WRONG_TYPE) && (s = s->next_overload));
     if (UNLIKELY(conversion == WRONG_TYPE))
         fail_no_overload(self, &bound.misfit);
-    else if (UNLIKELY(result && bound.out))
-        result = deliver_out(result, bound.out);
+    else if (UNLIKELY(result && bound.call.out))
+        result = deliver_out(result, bound.call.out);
     return LIKELY(result) ? result : name_error(PyUnicode_DATA(self->name));
 }
 
@@ -98,6 +98,7 @@ static OUT_OF_LINE PyObject *call_on_one(const Callable *self, Variable *x) {
     Call call;
     call.detail = signature->definition->detail;
     call.in_place = self->in_place;
+    call.out = NULL;
     call.args[0].is_none = false;
     call.args[0].tensor = x;
     fill_in_defaults(&call, signature, 1);

@@ -11,9 +11,9 @@ static void *fail_needs_graph(void) {
 bool prepare_out(BoundCall *bound, const Signature *signature) {
     if (!grad_mode_off && operands_require_grad(&bound->operands))
         return fail_needs_graph();
-    for (int i = 0; i < signature->count && is_variable(bound->out); i++)
+    for (int i = 0; i < signature->count && is_variable(bound->call.out); i++)
         if (signature->parameters[i].type == TYPE_DTYPE && bound->call.args[i].is_none)
-            bound->call.args[i] = (Argument){.dtype = ((Variable *)bound->out)->dtype};
+            bound->call.args[i] = (Argument){.dtype = ((Variable *)bound->call.out)->dtype};
     return true;
 }
 

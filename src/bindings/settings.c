@@ -24,24 +24,31 @@ static void *call_set_default_dtype(const Call *call) {
 static void *call_manual_seed(const Call *call) {
     PyObject *seed = PyNumber_Long(call->args[0].object);
     if (seed)
-        Py_SETREF(seed, generator_manual_seed(default_generator, seed));
+        Py_SETREF(seed, generator_manual_seed(default_generators[DEVICE_CPU], seed));
+    if (seed)
+        generators_follow_cpu_seed();
     return seed;
 }
 
 static void *call_seed(const Call *Py_UNUSED(call)) {
-    return generator_seed(default_generator, NULL);
+    PyObject *seed = generator_seed(default_generators[DEVICE_CPU], NULL);
+    if (seed)
+        generators_follow_cpu_seed();
+    return seed;
 }
 
 static void *call_initial_seed(const Call *Py_UNUSED(call)) {
-    return generator_initial_seed(default_generator, NULL);
+    return generator_initial_seed(default_generators[DEVICE_CPU], NULL);
 }
 
 static void *call_get_rng_state(const Call *Py_UNUSED(call)) {
-    return generator_get_state(default_generator, NULL);
+    return generator_get_state(default_generators[DEVICE_CPU], NULL);
 }
 
 static void *call_set_rng_state(const Call *call) {
-    return generator_restore(default_generator, call->args[0].object) ? Py_NewRef(Py_None) : NULL;
+    return generator_restore(default_generators[DEVICE_CPU], call->args[0].object)
+               ? Py_NewRef(Py_None)
+               : NULL;
 }
 
 static void *call_cpu_targets(const Call *Py_UNUSED(call)) {
@@ -88,17 +95,19 @@ const OpDefinition settings_ops[] = {
      call_get_default_dtype, NULL},
     {"set_default_dtype(d: dtype) -> None", "Sets the dtype that Python floats become.", FUNCTION,
      call_set_default_dtype, NULL},
-    {"manual_seed(seed: object) -> Generator", "Restarts the default generator from a seed.",
-     FUNCTION, call_manual_seed, NULL},
+    {"manual_seed(seed: object) -> Generator",
+     "Restarts every device's default generator from a seed, and returns the CPU's.", FUNCTION,
+     call_manual_seed, NULL},
     {"seed() -> int",
-     "Restarts the default generator from an unpredictable seed, and returns that.", FUNCTION,
-     call_seed, NULL},
-    {"initial_seed() -> int", "The seed that the default generator started from.", FUNCTION,
+     "Restarts every device's default generator from an unpredictable seed, and returns that.",
+     FUNCTION, call_seed, NULL},
+    {"initial_seed() -> int", "The seed that the CPU's default generator started from.", FUNCTION,
      call_initial_seed, NULL},
-    {"get_rng_state() -> Tensor", "The default generator's place in its stream, as bytes.",
-     FUNCTION, call_get_rng_state, NULL},
+    {"get_rng_state() -> Tensor",
+     "The place of the CPU's default generator in its stream, as bytes.", FUNCTION,
+     call_get_rng_state, NULL},
     {"set_rng_state(new_state: object) -> None",
-     "Takes the default generator to a place that get_rng_state gave.", FUNCTION,
+     "Takes the CPU's default generator to a place that get_rng_state gave.", FUNCTION,
      call_set_rng_state, NULL},
     {"_cpu_targets() -> tuple[str, ...]", "The sets of loops that this CPU can run, best last.",
      FUNCTION, call_cpu_targets, NULL},

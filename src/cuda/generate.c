@@ -1,5 +1,5 @@
-/* Even steps and random numbers on a device. A launch that draws takes one key from the host's
- * generator, which is therefore all the state there is; see kernels/philox.cuh. */
+/* Even steps and random numbers on a device. A launch that draws takes one key from a generator
+ * on the host, which is therefore all the state there is; see kernels/philox.cuh. */
 #include "cuda/compute.h"
 
 #include <math.h>
@@ -7,6 +7,7 @@
 #include "cuda/copy.h"
 #include "cuda/faults.h"
 #include "cuda/kernels/generate.h"
+#include "kernels/twister.h"
 
 static const char steps_file[] = "steps", random_file[] = "random", sample_file[] = "sample";
 
@@ -15,12 +16,12 @@ static bool launch_with_key(Device device, const KernelName *name, int64_t items
                             const void *parameters, uint64_t *key, RandomState *random) {
     if (!cuda_load(device, name)) /* first, since other threads can draw meanwhile */
         return false;
-    RandomState advanced = *random;
-    *key = random_key(&advanced);
-    if (!cuda_launch(device, name, grid_for_items(items), parameters))
-        return false;
-    *random = advanced;
-    return true;
+    const RandomState before = *random;
+    *key = random_bits(random);
+    bool launched = cuda_launch(device, name, grid_for_items(items), parameters);
+    if (!launched)
+        *random = before;
+    return launched;
 }
 
 /* Series. */

@@ -37,8 +37,8 @@ static bool cpu_generate(Device device, char *out, DType dtype, int64_t count,
 }
 
 static bool cpu_sample(Device device, DType dtype, const SampleJob *job) {
-    (void)device, (void)dtype;
-    run_sample_job(job);
+    (void)device;
+    run_sample_job(dtype, job);
     return true;
 }
 

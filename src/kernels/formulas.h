@@ -2,6 +2,7 @@
  * those that it includes keep to the C that is also C++. */
 #pragma once
 
+#include "kernels/incomplete_beta.h"
 #include "kernels/incomplete_gamma.h"
 #include "kernels/scalar.h"
 #include "kernels/scalar_math.h"

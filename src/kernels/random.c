@@ -1,256 +1,306 @@
+/* Filling an array from one distribution, on the CPU.
+ *
+ * The words come a batch at a time, and plain loops, which are compiled for each CPU target, turn
+ * them into values. Only uniform draws and normal ones in blocks are made in the result's own
+ * precision. The others are made in float64. Nothing is fused, so every CPU gives the same bits. */
 #include "kernels/random.h"
 
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "allocators/compiler.h"
-
+#include "kernels/cast.h"
+#include "kernels/twister.h"
 #include "kernels/vector_math.h"
 
-/* Bits. */
+#define BATCH 256 /* of values; a multiple of NORMAL_BLOCK */
 
-/* SplitMix64 spreads a seed over the state. */
-void random_seed(RandomState *state, uint64_t seed) {
-    for (int i = 0; i < 4; i++) {
-        uint64_t z = seed += 0x9e3779b97f4a7c15;
-        z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-        z = (z ^ z >> 27) * 0x94d049bb133111eb;
-        state->words[i] = z ^ z >> 31;
+/* Normal draws for a contiguous result of at least this size are made in blocks of it. */
+#define NORMAL_BLOCK 16
+
+ALWAYS_INLINE int batch_of(int64_t remaining) {
+    return remaining < BATCH ? (int)remaining : BATCH;
+}
+
+/* Converts `count` values into the elements of `out` from `start` on. */
+static void store_batch(char *out, DType dtype, int64_t start, const void *values, DType from,
+                        int count) {
+    cast_loop(from, dtype)(out + start * dtype_size(dtype), (const char *[]){values},
+                           (int64_t[]){1, 1}, count);
+}
+
+/* Integers. The remainder of a word favours small values by up to one part in 16, as PyTorch's. */
+
+/* The quotient by `reciprocal`, which is the largest word over `range`, is at most 1 too small. */
+ALWAYS_INLINE uint32_t short_remainder(uint32_t word, uint32_t range, uint32_t reciprocal) {
+    uint32_t rest = word - (uint32_t)((uint64_t)word * reciprocal >> 32) * range;
+    return rest >= range ? rest - range : rest;
+}
+
+ALWAYS_INLINE uint64_t long_remainder(uint64_t bits, uint64_t range, uint64_t reciprocal) {
+    uint64_t rest = bits - (uint64_t)((unsigned __int128)bits * reciprocal >> 64) * range;
+    return rest >= range ? rest - range : rest;
+}
+
+ALWAYS_INLINE void draw_integers(RandomState *state, const Distribution *d, uint64_t *restrict out,
+                                 int count) {
+    const uint64_t first = d->first, range = d->last - first + 1; /* 0 for all of int64 */
+    uint32_t words[2 * BATCH];
+    random_words(state, words, d->takes_two_words ? 2 * count : count);
+    if (!d->takes_two_words) {
+        const uint32_t reciprocal = UINT32_MAX / (uint32_t)range;
+        for (int i = 0; i < count; i++)
+            out[i] = first + short_remainder(words[i], (uint32_t)range, reciprocal);
+        return;
+    }
+    for (int i = 0; i < count; i++)
+        out[i] = joined_words(words[2 * i], words[2 * i + 1]);
+    const uint64_t reciprocal = range ? UINT64_MAX / range : 0;
+    for (int i = 0; range && i < count; i++)
+        out[i] = first + long_remainder(out[i], range, reciprocal);
+}
+
+ALWAYS_INLINE void fill_integers(RandomState *state, const Distribution *d, char *out, DType dtype,
+                                 int64_t count) {
+    for (int64_t done = 0; done < count; done += BATCH) {
+        uint64_t values[BATCH];
+        const int wanted = batch_of(count - done);
+        draw_integers(state, d, dtype == DTYPE_INT64 ? (uint64_t *)out + done : values, wanted);
+        if (dtype != DTYPE_INT64)
+            store_batch(out, dtype, done, values, DTYPE_INT64, wanted);
     }
 }
 
-static inline uint64_t rotate_left(uint64_t x, int bits) {
-    return x << bits | x >> (64 - bits);
+/* Permutations, by Fisher and Yates's shuffle. */
+
+ALWAYS_INLINE void swap_elements(char *a, char *b, int size) {
+    Element kept;
+    memcpy(&kept, a, size);
+    memmove(a, b, size);
+    memcpy(b, &kept, size);
 }
 
-static inline uint64_t random_bits(RandomState *state) {
-    uint64_t *w = state->words;
-    uint64_t result = rotate_left(w[0] + w[3], 23) + w[0];
-    uint64_t carried = w[1] << 17;
-    w[2] ^= w[0];
-    w[3] ^= w[1];
-    w[1] ^= w[2];
-    w[0] ^= w[3];
-    w[2] ^= carried;
-    w[3] = rotate_left(w[3], 45);
-    return result;
-}
-
-static inline uint64_t high_product(uint64_t a, uint64_t b) {
-    return (unsigned __int128)a * b >> 64;
-}
-
-typedef RandomState RandomSource;
-#include "kernels/random_draws.h"
-
-uint64_t random_key(RandomState *state) {
-    return random_bits(state);
-}
-
-/* Filling. */
-
-static void fill_uniform(RandomState *state, double low, double high, char *out, DType dtype,
-                         int64_t count) {
-    if (dtype == DTYPE_FLOAT32) {
-        float start = (float)low, end = (float)high, width = (float)(high - low);
-        for (int64_t i = 0; i < count; i++)
-            ((float *)out)[i] = uniform_float(random_bits(state) >> 32, start, end, width);
-    } else {
-        for (int64_t i = 0; i < count; i++)
-            ((double *)out)[i] = random_uniform(state, low, high);
-    }
-}
-
-static inline double from_standard_normal(const Distribution *d, double z) {
-    double value = d->location + d->scale * z;
-    return d->kind == DRAW_LOG_NORMAL ? exp(value) : value;
-}
-
-/* Marsaglia's polar method yields two values from a point in the unit disc. The points are drawn a
- * batch at a time, so that the arithmetic on them is vectorized. Unfused, it gives the same values
- * on every CPU. */
-#define POLAR_BATCH 64
-
-#define POLAR_SCALES(target, attribute, name)                                              \
-    attribute static void name##_##target(double *radii_squared, int count) {              \
-        for (int i = 0; i < count; i++)                                                    \
-            radii_squared[i] = sqrt(-2 * vector_log(radii_squared[i]) / radii_squared[i]); \
-    }
-#define POLAR_ENTRY(target, attribute, name) [target] = name##_##target,
-FOR_TARGETS(POLAR_SCALES, to_polar_scales)
-static void (*const to_polar_scales[])(double *, int) = {FOR_TARGETS(POLAR_ENTRY, to_polar_scales)};
-
-ALWAYS_INLINE void fill_normal(RandomState *state, const Distribution *d, char *out, DType dtype,
-                               int64_t count) {
-    for (int64_t done = 0; done < count; done += 2 * POLAR_BATCH) {
-        const int wanted = count - done < 2 * POLAR_BATCH ? (int)(count - done) : 2 * POLAR_BATCH;
-        double coordinates[2 * POLAR_BATCH], scales[POLAR_BATCH];
-        int points = 0;
-        while (2 * points < wanted) {
-            double x = coordinates[2 * points] = 2 * random_unit(state) - 1;
-            double y = coordinates[2 * points + 1] = 2 * random_unit(state) - 1;
-            double radius_squared = scales[points] = x * x + y * y;
-            points += (radius_squared < 1) & (radius_squared != 0);
+/* Each element changes places with a later one. A batch's partners are found first, so that their
+ * cache misses overlap. */
+ALWAYS_INLINE void shuffle(RandomState *state, char *out, int size, int64_t count) {
+    for (int64_t done = 0; done < count - 1; done += BATCH) {
+        uint32_t partners[BATCH];
+        const int wanted = batch_of(count - 1 - done);
+        random_words(state, partners, wanted);
+        for (int i = 0; i < wanted; i++) {
+            partners[i] = (uint32_t)(done + i) + partners[i] % (uint32_t)(count - done - i);
+            PREFETCH(out, (int64_t)partners[i] * size);
         }
-        to_polar_scales[cpu_target](scales, points);
-        const Distribution own = *d; /* which stores to `out` cannot alias */
         for (int i = 0; i < wanted; i++)
-            store_real(out, dtype, done + i,
-                       from_standard_normal(&own, coordinates[i] * scales[i / 2]));
+            swap_elements(out + (done + i) * size, out + (int64_t)partners[i] * size, size);
     }
 }
 
-/* Fisher and Yates's shuffle, building the array as it goes. */
 static void fill_permutation(RandomState *state, char *out, DType dtype, int64_t count) {
-    int64_t size = dtype_size(dtype);
-    for (int64_t i = 0; i < count; i++) {
-        int64_t place = random_up_to(state, i);
-        if (dtype == DTYPE_INT64)
-            ((int64_t *)out)[i] = place < i ? ((int64_t *)out)[place] : i;
-        else
-            memmove(out + i * size, out + place * size, size);
-        store_integer(out, dtype, place, i);
+    const int size = dtype_size(dtype);
+    for (int64_t i = 0; i < count; i++)
+        store_integer(out, dtype, i, i);
+    if (count >= UINT32_MAX / 20) { /* one word would be too biased; partners are earlier here */
+        for (int64_t i = 0; i < count; i++)
+            swap_elements(out + i * size, out + random_bits(state) % (i + 1) * size, size);
+    } else if (size == 8) {
+        shuffle(state, out, 8, count);
+    } else {
+        shuffle(state, out, size, count);
     }
 }
 
-void random_fill(RandomState *shared, const Distribution *d, char *out, DType dtype,
-                 int64_t count) {
-    RandomState local = *shared, *state = &local; /* which stores to `out` cannot alias */
+/* Uniform draws. */
+
+ALWAYS_INLINE void draw_units(RandomState *state, double *restrict out, int count) {
+    uint32_t words[2 * BATCH];
+    random_words(state, words, 2 * count);
+    for (int i = 0; i < count; i++)
+        out[i] = double_unit(words[2 * i], words[2 * i + 1]);
+}
+
+ALWAYS_INLINE void draw_single_units(RandomState *state, float *restrict out, int count) {
+    uint32_t words[BATCH];
+    random_words(state, words, count);
+    for (int i = 0; i < count; i++)
+        out[i] = single_unit(words[i]);
+}
+
+/* Rounding can reach `high`, which is left out, so such a value goes round to `low`. The sum is
+ * rounded once, as by PyTorch's fused multiply-add. */
+ALWAYS_INLINE void fill_single_uniform(RandomState *state, float low, float high, float *out,
+                                       int64_t count) {
+    const double width = high - low;
+    for (int64_t done = 0; done < count; done += BATCH, out += BATCH) {
+        const int wanted = batch_of(count - done);
+        draw_single_units(state, out, wanted);
+        for (int i = 0; (low != 0 || high != 1) && i < wanted; i++) {
+            const float value = (float)(out[i] * width + low);
+            out[i] = value < high ? value : low;
+        }
+    }
+}
+
+/* Normal draws, by Box and Muller's method: two uniform draws give a radius and an angle, and so a
+ * point whose two coordinates are independent. */
+
+#define TO_POINT(T, for_radius, for_angle, x, y)                                 \
+    do {                                                                         \
+        const T radius = REAL_FUNCTION(sqrt)(-2 * vector_log(1 - (for_radius))); \
+        const T angle = (T)(2 * M_PI) * (for_angle);                             \
+        x = radius * vector_cos(angle), y = radius * vector_sin(angle);          \
+    } while (0)
+
+/* Within a block, the first half gives radii and the second angles. The halves of a whole batch are
+ * put side by side, for vectors wider than one of them. */
+#define DEFINE_NORMAL_BLOCKS(name, Real, draw)                                               \
+    ALWAYS_INLINE void name(RandomState *state, Real mean, Real std, Real *out, int count) { \
+        typedef Real T;                                                                      \
+        enum { HALF = NORMAL_BLOCK / 2 };                                                    \
+        T firsts[BATCH / 2], seconds[BATCH / 2];                                             \
+        draw(state, out, count);                                                             \
+        for (int i = 0; i < count / 2; i += HALF) {                                          \
+            memcpy(firsts + i, out + 2 * i, sizeof(T[HALF]));                                \
+            memcpy(seconds + i, out + 2 * i + HALF, sizeof(T[HALF]));                        \
+        }                                                                                    \
+        for (int i = 0; i < count / 2; i++) {                                                \
+            T x, y;                                                                          \
+            TO_POINT(T, firsts[i], seconds[i], x, y);                                        \
+            firsts[i] = x * std + mean, seconds[i] = y * std + mean;                         \
+        }                                                                                    \
+        for (int i = 0; i < count / 2; i += HALF) {                                          \
+            memcpy(out + 2 * i, firsts + i, sizeof(T[HALF]));                                \
+            memcpy(out + 2 * i + HALF, seconds + i, sizeof(T[HALF]));                        \
+        }                                                                                    \
+    }
+DEFINE_NORMAL_BLOCKS(draw_single_blocks, float, draw_single_units)
+DEFINE_NORMAL_BLOCKS(draw_double_blocks, double, draw_units)
+
+/* The words for the elements beyond the last whole block are passed over, and one more block is
+ * drawn over the last elements. */
+ALWAYS_INLINE void fill_normal_blocks(RandomState *state, const Distribution *d, char *out,
+                                      DType dtype, int64_t count) {
+    const int rest = count % NORMAL_BLOCK;
+    for (int64_t done = 0; done < count;) {
+        int wanted = batch_of(count - rest - done);
+        if (wanted == 0) {
+            uint32_t unused[2 * NORMAL_BLOCK];
+            random_words(state, unused, dtype == DTYPE_FLOAT32 ? rest : 2 * rest);
+            wanted = NORMAL_BLOCK;
+            done = count - NORMAL_BLOCK;
+        }
+        if (dtype == DTYPE_FLOAT32)
+            draw_single_blocks(state, (float)d->location, (float)d->scale, (float *)out + done,
+                               wanted);
+        else
+            draw_double_blocks(state, d->location, d->scale, (double *)out + done, wanted);
+        done += wanted;
+    }
+}
+
+/* Otherwise they come pair by pair, with the angle first. One that is left over waits in the state.
+ */
+ALWAYS_INLINE void draw_normal_pairs(RandomState *state, double *restrict out, int count) {
+    typedef double T;
+    if (state->has_spare) {
+        *out++ = state->spare;
+        count--;
+    }
+    double points[BATCH];
+    const int pairs = (count + 1) / 2;
+    draw_units(state, points, 2 * pairs);
+    for (int i = 0; i < pairs; i++)
+        TO_POINT(T, points[2 * i + 1], points[2 * i], points[2 * i], points[2 * i + 1]);
+    for (int i = 0; i < count; i++)
+        out[i] = points[i];
+    if ((state->has_spare = count % 2))
+        state->spare = points[count];
+}
+
+double random_normal(RandomState *state) {
+    typedef double T;
+    if (!(state->has_spare = !state->has_spare))
+        return state->spare;
+    double x, for_angle = random_unit(state), for_radius = random_unit(state);
+    TO_POINT(T, for_radius, for_angle, x, state->spare);
+    return x;
+}
+
+/* The distributions whose draws are each a function of one uniform or normal draw in float64. */
+
+ALWAYS_INLINE void transform(const Distribution *d, double *restrict x, int count) {
+    const double location = d->location, scale = d->scale, probability = d->probability;
     switch (d->kind) {
     case DRAW_UNIFORM:
-        fill_uniform(state, d->low, d->high, out, dtype, count);
+        for (int i = 0; i < count; i++) {
+            const double value = x[i] * (d->high - d->low) + d->low;
+            x[i] = value < d->high ? value : d->low;
+        }
         break;
     case DRAW_NORMAL:
+        for (int i = 0; i < count; i++)
+            x[i] = x[i] * scale + location;
+        break;
     case DRAW_LOG_NORMAL:
-        fill_normal(state, d, out, dtype, count);
+        for (int i = 0; i < count; i++)
+            x[i] = vector_exp(x[i] * scale + location);
         break;
     case DRAW_CAUCHY:
-        for (int64_t i = 0; i < count; i++)
-            store_real(out, dtype, i,
-                       d->location + d->scale * tan(M_PI * (random_open_unit(state) - 0.5)));
+        for (int i = 0; i < count; i++)
+            x[i] = location + scale * vector_tan(M_PI * (x[i] - 0.5));
         break;
     case DRAW_EXPONENTIAL:
-        for (int64_t i = 0; i < count; i++)
-            store_real(out, dtype, i, random_exponential(state) / d->rate);
+        for (int i = 0; i < count; i++)
+            x[i] = -1 / d->rate * vector_log(1 - x[i]);
         break;
-    case DRAW_GEOMETRIC:
-        for (int64_t i = 0; i < count; i++)
-            store_real(out, dtype, i, ceil(random_exponential(state) / -log1p(-d->probability)));
+    case DRAW_GEOMETRIC: {
+        const double log_failure = log1p(-probability);
+        for (int i = 0; i < count; i++)
+            x[i] = ceil(vector_log(x[i]) / log_failure);
         break;
-    case DRAW_BERNOULLI:
-        for (int64_t i = 0; i < count; i++)
-            store_real(out, dtype, i, random_unit(state) < d->probability);
-        break;
-    case DRAW_MASK:
-        for (int64_t i = 0; i < count; i++) /* a product, since a branch could not be predicted */
-            store_real(out, dtype, i, (random_unit(state) < d->probability) * d->scale);
-        break;
-    case DRAW_INTEGERS:
-        for (int64_t i = 0; i < count; i++)
-            store_integer(out, dtype, i,
-                          d->first + random_up_to(state, (uint64_t)d->last - d->first));
-        break;
-    case DRAW_PERMUTATION:
+    }
+    default: {
+        const double success = d->kind == DRAW_MASK ? scale : 1;
+        for (int i = 0; i < count; i++)
+            x[i] = x[i] < probability ? success : 0;
+    }
+    }
+}
+
+ALWAYS_INLINE void fill_transformed(RandomState *state, const Distribution *d, char *out,
+                                    DType dtype, int64_t count) {
+    for (int64_t done = 0; done < count; done += BATCH) {
+        double buffer[BATCH], *values = dtype == DTYPE_FLOAT64 ? (double *)out + done : buffer;
+        const int wanted = batch_of(count - done);
+        if (d->kind == DRAW_NORMAL || d->kind == DRAW_LOG_NORMAL)
+            draw_normal_pairs(state, values, wanted);
+        else
+            draw_units(state, values, wanted);
+        transform(d, values, wanted);
+        if (dtype != DTYPE_FLOAT64)
+            store_batch(out, dtype, done, values, DTYPE_FLOAT64, wanted);
+    }
+}
+
+#define DEFINE_FILL(target, attribute, name)                                                    \
+    attribute static void name##_##target(RandomState *state, const Distribution *d, char *out, \
+                                          DType dtype, int64_t count) {                         \
+        fill(state, d, out, dtype, count);                                                      \
+    }
+#define FILL_ENTRY(target, attribute, name) [target] = name##_##target,
+
+ALWAYS_INLINE void fill(RandomState *state, const Distribution *d, char *out, DType dtype,
+                        int64_t count) {
+    if (d->kind == DRAW_UNIFORM && dtype == DTYPE_FLOAT32)
+        fill_single_uniform(state, (float)d->low, (float)d->high, (float *)out, count);
+    else if (d->kind == DRAW_NORMAL && count >= NORMAL_BLOCK && !d->is_strided)
+        fill_normal_blocks(state, d, out, dtype, count);
+    else if (d->kind == DRAW_INTEGERS)
+        fill_integers(state, d, out, dtype, count);
+    else if (d->kind == DRAW_PERMUTATION)
         fill_permutation(state, out, dtype, count);
-        break;
-    }
-    *shared = local;
+    else
+        fill_transformed(state, d, out, dtype, count);
 }
+FOR_TARGETS(DEFINE_FILL, fill)
 
-/* Sampling. */
-
-static int64_t first_outside(const double *values, int64_t count, double limit) {
-    for (int64_t i = 0; i < count; i++)
-        if (!(values[i] >= 0 && values[i] <= limit))
-            return i;
-    return -1;
-}
-
-static int64_t scale_rows(double *weights, int64_t rows, int64_t categories) {
-    for (int64_t r = 0; r < rows; r++) {
-        double *row = weights + r * categories, largest = 0;
-        for (int64_t i = 0; i < categories; i++)
-            largest = row[i] > largest ? row[i] : largest;
-        if (largest == 0)
-            return r;
-        for (int64_t i = 0; i < categories; i++)
-            row[i] /= largest;
-    }
-    return -1;
-}
-
-static void choose_with_replacement(const SampleJob *job) {
-    for (int64_t r = 0; r < job->count; r++) {
-        double *sums = (double *)job->first + r * job->categories;
-        int64_t *chosen = (int64_t *)job->out + r * job->samples;
-        for (int64_t i = 1; i < job->categories; i++)
-            sums[i] += sums[i - 1];
-        for (int64_t s = 0; s < job->samples; s++)
-            chosen[s] = random_category(job->random, sums, job->categories);
-    }
-}
-
-typedef struct {
-    double time;
-    int64_t category;
-} Arrival;
-
-static int compare_arrivals(const void *first, const void *second) {
-    const Arrival *a = first, *b = second;
-    if (a->time != b->time)
-        return a->time < b->time ? -1 : 1;
-    return (a->category > b->category) - (a->category < b->category);
-}
-
-/* Each category arrives after an exponential time at the rate of its weight, and the earliest are
- * chosen (Efraimidis and Spirakis). Logarithms keep the times of tiny weights finite. */
-bool choose_without_replacement(const SampleJob *job) {
-    Arrival *arrivals = calloc(job->categories, sizeof(Arrival));
-    if (!arrivals)
-        return false;
-    for (int64_t r = 0; r < job->count; r++) {
-        const double *weights = (double *)job->first + r * job->categories;
-        int64_t *chosen = (int64_t *)job->out + r * job->samples;
-        for (int64_t i = 0; i < job->categories; i++)
-            arrivals[i] = (Arrival){log(random_exponential(job->random)) - log(weights[i]), i};
-        qsort(arrivals, job->categories, sizeof(Arrival), compare_arrivals);
-        for (int64_t s = 0; s < job->samples; s++)
-            chosen[s] = arrivals[s].category;
-    }
-    free(arrivals);
-    return true;
-}
-
-ALWAYS_INLINE void draw_each(const SampleJob *job, SampleKind kind) {
-    const double *first = (double *)job->first, *second = (const double *)job->second;
-    for (int64_t i = 0; i < job->count; i++)
-        ((double *)job->out)[i] = random_sample(
-            job->random, kind, first[i], kind == SAMPLE_BINOMIAL ? second[i] : 0, job->bound);
-}
-
-void run_sample_job(const SampleJob *job) {
-    double *first = (double *)job->first, *out = (double *)job->out;
-    switch (job->kind) {
-    case SAMPLE_CHECK:
-        *job->fault = first_outside(first, job->count, job->bound);
-        break;
-    case SAMPLE_SCALE_ROWS:
-        *job->fault = scale_rows(first, job->count, job->categories);
-        break;
-    case SAMPLE_CATEGORIES:
-        choose_with_replacement(job);
-        break;
-    case SAMPLE_NORMAL:
-        random_fill(job->random, &(Distribution){DRAW_NORMAL, .location = 0, .scale = 1}, job->out,
-                    DTYPE_FLOAT64, job->count);
-        for (int64_t i = 0; i < job->count; i++)
-            out[i] = first[i] + ((const double *)job->second)[i] * out[i];
-        break;
-    case SAMPLE_BERNOULLI: /* the one that is quick enough to gain from a loop of its own */
-        draw_each(job, SAMPLE_BERNOULLI);
-        break;
-    default:
-        draw_each(job, job->kind);
-    }
+void random_fill(RandomState *state, const Distribution *d, char *out, DType dtype, int64_t count) {
+    static typeof(random_fill) *const fills[] = {FOR_TARGETS(FILL_ENTRY, fill)};
+    fills[cpu_target](state, d, out, dtype, count);
 }

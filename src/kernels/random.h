@@ -1,30 +1,23 @@
-/* Random numbers: the stream of bits, and the distributions drawn from it. */
+/* The distributions that are drawn from a stream of random bits. On the CPU each takes the words
+ * that PyTorch's takes, in the same order, so a change of method is a change of results. */
 #pragma once
 
 #include "kernels/complaint.h"
 #include "kernels/scalar.h"
 
-/* The state of xoshiro256++, a public-domain generator by Blackman and Vigna. Never all zeros. */
-typedef struct {
-    uint64_t words[4];
-} RandomState;
-
-void random_seed(RandomState *state, uint64_t seed);
-
-/* Advances the stream, to give the key for one launch of a device's counter-based generator. */
-uint64_t random_key(RandomState *state);
+typedef struct RandomState RandomState; /* kernels/twister.h */
 
 /* With the members of Distribution that each one uses. */
 typedef enum {
     DRAW_UNIFORM,     /* on [low, high) */
-    DRAW_NORMAL,      /* location, scale */
+    DRAW_NORMAL,      /* location, scale, is_strided */
     DRAW_LOG_NORMAL,  /* location and scale of the logarithm */
     DRAW_CAUCHY,      /* location, scale */
     DRAW_EXPONENTIAL, /* rate */
     DRAW_GEOMETRIC,   /* probability */
     DRAW_BERNOULLI,   /* probability */
     DRAW_MASK,        /* scale with that probability, and otherwise 0; for floats */
-    DRAW_INTEGERS,    /* from first to last, both included */
+    DRAW_INTEGERS,    /* from first to last, both included; takes_two_words */
     DRAW_PERMUTATION, /* of 0, 1, ..., count - 1 */
 } DistributionKind;
 
@@ -35,6 +28,8 @@ static inline bool is_continuous(DistributionKind kind) {
 
 typedef struct {
     DistributionKind kind;
+    bool is_strided;      /* the draws are for a Variable that is not contiguous */
+    bool takes_two_words; /* for each integer, as any range beyond 32 bits must */
     double low, high, location, scale, rate, probability;
     int64_t first, last;
 } Distribution;
@@ -43,28 +38,32 @@ typedef struct {
 void random_fill(RandomState *state, const Distribution *distribution, char *out, DType dtype,
                  int64_t count);
 
+/* One standard normal draw, as each element of a short DRAW_NORMAL gets. */
+double random_normal(RandomState *state);
+
 /* Draws whose parameters are the elements of arrays, and the checks of those. With the members of
  * SampleJob that each one uses. */
 typedef enum {
-    SAMPLE_NORMAL,    /* first is the mean and second the deviation; out is neither of them */
     SAMPLE_BERNOULLI, /* first is the probability */
     SAMPLE_POISSON,   /* first is the rate */
     SAMPLE_BINOMIAL,  /* first is the number of trials, and second the probability */
     SAMPLE_GAMMA,     /* first is the shape, and no draw is below bound */
+    SAMPLE_LOG_GAMMA, /* the logarithm of such a draw, which does not underflow */
     SAMPLE_CHECK,     /* finds the first element of first that is not from 0 to bound */
     /* In the next two, first has `count` rows of `categories` float64 weights, and is overwritten.
      */
-    SAMPLE_SCALE_ROWS, /* divides each by its largest, and finds the first that is all zero */
+    SAMPLE_SCALE_ROWS, /* brings each one's largest near 1, and finds the first that is all zero */
     SAMPLE_CATEGORIES, /* out gets `samples` int64 indices for each row, drawn with replacement */
 } SampleKind;
 
-/* The arrays are contiguous and of one float dtype, which is float64 on the CPU. */
+/* The arrays are dense, and have one layout and one float dtype. */
 typedef struct {
     SampleKind kind;
     char *out, *first; /* may be the same */
     const char *second;
     int64_t count, categories, samples;
     double bound;
+    DType weight_dtype; /* the one that the weights came in, and that the CPU sums them in */
     RandomState *random;
     /* The CPU sets *fault to the position that it finds, or to -1. A CUDA device leaves that alone
      * and complains at a later wait, so its draws must end whatever their parameters. */
@@ -72,7 +71,8 @@ typedef struct {
     const Complaint *complaint;
 } SampleJob;
 
-void run_sample_job(const SampleJob *job);
+void run_sample_job(DType dtype, const SampleJob *job);
 
-/* As SAMPLE_CATEGORIES, on the CPU alone. False, with nothing drawn, if memory is out. */
+/* As SAMPLE_CATEGORIES without replacement, on the CPU alone. It draws nothing itself: second has
+ * an exponential draw of weight_dtype for each weight. False if memory is out. */
 bool choose_without_replacement(const SampleJob *job);

@@ -1,46 +1,38 @@
-/* Single draws from each distribution, for any device. The includer first defines the type
- * RandomSource, random_bits(RandomSource *) for its next 64 bits, and high_product(a, b) for the
- * upper half of a 128-bit product. */
+/* Single draws that take a varying number of words, for any device. The includer first defines the
+ * type RandomSource, random_unit(RandomSource *) for a draw from [0, 1), and random_normal. */
 #pragma once
 
 #include <math.h>
 
 #include "kernels/random.h"
 
-/* On [0, 1). */
-static inline double random_unit(RandomSource *state) {
-    return (double)(int64_t)(random_bits(state) >> 11) * 0x1p-53;
-}
-
-/* On (0, 1), for logarithms and tangents. */
-static inline double random_open_unit(RandomSource *state) {
-    return (double)(int64_t)(random_bits(state) >> 11 | 1) * 0x1p-53;
-}
-
-/* With rate 1; never 0. */
-static inline double random_exponential(RandomSource *state) {
-    return -log(random_open_unit(state));
-}
-
-/* From 0 to `last` with no bias, by Lemire's multiply-and-reject. */
-static inline uint64_t random_up_to(RandomSource *state, uint64_t last) {
-    if (last == UINT64_MAX)
-        return random_bits(state);
-    uint64_t range = last + 1;
-    for (;;) {
-        uint64_t bits = random_bits(state), low = bits * range;
-        if (low >= range || low >= -range % range)
-            return high_product(bits, range);
+/* log(k!) less Stirling's formula for it, taken at k + 1. */
+static inline double factorial_correction(double k) {
+    double n = k + 1, inverse = 1 / n, square = inverse * inverse;
+    if (k < 10) {
+        double factorial = 1;
+        for (int i = 2; i <= k; i++)
+            factorial *= i;
+        return log(factorial / sqrt(2 * M_PI)) - (k + 0.5) * log(n) + n;
     }
+    return inverse * (1. / 12 - square * (1. / 360 - square * (1. / 1260)));
 }
+
+/* These two are arranged so that the large terms cancel before they are rounded. */
 
 static inline double log_poisson_mass(double k, double rate) {
-    if (k < 100)
-        return k * log(rate) - rate - lgamma(k + 1);
-    /* Stirling's series, arranged so that the large terms cancel before they are rounded. */
-    double excess = k - rate;
-    return excess - k * log1p(excess / rate) - log(2 * M_PI * k) / 2 - 1 / (12 * k) +
-           1 / (360 * k * k * k);
+    double excess = k - rate + 1;
+    return excess - k * log1p(excess / rate) - log(2 * M_PI * (k + 1)) / 2 -
+           factorial_correction(k);
+}
+
+/* The logarithm of the binomial mass at k over that at m. */
+static inline double log_binomial_ratio(double trials, double odds, double k, double m) {
+    double step = k - m, left = trials - k + 1;
+    return step * log(odds * left / (k + 1)) - (m + 0.5) * log1p(step / (m + 1)) +
+           (trials - m + 0.5) * log1p(step / left) + factorial_correction(m) +
+           factorial_correction(trials - m) - factorial_correction(k) -
+           factorial_correction(trials - k);
 }
 
 /* Hörmann's transformed rejection with squeeze (1993), for rates of 10 and more. */
@@ -48,10 +40,10 @@ static inline double large_poisson(RandomSource *state, double rate) {
     double b = 0.931 + 2.53 * sqrt(rate), a = -0.059 + 0.02483 * b;
     double hat_area = 1.1239 + 1.1328 / (b - 3.4), squeeze = 0.9277 - 3.6224 / (b - 2);
     for (;;) {
-        double u = random_open_unit(state) - 0.5, v = random_open_unit(state);
+        double u = random_unit(state) - 0.5, v = random_unit(state);
         double margin = 0.5 - fabs(u), k = floor((2 * a / margin + b) * u + rate + 0.43);
         if (margin >= 0.07 && v <= squeeze)
-            return k;
+            return isinf(rate) ? rate : k;
         if (k >= 0 && log(v * hat_area / (a / (margin * margin) + b)) <= log_poisson_mass(k, rate))
             return k;
     }
@@ -59,96 +51,109 @@ static inline double large_poisson(RandomSource *state, double rate) {
 
 static inline double random_poisson(RandomSource *state, double rate) {
     if (rate >= 10)
-        return isinf(rate) ? rate : large_poisson(state, rate);
+        return large_poisson(state, rate);
     /* Counts the arrivals within one unit of time. */
-    double limit = exp(-rate), product = 1, count = -1;
-    do
+    double limit = exp(-rate), product = 1, count = 0;
+    while (rate > 0 && (product *= random_unit(state)) > limit)
         count++;
-    while ((product *= random_unit(state)) > limit);
     return count;
 }
 
-/* Marsaglia and Tsang's method (2000), for shapes of 1 and more. */
-static inline double large_gamma(RandomSource *state, double shape) {
-    double d = shape - 1. / 3, c = 1 / (3 * sqrt(d));
+/* PyTorch works out a few values in the parameters' own precision. The same rounding gives the
+ * same draws. */
+static inline double rounded_to(DType dtype, double x) {
+    return dtype == DTYPE_FLOAT32 ? (float)x : x;
+}
+
+/* Marsaglia and Tsang's method (2000), for shapes of 1 and more. Its constants are PyTorch's, which
+ * are floats in either precision. */
+static inline double large_gamma(RandomSource *state, DType dtype, double shape) {
+    double d = rounded_to(dtype, shape - 1.f / 3), c = 1 / (3 * sqrt(d));
     while (isfinite(d)) {
-        double radius = sqrt(2 * random_exponential(state));
-        double z = radius * cos(2 * M_PI * random_unit(state));
-        if (c * z <= -1)
+        double z = random_normal(state), root = 1 + c * z, cube = root * root * root;
+        if (root <= 0)
             continue;
-        double log_cube = 3 * log1p(c * z), u = random_open_unit(state);
-        if (u < 1 - 0.0331 * z * z * z * z || log(u) < z * z / 2 + d * (log_cube - expm1(log_cube)))
-            return d * exp(log_cube);
+        double u = 1 - random_unit(state), step = c * z;
+        if (u < 1 - 0.0331f * (z * z) * (z * z) ||
+            log(u) < z * z / 2 + d * (3 * (log1p(step) - step) - step * step * (3 + step)))
+            return d * cube;
     }
     return shape;
 }
 
-/* With rate 1. */
-static inline double random_gamma(RandomSource *state, double shape) {
-    double larger = large_gamma(state, shape < 1 ? shape + 1 : shape);
-    return shape < 1 ? larger * exp(-random_exponential(state) / shape) : larger;
+/* With rate 1. Below a shape of 1, it is a draw for shape + 1 times a uniform one ** (1 / shape).
+ */
+static inline double random_gamma(RandomSource *state, DType dtype, double shape) {
+    if (!(shape > 0))
+        return 0;
+    double factor = shape < 1 ? pow(1 - random_unit(state), rounded_to(dtype, 1 / shape)) : 1;
+    return factor * large_gamma(state, dtype, shape < 1 ? rounded_to(dtype, shape + 1) : shape);
 }
 
-/* Counts how many of a finite number of uniform numbers are below p. Their median has a beta
- * distribution, and drawing it settles half of them at once (Knuth, TAOCP 3.4.1). */
-static inline double random_binomial(RandomSource *state, double trials, double p) {
-    double count = 0;
-    for (trials = floor(trials); trials > 32 && 0 < p && p < 1;) {
-        double rank = floor(trials / 2), below = random_gamma(state, rank);
-        double median = 1 / (1 + random_gamma(state, trials + 1 - rank) / below);
-        if (median < p) {
-            count += rank;
-            trials -= rank;
-            p = (p - median) / (1 - median);
-        } else {
-            trials = rank - 1;
-            p /= median;
-        }
+static inline double random_log_gamma(RandomSource *state, double shape) {
+    if (!(shape > 0))
+        return -INFINITY;
+    double log_factor = shape < 1 ? log(1 - random_unit(state)) / shape : 0;
+    return log_factor + log(large_gamma(state, DTYPE_FLOAT64, shape < 1 ? shape + 1 : shape));
+}
+
+/* Hörmann's transformed rejection again (1993), for p up to 1/2 and means of 10 and more. */
+static inline double large_binomial(RandomSource *state, DType dtype, double trials, double p) {
+    double q = rounded_to(dtype, 1 - p), odds = rounded_to(dtype, p / q);
+    double mean = rounded_to(dtype, trials * p), mode = floor((trials + 1) * p);
+    double spread = rounded_to(dtype, sqrt(rounded_to(dtype, mean * q)));
+    double b = 1.15 + 2.53 * spread, a = -0.0873 + 0.0248 * b + 0.01 * p;
+    double hat_area = (2.83 + 5.1 / b) * spread, squeeze = 0.92 - 4.2 / b;
+    for (;;) {
+        double u = random_unit(state) - 0.5, v = random_unit(state);
+        double margin = 0.5 - fabs(u), k = floor((2 * a / margin + b) * u + (mean + 0.5));
+        if (k < 0 || k > trials)
+            continue;
+        if ((margin >= 0.07 && v <= squeeze) || log(v * hat_area / (a / (margin * margin) + b)) <=
+                                                    log_binomial_ratio(trials, odds, k, mode))
+            return k;
     }
-    if (!(0 < p && p < 1))
-        return p >= 1 ? count + trials : count;
-    for (int i = 0; i < trials; i++)
-        count += random_unit(state) < p;
+}
+
+/* Adds up the geometric waits between successes until the trials run out (Devroye, 1986). */
+static inline double small_binomial(RandomSource *state, DType dtype, double trials, double p) {
+    double log_failure = rounded_to(dtype, log1p(-p)), count = 0, used = 0;
+    while ((used += ceil(log(random_unit(state)) / log_failure)) <= trials)
+        count++;
     return count;
+}
+
+static inline double random_binomial(RandomSource *state, DType dtype, double trials, double p) {
+    trials = floor(trials);
+    if (!(trials > 0 && isfinite(trials) && 0 < p && p < 1))
+        return p >= 1 ? trials : 0;
+    double rarer = p <= 0.5 ? p : 1 - p;
+    double count = rounded_to(dtype, trials * rarer) >= 10
+                       ? large_binomial(state, dtype, trials, rarer)
+                       : small_binomial(state, dtype, trials, rarer);
+    return p <= 0.5 ? count : trials - count;
 }
 
 /* The index of the first running sum above a point below the total: never that of a weight of 0. */
 static inline int64_t random_category(RandomSource *state, const double *sums, int64_t categories) {
     double point = random_unit(state) * sums[categories - 1];
-    int64_t low = 0, high = categories - 1;
-    while (low < high) {
-        int64_t middle = low + (high - low) / 2;
-        if (sums[middle] > point)
-            high = middle;
-        else
-            low = middle + 1;
-    }
+    int64_t low = 0;
+    for (int64_t length = categories; length > 1; length -= length / 2)
+        low += sums[low + length / 2 - 1] > point ? 0 : length / 2;
     return low;
 }
 
 /* The draw for an element of a SampleJob of one of these four kinds. */
-static inline double random_sample(RandomSource *state, SampleKind kind, double first,
+static inline double random_sample(RandomSource *state, SampleKind kind, DType dtype, double first,
                                    double second, double bound) {
     switch (kind) {
-    case SAMPLE_BERNOULLI:
-        return random_unit(state) < first;
     case SAMPLE_POISSON:
         return random_poisson(state, first);
     case SAMPLE_BINOMIAL:
-        return random_binomial(state, first, second);
+        return random_binomial(state, dtype, first, second);
+    case SAMPLE_LOG_GAMMA:
+        return random_log_gamma(state, first);
     default:
-        return fmax(random_gamma(state, first), bound);
+        return fmax(random_gamma(state, dtype, first), bound);
     }
-}
-
-/* Rounding can reach `high`, which is left out, so such a value goes round to `low`. */
-
-static inline float uniform_float(uint32_t bits, float low, float high, float width) {
-    float value = low + (float)(int32_t)(bits >> 8) * 0x1p-24f * width;
-    return value < high ? value : low;
-}
-
-static inline double random_uniform(RandomSource *state, double low, double high) {
-    double value = low + random_unit(state) * (high - low);
-    return value < high ? value : low;
 }

@@ -1,4 +1,5 @@
-/* The gamma distribution: its distribution function, and the derivative of its draws. */
+/* The gamma distribution: its distribution function, and the derivatives of its draws and of
+ * their shares of a sum, which are Dirichlet draws. */
 #include "ops/gamma.h"
 
 #include "kernels/formulas.h"
@@ -6,13 +7,16 @@
 
 SCALAR_FLOAT_KERNEL(cdf_kernel, 2, gamma_cdf(a, b));
 SCALAR_FLOAT_KERNEL(slope_kernel, 2, gamma_quantile_slope(a, b));
+SCALAR_FLOAT_KERNEL(share_slope_kernel, 3, beta_quantile_slope(a, b, c));
 SCALAR_FLOAT_KERNEL(draw_kernel, 2, b);
 SCALAR_FLOAT_KERNEL(density_kernel, 2,
                     isinf(b) ? 0 : exp((a == 1 ? 0 : (a - 1.0) * log(b)) - b - lgamma(a)));
 
 static Variable *slope_gradient(Backward *Py_UNUSED(b)) {
-    return fail(PyExc_NotImplementedError,
-                "the gamma distribution has only first derivatives by its concentration");
+    return fail(
+        PyExc_NotImplementedError,
+        "gamma, beta and Dirichlet draws, and the gamma cdf, have only first derivatives by "
+        "a concentration");
 }
 
 static const Elementwise slope_op = {
@@ -26,6 +30,34 @@ const Elementwise gamma_draw_op = {&draw_kernel,
                                    {"StandardGammaBackward0", draw_gradient},
                                    {USES_A | USES_RESULT},
                                    .needs_float = true};
+
+static const Elementwise share_slope_op = {
+    &share_slope_kernel, {"DirichletGradBackward0", slope_gradient}, {0}, .needs_float = true};
+
+static Variable *last_sums(Backward *b, Variable *x) {
+    return x ? temp(b, op_sum(x, single_dim(x->ndim - 1), true)) : NULL;
+}
+
+/* One share moves as its own beta distribution asks, and the others give way in proportion. */
+static Variable *shares_gradient(Backward *b) {
+    Variable *shares = b->saved[SLOT_RESULT];
+    Variable *own = temp(b, op_cast(b->saved[SLOT_A], DTYPE_FLOAT64));
+    Variable *others = minus(b, last_sums(b, own), own);
+    Variable *slopes = temp(b, elementwise(&share_slope_op, (Variable *[]){own, others, shares}));
+    return op_mul(slopes, minus(b, b->grad, last_sums(b, times(b, b->grad, shares))));
+}
+
+static const Elementwise shares_op = {&draw_kernel,
+                                      {"DirichletBackward0", shares_gradient},
+                                      {USES_A | USES_RESULT},
+                                      .needs_float = true};
+
+static void *call_dirichlet_draws(const Call *call) {
+    Variable *concentration = call->args[0].tensor, *shares = call->args[1].tensor;
+    if (concentration->ndim == 0 || variable_requires_grad(shares))
+        return fail(PyExc_RuntimeError, "expected vectors of concentrations, and plain draws");
+    return elementwise_binary(&shares_op, concentration, shares);
+}
 
 static Variable *density_gradient(Backward *b) {
     if (b->input == 0)
@@ -57,5 +89,8 @@ const OpDefinition gamma_ops[] = {
     {"_gamma_cdf(input: Tensor, other: Tensor) -> Tensor",
      "The probability that a gamma draw with shape input and rate 1 is below other.", FUNCTION,
      call_elementwise, &cdf_op},
+    {"_as_dirichlet_draws(concentration: Tensor, shares: Tensor) -> Tensor",
+     "The shares, with the derivatives that they have as draws for these concentrations.", FUNCTION,
+     call_dirichlet_draws, NULL},
     {0},
 };

@@ -30,8 +30,8 @@ static const Elementwise logical_not_op = {.kernel = &logical_not_kernel};
 static void *call_logical(const Call *call) {
     Variable *x = call->args[0].tensor;
     if (call->in_place && x->dtype != DTYPE_BOOL)
-        return assigned(x,
-                        call_logical(&(Call){call->detail, false, {call->args[0], call->args[1]}}));
+        return assigned(
+            x, call_logical(&(Call){call->detail, .args = {call->args[0], call->args[1]}}));
     Variable *a = op_cast(x, DTYPE_BOOL), *b = a ? op_cast(call->args[1].tensor, DTYPE_BOOL) : NULL;
     void *result = b ? run_elementwise(call, call->detail, (Variable *[]){a, b}) : NULL;
     Py_XDECREF(a);

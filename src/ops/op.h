@@ -68,6 +68,7 @@ typedef struct {
     const void *detail; /* the definition's */
     bool in_place;
     Argument args[MAX_PARAMETERS];
+    PyObject *out; /* borrowed, or NULL. The caller checks it and writes the result to it. */
 } Call;
 
 typedef struct {
@@ -92,9 +93,9 @@ static inline Variable *optional_tensor(const Argument *argument) {
     return argument->is_none ? NULL : argument->tensor;
 }
 
-/* The keyword of every random op, and the stream that its argument stands for. */
+/* The keyword of every random op, and the stream that its argument stands for on a device. */
 #define GENERATOR "generator: Generator | None = None"
 
-static inline RandomState *stream_of(const Argument *generator) {
-    return &(generator->is_none ? default_generator : generator->generator)->state;
+static inline RandomState *stream_of(const Argument *generator, Device device) {
+    return &(generator->is_none ? default_generators[device] : generator->generator)->state;
 }

@@ -1,5 +1,5 @@
 /* Random numbers from one distribution for the whole result: the factories and in-place fills. */
-#include "ops/factories.h"
+#include "ops/random.h"
 
 #include <float.h>
 
@@ -65,61 +65,100 @@ static bool check_distribution(const Distribution *d, DType dtype) {
         return require(0 < d->probability && d->probability < 1, "0 < p < 1", d->probability);
     case DRAW_BERNOULLI:
         return require(0 <= d->probability && d->probability <= 1, "0 <= p <= 1", d->probability);
-    default:
+    case DRAW_PERMUTATION:
         return check_integers(d->first, d->last, dtype);
+    default:
+        return true; /* a range of integers is checked as it is made */
     }
 }
 
-/* The integers from `low` up to but not including `high`. */
-static bool integers_between(int64_t low, int64_t high, Distribution *d) {
-    *d = (Distribution){DRAW_INTEGERS, .first = low, .last = high - 1};
-    return low < high || fail(PyExc_RuntimeError, "there is no integer in [%lld, %lld)",
-                              (long long)low, (long long)high);
+/* Ranges of integers. */
+
+static double stored_as(DType dtype, int64_t integer) {
+    return dtype == DTYPE_FLOAT32 ? (float)integer : (double)integer;
 }
 
-/* Drawing. Elements get their values in row-major order, whatever the strides. */
-
-static inline Series series_of(const Distribution *d, const Argument *generator) {
-    return (Series){SERIES_RANDOM, .distribution = d, .random = stream_of(generator)};
+static int64_t next_float(DType dtype, double x, double direction) {
+    return truncate_to_integer(dtype == DTYPE_FLOAT32 ? nextafterf((float)x, (float)direction)
+                                                      : nextafter(x, direction));
 }
 
-static Variable *random_leaf(const Distribution *d, Shape shape, Options options,
+/* Draws from a range too wide for a float dtype are rounded. An end that rounding would cross moves
+ * inwards, by PyTorch's rule, since the size of the range decides every draw. */
+static bool narrow_for_floats(int64_t *first, int64_t *last, DType dtype) {
+    if (smallest_integer(dtype) <= *first && *last <= largest_integer(dtype))
+        return true;
+    if (PyErr_WarnFormat(PyExc_UserWarning, 1,
+                         "%s cannot hold every integer from %lld to %lld, so draws are rounded",
+                         dtype_name(dtype), (long long)*first, (long long)*last) < 0)
+        return false;
+    double lowest = stored_as(dtype, *first + 1), highest = stored_as(dtype, *last);
+    if (lowest < 0x1p63 && (int64_t)lowest < *first)
+        *first = next_float(dtype, lowest, INFINITY);
+    if (highest >= 0x1p63 || (int64_t)highest > *last)
+        *last = next_float(dtype, highest, -INFINITY) - 1;
+    return *first <= *last ||
+           fail(PyExc_RuntimeError, "%s holds no integer of that range", dtype_name(dtype));
+}
+
+/* The integers from `low` up to but not including `high`, or for None as far as the dtype goes. */
+static bool integers_between(int64_t low, const Argument *high, DType dtype, Distribution *d) {
+    *d = (Distribution){DRAW_INTEGERS, .first = low, .last = INT64_MAX, .takes_two_words = true};
+    if (high->is_none && low == INT64_MIN && dtype >= DTYPE_INT64)
+        return true;
+    d->last = high->is_none ? largest_integer(dtype) : high->integer - 1;
+    if (!high->is_none && low >= high->integer)
+        return fail(PyExc_RuntimeError, "there is no integer in [%lld, %lld)", (long long)low,
+                    (long long)high->integer);
+    if (dtype_is_float(dtype) && low <= d->last ? !narrow_for_floats(&d->first, &d->last, dtype)
+                                                : !check_integers(low, d->last, dtype))
+        return false;
+    d->takes_two_words = (uint64_t)d->last - d->first >= (1 << 28) - 1;
+    return true;
+}
+
+/* Drawing. */
+
+/* `layout` is the Variable that the draws are meant for if that is not contiguous, or else NULL. */
+static Variable *random_leaf(Distribution *d, Shape shape, Options options, const Variable *layout,
                              const Argument *generator) {
+    int64_t strides[MAX_DIMS];
     if (!check_distribution(d, options.dtype))
         return NULL;
-    Series series = series_of(d, generator);
-    return generated(new_leaf(options, shape, NULL), &series);
+    d->is_strided = layout;
+    return drawn(new_leaf(options, shape, strides_in_order_of(layout, strides)), d, generator);
 }
 
 /* `keywords` are GENERATOR and OPTIONS. */
-static Variable *random_sized(const Distribution *d, Shape shape, DType dtype,
+static Variable *random_sized(const Call *call, Distribution *d, Shape shape, DType dtype,
                               const Argument *keywords) {
-    return random_leaf(d, shape, read_options(keywords + 1, dtype, DEVICE_CPU), keywords);
+    return random_leaf(d, shape, read_options(keywords + 1, dtype, DEVICE_CPU),
+                       strided_out(call, shape), keywords);
 }
 
 /* `keywords` are GENERATOR and LIKE_OPTIONS. */
-static Variable *random_like(const Distribution *d, const Variable *model,
-                             const Argument *keywords) {
+static Variable *random_like(Distribution *d, const Variable *model, const Argument *keywords) {
     int64_t strides[MAX_DIMS];
     Options options = read_like_options(keywords + 1, model, strides);
-    Variable *values = random_leaf(d, shape_of(model), options, keywords);
-    if (!values || strides_are_contiguous(shape_of(model), strides))
-        return values;
-    Variable *leaf = new_leaf(options, shape_of(model), strides);
-    if (leaf && !copy_into(leaf, values))
-        Py_CLEAR(leaf);
-    Py_DECREF(values);
-    return leaf;
+    if (!check_distribution(d, options.dtype))
+        return NULL;
+    d->is_strided = !strides_are_contiguous(shape_of(model), strides);
+    return drawn(new_leaf(options, shape_of(model), strides), d, keywords);
 }
 
-static Variable *random_in_place(const Distribution *d, Variable *target,
-                                 const Argument *generator) {
+static Variable *random_in_place(Distribution *d, Variable *target, const Argument *generator) {
     bool recording = should_record(&target, 1);
     if (!check_distribution(d, target->dtype) || !check_in_place(target, recording))
         return NULL;
-    Series series = series_of(d, generator);
-    if (recording || !(target->flags & IS_CONTIGUOUS) || target->storage->shared)
-        return assigned(target, generated(new_like(target), &series));
+    d->is_strided = !(target->flags & IS_CONTIGUOUS);
+    if (recording || d->is_strided || target->storage->shared) {
+        int64_t strides[MAX_DIMS];
+        Variable *fresh = variable_new(target->dtype, target->device, shape_of(target),
+                                       strides_in_order_of(target, strides));
+        return assigned(target, drawn(fresh, d, generator));
+    }
+    Series series = {SERIES_RANDOM, .distribution = d,
+                     .random = stream_of(generator, target->device)};
     char *data;
     if (!variable_write(target, KEEP_CONTENTS, &data) ||
         !backend_generate(target->device, data, target->dtype, target->numel, &series))
@@ -134,42 +173,46 @@ static const Distribution standard_uniform = {DRAW_UNIFORM, .low = 0, .high = 1}
 static const Distribution standard_normal = {DRAW_NORMAL, .location = 0, .scale = 1};
 
 static void *call_standard(const Call *call) {
-    return random_sized(call->detail, ints_as_shape(call->args[0].ints), default_dtype,
-                        call->args + 1);
+    Distribution d = *(const Distribution *)call->detail;
+    return random_sized(call, &d, ints_as_shape(call->args[0].ints), default_dtype, call->args + 1);
 }
 
 static void *call_standard_like(const Call *call) {
-    return random_like(call->detail, call->args[0].tensor, call->args + 1);
+    Distribution d = *(const Distribution *)call->detail;
+    return random_like(&d, call->args[0].tensor, call->args + 1);
 }
 
 static void *call_normal(const Call *call) {
     Distribution d = {DRAW_NORMAL, .location = call->args[0].real, .scale = call->args[1].real};
-    return random_sized(&d, ints_as_shape(call->args[2].ints), default_dtype, call->args + 3);
+    return random_sized(call, &d, ints_as_shape(call->args[2].ints), default_dtype, call->args + 3);
 }
 
 /* The detail of the overloads that take a lower bound before the upper. */
 static const bool has_low = true;
 
 static void *call_randint(const Call *call) {
-    const Argument *high = call->args + (call->detail ? 1 : 0);
+    const Argument *high = call->args + (call->detail ? 1 : 0), *keywords = high + 2;
+    DType dtype = read_options(keywords + 1, DTYPE_INT64, DEVICE_CPU).dtype;
     Distribution d;
-    if (!integers_between(call->detail ? high[-1].integer : 0, high->integer, &d))
+    if (!integers_between(call->detail ? high[-1].integer : 0, high, dtype, &d))
         return NULL;
-    return random_sized(&d, ints_as_shape(high[1].ints), DTYPE_INT64, high + 2);
+    return random_sized(call, &d, ints_as_shape(high[1].ints), dtype, keywords);
 }
 
 static void *call_randint_like(const Call *call) {
-    const Argument *high = call->args + (call->detail ? 2 : 1);
+    const Argument *high = call->args + (call->detail ? 2 : 1), *keywords = high + 1;
+    const Variable *model = call->args[0].tensor;
+    DType dtype = read_options(keywords + 2, model->dtype, model->device).dtype;
     Distribution d;
-    if (!integers_between(call->detail ? high[-1].integer : 0, high->integer, &d))
+    if (!integers_between(call->detail ? high[-1].integer : 0, high, dtype, &d))
         return NULL;
-    return random_like(&d, call->args[0].tensor, high + 1);
+    return random_like(&d, model, keywords);
 }
 
 static void *call_randperm(const Call *call) {
     int64_t count = call->args[0].integer;
     Distribution d = {DRAW_PERMUTATION, .first = 0, .last = count > 0 ? count - 1 : 0};
-    return random_sized(&d, (Shape){1, &count}, DTYPE_INT64, call->args + 1);
+    return random_sized(call, &d, (Shape){1, &count}, DTYPE_INT64, call->args + 1);
 }
 
 /* In place. Where several share a function, the detail is the DistributionKind. */
@@ -198,10 +241,11 @@ static void *call_trials_(const Call *call) {
 static void *call_random_(const Call *call) {
     Variable *target = call->args[0].tensor;
     const Argument *high = call->args + (call->detail ? 2 : 1);
-    int64_t low = call->detail ? high[-1].integer : 0;
-    Distribution d = {DRAW_INTEGERS, .first = low, .last = largest_integer(target->dtype)};
-    if (!high->is_none && !integers_between(low, high->integer, &d))
+    Distribution d;
+    if (!integers_between(call->detail ? high[-1].integer : 0, high, target->dtype, &d))
         return NULL;
+    if (!call->detail && high->is_none) /* with no bounds at all, the dtype's width decides */
+        d.takes_two_words = dtype_size(target->dtype) == 8;
     return random_in_place(&d, target, high + 1);
 }
 
@@ -210,7 +254,7 @@ static void *call_bernoulli(const Call *call) {
     const Variable *x = call->args[0].tensor;
     Distribution d = {DRAW_BERNOULLI, .probability = call->args[1].real};
     return random_leaf(&d, shape_of(x), (Options){.dtype = x->dtype, .device = x->device},
-                       &call->args[2]);
+                       strided_out(call, shape_of(x)), &call->args[2]);
 }
 
 #define KIND(kind) (&(const DistributionKind){kind})

@@ -1,39 +1,40 @@
 /* Random numbers whose distributions come from the elements of Variables.
  *
- * Each op copies its parameters to contiguous arrays, checks them all, and only then draws, so a
+ * Each op copies its parameters to dense arrays, checks them all, and only then draws, so a
  * bad parameter leaves the generator where it was. A CUDA device reports one at a later wait.
  * As in PyTorch, a draw's gradient is zero, except for a gamma draw's. */
 #include "ops/common/derivative.h"
 
 #include <float.h>
 
+#include "ops/common/elementwise.h"
 #include "ops/common/in_place.h"
 #include "ops/common/launch.h"
 #include "ops/common/record.h"
 #include "ops/gamma.h"
+#include "ops/random.h"
 
 /* How an op holds its parameters and its draws. */
 typedef struct {
     Shape shape;
     Device device;
     DType dtype;
+    const Variable *layout; /* whose order in memory they follow; NULL for row-major */
 } Workspace;
 
-/* The CPU works in float64. Other devices do so only if an input needs it. */
-static bool plan(Workspace *space, Shape shape, Variable *const *inputs, int count) {
-    *space = (Workspace){.shape = shape, .dtype = DTYPE_FLOAT64};
-    if (!common_device(inputs, count, &space->device))
-        return false;
-    bool is_single = space->device != DEVICE_CPU;
-    for (int i = 0; i < count; i++)
-        is_single &= inputs[i]->dtype == DTYPE_FLOAT32 || inputs[i]->flags & IS_NUMBER;
-    space->dtype = is_single ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
-    return true;
+static Workspace space_of(const Variable *x) {
+    return (Workspace){shape_of(x), x->device, .dtype = x->dtype};
+}
+
+static Variable *new_in(const Workspace *space) {
+    int64_t strides[MAX_DIMS];
+    return variable_new(space->dtype, space->device, space->shape,
+                        strides_in_order_of(space->layout, strides));
 }
 
 /* A private copy, broadcast to the workspace's shape. */
 static Variable *reals_from(Variable *x, const Workspace *space) {
-    Variable *copy = variable_new(space->dtype, space->device, space->shape, NULL);
+    Variable *copy = new_in(space);
     if (copy && !copy_into(copy, x))
         Py_CLEAR(copy);
     return copy;
@@ -54,7 +55,8 @@ static bool check_range(Variable *reals, double limit, const Complaint *complain
         return false;
     if (fault < 0)
         return true;
-    PyObject *value = PyUnicode_FromString(real_text(((double *)values)[fault]).text);
+    Scalar found = scalar_load(values + fault * dtype_size(reals->dtype), reals->dtype);
+    PyObject *value = PyUnicode_FromString(real_text(found.real).text);
     if (value)
         raise_unnamed(PyExc_RuntimeError, complaint->message, value);
     Py_XDECREF(value);
@@ -66,8 +68,8 @@ static Variable *parameters_from(Variable *x, const Workspace *space, double lim
                                  const Complaint *complaint) {
     /* A number on the host is checked there, at once. */
     bool stays = x->device == DEVICE_CPU && device_is_cuda(space->device);
-    Variable *reals =
-        reals_from(x, stays ? &(Workspace){shape_of(x), DEVICE_CPU, DTYPE_FLOAT64} : space);
+    Variable *reals = reals_from(
+        x, stays ? &(Workspace){shape_of(x), DEVICE_CPU, .dtype = DTYPE_FLOAT64} : space);
     if (reals && !check_range(reals, limit, complaint))
         Py_CLEAR(reals);
     if (reals && stays)
@@ -76,9 +78,10 @@ static Variable *parameters_from(Variable *x, const Workspace *space, double lim
 }
 
 /* Replaces each element of `first`, which is consumed and may be NULL, with its draw. */
-static Variable *drawn_over(Variable *first, SampleJob job) {
+static Variable *drawn_over(Variable *first, SampleJob job, const Argument *generator) {
     if (!first)
         return NULL;
+    job.random = stream_of(generator, first->device);
     job.out = job.first = variable_fresh_data(first);
     job.count = first->numel;
     if (!run(first, &job))
@@ -104,73 +107,79 @@ static bool broadcast_pair(const Variable *a, const Variable *b, int64_t *sizes,
 
 /* normal */
 
-static Variable *normal(Variable *mean, Variable *std, RandomState *stream) {
+/* Draws of mean 0 are scaled and shifted afterwards. `std` is NULL where `scale` is all of it. */
+static Variable *normal(const Call *call, Variable *mean, Variable *std, double scale) {
     static const Derivative derivative = {"NormalBackward0", zero_gradient};
-    Variable *inputs[] = {mean, std}, *model = mean->flags & IS_NUMBER ? std : mean;
+    Variable *inputs[] = {mean, std ? std : mean}, *model = mean->flags & IS_NUMBER ? std : mean;
     int64_t sizes[MAX_DIMS];
-    Shape shape = {0, sizes};
-    Workspace space;
-    if (!check_float_kernel(model) || !broadcast_pair(mean, std, sizes, &shape.ndim) ||
-        !plan(&space, shape, inputs, 2))
+    Workspace space = {{0, sizes}, .dtype = model->dtype};
+    if (!check_float_kernel(model) || !broadcast_pair(mean, inputs[1], sizes, &space.shape.ndim) ||
+        !common_device(inputs, 2, &space.device))
         return NULL;
+    space.layout = strided_out(call, space.shape);
+    if (call->out && is_variable(call->out) && dtype_is_float(((Variable *)call->out)->dtype))
+        space.dtype = ((Variable *)call->out)->dtype;
 
-    Variable *stds = parameters_from(std, &space, INFINITY, EXPECTED("normal", "std >= 0"));
-    Variable *means = stds ? reals_from(mean, &space) : NULL;
-    Variable *draws = means ? variable_new(space.dtype, space.device, shape, NULL) : NULL;
-    if (draws && !run(draws, &(SampleJob){SAMPLE_NORMAL, variable_fresh_data(draws),
-                                          variable_fresh_data(means), variable_read(stds),
-                                          draws->numel, .random = stream}))
+    Variable *stds = NULL;
+    if (std && !(stds = parameters_from(std, &space, INFINITY, EXPECTED("normal", "std >= 0"))))
+        return NULL;
+    Distribution d = {DRAW_NORMAL, .is_strided = space.layout, .scale = scale};
+    Variable *draws = drawn(new_in(&space), &d, &call->args[2]);
+    if (draws &&
+        ((stds && !map_in_place(mul_op.kernel, space.dtype, (Variable *[]){draws, stds})) ||
+         !map_in_place(add_op.kernel, space.dtype, (Variable *[]){draws, mean})))
         Py_CLEAR(draws);
     Py_XDECREF(stds);
-    Py_XDECREF(means);
-    return finish(draws, model->dtype, &derivative, inputs, 2);
+    return finish(draws, space.dtype, &derivative, inputs, std ? 2 : 1);
 }
 
 static void *call_normal(const Call *call) {
-    return normal(call->args[0].tensor, call->args[1].tensor, stream_of(&call->args[2]));
+    return normal(call, call->args[0].tensor, call->args[1].tensor, 1);
 }
 
 static void *call_normal_with_one_std(const Call *call) {
-    Variable *std = variable_from_number(real_scalar(call->args[1].real));
-    Variable *result = std ? normal(call->args[0].tensor, std, stream_of(&call->args[2])) : NULL;
-    Py_XDECREF(std);
-    return result;
+    double std = call->args[1].real;
+    if (!(std >= 0))
+        return fail(PyExc_RuntimeError, "expected std >= 0, but got %s", real_text(std).text);
+    return normal(call, call->args[0].tensor, NULL, std);
 }
 
 /* bernoulli and poisson */
 
 /* The result has the model's shape and dtype. */
-static Variable *bernoulli(Variable *model, Variable *p, RandomState *stream) {
+static Variable *bernoulli(Variable *model, Variable *p, const Variable *layout,
+                           const Argument *generator) {
     static const Derivative derivative = {"BernoulliBackward0", zero_gradient};
-    Workspace space;
-    if (!check_float_kernel(p) || !plan(&space, shape_of(model), (Variable *[]){model, p}, 2))
+    Workspace space = {shape_of(model), .dtype = p->dtype, .layout = layout};
+    if (!check_float_kernel(p) || !common_device((Variable *[]){model, p}, 2, &space.device))
         return NULL;
     Variable *draws = drawn_over(
         parameters_from(p, &space, 1, EXPECTED("bernoulli", "probabilities from 0 to 1")),
-        (SampleJob){SAMPLE_BERNOULLI, .random = stream});
+        (SampleJob){.kind = SAMPLE_BERNOULLI}, generator);
     return finish(draws, model->dtype, &derivative, &p, dtype_is_float(model->dtype) ? 1 : 0);
 }
 
 static void *call_bernoulli(const Call *call) {
-    return bernoulli(call->args[0].tensor, call->args[0].tensor, stream_of(&call->args[1]));
+    Variable *p = call->args[0].tensor;
+    return bernoulli(p, p, strided_out(call, shape_of(p)), &call->args[1]);
 }
 
 static void *call_bernoulli_(const Call *call) {
     Variable *target = call->args[0].tensor;
     if (!check_in_place(target, should_record(&target, 1)))
         return NULL;
-    return assigned(target, bernoulli(target, call->args[1].tensor, stream_of(&call->args[2])));
+    return assigned(target, bernoulli(target, call->args[1].tensor, target, &call->args[2]));
 }
 
 static void *call_poisson(const Call *call) {
     static const Derivative derivative = {"PoissonBackward0", zero_gradient};
     Variable *rate = call->args[0].tensor;
-    Workspace space;
-    if (!check_float_kernel(rate) || !plan(&space, shape_of(rate), &rate, 1))
+    Workspace space = space_of(rate);
+    if (!check_float_kernel(rate))
         return NULL;
     Variable *draws =
         drawn_over(parameters_from(rate, &space, INFINITY, EXPECTED("poisson", "rates >= 0")),
-                   (SampleJob){SAMPLE_POISSON, .random = stream_of(&call->args[1])});
+                   (SampleJob){.kind = SAMPLE_POISSON}, &call->args[1]);
     return finish(draws, rate->dtype, &derivative, &rate, 1);
 }
 
@@ -180,10 +189,10 @@ static void *call_binomial(const Call *call) {
     static const Derivative derivative = {"BinomialBackward0", zero_gradient};
     Variable *count = call->args[0].tensor, *p = call->args[1].tensor, *inputs[] = {count, p};
     int64_t sizes[MAX_DIMS];
-    Shape shape = {0, sizes};
-    Workspace space;
+    Workspace space = {{0, sizes}, .dtype = count->dtype > p->dtype ? count->dtype : p->dtype};
     if (!check_float_kernel(count) || !check_float_kernel(p) ||
-        !broadcast_pair(count, p, sizes, &shape.ndim) || !plan(&space, shape, inputs, 2))
+        !broadcast_pair(count, p, sizes, &space.shape.ndim) ||
+        !common_device(inputs, 2, &space.device))
         return NULL;
     Variable *chances =
         parameters_from(p, &space, 1, EXPECTED("binomial", "probabilities from 0 to 1"));
@@ -191,35 +200,59 @@ static void *call_binomial(const Call *call) {
         return NULL;
     Variable *trials =
         parameters_from(count, &space, DBL_MAX, EXPECTED("binomial", "finite counts >= 0"));
-    Variable *draws =
-        drawn_over(trials, (SampleJob){SAMPLE_BINOMIAL, .second = variable_read(chances),
-                                       .random = stream_of(&call->args[2])});
+    Variable *draws = drawn_over(
+        trials, (SampleJob){SAMPLE_BINOMIAL, .second = variable_read(chances)}, &call->args[2]);
     Py_DECREF(chances);
     return finish(draws, count->dtype, &derivative, inputs, 2);
 }
 
 static void *call_standard_gamma(const Call *call) {
     Variable *shape = call->args[0].tensor;
-    Workspace space;
-    if (!check_float_kernel(shape) || !plan(&space, shape_of(shape), &shape, 1))
+    Workspace space = space_of(shape);
+    if (!check_float_kernel(shape))
         return NULL;
     /* A draw that underflowed to 0 would have no logarithm. */
     double smallest = shape->dtype == DTYPE_FLOAT32 ? FLT_MIN : DBL_MIN;
     Variable *draws = drawn_over(
         parameters_from(shape, &space, INFINITY, EXPECTED("_standard_gamma", "shapes >= 0")),
-        (SampleJob){SAMPLE_GAMMA, .bound = smallest, .random = stream_of(&call->args[1])});
-    if (draws && shape->dtype != draws->dtype)
-        Py_SETREF(draws, copy_new(draws, shape->dtype, space.device));
+        (SampleJob){SAMPLE_GAMMA, .bound = smallest}, &call->args[1]);
     if (draws)
         Py_SETREF(draws, elementwise(&gamma_draw_op, (Variable *[]){shape, draws}));
     return draws;
 }
 
+static void *call_log_gamma_draws(const Call *call) {
+    Variable *shape = call->args[0].tensor;
+    Workspace space = {shape_of(shape), shape->device, .dtype = DTYPE_FLOAT64};
+    if (!check_float_kernel(shape))
+        return NULL;
+    return drawn_over(
+        parameters_from(shape, &space, INFINITY, EXPECTED("_log_gamma_draws", "shapes >= 0")),
+        (SampleJob){.kind = SAMPLE_LOG_GAMMA}, &call->args[1]);
+}
+
 /* multinomial */
 
-static bool choose(RandomState *stream, Variable *weights, Variable *result, bool can_repeat) {
+/* The times are drawn in the order that x has in memory, and used in row-major order. */
+static bool choose_by_race(const Variable *x, SampleJob *job) {
+    Variable *times = generated(
+        new_in(&(Workspace){shape_of(x), DEVICE_CPU, x->dtype, x}),
+        &(Series){SERIES_RANDOM, .distribution = &(Distribution){DRAW_EXPONENTIAL, .rate = 1},
+                  .random = job->random});
+    if (times)
+        Py_SETREF(times, contiguous_values(times, x->dtype));
+    if (!times)
+        return false;
+    job->second = variable_read(times);
+    bool chosen = choose_without_replacement(job) || PyErr_NoMemory();
+    Py_DECREF(times);
+    return chosen;
+}
+
+static bool choose(const Call *call, Variable *weights, Variable *result) {
     static const Complaint all_zero = {AS_RUNTIME_ERROR, "multinomial",
                                        "the weights of row %S are all zero"};
+    const Variable *x = call->args[0].tensor;
     int64_t categories = weights->sizes[weights->ndim - 1], empty_row = -1;
     SampleJob job = {SAMPLE_SCALE_ROWS, /* so that a row's sum cannot overflow */
                      .out = variable_fresh_data(result),
@@ -227,7 +260,8 @@ static bool choose(RandomState *stream, Variable *weights, Variable *result, boo
                      .count = weights->numel / categories,
                      .categories = categories,
                      .samples = result->sizes[result->ndim - 1],
-                     .random = stream,
+                     .weight_dtype = x->dtype,
+                     .random = stream_of(&call->args[3], x->device),
                      .complaint = &all_zero,
                      .fault = &empty_row};
     if (!run(weights, &job))
@@ -236,9 +270,10 @@ static bool choose(RandomState *stream, Variable *weights, Variable *result, boo
         return fail(PyExc_RuntimeError, "the weights of row %lld are all zero",
                     (long long)empty_row);
     job.kind = SAMPLE_CATEGORIES;
-    if (can_repeat || weights->device == DEVICE_META || job.count == 0)
+    bool may_repeat = call->args[2].flag && job.samples > 1;
+    if (may_repeat || weights->device != DEVICE_CPU || job.count == 0)
         return run(weights, &job);
-    return choose_without_replacement(&job) || PyErr_NoMemory();
+    return choose_by_race(x, &job);
 }
 
 static void *call_multinomial(const Call *call) {
@@ -261,12 +296,12 @@ static void *call_multinomial(const Call *call) {
     bool can_repeat = replacement || samples == 1;
     Workspace space = {shape_of(x),
                        can_repeat || !device_is_cuda(x->device) ? x->device : DEVICE_CPU,
-                       DTYPE_FLOAT64};
+                       .dtype = DTYPE_FLOAT64};
     Variable *weights =
         parameters_from(x, &space, DBL_MAX, EXPECTED("multinomial", "finite weights >= 0"));
     Variable *result =
         weights ? variable_new(DTYPE_INT64, space.device, (Shape){x->ndim, sizes}, NULL) : NULL;
-    if (result && !choose(stream_of(&call->args[3]), weights, result, can_repeat))
+    if (result && !choose(call, weights, result))
         Py_CLEAR(result);
     Py_XDECREF(weights);
     if (result && result->device != x->device)
@@ -298,6 +333,9 @@ const OpDefinition sampling_ops[] = {
     {"_standard_gamma(input: Tensor, " GENERATOR ") -> Tensor",
      "Differentiable draws from the gamma distribution with each element as its shape.", FUNCTION,
      call_standard_gamma, NULL},
+    {"_log_gamma_draws(input: Tensor, " GENERATOR ") -> Tensor",
+     "The logarithms of such draws, in float64 and with no history.", FUNCTION,
+     call_log_gamma_draws, NULL},
     {"multinomial(input: Tensor, num_samples: int, replacement: bool = False, " LAST,
      "Indices into each row, drawn in proportion to its weights. Without replacement, those of "
      "weight zero come once the others have run out.",

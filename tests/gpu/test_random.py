@@ -1,7 +1,6 @@
 """Even steps and random numbers that are made on the device. Every statistical test is seeded."""
 
 import math
-import struct
 import subprocess
 import sys
 
@@ -98,9 +97,8 @@ def test_the_reference_gives_the_known_answers(words):
 @pytest.mark.usefixtures("either_allocator")
 @pytest.mark.parametrize("count", [1, 33, 128, 129, 1100])
 def test_the_device_gives_the_references_bits_whatever_the_grid(count):
-    first, _, _, last = struct.unpack("<4Q", bytes(varlib.get_rng_state().tolist()[16:]))
-    total = (first + last) & LONG
-    key = ((total << 23 | total >> 41) + first) & LONG  # the host generator's next output
+    copy = varlib.Generator().set_state(cuda.get_rng_state())
+    key = varlib.empty((), dtype=varlib.int64).random_(-(2**63), None, generator=copy).item() & LONG
 
     def bits(index):
         item, draw = index // 128 * 32 + index % 32, index % 128 // 32
@@ -127,10 +125,17 @@ def test_seeds_states_and_generators_repeat_the_draws():
     assert draws() == first
 
 
-def test_values_do_not_depend_on_the_layout():
+def test_elements_get_their_draws_in_the_order_of_memory():
     expected = varlib.randn(5, 40, device="cuda").tolist()
     varlib.manual_seed(0)
-    assert empty((40, 5)).T.normal_().tolist() == expected
+    assert empty((5, 40)).T.normal_().T.tolist() == expected
+
+
+def test_the_cpus_stream_stays_where_it_is():
+    state, x = varlib.get_rng_state(), full(0.5, count=8)
+    varlib.randn(5, device="cuda"), varlib.randperm(5, device="cuda"), functional.dropout(x)
+    varlib.normal(x, x), varlib.bernoulli(x), varlib.multinomial(x, 1), varlib.multinomial(x, 3)
+    assert varlib.equal(varlib.get_rng_state(), state)
 
 
 def test_draws_are_unrelated_within_and_between_launches():
@@ -164,6 +169,7 @@ _compiler.is_installed, _compiler.build = lambda: False, None
 
 def values(device):
     varlib.manual_seed(0)
+    varlib.set_rng_state(varlib.cuda.get_rng_state())
     made = varlib.arange(3, device=device), varlib.empty(3, device=device).normal_()
     return [x.tolist() for x in made]
 
@@ -173,10 +179,10 @@ assert values("cuda") == values("cpu")
 
 
 def test_a_failed_launch_leaves_the_generator_where_it_was(sim):
-    state = varlib.get_rng_state().tolist()
+    state = cuda.get_rng_state().tolist()
     with sim.failing("cuLaunchKernel", UNKNOWN), pytest.raises(RuntimeError, match="cuLaunch"):
         varlib.randn(3, device="cuda")
-    assert varlib.get_rng_state().tolist() == state
+    assert cuda.get_rng_state().tolist() == state
 
 
 # Distributions
@@ -281,6 +287,7 @@ def test_multinomial_follows_each_row_and_never_picks_a_zero(categories):
 def test_orders_come_from_the_host():
     def orders(device):
         varlib.manual_seed(0)
+        varlib.set_rng_state(cuda.get_rng_state())
         weights = varlib.tensor([[1.0, 2, 3, 4]] * 2, device=device)
         return varlib.randperm(9, device=device), varlib.multinomial(weights, 3)
 

@@ -33,7 +33,17 @@ def test_random_fills_have_the_stated_spread(fill, deviation, is_uniform):
     assert (weight.abs().max().item() < 1.001 * math.sqrt(3) * deviation) == is_uniform
 
 
-@pytest.mark.parametrize(("a", "b", "mean"), [(0, 9, math.sqrt(2 / math.pi)), (10, 20, 10.098)])
+@pytest.mark.filterwarnings("ignore:trunc_normal_. the mean")
+@pytest.mark.parametrize(
+    ("a", "b", "mean"),
+    [
+        (0, 9, math.sqrt(2 / math.pi)),
+        (10, 10.5, 10.095),
+        (1, math.inf, 1.525),
+        (-1e9, -10, -10.098),
+        (1e5, 1e5, 1e5),
+    ],
+)
 def test_truncated_normal_far_into_the_tail(a, b, mean):
     varlib.manual_seed(0)
     values = init.trunc_normal_(varlib.empty(20_000), a=a, b=b)

@@ -139,11 +139,21 @@ def test_integers_are_equally_likely():
             assert_share(count, 1 / len(values), x.numel())
 
 
-def test_wide_ranges_of_integers_have_no_bias():
-    # A remainder would favour the first third, and a scaling without rejection every third value.
-    x = read(varlib.randint(-(2**63), 2**62, (DRAWS,)))
-    assert_share(x < -(2**62), 1 / 3)
-    assert_share(x % 3 == 0, 1 / 3)
+@pytest.mark.parametrize("span", [1, 3, 2**28 - 1, 2**28, 2**40 + 1, 3 * 2**62])
+def test_an_integer_is_the_remainder_of_one_word_or_two(span, cpu_target):
+    words = np.random.RandomState(0).randint(2**32, size=1400).tolist()  # the same twister
+    pairs = [high << 32 | low for high, low in zip(words[::2], words[1::2], strict=True)]
+    expected = [bits % span - 2**63 for bits in (words[:700] if span < 2**28 else pairs)]
+    assert varlib.randint(-(2**63), span - 2**63, (700,)).tolist() == expected
+
+
+def test_integers_too_large_for_a_float_stay_in_their_range():
+    with pytest.warns(UserWarning, match="float32 cannot hold every integer"):
+        x = varlib.randint(2**26 + 1, 2**26 + 40, (500,), dtype=varlib.float32)
+    assert set(x.tolist()) == {2**26 + 8 * k for k in range(1, 5)}
+
+
+def test_the_default_ranges_of_integers():
     assert_share(read(varlib.empty(DRAWS, dtype=varlib.int64).random_(-(2**63), None)) < 0, 0.5)
     assert_share(read(varlib.empty(DRAWS).random_()) < 2**22, 0.25)
 
@@ -239,12 +249,61 @@ def test_only_the_given_generator_advances(key):
     assert [run(key, halves(7, 9)).tolist() for _ in range(2)] == own
 
 
-@pytest.mark.parametrize("key", IN_PLACE | FROM_A_MATRIX)
-def test_values_do_not_depend_on_strides(key):
-    expected = run(key, halves(7, 9)).tolist()
-    for x in (halves(9, 7).t(), halves(7, 18)[:, 1::2], halves(9, 9)[1:8]):
+@pytest.mark.parametrize("key", [*IN_PLACE, "rand_like", "randn_like", "randint_like"])
+def test_elements_get_their_draws_in_the_order_of_memory(key):
+    expected = run(key, halves(3, 5)).tolist()
+    for draw in (lambda: run(key, halves(3, 5).T).T, lambda: run(key, halves(3, 10)[:, 1::2])):
         varlib.manual_seed(0)
-        assert run(key, x).tolist() == expected
+        assert draw().tolist() == expected
+
+
+@pytest.mark.parametrize("key", EVERY_OP)
+@pytest.mark.parametrize("dtype", [varlib.float32, varlib.float64])
+def test_every_cpu_gives_the_same_bits(key, dtype, cpu_target):
+    found = run(key, halves(70, 9, dtype=dtype))
+    varlib._varext._set_cpu_target("portable")
+    varlib.manual_seed(0)
+    assert varlib.equal(run(key, halves(70, 9, dtype=dtype)), found)
+
+
+# The last values that PyTorch 2.13 gives after manual_seed(0), and then its next randint(10**6).
+KNOWN = {
+    "rand(700)": (0.6149361, 0.5726589, 703073),
+    "rand(3, dtype=float64)": (0.7078199, 0.4593829, 255427),
+    "randn(15)": (1.100604, -1.071187, 837363),
+    "randn(16)": (1.116777, -0.2472782, 900056),
+    "randn(300)": (-1.229524, -1.370036, 838947),
+    "randn(17, dtype=float64)": (-0.891003, 0.6748575, 405218),
+    "empty(9, 3).T.normal_()": (0.7748488, -1.290435, 321503),
+    "normal(ones(20), 2.0)": (5.009961, 1.107474, 157822),
+    "empty(3).log_normal_()": (1.51156, 0.03481946, 583497),
+    "empty(3).cauchy_()": (0.7647673, -0.1282993, 255427),
+    "empty(3).exponential_()": (1.230385, 0.6150441, 255427),
+    "empty(3).geometric_(0.01)": (35, 78, 255427),
+    "empty(3, dtype=int32).random_()": (398764591, 924231285, 93760),
+    "randperm(300)": (87, 115, 669349),
+    "bernoulli(linspace(0, 1, 99)).cumsum(0)": (47, 48, 67212),
+    "nn.functional.dropout(ones(99), 0.25).cumsum(0)": (104, 105.3333, 166942),
+    "multinomial(arange(50.0), 9)": (43, 24, 976505),
+    "multinomial(arange(50.0), 9, True)": (29, 38, 868794),
+    "poisson(linspace(0, 60, 99))": (60, 63, 847551),
+    "D.Binomial(80, linspace(0, 0.9, 99)).sample()": (75, 74, 844154),
+    "D.Gamma(linspace(0.1, 3, 99), 2.0).sample()": (1.645494, 1.00364, 671062),
+    "D.Beta(2.0, 0.5).sample((9,))": (0.9931185, 0.7121839, 367735),
+    "D.StudentT(4.0).sample((9,))": (1.242609, -0.8215387, 322111),
+    "D.Laplace(0.0, 1.0).sample((9,))": (1.574503, -0.09293139, 185683),
+    "nn.init.trunc_normal_(empty(99))": (-0.3334479, -0.42883, 979181),
+    "nn.init.trunc_normal_(empty(9), a=1, b=3)": (2.105814, 1.277434, 367735),
+    "nn.init.orthogonal_(empty(2, 3))": (-0.9308827, -0.1189355, 422756),
+}
+
+
+@pytest.mark.parametrize("expression", KNOWN)
+def test_a_seed_gives_known_values(expression):
+    last = eval(expression, {}, vars(varlib) | {"nn": varlib.nn, "D": varlib.distributions})
+    *values, following = KNOWN[expression]
+    assert last.flatten()[-2:].tolist() == pytest.approx(values, rel=2e-5)
+    assert varlib.randint(10**6, ()).item() == following
 
 
 @pytest.mark.parametrize("key", IN_PLACE | FROM_A_MATRIX)
@@ -327,7 +386,6 @@ def test_bad_arguments_change_nothing():
         (RuntimeError, x.bernoulli_, halves(3)),
         (RuntimeError, x.bernoulli_, tensor([0.5, nan])),
         (RuntimeError, x.random_, 0),
-        (RuntimeError, x.random_, 2**24 + 2),
         (RuntimeError, integers.random_, 257),
         (RuntimeError, integers.random_, -1, 2),
         (RuntimeError, integers.random_, 256, None),

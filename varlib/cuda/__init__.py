@@ -36,6 +36,8 @@ from varlib.cuda._seeding import (
     initial_seed,
     manual_seed,
     manual_seed_all,
+    seed,
+    seed_all,
     set_rng_state,
     set_rng_state_all,
 )
@@ -76,6 +78,8 @@ __all__ = [
     "memory_summary",
     "record_memory_history",
     "reset_peak_memory_stats",
+    "seed",
+    "seed_all",
     "set_allocator",
     "set_device",
     "set_per_process_memory_fraction",

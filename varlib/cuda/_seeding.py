@@ -1,34 +1,57 @@
-"""The default generator by CUDA's names. Every device shares it with the CPU."""
+"""The default generators of the CUDA devices, which are apart from the CPU's and each other's."""
 
 from collections.abc import Iterable
 
-from varlib import _varext
-from varlib._varext import Variable, device
-from varlib.cuda._devices import device_count, is_available
+from varlib import _functions
+from varlib._varext import Generator, Variable, _cuda_generators, device
+from varlib.cuda._devices import device_count
+
+
+def generator_of(where: int | str | device = "cuda") -> Generator:
+    """This needs no driver, so a checkpoint's states can be restored on a machine without one."""
+    name = device(where)
+    if name.type != "cuda":
+        raise ValueError(f"expected a CUDA device, not '{name}'")
+    index = _functions._cuda_current_device() if name.index is None else name.index
+    if index >= len(_cuda_generators):
+        raise RuntimeError(f"there is no device {name}")
+    return _cuda_generators[index]
 
 
 def manual_seed(seed: int) -> None:
-    """Seed the default generator, which CUDA shares with the CPU. Without CUDA, do nothing."""
-    if is_available():
-        _varext.manual_seed(seed)
+    """Seed the current device's default generator. This is safe without CUDA."""
+    generator_of().manual_seed(int(seed))
 
 
-manual_seed_all = manual_seed
+def manual_seed_all(seed: int) -> None:
+    """``manual_seed`` for each device."""
+    for generator in _cuda_generators:
+        generator.manual_seed(int(seed))
+
+
+def seed() -> None:
+    """``manual_seed`` with an unpredictable seed."""
+    manual_seed(Generator().seed())
+
+
+def seed_all() -> None:
+    """``manual_seed_all`` with an unpredictable seed."""
+    manual_seed_all(Generator().seed())
 
 
 def initial_seed() -> int:
-    """The seed that the default generator started from."""
-    return _varext.initial_seed()
+    """The seed that the current device's default generator started from."""
+    return generator_of().initial_seed()
 
 
 def get_rng_state(device: int | str | device = "cuda") -> Variable:
-    """The state of the default generator, which serves that device and all the others."""
-    return _varext.get_rng_state()
+    """The place of a device's default generator in its stream, as bytes on the CPU."""
+    return generator_of(device).get_state()
 
 
 def set_rng_state(new_state: Variable, device: int | str | device = "cuda") -> None:
-    """Restore the default generator, which serves that device and all the others."""
-    _varext.set_rng_state(new_state)
+    """Take a device's default generator to a place that ``get_rng_state`` gave."""
+    generator_of(device).set_state(new_state)
 
 
 def get_rng_state_all() -> list[Variable]:

@@ -2,7 +2,7 @@
 
 import varlib
 from varlib import Tensor
-from varlib._functions import _gamma_cdf, _standard_gamma
+from varlib._functions import _as_dirichlet_draws, _gamma_cdf, _log_gamma_draws, _standard_gamma
 from varlib._varext import _broadcast_all
 from varlib.distributions import constraints
 from varlib.distributions.distribution import SCALAR, Distribution, Shape
@@ -86,7 +86,8 @@ class Gamma(Distribution):
     def rsample(self, sample_shape: Shape = SCALAR) -> Tensor:
         standard = _standard_gamma(self.concentration.expand(self._extended_shape(sample_shape)))
         draws = standard / self.rate
-        return draws.clamp(min=varlib.finfo(draws.dtype).tiny)
+        draws.data.clamp_(min=varlib.finfo(draws.dtype).tiny)  # which leaves the gradient as it is
+        return draws
 
     def log_prob(self, value: Parameter) -> Tensor:
         a, rate = self.concentration, self.rate
@@ -142,14 +143,12 @@ class Dirichlet(Distribution):
         return a * (total - a) / (total.square() * (total + 1))
 
     def rsample(self, sample_shape: Shape = SCALAR) -> Tensor:
-        limits = varlib.finfo(self.concentration.dtype)
-        a = self.concentration.double().expand(self._extended_shape(sample_shape))
-        # These are gamma draws over their sum. For a small `a` they could all underflow, so they
-        # stay as logarithms, using that Gamma(a) is Gamma(a + 1) * Uniform(0, 1) ** (1 / a).
-        is_small = a < 1
-        log_factors = is_small * a.new_empty(a.shape).exponential_() / a
-        draws = (_standard_gamma(a + is_small).log() - log_factors).softmax(-1)
-        return draws.to(self.concentration.dtype).clamp(limits.tiny, 1 - limits.eps / 2)
+        a = self.concentration
+        limits = varlib.finfo(a.dtype)
+        # Gamma draws over their sum. They stay as logarithms, since small ones could all underflow.
+        logs = _log_gamma_draws(a.expand(self._extended_shape(sample_shape)))
+        shares = logs.softmax(-1).to(a.dtype).clamp_(limits.tiny, 1 - limits.eps / 2)
+        return _as_dirichlet_draws(a, shares)
 
     def log_prob(self, value: Tensor) -> Tensor:
         if self._validate_args:

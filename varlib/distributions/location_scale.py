@@ -120,7 +120,8 @@ class Laplace(_LocationScale):
         return 2 * self.scale.square()
 
     def _draw_standard(self, blank: Tensor) -> Tensor:
-        return blank.exponential_() - varlib.empty_like(blank).exponential_()
+        signed = blank.uniform_(varlib.finfo(blank.dtype).eps - 1, 1)
+        return signed.abs().neg_().log1p_().copysign_(signed)
 
     def log_prob(self, value: Tensor) -> Tensor:
         return -self._standardize(value).abs() - (2 * self.scale).log()
@@ -166,8 +167,7 @@ class StudentT(_LocationScale):
 
     def _draw_standard(self, blank: Tensor) -> Tensor:
         half_df = self.df.to(blank.dtype) / 2
-        gamma = _standard_gamma(half_df.expand(blank.shape))
-        return blank.normal_() * (gamma / half_df).rsqrt()
+        return blank.normal_() * (_standard_gamma(half_df.expand(blank.shape)) / half_df).rsqrt()
 
     def _log_normalizer(self) -> Tensor:
         half_df = self.df / 2
@@ -220,8 +220,9 @@ class Uniform(Distribution):
     def rsample(self, sample_shape: Shape = SCALAR) -> Tensor:
         unit = self.low.new_empty((*Size(sample_shape), *self._batch_shape)).uniform_()
         draws = self.icdf(unit)
-        # Rounding can reach `high`, where the density is 0.
-        return varlib.where(draws < self.high, draws, self.low)
+        # Rounding can reach `high`, where the density is 0. The step back leaves the gradient.
+        draws.data.clamp_(max=self.high.data.nextafter(self.low.data))
+        return draws
 
     def log_prob(self, value: Tensor) -> Tensor:
         if self._validate_args:

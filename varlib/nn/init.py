@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import varlib
@@ -28,6 +30,7 @@ __all__ = [
 _GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4, "linear": 1, "sigmoid": 1} | {
     f"{kind}{n}d": 1 for kind in ("conv", "conv_transpose") for n in (1, 2, 3)
 }
+_MOST_PROPOSALS = 10_000  # for each element of trunc_normal_, roughly
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -71,15 +74,60 @@ def trunc_normal_(
     generator: Any = None,
 ) -> Variable:
     """Normal, given that the value lies between a and b."""
-    if std <= 0 or a > b:
-        raise ValueError(f"trunc_normal_: needs std > 0 and a <= b, but got {std}, {a} and {b}")
-    # By the inverse of the distribution function, on the side where that keeps its precision.
-    side = -1 if a + b > 2 * mean else 1
-    low, high = sorted(math.erfc(-side * (x - mean) / std / math.sqrt(2)) / 2 for x in (a, b))
-    chances = varlib.empty(tensor.shape, dtype=varlib.float64).uniform_(
-        low, high, generator=generator
-    )
-    return tensor.copy_((varlib.special.ndtri(chances) * (side * std) + mean).clamp_(a, b))
+    if not (std > 0 and a <= b and math.isfinite(mean) and math.isfinite(std)):
+        raise ValueError(
+            f"trunc_normal_: needs a finite mean, a finite std > 0 and a <= b, but got {mean}, "
+            f"{std}, {a} and {b}"
+        )
+    if tensor.is_meta:
+        return tensor
+    if mean < a - 2 * std or mean > b + 2 * std:
+        message = f"trunc_normal_: the mean {mean} is more than 2 std from [{a}, {b}]"
+        warnings.warn(message, stacklevel=4)
+    low, high = (a - mean) / std, (b - mean) / std
+    nearest = max(low, min(0.0, high))  # to the mean, where the density is greatest
+    mass = (math.erf(high / math.sqrt(2)) - math.erf(low / math.sqrt(2))) / 2
+
+    def propose_normal(values: Variable) -> Variable:
+        values.normal_(mean, std, generator=generator)
+        return (values < a) | (values > b)
+
+    def propose_uniform(values: Variable) -> Variable:
+        z = ((values.uniform_(a, b, generator=generator) - mean) / std).clamp_(low, high)
+        chances = varlib.empty_like(values).uniform_(generator=generator)
+        return chances.log() > (nearest * nearest - z * z) / 2
+
+    # PyTorch's two ways, so that a seed gives its numbers, unless they would all but never end.
+    if mass > 0.3:
+        return _fill_by_rejection(tensor, propose_normal)
+    if abs(nearest) < 100 and (high - low) * max(abs(nearest), 1) < _MOST_PROPOSALS:
+        return _fill_by_rejection(tensor, propose_uniform)
+    return tensor.copy_(_normal_tail(tensor, low, high, generator) * std + mean).clamp_(a, b)
+
+
+def _fill_by_rejection(tensor: Variable, propose: Callable[[Variable], Variable]) -> Variable:
+    """`propose` fills its argument and says which elements to reject. Each round draws them all."""
+    is_missing = propose(tensor)
+    while is_missing.any():
+        values = varlib.empty_like(tensor)
+        is_rejected = propose(values)
+        tensor.copy_(varlib.where(is_missing, values, tensor))
+        is_missing &= is_rejected
+    return tensor
+
+
+def _normal_tail(model: Variable, low: float, high: float, generator: Any) -> Variable:
+    """Standard normal draws from a range to one side of 0, by Marsaglia's method (1964)."""
+    if high < 0:
+        return -_normal_tail(model, -high, -low, generator)
+    share = -math.expm1((low - high) * (low + high) / 2)  # of the proposals that are below `high`
+
+    def propose(values: Variable) -> Variable:
+        excess = -2 * values.uniform_(0, share, generator=generator).neg().log1p()
+        values.copy_(excess.sqrt().hypot(values.new_tensor(low)))
+        return varlib.rand_like(values, generator=generator) * values > low
+
+    return _fill_by_rejection(varlib.empty_like(model, dtype=varlib.float64), propose)
 
 
 @no_grad()
@@ -124,6 +172,8 @@ def xavier_normal_(tensor: Variable, gain: float = 1.0, generator: Any = None) -
 
 def _kaiming_deviation(tensor: Variable, a: float, mode: str, nonlinearity: str) -> float:
     fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor), strict=True))
+    if tensor.numel() == 0:
+        warnings.warn("initializing a Variable with no elements does nothing", stacklevel=3)
     if mode.lower() not in fans:
         raise ValueError(f"the mode must be 'fan_in' or 'fan_out', not {mode!r}")
     return calculate_gain(nonlinearity, a) / math.sqrt(max(fans[mode.lower()], 1))
@@ -157,9 +207,7 @@ def orthogonal_(tensor: Variable, gain: float = 1, generator: Any = None) -> Var
     """A random matrix with orthonormal rows or columns, over dim 0 and all the others."""
     _calculate_fan_in_and_fan_out(tensor)
     rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
-    tall = varlib.randn(
-        max(rows, columns), min(rows, columns), dtype=tensor.dtype, generator=generator
-    )
-    q, r = varlib.linalg.qr(tall)
+    draws = tensor.new_empty(rows, columns).normal_(generator=generator)
+    q, r = varlib.linalg.qr(draws.T if rows < columns else draws)
     q = q * r.diagonal().sign() * gain  # the signs make every such matrix equally likely
     return tensor.copy_((q.T if rows < columns else q).reshape(tensor.shape))

@@ -15,6 +15,7 @@ from varlib._varext import Variable
 from varlib.autograd import Function
 from varlib.autograd._derivatives import recording
 from varlib.autograd.graph import saved_tensors_hooks
+from varlib.random import Places, _restore_places, _save_places
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
 
@@ -29,17 +30,15 @@ class CheckpointError(RuntimeError):
 
 
 @contextlib.contextmanager
-def _replaying(rng_state: Variable | None) -> Iterator[None]:
+def _replaying(rng_state: Places | None) -> Iterator[None]:
     """Record ops, with the random numbers of the first run if there is a state."""
-    present = varlib.get_rng_state()
+    present = _save_places() if rng_state else []
     try:
-        if rng_state is not None:
-            varlib.set_rng_state(rng_state)
+        _restore_places(rng_state or [])
         with recording():
             yield
     finally:
-        if rng_state is not None:
-            varlib.set_rng_state(present)
+        _restore_places(present)
 
 
 class CheckpointFunction(Function):
@@ -50,7 +49,7 @@ class CheckpointFunction(Function):
         ctx: Any, function: Callable[..., Any], preserve_rng_state: bool, *args: Any
     ) -> Any:
         ctx.function = function
-        ctx.rng_state = varlib.get_rng_state() if preserve_rng_state else None
+        ctx.rng_state = _save_places() if preserve_rng_state else None
         ctx.others = [None if isinstance(x, Variable) else x for x in args]
         ctx.save_for_backward(*(x if isinstance(x, Variable) else None for x in args))
         ctx.set_materialize_grads(False)
@@ -98,7 +97,7 @@ class _Region:
         run: Callable[[], Any],
         inputs: Any,
         context: Context,
-        rng_state: Variable | None,
+        rng_state: Places | None,
         early_stop: bool,
     ) -> None:
         self.run, self.context, self.rng_state, self.early_stop = (
@@ -206,7 +205,7 @@ def checkpoint(
     if not varlib.is_grad_enabled():
         return function(*args, **kwargs)
     first, second = context_fn() if context_fn else (contextlib.nullcontext(),) * 2
-    rng_state = varlib.get_rng_state() if preserve_rng_state else None
+    rng_state = _save_places() if preserve_rng_state else None
     region = _Region(
         lambda: function(*args, **kwargs), (args, kwargs), second, rng_state, early_stop
     )

@@ -2,6 +2,7 @@
 #include "cuda/kernels/map.h"
 
 #include "kernels/formulas.h"
+#include "kernels/incomplete_beta.c"
 #include "kernels/incomplete_gamma.c"
 #include "kernels/special_math.c"
 

@@ -54,17 +54,45 @@ static inline uint64_t random_bits(RandomSource *source) {
     return low | (uint64_t)next_word(source) << 32;
 }
 
-static inline uint64_t high_product(uint64_t a, uint64_t b) {
-    return __umul64hi(a, b);
+/* On [0, 1). */
+static inline double random_unit(RandomSource *source) {
+    return (double)(int64_t)(random_bits(source) >> 11) * 0x1p-53;
 }
 
-#include "kernels/random_draws.h"
+/* On (0, 1), for logarithms and tangents. */
+static inline double random_open_unit(RandomSource *source) {
+    return (double)(int64_t)(random_bits(source) >> 11 | 1) * 0x1p-53;
+}
+
+/* From 0 to `last` with no bias, by Lemire's multiply-and-reject. */
+static inline uint64_t random_up_to(RandomSource *source, uint64_t last) {
+    if (last == UINT64_MAX)
+        return random_bits(source);
+    uint64_t range = last + 1;
+    for (;;) {
+        uint64_t bits = random_bits(source), low = bits * range;
+        if (low >= range || low >= -range % range)
+            return __umul64hi(bits, range);
+    }
+}
+
+/* Rounding can reach `high`, which is left out, so such a value goes round to `low`. */
+
+static inline float uniform_float(uint32_t bits, float low, float high, float width) {
+    float value = low + (float)(int32_t)(bits >> 8) * 0x1p-24f * width;
+    return value < high ? value : low;
+}
+
+static inline double random_uniform(RandomSource *source, double low, double high) {
+    double value = low + random_unit(source) * (high - low);
+    return value < high ? value : low;
+}
 
 /* Draws in the precision of Real. Those for floats take one word each, and use no float64. */
 
 template <typename Real> static inline Real standard_exponential(RandomSource *source) {
     if constexpr (sizeof(Real) == sizeof(double))
-        return random_exponential(source);
+        return -log(random_open_unit(source));
     else /* all 32 bits count near 0, which gives a long tail */
         return -logf(fminf((random_word(source) + 0.5f) * 0x1p-32f, 1 - 0x1p-24f));
 }
@@ -78,7 +106,7 @@ static inline void random_direction(RandomSource *source, double *x, double *y) 
     sincospi(2 * random_open_unit(source), y, x);
 }
 
-/* Box and Muller's method. The CPU's rejects points, which would hold up a whole warp. */
+/* Box and Muller's method. */
 template <typename Real>
 static inline void standard_normals(RandomSource *source, Real *a, Real *b) {
     const Real radius = BY_PRECISION(Real, sqrtf, (sqrt))(2 * standard_exponential<Real>(source));
@@ -86,3 +114,11 @@ static inline void standard_normals(RandomSource *source, Real *a, Real *b) {
     *a *= radius;
     *b *= radius;
 }
+
+static inline double random_normal(RandomSource *source) {
+    double z, unused;
+    standard_normals(source, &z, &unused);
+    return z;
+}
+
+#include "kernels/random_draws.h"

@@ -18,15 +18,12 @@ static inline void check(const SampleJob &job, const FaultSite &fault) {
 static inline T draw(const SampleJob &job, RandomSource *source, int64_t i) {
     const T first = ((const T *)job.first)[i];
     const T second = job.second ? ((const T *)job.second)[i] : 0;
-    if constexpr (VARIANT == SAMPLE_NORMAL) {
-        T z, unused;
-        standard_normals(source, &z, &unused);
-        return first + second * z;
-    } else if constexpr (VARIANT == SAMPLE_BERNOULLI && T_DTYPE == DTYPE_FLOAT32) {
+    if constexpr (VARIANT == SAMPLE_BERNOULLI && T_DTYPE == DTYPE_FLOAT32)
         return random_word(source) < (uint64_t)(first * 0x1p32f);
-    } else {
-        return random_sample(source, (SampleKind)VARIANT, first, second, job.bound);
-    }
+    else if constexpr (VARIANT == SAMPLE_BERNOULLI)
+        return random_unit(source) < first;
+    else
+        return random_sample(source, (SampleKind)VARIANT, DTYPE_FLOAT64, first, second, job.bound);
 }
 
 /* A block takes one row at a time. `shared` has a place for each of its threads. */

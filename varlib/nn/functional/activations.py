@@ -205,7 +205,7 @@ def gumbel_softmax(
         raise NotImplementedError(f"gumbel_softmax: not implemented for dtype {logits.dtype}")
     if eps != 1e-10:
         warnings.warn("gumbel_softmax: eps has no effect, as in PyTorch", stacklevel=2)
-    soft = ((logits - ops.empty_like(logits).exponential_().log()) / tau).softmax(dim)
+    soft = ((logits - logits.new_empty(logits.shape).exponential_().log()) / tau).softmax(dim)
     if not hard:
         return soft
     one_hot = ops.zeros_like(soft).scatter_(dim, soft.argmax(dim, keepdim=True), 1)
