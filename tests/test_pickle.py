@@ -227,6 +227,21 @@ def test_hooks_keep_their_order_and_may_lead_back_to_the_variable(reload):
     assert not hasattr(x, "last_grad")
 
 
+def double_grad(x):
+    x.grad *= 2
+
+
+def test_hooks_that_follow_accumulation_are_pickled_but_not_copied(reload):
+    x = varlib.ones(1, requires_grad=True)
+    x.register_post_accumulate_grad_hook(double_grad)
+    for twin, expected in (reload(x), 2), (copy.deepcopy(x), 1):
+        twin.backward()
+        assert twin.grad.item() == expected
+    x.register_post_accumulate_grad_hook(lambda _: None)
+    with pytest.warns(UserWarning, match="leaving out the hook"):
+        reload(x)
+
+
 def test_a_hook_that_cannot_be_pickled_is_left_out_with_one_warning(reload):
     x = varlib.ones(2, requires_grad=True)
     x.register_hook(lambda grad: grad * 100)
@@ -296,6 +311,16 @@ def test_only_the_elements_shown_are_written_and_only_once(protocol):
     assert len(pickle.dumps([x, x.T, x.detach()], protocol)) < 4 * x.numel() + 400
     for view in x[7], x[:, 7], x[7].expand(1000, 500):
         assert len(pickle.dumps(view, protocol)) < 4 * 500 + 200
+
+
+def test_sliding_windows_are_written_once_and_alias_a_storage_that_they_cover(reload):
+    x = varlib.arange(500.0)
+    inner = x[100:].unfold(0, 200, 1).expand(2, -1, -1)
+    assert len(pickle.dumps(inner)) < 4 * 400 + 200
+    assert varlib.equal(reload(inner), inner)
+    series, windows = reload([x, x.unfold(0, 200, 2)])
+    series.zero_()
+    assert (windows.shape, windows.any().item()) == ((151, 200), False)
 
 
 def test_loaded_aliases_guard_saved_values(reload):

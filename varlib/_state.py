@@ -17,7 +17,10 @@ from varlib._varext import Variable, _rebuild_over, _unpickle, _unpickle_extras
 Extras = dict[str, Any]
 
 
-_PART_TYPES = {"state": object, "grad": Variable, "hooks": list, "attributes": dict, "slots": dict}
+# The name of each kind of hooks among the extras, and the attribute that holds them.
+_HOOKS = {"hooks": "backward_hooks", "post_accumulate_hooks": "_post_accumulate_grad_hooks"}
+_PART_TYPES = {"state": object, "grad": Variable, "attributes": dict, "slots": dict}
+_PART_TYPES |= dict.fromkeys(_HOOKS, list)
 
 
 def _overrides(variable: Variable, method: str) -> bool:
@@ -42,17 +45,17 @@ def _usable_grad(variable: Variable) -> Variable | None:
 
 
 def _extras(variable: Variable) -> Extras:
-    extras: Extras = {
-        "grad": _usable_grad(variable),
-        "hooks": list((variable.backward_hooks or {}).items()) or None,
-    }
+    extras: Extras = {"grad": _usable_grad(variable)}
+    for name, attribute in _HOOKS.items():
+        extras[name] = list((getattr(variable, attribute) or {}).items()) or None
     if _overrides(variable, "__getstate__"):
         state: object = variable.__getstate__()
         # As for any class, a dict stands for the attributes. Other states build on Variable's own,
         # and so have the gradient and the hooks in them if the subclass wants those kept.
         if state is not None and not isinstance(state, dict):
-            return {"state": state}
-        extras["state" if _overrides(variable, "__setstate__") else "attributes"] = state
+            extras |= {"state": state, "grad": None, "hooks": None}
+        else:
+            extras["state" if _overrides(variable, "__setstate__") else "attributes"] = state
     else:
         extras["attributes"] = dict(vars(variable)) or None
         extras["slots"] = _slot_values(variable) or None
@@ -64,8 +67,9 @@ def _restore_extras(variable: Variable, extras: Extras) -> None:
         variable.__setstate__(extras["state"])
     if "grad" in extras:
         variable.grad = extras["grad"]
-    if "hooks" in extras:
-        variable.backward_hooks = OrderedDict(extras["hooks"])
+    for name, attribute in _HOOKS.items():
+        if name in extras:
+            setattr(variable, attribute, OrderedDict(extras[name]))
     if "attributes" in extras:
         vars(variable).update(extras["attributes"])
     for name, value in extras.get("slots", {}).items():
@@ -82,8 +86,7 @@ def deep_copy(variable: Variable, memo: dict[int, Any]) -> Variable:
     # The memo maps each Storage to one lazy clone, which keeps all aliasing.
     twin = _rebuild_over(variable, copy.deepcopy(variable.untyped_storage(), memo))
     memo[id(variable)] = twin
-    extras = _extras(variable)
-    extras.pop("hooks", None)
+    extras = {name: part for name, part in _extras(variable).items() if name not in _HOOKS}
     if not extras:
         return twin
     if variable.backward_hooks is not None:  # a subclass's own state can contain them
@@ -94,8 +97,9 @@ def deep_copy(variable: Variable, memo: dict[int, Any]) -> Variable:
 
 def reduce_with_extras(variable: Variable, record: object) -> tuple[Any, ...]:
     extras = _extras(variable)
-    if "hooks" in extras and (hooks := picklable_hooks(variable, extras.pop("hooks"))):
-        extras["hooks"] = hooks
+    for name in _HOOKS:
+        if name in extras and (hooks := picklable_hooks(variable, extras.pop(name))):
+            extras[name] = hooks
     if not extras:
         return _unpickle, record
     return _unpickle, record, extras, None, None, _unpickle_extras
@@ -109,7 +113,7 @@ def _fault_in(variable: Variable, extras: Extras) -> str | None:
             return f"unknown extra {name!r}"
         if not isinstance(part, _PART_TYPES[name]):
             return f"{name} must be a {_PART_TYPES[name].__name__}, not {type(part).__name__}"
-    if not all(map(_is_hook_entry, extras.get("hooks", []))):
+    if not all(_is_hook_entry(pair) for name in _HOOKS for pair in extras.get(name, [])):
         return "hooks must be (key, hook) pairs, with keys that can be hashed"
     for name in extras.get("slots", {}):
         if not _can_be_slot(type(variable), name):

@@ -266,6 +266,7 @@ class Variable(_OpMethods):
     creator: Node | None
     backward_hooks: dict[Any, Any] | None
     _backward_hooks: dict[Any, Any] | None
+    _post_accumulate_grad_hooks: dict[Any, Any] | None
     __array_priority__: Final[builtins.int]
 
     @overload

@@ -152,6 +152,19 @@ static bool set_hooks_object(Variable *self, PyObject *value) {
     return refresh_history(self) && set_hooks(self, value == Py_None ? NULL : value);
 }
 
+static PyObject *get_post_accumulate_hooks(Variable *self) {
+    return or_none(self->hooks ? self->hooks->post_accumulate : NULL);
+}
+
+static bool set_post_accumulate_hooks(Variable *self, PyObject *value) {
+    if (value != Py_None && !PyDict_Check(value))
+        return fail(PyExc_TypeError, "expected a dict or None, not %s", Py_TYPE(value)->tp_name);
+    if (!variable_hooks(self))
+        return false;
+    Py_XSETREF(self->hooks->post_accumulate, value == Py_None ? NULL : Py_NewRef(value));
+    return true;
+}
+
 /* Read-only attributes. */
 
 static PyObject *get_output_nr(Variable *self) {
@@ -314,6 +327,8 @@ PyGetSetDef variable_getset[] = {
     GUARDED("creator", get_grad_fn, set_grad_fn, "Another name for grad_fn."),
     GUARDED("backward_hooks", get_hooks, set_hooks_object, "The dict of gradient hooks, or None."),
     GUARDED("_backward_hooks", get_hooks, set_hooks_object, "Another name for backward_hooks."),
+    GUARDED("_post_accumulate_grad_hooks", get_post_accumulate_hooks, set_post_accumulate_hooks,
+            "The dict of hooks that run once grad has been added to, or None."),
     READ_ONLY("output_nr", get_output_nr, "Which of its grad_fn's outputs this is."),
     READ_ONLY("_version", get_version, "The number of in-place writes so far."),
     READ_ONLY("is_leaf", get_is_leaf, "Whether no recorded op made this Variable."),

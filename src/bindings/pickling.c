@@ -55,19 +55,23 @@ PyObject *storage_reduce_ex(PyObject *self, PyObject *protocol_object) {
 }
 
 /* The storage to write, and the strides that go with it: the Variable's own if it shows all of its
- * storage, and otherwise those of a copy of its elements. Expanded elements are written once. */
+ * storage, and otherwise those of a copy of its elements. Expanded elements are written once, and
+ * so are those of windows that overlap. */
 static Storage *storage_to_write(Variable *self, int64_t *strides) {
     int64_t distinct[MAX_DIMS];
     for (int d = 0; d < self->ndim; d++)
         distinct[d] = strides_of(self)[d] == 0 && self->sizes[d] > 1 ? 1 : self->sizes[d];
-    Variable *elements =
-        variable_alias_as(self, (Shape){self->ndim, distinct}, strides_of(self), self->offset);
+    Shape shape = {self->ndim, distinct};
+    int64_t span = strides_span(shape, strides_of(self)), step = 1;
+    bool as_span = span < checked_numel(shape, self->dtype);
+    Variable *elements = as_span ? variable_alias_as(self, (Shape){1, &span}, &step, self->offset)
+                                 : variable_alias_as(self, shape, strides_of(self), self->offset);
     if (elements && !variable_covers_storage(elements))
         Py_SETREF(elements, copy_new(elements, elements->dtype, elements->device));
     if (!elements)
         return NULL;
     for (int d = 0; d < self->ndim; d++)
-        strides[d] = distinct[d] == self->sizes[d] ? strides_of(elements)[d] : 0;
+        strides[d] = distinct[d] == self->sizes[d] ? strides_of(as_span ? self : elements)[d] : 0;
     Storage *storage = storage_retain(elements->storage);
     Py_DECREF(elements);
     return storage;
@@ -96,8 +100,7 @@ static PyObject *variable_record(Variable *self) {
 }
 
 static bool is_plain(const Variable *self) {
-    return Py_IS_TYPE(self, &VariableType) && !self->grad && !gradient_hooks_of(self) &&
-           !self->dict;
+    return Py_IS_TYPE(self, &VariableType) && !self->grad && !self->hooks && !self->dict;
 }
 
 static PyObject *reduce(PyObject *object, PyObject *Py_UNUSED(ignored)) {
