@@ -2,6 +2,7 @@
 
 import collections
 import io
+import json
 import pickle
 import sys
 import zipfile
@@ -10,7 +11,7 @@ import pytest
 from fuzz.checkpoints import file_of
 from fuzz.oracles import saved
 from fuzz.runner import cap_memory
-from fuzz.torch_files import archive_of, literal
+from fuzz.torch_files import archive_of, literal, parts_of_old_file
 from support import run_python
 
 import varlib
@@ -29,6 +30,17 @@ def nested(depth, wrap, innermost=0):
 
 def with_tree(text):
     return file_of({"__metadata__": {"varlib.format": "1", "varlib.tree": text}}, b"")
+
+
+def chain(link, count, *more):
+    """A list in which each value refers to the one before."""
+    return with_tree(json.dumps(["list", ["tuple"], *map(link, range(1, count + 1)), *more]))
+
+
+def old_file_with_storage_of(length):
+    state = b"(Vstorage\nctorch\nByteStorage\nV0\nVcpu\n" + literal(length) + b"NtQ."
+    parts = [*parts_of_old_file()[:3], state, pickle.dumps(["0"]), length.to_bytes(8, "little")]
+    return b"".join(parts)
 
 
 def with_pickle(*parts):
@@ -51,9 +63,8 @@ def refuse_all():
     cap_memory(100 * 2**20)
     sys.setrecursionlimit(10**7)  # so that only the readers' own limits protect the C stack
     for state in (
-        nested(60, lambda inner: [inner, inner]),
-        [["x" * 10**6] * 1000] * 1000,
-        {"x" * 10**6: [varlib.ones(1)] * 3} | {0: nested(40, lambda inner: {1: inner, 2: inner})},
+        ["x" * 10**6] * 10**6,
+        [{key: 0} for key in [("x" * 10**6,)] * 1000],
     ):
         with pytest.raises(ValueError, match=r"save: .* a header can have 100000000"):
             saved(state)
@@ -62,11 +73,16 @@ def refuse_all():
         return with_pickle(b"(c", function, b"\nq\0", literal(argument), b"q\1", b"h\0h\1R" * 9999)
 
     huge_shape = {"dtype": "U8", "shape": [2**62] * 100_000, "data_offsets": [0, 0]}
+    huge_tensor = {"dtype": "U8", "shape": [2**62], "data_offsets": [0, 2**62]}
     for message, data in [
         ("header .* nests more than 100", (10**6).to_bytes(8, "little") + b"{" + b"[" * 10**6),
         ("tree .* nests more than 100", with_tree("[" * 10**6)),
         ("tree .* nests more than 100", with_tree('["list",' * 101 + "0" + "]" * 101)),
-        ("should have 4611686018427387904 bytes", (2**62).to_bytes(8, "little") + b"{}"),
+        ("tree .* nests more than 100", chain(lambda i: ["deque", None, ["ref", i]], 1000)),
+        ("repeats", chain(lambda i: ["tuple", ["ref", i], ["ref", i]], 60, ["set", ["ref", 60]])),
+        ("has 4611686018427387904 bytes", (2**62).to_bytes(8, "little") + b"{}"),
+        ("should have 4611686018427387904 bytes", file_of({"x": huge_tensor}, b"")),
+        ("cut short", old_file_with_storage_of(2**62)),
         ("do not agree", file_of({"x": huge_shape}, b"")),
         ("is compressed", swelling()),
         ("claim more bytes than the file has", overstated(with_pickle(b"N"))),
@@ -108,9 +124,22 @@ def test_a_header_of_exactly_the_limit_is_written_and_read(item, monkeypatch):
         loaded(data)
 
 
+def test_a_shared_container_is_written_once_but_nests_wherever_it_is_used():
+    state = loaded(data := saved(nested(60, lambda inner: [inner, inner])))
+    assert state[0] is state[1] and len(data) < 2000
+    deep = nested(60, lambda inner: [inner])
+    with pytest.raises(ValueError, match="nests more than 100 deep"):
+        saved([deep, nested(40, lambda inner: [inner], deep)])
+
+
+def test_a_long_key_can_be_used_any_number_of_times():
+    state = [{key: 0} for key in [(0,) * 1000] * 300]
+    assert loaded(saved(state)) == state
+
+
 def test_long_names_are_counted_as_they_are_made(monkeypatch):
     monkeypatch.setattr(_safetensors, "MAX_HEADER_BYTES", 50_000)
-    with pytest.raises(ValueError, match="needs 50010 bytes or more"):
+    with pytest.raises(ValueError, match=r"needs 500\d\d bytes or more"):
         saved({"x" * 10_000: [varlib.ones(1) for _ in range(100)]})
 
 

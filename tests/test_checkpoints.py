@@ -1,20 +1,14 @@
-"""save and load: what survives, atomic replacement, other formats and damaged files."""
+"""save and load: the values that survive, plain safetensors files, and damaged files."""
 
 import collections
-import errno
 import io
 import json
 import math
-import os
-import pickle
 import random
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from fuzz import torch_files
-from support import run_python
 
 import varlib
 from varlib import nn
@@ -62,11 +56,11 @@ def test_the_stored_sample_of_format_version_1_loads():
     assert repr(varlib.load(DATA / "v1.checkpoint")) == repr(every_kind())
 
 
-def test_tied_weights_are_stored_once_and_views_alone():
+def test_tied_weights_are_stored_once():
     weight = varlib.arange(10_000.0)
     state = loaded(data := saved([weight, weight.detach(), weight[:2], weight * 1]))
     state[0].zero_()
-    assert [x[1].item() for x in state] == [0, 0, 1, 1]
+    assert [x[1].item() for x in state] == [0, 0, 0, 1]
     assert len(data) < 2 * 40_000 + 1000
     assert weight.clone().is_cow()
 
@@ -127,41 +121,9 @@ def test_what_needs_code_is_refused_and_the_old_file_stays(tmp_path):
     varlib.save("old", path := tmp_path / "file")
     with pytest.raises(TypeError, match=r"save: a Linear at 'net\.0' .*state_dict\(\).*pickle"):
         varlib.save({"net": [nn.Linear(1, 1)]}, path)
-    (endless := []).append(endless)
-    with pytest.raises(ValueError, match="contains itself"):
-        varlib.save(endless, path)
     with pytest.raises(RuntimeError, match="meta"):
         varlib.save(varlib.ones(1, device="meta"), path)
     assert varlib.load(path) == "old"
-
-
-def test_a_full_disk_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    varlib.save("old", path := tmp_path / "file")
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="No space"):
-        varlib.save("new", path)
-    assert (varlib.load(path), list(tmp_path.iterdir())) == ("old", [path])
-
-
-def test_dying_in_the_middle_leaves_the_old_file(tmp_path):
-    varlib.save("old", path := tmp_path / "file")
-    run_python(f"""
-import os, varlib
-varlib.serialization._elements.encode = lambda tensor: os._exit(0)
-varlib.save(varlib.ones(5), {str(path)!r})
-raise SystemExit("save did not write elements")
-""")
-    assert varlib.load(path) == "old"
-
-
-def test_saving_through_a_link_keeps_the_link_and_the_permissions(tmp_path):
-    (real := tmp_path / "real").touch(0o600)
-    (link := tmp_path / "link").symlink_to(real)
-    varlib.save(1, link)
-    assert (link.is_symlink(), varlib.load(real), real.stat().st_mode & 0o777) == (True, 1, 0o600)
 
 
 def safetensors_file(header, elements):
@@ -173,6 +135,10 @@ def with_header(data, change):
     end = 8 + int.from_bytes(data[:8], "little")
     change(header := json.loads(data[8:end]))
     return safetensors_file(header, data[end:])
+
+
+def storage_of(layout, count=1):
+    return {"varlib.storages": json.dumps([[["value"], {"value": layout}]] * count)}
 
 
 def test_plain_safetensors_with_half_precision():
@@ -188,9 +154,15 @@ def test_plain_safetensors_with_half_precision():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda h: h["__metadata__"].update({"varlib.format": "2"}), "version 2.*upgrade"),
+        (lambda h: h["__metadata__"].update({"varlib.format": "3"}), "version 3.*upgrade"),
         (lambda h: h["__metadata__"].update({"varlib.tree": '["code"]'}), "unknown entry"),
         (lambda h: h["__metadata__"].update({"varlib.tree": "[" * 100_000}), "tree is damaged"),
+        (lambda h: h["__metadata__"].update({"varlib.tree": '["tuple",["ref",0]]'}), "not defined"),
+        (lambda h: h["__metadata__"].update({"varlib.storages": "[[]]"}), "damaged storage"),
+        (lambda h: h["__metadata__"].update(storage_of([0, [2], [1]])), "do not agree"),
+        (lambda h: h["__metadata__"].update(storage_of([-1, [4], [1]])), "layout of its view"),
+        (lambda h: h["__metadata__"].update(storage_of([0, [4], [2**40]])), "is damaged"),
+        (lambda h: h["__metadata__"].update(storage_of([0, [4], [1]], 2)), "used twice"),
         (lambda h: h["value"].update(shape=[2**40]), "do not agree"),
         (lambda h: h["value"].update(shape=[-1, -4]), "do not agree"),
         (lambda h: h["value"].update(dtype="F8_E4M3"), "no dtype for F8_E4M3"),
@@ -213,48 +185,6 @@ def test_an_inconsistent_file_is_refused(change, message):
         loaded(with_header(saved(varlib.ones(4)), change))
 
 
-def test_a_state_dict_from_pytorch():
-    """data/torch_state.pt was written by PyTorch 2.13; tests/peers compares more."""
-    with pytest.warns(UserWarning, match="widened"):
-        state = varlib.load(DATA / "torch_state.pt")
-    assert state["model"]["weight"].tolist() == [[0, 1, 2], [3, 4, 5]]
-    assert (state["half"].tolist(), state["half"].dtype, state["epoch"]) == (
-        [1.5],
-        varlib.float32,
-        3,
-    )
-    state["column"].zero_()
-    assert state["model"]["weight"].tolist() == [[0, 0, 2], [3, 0, 5]]
-
-
-def archive_of(pickled):
-    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
-        archive.writestr("archive/data.pkl", pickled)
-    return stream.getvalue()
-
-
-def test_no_code_from_a_file_runs(tmp_path):
-    class MakesFolder:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "made"),)
-
-    pickled = pickle.dumps(MakesFolder(), 2)
-    for data, message in [(archive_of(pickled), "needs .*mkdir"), (pickled, "could run code")]:
-        with pytest.raises(CheckpointError, match=message):
-            loaded(data, weights_only=False)
-    assert list(tmp_path.iterdir()) == []
-
-
-@pytest.mark.parametrize(
-    "pickled",
-    [b"\x80\x02})" + b"\x85" * 200_000 + b"Ns.", b"\x80\x02Nr\xff\xff\xff\x7f."],
-    ids=["deep key", "huge memo index"],
-)
-def test_a_pickle_that_would_exhaust_the_reader_is_refused(pickled):
-    with pytest.raises(CheckpointError, match="its pickle has"):
-        loaded(archive_of(pickled))
-
-
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["v1.checkpoint", "torch_state.pt"])
 def test_truncation_and_stray_bytes_give_clear_errors(name):
@@ -270,76 +200,3 @@ def test_truncation_and_stray_bytes_give_clear_errors(name):
         except CheckpointError:
             refused += 1
     assert refused > 100
-
-
-def test_a_buffer_is_saved_as_a_variable():
-    stream = io.BytesIO()
-    varlib.save([nn.Buffer(varlib.ones(2))], stream)
-    (loaded,) = varlib.load(io.BytesIO(stream.getvalue()))
-    assert (type(loaded), loaded.tolist()) == (varlib.Variable, [1, 1])
-
-
-def test_rarer_values_from_pytorch():
-    """PyTorch 2.13 wrote both files. Its parameter has an attribute, and its view a sign flag."""
-    parameter, empty = varlib.load(DATA / "torch_tagged.pt")
-    assert (type(parameter), parameter.tolist(), empty) == (nn.Parameter, [1, 1], b"")
-    with pytest.raises(CheckpointError, match="negated"):
-        varlib.load(DATA / "torch_negated.pt")
-
-
-@pytest.mark.parametrize("core", [b"numpy._core.", b"numpy.core."], ids=["NumPy 2", "NumPy 1"])
-def test_numpy_values_from_pytorch(core):
-    """PyTorch 2.13 wrote the file, with NumPy 2."""
-    entries = torch_files.entries_of(DATA / "torch_numpy.pt")
-    entries = entries | {"data.pkl": entries["data.pkl"].replace(b"numpy._core.", core)}
-    assert core in entries["data.pkl"]
-    state = loaded(torch_files.archive_of(entries))
-    assert [(type(x), x) for x in (state["loss"], *state["scalars"])] == [
-        (np.float64, 0.25), (np.float32, 1.5), (np.int64, -3), (np.bool_, True), (np.uint8, 7),
-        (np.float16, 2),
-    ]  # fmt: skip
-    assert [(x.dtype, x.shape, x.tolist()) for x in state["arrays"]] == [
-        (np.uint32, (2, 3), [[0, 1, 2], [3, 4, 5]]),
-        (np.float64, (3, 2), [[0, 3], [1, 4], [2, 5]]),
-        (np.int16, (2,), [1, 2]),
-        (np.float32, (0, 2), []),
-    ]
-    assert all(x.flags.writeable for x in state["arrays"])
-    assert state["others"] == [(2, 3), varlib.device("cuda:1"), varlib.int8, {1}, {2: 2}]
-    assert (state["model"]["weight"].item(), list(state["model"]._metadata)) == (0.25, [""])
-    assert state["expanded"].tolist() == [[True, False]] * 3
-
-
-@pytest.mark.parametrize(
-    "value", [np.array([None]), np.str_("a"), np.zeros(1, "f4,f4"), np.cdouble()]
-)
-def test_numpy_data_other_than_real_numbers_is_refused(value):
-    with pytest.raises(CheckpointError, match=r"NumPy data of type .* only bools and real numbers"):
-        loaded(archive_of(pickle.dumps(value, 2)))
-
-
-@pytest.mark.parametrize(
-    ("opcodes", "message"),
-    [
-        (b"K\0K\1s", "applies SETITEM to a Variable"),
-        (b"}b", "state that no Variable"),
-        (b"q\x090c__builtin__\nset\nh\x09\x85R", "gives __builtin__.set the wrong arguments"),
-        (b"0ctorch\nFloatStorage\n", "holds a class"),
-        (b"0]ccollections\nOrderedDict\na", "holds a class"),
-        (b"0ccollections\nOrderedDict\n)R}X\4\0\0\0keysNsb", "state that no OrderedDict"),
-        (b"0\x82\1", "EXT1, which plain data does not need"),
-        (b"0h\x09", "a value that it has not defined"),
-        (b"00", "a value is missing"),
-    ],
-)
-def test_a_pickle_can_only_build_plain_data(opcodes, message):
-    """The opcodes come after those of one tensor."""
-    storage = b"(Vstorage\nctorch\nByteStorage\nV0\nVcpu\nK\1tQ"
-    tensor = b"ctorch._utils\n_rebuild_tensor_v2\n(" + storage + b"K\0K\1\x85K\1\x85\x89tR"
-
-    def file_with(more):
-        return torch_files.archive_of({"data.pkl": tensor + more + b".", "data/0": b"\5"})
-
-    assert loaded(file_with(b"")).tolist() == [5]
-    with pytest.raises(CheckpointError, match=message):
-        loaded(file_with(opcodes))

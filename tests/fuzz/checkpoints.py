@@ -7,7 +7,8 @@ from fuzz.mutations import ATOMS, a_few_times, mutated, mutated_bytes, mutated_t
 from fuzz.oracles import REFUSED, attempt_to_load, check_state, describe, saved
 
 TAGS = "list tuple set size dict ordered_dict counter variable parameter array array_scalar "
-TAGS += "generator bytes float dtype device"
+TAGS += "generator bytes float dtype device frozenset deque default_dict buffer subclass state "
+TAGS += "ref global object bytearray complex types.SimpleNamespace builtins.list"
 TREE_ATOMS = [*ATOMS, [], {}, *TAGS.split(), *samples.NUMPY_DTYPES, "f8,f8", "O", "nan", "AAAA"]
 HEADER_ATOMS = [*ATOMS, [], {}, "BOOL", "U8", "I16", "I64", "F16", "BF16", "F32", "F64", "U16"]
 
@@ -25,7 +26,7 @@ def file_of(header, elements):
 def damaged(rng, data):
     header, elements = parts_of(data)
     metadata = header["__metadata__"]
-    match rng.randrange(10):
+    match rng.randrange(12):
         case 0 | 1 | 2 | 3:
             tree = json.loads(metadata["varlib.tree"])
             for _ in a_few_times(rng):
@@ -39,7 +40,12 @@ def damaged(rng, data):
                 del header["__metadata__"]
             for _ in a_few_times(rng):
                 header = mutated(rng, header, HEADER_ATOMS)
-        case 8:
+        case 8 | 9:
+            storages = json.loads(metadata["varlib.storages"])
+            for _ in a_few_times(rng):
+                storages = mutated(rng, storages, [*ATOMS, [], {}, *header, storages])
+            metadata["varlib.storages"] = json.dumps(storages)
+        case 10:
             elements = rng.randbytes(len(elements))
         case _:
             return mutated_bytes(rng, data)
@@ -47,7 +53,8 @@ def damaged(rng, data):
 
 
 def try_checkpoint(rng):
-    state = samples.state(rng, samples.any_leaf)
+    is_plain = rng.random() < 0.5
+    state = samples.state(rng, samples.any_leaf) if is_plain else samples.entangled_state(rng)
     data = saved(state)
     if rng.random() < 0.1:
         assert describe(attempt_to_load(data, None)) == describe(state)

@@ -4,20 +4,22 @@ import io
 import math
 import pickle
 import re
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict, deque
+from types import SimpleNamespace
 
 import numpy as np
 
 import varlib
-from varlib.serialization import CheckpointError
+from varlib.serialization import CheckpointError, _tags, safe_globals
 
 REFUSED = object()
 
 MAX_MESSAGE = 1000
 FEW_ELEMENTS = 5000
-LEAF_TYPES = {type(None), bool, int, float, str, bytes, varlib.dtype, varlib.device}
-CONTAINER_TYPES = {list, tuple, set, varlib.Size, dict, OrderedDict, Counter}
-PICKLE_ONLY_TYPES = {frozenset, bytearray}
+LEAF_TYPES = {type(None), bool, int, float, complex, str, bytes, bytearray}
+LEAF_TYPES |= {varlib.dtype, varlib.device, varlib.Generator}
+CONTAINER_TYPES = {list, tuple, set, frozenset, deque, varlib.Size, SimpleNamespace}
+CONTAINER_TYPES |= {dict, OrderedDict, Counter, defaultdict}
 
 
 def attempt(action, errors, prefix=""):
@@ -32,13 +34,24 @@ def attempt(action, errors, prefix=""):
         return REFUSED
 
 
+def saved(state):
+    with safe_globals([SimpleNamespace]):
+        varlib.save(state, stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def loaded(data, map_location=None):
+    with safe_globals([SimpleNamespace]):
+        return varlib.load(io.BytesIO(data), map_location)
+
+
 def attempt_to_load(data, map_location):
     try:
-        return varlib.load(io.BytesIO(data), map_location)
+        return loaded(data, map_location)
     except RuntimeError as error:
         message = str(error)
         lacks_device = map_location is None and message.startswith("load: cannot put a Variable")
-        assert lacks_device or type(error) is CheckpointError
+        assert lacks_device or isinstance(error, CheckpointError)
         assert message.startswith("load: ") and len(message) < MAX_MESSAGE
         # These would be slips in the reader, however politely it wrapped them.
         slips = KeyError, IndexError, AttributeError, RecursionError, varlib.OutOfMemoryError
@@ -70,26 +83,39 @@ def check_variable(x):
         assert describe_variable(pickle.loads(pickle.dumps(x))) == describe_variable(x)
 
 
-def describe(value):
-    """Something to compare with ==. The state must be a tree."""
-    if isinstance(value, varlib.Variable):
-        return describe_variable(value)
+def parts_of(value):
+    """What a container or a Variable refers to."""
+    parts = []
+    if isinstance(value, dict):
+        parts += [part for pair in value.items() for part in pair]
+    elif isinstance(value, list | tuple | set | frozenset | deque):
+        parts += value
+    if isinstance(value, deque | defaultdict):
+        parts.append(value.maxlen if type(value) is deque else value.default_factory)
+    if isinstance(value, dict | SimpleNamespace | varlib.Variable):
+        parts += [part for pair in getattr(value, "__dict__", {}).items() for part in pair]
+    return parts
+
+
+def describe(value, seen=None):
+    """Something to compare with ==, which tells one mutable object from two equal ones."""
+    seen = {} if seen is None else seen
+    if isinstance(value, list | dict | set | deque | SimpleNamespace | varlib.Variable):
+        if id(value) in seen:
+            return "again", seen[id(value)]
+        seen[id(value)] = len(seen)
     if isinstance(value, varlib.Generator):
         return varlib.Generator, value.get_state().tolist()
     if isinstance(value, np.ndarray | np.generic):
         return type(value), value.dtype.name, value.shape, repr(value.tolist())
-    if isinstance(value, dict):
-        return type(value), [(describe(key), describe(item)) for key, item in value.items()]
     if isinstance(value, set | frozenset):
-        return type(value), sorted(repr(describe(item)) for item in value)
-    if isinstance(value, list | tuple):
-        return type(value), [describe(item) for item in value]
+        return type(value), sorted(repr(describe(item, dict(seen))) for item in value)
+    parts = [describe(part, seen) for part in parts_of(value)]
+    if isinstance(value, varlib.Variable):
+        return describe_variable(value), parts
+    if type(value) in CONTAINER_TYPES:
+        return type(value), parts
     return type(value), hex(value) if type(value) is int else repr(value)
-
-
-def saved(state):
-    varlib.save(state, stream := io.BytesIO())
-    return stream.getvalue()
 
 
 def check_part(value):
@@ -100,8 +126,11 @@ def check_part(value):
     if isinstance(value, np.ndarray | np.generic):
         assert value.dtype.kind in "biuf" and value.dtype.isnative
         return is_small(value)
-    assert type(value) in LEAF_TYPES | CONTAINER_TYPES | PICKLE_ONLY_TYPES | {varlib.Generator}
-    return type(value) not in PICKLE_ONLY_TYPES and (type(value) is not int or abs(value) < 10**999)
+    if type(value) is varlib.Storage:
+        return False
+    is_named = any(value is known for known in (SimpleNamespace, *_tags.HARMLESS.values()))
+    assert is_named or type(value) in LEAF_TYPES | CONTAINER_TYPES
+    return type(value) is not int or abs(value) < 10**999
 
 
 def check_state(state):
@@ -109,13 +138,12 @@ def check_state(state):
     waiting, seen, can_be_saved = [(state, 0)], set(), True
     while waiting:
         value, depth = waiting.pop()
-        can_be_saved &= check_part(value) and depth <= 100
-        if type(value) in CONTAINER_TYPES | {frozenset} and value:
-            if id(value) in seen:  # it may contain itself
-                can_be_saved = False
+        can_be_saved &= check_part(value) and depth <= 30
+        if parts := parts_of(value):
+            if id(value) in seen:  # a tuple may contain itself, or stand for a huge tree
+                can_be_saved &= not isinstance(value, tuple | frozenset) and len(seen) < 50
                 continue
             seen.add(id(value))
-            items = [*value, *value.values()] if isinstance(value, dict) else value
-            waiting += [(item, depth + 1) for item in items]
+            waiting += [(part, depth + 1) for part in parts]
     if can_be_saved:
-        assert describe(varlib.load(io.BytesIO(saved(state)))) == describe(state)
+        assert describe(loaded(saved(state))) == describe(state)

@@ -1,6 +1,7 @@
 """Random valid values, for the targets to start from."""
 
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict, deque
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -86,3 +87,18 @@ def state(rng, leaf, depth=2):
         return Counter(keys)
     items = {key: state(rng, leaf, depth - 1) for key in keys}
     return kind(items.values() if kind in (list, tuple) else items)
+
+
+def entangled_state(rng):
+    """One with shared objects, views, attributes, cycles and the rarer containers."""
+    parts = [state(rng, any_leaf, 1) for _ in range(2)]
+    base = varlib.nn.Buffer(varlib.arange(12.0).view(3, 4))
+    rare = [base, base.T, base[1:, ::2], base[0].unfold(0, 2, 1), base[2].expand(2, 4)]
+    rare += [1j, bytearray(b"a"), frozenset([1]), varlib.strided]
+    parts += rng.sample(rare, 3)
+    for _ in range(3):
+        a, b = rng.choices(parts, k=2)
+        holder = rng.choice([OrderedDict(a=a), SimpleNamespace(a=a), variable(rng)])
+        holder.note = rng.choice([b, holder])
+        parts.append(rng.choice([holder, holder, deque([a, b], 3), defaultdict(list, a=a), (a, b)]))
+    return parts

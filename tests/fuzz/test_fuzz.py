@@ -11,7 +11,7 @@ import pytest
 import varlib
 from fuzz import TARGETS, runner, samples, try_seed
 from varlib import _state, _variadic
-from varlib.serialization import _pickles, _tree
+from varlib.serialization import _layouts, _pickles, _views
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -46,8 +46,10 @@ def as_native(values):
 PLANTED = {
     "pickle": (varlib, "_unpickle", ignores_strides),
     "state": (_state, "_can_be_slot", lambda real: lambda *_: True),
-    "checkpoint": (_tree._Builder, "_tensor", lambda real: lambda self, name: self._tensors[name]),
-    "torch": (_pickles, "_check_plain", lambda real: lambda state: None),
+    "checkpoint": (_views.Tensors, "stored", lambda real: lambda self, name: self._stored[name]),
+    "views": (_layouts, "_tightened", lambda real: lambda views: [x.dense() for x in views]),
+    "torch": (_pickles.Reader, "_top", lambda real: lambda self: self._stack[-1]),
+    "old-torch": (_pickles.Reader, "_recall", lambda real: lambda self, at: self._memo[at]),
     "index": (samples, "in_some_layout", lambda real: lambda *args: RoundsSteps(real(*args))),
     "einsum": (_variadic, "_einsum", lambda real: lambda text, xs: real(text.swapcase(), xs)),
     "device": (varlib, "device", lambda real: lambda text: real(text.partition("\0")[0])),

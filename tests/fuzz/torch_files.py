@@ -13,12 +13,17 @@ from fuzz.mutations import ATOMS, a_few_times, mutated, mutated_bytes, spliced
 from fuzz.oracles import REFUSED, attempt_to_load, check_state, describe
 
 SEEDS = sorted(Path(__file__).parents[1].glob("data/torch_*.pt"))
+OLD_SEED = Path(__file__).parents[1] / "data/old_torch_state.pt"
 
 GLOBALS = (
     "collections.OrderedDict collections.Counter __builtin__.set __builtin__.bytes _codecs.encode "
     "torch.Size torch.device torch.int8 torch.BoolStorage torch.HalfStorage torch.LongStorage "
     "torch._utils._rebuild_tensor_v2 torch._utils._rebuild_parameter numpy.dtype numpy.ndarray "
-    "numpy.core.multiarray.scalar numpy._core.multiarray._reconstruct no_such_module.name"
+    "numpy.core.multiarray.scalar numpy._core.multiarray._reconstruct no_such_module.name "
+    "torch._utils._rebuild_tensor torch._utils._rebuild_tensor_v3 torch.storage.UntypedStorage "
+    "torch._tensor._rebuild_from_type_v2 torch.Tensor torch.nn.parameter.Parameter torch.uint64 "
+    "torch._utils._rebuild_meta_tensor_no_storage __builtin__.bytearray __builtin__.complex "
+    "torch._utils._rebuild_device_tensor_from_cpu_tensor torch.FloatTensor types.SimpleNamespace"
 )
 WITHOUT_ARGUMENT = [op.code.encode("latin1") for op in pickletools.opcodes if op.arg is None]
 WORDS = ["0", "1", "storage", "f8", "b1", "i2", "O8", "U3", ">", "|", "items", "_metadata", "neg"]
@@ -32,7 +37,7 @@ def entries_of(path):
         return {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
 
 
-@functools.lru_cache(len(SEEDS) + 5)
+@functools.lru_cache(len(SEEDS) + 10)
 def opcodes_of(pickled):
     """Each opcode's bytes, and its value if it is a number or text."""
     found = list(pickletools.genops(pickled))
@@ -98,7 +103,8 @@ def damaged(rng, entries):
         case 1:
             return archive_of(entries | {name: mutated_bytes(rng, entries[name])})
         case 2:
-            return archive_of(entries | {name: bytes(100_000)}, compressed=[name])
+            data = archive_of(entries | rng.choice([{}, {name: bytes(100_000)}]), compressed=[name])
+            return rng.choice([data, mutated_bytes(rng, data)])
         case 3:
             return mutated_bytes(rng, archive_of(entries))
         case 4 | 5:
@@ -118,6 +124,27 @@ def try_torch_file(rng):
             assert describe(attempt_to_load(archive_of(entries), None)) == describe(state)
             return True
     loaded = attempt_to_load(damaged(rng, entries), rng.choice([None, "cpu"]))
+    if loaded is not REFUSED:
+        check_state(loaded)
+    return loaded is not REFUSED
+
+
+@functools.cache
+def parts_of_old_file():
+    """Its five pickles, and then its storages."""
+    data, ends = OLD_SEED.read_bytes(), [0]
+    for _ in range(5):
+        *_, (_, _, stop) = pickletools.genops(data[ends[-1] :])
+        ends.append(ends[-1] + stop + 1)
+    return [data[start:end] for start, end in itertools.pairwise([*ends, len(data)])]
+
+
+def try_old_torch_file(rng):
+    parts = list(parts_of_old_file())
+    at = rng.choice([0, 1, 2, 3, 3, 3, 3, 3, 3, 3, 4, 5])
+    spoil = mutated_bytes if at == 5 or rng.random() < 0.2 else damaged_pickle
+    parts[at] = spoil(rng, parts[at])
+    loaded = attempt_to_load(b"".join(parts), rng.choice([None, "cpu"]))
     if loaded is not REFUSED:
         check_state(loaded)
     return loaded is not REFUSED

@@ -2,78 +2,153 @@
 
 from __future__ import annotations
 
+import codecs
+import contextlib
 import os
-from collections.abc import Callable, Mapping
-from pathlib import Path
+import pickle
+import warnings
+from collections.abc import Iterator
 from typing import IO, Any
 
-from varlib._varext import Variable, device
-from varlib.serialization import _safetensors, _torch_files, _tree
-from varlib.serialization._atomic import replacing
-from varlib.serialization._elements import CheckpointError
+from varlib.serialization import _atomic, _flatten, _safetensors, _streams, _torch_files, _tree
+from varlib.serialization._allowed import (
+    add_safe_globals,
+    clear_safe_globals,
+    get_safe_globals,
+    safe_globals,
+)
+from varlib.serialization._elements import CallersError, CheckpointError, EndOfFile
+from varlib.serialization._loading import Loading, MapLocation
+from varlib.serialization._streams import MappedSource, Source
 
-__all__ = ["CheckpointError", "load", "save"]
+__all__ = [
+    "CheckpointError",
+    "add_safe_globals",
+    "clear_safe_globals",
+    "get_safe_globals",
+    "get_unsafe_globals_in_checkpoint",
+    "load",
+    "safe_globals",
+    "save",
+]
 
 File = str | os.PathLike[str] | IO[bytes]
-MapLocation = str | device | Mapping[Any, Any] | Callable[[Variable, str], Variable | None] | None
 
 
-def save(obj: object, f: File) -> None:
-    """Write nested dicts, lists and tuples of Variables, numbers and strings as a safetensors file.
+def save(
+    obj: object,
+    f: File,
+    pickle_module: Any = None,
+    pickle_protocol: int = 2,
+    _use_new_zipfile_serialization: bool = True,
+    _disable_byteorder_record: bool = False,
+) -> None:
+    """Write nested containers of Variables, numbers and strings as a safetensors file.
 
-    A file at the path is replaced only once the new one is complete.
+    Views go on sharing memory, and an object that appears twice comes back as one. A file at the
+    path is replaced only once the new one is complete. The other arguments choose among PyTorch's
+    formats, which varlib does not write, so only their defaults are accepted.
     """
-    tensors, metadata = _tree.flatten(obj)
-    if isinstance(f, str | os.PathLike):
-        with replacing(Path(f)) as stream:
-            _safetensors.write(stream, tensors, metadata)
-    elif hasattr(f, "write"):
-        _safetensors.write(f, tensors, metadata)
-    else:
+    for name, is_default in {
+        "pickle_module": pickle_module is None or pickle_module is pickle,
+        "pickle_protocol": pickle_protocol == 2,
+        "_use_new_zipfile_serialization": _use_new_zipfile_serialization,
+        "_disable_byteorder_record": not _disable_byteorder_record,
+    }.items():
+        if not is_default:
+            raise ValueError(f"save: varlib writes safetensors files, so leave out {name}")
+    if not isinstance(f, str | os.PathLike) and not hasattr(f, "write"):
         raise TypeError(f"save: expected a path or a binary file, not {type(f).__name__}")
+    _streams.check_not_mapped(f)
+    contents = _safetensors.Contents(*_flatten.flatten(obj))
+    if isinstance(f, str | os.PathLike):
+        _atomic.write_file(os.fsdecode(f), contents)
+    else:
+        _streams.write_all(f, contents)
+        if hasattr(f, "flush"):
+            f.flush()
 
 
-def _placer(map_location: MapLocation) -> Callable[[Variable, str], Variable]:
-    """A function that moves loaded values to their device, given the one that they came from."""
-
-    def place(values: Variable, origin: str) -> Variable:
-        if callable(map_location):
-            if (placed := map_location(values, origin)) is not None:
-                return placed
-        elif isinstance(map_location, Mapping):
-            origin = str({str(key): to for key, to in map_location.items()}.get(origin, origin))
-        elif map_location is not None:
-            return values.to(map_location)
+@contextlib.contextmanager
+def _reading(f: File, mmap: bool = False) -> Iterator[Source]:
+    """Errors in the block get the file's name."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(f, str | os.PathLike):
+            name, file = os.fsdecode(f), stack.enter_context(open(f, "rb"))
+            size = os.fstat(file.fileno()).st_size
+            source = MappedSource(file) if mmap and file.peek(1) else Source(file, size)
+        elif mmap:
+            raise ValueError(f"load: mmap needs a path, not a {type(f).__name__}")
+        elif hasattr(f, "read") and not isinstance(f.read(0), str):
+            name, source = str(getattr(f, "name", "the file")), Source(f)
+        else:
+            raise TypeError(f"load: expected a path or a binary file, not {type(f).__name__}")
         try:
-            return values.to(origin)
-        except MemoryError:
-            raise
-        except (RuntimeError, UnicodeError) as error:
-            raise RuntimeError(
-                f"load: cannot put a Variable on {origin!r:.50} ({error!s:.500}); "
-                "pass map_location='cpu'"
-            ) from None
-
-    return place
+            yield source
+            return
+        except CheckpointError as error:
+            raise type(error)(f"load: cannot read {name}: {error!s:.500}") from error.__cause__
+        except CallersError as error:
+            cause = error.__cause__ or error
+        raise cause
 
 
-def load(f: File, map_location: MapLocation = None, *, weights_only: bool | None = None) -> Any:
-    """Read a file from ``save``, a plain safetensors file, or a state dict from ``torch.save``.
+def _is_from_torch(source: Source) -> bool:
+    if not (start := source.peek(_safetensors.SIGNATURE_BYTES)):
+        raise EndOfFile("it is empty, or has been read to its end")
+    if _safetensors.starts_file(start):
+        return False
+    if _torch_files.starts_file(start):
+        return True
+    raise CheckpointError("it is not a checkpoint, a safetensors file or a torch.save archive")
+
+
+def load(
+    f: File,
+    map_location: MapLocation = None,
+    pickle_module: Any = None,
+    *,
+    weights_only: bool | None = None,
+    mmap: bool | None = None,
+    encoding: str = "utf-8",
+) -> Any:
+    """Read a file from ``save`` or ``torch.save``, or a plain safetensors file.
 
     ``map_location`` is a device for all Variables, a dict from saved devices to new ones, or a
-    function of a CPU Variable and its saved device. No code from the file ever runs, whatever
-    ``weights_only`` says.
+    function of a CPU Variable and its saved device. With ``mmap``, Variables borrow the file's
+    bytes until they are written to. ``encoding`` is that of strings from Python 2.
+
+    Only code that ``safe_globals`` allows can run. A file that needs more is refused even with
+    ``weights_only=False``, and so is a ``pickle_module`` other than ``pickle``.
     """
-    if isinstance(f, str | os.PathLike):
-        data, name = Path(f).read_bytes(), os.fspath(f)
-    elif hasattr(f, "read") and isinstance(data := f.read(), bytes):
-        name = str(getattr(f, "name", "the file"))
-    else:
-        raise TypeError(f"load: expected a path or a binary file, not {type(f).__name__}")
-    place = _placer(map_location)
-    try:
-        if _torch_files.is_torch_file(data):
-            return _torch_files.read(data, place)
-        return _tree.unflatten(*_safetensors.read(data), place)
-    except CheckpointError as error:
-        raise CheckpointError(f"load: cannot read {name}: {error!s:.500}") from error.__cause__
+    if pickle_module is not None and (pickle_module is not pickle or weights_only):
+        raise RuntimeError("load: varlib reads pickles itself, so leave out pickle_module")
+    if encoding != "bytes":
+        codecs.lookup(encoding)
+    loading = Loading(map_location, bool(mmap), encoding)
+    with _reading(f, loading.borrows) as source:
+        if _is_from_torch(source):
+            state = _torch_files.read(source, loading)
+        else:
+            header, metadata = _safetensors.read_header(source)
+            tensors = _safetensors.read_tensors(source, header, loading)
+            if isinstance(f, str | os.PathLike) and source.peek(1):
+                raise CheckpointError(
+                    f"it goes on after its {source.position} bytes. If it holds several "
+                    "checkpoints, open it and pass the file to load once for each"
+                )
+            state = _tree.unflatten(tensors, metadata, loading)
+    if loading.has_widened_halves:
+        warnings.warn("load: half-precision weights were widened to float32", stacklevel=2)
+    return state
+
+
+def get_unsafe_globals_in_checkpoint(f: File) -> list[str]:
+    """The names of the classes and functions that a file needs and that are not allowed yet."""
+    loading = Loading()
+    with _reading(f) as source:
+        if _is_from_torch(source):
+            names = _torch_files.globals_in(source, loading)
+        else:
+            names = _tree.globals_in(_safetensors.read_header(source)[1])
+    return sorted(names - loading.allowed.by_name.keys())

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
+import pickle
+import sys
 from collections.abc import Iterator
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,6 +24,9 @@ _CODES = {
     "F64": "f8",
     "F16": "f2",
     "BF16": "u2",
+    "U16": "u2",
+    "U32": "u4",
+    "U64": "u8",
 }
 TYPE_NAMES = {
     _varext.bool: "BOOL",
@@ -33,13 +38,32 @@ TYPE_NAMES = {
     _varext.float32: "F32",
     _varext.float64: "F64",
 }
+#: What each type is loaded as. Those that varlib lacks are widened.
+DTYPES = {name: dtype for dtype, name in TYPE_NAMES.items()} | {
+    "F16": _varext.float32,
+    "BF16": _varext.float32,
+    "U16": _varext.int32,
+    "U32": _varext.int64,
+    "U64": _varext.int64,
+}
+_NATIVE_ORDER = "<" if sys.byteorder == "little" else ">"
+
+Bytes = bytes | bytearray | memoryview
 
 
-class CheckpointError(RuntimeError):
+class CheckpointError(RuntimeError, pickle.UnpicklingError):
     """A file is damaged, or holds something that varlib does not load."""
 
     def __init__(self, *args: object) -> None:  # for inspect.signature, which finds none to inherit
         super().__init__(*args)
+
+
+class EndOfFile(CheckpointError, EOFError):
+    """Ends a loop over the checkpoints in a stream."""
+
+
+class CallersError(Exception):
+    """Carries its cause, for which the file's contents are not to blame, past ``parsing``."""
 
 
 @contextlib.contextmanager
@@ -47,7 +71,7 @@ def parsing(part: str) -> Iterator[None]:
     """Turn whatever a damaged file makes a parser raise into a CheckpointError."""
     try:
         yield
-    except (CheckpointError, MemoryError, Warning):
+    except (CheckpointError, CallersError, MemoryError, Warning):
         raise
     except Exception as error:
         raise CheckpointError(f"{part} is damaged ({type(error).__name__}: {error})") from error
@@ -59,19 +83,31 @@ def item_size(type_name: str) -> int:
     return int(_CODES[type_name][1])
 
 
-def decode(data: bytes | memoryview, type_name: str, byte_order: str = "<") -> Variable:
-    """A new vector of the elements. Half-precision ones become float32."""
+def decode(data: Bytes, type_name: str, byte_order: str = "<", borrow: bool = False) -> Variable:
+    """A vector of the elements. One that borrows them copies them at its first write."""
+    dtype = DTYPES[type_name]
+    if borrow and byte_order == _NATIVE_ORDER and TYPE_NAMES[dtype] == type_name != "BOOL":
+        storage = _varext._unpickle(1, "storage", data, len(data), sys.byteorder, "cpu")
+        return vector_over(storage, dtype)
     array = np.frombuffer(data, byte_order + _CODES[type_name])
     if type_name == "BF16":  # which is the upper half of a float32
-        return _varext.tensor((array.astype(np.uint32) << 16).view(np.float32))
-    if type_name == "F16":
-        return _varext.tensor(array.astype(np.float32))
-    return _varext.tensor(array, dtype=_varext.bool if type_name == "BOOL" else None)
+        array = (array.astype(np.uint32) << 16).view(np.float32)
+    elif type_name == "U64" and (largest := int(array.max(initial=0))) >= 2**63:
+        raise CheckpointError(f"it has the uint64 element {largest}, which int64 cannot hold")
+    elif TYPE_NAMES[dtype] != type_name:
+        array = array.astype(name_of_dtype(dtype))
+    return _varext.tensor(array, dtype=dtype)
 
 
-def warn_if_widened(type_names: set[str]) -> None:
-    if type_names & {"F16", "BF16"}:
-        warnings.warn("load: half-precision weights were widened to float32", stacklevel=4)
+def name_of_dtype(dtype: _varext.dtype) -> str:
+    return str(dtype).removeprefix("varlib.")
+
+
+def vector_over(storage: Any, dtype: _varext.dtype) -> Variable:
+    """All of a Storage, as elements of the dtype."""
+    size = (storage.nbytes() // dtype.itemsize,)
+    record = storage, name_of_dtype(dtype), size, (1,), False, False, None
+    return cast(Variable, _varext._unpickle(1, "variable", *record))
 
 
 def encode(variable: Variable) -> memoryview:

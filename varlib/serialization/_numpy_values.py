@@ -20,6 +20,7 @@ _TYPES_BY_CODE = {dtype.str[1:]: dtype for dtype in NUMPY_TYPES.values()}
 @dataclass(eq=False)
 class _ElementType(Ingredient):
     dtype: np.dtype[Any]
+    name = "a NumPy dtype"
 
 
 def _dtype(code: str, *_: Any) -> Unfinished:
@@ -37,35 +38,41 @@ def _dtype(code: str, *_: Any) -> Unfinished:
     return Unfinished(finish)
 
 
-def _array(kind: _ElementType, data: bytes, shape: tuple[int, ...], by_columns: bool) -> Any:
+def _array(kind: _ElementType, data: bytes | str, shape: tuple[int, ...], by_columns: bool) -> Any:
+    if isinstance(data, str):  # from Python 2
+        data = data.encode("latin1")
     if len(data) != math.prod(shape) * kind.dtype.itemsize:
         raise CheckpointError(f"{len(data)} bytes are not a NumPy {kind.dtype} of shape {shape}")
     stored = np.frombuffer(data, np.uint8 if kind.dtype.kind == "b" else kind.dtype)
     return stored.reshape(shape, order="F" if by_columns else "C").astype(kind.dtype.name)
 
 
-def _scalar(kind: _ElementType, data: bytes) -> Any:
+def _scalar(kind: _ElementType, data: bytes | str) -> Any:
     return _array(kind, data, (), False)[()]
 
 
 def _finish_array(state: tuple[Any, ...]) -> Any:
     match state:
-        case (1, tuple(shape), _ElementType() as kind, bool(by_columns), bytes(data)):
+        case (1, tuple(shape), _ElementType() as kind, bool(by_columns), bytes(data) | str(data)):
             if is_shape(shape):
                 return _array(kind, data, shape, by_columns)
     raise CheckpointError("a NumPy array in its pickle is damaged")
 
 
 class _ArrayClass(Ingredient):
-    """Stands for ``numpy.ndarray``."""
+    name = "numpy.ndarray"
 
 
 GLOBALS: dict[str, Ingredient] = {
-    "numpy.dtype": Function("numpy.dtype", _dtype, ((str,),), ignores_more=True),
+    "numpy.dtype": Function("numpy.dtype", _dtype, ((str,), (bool, int), (bool, int))),
     "numpy.ndarray": _ArrayClass(),
 }
 for _module in ("numpy.core.multiarray", "numpy._core.multiarray"):  # NumPy 1 and NumPy 2
-    GLOBALS[f"{_module}.scalar"] = Function("a NumPy scalar", _scalar, ((_ElementType,), (bytes,)))
+    GLOBALS[f"{_module}.scalar"] = Function(
+        "a NumPy scalar", _scalar, ((_ElementType,), (bytes, str))
+    )
     GLOBALS[f"{_module}._reconstruct"] = Function(
-        "a NumPy array", lambda *_: Unfinished(_finish_array), ((_ArrayClass,), (tuple,), (bytes,))
+        "a NumPy array",
+        lambda *_: Unfinished(_finish_array),
+        ((_ArrayClass,), (tuple,), (bytes, str)),
     )

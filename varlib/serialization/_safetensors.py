@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import json
 import math
-from typing import IO, Any
+from collections.abc import Iterator
+from typing import Any
 
 from varlib._varext import Variable
 from varlib.serialization import _elements
-from varlib.serialization._elements import CheckpointError, parsing
+from varlib.serialization._elements import Bytes, CheckpointError, parsing
 from varlib.serialization._limits import is_shape, parse_json
+from varlib.serialization._loading import Loading
+from varlib.serialization._streams import Source
 
 METADATA = "__metadata__"
 _LENGTH_BYTES = 8
+SIGNATURE_BYTES = _LENGTH_BYTES + 1  # by which such a file is known
 MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 
 
@@ -20,26 +24,42 @@ def check_header_fits(least_bytes: int) -> None:
     if least_bytes > MAX_HEADER_BYTES:
         raise ValueError(
             f"save: besides its elements the state needs {least_bytes} bytes or more, and a header "
-            f"can have {MAX_HEADER_BYTES}. A container is written again for each reference to it."
+            f"can have {MAX_HEADER_BYTES}. A string is written again for each reference to it."
         )
 
 
-def write(stream: IO[bytes], tensors: dict[str, Variable], metadata: dict[str, str]) -> None:
-    # With the widest elements first, every tensor starts aligned.
-    ordered = sorted(tensors.items(), key=lambda item: -item[1].element_size())
-    header: dict[str, Any] = {METADATA: metadata}
-    end = 0
-    for name, tensor in ordered:
-        start, end = end, end + tensor.numel() * tensor.element_size()
-        type_name = _elements.TYPE_NAMES[tensor.dtype]
-        header[name] = {"dtype": type_name, "shape": tensor.shape, "data_offsets": [start, end]}
-    text = json.dumps(header, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % _LENGTH_BYTES)
-    check_header_fits(len(text))
-    stream.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
-    for _, tensor in ordered:
-        if tensor.numel():
-            stream.write(_elements.encode(tensor))
+def starts_file(start: bytes) -> bool:
+    return start[_LENGTH_BYTES:SIGNATURE_BYTES] == b"{"
+
+
+def _byte_count(tensor: Variable) -> int:
+    return tensor.numel() * tensor.element_size()
+
+
+class Contents:
+    """A file's bytes, in pieces. Elements are encoded as they are needed."""
+
+    def __init__(self, tensors: dict[str, Variable], metadata: dict[str, str]) -> None:
+        # In this order every tensor starts aligned, and most to the 8 bytes that mmap needs.
+        ordered = sorted(
+            tensors.items(),
+            key=lambda item: (_byte_count(item[1]) % 8 > 0, -item[1].element_size()),
+        )
+        header: dict[str, Any] = {METADATA: metadata}
+        end = 0
+        for name, tensor in ordered:
+            start, end = end, end + _byte_count(tensor)
+            type_name = _elements.TYPE_NAMES[tensor.dtype]
+            header[name] = {"dtype": type_name, "shape": tensor.shape, "data_offsets": [start, end]}
+        text = json.dumps(header, separators=(",", ":")).encode()
+        text += b" " * (-len(text) % _LENGTH_BYTES)
+        check_header_fits(len(text))
+        self._header = len(text).to_bytes(_LENGTH_BYTES, "little") + text
+        self._tensors = [tensor for _, tensor in ordered if tensor.numel()]
+
+    def __iter__(self) -> Iterator[Bytes]:
+        yield self._header
+        yield from map(_elements.encode, self._tensors)
 
 
 def _check_entry(name: str, entry: Any) -> None:
@@ -57,40 +77,41 @@ def _check_entry(name: str, entry: Any) -> None:
     raise CheckpointError(f"{problem}: {entry!r:.200}")
 
 
-def _check_layout(header: dict[str, Any], available: int) -> None:
+def _in_order(header: dict[str, Any]) -> list[str]:
     """The tensors must tile the data exactly, so loading allocates in proportion to the file."""
     for name, entry in header.items():
         _check_entry(name, entry)
-    position = 0
-    for (start, end), name in sorted((item["data_offsets"], name) for name, item in header.items()):
+    names, position = sorted(header, key=lambda name: header[name]["data_offsets"]), 0
+    for name in names:
+        start, end = header[name]["data_offsets"]
         if start != position:
             raise CheckpointError(
                 f"the offsets of {name!r:.80} and of the tensor before it do not agree"
             )
         position = end
-    if position != available:
-        raise CheckpointError(f"it should hold {position} bytes of elements, but has {available}")
+    return names
 
 
-def read(data: bytes) -> tuple[dict[str, Variable], dict[str, Any]]:
-    length = int.from_bytes(data[:_LENGTH_BYTES], "little")
-    if data[_LENGTH_BYTES : _LENGTH_BYTES + 1] != b"{":
-        raise CheckpointError("it is not a checkpoint, a safetensors file or a torch.save archive")
-    if length > len(data) - _LENGTH_BYTES:
-        raise CheckpointError(f"its header should have {length} bytes, in a file of {len(data)}")
+def read_header(source: Source) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The tensors' entries, and the metadata."""
+    length = int.from_bytes(source.read(_LENGTH_BYTES), "little")
     if length > MAX_HEADER_BYTES:
-        raise CheckpointError(f"its header has {length} bytes, and the limit is {MAX_HEADER_BYTES}")
-    elements = memoryview(data)[_LENGTH_BYTES + length :]
+        raise CheckpointError(
+            f"its header says that it has {length} bytes, and the limit is {MAX_HEADER_BYTES}"
+        )
     with parsing("its header"):
-        header = parse_json(data[_LENGTH_BYTES : _LENGTH_BYTES + length], "its header")
+        header = parse_json(bytes(source.take(length, "its header")), "its header")
         if not isinstance(metadata := header.pop(METADATA, None) or {}, dict):
             raise CheckpointError(f"its header is damaged at {METADATA!r}")
-        _check_layout(header, len(elements))
-        tensors = {
-            name: _elements.decode(elements[slice(*entry["data_offsets"])], entry["dtype"])
-            .view(entry["shape"])
-            .detach()
-            for name, entry in header.items()
-        }
-    _elements.warn_if_widened({entry["dtype"] for entry in header.values()})
-    return tensors, metadata
+    return header, metadata
+
+
+def read_tensors(source: Source, header: dict[str, Any], loading: Loading) -> dict[str, Variable]:
+    tensors = {}
+    with parsing("its header"):
+        for name in _in_order(header):
+            entry = header[name]
+            start, end = entry["data_offsets"]
+            data = source.take(end - start, f"its tensor {name!r:.80}")
+            tensors[name] = loading.decode(data, entry["dtype"]).view(entry["shape"]).detach()
+    return {name: tensors[name] for name in header}

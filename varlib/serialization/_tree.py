@@ -1,218 +1,229 @@
-"""Nested state as named tensors and a JSON tree. docs/checkpoints.md describes the format."""
+"""From named tensors and a JSON tree to nested state. Version 2 only adds to version 1."""
 
 from __future__ import annotations
 
 import base64
-import json
-import math
-from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from varlib import _varext
-from varlib._varext import Generator, Size, Variable
-from varlib.nn.parameter import Buffer, Parameter
-from varlib.serialization._elements import TYPE_NAMES, CheckpointError, parsing
-from varlib.serialization._limits import MAX_DEPTH, parse_json, too_deep
+from varlib._varext import Generator, Variable
+from varlib.serialization import _tags
+from varlib.serialization._elements import CheckpointError, parsing
+from varlib.serialization._limits import Nesting, parse_json, too_deep
+from varlib.serialization._loading import Loading
 from varlib.serialization._numpy_values import NUMPY_TYPES
-from varlib.serialization._safetensors import METADATA, check_header_fits
+from varlib.serialization._objects import Maker
+from varlib.serialization._tags import HARMLESS, MAPPINGS, SEQUENCES, VARIABLES
+from varlib.serialization._views import Tensors
 
-FORMAT_VERSION = 1
-_VERSION_KEY, _TREE_KEY = "varlib.format", "varlib.tree"
-
-_SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "size": Size}
-_MAPPINGS: dict[str, Any] = {"dict": dict, "ordered_dict": OrderedDict, "counter": Counter}
-_TAGS = {kind: tag for tag, kind in (_SEQUENCES | _MAPPINGS).items()} | {defaultdict: "dict"}
-_DTYPES = {str(dtype).removeprefix("varlib."): dtype for dtype in TYPE_NAMES}
+_UNMADE = object()
+#: How long the node of an empty container is.
+_EMPTY_LENGTHS = dict.fromkeys([*SEQUENCES, *MAPPINGS], 1) | {"deque": 2, "default_dict": 2}
 
 
-def _check_depth(depth: int) -> None:
-    if depth > MAX_DEPTH:
-        raise ValueError(f"save: the state contains itself, or nests more than {MAX_DEPTH} deep")
-
-
-def _least_bytes(value: Any, depth: int, known: dict[int, int]) -> int:
-    """A lower bound on a value's part of the header, from one visit to each container.
-
-    Containers that share their items can stand for a tree that is too large to walk.
-    """
-    kind = type(value)
-    if kind in (str, bytes):
-        return len(value) + 2
-    if kind in (int, bool, float) or value is None:
-        return 1 + value.bit_length() // 4 if kind is int else 3
-    if kind not in _TAGS:
-        return len('["dtype","int8"]')
-    if id(value) not in known:
-        _check_depth(depth)
-        items = [*value, *value.values()] if isinstance(value, dict) else value
-        size = len('["set"]') + sum(1 + _least_bytes(item, depth + 1, known) for item in items)
-        known[id(value)] = size
-    return known[id(value)]
-
-
-def _stored_type(dtype: np.dtype[Any]) -> str:
-    """Types that varlib lacks, as in the states of NumPy's generators, go as signed bits."""
-    return dtype.name if dtype.name in _DTYPES else f"int{8 * dtype.itemsize}"
-
-
-class _Flattener:
-    def __init__(self) -> None:
-        self.tensors: dict[str, Variable] = {}
-        self._names: dict[tuple[Any, ...], str] = {}
-        self._name_bytes = 0
-
-    def _store(self, tensor: Variable, path: list[str]) -> str:
-        """The name of the tensor in the file. Tied weights are stored once."""
-        layout = tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
-        identity = tensor.untyped_storage(), *layout
-        if identity not in self._names:
-            name = ".".join(path).encode(errors="replace").decode() or "value"
-            while name in self.tensors or name == METADATA:
-                name += f"#{len(self.tensors)}"
-            self._name_bytes += len(name)  # each repeats the keys above it
-            check_header_fits(self._name_bytes)
-            self._names[identity], self.tensors[name] = name, tensor
-        return self._names[identity]
-
-    def _variable(self, value: Variable, path: list[str]) -> list[Any]:
-        if value.is_meta:
-            raise RuntimeError(f"save: {'.'.join(path)!r} is on the meta device and has no values")
-        kind = "parameter" if isinstance(value, Parameter) else "variable"
-        return [
-            kind,
-            self._store(value, path),
-            str(value.device),
-            value.requires_grad,
-            value.volatile,
-        ]
-
-    def _array(self, value: Any, path: list[str]) -> list[Any]:
-        array = np.asarray(value, value.dtype.name)
-        bits = array.view(_stored_type(array.dtype))
-        kind = "array" if isinstance(value, np.ndarray) else "array_scalar"
-        return [kind, self._store(_varext.tensor(bits), path), array.dtype.name]
-
-    def node(self, value: Any, path: list[str]) -> Any:
-        _check_depth(len(path))
-        kind, tag = type(value), _TAGS.get(type(value))
-        if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
-            return value
-        if tag in _SEQUENCES:
-            return [tag, *(self.node(item, [*path, str(i)]) for i, item in enumerate(value))]
-        if tag in _MAPPINGS:
-            pairs = [(key, item, [*path, str(key)]) for key, item in value.items()]
-            return [tag, *([self.node(key, at), self.node(item, at)] for key, item, at in pairs)]
-        if kind in (Variable, Parameter, Buffer):
-            return self._variable(value, path)
-        if (
-            kind is np.ndarray or isinstance(value, np.generic)
-        ) and value.dtype.name in NUMPY_TYPES:
-            return self._array(value, path)
-        if kind is Generator:
-            return ["generator", self._store(value.get_state(), path)]
-        if kind is bytes:
-            return ["bytes", base64.b64encode(value).decode()]
-        if kind in (float, _varext.dtype, _varext.device):
-            return [kind.__name__, str(value).removeprefix("varlib.")]
-        where = f" at {'.'.join(path)!r}" if path else ""
-        raise TypeError(
-            f"save: a {kind.__name__}{where} cannot be stored without code. Save its state_dict(), "
-            "or use pickle if you trust whoever can write the file."
-        )
-
-
-def flatten(state: object) -> tuple[dict[str, Variable], dict[str, str]]:
-    check_header_fits(_least_bytes(state, 0, {}))
-    flattener = _Flattener()
-    tree = json.dumps(flattener.node(state, []), separators=(",", ":"))
-    return flattener.tensors, {_VERSION_KEY: str(FORMAT_VERSION), _TREE_KEY: tree}
-
-
-class _Builder:
-    def __init__(self, tensors: dict[str, Variable]) -> None:
-        self._tensors = tensors
-        #: What was built over each tensor, and the device that it was saved from.
-        self.variables: list[tuple[Variable, str, str]] = []
-
-    def _tensor(self, name: str) -> Variable:
-        if name not in self._tensors:
-            raise CheckpointError(f"its tree needs the tensor {name!r:.80}, which it does not have")
-        return self._tensors[name]
-
-    def _variable(
-        self, kind: str, name: str, origin: str, trains: bool, volatile: bool
-    ) -> Variable:
-        tensor = self._tensor(name)
-        variable = Parameter(tensor, trains) if kind == "parameter" else tensor.detach()
-        variable.requires_grad, variable.volatile = trains, volatile
-        self.variables.append((variable, name, origin))
-        return variable
-
-    def _array(self, kind: str, name: str, dtype: np.dtype[Any]) -> Any:
-        bits = self._tensor(name).numpy()
-        if bits.dtype != _stored_type(dtype) or (kind == "array_scalar" and bits.ndim):
-            raise CheckpointError(f"its tensor {name!r:.80} cannot be an {kind} of {dtype}")
-        return bits.view(dtype) if kind == "array" else bits.view(dtype)[()]
-
-    def value(self, node: Any, depth: int) -> Any:
-        if depth > MAX_DEPTH:
-            raise too_deep("its tree")
-        match node:
-            case None | bool() | int() | float() | str():
-                return node
-            case [str(tag), *items] if tag in _SEQUENCES:
-                return _SEQUENCES[tag]([self.value(item, depth + 1) for item in items])
-            case [str(tag), *pairs] if tag in _MAPPINGS and all(map(_is_pair, pairs)):
-                return _MAPPINGS[tag](
-                    {self.value(key, depth + 1): self.value(item, depth + 1) for key, item in pairs}
-                )
-            case ["variable" | "parameter", str(), str(), bool(), bool()]:
-                return self._variable(*node)
-            case ["array" | "array_scalar" as kind, str(name), str(dtype)] if dtype in NUMPY_TYPES:
-                return self._array(kind, name, NUMPY_TYPES[dtype])
-            case ["generator", str(name)]:
-                generator = Generator()
-                generator.set_state(self._tensor(name))
-                return generator
-            case ["bytes", str(text)]:
-                return base64.b64decode(text, validate=True)
-            case ["float", str(text)]:
-                return float(text)
-            case ["dtype", str(name)] if name in _DTYPES:
-                return _DTYPES[name]
-            case ["device", str(name)]:
-                return _varext.device(name)
-        raise CheckpointError(f"its tree has the unknown entry {node!r:.80}")
+def _unknown(node: Any) -> CheckpointError:
+    return CheckpointError(f"its tree has the unknown entry {node!r:.80}")
 
 
 def _is_pair(node: Any) -> bool:
     return type(node) is list and len(node) == 2
 
 
-def unflatten(
-    tensors: dict[str, Variable],
-    metadata: dict[str, Any],
-    place: Callable[[Variable, str], Variable],
-) -> Any:
-    if _VERSION_KEY not in metadata:  # a plain safetensors file
-        return {name: place(tensor, "cpu") for name, tensor in tensors.items()}
-    version, tree = metadata[_VERSION_KEY], metadata.get(_TREE_KEY)
-    if isinstance(version, str) and version != str(FORMAT_VERSION):
+class _Builder:
+    """What can change is made before its contents are, so that they may refer to it."""
+
+    def __init__(self, tensors: Tensors, loading: Loading, length: int) -> None:
+        self._tensors, self._loading = tensors, loading
+        self._maker = Maker("its tree", length, loading.allowed)
+        self._nesting = Nesting(lambda: too_deep("its tree"))
+        self._values: list[Any] = []
+
+    def value(self, node: Any) -> Any:
+        if type(node) is not list:
+            if type(node) is dict:
+                raise _unknown(node)
+            return node
+        state = None
+        match node:
+            case ["ref", int(number)]:
+                if not 0 <= number < len(self._values) or self._values[number] is _UNMADE:
+                    raise self._maker.damaged("it refers to a value that it has not defined")
+                self._nesting.refer_to(number)
+                return self._values[number]
+            case ["state", list(node), state]:
+                pass
+        if not node or type(tag := node[0]) is not str:
+            raise _unknown(node)
+        number = self._nesting.begin(len(node) > _EMPTY_LENGTHS.get(tag, len(node)))
+        self._values.append(_UNMADE)
+        value = self._values[number] = self._tagged(tag, node, number)
+        if state is not None:
+            self._maker.give_state(value, self.value(state))
+        self._nesting.end()
+        return value
+
+    def _made(self, number: int, value: Any) -> Any:
+        self._values[number] = value
+        return value
+
+    def _all(self, nodes: list[Any]) -> list[Any]:
+        return [self.value(node) if type(node) in (list, dict) else node for node in nodes]
+
+    def _pairs(self, pairs: list[Any]) -> list[Any]:
+        """Keys and items in turn."""
+        if not all(map(_is_pair, pairs)):
+            raise _unknown(pairs)
+        return self._all([node for pair in pairs for node in pair])
+
+    def _tagged(self, tag: str, node: list[Any], number: int) -> Any:
+        if tag in MAPPINGS:
+            return self._mapping(MAPPINGS[tag], node[1:], number)
+        if tag in SEQUENCES:
+            return self._sequence(SEQUENCES[tag], node[1:], number)
+        match node:
+            case [_, str(name), str(origin), bool(trains), bool(volatile)] if tag in VARIABLES:
+                return self._variable(VARIABLES[tag], name, origin, trains, volatile)
+            case ["subclass", str(cls), str(name), str(origin), bool(trains), bool(volatile)]:
+                kind = self._loading.allowed.find(cls)
+                return self._variable(kind, name, origin, trains, volatile)
+            case ["object", str(name), args, kwargs, list(items), list(pairs)]:
+                return self._object(name, args, kwargs, items, pairs, number)
+        return self._leaf(node)
+
+    def _mapping(self, kind: type, nodes: list[Any], number: int) -> Any:
+        mapping = self._made(number, kind())
+        if kind is defaultdict and nodes:
+            mapping.default_factory = factory = self.value(nodes.pop(0))
+            if not (factory is None or callable(factory)):
+                raise self._maker.damaged(f"the factory of a defaultdict is a {type(factory)}")
+        self._maker.assign(mapping, self._pairs(nodes))
+        return mapping
+
+    def _sequence(self, kind: type, nodes: list[Any], number: int) -> Any:
+        if kind is deque and nodes:
+            self._made(number, deque(maxlen=self.value(nodes[0]))).extend(self._all(nodes[1:]))
+        elif kind is list:
+            self._made(number, []).extend(self._all(nodes))
+        elif kind is set:
+            self._made(number, set()).update(self._maker.budget.keys(self._all(nodes)))
+        else:
+            items = self._all(nodes)
+            return kind(self._maker.budget.keys(items) if kind is frozenset else items)
+        return self._values[number]
+
+    def _variable(self, kind: Any, name: str, origin: str, trains: bool, volatile: bool) -> Any:
+        variable = Variable._make_subclass(kind, self._tensors.placed(name, origin))
+        variable.volatile = volatile
+        variable.requires_grad = trains
+        return variable
+
+    def _object(
+        self, name: str, args: Any, kwargs: Any, items: list[Any], pairs: list[Any], number: int
+    ) -> Any:
+        maker, function = self._maker, self._loading.allowed.find(name)
+        args, kwargs = self.value(args), self.value(kwargs)
+        value = maker.call(function, args) if kwargs is None else maker.new(function, args, kwargs)
+        self._made(number, value)
+        if items:
+            maker.append(value, self._all(items))
+        if pairs:
+            maker.assign(value, self._pairs(pairs))
+        return value
+
+    def _array(self, kind: str, name: str, dtype: np.dtype[Any]) -> Any:
+        bits = self._tensors.stored(name).numpy()
+        if bits.dtype != _tags.stored_type(dtype) or (kind == "array_scalar" and bits.ndim):
+            raise CheckpointError(f"its tensor {name!r:.80} cannot be an {kind} of {dtype}")
+        return bits.view(dtype) if kind == "array" else bits.view(dtype)[()]
+
+    def _generator(self, name: str, origin: str = "cpu") -> Generator:
+        """One from a CUDA device goes where that device's Variables go."""
+        probe = _varext.empty(0)
+        if origin != "cpu":
+            probe = self._loading.place(probe, origin)
+        generator = Generator(probe.device if probe.is_cuda else "cpu")
+        generator.set_state(self._tensors.stored(name))
+        return generator
+
+    def _leaf(self, node: list[Any]) -> Any:
+        match node:
+            case ["array" | "array_scalar" as kind, str(name), str(dtype)] if dtype in NUMPY_TYPES:
+                return self._array(kind, name, NUMPY_TYPES[dtype])
+            case ["generator", str()] | ["generator", str(), str()]:
+                return self._generator(*node[1:])
+            case ["bytes", str(text)]:
+                return base64.b64decode(text, validate=True)
+            case ["bytearray", str(text)]:
+                return bytearray(base64.b64decode(text, validate=True))
+            case ["float", str(text)]:
+                return float(text)
+            case ["complex", str(text)]:
+                return complex(text)
+            case ["dtype", str(name)] if name in _tags.DTYPES:
+                return _tags.DTYPES[name]
+            case ["device", str(name)]:
+                return _varext.device(name)
+            case ["global", str(name)]:
+                return HARMLESS[name] if name in HARMLESS else self._loading.allowed.find(name)
+        raise _unknown(node)
+
+
+def _texts(metadata: dict[str, Any]) -> tuple[bytes, bytes]:
+    """The JSON of the tree and of the storages."""
+    version = metadata[_tags.VERSION_KEY]
+    if isinstance(version, str) and version not in map(str, range(1, _tags.FORMAT_VERSION + 1)):
         raise CheckpointError(
-            f"it has format version {version:.20}, and this varlib reads only {FORMAT_VERSION}; "
-            "upgrade varlib"
+            f"it has format version {version:.20}, and this varlib reads 1 to "
+            f"{_tags.FORMAT_VERSION}; upgrade varlib"
         )
-    if not isinstance(version, str) or not isinstance(tree, str):
-        raise CheckpointError(f"its metadata should have text for {_VERSION_KEY} and {_TREE_KEY}")
-    builder = _Builder(tensors)
+    parts = {_tags.STORAGES_KEY: "[]"} | metadata if version == "1" else metadata
+    for key in (_tags.VERSION_KEY, _tags.TREE_KEY, _tags.STORAGES_KEY):
+        if not isinstance(parts.get(key), str):
+            raise CheckpointError(f"its metadata should have text for {key}")
+    return parts[_tags.TREE_KEY].encode(), parts[_tags.STORAGES_KEY].encode()
+
+
+def unflatten(stored: dict[str, Variable], metadata: dict[str, Any], loading: Loading) -> Any:
+    if _tags.VERSION_KEY not in metadata:  # a plain safetensors file
+        return {name: loading.place(tensor, "cpu") for name, tensor in stored.items()}
+    with parsing("its metadata"):
+        tree, storages = _texts(metadata)
+        tensors = Tensors(stored, parse_json(storages, "its metadata"), loading)
     with parsing("its tree"):
-        state = builder.value(parse_json(tree.encode(), "its tree"), 0)
-    placed: dict[str, Variable] = {}
-    for variable, name, origin in builder.variables:
-        if name not in placed:
-            placed[name] = place(tensors[name], origin)
-        variable.data = placed[name]
-    return state
+        return _Builder(tensors, loading, len(tree)).value(parse_json(tree, "its tree"))
+
+
+def _names_in(node: Any) -> Iterator[str]:
+    """Lists that only group nodes have no tag, and could be mistaken for nodes."""
+    match node:
+        case ["global", str(name)] if name not in HARMLESS:
+            yield name
+            return
+        case ["subclass", str(name), *_]:
+            yield name
+            return
+        case ["object", str(name), args, kwargs, list(items), list(pairs)]:
+            yield name
+            children = [args, kwargs, *items]
+        case ["default_dict", factory, *pairs]:
+            children = [factory]
+        case [str(tag), *pairs] if tag in MAPPINGS:
+            children = []
+        case [_, *children]:
+            pairs = []
+        case _:
+            return
+    for child in [*children, *(part for pair in pairs for part in pair)]:
+        yield from _names_in(child)
+
+
+def globals_in(metadata: dict[str, Any]) -> set[str]:
+    """The names that a file needs permission for."""
+    if _tags.VERSION_KEY not in metadata:
+        return set()
+    with parsing("its tree"):
+        return set(_names_in(parse_json(_texts(metadata)[0], "its tree")))

@@ -1,0 +1,105 @@
+"""The classes and functions that the user allows a checkpoint to name, and so to run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from varlib.serialization._elements import CheckpointError
+
+Entry = Callable[..., Any] | tuple[Callable[..., Any], str]
+
+# What was added for good, and what each open block has added. All threads see both.
+_added: list[Entry] = []
+_blocks: dict[object, list[Entry]] = {}
+_NEVER = {"os", "posix", "nt", "sys"}
+
+
+def full_name(value: Any) -> str:
+    return f"{value.__module__}.{value.__qualname__}"
+
+
+def _named(entry: Entry) -> tuple[str, Any]:
+    match entry:
+        case tuple((value, str(name))):
+            return name, value
+        case _ if callable(entry) and hasattr(entry, "__qualname__"):
+            return full_name(entry), entry
+    raise TypeError(
+        f"safe_globals: expected a class, a function, or one paired with a name, not {entry!r:.80}"
+    )
+
+
+def _checked(entries: Iterable[Entry]) -> list[Entry]:
+    return [entry for entry in entries if _named(entry)]
+
+
+def add_safe_globals(safe_globals: Iterable[Entry]) -> None:
+    """Allow checkpoints to hold and call these classes and functions, from now on.
+
+    An item can also be a pair of one and the dotted name that it has in files.
+    """
+    _added.extend(_checked(safe_globals))
+
+
+def get_safe_globals() -> list[Entry]:
+    """What ``add_safe_globals`` and the open ``safe_globals`` blocks allow."""
+    found: list[Entry] = []
+    for entries in (_added, *_blocks.values()):
+        for entry in entries:
+            if entry not in found:
+                found.append(entry)
+    return found
+
+
+def clear_safe_globals() -> None:
+    """Withdraw all that has been allowed."""
+    _added.clear()
+    _blocks.clear()
+
+
+class safe_globals:
+    """Within a ``with`` block, allow what ``add_safe_globals`` would."""
+
+    def __init__(self, safe_globals: Iterable[Entry]) -> None:
+        self.safe_globals = _checked(safe_globals)
+        self._open: list[object] = []
+
+    def __enter__(self) -> None:
+        self._open.append(block := object())
+        _blocks[block] = self.safe_globals
+
+    def __exit__(self, *exception: object) -> None:
+        _blocks.pop(self._open.pop(), None)
+
+
+class Allowed:
+    """What is allowed as one call of ``save`` or ``load`` begins."""
+
+    def __init__(self) -> None:
+        self.by_name = {
+            name: value
+            for name, value in map(_named, get_safe_globals())
+            if name.rpartition(".")[0] not in _NEVER
+        }
+        self._names = {id(value): name for name, value in self.by_name.items()}
+
+    def __contains__(self, value: object) -> bool:
+        return id(value) in self._names
+
+    def name_of(self, value: object) -> str | None:
+        return self._names.get(id(value))
+
+    def find(self, name: str) -> Any:
+        if name in self.by_name:
+            return self.by_name[name]
+        if name.rpartition(".")[0] in _NEVER:
+            advice = "which no checkpoint may use"
+        elif name.startswith("torch."):
+            advice = "which varlib does not load; save a state_dict() of dense, real tensors"
+        else:
+            advice = (
+                "and load runs no code that you have not allowed, whatever weights_only says. If "
+                "you trust that, pass it to varlib.serialization.safe_globals"
+            )
+        raise CheckpointError(f"it needs {name:.200}, {advice}")
