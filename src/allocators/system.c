@@ -9,7 +9,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 #if defined(__linux__)
+#include <limits.h>
 #include <malloc.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #endif
@@ -56,16 +58,71 @@ static int read_numbers(const char *path, long *first, long *second) {
     return count;
 }
 
+static int read_setting(const char *folder, const char *name, long *first, long *second) {
+    char path[PATH_MAX];
+    int length = snprintf(path, sizeof path, "%s/%s", folder, name);
+    return length < (int)sizeof path ? read_numbers(path, first, second) : 0;
+}
+
+/* The whole cores that a control group's own quota allows, in either version of the interface.
+ * Version 2 writes "max" for no quota, and version 1 writes -1. */
+static long quota_of(const char *folder) {
+    long quota, period, unused;
+    bool is_known = read_setting(folder, "cpu.max", &quota, &period) == 2 ||
+                    (read_setting(folder, "cpu.cfs_quota_us", &quota, &unused) == 1 &&
+                     read_setting(folder, "cpu.cfs_period_us", &period, &unused) == 1);
+    return is_known && quota > 0 && period > 0 ? quota / period : LONG_MAX;
+}
+
+/* Lowers `cores` to the quota of a group and of each of its ancestors. A container may have its own
+ * group mounted as the root, and then the folders that the full name gives are absent. */
+static long within_quotas(long cores, const char *mount, const char *group) {
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s%s", mount, strcmp(group, "/") == 0 ? "" : group);
+    for (;;) {
+        long quota = quota_of(folder);
+        cores = quota < cores ? quota : cores;
+        char *slash = strrchr(folder + strlen(mount), '/');
+        if (!slash)
+            return cores;
+        *slash = '\0';
+    }
+}
+
+static bool lists_cpu(char *controllers) {
+    for (const char *name; (name = strsep(&controllers, ","));)
+        if (strcmp(name, "cpu") == 0)
+            return true;
+    return false;
+}
+
+/* Each line of the file is "number:controllers:group", with no controllers for version 2. */
+static long within_control_groups(long cores) {
+    FILE *file = fopen("/proc/self/cgroup", "r");
+    if (!file)
+        return within_quotas(cores, "/sys/fs/cgroup", "/");
+    for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
+        line[strcspn(line, "\n")] = '\0';
+        char *group = line;
+        strsep(&group, ":");
+        char *controllers = strsep(&group, ":");
+        if (group && !*controllers)
+            cores = within_quotas(cores, "/sys/fs/cgroup", group);
+        else if (group && lists_cpu(controllers))
+            cores = within_quotas(cores, "/sys/fs/cgroup/cpu", group);
+    }
+    fclose(file);
+    return cores;
+}
+
 int system_core_count(void) {
-    long cores = sysconf(_SC_NPROCESSORS_ONLN), value, period;
-    if (read_numbers("/sys/devices/system/cpu/smt/active", &value, &period) == 1 && value == 1)
+    long cores = sysconf(_SC_NPROCESSORS_ONLN), value, unused;
+    if (read_numbers("/sys/devices/system/cpu/smt/active", &value, &unused) == 1 && value == 1)
         cores /= 2; /* two hardware threads share one core's vector units */
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) < cores)
         cores = CPU_COUNT(&allowed);
-    if (read_numbers("/sys/fs/cgroup/cpu.max", &value, &period) == 2 && period > 0 &&
-        value / period < cores)
-        cores = value / period;
+    cores = within_control_groups(cores);
     return cores > 1 ? (int)cores : 1;
 }
 

@@ -10,7 +10,7 @@ void *system_allocate(size_t nbytes);
 /* Asks the C library to hand its free pages back to the operating system. */
 void system_trim(void);
 
-/* The cores that this process can keep busy, within its affinity and its container's quota. */
+/* The cores that this process can keep busy, within its affinity and its control groups' quotas. */
 int system_core_count(void);
 
 /* The calling thread's stack, which grows down towards `lowest`. Empty if the system won't tell. */
