@@ -210,3 +210,17 @@ def test_through_the_host():
     check(lambda a: varlib.linalg.cholesky_ex(a).info, a)
     with pytest.raises(varlib.linalg.LinAlgError, match="batch element 1"):
         a.cuda().inverse()
+
+
+@pytest.mark.parametrize("count", [1024, 1025])
+def test_subnormal_numbers_survive_any_number_of_additions(count):
+    tiny = varlib.finfo(varlib.float32).tiny
+    # Each way to lose one: as the addend, as the total so far, and as the sum of normal numbers.
+    starts = [0, 1e-40, 1.5 * tiny, 2.0**-104, 1e-40]
+    addends = [1e-40, 0, -tiny, 2.0**-128 - 2.0**-104, 1]
+    total, values = varlib.tensor(starts), varlib.zeros(count)
+    values[:5] = varlib.tensor(addends)
+    index = varlib.arange(count) % 5
+    expected = total.index_add(0, index, values)
+    assert expected.all()
+    assert total.cuda().index_add(0, index.cuda(), values.cuda()).tolist() == expected.tolist()

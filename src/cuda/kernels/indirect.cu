@@ -58,9 +58,22 @@ template <typename Word> static inline void combine_by_swapping(Word *place, T b
     }
 }
 
+/* The device's atomic addition of floats takes a subnormal operand or sum as 0. From this size up
+ * that changes nothing: a subnormal is lost in the rounding, and a sum is 0 or normal. */
+#define SMALLEST_SAFE_ADDEND 0x1p-100f
+
+static inline void add_float_atomically(float *place, float b) {
+    if (fabsf(b) >= SMALLEST_SAFE_ADDEND)
+        atomicAdd(place, b);
+    else
+        combine_by_swapping((unsigned *)place, b);
+}
+
 template <typename Number> static inline void combine_atomically(Number *place, Number b) {
     if constexpr (VARIANT == ADD && T_DTYPE == DTYPE_INT64)
         atomicAdd((unsigned long long *)place, (unsigned long long)b);
+    else if constexpr (VARIANT == ADD && T_DTYPE == DTYPE_FLOAT32)
+        add_float_atomically(place, b);
     else if constexpr (VARIANT == ADD)
         atomicAdd(place, b);
     else if constexpr (sizeof(Number) == 8)
