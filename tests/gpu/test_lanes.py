@@ -80,6 +80,31 @@ def test_gradients_that_come_from_a_recurrence(name):
 
 
 @only_with_all
+@pytest.mark.parametrize("name", ["prod", "cumprod"])
+@pytest.mark.parametrize("length", [3, 700])
+def test_gradients_of_products_have_the_cpus_infinities_and_nans(name, length):
+    rows = [[2, math.inf, 3], [0, math.inf, 3], [math.inf, 0, 3], [2, 3, math.inf]]
+    rows += [[2, math.inf, 0], [2, math.nan, 3]]
+    x = varlib.ones(len(rows), length)
+    x[:, [0, length // 2, length - 1]] = varlib.tensor(rows)
+    for weights in [varlib.ones(length), varlib.eye(length)[0]]:
+        gradients = []
+        for y in (x.cuda().requires_grad_(), x.clone().requires_grad_()):
+            result = getattr(y, name)(1)
+            seed = weights if name == "cumprod" else weights[-1]
+            gradients += varlib.autograd.grad(result, y, seed.to(y).expand_as(result))
+        np.testing.assert_array_equal(gradients[0].cpu(), gradients[1])
+
+
+@only_with_all
+def test_a_gradient_survives_groups_of_factors_that_are_out_of_range():
+    huge = 2.0**100
+    x = varlib.tensor([1 / huge, huge, huge, 1 / huge, 1] * 60).cuda().requires_grad_()
+    x.prod().backward()
+    assert x.grad.tolist() == (1 / x).tolist()
+
+
+@only_with_all
 def test_a_product_survives_groups_of_factors_that_are_out_of_range():
     assert varlib.tensor([2.0**100, 2.0**-100] * 3000).cuda().prod().item() == 1
     assert varlib.tensor([0.0] + [1e30] * 3000).cuda().cumprod(0).cpu().tolist() == [0] * 3001

@@ -70,23 +70,31 @@ template <typename Real> struct LogSum {
     }
 };
 
-/* The map from y to term + factor y. */
+/* The map from y to term + factor y. A stretch that starts the lane has no y, and so no factor. */
 template <typename Real> struct Recurrence {
-    Real factor, term;
+    typedef Product<Real> Factor;
+
+    Factor factor;
+    Real term;
+    bool is_start;
 
     static Recurrence none() {
-        return {1, 0};
+        return {Factor::of(1), 0, false};
     }
 
     static Recurrence at(const LaneParameters &p, int64_t offset, int64_t index) {
-        return {index == 0 ? 0 : element(p.other, offset + IS_BACKWARD * p.teams.inner),
-                element(p.in, offset)};
+        const Real factor = index ? element(p.other, offset + IS_BACKWARD * p.teams.inner) : 1;
+        return {Factor::of(factor), element(p.in, offset), index == 0};
     }
 
-    /* A product of factors may have overflowed where a 0 would have passed through each of them. */
+    /* Elsewhere than at the start, a term of 0 is only a part of y, and must not turn an infinite
+     * factor into NaN. */
     static Recurrence merge(Recurrence a, Recurrence b) {
-        return {a.factor * b.factor,
-                a.term == 0 && isinf(b.factor) ? b.term : b.term + b.factor * a.term};
+        if (b.is_start)
+            return b;
+        if (a.is_start || a.term != 0)
+            b.term += Factor::merge(b.factor, Factor::of(a.term)).value();
+        return {Factor::merge(a.factor, b.factor), b.term, a.is_start};
     }
 
     Real value() const {
