@@ -101,8 +101,7 @@ static bool run_next_on_its_stream(Pass *pass, StreamOrder *order) {
               (sends_to_other_streams(task.node) ? run_task_with_hooks(pass, &task)
                                                  : run_task(pass, &task));
     stream_order_leave(order);
-    const Variable *leaf = node_leaf(task.node);
-    ok = ok && (!leaf || note_use_of(leaf->grad));
+    ok = ok && note_use_of_grads(task.node);
     task_release(&task);
     return ok;
 }

@@ -22,6 +22,19 @@ bool note_use_of(const Variable *x) {
     return allocation_record_stream(&memory, current_stream(x->device));
 }
 
+bool note_use_of_grads(const Node *node) {
+    if (node_leaf(node))
+        return note_use_of(node_leaf(node)->grad);
+    PyObject *retainers = node_dict_if_any(node, RETAINERS), *reference;
+    bool ok = true;
+    for (Py_ssize_t at = 0; ok && retainers && PyDict_Next(retainers, &at, NULL, &reference);) {
+        PyObject *x = PyObject_CallNoArgs(reference);
+        ok = x && (!is_variable(x) || note_use_of(((Variable *)x)->grad));
+        Py_XDECREF(x);
+    }
+    return ok;
+}
+
 /* Running a node. */
 
 void stream_order_begin(StreamOrder *order) {
@@ -49,7 +62,7 @@ static bool note_visit(StreamOrder *order, Stream *stream) {
 /* The pass frees these as soon as the node's work is queued, which its caller cannot foresee. */
 static bool note_reads(const Node *node) {
     if (node_leaf(node))
-        return note_use_of(node_leaf(node)->grad);
+        return true;
     for (int slot = 0; slot < SAVED_SLOTS; slot++)
         if (!note_use_of(node->saved[slot].value))
             return false;
@@ -71,7 +84,7 @@ bool stream_order_enter(StreamOrder *order, const Node *node) {
             return false;
         make_current(stream);
     }
-    return note_reads(node);
+    return note_use_of_grads(node) && note_reads(node);
 }
 
 void stream_order_leave(const StreamOrder *order) {

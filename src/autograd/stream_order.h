@@ -41,3 +41,6 @@ static inline bool send_gradient(TaskQueue *queue, Edge edge, Variable *grad) {
 /* Keeps the memory of `x`, which may be NULL, from reuse until the current stream is done with it.
  */
 bool note_use_of(const Variable *x);
+
+/* Likewise for each `grad` that the node adds to: its leaf's, or those that its outputs retain. */
+bool note_use_of_grads(const Node *node);

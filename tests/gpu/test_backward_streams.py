@@ -175,6 +175,19 @@ def test_the_caller_may_use_and_drop_a_gradient_from_another_stream(gpu, fills_l
     assert (result.tolist(), litter[0].tolist()) == ([6, 6, 6], [-1, -1, -1])
 
 
+def test_the_caller_may_use_and_drop_a_retained_gradient_too(gpu):
+    side = cuda.Stream()
+    middle = on(side, varlib.mul, leaf(), 2)
+    middle.retain_grad()
+    on(side, varlib.mul, middle, 5).backward(ones())
+    result = middle.grad + 1
+    middle.grad = None
+    with cuda.stream(side):
+        litter = [varlib.full((3,), -1.0, device="cuda") for _ in range(8)]
+        side.synchronize()
+    assert (result.tolist(), litter[0].tolist()) == ([6, 6, 6], [-1, -1, -1])
+
+
 @pytest.mark.parametrize("middle", ["cpu", "cuda:1"])
 def test_gradients_pass_through_other_devices(request, middle):
     if middle != "cpu":
