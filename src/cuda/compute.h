@@ -21,6 +21,8 @@ bool cuda_gates(Device device, DType dtype, const GatesJob *job);
 
 /* A copy or cast from the same device, or from a single element on the host. */
 bool cuda_convert(Device device, const Output *out, const Input *in, bool is_on_host);
+/* Loads the kernel with which that copies one dtype. */
+bool cuda_load_copy(Device device, DType dtype);
 
 bool cuda_matmul(Device device, const Output *out, const Input *a, const Input *b);
 bool cuda_multiply(Device device, DType dtype, const Product *product);

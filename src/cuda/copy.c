@@ -1,6 +1,7 @@
 /* The driver can copy runs and rectangles of bytes, and fill runs. Any other copy or fill within a
- * device is a kernel. Between devices, or where NVRTC is missing, another dtype or another order
- * is dealt with on the host, in a staging buffer. */
+ * device is a kernel, and so is the packing of scattered elements for the host. Between devices, or
+ * where NVRTC is missing, another dtype or another order is dealt with on the host, in a staging
+ * buffer. */
 #include "cuda/copy.h"
 
 #include "cuda/compute.h"
@@ -11,6 +12,8 @@
 #define MAX_PITCH INT32_MAX
 /* Reading up to this many times the elements, gaps and all, beats picking them out. */
 #define READ_THROUGH_FACTOR 4
+/* More calls to the driver than this cost more than packing the elements on the device. */
+#define MOST_PIECES 8
 
 /* Runs of bytes. */
 
@@ -151,6 +154,49 @@ static bool queue_pieces(Transfer *transfer, const Packing *packing, int ndim, c
     return true;
 }
 
+/* False with no exception if the kernel or the memory cannot be had: copies need neither. */
+static bool prepare_to_pack(Device device, DType dtype, size_t nbytes, Allocation *scratch) {
+    if (PyErr_Occurred() || !cuda_can_compile())
+        return false;
+    if (cuda_load_copy(device, dtype))
+        return cuda_spare_scratch(device, nbytes, scratch);
+    if (PyErr_ExceptionMatches(PyExc_RuntimeError))
+        PyErr_Clear();
+    return false;
+}
+
+/* One run of bytes between the host and `scratch`, and a kernel between that and the elements. */
+static bool queue_packed(const Transfer *transfer, const Packing *packing, DType dtype,
+                         char *address, char *scratch) {
+    const Device device = transfer->device;
+    const Shape shape = {packing->ndim, packing->sizes};
+    const size_t nbytes = packing->count * transfer->item_size;
+    int64_t packed[MAX_DIMS];
+    for (int d = 0; d < shape.ndim; d++)
+        packed[d] = d ? packed[d - 1] * shape.sizes[d - 1] : 1;
+    if (transfer->is_upload)
+        return queue_run(device, scratch, DEVICE_CPU, transfer->host, nbytes) &&
+               cuda_convert(device, &(Output){address, dtype, shape, packing->strides},
+                            &(Input){scratch, dtype, shape, packed}, false);
+    return cuda_convert(device, &(Output){scratch, dtype, shape, packed},
+                        &(Input){address, dtype, shape, packing->strides}, false) &&
+           queue_run(DEVICE_CPU, transfer->host, device, scratch, nbytes);
+}
+
+/* Packs in `scratch` unless that is NULL. */
+static bool run_transfer(Transfer *plan, const Packing *packing, DType dtype, char *address,
+                         char *scratch) {
+    if (!cuda_enter(plan->device))
+        return false;
+    bool queued = scratch ? queue_packed(plan, packing, dtype, address, scratch)
+                          : queue_pieces(plan, packing, packing->ndim, address);
+    /* Even after a failure, since the pieces before it still use the host's memory. */
+    CUresult waited = driver.cuStreamSynchronize(current_stream(plan->device)->handle);
+    cuda_leave();
+    return queued && cuda_check("cuStreamSynchronize", waited) &&
+           (plan->is_upload || cuda_check_faults(plan->device));
+}
+
 /* Touches none of the gaps, which another stream may be writing to, and waits until it is done. */
 static bool transfer(Device device, bool is_upload, const char *address, const char *host,
                      DType dtype, const Packing *packing) {
@@ -163,14 +209,15 @@ static bool transfer(Device device, bool is_upload, const char *address, const c
         if (plan.pitch >= plan.width && plan.pitch <= MAX_PITCH)
             plan.height = packing->sizes[plan.piece_ndim++];
     }
-    if (!cuda_enter(device))
-        return false;
-    bool queued = queue_pieces(&plan, packing, packing->ndim, (char *)address);
-    /* Even after a failure, since the pieces before it still use the host's memory. */
-    CUresult waited = driver.cuStreamSynchronize(current_stream(device)->handle);
-    cuda_leave();
-    return queued && cuda_check("cuStreamSynchronize", waited) &&
-           (is_upload || cuda_check_faults(device));
+    const size_t nbytes = packing->count * item_size;
+    if (LIKELY(nbytes <= MOST_PIECES * plan.width * plan.height))
+        return run_transfer(&plan, packing, dtype, (char *)address, NULL);
+    Allocation scratch;
+    if (!prepare_to_pack(device, dtype, nbytes, &scratch))
+        return !PyErr_Occurred() && run_transfer(&plan, packing, dtype, (char *)address, NULL);
+    bool done = run_transfer(&plan, packing, dtype, (char *)address, scratch.data);
+    cuda_release_scratch(&scratch);
+    return done;
 }
 
 /* Not from an allocator, which could run Python code and so move the operands' bytes. */

@@ -108,6 +108,13 @@ bool cuda_scratch(Device device, int64_t count, size_t item_size, Allocation *sc
     return allocated;
 }
 
+bool cuda_spare_scratch(Device device, size_t nbytes, Allocation *scratch) {
+    pause_begin();
+    const bool allocated = allocator_allocate(device_allocators[device], nbytes, scratch);
+    pause_end();
+    return allocated;
+}
+
 void cuda_release_scratch(Allocation *scratch) {
     pause_begin(); /* a pluggable allocator may be written in Python */
     allocation_release(scratch);

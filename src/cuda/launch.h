@@ -58,6 +58,8 @@ bool cuda_can_compile(void);
 /* Memory for kernels to pass results through. Release it as soon as the
  * last of them is queued: it is not reused before the stream has passed them. */
 MUST_CHECK bool cuda_scratch(Device device, int64_t count, size_t item_size, Allocation *scratch);
+/* For work that can do without: a lack of memory is only `false`, with no exception. */
+MUST_CHECK bool cuda_spare_scratch(Device device, size_t nbytes, Allocation *scratch);
 void cuda_release_scratch(Allocation *scratch);
 
 /* A dict of the files that kernels can include, by their paths within src/. */

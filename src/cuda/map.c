@@ -87,3 +87,7 @@ bool cuda_map(Device device, const MapKernel *kernel, const Output *out, const I
 bool cuda_convert(Device device, const Output *out, const Input *in, bool is_on_host) {
     return run_formula(device, cast_formula(in->dtype, out->dtype), 1, out, in, is_on_host);
 }
+
+bool cuda_load_copy(Device device, DType dtype) {
+    return cuda_load(device, &(KernelName){map_file, cast_formula(dtype, dtype), dtype, dtype, 1});
+}

@@ -145,7 +145,7 @@ static bool leave_block(Storage *storage, WriteIntent intent) {
     bool allocated = memory_allocate(storage_allocator(storage), block->memory.nbytes, &memory);
     bool ready = allocated && inherit_users(&memory, &block->memory) &&
                  (intent == DISCARD_CONTENTS || copy_from_block(&memory, block)) &&
-                 (!pause_concerns(storage) || keep_through_pauses(block));
+                 (!is_any_op_paused() || keep_through_pauses(block));
     if (ready && storage->shared == block)
         storage_replace_memory(storage, &memory);
     else if (allocated)
@@ -197,7 +197,7 @@ static bool clone_bytes(Storage *storage, Allocation *clone) {
 
 Storage *storage_clone(Storage *storage) {
     Allocation memory;
-    bool lazy = storage_can_share(storage) && !pause_concerns(storage);
+    bool lazy = storage_can_share(storage) && !is_any_op_paused();
     if (lazy ? !note_use(storage) : !clone_bytes(storage, &memory))
         return NULL;
     Storage *clone = lazy ? storage_lazy_clone(storage) : storage_adopt(&memory);

@@ -29,8 +29,8 @@ void pause_end(void) {
         Py_AddPendingCall(release_kept_blocks, NULL);
 }
 
-bool pause_concerns(const Storage *storage) {
-    return pauses > 0 && device_is_cuda(storage->device);
+bool is_any_op_paused(void) {
+    return pauses > 0;
 }
 
 bool keep_through_pauses(Block *block) {

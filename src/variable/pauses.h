@@ -2,8 +2,8 @@
  *
  * Such an op has taken its pointers by the time that it builds a kernel or obtains scratch memory,
  * and other threads and finalizers can run during either. Pins keep its operands' layouts. A pause
- * keeps their bytes: device memory does not start to be shared, and a Block that a storage leaves
- * is neither freed nor taken over until the op has queued its kernels. */
+ * keeps their bytes: memory does not start to be shared, and a Block that a storage leaves is
+ * neither freed nor taken over until the op has queued its kernels. */
 #pragma once
 
 #include "variable/errors.h"
@@ -14,8 +14,8 @@
 void pause_begin(void);
 void pause_end(void);
 
-/* Whether a paused op may hold pointers into the storage. */
-bool pause_concerns(const Storage *storage);
+/* If so, it may hold pointers into any storage: a copy has one end on the CPU. */
+bool is_any_op_paused(void);
 
 /* Takes a reference, and gives it up once no op is paused. */
 MUST_CHECK bool keep_through_pauses(Block *block);

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from support import run_python
 
 import varlib
 
-from .simulator import UNKNOWN
+from .simulator import OUT_OF_MEMORY, UNKNOWN
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -197,3 +198,58 @@ def test_a_driver_failure_raises_and_leaks_nothing(sim, call, action):
     with sim.failing(call, UNKNOWN), pytest.raises(RuntimeError, match=f"CUDA error in {call}"):
         action(x)
     assert (x.tolist(), varlib.cuda.memory_allocated()) == ([0, 1, 2, 3], 512)
+
+
+# Scattered elements, for which the driver would need a call for each small rectangle.
+
+
+def scattered(x):
+    return x[..., ::5]
+
+
+@pytest.fixture
+def images():
+    return varlib.arange(4 * 3 * 7 * 11.0).view(4, 3, 7, 11)
+
+
+@pytest.mark.parametrize("to", ["cpu", "cuda:1"])
+@pytest.mark.parametrize("dtype", [varlib.float32, varlib.float64])
+def test_scattered_elements_leave_a_device_in_one_copy(sim, nvrtc, images, to, dtype):
+    x, before = images.cuda()[::2, ::2, ::3], sim.counts()
+    moved = scattered(x).to(to, dtype)
+    assert (sim.counts() - before).device_to_host == 1
+    assert moved.tolist() == scattered(images[::2, ::2, ::3]).tolist()
+
+
+def test_scattered_elements_arrive_in_one_copy_and_spare_the_gaps(sim, either_allocator, images):
+    x, values = images.cuda(), -scattered(images)
+    before, held = sim.counts(), varlib.cuda.memory_allocated()
+    scattered(x).copy_(values)
+    assert ((sim.counts() - before).host_to_device, varlib.cuda.memory_allocated()) == (1, held)
+    assert varlib.cuda.current_stream().query()
+    scattered(images).copy_(values)
+    assert x.tolist() == images.tolist()
+
+
+def test_scattered_elements_move_with_no_memory_to_spare(sim, nvrtc, images):
+    failures = varlib.cuda.memory_stats()["num_ooms"]
+    with varlib.cuda.use_allocator("uncached"):
+        x = varlib.zeros_like(images, device="cuda")
+        with sim.failing("cuMemAlloc", OUT_OF_MEMORY, count=2):
+            assert scattered(x).copy_(scattered(images)).cpu().equal(scattered(images))
+    assert varlib.cuda.memory_stats()["num_ooms"] == failures
+
+
+@pytest.mark.parametrize(
+    ("setup", "capability"),
+    [("import sys; sys.modules['cuda.bindings.nvrtc'] = None", "81"), ("", "61")],
+    ids=["no compiler", "an old device"],
+)
+def test_scattered_elements_move_with_no_kernel(sim, setup, capability):
+    code = f"""
+        {setup}
+        import varlib
+        x, values = varlib.zeros(20, 11, device="cuda"), varlib.rand(20, 3)
+        print(x[:, ::5].copy_(values).cpu().equal(values))
+    """
+    assert run_python(code, CUDA_SIM_CAPABILITY=capability) == "True\n"

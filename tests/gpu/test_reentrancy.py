@@ -67,3 +67,15 @@ def test_shared_bytes_that_are_left_while_scratch_memory_is_obtained_last_too():
         print(y[:-1].sum().item(), y[-1].item())
     """
     assert output_of(code) == "20000.0 5.0"
+
+
+def test_the_cpus_end_of_a_copy_is_kept_while_its_kernel_is_built():
+    code = """
+        def meddle():
+            kept.append(target._lazy_clone())
+            target.zero_()
+        x, target = varlib.ones(20, 11).cuda(), varlib.zeros(20, 3)
+        before_next_build(meddle)
+        print(target.copy_(x[:, ::5]).sum().item(), kept[0].sum().item())
+    """
+    assert output_of(code) == "60.0 0.0"
