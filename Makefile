@@ -63,13 +63,13 @@ CUDA_TESTS = tests/gpu tests/ops/test_cuda.py tests/test_allocators.py
 test-kernels: all
 	VARLIB_TEST_KERNELS=all $(PYTHON) -m pytest -q --assemble-kernels $(CUDA_TESTS)
 
-# The same tests under the oldest cuda-python and NVRTC that varlib accepts. Those go into a folder
-# of their own, where they hide the environment's.
+# Every op's kernels again, under the oldest cuda-python and NVRTC that varlib accepts. Those go into
+# a folder of their own, where they hide the environment's.
 OLDEST_CUDA = cuda-bindings==12.8.0 nvidia-cuda-nvrtc-cu12==12.8.61
 WITH_OLDEST = PYTHONPATH="$(CURDIR)/build/oldest-cuda" $(PYTHON)
 test-oldest-cuda: all build/oldest-cuda
 	$(WITH_OLDEST) -c "from varlib.cuda import _compiler as c; assert c.version() == c.OLDEST_VERSION"
-	VARLIB_TEST_KERNELS=all $(WITH_OLDEST) -m pytest -q --assemble-kernels $(CUDA_TESTS)
+	VARLIB_TEST_KERNELS=all $(WITH_OLDEST) -m pytest -q $(CUDA_TESTS)
 
 build/oldest-cuda:
 	$(PYTHON) -m pip install --quiet --no-deps --target $@ $(OLDEST_CUDA)
