@@ -71,7 +71,7 @@ def stats(device: str | _varext.device = "cpu") -> dict[str, int]:
         "num_oom_rejections": 0,
         "num_device_alloc": result["segment.all.allocated"],
         "num_device_free": result["segment.all.freed"],
-        "num_sync_all_streams": 0,
+        "num_sync_all_streams": counters["flushes"],
         "max_split_size": -1,
     }
     return dict(sorted(result.items()))

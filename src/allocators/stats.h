@@ -30,6 +30,7 @@ typedef struct {
     /* Kept by segment caches alone. */
     Statistic active_blocks, active_bytes; /* in use, or released but held up by a stream */
     Statistic split_blocks, split_bytes;   /* idle, in a segment that cannot be freed yet */
+    int64_t flushes;                       /* each of which waits for all streams */
     int64_t retries, failures;
     size_t limit; /* on segment_bytes; SIZE_MAX for none */
 } MemoryStats;

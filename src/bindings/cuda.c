@@ -79,6 +79,14 @@ static void *call_check_faults(const Call *call) {
     return cuda_check_faults(call->args[0].device) ? Py_NewRef(Py_None) : NULL;
 }
 
+static void *call_await_faults(const Call *call) {
+    return cuda_await_faults(call->args[0].device) ? Py_NewRef(Py_None) : NULL;
+}
+
+static void *call_error_note(const Call *call) {
+    return PyUnicode_FromString(cuda_error_note((CUresult)call->args[0].integer));
+}
+
 static void *call_current_device(const Call *Py_UNUSED(call)) {
     return PyLong_FromLong(current_cuda_ordinal);
 }
@@ -108,6 +116,12 @@ static void *call_set_stream(const Call *call) {
 static void *call_empty_cache(const Call *Py_UNUSED(call)) {
     for (Device device = 0; device < DEVICE_COUNT; device++)
         cuda_flush(device);
+    Py_RETURN_NONE;
+}
+
+static void *call_make_room(const Call *Py_UNUSED(call)) {
+    if (cuda_hooks) /* or the driver has not been loaded */
+        cuda_make_room();
     Py_RETURN_NONE;
 }
 
@@ -191,6 +205,11 @@ const OpDefinition cuda_ops[] = {
      FUNCTION, call_kernel_sources, NULL},
     {"_cuda_check_faults(device: Device) -> None",
      "Raises, once, any bad value that a kernel has reported.", FUNCTION, call_check_faults, NULL},
+    {"_cuda_await_faults(device: Device) -> None",
+     "Likewise, after waiting for any kernel that may yet report one.", FUNCTION, call_await_faults,
+     NULL},
+    {"_cuda_error_note(code: int) -> Any", "What to add to the message of a driver's error.",
+     FUNCTION, call_error_note, NULL},
     {"_cuda_current_device() -> int", "This thread's current device.", FUNCTION,
      call_current_device, NULL},
     {"_cuda_set_device(ordinal: int) -> None", "Sets this thread's current device.", FUNCTION,
@@ -201,6 +220,8 @@ const OpDefinition cuda_ops[] = {
      "Makes the stream this thread's current one on its device.", FUNCTION, call_set_stream, NULL},
     {"_cuda_empty_cache() -> None", "Returns idle device and pinned memory to the driver.",
      FUNCTION, call_empty_cache, NULL},
+    {"_cuda_make_room() -> None", "As _cuda_empty_cache, for the current context's device alone.",
+     FUNCTION, call_make_room, NULL},
     {"_cuda_record_history(max_entries: int | None) -> Any",
      "Starts a history and returns its trace and origins, or stops it.", FUNCTION,
      call_record_history, NULL},

@@ -1,6 +1,7 @@
 /* The array API's __dlpack__ protocol. The consumer's half is in varlib/utils/dlpack.py. */
 #include "bindings/slots.h"
 
+#include "cuda/faults.h"
 #include "cuda/streams.h"
 #include "interop/dlpack.h"
 #include "ops/common/launch.h"
@@ -49,7 +50,7 @@ static bool make_ready(Variable *x, const Argument *stream) {
     Stream consumer = {.device = x->device,
                        .handle = stream->is_none ? CU_STREAM_LEGACY : (CUstream)stream->integer};
     return (!stream->is_none && stream->integer == NO_SYNCHRONIZATION) ||
-           stream_wait_for(&consumer, current_stream(x->device));
+           (cuda_await_faults(x->device) && stream_wait_for(&consumer, current_stream(x->device)));
 }
 
 static void *call_dlpack(const Call *call) {
@@ -71,7 +72,8 @@ static void *call_dlpack(const Call *call) {
                     device_name(x->device), device_name(device));
     Variable *copied = copy_new(x, x->dtype, device);
     /* The consumer cannot have waited for this copy itself, even if it says that it has. */
-    bool is_ready = copied && (!device_is_cuda(device) || stream_finish(current_stream(device)));
+    bool is_ready = copied && (!device_is_cuda(device) || (stream_finish(current_stream(device)) &&
+                                                           cuda_check_faults(device)));
     PyObject *capsule = is_ready ? dlpack_export(copied, versioned, DL_IS_COPIED) : NULL;
     Py_XDECREF(copied);
     return capsule;

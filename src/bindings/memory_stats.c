@@ -20,13 +20,13 @@ static PyObject *describe(const Statistic *statistic) {
 static void *call_memory_counters(const Call *call) {
     const MemoryStats stats = device_stats[call->args[0].device]; /* as of one moment */
     return Py_BuildValue(
-        "{sNsNsNsNsNsNsNsNsNsLsL}", "blocks", describe(&stats.blocks), "block_bytes",
+        "{sNsNsNsNsNsNsNsNsNsLsLsL}", "blocks", describe(&stats.blocks), "block_bytes",
         describe(&stats.block_bytes), "requested_bytes", describe(&stats.requested_bytes),
         "segments", describe(&stats.segments), "segment_bytes", describe(&stats.segment_bytes),
         "active_blocks", describe(&stats.active_blocks), "active_bytes",
         describe(&stats.active_bytes), "split_blocks", describe(&stats.split_blocks), "split_bytes",
         describe(&stats.split_bytes), "retries", (long long)stats.retries, "failures",
-        (long long)stats.failures);
+        (long long)stats.failures, "flushes", (long long)stats.flushes);
 }
 
 static void *call_reset_peaks(const Call *call) {
@@ -43,7 +43,8 @@ static void *call_set_memory_limit(const Call *call) {
     const Argument *limit = &call->args[0];
     MemoryStats *stats = &device_stats[call->args[1].device];
     stats->limit = limit->is_none ? SIZE_MAX : (size_t)limit->integer;
-    if (!stats_allow_segment(stats, 0)) /* or cached blocks would go on serving requests */
+    /* Cached blocks would go on serving requests, and a driver's pool is beyond the statistics. */
+    if (!stats_allow_segment(stats, 0) || (device_is_cuda(call->args[1].device) && !limit->is_none))
         memory_empty_caches();
     Py_RETURN_NONE;
 }

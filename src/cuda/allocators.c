@@ -15,12 +15,14 @@ _Thread_local CudaAllocatorKind *cuda_thread_kind;
  * because that has to work in a deallocator and while the interpreter shuts down. */
 
 /* NULL if the driver is out of memory, and with an exception for any other failure. */
-static void *ask_driver(const char *function, Device device, size_t nbytes, CUstream stream) {
+static void *ask_driver(const char *function, Device device, size_t nbytes, void *pool,
+                        CUstream stream) {
     static LazyImport allocate = {.module = "varlib.cuda._driver", .name = "allocate"};
     if (PyErr_Occurred() || !cuda_enter(device))
         return NULL;
-    PyObject *number = lazy_call(&allocate, "(sKK)", function, (unsigned long long)nbytes,
-                                 (unsigned long long)(uintptr_t)stream);
+    PyObject *number =
+        lazy_call(&allocate, "(sKKK)", function, (unsigned long long)nbytes,
+                  (unsigned long long)(uintptr_t)pool, (unsigned long long)(uintptr_t)stream);
     void *address = number ? PyLong_AsVoidPtr(number) : NULL;
     Py_XDECREF(number);
     cuda_leave();
@@ -28,7 +30,7 @@ static void *ask_driver(const char *function, Device device, size_t nbytes, CUst
 }
 
 static void *reserve_plain(SegmentCache *Py_UNUSED(cache), size_t nbytes, Stream *stream) {
-    return ask_driver("cuMemAlloc", stream->device, nbytes, NULL);
+    return ask_driver("cuMemAlloc", stream->device, nbytes, NULL, NULL);
 }
 
 static void free_plain(SegmentCache *Py_UNUSED(cache), void *address, size_t Py_UNUSED(nbytes),
@@ -40,19 +42,50 @@ static void free_plain(SegmentCache *Py_UNUSED(cache), void *address, size_t Py_
     cuda_leave();
 }
 
-static void *reserve_in_order(SegmentCache *Py_UNUSED(cache), size_t nbytes, Stream *stream) {
-    return ask_driver("cuMemAllocAsync", stream->device, nbytes, stream->handle);
+/* The driver's pool of each device, made at its first use. It keeps what is freed until it is
+ * trimmed, and it is varlib's own so that no other library is affected by that. */
+static struct {
+    void *handle;
+    CUresult (*trim)(void *handle, size_t bytes_to_keep);
+    bool has_idle_memory;
+} pools[DEVICE_COUNT];
+
+static bool open_pool(Device device) {
+    static LazyImport find = {.module = "varlib.cuda._driver", .name = "memory_pool"};
+    unsigned long long handle, trim;
+    PyObject *pair = PyErr_Occurred() ? NULL : lazy_call(&find, "(i)", cuda_ordinal(device));
+    bool opened = pair && PyArg_Parse(pair, "(KK)", &handle, &trim);
+    Py_XDECREF(pair);
+    if (opened) {
+        pools[device].handle = (void *)handle;
+        pools[device].trim = (void *)trim;
+    }
+    return opened;
 }
 
-/* Whether the driver's pool may hold memory that it lets go of only at a synchronization. */
-static bool has_queued_frees[DEVICE_COUNT];
+static void trim_pool(Device device) {
+    if (!pools[device].has_idle_memory || !cuda_enter_quietly(device))
+        return;
+    streams_finish_quietly(device); /* memory counts as in use until its free has been waited for */
+    pools[device].trim(pools[device].handle, 0);
+    pools[device].has_idle_memory = false;
+    cuda_leave();
+}
+
+static void *reserve_in_order(SegmentCache *Py_UNUSED(cache), size_t nbytes, Stream *stream) {
+    Device device = stream->device;
+    if (!pools[device].handle && !open_pool(device))
+        return NULL;
+    return ask_driver("cuMemAllocFromPoolAsync", device, nbytes, pools[device].handle,
+                      stream->handle);
+}
 
 static void free_in_order(SegmentCache *Py_UNUSED(cache), void *address, size_t Py_UNUSED(nbytes),
                           Stream *stream) {
     if (!cuda_enter_quietly(stream->device))
         return;
     driver.cuMemFreeAsync(address, stream->handle);
-    has_queued_frees[stream->device] = true;
+    pools[stream->device].has_idle_memory = true;
     cuda_leave();
 }
 
@@ -102,7 +135,7 @@ static Device pinning_device;
 
 static void *reserve_pinned(SegmentCache *Py_UNUSED(cache), size_t nbytes,
                             Stream *Py_UNUSED(stream)) {
-    return ask_driver("cuMemHostAlloc", pinning_device, nbytes, NULL);
+    return ask_driver("cuMemHostAlloc", pinning_device, nbytes, NULL, NULL);
 }
 
 static void free_pinned(SegmentCache *Py_UNUSED(cache), void *address, size_t Py_UNUSED(nbytes),
@@ -257,14 +290,22 @@ void cuda_allocators_open(Device device) {
     device_allocators[device] = &choosers[device];
 }
 
-void cuda_flush(Device device) {
+static void flush(Device device, bool with_pluggable) {
     if (device == DEVICE_CPU)
         segment_cache_flush(&pinned.cache);
     if (!device_is_cuda(device) || !cuda_contexts[device])
         return;
     for (CudaAllocatorKind *kind = kinds; kind; kind = kind->next)
-        segment_cache_flush(&kind->on[cuda_ordinal(device)].cache);
-    if (has_queued_frees[device])
-        streams_finish_quietly(device);
-    has_queued_frees[device] = false;
+        if (with_pluggable || !kind->user.allocate)
+            segment_cache_flush(&kind->on[cuda_ordinal(device)].cache);
+    trim_pool(device);
+    device_stats[device].flushes++;
+}
+
+void cuda_flush(Device device) {
+    flush(device, true);
+}
+
+void cuda_flush_built_in(Device device) {
+    flush(device, false);
 }

@@ -55,3 +55,5 @@ bool allocation_record_stream(const Allocation *allocation, Stream *stream);
 
 /* Gives a device's idle memory back to the driver. The CPU's is the pinned memory. */
 void cuda_flush(Device device);
+/* The same without the pluggable allocators, so that no Python code runs. */
+void cuda_flush_built_in(Device device);

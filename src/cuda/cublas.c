@@ -8,7 +8,7 @@
 #define LEAST_WORK 0x1p24
 #define LEAST_SIDE 8
 
-enum { CUBLAS_STATUS_SUCCESS = 0 };
+enum { CUBLAS_STATUS_SUCCESS = 0, CUBLAS_STATUS_ALLOC_FAILED = 3 };
 enum { CUBLAS_OP_N = 0, CUBLAS_OP_T = 1 };
 enum { CUBLAS_DEFAULT_MATH = 0 }; /* which keeps float32 products out of TF32 */
 
@@ -29,12 +29,7 @@ typedef struct {
 } Library;
 
 static Library cublas;
-
-/* The GIL keeps threads from using a handle at once. Handles last as long as the process. */
-static struct {
-    bool was_tried;
-    Handle handle; /* NULL if there is no cuBLAS for this device */
-} devices[DEVICE_COUNT];
+static bool was_looked_for;
 
 /* Leaves `cublas` empty if there is none. */
 static bool load_library(void) {
@@ -53,6 +48,7 @@ static bool load_library(void) {
     Py_DECREF(found);
     if (ok && !is_absent)
         memcpy(&cublas, at, sizeof cublas);
+    was_looked_for |= ok;
     return ok;
 }
 
@@ -67,21 +63,43 @@ static bool warn_not_started(Device device, int status) {
     return !raised;
 }
 
-static OUT_OF_LINE bool start_on(Device device) {
-    if (PyErr_Occurred() || !load_library()) /* the first from an earlier step of a formula */
+/* In the stream's context. A lack of memory can give any status, even NOT_INITIALIZED. */
+static int create_handle(const Stream *stream, Handle *handle) {
+    int status = cublas.create(handle);
+    if (status != CUBLAS_STATUS_SUCCESS) {
+        cuda_make_room();
+        status = cublas.create(handle);
+    }
+    if (status == CUBLAS_STATUS_SUCCESS)
+        status = cublas.set_math_mode(*handle, CUBLAS_DEFAULT_MATH);
+    return status == CUBLAS_STATUS_SUCCESS ? cublas.set_stream(*handle, stream->handle) : status;
+}
+
+/* Leaves the stream without a handle if there can be none for now. Streams that shared one would
+ * share its workspace, and cuBLAS would pick its algorithms by how much of that is free. */
+static OUT_OF_LINE bool start_on(Stream *stream) {
+    static bool has_warned[DEVICE_COUNT];
+    if (PyErr_Occurred()) /* from an earlier step of a formula */
         return false;
-    if (!cublas.create || devices[device].was_tried) /* by another thread, meanwhile */
-        return devices[device].was_tried = true;
-    if (!cuda_enter(device))
+    if (!was_looked_for && !load_library())
+        return false;
+    if (!cublas.create || stream->cublas) /* made by another thread, meanwhile */
+        return true;
+    /* Memory may have been freed since a failure, but trying is slow, so it gets ever rarer. */
+    const uint64_t requests = ++stream->cublas_requests;
+    if (requests & (requests - 1))
+        return true;
+    if (!cuda_enter(stream->device))
         return false;
     Handle handle;
-    int status = cublas.create(&handle);
-    if (status == CUBLAS_STATUS_SUCCESS)
-        status = cublas.set_math_mode(handle, CUBLAS_DEFAULT_MATH);
+    const int status = create_handle(stream, &handle);
     cuda_leave();
-    devices[device].was_tried = true;
-    devices[device].handle = status == CUBLAS_STATUS_SUCCESS ? handle : NULL;
-    return status == CUBLAS_STATUS_SUCCESS || warn_not_started(device, status);
+    if (status == CUBLAS_STATUS_SUCCESS)
+        stream->cublas = handle;
+    if (stream->cublas || has_warned[stream->device])
+        return true;
+    has_warned[stream->device] = true;
+    return warn_not_started(stream->device, status);
 }
 
 /* cuBLAS is column-major, so it sees a row-major matrix as its transpose, and is asked for
@@ -132,7 +150,8 @@ static int call_gemm(const Calls *c, const Product *p) {
 /* Walks the first `count` axes, apart from the batched one. */
 static bool call_for_each(const Calls *c, Product p, int count) {
     if (count == 0)
-        return call_gemm(c, &p) == CUBLAS_STATUS_SUCCESS;
+        return CUDA_WITH_ROOM(call_gemm(c, &p), CUBLAS_STATUS_ALLOC_FAILED) ==
+               CUBLAS_STATUS_SUCCESS;
     const WalkAxis *axis = &c->axes[count - 1];
     for (int64_t i = 0; i < (axis == c->batched ? 1 : axis->size); i++) {
         if (!call_for_each(c, p, count - 1))
@@ -167,16 +186,15 @@ CublasOutcome cublas_multiply(Device device, DType dtype, const Product *first,
     Calls calls = {.dtype = dtype, .axes = axes};
     if (!plan_calls(&calls, first, count))
         return CUBLAS_DECLINED;
-    if (!devices[device].was_tried && !start_on(device))
+    Stream *stream = current_stream(device);
+    if (!stream->cublas && !start_on(stream))
         return CUBLAS_RAISED;
-    if (!(calls.handle = devices[device].handle))
+    if (!(calls.handle = stream->cublas))
         return CUBLAS_DECLINED;
     if ((first->addend && !fill_with_addend(device, dtype, first)) || !cuda_enter(device))
         return CUBLAS_RAISED;
     /* If the device is at fault, and not cuBLAS or its workspace, our own launch will say how. */
-    const bool queued =
-        cublas.set_stream(calls.handle, current_stream(device)->handle) == CUBLAS_STATUS_SUCCESS &&
-        call_for_each(&calls, *first, count);
+    const bool queued = call_for_each(&calls, *first, count);
     cuda_leave();
     return queued ? CUBLAS_QUEUED : CUBLAS_DECLINED;
 }

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "cuda/allocators.h"
+
 _Static_assert(sizeof(void *) == 8, "device addresses are kept in pointers");
 
 CudaDriver driver;
@@ -37,9 +39,17 @@ bool cuda_load_driver(PyObject *look_up) {
     return true;
 }
 
-/* After a bad address, a failed assertion or a failed launch, all further work fails too. */
-static bool is_sticky(CUresult result) {
-    return result == 700 || result == 710 || (result >= 714 && result <= 719);
+const char *cuda_error_note(CUresult result) {
+    /* Those after which the driver's reference says that all further work fails: a contained
+     * hardware error, a bad address, a timeout, a failed assertion, a kernel's other exceptions,
+     * leaked tensor memory, termination by the MPS server, and an external device's error. */
+    static const CUresult sticky[] = {226, 700, 702, 710, 714, 715, 716,
+                                      717, 718, 719, 721, 810, 911};
+    for (int i = 0; i < COUNT_OF(sticky); i++)
+        if (result == sticky[i])
+            return "; earlier work may be the cause, and the device is unusable until the process "
+                   "restarts";
+    return "";
 }
 
 bool fail_cuda_call(const char *name, CUresult result) {
@@ -48,10 +58,7 @@ bool fail_cuda_call(const char *name, CUresult result) {
     driver.cuGetErrorString(result, &meaning);
     PyObject *type = result == CUDA_ERROR_OUT_OF_MEMORY ? OutOfMemoryError : PyExc_RuntimeError;
     return fail(type, "CUDA error in %s: %s (%s, %d)%s", name, meaning ? meaning : "unknown error",
-                code ? code : "no name", result,
-                is_sticky(result) ? "; earlier work may be the cause, and the device is unusable "
-                                    "until the process restarts"
-                                  : "");
+                code ? code : "no name", result, cuda_error_note(result));
 }
 
 bool fail_cuda_forked(void) {
@@ -71,4 +78,12 @@ bool cuda_enter_quietly(Device device) {
 void cuda_leave(void) {
     CUcontext ours;
     driver.cuCtxPopCurrent(&ours);
+}
+
+void cuda_make_room(void) {
+    CUcontext current = NULL;
+    driver.cuCtxGetCurrent(&current);
+    for (Device device = 0; device < DEVICE_COUNT; device++)
+        if (device == DEVICE_CPU || cuda_contexts[device] == current)
+            cuda_flush_built_in(device);
 }

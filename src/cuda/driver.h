@@ -35,6 +35,7 @@ typedef struct {
     X(cuGetErrorString, 6000, CUresult, const char **)                                       \
     X(cuCtxPushCurrent, 4000, CUcontext)                                                     \
     X(cuCtxPopCurrent, 4000, CUcontext *)                                                    \
+    X(cuCtxGetCurrent, 4000, CUcontext *)                                                    \
     X(cuMemGetInfo, 3020, size_t *, size_t *)                                                \
     X(cuMemFree, 3020, void *)                                                               \
     X(cuMemHostAlloc, 2020, void **, size_t, unsigned)                                       \
@@ -75,6 +76,9 @@ extern bool cuda_is_forked;
 /* Fills in `driver`, once. `look_up(name, version)` gives an address. */
 bool cuda_load_driver(PyObject *look_up);
 
+/* What to add to an error's message: that the device is lost, or else nothing. */
+const char *cuda_error_note(CUresult result);
+
 /* Each raises RuntimeError and returns false. */
 bool fail_cuda_call(const char *name, CUresult result);
 bool fail_cuda_forked(void);
@@ -83,9 +87,22 @@ static inline bool cuda_check(const char *name, CUresult result) {
     return LIKELY(result == CUDA_SUCCESS) || fail_cuda_call(name, result);
 }
 
+/* Gives back the idle memory of the current context's device, and idle pinned memory. */
+void cuda_make_room(void);
+
+/* Launches, events and libraries take memory for themselves, and varlib's caches may hold all that
+ * there is. So a call whose status says `no_room` is made once more, after emptying those. */
+#define CUDA_WITH_ROOM(call, no_room)                                          \
+    ({                                                                         \
+        const int status_ = (call);                                            \
+        UNLIKELY(status_ == (no_room)) ? (cuda_make_room(), (call)) : status_; \
+    })
+
+#define CUDA_CHECKED(label, call) cuda_check(label, CUDA_WITH_ROOM(call, CUDA_ERROR_OUT_OF_MEMORY))
+
 /* Calls the driver, and raises if it fails. Where nothing may be raised, as when memory is being
  * released, call `driver.name` directly. */
-#define CUDA_CALL(name, ...) cuda_check(#name, driver.name(__VA_ARGS__))
+#define CUDA_CALL(name, ...) CUDA_CHECKED(#name, driver.name(__VA_ARGS__))
 
 /* Contexts are current per thread, and other libraries have their own ideas about which should be.
  * So all calls stand between a successful enter and a leave, which puts the previous one back. */

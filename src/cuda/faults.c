@@ -3,6 +3,7 @@
 #include "cuda/compute.h"
 #include "cuda/kernels/check.h"
 #include "interop/python_module.h"
+#include "variable/pauses.h"
 
 enum { CU_MEMHOSTALLOC_DEVICEMAP = 2 };
 
@@ -12,6 +13,9 @@ static FaultRecord *records[DEVICE_COUNT];
 /* For each device, a bit for each other one whose results may have reached it. */
 static uint32_t suppliers[DEVICE_COUNT];
 _Static_assert(DEVICE_COUNT <= 32, "a bit for each device");
+
+/* A bit for each device whose kernels may have yet to report. */
+static uint32_t unsettled;
 
 /* With unified addressing, which every 64-bit driver has, the device uses the host's address. */
 static bool make_record(Device device) {
@@ -28,6 +32,7 @@ static bool make_record(Device device) {
 bool cuda_fault_site(Device device, Complaint complaint, FaultSite *site) {
     if (UNLIKELY(!records[device]) && !make_record(device))
         return false;
+    unsettled |= UINT32_C(1) << device;
     *site = (FaultSite){records[device], complaint};
     return true;
 }
@@ -73,6 +78,15 @@ bool cuda_check_faults(Device device) {
         if (!check_record((Device)__builtin_ctz(rest)))
             return false;
     return check_record(device);
+}
+
+bool cuda_await_faults(Device device) {
+    const uint32_t awaited = unsettled & (suppliers[device] | UINT32_C(1) << device);
+    for (uint32_t rest = awaited; rest; rest &= rest - 1)
+        streams_finish_quietly((Device)__builtin_ctz(rest));
+    if (!is_any_op_paused()) /* which may have its site, and be about to launch */
+        unsettled &= ~awaited;
+    return cuda_check_faults(device);
 }
 
 bool cuda_forbid(Device device, const MapKernel *predicate, const char *values, DType dtype,

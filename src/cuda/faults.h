@@ -18,3 +18,7 @@ void cuda_share_faults(Device to, Device from);
 
 /* For after a wait. Raises, and forgets, any fault that the device has reported. */
 MUST_CHECK bool cuda_check_faults(Device device);
+
+/* The same for a result that goes to another library, whose waits would raise nothing. It waits
+ * only if a kernel that can report has been launched since the last time. */
+MUST_CHECK bool cuda_await_faults(Device device);

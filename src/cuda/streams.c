@@ -31,7 +31,7 @@ Stream *stream_from_number(Device device, uintptr_t number) {
     Stream *stream = PyMem_RawMalloc(sizeof(Stream));
     if (!stream)
         return (Stream *)PyErr_NoMemory();
-    *stream = (Stream){device, handle, first->next, first->next ? first->next->id + 1 : 1};
+    *stream = (Stream){device, handle, first->next, .id = first->next ? first->next->id + 1 : 1};
     return first->next = stream;
 }
 
@@ -56,7 +56,7 @@ bool stream_wait_for(const Stream *waiter, const Stream *other) {
     if (!cuda_enter(other->device))
         return false;
     CUevent event;
-    bool queued = cuda_check("cuEventRecord", new_event_at_end(other, &event));
+    bool queued = CUDA_CHECKED("cuEventRecord", new_event_at_end(other, &event));
     if (queued) {
         queued = wait_for_event(waiter, event);
         driver.cuEventDestroy(event); /* the driver keeps it until the wait is over */
@@ -70,7 +70,7 @@ bool streams_wait_for(const Stream *leader) {
     if (!cuda_enter(device))
         return false;
     CUevent event;
-    bool queued = cuda_check("cuEventRecord", new_event_at_end(leader, &event));
+    bool queued = CUDA_CHECKED("cuEventRecord", new_event_at_end(leader, &event));
     if (queued) {
         if (barriers[device])
             driver.cuEventDestroy(barriers[device]);

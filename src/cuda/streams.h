@@ -12,6 +12,10 @@ struct Stream {
     CUstream handle;
     Stream *next; /* of the same device */
     uint32_t id;  /* unique on its device, and 0 for the default stream */
+    /* Its handle, which the GIL keeps threads from using at once, or NULL; and how many products
+     * have found none. */
+    void *cublas;
+    uint64_t cublas_requests;
 };
 
 /* NULL stands for the default stream. */

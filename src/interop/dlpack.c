@@ -2,6 +2,7 @@
 
 #include "interop/borrowed.h"
 #include "interop/buffer_export.h"
+#include "interop/python_module.h"
 #include "variable/device_object.h"
 
 /* A consumer takes over the duty to call the deleter by renaming the capsule. */
@@ -180,12 +181,29 @@ static bool describe(const DLTensor *tensor, ForeignArray *array) {
     return true;
 }
 
+/* Managed memory has the index 0 whichever device it is of, so the driver is asked. */
+static bool find_device(const DLTensor *tensor, Device *result) {
+    static LazyImport device_of = {.module = "varlib.cuda._driver", .name = "device_of"};
+    DLDevice device = tensor->device;
+    if (device.type == DL_CUDA_MANAGED) {
+        device.type = DL_CUDA;
+        if (tensor->data) {
+            PyObject *index = lazy_call(&device_of, "(N)", PyLong_FromVoidPtr(tensor->data));
+            bool is_known = index && PyArg_Parse(index, "i", &device.index);
+            Py_XDECREF(index);
+            if (!is_known)
+                return false;
+        }
+    }
+    return device_from_dlpack(device, result);
+}
+
 Variable *dlpack_import(PyObject *capsule, bool may_copy) {
     CapsuleLoan terms;
     ForeignArray array;
     Device device;
     const DLTensor *tensor = open_capsule(capsule, &terms);
-    if (!tensor || !device_from_dlpack(tensor->device, &device))
+    if (!tensor || !find_device(tensor, &device))
         return NULL;
     /* Again, because setting a device up runs Python code, which could consume the capsule. */
     if (!(tensor = open_capsule(capsule, &terms)) || !describe(tensor, &array))

@@ -11,7 +11,7 @@ from varlib.nn import functional as F
 
 from .simulator import LIBRARY, ROOT, Simulator
 
-ALLOC_FAILED = 3
+ALLOC_FAILED, EXECUTION_FAILED = 3, 13
 M, K, N = 250, 260, 270  # just large enough
 
 
@@ -74,7 +74,7 @@ def layouts_and_batches():
     ]:
         assert cublas.route(a, b)[:2] == (0, 0)
 
-    cublas.variable("gemm_failure").value = ALLOC_FAILED
+    cublas.variable("gemm_failure").value = EXECUTION_FAILED
     queued, refused, launches = cublas.route(unset(M, K), unset(K, N))
     assert (queued, refused) == (0, 1) and launches > 0
 
@@ -86,6 +86,7 @@ def streams_and_devices():
     for stream in [varlib.cuda.Stream(), varlib.cuda.default_stream()]:
         with varlib.cuda.stream(stream):
             assert cublas.check(lambda a, b: (a + a) @ b, (M, K), (K, N)) == (1, 0, 1)
+    assert cublas.variable("stream_changes").value == 0
 
     a, b, calls = unset(M, K), unset(K, N), []
     a @ b
@@ -127,3 +128,16 @@ def unable_to_start():
     cublas = StandIn()
     cublas.variable("create_failure").value = ALLOC_FAILED
     fall_back(cublas)
+    cublas.variable("create_failure").value = 0
+    cublas.route(unset(M, K), unset(K, N))
+    assert cublas.route(unset(M, K), unset(K, N)) == (1, 0, 0)
+
+
+def with_the_device_full_of_cache():
+    cublas = StandIn()
+    warnings.simplefilter("error")
+    for need, refusals in [("room_to_create", 0), ("room_to_multiply", 1)]:
+        a, b = unset(M, K), unset(K, N)
+        unset(varlib.cuda.mem_get_info()[0] - (4 << 20), dtype=varlib.uint8)
+        cublas.variable(need).value = 32 << 20
+        assert cublas.route(a, b) == (1, refusals, 0)

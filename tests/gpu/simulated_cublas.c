@@ -9,6 +9,7 @@
 typedef enum {
     SUCCESS = 0,
     NOT_INITIALIZED = 1,
+    ALLOC_FAILED = 3,
     INVALID_VALUE = 7,
     EXECUTION_FAILED = 13,
     NOT_SUPPORTED = 15,
@@ -19,6 +20,10 @@ enum { DEFAULT_MATH = 0, PEDANTIC_MATH = 2 };
 
 /* For tests: how many products were queued and refused, and statuses to fail with. */
 int cublassim_queued, cublassim_refused, cublassim_create_failure, cublassim_gemm_failure;
+/* The bytes that must be free on the device to make a handle, and to queue a product. */
+int cublassim_room_to_create, cublassim_room_to_multiply;
+/* Products on another stream than their handle's last, whose bits cuBLAS need not repeat. */
+int cublassim_stream_changes;
 
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *found);
 
@@ -30,8 +35,16 @@ static void *current_context(void) {
     return context;
 }
 
+static bool lacks_room(size_t nbytes) {
+    int (*get)(size_t *, size_t *) = NULL;
+    size_t available = 0, total;
+    cuGetProcAddress_v2("cuMemGetInfo", (void **)&get, 3020, 0, NULL);
+    get(&available, &total);
+    return available < nbytes;
+}
+
 typedef struct {
-    void *context, *stream;
+    void *context, *stream, *last_used;
 } Handle;
 
 static bool is_usable(const Handle *handle) {
@@ -41,6 +54,8 @@ static bool is_usable(const Handle *handle) {
 Status cublasCreate_v2(Handle **handle) {
     if (cublassim_create_failure)
         return cublassim_create_failure;
+    if (lacks_room(cublassim_room_to_create))
+        return ALLOC_FAILED;
     if (!current_context() || !(*handle = calloc(1, sizeof **handle)))
         return NOT_INITIALIZED;
     (*handle)->context = current_context();
@@ -118,7 +133,7 @@ static void multiply(char *const *arrays, const void *arguments) {
             }
 }
 
-static Status queue(const Handle *handle, Gemm *g, const void *alpha, const void *beta) {
+static Status queue(Handle *handle, Gemm *g, const void *alpha, const void *beta) {
     if (!is_usable(handle))
         return NOT_INITIALIZED;
     const size_t size = g->element_size;
@@ -127,6 +142,10 @@ static Status queue(const Handle *handle, Gemm *g, const void *alpha, const void
         return INVALID_VALUE;
     if (cublassim_gemm_failure)
         return cublassim_gemm_failure;
+    if (lacks_room(cublassim_room_to_multiply))
+        return ALLOC_FAILED;
+    cublassim_stream_changes += handle->last_used && handle->last_used != handle->stream;
+    handle->last_used = handle->stream;
     if (!g->count || !g->c.rows || !g->c.columns)
         return SUCCESS;
     g->alpha = load(alpha, 0, size);

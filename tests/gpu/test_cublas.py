@@ -19,6 +19,7 @@ pytestmark = pytest.mark.usefixtures("nvrtc")
         ("layouts_and_batches", ""),
         rare("streams_and_devices", ""),
         rare("unable_to_start", "cuBLAS could not start on cuda:0 (status 3), so varlib uses"),
+        rare("with_the_device_full_of_cache", ""),
         rare("switched_off", "VARLIB_CUBLAS is 'off'; expected 0 or 1"),
         rare("without_cffi", ""),
     ],

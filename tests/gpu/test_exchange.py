@@ -1,6 +1,7 @@
 """Device memory in pickles, and shared with other libraries."""
 
 import copy
+import ctypes
 import pickle
 import sys
 import weakref
@@ -218,6 +219,45 @@ def test_from_dlpack_names_the_current_stream():
     with cuda.stream(side):
         varlib.from_dlpack(Old())
     assert streams == [1, side.cuda_stream]
+
+
+class Managed:
+    """Exports a Variable as DLPack has managed memory: of type 13, and with the index 0."""
+
+    def __init__(self, x, address=None):
+        self.x, self.address, self.streams = x, address, []
+
+    def __dlpack_device__(self):
+        return 13, 0
+
+    def __dlpack__(self, stream=None):
+        self.streams.append(stream)
+        capsule = self.x.__dlpack__(stream=-1)
+        prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        (ctypes.c_int32 * 2).from_address(tensor + 8)[:] = 13, 0
+        if self.address:
+            ctypes.c_void_p.from_address(tensor).value = self.address
+        return capsule
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_managed_memory_is_shared_on_the_device_that_it_belongs_to(two_gpus, index):
+    producer, side = Managed(varlib.arange(3, device=index)), cuda.Stream(index)
+    cuda.synchronize(index)
+    with cuda.stream(side):
+        x = varlib.from_dlpack(producer)
+    assert (x.device.index, x.data_ptr(), x.tolist()) == (index, producer.x.data_ptr(), [0, 1, 2])
+    assert producer.streams[-1] == side.cuda_stream
+
+
+def test_managed_memory_that_is_empty_or_unknown():
+    x = varlib.ones(3, device="cuda")
+    assert varlib.from_dlpack(Managed(x[:0])).is_cuda
+    with pytest.raises(ValueError, match="no memory at 0x40"):
+        varlib.from_dlpack(Managed(x, address=64))
+    with pytest.raises(BufferError, match=r"device \(13, 0\)"):
+        x.__dlpack__(dl_device=(13, 0))
 
 
 def test_sharing_with_pytorch():

@@ -57,3 +57,41 @@ def test_a_query_that_finds_the_work_done_raises():
     with pytest.raises(IndexError, match="index 3 is out of bounds"):
         stream.query()
     assert stream.query()
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        lambda x: x.__dlpack__(),
+        lambda x: x.__dlpack__(copy=True),
+        lambda x: x.__cuda_array_interface__,
+        varlib.to_dlpack,
+    ],
+    ids=["dlpack", "dlpack of a copy", "interface", "to_dlpack"],
+)
+def test_a_wrong_result_does_not_reach_another_library(export):
+    x = varlib.arange(3).cuda()
+    with pytest.raises(IndexError, match="index 3 is out of bounds"):
+        export(x[x + 1])
+    export(x[x])
+
+
+def test_an_export_waits_only_after_a_kernel_that_can_report(sim):
+    x = varlib.arange(3).cuda()
+    x[x].__dlpack__()
+    before = sim.counts()
+    (x + 1).__dlpack__()
+    x[x].__dlpack__(stream=-1)
+    assert (sim.counts() - before).waits == 0
+
+
+@pytest.mark.parametrize(
+    ("call", "wait"), [("cuStreamSynchronize", "cpu"), ("cuCtxSynchronize", "synchronize")]
+)
+def test_the_drivers_errors_say_whether_the_device_is_lost(any_sim, call, wait):
+    x = varlib.ones(1, device="cuda")
+    lasting = [226, 700, 702, 710, *range(714, 720), 721, 810, 911]
+    for code in [1, 701, 720, 999, *lasting]:
+        with any_sim.failing(call, code), pytest.raises(RuntimeError, match=f"{code}\\)") as caught:
+            WAITS[wait](x)
+        assert ("until the process restarts" in str(caught.value)) == (code in lasting)

@@ -1,6 +1,7 @@
 """The allocators as users see them."""
 
 import gc
+import itertools
 import sys
 import threading
 
@@ -9,11 +10,19 @@ from support import run_python
 
 import varlib
 from varlib import cuda
+from varlib.cuda import _kernels
 
 from .helpers import MIB, DeviceLedger, buffer, checked, context, current
 from .simulator import DEINITIALIZED, OUT_OF_MEMORY, UNKNOWN
 
 pytestmark = pytest.mark.usefixtures("gpu")
+
+
+FRESH_PRIORITIES = itertools.count(1)  # each has a pool of streams that is yet to be made
+
+
+def load_a_kernel():
+    _kernels.load.__wrapped__(0, "map", "a", "float32", "float32", 1)
 
 
 @pytest.fixture
@@ -55,6 +64,7 @@ def test_statistics_and_their_peaks():
     assert "22.0 MiB" in cuda.memory_summary()
     del large
     cuda.empty_cache()
+    assert cuda.memory_stats()["num_sync_all_streams"] == stats["num_sync_all_streams"] + 1
     assert (cuda.memory_allocated(), cuda.memory_reserved()) == (512, 2 * MIB)
     assert (cuda.max_memory_allocated(), cuda.max_memory_reserved()) == (3 * MIB + 512, 22 * MIB)
     cuda.reset_peak_memory_stats()
@@ -151,7 +161,42 @@ def test_only_a_lack_of_memory_is_retried(sim):
     assert (sim.calls("cuMemAlloc") - before, cuda.memory_reserved()) == (1, 2 * MIB)
 
 
+@pytest.mark.parametrize(
+    ("call", "action"),
+    [
+        ("cuModuleLoadData", lambda x: load_a_kernel()),
+        ("cuModuleGetFunction", lambda x: load_a_kernel()),
+        ("cuStreamCreate", lambda x: cuda.Stream(priority=next(FRESH_PRIORITIES))),
+        ("cuEventCreate", lambda x: cuda.Event().record()),
+        ("cuEventCreate", lambda x: x.__dlpack__(stream=2)),
+        ("cuLaunchKernel", lambda x: x.double()),
+        ("cuMemcpyHtoDAsync", lambda x: x.copy_(varlib.ones(3))),
+    ],
+)
+def test_the_cache_makes_way_for_the_drivers_own_needs(sim, nvrtc, call, action):
+    x = varlib.ones(3, device="cuda")
+    buffer(30 * MIB)
+    with sim.failing(call, OUT_OF_MEMORY):
+        action(x)
+    assert cuda.memory_reserved() == 2 * MIB
+    with sim.failing(call, OUT_OF_MEMORY, count=2), pytest.raises(varlib.OutOfMemoryError):
+        action(x)
+    assert x.tolist() == [1, 1, 1]
+
+
 # The other allocators.
+
+
+def test_the_drivers_pool_keeps_its_memory_until_it_is_asked_for(sim, limit):
+    free = cuda.mem_get_info()[0]
+    for give_back in [cuda.empty_cache, lambda: limit(MIB)]:
+        with cuda.use_allocator("stream_ordered"):
+            for _ in range(2):
+                buffer(12 * MIB)
+                cuda.synchronize()
+                assert cuda.mem_get_info()[0] == free - 12 * MIB
+        give_back()
+        assert cuda.mem_get_info()[0] == free
 
 
 @pytest.mark.parametrize(

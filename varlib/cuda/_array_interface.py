@@ -34,6 +34,7 @@ def describe(variable: Variable) -> dict[str, Any]:
             f"{_NAME}: cannot export a Variable that requires grad; call detach() on it first"
         )
     variable = variable.detach()  # which checks that its storage has not shrunk beneath it
+    _functions._cuda_await_faults(variable.device)
     size = variable.element_size()
     strides = tuple(stride * size for stride in variable.stride())
     return {
@@ -66,13 +67,6 @@ def _check(interface: object) -> None:
         raise ValueError(f"{_NAME}: stream {interface['stream']} is not allowed")
 
 
-def _device_of(address: int) -> int:
-    try:
-        return _driver.device_of(address)
-    except _driver.CudaError as error:
-        raise ValueError(f"{_NAME}: the driver knows no memory at {address:#x}") from error
-
-
 def borrow(source: Any) -> Variable:
     interface = getattr(source, _NAME)
     _check(interface)
@@ -80,7 +74,7 @@ def borrow(source: Any) -> Variable:
     order, dtype = interface["typestr"][0], _DTYPES[interface["typestr"][1:]]
     address, read_only = interface["data"]
     is_empty = 0 in shape
-    index = current_device() if is_empty else _device_of(operator.index(address))
+    index = current_device() if is_empty else _driver.device_of(operator.index(address))
     if strides is None or is_empty:
         strides = _row_major_strides(shape, dtype.itemsize)
     if interface.get("stream") is not None and not is_empty:

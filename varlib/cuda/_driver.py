@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import os
@@ -14,12 +15,14 @@ from varlib._varext import OutOfMemoryError
 MAX_DEVICES = 16  # as many as the C core has room for
 LEGACY_STREAM = 1  # what the driver and the exchange protocols call the default stream
 
+_INVALID_VALUE = 1
 OUT_OF_MEMORY = 2
 NOT_READY = 600
 _PINNED_FOR_ALL_CONTEXTS = 1
 
 _lock = threading.RLock()
 _contexts: dict[int, int] = {}
+_pools: dict[int, int] = {}
 _loader_pid: int | None = None  # of the process that initialized the driver
 
 
@@ -60,7 +63,9 @@ def _invoke(name: str, *arguments: object) -> Any:
     if status:
         meaning = (_bindings().cuGetErrorString(status)[1] or b"unknown error").decode()
         kind = CudaOutOfMemoryError if status == OUT_OF_MEMORY else CudaError
-        raise kind(f"CUDA error in {name}: {meaning} ({status.name}, {status:d})", int(status))
+        note = _functions._cuda_error_note(int(status))
+        message = f"CUDA error in {name}: {meaning} ({status.name}, {status:d}){note}"
+        raise kind(message, int(status))
     return outputs[0] if len(outputs) == 1 else outputs
 
 
@@ -101,6 +106,9 @@ def call_on(index: int, name: str, *arguments: object) -> Any:
     """Call a function in a device's context, and leave the thread's own context as it was."""
     call("cuCtxPushCurrent", open_device(index))
     try:
+        with contextlib.suppress(CudaOutOfMemoryError):
+            return _invoke(name, *arguments)
+        _functions._cuda_make_room()  # the cache may hold all that a kernel or a stream could use
         return _invoke(name, *arguments)
     finally:
         _invoke("cuCtxPopCurrent")
@@ -173,9 +181,30 @@ def read_environment() -> None:
         ) from None
 
 
-def allocate(function: str, nbytes: int, stream: int) -> int:
+def _create_pool(index: int) -> int:
+    api = _bindings()
+    properties = api.CUmemPoolProps()
+    properties.allocType = api.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = api.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = index
+    pool = call_on(index, "cuMemPoolCreate", properties)
+    # By default a pool gives its idle memory back at every wait, such as that of item().
+    threshold = api.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+    call_on(index, "cuMemPoolSetAttribute", pool, threshold, api.cuuint64_t(2**64 - 1))
+    return int(pool)
+
+
+def memory_pool(index: int) -> tuple[int, int]:
+    """The pool for stream-ordered memory, and the address of the function that trims it."""
+    with _lock:
+        if index not in _pools:
+            _pools[index] = _create_pool(index)
+    return _pools[index], _function_address("cuMemPoolTrimTo", 11020)
+
+
+def allocate(function: str, nbytes: int, pool: int, stream: int) -> int:
     """The address of new memory, or 0 if there is no room. The C core has entered the context."""
-    more = {"cuMemAllocAsync": [stream], "cuMemHostAlloc": [_PINNED_FOR_ALL_CONTEXTS]}
+    more = {"cuMemAllocFromPoolAsync": [pool, stream], "cuMemHostAlloc": [_PINNED_FOR_ALL_CONTEXTS]}
     try:
         return int(_invoke(function, nbytes, *more.get(function, [])))
     except CudaError as error:
@@ -187,4 +216,9 @@ def allocate(function: str, nbytes: int, stream: int) -> int:
 def device_of(address: int) -> int:
     """The index of the device whose memory holds the address."""
     ordinal = _bindings().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    return int(call("cuPointerGetAttribute", ordinal, address))
+    try:
+        return int(call("cuPointerGetAttribute", ordinal, address))
+    except CudaError as error:
+        if error.code != _INVALID_VALUE:
+            raise
+        raise ValueError(f"the CUDA driver knows no memory at {address:#x}") from None

@@ -12,6 +12,7 @@
 #define HOST_ALLOC_DEVICE_MAP 2
 
 enum { ATTRIBUTE_CONTEXT = 1, ATTRIBUTE_MEMORY_TYPE = 2, ATTRIBUTE_DEVICE_ORDINAL = 9 };
+enum { ALLOCATION_PINNED = 1, LOCATION_DEVICE = 1, POOL_RELEASE_THRESHOLD = 4 };
 
 static Buffer *buffers;
 static size_t pinned_bytes;
@@ -116,6 +117,60 @@ EXPORT Result cuMemAllocAsync(uintptr_t *address, size_t size, void *handle) {
     return own_stream(handle) ? buffer_new(current_context(), size, address) : INVALID_HANDLE;
 }
 
+/* A pool keeps no particular addresses, only an amount of the device's memory. */
+typedef struct Pool {
+    Context *context;
+    uint64_t release_threshold, idle;
+} Pool;
+
+/* The start of a CUmemPoolProps. */
+typedef struct {
+    int allocation_type, handle_types, location_type, location_id;
+} PoolProperties;
+
+static void trim(Pool *pool, size_t kept) {
+    if (pool->idle > kept) {
+        pool->context->used -= pool->idle - kept;
+        pool->idle = kept;
+    }
+}
+
+EXPORT Result cuMemPoolCreate(Pool **pool, const PoolProperties *properties) {
+    ENTER(cuMemPoolCreate, NEEDS_CONTEXT);
+    if (properties->allocation_type != ALLOCATION_PINNED ||
+        properties->location_type != LOCATION_DEVICE ||
+        properties->location_id != current_context()->ordinal)
+        return INVALID_VALUE;
+    *pool = must_allocate(sizeof(Pool));
+    (*pool)->context = current_context();
+    return SUCCESS;
+}
+
+EXPORT Result cuMemPoolSetAttribute(Pool *pool, int attribute, const uint64_t *value) {
+    ENTER(cuMemPoolSetAttribute, NEEDS_INIT);
+    if (attribute != POOL_RELEASE_THRESHOLD)
+        return NOT_SUPPORTED;
+    pool->release_threshold = *value;
+    return SUCCESS;
+}
+
+EXPORT Result cuMemPoolTrimTo(Pool *pool, size_t kept) {
+    ENTER(cuMemPoolTrimTo, NEEDS_INIT);
+    trim(pool, kept);
+    return SUCCESS;
+}
+
+EXPORT Result cuMemAllocFromPoolAsync(uintptr_t *address, size_t size, Pool *pool, void *handle) {
+    ENTER(cuMemAllocAsync, NEEDS_CONTEXT);
+    if (!own_stream(handle) || pool->context != current_context())
+        return INVALID_HANDLE;
+    trim(pool, pool->idle > size ? pool->idle - size : 0);
+    Result result = buffer_new(pool->context, size, address);
+    if (!result)
+        buffer_at(*address)->pool = pool;
+    return result;
+}
+
 typedef struct {
     Work work;
     Buffer *buffer;
@@ -126,6 +181,11 @@ static Result run_freeing(Work *work) {
     bool was_live = buffer->bytes;
     if (was_live)
         buffer_free(buffer);
+    if (was_live && buffer->pool) {
+        buffer->pool->idle += buffer->size;
+        buffer->context->used += buffer->size;
+        trim(buffer->pool, buffer->pool->release_threshold); /* work runs only in a wait */
+    }
     buffer_release(buffer);
     return was_live ? SUCCESS : ILLEGAL_ADDRESS;
 }
@@ -177,6 +237,10 @@ const EntryPoint memory_entries[] = {
     {"cuMemHostGetDevicePointer", 3020, cuMemHostGetDevicePointer_v2},
     {"cuMemFreeHost", 2000, cuMemFreeHost},
     {"cuMemAllocAsync", 11020, cuMemAllocAsync},
+    {"cuMemPoolCreate", 11020, cuMemPoolCreate},
+    {"cuMemPoolSetAttribute", 11020, cuMemPoolSetAttribute},
+    {"cuMemPoolTrimTo", 11020, cuMemPoolTrimTo},
+    {"cuMemAllocFromPoolAsync", 11020, cuMemAllocFromPoolAsync},
     {"cuMemFreeAsync", 11020, cuMemFreeAsync},
     {"cuMemGetInfo", 3020, cuMemGetInfo_v2},
     {"cuPointerGetAttribute", 4000, cuPointerGetAttribute},

@@ -121,10 +121,11 @@ bool is_device(int device);
 typedef struct Buffer {
     uintptr_t address;
     size_t size;
-    char *bytes;      /* where the contents really are; NULL once freed */
-    Context *context; /* NULL for pinned host memory */
-    int references;   /* one for being allocated, and one for each piece of queued work */
-    bool is_mapped;   /* pinned host memory that kernels may use */
+    char *bytes;       /* where the contents really are; NULL once freed */
+    Context *context;  /* NULL for pinned host memory */
+    int references;    /* one for being allocated, and one for each piece of queued work */
+    bool is_mapped;    /* pinned host memory that kernels may use */
+    struct Pool *pool; /* that cuMemFreeAsync returns it to, if any */
     struct Buffer *next;
 } Buffer;
 
