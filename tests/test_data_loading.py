@@ -1,9 +1,12 @@
 """Datasets, samplers and DataLoader."""
 
 import collections
+import itertools
+import types
 
 import numpy as np
 import pytest
+from support import run_python
 
 import varlib
 from varlib.utils import data
@@ -96,6 +99,14 @@ def test_random_split_partitions_the_dataset(lengths, sizes):
         (lambda: DataLoader(ROWS, shuffle=True, sampler=[0]), ValueError),
         (lambda: DataLoader(ROWS, 2, batch_sampler=[[0]]), ValueError),
         (lambda: DataLoader([], shuffle=True), ValueError),
+        (lambda: DataLoader(ROWS, persistent_workers=True), ValueError),
+        (lambda: DataLoader(ROWS, multiprocessing_context="fork"), ValueError),
+        (lambda: DataLoader(ROWS, num_workers=1, multiprocessing_context="x"), ValueError),
+        (lambda: DataLoader(ROWS, num_workers=1, timeout=-1), ValueError),
+        (lambda: iter(DataLoader(ROWS, timeout=1)), AssertionError),
+        (lambda: iter(DataLoader(ROWS, num_workers=1, prefetch_factor=0)), AssertionError),
+        (lambda: data.RandomSampler(ROWS, 5), TypeError),
+        (lambda: data.ConcatDataset([data.IterableDataset()]), AssertionError),
     ],
 )
 def test_bad_arguments(call, error):
@@ -108,7 +119,92 @@ def test_a_tensor_dataset_refuses_arrays():
         data.TensorDataset(np.zeros((3, 2)))
 
 
-def test_worker_init_fn_is_accepted_only_where_it_would_not_run():
-    assert labels(DataLoader(ROWS, 10, worker_init_fn=pytest.fail)) == [list(range(10))]
-    with pytest.raises(ValueError, match="worker_init_fn"):
-        DataLoader(ROWS, num_workers=2, worker_init_fn=pytest.fail)
+def test_without_workers_multiprocessing_is_not_imported():
+    run_python("""
+        import sys, varlib
+        from varlib.utils.data import DataLoader, get_worker_info
+        assert len(list(DataLoader(range(4), shuffle=True, worker_init_fn=sys.exit))) == 4
+        assert get_worker_info() is None and not {"multiprocessing", "numpy"} & set(sys.modules)
+    """)
+
+
+def test_attributes_either_take_effect_or_cannot_be_set():
+    loader = DataLoader(range(4), 2)
+    for name in "dataset", "batch_size", "sampler", "batch_sampler", "drop_last":
+        with pytest.raises(ValueError, match=f"{name} cannot be set"):
+            setattr(loader, name, getattr(loader, name))
+    loader.collate_fn, loader.batch_sampler.batch_size = sum, 3
+    assert (list(loader), len(iter(loader))) == ([3, 3], 2)
+
+
+def test_overrides_of_datasets_are_used(monkeypatch):
+    class Batched(data.TensorDataset):
+        def __getitems__(self, indices):
+            return [index + 10 for index in indices]
+
+    class Negated(data.Subset):
+        def __getitem__(self, index):
+            return -super().__getitem__(index)
+
+    def first_batch(dataset):
+        return next(iter(DataLoader(dataset, 2))).tolist()
+
+    assert first_batch(data.Subset(data.Subset(Batched(*ROWS.tensors), [5, 6]), [1, 0])) == [16, 15]
+    assert first_batch(data.Subset(Negated(range(9), [5, 6]), [1, 0])) == [-6, -5]
+    monkeypatch.setattr(data.TensorDataset, "__getitem__", lambda self, index: 2 * index)
+    assert first_batch(ROWS) == [0, 2]
+
+
+def test_an_epoch_goes_on_after_a_sample_has_raised():
+    class Reciprocals(data.IterableDataset):
+        def __iter__(self):
+            return map((1.0).__truediv__, [1, 0, 2])
+
+    batches = iter(DataLoader(Reciprocals() + Reciprocals()))
+    assert next(batches).item() == 1
+    with pytest.raises(ZeroDivisionError):
+        next(batches)
+    assert [batch.item() for batch in itertools.islice(batches, 2)] == [0.5, 1]
+
+
+def test_collating_keeps_the_types_of_containers():
+    class Rows(np.ndarray):
+        pass
+
+    sample = collections.UserDict(
+        a=collections.deque([1], 5), b=types.MappingProxyType({"c": np.ones(2).view(Rows)})
+    )
+    for made in data.default_collate([sample]), data.default_convert(sample):
+        kinds = type(made), type(made["b"]), type(made["b"]["c"]), made["a"].maxlen
+        assert kinds == (collections.UserDict, types.MappingProxyType, varlib.Variable, 5)
+
+
+def test_pinning_reaches_into_containers_and_asks_objects(gpu):
+    class Own(dict):
+        def pin_memory(self):
+            return "asked"
+
+    sample = (collections.UserDict(x=varlib.ones(1)), Own(), "text")
+    (batch,) = DataLoader([sample], None, collate_fn=tuple, pin_memory=True)
+    assert (batch[0]["x"].is_pinned(), batch[1:]) == (True, ("asked", "text"))
+
+
+def test_likely_mistakes_warn(monkeypatch):
+    class Longer(data.IterableDataset):
+        def __iter__(self):
+            return iter(range(3))
+
+        def __len__(self):
+            return 2
+
+    longer = DataLoader(Longer())
+    monkeypatch.setattr(varlib.cuda, "is_available", lambda: False)
+    for mistake, text in [
+        (lambda: len(longer) and list(longer), "more than its length of 2"),
+        (lambda: data.random_split(ROWS, [0.99, 0.01]), "part 1 gets no samples"),
+        (lambda: DataLoader(ROWS, num_workers=10**6), "will share"),
+        (lambda: iter(DataLoader(ROWS, pin_memory=True)), "without CUDA"),
+    ]:
+        with pytest.warns(UserWarning, match=text) as caught:
+            mistake()
+        assert [warning.filename for warning in caught] == [__file__]

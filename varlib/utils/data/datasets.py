@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -12,13 +13,24 @@ from varlib import _varext
 from varlib._functions import _tuple_from
 from varlib._varext import Generator, Variable
 
-__all__ = ["ConcatDataset", "Dataset", "IterableDataset", "Subset", "TensorDataset", "random_split"]
+__all__ = [
+    "ChainDataset",
+    "ConcatDataset",
+    "Dataset",
+    "IterableDataset",
+    "Subset",
+    "TensorDataset",
+    "random_split",
+]
 
 Sample = TypeVar("Sample", covariant=True)
 
 
 class Dataset(Generic[Sample]):
-    """Samples by index. A subclass defines ``__getitem__`` and ``__len__``."""
+    """Samples by index. A subclass defines ``__getitem__`` and ``__len__``.
+
+    If it also has ``__getitems__``, a loader passes that each batch's list of indices.
+    """
 
     def __getitem__(self, index: Any) -> Sample:
         raise NotImplementedError(f"{type(self).__name__} has no __getitem__")
@@ -32,6 +44,15 @@ class IterableDataset(Dataset[Sample]):
 
     def __iter__(self) -> Iterator[Sample]:
         raise NotImplementedError(f"{type(self).__name__} has no __iter__")
+
+    def __add__(self, other: Dataset[Sample]) -> ChainDataset[Sample]:  # type: ignore[override]
+        return ChainDataset([self, other])
+
+
+def samples_at(dataset: Any, indices: Any) -> Any:
+    """A list of samples, from the dataset's ``__getitems__`` if it has one."""
+    fetch_many = getattr(dataset, "__getitems__", None)
+    return fetch_many(indices) if fetch_many else [dataset[index] for index in indices]
 
 
 class TensorDataset(Dataset[tuple[Variable, ...]]):
@@ -63,8 +84,16 @@ class Subset(Dataset[Sample]):
             return self.dataset[[self.indices[i] for i in index]]
         return self.dataset[self.indices[index]]
 
+    def __getitems__(self, indices: Iterable[Any]) -> Any:
+        if type(self).__getitem__ is not _USUAL_SUBSET_ITEM:
+            return [self[index] for index in indices]
+        return samples_at(self.dataset, [self.indices[index] for index in indices])
+
     def __len__(self) -> int:
         return len(self.indices)
+
+
+_USUAL_SUBSET_ITEM = Subset.__getitem__
 
 
 class ConcatDataset(Dataset[Sample]):
@@ -72,6 +101,8 @@ class ConcatDataset(Dataset[Sample]):
 
     def __init__(self, datasets: Iterable[Any]) -> None:
         self.datasets: list[Dataset[Sample]] = (listed := [*_tuple_from(datasets, "ConcatDataset")])
+        if any(isinstance(dataset, IterableDataset) for dataset in listed):
+            raise AssertionError("ConcatDataset: an IterableDataset needs a ChainDataset")
         self.cumulative_sizes = list(itertools.accumulate(map(len, listed)))
 
     def __getitem__(self, index: int) -> Sample:
@@ -83,6 +114,25 @@ class ConcatDataset(Dataset[Sample]):
         return self.cumulative_sizes[-1] if self.datasets else 0
 
 
+class ChainDataset(IterableDataset[Sample]):
+    """Streams end to end."""
+
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        self.datasets = datasets
+
+    def _streams(self) -> Iterator[Any]:
+        for dataset in self.datasets:
+            if not isinstance(dataset, IterableDataset):
+                raise AssertionError(f"ChainDataset: a {type(dataset).__name__} is not a stream")
+            yield dataset
+
+    def __iter__(self) -> Iterator[Sample]:
+        return itertools.chain.from_iterable(self._streams())
+
+    def __len__(self) -> int:
+        return sum(map(len, self._streams()))
+
+
 def _counts(lengths: Sequence[float], total: int) -> list[int]:
     """Fractions that add up to 1 are rounded down, and what is left is dealt out in turn."""
     lengths = _tuple_from(lengths, "random_split")
@@ -90,6 +140,8 @@ def _counts(lengths: Sequence[float], total: int) -> list[int]:
         counts = [math.floor(total * share) for share in lengths]
         for i in range(total - sum(counts)):
             counts[i % len(counts)] += 1
+        if 0 in counts:
+            warnings.warn(f"random_split: part {counts.index(0)} gets no samples", stacklevel=3)
         return counts
     if sum(lengths) != total or any(length < 0 or length % 1 for length in lengths):
         raise ValueError(f"random_split: {list(lengths)} adds up to neither 1 nor {total} samples")

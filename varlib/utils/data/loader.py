@@ -1,76 +1,74 @@
-"""Joining samples into batches."""
+"""DataLoader: its arguments, and the start of each epoch."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+import itertools
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import varlib
-from varlib._trees import map_tree
-from varlib._varext import Generator, Variable
-from varlib.utils.data.datasets import IterableDataset, Subset, TensorDataset
-from varlib.utils.data.samplers import BatchSampler, RandomSampler, SequentialSampler
+from varlib._varext import Generator
+from varlib.utils.data._fetching import Source
+from varlib.utils.data.collate import default_collate, default_convert, pinned
+from varlib.utils.data.datasets import IterableDataset
+from varlib.utils.data.samplers import BatchSampler, RandomSampler, SequentialSampler, draw_seed
 
-__all__ = ["DataLoader", "default_collate"]
+if TYPE_CHECKING:
+    from varlib.utils.data._workers import Workers
+
+__all__ = ["DataLoader"]
 
 Sample = TypeVar("Sample", covariant=True)
 
+_converted = default_convert  # its name in version 1 pickles
 
-def _is_numpy_numbers(value: Any) -> bool:
-    return type(value).__module__ == "numpy" and value.dtype.kind in "biuf"
+# The samplers and any workers are built from these.
+_FIXED = {"dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers"}
 
 
-def default_collate(batch: Sequence[Any]) -> Any:
-    """Stack numbers, arrays and Variables, within whatever dicts and sequences hold them."""
-    first = batch[0]
-    if isinstance(first, Variable) or _is_numpy_numbers(first):
-        return varlib.stack([varlib.as_tensor(sample) for sample in batch])
-    if isinstance(first, int | float):
-        return varlib.tensor(batch, dtype=varlib.float64 if isinstance(first, float) else None)
-    if isinstance(first, str | bytes):
+class _Epoch(map):  # type: ignore[type-arg]
+    """The iterator of a loader. Unlike a generator, a map goes on after a sample has raised."""
+
+    order: Any
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+
+def _length_check(length: int) -> Callable[[Any], Any]:
+    counter = itertools.count(1)
+
+    def check(batch: Any) -> Any:
+        if next(counter) == length + 1:
+            warnings.warn(
+                f"DataLoader: the IterableDataset gave more than its length of {length}. With "
+                "workers, it must share out its samples by get_worker_info()",
+                stacklevel=2,
+            )
         return batch
-    if isinstance(first, Mapping):
-        return {key: default_collate([sample[key] for sample in batch]) for key in first}
-    if not isinstance(first, Sequence):
-        raise TypeError(f"default_collate: cannot join samples of type {type(first).__name__}")
-    if len(lengths := set(map(len, batch))) > 1:
-        raise RuntimeError(
-            f"default_collate: the samples have different lengths: {sorted(lengths)}"
-        )
-    columns = [default_collate(column) for column in zip(*batch, strict=True)]
-    return getattr(first, "_make", list)(columns)
 
-
-def _converted(sample: Any) -> Any:
-    """What becomes of a sample when there is no batching."""
-    if _is_numpy_numbers(sample):
-        return varlib.as_tensor(sample)
-    if isinstance(sample, Mapping):
-        return {key: _converted(value) for key, value in sample.items()}
-    if isinstance(sample, list | tuple):
-        return getattr(sample, "_make", list)(map(_converted, sample))
-    return sample
-
-
-def _rows_at_once(dataset: Any, indices: list[Any]) -> list[Variable] | None:
-    """The collated batch, by one indexing of each Variable, if the dataset is known to allow it."""
-    while type(dataset) is Subset:
-        dataset, indices = dataset.dataset, [dataset.indices[i] for i in indices]
-    if type(dataset) is not TensorDataset or set(map(type, indices)) != {int}:
-        return None
-    return list(dataset[varlib.tensor(indices)])
-
-
-def _pinned(value: Any) -> Any:
-    return value.pin_memory() if hasattr(value, "pin_memory") else value
+    return check
 
 
 class DataLoader(Generic[Sample]):
     """Iterates over a dataset in batches.
 
-    Samples are always loaded in the calling process, so ``num_workers``, ``prefetch_factor`` and
-    ``persistent_workers`` change no result. ``pin_memory`` applies where CUDA is available.
+    With ``num_workers``, that many processes load ``prefetch_factor`` batches ahead each, from
+    their own copies of the dataset. ``timeout`` limits the wait for a batch, in seconds.
     """
+
+    # The defaults also serve loaders that were pickled without these attributes.
+    timeout: float = 0
+    worker_init_fn: Callable[[int], object] | None = None
+    prefetch_factor: int | None = None
+    persistent_workers = False
+    pin_memory_device = ""
+    in_order = True
+    _context: Any = None
+    _workers: Workers | None = None  # if they persist
+    _reported_length: int | None = None  # of a stream, once __len__ has passed it on
 
     def __init__(
         self,
@@ -83,15 +81,19 @@ class DataLoader(Generic[Sample]):
         collate_fn: Callable[[Any], Any] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
-        *,
+        timeout: float = 0,
         worker_init_fn: Callable[[int], object] | None = None,
+        multiprocessing_context: Any = None,
         generator: Generator | None = None,
+        *,
         prefetch_factor: int | None = None,
         persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
     ) -> None:
-        self._is_stream = isinstance(dataset, IterableDataset)
+        is_stream = isinstance(dataset, IterableDataset)
         orders = bool(shuffle) + (sampler is not None) + (batch_sampler is not None)
-        if orders > (0 if self._is_stream else 1):
+        if orders > (0 if is_stream else 1):
             raise ValueError(
                 "DataLoader: give at most one of shuffle, sampler and batch_sampler, and none for "
                 "an IterableDataset"
@@ -100,11 +102,15 @@ class DataLoader(Generic[Sample]):
             batch_size is None and drop_last
         ):
             raise ValueError(f"DataLoader: {batch_size=} and {drop_last=} do not suit the batching")
-        if num_workers < 0 or (self._is_stream and num_workers > 1):
-            raise ValueError(f"DataLoader: cannot read this dataset with {num_workers} workers")
-        if num_workers and worker_init_fn is not None:
-            raise ValueError("DataLoader: no worker runs worker_init_fn; pass num_workers=0")
-        if self._is_stream:
+        if min(num_workers, timeout, prefetch_factor or 0) < 0:
+            raise ValueError(
+                f"DataLoader: none of {num_workers=}, {timeout=} and {prefetch_factor=} can be "
+                "negative"
+            )
+        if not num_workers and (prefetch_factor is not None or persistent_workers):
+            raise ValueError("DataLoader: prefetch_factor and persistent_workers need num_workers")
+
+        if is_stream:
             sampler = dataset  # which yields the samples themselves
         elif sampler is None:
             sampler = (
@@ -116,32 +122,107 @@ class DataLoader(Generic[Sample]):
             batch_size = None
         elif batch_size is not None:
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
+        if collate_fn is None:
+            collate_fn = default_convert if batch_sampler is None else default_collate
         self.dataset, self.batch_size, self.drop_last = dataset, batch_size, drop_last
         self.sampler: Any = sampler
         self.batch_sampler: Any = batch_sampler
-        self.collate_fn = collate_fn or (_converted if batch_sampler is None else default_collate)
-        self.num_workers, self.pin_memory, self.generator = num_workers, pin_memory, generator
+        self.collate_fn, self.generator = collate_fn, generator
+        self.pin_memory, self.pin_memory_device = pin_memory, pin_memory_device
+        self.num_workers, self.worker_init_fn, self.timeout = num_workers, worker_init_fn, timeout
+        self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
+        self.persistent_workers, self.in_order = persistent_workers, in_order
+        self.multiprocessing_context = multiprocessing_context
+        self._is_stream = is_stream  # last, since it marks the loader as built
+        self.check_worker_number_rationality()
 
-    def _fetch(self, index: Any) -> Any:
-        if self._is_stream:
-            return self.collate_fn(index)
-        if self.batch_sampler is None:
-            return self.collate_fn(self.dataset[index])
-        if self.collate_fn is default_collate and (rows := _rows_at_once(self.dataset, index)):
-            return rows
-        fetch_many = getattr(self.dataset, "__getitems__", None)
-        return self.collate_fn(
-            fetch_many(index) if fetch_many else [self.dataset[i] for i in index]
-        )
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED and "_is_stream" in vars(self):
+            raise ValueError(f"DataLoader: {name} cannot be set after construction")
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts workers of its own."""
+        return {name: value for name, value in vars(self).items() if name != "_workers"}
+
+    @property
+    def multiprocessing_context(self) -> Any:
+        """How workers start: a context or its name, or None for multiprocessing's default."""
+        return self._context
+
+    @multiprocessing_context.setter
+    def multiprocessing_context(self, context: Any) -> None:
+        if context is not None:
+            if not self.num_workers:
+                raise ValueError("DataLoader: multiprocessing_context needs num_workers")
+            from varlib.utils.data._workers import checked_context
+
+            context = checked_context(context)
+        self._context = context
+
+    def check_worker_number_rationality(self) -> None:
+        """Warn if there are more workers than this process has CPUs."""
+        if not self.num_workers:
+            return
+        cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        if cpus and self.num_workers > cpus:
+            message = f"DataLoader: {self.num_workers} worker processes will share {cpus} CPUs"
+            warnings.warn(message, stacklevel=3)
 
     def _order(self) -> Any:
         return self.sampler if self.batch_sampler is None else self.batch_sampler
 
+    def _source(self) -> Source:
+        is_batched = self.batch_sampler is not None
+        return Source(self.dataset, self.collate_fn, is_batched, self.batch_size, self.drop_last)
+
+    def _from_workers(self, indices: Iterable[Any]) -> Workers:
+        from varlib.utils.data._worker import Job
+        from varlib.utils.data._workers import Workers
+
+        workers = self._workers
+        if workers is None or not workers.are_running():
+            prefetch = 2 if self.prefetch_factor is None else self.prefetch_factor
+            if min(self.num_workers, prefetch) <= 0:
+                raise AssertionError(
+                    f"DataLoader: {self.num_workers} workers cannot prefetch {prefetch} batches"
+                )
+            self.check_worker_number_rationality()
+            iter(indices)  # PyTorch starts a sampler twice here, and one may draw as it starts
+            seed = draw_seed(self.generator)
+            job = Job(self._source(), self.num_workers, seed, self.worker_init_fn)
+            persist = self.persistent_workers
+            workers = Workers(job, self._context, prefetch, self.timeout, self.in_order, persist)
+            self._workers = workers if persist else None
+        workers.begin_epoch(indices)
+        return workers
+
+    def _can_pin(self) -> bool:
+        if self.pin_memory_device:
+            message = "DataLoader: pin_memory_device has no effect: every device can use the memory"
+            warnings.warn(message, stacklevel=3)
+        if not (is_available := varlib.cuda.is_available()):
+            warnings.warn("DataLoader: pin_memory has no effect without CUDA", stacklevel=3)
+        return is_available
+
     def __iter__(self) -> Iterator[Any]:
-        batches = map(self._fetch, self._order())
-        if self.pin_memory and varlib.cuda.is_available():
-            return (map_tree(_pinned, batch) for batch in batches)
+        indices = itertools.repeat(None) if self._is_stream else self._order()
+        if self.num_workers:
+            batches = _Epoch(lambda batch: batch, self._from_workers(indices))
+        elif self.timeout:
+            raise AssertionError(f"DataLoader: timeout={self.timeout} needs num_workers")
+        else:
+            indices = iter(indices)
+            draw_seed(self.generator)  # the workers' seed, which PyTorch draws even without them
+            batches = _Epoch(self._source().open(), indices)
+        if self.pin_memory and self._can_pin():
+            batches = _Epoch(pinned, batches)
+        if self._reported_length is not None:
+            batches = _Epoch(_length_check(self._reported_length), batches)
+        batches.order = self._order()
         return batches
 
     def __len__(self) -> int:
+        if self._is_stream:
+            self._reported_length = len(self.dataset)
         return len(self._order())

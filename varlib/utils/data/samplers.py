@@ -1,4 +1,8 @@
-"""The orders in which samples are drawn."""
+"""The orders in which samples are drawn.
+
+Samplers draw the same amounts as PyTorch's at the same moments, which is not before an index is
+asked for. Whatever else uses their generator then gets PyTorch's numbers too.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +10,9 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
+import varlib
 from varlib import _varext
-from varlib._varext import Generator, Variable
+from varlib._varext import Generator
 
 __all__ = [
     "BatchSampler",
@@ -26,9 +31,13 @@ def _check_count(owner: object, name: str, count: object) -> None:
         raise ValueError(f"{type(owner).__name__}: {name} must be a positive int, not {count!r}")
 
 
-def _indices(drawn: Variable) -> Iterator[int]:
-    listed: list[int] = drawn.tolist()
-    return iter(listed)
+def _check_flag(owner: object, name: str, flag: object, error: type[Exception]) -> None:
+    if not isinstance(flag, bool):
+        raise error(f"{type(owner).__name__}: {name} must be a bool, not {flag!r}")
+
+
+def draw_seed(generator: Generator | None) -> int:
+    return int(_varext.empty((), dtype=_varext.int64).random_(generator=generator))
 
 
 class Sampler(Generic[Index]):
@@ -45,7 +54,7 @@ class SequentialSampler(Sampler[int]):
         self.data_source = data_source
 
     def __iter__(self) -> Iterator[int]:
-        return iter(range(len(self)))
+        return iter(range(len(self.data_source)))
 
     def __len__(self) -> int:
         return len(self.data_source)
@@ -63,6 +72,7 @@ class RandomSampler(Sampler[int]):
     ) -> None:
         self.data_source, self.replacement, self.generator = data_source, replacement, generator
         self._num_samples = num_samples
+        _check_flag(self, "replacement", replacement, TypeError)
         _check_count(self, "the length of the data", len(data_source))
         _check_count(self, "num_samples", self.num_samples)
 
@@ -71,12 +81,25 @@ class RandomSampler(Sampler[int]):
         """How many indices one pass gives: by default, the dataset's length."""
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
-    def __iter__(self) -> Iterator[int]:
-        size, count = len(self.data_source), self.num_samples
+    def _draws(self) -> Iterator[list[int]]:
+        size, count, generator = len(self.data_source), self.num_samples, self.generator
+        is_shared = generator is not None
+        if generator is None:
+            generator = Generator().manual_seed(draw_seed(None))
         if self.replacement:
-            return _indices(_varext.randint(size, (count,), generator=self.generator))
-        rounds = [_varext.randperm(size, generator=self.generator) for _ in range(0, count, size)]
-        return _indices(_varext.cat(rounds)[:count])
+            step = 32 if is_shared else count
+            for start in range(0, count, step):
+                yield _varext.randint(
+                    size, (min(step, count - start),), generator=generator
+                ).tolist()
+            return
+        for _ in range(count // size):
+            yield _varext.randperm(size, generator=generator).tolist()
+        if count % size or is_shared:  # PyTorch shuffles once more even if it needs no index
+            yield _varext.randperm(size, generator=generator)[: count % size].tolist()
+
+    def __iter__(self) -> Iterator[int]:
+        return itertools.chain.from_iterable(self._draws())
 
     def __len__(self) -> int:
         return self.num_samples
@@ -89,8 +112,8 @@ class SubsetRandomSampler(Sampler[int]):
         self.indices, self.generator = indices, generator
 
     def __iter__(self) -> Iterator[int]:
-        order = _varext.randperm(len(self), generator=self.generator)
-        return (self.indices[i] for i in order.tolist())
+        for position in _varext.randperm(len(self.indices), generator=self.generator).tolist():
+            yield self.indices[position]
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -107,14 +130,15 @@ class WeightedRandomSampler(Sampler[int]):
         generator: Generator | None = None,
     ) -> None:
         _check_count(self, "num_samples", num_samples)
-        self.weights = _varext.tensor(weights, dtype=_varext.float64)
+        _check_flag(self, "replacement", replacement, ValueError)
+        self.weights = varlib.as_tensor(weights, dtype=_varext.float64)
         if self.weights.ndim != 1:
             raise ValueError(f"WeightedRandomSampler: the weights have shape {self.weights.shape}")
         self.num_samples, self.replacement, self.generator = num_samples, replacement, generator
 
     def __iter__(self) -> Iterator[int]:
-        drawn = self.weights.multinomial(len(self), self.replacement, generator=self.generator)
-        return _indices(drawn)
+        count, generator = self.num_samples, self.generator
+        yield from self.weights.multinomial(count, self.replacement, generator=generator).tolist()
 
     def __len__(self) -> int:
         return self.num_samples
@@ -125,6 +149,7 @@ class BatchSampler(Sampler[list[Any]]):
 
     def __init__(self, sampler: Iterable[Any], batch_size: int, drop_last: bool) -> None:
         _check_count(self, "batch_size", batch_size)
+        _check_flag(self, "drop_last", drop_last, ValueError)
         self.sampler: Any = sampler
         self.batch_size, self.drop_last = batch_size, drop_last
 
