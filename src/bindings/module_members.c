@@ -35,7 +35,7 @@ struct Walk {
     PyObject *registries[2]; /* the second may be NULL */
     PyObject *found;
     PyObject *seen;          /* modules and members to pass over; NULL to take every path */
-    PyObject *named_modules; /* if set, a class with another such method ends the walk */
+    PyObject *named_modules; /* if set, a module with another such method ends the walk */
     bool was_cut_short;
 };
 
@@ -82,16 +82,26 @@ static bool visit_child(const Position *at, PyObject *name, PyObject *child) {
     return ok;
 }
 
+/* 1 if that is the module's named_modules, 0 if it or its class has another, or -1. */
+static int has_usual_walk(PyObject *module, PyObject *usual) {
+    PyObject *method = PyObject_GetAttr((PyObject *)Py_TYPE(module), names.named_modules);
+    PyObject *attributes = method ? PyObject_GenericGetDict(module, NULL) : NULL;
+    int has_own = attributes ? PyDict_Contains(attributes, names.named_modules) : -1;
+    int answer = has_own < 0 ? -1 : !has_own && method == usual;
+    Py_XDECREF(method);
+    Py_XDECREF(attributes);
+    return answer;
+}
+
 static bool visit_module(const Position *at) {
     Walk *walk = at->walk;
     int fresh = is_new(walk, at->module);
     if (fresh <= 0)
         return fresh == 0;
     if (walk->named_modules) {
-        PyObject *method = PyObject_GetAttr((PyObject *)Py_TYPE(at->module), names.named_modules);
-        walk->was_cut_short = method && method != walk->named_modules;
-        Py_XDECREF(method);
-        if (!method || walk->was_cut_short)
+        int is_usual = has_usual_walk(at->module, walk->named_modules);
+        walk->was_cut_short = is_usual == 0;
+        if (is_usual <= 0)
             return false;
     }
     if (!check_c_stack() || Py_EnterRecursiveCall(" in a Module that contains itself"))
@@ -176,7 +186,10 @@ static bool set_member(PyObject *owner, PyObject *name, PyObject *value) {
     if (status == 0)
         status = replace_if_registered(owner, names.buffers, name, value);
     PyObject *attributes = status < 0 ? NULL : PyObject_GenericGetDict(owner, NULL);
-    bool ok = attributes && PyDict_SetItem(attributes, name, value) == 0;
+    /* A class with a __getattr__ of its own does not mirror its members. */
+    int is_attribute = !attributes ? -1 : status == 0 ? 1 : PyDict_Contains(attributes, name);
+    bool ok =
+        is_attribute == 0 || (is_attribute > 0 && PyDict_SetItem(attributes, name, value) == 0);
     Py_XDECREF(attributes);
     return ok;
 }
@@ -188,15 +201,25 @@ static PyObject *replace_member(PyObject *Py_UNUSED(module), PyObject *const *ar
     return set_member(args[0], args[1], args[2]) ? Py_NewRef(Py_None) : NULL;
 }
 
+/* A new reference to the attribute or unmirrored member of that name, or to None. */
+static PyObject *member_now(PyObject *owner, PyObject *name) {
+    PyObject *registries[] = {NULL, names.parameters, names.buffers};
+    for (int i = 0; i < COUNT_OF(registries); i++) {
+        PyObject *dict =
+            i ? registry_of(owner, registries[i]) : PyObject_GenericGetDict(owner, NULL);
+        PyObject *member = dict ? Py_XNewRef(PyDict_GetItemWithError(dict, name)) : NULL;
+        Py_XDECREF(dict);
+        if (member || PyErr_Occurred())
+            return member;
+    }
+    Py_RETURN_NONE;
+}
+
 /* Notes in `changed` what stands in the place, unless that is still `value`. */
 static bool note_change(PyObject *changed, PyObject *key, PyObject *place, PyObject *value) {
-    PyObject *attributes = PyObject_GenericGetDict(PyTuple_GET_ITEM(place, 0), NULL);
-    if (!attributes)
-        return false;
-    PyObject *latest = PyDict_GetItemWithError(attributes, PyTuple_GET_ITEM(place, 1));
-    bool ok = latest == value ||
-              (!PyErr_Occurred() && PyDict_SetItem(changed, key, latest ? latest : Py_None) == 0);
-    Py_DECREF(attributes);
+    PyObject *latest = member_now(PyTuple_GET_ITEM(place, 0), PyTuple_GET_ITEM(place, 1));
+    bool ok = latest && (latest == value || PyDict_SetItem(changed, key, latest) == 0);
+    Py_XDECREF(latest);
     return ok;
 }
 
@@ -255,7 +278,7 @@ static PyMethodDef functions[] = {
     {"_distinct_members", FAST_CALL(distinct_members),
      "_distinct_members(module, registry, prefix, named_modules, /)\n--\n\n"
      "A list of the tree's members, paired with their names unless the prefix is None. None if a "
-     "class in the tree has another named_modules method."},
+     "module in the tree has another named_modules method."},
     {"_member_places", member_places, METH_O,
      "_member_places(module, /)\n--\n\n"
      "(owner, name, member) for the dotted name of each parameter and buffer, and whether any "

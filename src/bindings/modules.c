@@ -3,12 +3,13 @@
 #include "bindings/slots.h"
 
 #include "allocators/compiler.h"
-#include "interop/python_module.h"
 #include "variable/c_stack.h"
 
 static struct {
-    PyObject *forward, *may_have_hooks;
+    PyObject *forward, *call_impl, *may_have_hooks;
 } names;
+
+static PyTypeObject *base_type; /* kept for the life of the process */
 
 /* 1, 0, or -1 with an exception. */
 static int may_have_hooks(PyObject *module) {
@@ -25,23 +26,19 @@ static PyObject *call_forward(PyObject **items, Py_ssize_t count) {
 }
 
 static PyObject *module_call(PyObject *self, PyObject *args, PyObject *kwargs) {
-    static LazyImport with_hooks = {.module = "varlib.nn.modules._calling",
-                                    .name = "call_with_hooks"};
     int hooked = check_c_stack() ? may_have_hooks(self) : -1;
-    if (UNLIKELY(hooked))
-        return hooked < 0 ? NULL
-                          : lazy_call(&with_hooks, "(OON)", self, args,
-                                      kwargs ? PyDict_Copy(kwargs) : PyDict_New());
+    if (UNLIKELY(hooked < 0))
+        return NULL;
     PyObject *items[8] = {self};
     Py_ssize_t count = PyTuple_GET_SIZE(args);
-    if (!kwargs && count < COUNT_OF(items)) {
+    if (!hooked && !kwargs && count < COUNT_OF(items)) {
         for (Py_ssize_t i = 0; i < count; i++)
             items[1 + i] = PyTuple_GET_ITEM(args, i);
         return call_forward(items, 1 + count);
     }
-    PyObject *forward = PyObject_GetAttr(self, names.forward);
-    PyObject *result = forward ? PyObject_Call(forward, args, kwargs) : NULL;
-    Py_XDECREF(forward);
+    PyObject *method = PyObject_GetAttr(self, hooked ? names.call_impl : names.forward);
+    PyObject *result = method ? PyObject_Call(method, args, kwargs) : NULL;
+    Py_XDECREF(method);
     return result;
 }
 
@@ -72,7 +69,20 @@ static PyObject *call_in_turn(PyObject *Py_UNUSED(module), PyObject *const *args
     return value;
 }
 
+/* A class that has a __getattr__ gets a slot that slows every attribute, and that the interpreter
+ * cannot specialize. Python puts that slot back if the class or a base is given another. */
+static PyObject *skip_getattr(PyObject *Py_UNUSED(module), PyObject *object) {
+    PyTypeObject *type = (PyTypeObject *)object;
+    if (!PyType_Check(object) || !PyType_IsSubtype(type, base_type))
+        return PyErr_Format(PyExc_TypeError, "_skip_getattr: expected a class of Module");
+    type->tp_getattro = PyObject_GenericGetAttr;
+    PyType_Modified(type);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"_skip_getattr", skip_getattr, METH_O,
+     "_skip_getattr(cls, /)\n--\n\nMakes lookups in the class's instances ignore __getattr__."},
     {"_call_in_turn", FAST_CALL(call_in_turn),
      "_call_in_turn(layers, input, /)\n--\n\nCalls each value of a dict on the last one's result."},
     {0},
@@ -90,10 +100,10 @@ static PyType_Spec base_spec = {
 
 bool modules_init(PyObject *module) {
     if (!(names.forward = PyUnicode_InternFromString("forward")) ||
+        !(names.call_impl = PyUnicode_InternFromString("_call_impl")) ||
         !(names.may_have_hooks = PyUnicode_InternFromString("_may_have_hooks")))
         return false;
-    PyObject *base = PyType_FromSpec(&base_spec);
-    bool added = base && PyModule_AddType(module, (PyTypeObject *)base) == 0;
-    Py_XDECREF(base);
-    return added && PyModule_AddFunctions(module, functions) == 0;
+    base_type = (PyTypeObject *)PyType_FromSpec(&base_spec);
+    return base_type && PyModule_AddType(module, base_type) == 0 &&
+           PyModule_AddFunctions(module, functions) == 0;
 }

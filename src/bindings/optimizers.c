@@ -103,6 +103,8 @@ static PyObject *find(PyObject *dict, Key *key) {
 
 /* A new reference. */
 static PyObject *require(PyObject *dict, Key *key, const char *owner) {
+    if (UNLIKELY(!PyDict_CheckExact(dict))) /* a subclass may compute its items */
+        return key_object(key) ? PyObject_GetItem(dict, key->object) : NULL;
     PyObject *value = find(dict, key);
     if (!value && !PyErr_Occurred())
         return fail(PyExc_KeyError, "%s has no '%s'", owner, key->text);

@@ -209,7 +209,8 @@ def test_backward_hooks_see_and_replace_gradients():
     net(x, 1).sum().backward()
     assert varlib.equal(x.grad, -2 * plain)
     handle.remove()
-    net(X, 1).sum().backward()
+    with pytest.warns(UserWarning, match="no input requires grad"):
+        net(X, 1).sum().backward()
     assert seen == [(None, [[2, 2]])] * 2
 
 
@@ -305,7 +306,10 @@ class Wrapper(nn.Module):
         self.module, self.label = module, "wrapped"
 
     def __getattr__(self, name):
-        return getattr(self.module, name)
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            return getattr(super().__getattr__("module"), name)
 
 
 @pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy])

@@ -83,4 +83,5 @@ def test_full_backward_hooks_see_the_same_gradients():
 
     with pytest.warns(UserWarning, match="backward hook"):
         theirs = seen_by_hooks(torch)
-    assert seen_by_hooks(varlib) == theirs
+    with pytest.warns(UserWarning, match="backward hook"):
+        assert seen_by_hooks(varlib) == theirs

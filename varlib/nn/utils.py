@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from types import GeneratorType
 
 import varlib
 from varlib._functions import _tuple_from
+from varlib._mistakes import warn
 from varlib._varext import Variable
 from varlib.autograd import no_grad
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
 
 
-def _gradients(parameters: Variable | Iterable[Variable]) -> list[Variable]:
+def _gradients(parameters: Variable | Iterable[Variable], op: str) -> list[Variable]:
     listed = [parameters] if isinstance(parameters, Variable) else parameters
-    return [p.grad for p in listed if p.grad is not None]
+    gradients = [p.grad for p in listed]
+    if not gradients and isinstance(parameters, GeneratorType):
+        warn(f"{op}: `parameters` is an empty generator, perhaps used up, so nothing is clipped")
+    return [gradient for gradient in gradients if gradient is not None]
 
 
 def clip_grad_norm_(
@@ -28,7 +33,7 @@ def clip_grad_norm_(
 
     ``foreach`` changes no result.
     """
-    gradients, order = _gradients(parameters), float(norm_type)
+    gradients, order = _gradients(parameters, "clip_grad_norm_"), float(norm_type)
     if not gradients:
         return varlib.tensor(0.0)
     vector_norm = varlib.linalg.vector_norm
@@ -51,7 +56,7 @@ def clip_grad_value_(
 ) -> None:
     """Clamp each element of the gradients to within ``clip_value`` of zero."""
     with no_grad():
-        for gradient in _gradients(parameters):
+        for gradient in _gradients(parameters, "clip_grad_value_"):
             gradient.clamp_(-float(clip_value), float(clip_value))
 
 

@@ -18,6 +18,7 @@ from varlib._functions import (
     full_like,
     tensor,
 )
+from varlib._mistakes import refuse_overrides
 from varlib._varext import Variable
 from varlib.autograd import enable_grad
 from varlib.optim.optimizer import Group, Optimizer, ParamsT
@@ -44,12 +45,16 @@ def _options(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 class _FusedOptimizer(Optimizer):
-    _update: Callable[[Any, Any], None]
+    _fused_step: Callable[[Any, Any], None]
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         self.defaults = defaults
         self._check_options(defaults)  # even those that every group overrides
         super().__init__(params, defaults)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        refuse_overrides(cls, _FusedOptimizer, "step", "_init_group")
 
     def _check_number(self, option: str, value: Any, below: float | None = None) -> None:
         if isinstance(value, Variable) and value.numel() != 1:
@@ -92,14 +97,14 @@ class _FusedOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        self._update(self.param_groups, self.state)
+        self._fused_step(self.param_groups, self.state)
         return loss
 
 
 class SGD(_FusedOptimizer):
     """Gradient descent, with optional momentum in the form of Sutskever et al. (2013)."""
 
-    _update = staticmethod(_sgd_step)
+    _fused_step = staticmethod(_sgd_step)
 
     def __init__(
         self,
@@ -128,7 +133,7 @@ class Adam(_FusedOptimizer):
     ``amsgrad`` divides by the largest mean square so far (Reddi et al., 2018).
     """
 
-    _update = staticmethod(_adam_step)
+    _fused_step = staticmethod(_adam_step)
 
     def __init__(
         self,
@@ -189,7 +194,7 @@ class RMSprop(_FusedOptimizer):
     ``centered`` divides by its running standard deviation instead (Graves, 2013).
     """
 
-    _update = staticmethod(_rmsprop_step)
+    _fused_step = staticmethod(_rmsprop_step)
 
     def __init__(
         self,
@@ -211,7 +216,7 @@ class RMSprop(_FusedOptimizer):
 class Adagrad(_FusedOptimizer):
     """Divides the gradient by the root of the sum of all its squares (Duchi et al., 2011)."""
 
-    _update = staticmethod(_adagrad_step)
+    _fused_step = staticmethod(_adagrad_step)
 
     def __init__(
         self,

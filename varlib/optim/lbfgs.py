@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from varlib._functions import _lbfgs_direction, cat, zeros_like
+from varlib._mistakes import refuse_overrides
 from varlib._varext import Variable, _swap_grad_mode
 from varlib.autograd import no_grad
 from varlib.optim.line_search import Trial, WolfeSearch
@@ -106,6 +107,11 @@ class LBFGS(Optimizer):
             "line_search_fn": line_search_fn,
         }
         super().__init__(params, defaults)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        parts = "_gather_flat_grad _add_grad _clone_param _set_param _directional_evaluate"
+        refuse_overrides(cls, LBFGS, "step", parts)
 
     def add_param_group(self, param_group: Group) -> None:
         if self.param_groups:

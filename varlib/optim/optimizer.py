@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
-import warnings
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
@@ -13,6 +12,7 @@ from typing import Any, TypeAlias
 
 from varlib._functions import _tuple_from
 from varlib._hooks import RemovableHandle, add_hook
+from varlib._mistakes import warn
 from varlib._varext import Variable
 
 __all__ = [
@@ -66,7 +66,7 @@ def register_optimizer_step_post_hook(hook: Hook) -> RemovableHandle:
 
 def _step_between_hooks(optimizer: Optimizer, step: Hook, args: Any, kwargs: Any) -> Any:
     args = (optimizer, *args)
-    for hook in _hooks_for("before step", _global_hooks, optimizer._hooks):
+    for hook in _hooks_for("before step", _global_hooks, optimizer._hooks_by_event):
         replaced = hook(optimizer, args, kwargs)
         if replaced is None:
             continue
@@ -78,7 +78,7 @@ def _step_between_hooks(optimizer: Optimizer, step: Hook, args: Any, kwargs: Any
         result = step(*args, **kwargs)
     finally:
         optimizer._is_between_hooks = False
-    for hook in _hooks_for("after step", optimizer._hooks, _global_hooks):
+    for hook in _hooks_for("after step", optimizer._hooks_by_event, _global_hooks):
         hook(optimizer, args, kwargs)
     return result
 
@@ -87,12 +87,17 @@ def _with_hooks(step: Hook) -> Hook:
     @functools.wraps(step)
     def hooked(self: Optimizer, /, *args: Any, **kwargs: Any) -> Any:
         self._has_stepped = True
-        if (self._hooks or _global_hooks) and not self._is_between_hooks:
+        if (self._hooks_by_event or _global_hooks) and not self._is_between_hooks:
             return _step_between_hooks(self, step, args, kwargs)
         return step(self, *args, **kwargs) if args or kwargs else step(self)
 
     hooked.calls_hooks = True  # type: ignore[attr-defined]
     return hooked
+
+
+def _hook_steps(cls: type[Optimizer]) -> None:
+    if not hasattr(cls.step, "calls_hooks") and cls.step is not Optimizer.step:
+        cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
 
 
 def _state_for(parameter: Variable, value: Any) -> Any:
@@ -122,15 +127,14 @@ class Optimizer:
     state: defaultdict[Variable, Any]
 
     # Set on the class, so that they serve after unpickling and in wrappers that skip __init__.
-    _hooks: Mapping[str, Hooks] = MappingProxyType({})
+    _hooks_by_event: Mapping[str, Hooks] = MappingProxyType({})
     _is_between_hooks = False
     _has_stepped = False
     _taken: set[Variable] | None = None  # during __init__, the parameters of the groups so far
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if not hasattr(cls.step, "calls_hooks") and cls.step is not Optimizer.step:
-            cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
+        _hook_steps(cls)
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         name = type(self).__name__
@@ -139,6 +143,7 @@ class Optimizer:
         items = list(_tuple_from(params, name))
         if not items:
             raise ValueError(f"{name}: got an empty parameter list")
+        _hook_steps(type(self))  # the class may have been given another step since it was made
         self.defaults = defaults
         self.state = defaultdict(dict)
         self.param_groups = []
@@ -170,7 +175,7 @@ class Optimizer:
         name = type(self).__name__
         if not isinstance(param_group, dict):
             raise TypeError(f"{name}: a group must be a dict, not {type(param_group).__name__}")
-        members = self._members(param_group["params"])
+        members = self._members_of_group(param_group["params"])
         group = {**self.defaults, **param_group, **members}
         for option, value in group.items():
             if value is required:
@@ -188,14 +193,13 @@ class Optimizer:
         if not distinct.isdisjoint(taken):
             raise ValueError(f"{name}: some parameters appear in more than one parameter group")
         if len(distinct) < len(group["params"]):
-            message = f"{name}: a group has duplicate parameters, which each step updates twice"
-            warnings.warn(message, stacklevel=3)
+            warn(f"{name}: a group has duplicate parameters, which each step updates twice")
         param_group.update(members)
         param_group.update(group)
         self.param_groups.append(param_group)
         taken |= distinct
 
-    def _members(self, params: Any) -> Group:
+    def _members_of_group(self, params: Any) -> Group:
         """A new group's "params", and its "param_names" if they have names."""
         name = type(self).__name__
         if isinstance(params, (set, frozenset)):
@@ -221,7 +225,7 @@ class Optimizer:
 
     def state_dict(self) -> StateDict:
         """The state and the groups, with each parameter replaced by its position. Not a copy."""
-        for hook in _hooks_for("before saving", self._hooks):
+        for hook in _hooks_for("before saving", self._hooks_by_event):
             hook(self)
         positions: dict[Any, int] = {}
         counter = itertools.count()
@@ -236,11 +240,11 @@ class Optimizer:
             positions[key] if isinstance(key, Variable) else key: value
             for key, value in self.state.items()
         }
-        return self._filter("after saving", {"state": state, "param_groups": groups})
+        return self._through_hooks("after saving", {"state": state, "param_groups": groups})
 
     def load_state_dict(self, state_dict: StateDict) -> None:
         """Take a copy of the state and the options in a result of ``state_dict``."""
-        state_dict = self._filter("before loading", dict(state_dict))
+        state_dict = self._through_hooks("before loading", dict(state_dict))
         groups = copy.deepcopy(list(state_dict["param_groups"]))
         saved_sizes = [len(group["params"]) for group in groups]
         sizes = [len(group["params"]) for group in self.param_groups]
@@ -264,7 +268,7 @@ class Optimizer:
             else:
                 state[key] = value
         self.__setstate__({"state": state, "param_groups": groups})
-        for hook in _hooks_for("after loading", self._hooks):
+        for hook in _hooks_for("after loading", self._hooks_by_event):
             hook(self)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -284,10 +288,10 @@ class Optimizer:
     # Hooks
 
     def _add_hook(self, event: str, hook: Hook, prepend: bool = False) -> RemovableHandle:
-        return _add_hook(vars(self).setdefault("_hooks", {}), event, hook, prepend)
+        return _add_hook(vars(self).setdefault("_hooks_by_event", {}), event, hook, prepend)
 
-    def _filter(self, event: str, state_dict: StateDict) -> StateDict:
-        for hook in _hooks_for(event, self._hooks):
+    def _through_hooks(self, event: str, state_dict: StateDict) -> StateDict:
+        for hook in _hooks_for(event, self._hooks_by_event):
             replaced = hook(self, state_dict)
             state_dict = state_dict if replaced is None else replaced
         return state_dict

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from varlib._mistakes import warn
 from varlib._varext import Variable, is_grad_enabled
 from varlib.autograd import Function
 
@@ -15,7 +16,7 @@ Gradients = tuple[Variable | None, ...]
 
 
 class ForwardHook:
-    """A user's hook, and how it wants to be called."""
+    """A hook that has options. Any other is stored as it is, where programs look for it."""
 
     def __init__(
         self, function: Callable[..., Any], with_kwargs: bool, always_call: bool = False
@@ -24,8 +25,22 @@ class ForwardHook:
             raise TypeError(f"a hook must be callable, not {type(function).__name__}")
         self.function, self.with_kwargs, self.always_call = function, with_kwargs, always_call
 
-    def __call__(self, module: Module, args: Any, kwargs: dict[str, Any], *result: Any) -> Any:
-        return self.function(module, args, *([kwargs] if self.with_kwargs else []), *result)
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args)
+
+
+def forward_hook(hook: Callable[..., Any], with_kwargs: bool, always_call: bool = False) -> Any:
+    return ForwardHook(hook, with_kwargs, always_call) if with_kwargs or always_call else hook
+
+
+def _takes_kwargs(hook: object) -> bool:
+    return isinstance(hook, ForwardHook) and hook.with_kwargs
+
+
+def _call(hook: Any, module: Module, args: Any, kwargs: dict[str, Any], *result: Any) -> Any:
+    if _takes_kwargs(hook):
+        return hook(module, args, kwargs, *result)
+    return hook(module, args, *result)
 
 
 class _Tap(Function):
@@ -85,8 +100,16 @@ class _BackwardHooks:
     def _at_results(self, gradients: Gradients) -> Gradients:
         self.of_results = gradients = self._run(self.pre_hooks, gradients)
         if not self.taps_arguments:
-            self._at_arguments((None,) * self.argument_count)
+            self._without_arguments()
         return gradients
+
+    def _without_arguments(self) -> None:
+        if self.hooks:
+            warn("backward hook: no input requires grad, so grad_input holds only None")
+        if any(grad is not None for grad in self._at_arguments((None,) * self.argument_count)):
+            raise RuntimeError(
+                "backward hook: no input requires grad, so it can return no gradient"
+            )
 
     def tap_arguments(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         tapped = _tapped(args, self._at_arguments)
@@ -94,6 +117,8 @@ class _BackwardHooks:
         return tapped
 
     def tap_result(self, result: Any) -> Any:
+        if not isinstance(result, (Variable, tuple)):
+            warn(f"backward hook: not called for a result of type {type(result).__name__}")
         if not isinstance(result, tuple):
             return _tapped((result,), self._at_results)[0]
         return getattr(result, "_make", type(result))(_tapped(result, self._at_results))
@@ -101,10 +126,10 @@ class _BackwardHooks:
 
 def _run_pre_hooks(module: Module, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
     for hook in list(module._forward_pre_hooks.values()):
-        replaced = hook(module, args, kwargs)
+        replaced = _call(hook, module, args, kwargs)
         if replaced is None:
             continue
-        if not hook.with_kwargs:
+        if not _takes_kwargs(hook):
             args = replaced if isinstance(replaced, tuple) else (replaced,)
         elif isinstance(replaced, tuple) and len(replaced) == 2:
             args, kwargs = replaced
@@ -113,20 +138,26 @@ def _run_pre_hooks(module: Module, args: Any, kwargs: dict[str, Any]) -> tuple[A
     return args, kwargs
 
 
-def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    result, waiting = None, list(module._forward_hooks.values())
-    wants_gradients = is_grad_enabled() and (module._backward_hooks or module._backward_pre_hooks)
-    backward = _BackwardHooks(module) if wants_gradients else None
+def call_with_hooks(module: Module, /, *args: Any, **kwargs: Any) -> Any:
+    """This is ``Module._call_impl``."""
+    result, called = None, set()
     try:
+        has_backward_hooks = module._backward_hooks or module._backward_pre_hooks
+        backward = _BackwardHooks(module) if has_backward_hooks else None
         args, kwargs = _run_pre_hooks(module, args, kwargs)
-        if backward:
+        if backward and is_grad_enabled():
             args = backward.tap_arguments(args)
         result = module.forward(*args, **kwargs)
-        while waiting:
-            replaced = waiting.pop(0)(module, args, kwargs, result)
+        for key, hook in list(module._forward_hooks.items()):
+            called.add(key)
+            replaced = _call(hook, module, args, kwargs, result)
             result = result if replaced is None else replaced
-    finally:
-        for hook in waiting:
-            if hook.always_call:
-                hook(module, args, kwargs, result)
-    return backward.tap_result(result) if backward else result
+    except Exception:
+        for key, hook in list(module._forward_hooks.items()):
+            if key not in called and isinstance(hook, ForwardHook) and hook.always_call:
+                try:
+                    _call(hook, module, args, kwargs, result)
+                except Exception as error:
+                    warn(f"forward hook: {error!r} is silenced, since the call had already raised")
+        raise
+    return backward.tap_result(result) if backward and is_grad_enabled() else result

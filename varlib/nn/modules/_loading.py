@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from varlib._varext import Variable, _replace_member
+from varlib._mistakes import warn
+from varlib._varext import Variable, _member_places, _replace_member
 from varlib.autograd import no_grad
+from varlib.nn.modules._members import find_member
 from varlib.nn.parameter import Parameter
 
 if TYPE_CHECKING:
     from varlib.nn.modules.module import Module
+
+ASSIGN = "assign_to_params_buffers"
 
 
 class IncompatibleKeys(NamedTuple):
@@ -26,9 +31,14 @@ class IncompatibleKeys(NamedTuple):
         )
 
 
+def hooks_of(module: Module, name: str) -> list[Callable[..., Any]]:
+    """Those in the dict of that name, which a module that never had one lacks."""
+    return list(module.__dict__[name].values()) if name in module.__dict__ else []
+
+
 def load_member(module: Module, name: str, key: str, value: object, assign: bool) -> str | None:
     """Load one parameter or buffer, or say what is wrong with the value."""
-    member = getattr(module, name)
+    member = find_member(module, name)  # a subclass's __getattr__ may give something else
     if not isinstance(value, Variable):
         return f"{key} must be a Variable, but the state dict has a {type(value).__name__}."
     if member.ndim == 0 and value.shape == (1,):
@@ -38,6 +48,8 @@ def load_member(module: Module, name: str, key: str, value: object, assign: bool
             f"size mismatch for {key}: the state dict has shape {list(value.shape)}, "
             f"and the model has {list(member.shape)}."
         )
+    if member.is_meta and not value.is_meta and not assign:
+        warn(f"load_state_dict: {key} is on the meta device and keeps no values; pass assign=True")
     try:
         if not assign:
             member.copy_(value)
@@ -57,8 +69,7 @@ def _remember(root: Module) -> Callable[[], None]:
     """A function that puts every member back as it is now. Lazy clones make that cheap."""
     members = [
         (module, name, value, value.detach().clone())
-        for module in root.modules()
-        for name, value in (module._parameters | module._buffers).items()
+        for module, name, value in _member_places(root)[0].values()
         if value is not None
     ]
     versions = [value._version for _, _, value, _ in members]
@@ -76,12 +87,16 @@ def _visit(
     module: Module,
     state: dict[str, Any],
     prefix: str,
+    metadata: Mapping[str, Mapping[str, Any]],
     assign: bool,
     keys: IncompatibleKeys,
     errors: list[str],
 ) -> None:
-    options = {"assign_to_params_buffers": assign}
-    module._load_from_state_dict(state, prefix, options, True, *keys, errors)
+    local_metadata = dict(metadata.get(prefix[:-1], {}))
+    local_metadata.pop(ASSIGN, None)  # which PyTorch leaves in a state dict that it has assigned
+    if assign:
+        local_metadata[ASSIGN] = True
+    module._load_from_state_dict(state, prefix, local_metadata, True, *keys, errors)
     by_child: dict[str, list[str]] = {}
     for key in state:
         by_child.setdefault(key[len(prefix) :].partition(".")[0], []).append(key)
@@ -90,9 +105,10 @@ def _visit(
             start = f"{prefix}{name}."
             candidates = by_child.get(name.partition(".")[0], [])
             part = {key: state[key] for key in candidates if key.startswith(start)}
-            _visit(child, part, start, assign, keys, errors)
-    for hook in module._hooks("_load_state_dict_post_hooks"):
-        hook(module, keys)
+            _visit(child, part, start, metadata, assign, keys, errors)
+    for hook in hooks_of(module, "_load_state_dict_post_hooks"):
+        if hook(module, keys) is not None:
+            raise AssertionError("load_state_dict: a post-hook must edit the keys and return None")
 
 
 def _describe(kind: str, keys: list[str]) -> list[str]:
@@ -108,8 +124,11 @@ def load_state(
         raise TypeError(f"load_state_dict: expected a dict with str keys, not {state!r:.60}")
     keys, restore = IncompatibleKeys([], []), _remember(root)
     errors: list[str] = []
+    editable: Any = OrderedDict(state)
+    if (metadata := getattr(state, "_metadata", None)) is not None:
+        editable._metadata = metadata
     try:
-        _visit(root, dict(state), "", assign, keys, errors)
+        _visit(root, editable, "", metadata or {}, assign, keys, errors)
         if strict:
             errors[:0] = _describe("Missing", keys[0]) + _describe("Unexpected", keys[1])
         if errors:

@@ -1,25 +1,54 @@
-"""The dicts in which a Module keeps its parameters, buffers and submodules."""
+"""The dicts in which a Module keeps its parameters, buffers and submodules.
+
+These three registries are mirrored as ordinary attributes, so that Python's own lookup finds a
+member without a call of ``__getattr__``. A class that has its own ``__getattr__`` expects to be
+asked for its members, and so gets no mirror.
+"""
 
 from __future__ import annotations
 
 import copy
+import functools
 import weakref
+from collections.abc import Callable, Mapping
 from typing import Any, Self, TypeVar
+
+from varlib.nn.parameter import Parameter
 
 Member = TypeVar("Member")
 
+REGISTRIES = ("_parameters", "_buffers", "_modules")
+NOT_PERSISTENT = "_non_persistent_buffers_set"
+
+
+def registry_of(module: object, name: str) -> str | None:
+    attributes = module.__dict__
+    for registry in REGISTRIES:
+        if name in attributes.get(registry, ()):
+            return registry
+    return None
+
+
+def find_member(module: object, name: str) -> Any:
+    """The parameter, buffer or submodule of that name. This is ``Module.__getattr__``."""
+    if registry := registry_of(module, name):
+        return module.__dict__[registry][name]
+    raise AttributeError(f"{type(module).__name__!r} object has no attribute {name!r}")
+
+
+def is_mirrored(cls: Any) -> bool:
+    return cls.__getattr__ is find_member
+
 
 class Members(dict[str, Member]):
-    """A dict that mirrors its items as attributes of its owner.
+    """A registry that keeps its owner's mirror up to date, whoever writes to it.
 
-    Members are then found by Python's own attribute lookup, and Module needs no ``__getattr__``,
-    which would slow every attribute of every module. The owner is held weakly, so that a module is
-    freed without waiting for the collector.
+    The owner is held weakly, so that a module is freed without waiting for the collector.
     """
 
     __slots__ = ("_owner",)
 
-    def __init__(self, owner: object, items: dict[str, Member] | None = None) -> None:
+    def __init__(self, owner: object, items: Mapping[str, Member] | None = None) -> None:
         self._owner = weakref.ref(owner)
         if items:
             self.update(items)
@@ -28,9 +57,17 @@ class Members(dict[str, Member]):
         owner = self._owner()
         return {} if owner is None else owner.__dict__
 
+    def _mirror(self, items: dict[str, Member]) -> None:
+        owner = self._owner()
+        if owner is not None and is_mirrored(type(owner)):
+            owner.__dict__.update(items)
+        else:
+            for name in items:  # the class may have gained its __getattr__ since they were added
+                self._attributes().pop(name, None)
+
     def __setitem__(self, name: str, value: Member) -> None:
         dict.__setitem__(self, name, value)
-        self._attributes()[name] = value
+        self._mirror({name: value})
 
     def __delitem__(self, name: str) -> None:
         dict.__delitem__(self, name)
@@ -39,7 +76,7 @@ class Members(dict[str, Member]):
     def update(self, *args: Any, **kwargs: Member) -> None:
         items = dict(*args, **kwargs)
         dict.update(self, items)
-        self._attributes().update(items)
+        self._mirror(items)
 
     def __ior__(self, other: Any) -> Self:  # type: ignore[override,misc]
         self.update(other)
@@ -74,3 +111,100 @@ class Members(dict[str, Member]):
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is a plain dict, until ``Module.__setstate__`` gives it its new owner."""
         return dict, (), None, None, iter(self.items())
+
+
+def check_member(module: object, registry: str, name: str, value: object, kind: type) -> None:
+    if registry not in module.__dict__:
+        raise AttributeError(f"cannot assign {name!r} before Module.__init__() is called")
+    if not isinstance(name, str):
+        raise TypeError(f"a member's name must be a str, not {type(name).__name__}")
+    if not name or "." in name:
+        raise KeyError(f"a member's name cannot be empty or contain a dot: {name!r}")
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(
+            f"cannot assign a {type(value).__name__} to {name!r}, which takes a "
+            f"{kind.__name__} or None"
+        )
+    if kind is Parameter and isinstance(value, Parameter) and not value.is_leaf:
+        raise ValueError(f"cannot assign a Parameter that is not a leaf to {name!r}")
+
+
+def register(module: object, registry: str, name: str, value: object, kind: type) -> None:
+    check_member(module, registry, name, value, kind)
+    attributes, cls = module.__dict__, type(module)
+    members = attributes[registry]
+    mirrors = is_mirrored(cls)
+    if name not in members:
+        is_taken = name in attributes or (not mirrors and registry_of(module, name))
+        if is_taken or (hasattr(cls, name) and hasattr(module, name)):
+            raise KeyError(f"attribute {name!r} already exists")
+    # Not through Members, whose owner is another module after a copy of __dict__.
+    (dict if type(members) is Members else type(members)).__setitem__(members, name, value)
+    if mirrors or name in attributes:
+        attributes[name] = value
+
+
+def forget(module: object, name: str, registry: str | None) -> None:
+    """Remove a member of that registry, or a plain attribute."""
+    attributes = module.__dict__
+    attributes.pop(name, None)
+    if registry:
+        del attributes[registry][name]
+        attributes.get(NOT_PERSISTENT, set()).discard(name)
+
+
+def replace_registry(module: object, registry: str, members: Mapping[str, Any]) -> None:
+    attributes, members = module.__dict__, dict(members)
+    for name in attributes.get(registry, ()):
+        attributes.pop(name, None)
+    attributes[registry] = Members(module, members)
+
+
+def adopt_registries(module: object) -> None:
+    """Tie the registries to a module that has a new class, or attributes from another."""
+    attributes = module.__dict__
+    for registry in REGISTRIES:
+        replace_registry(module, registry, attributes.get(registry, {}))
+    if NOT_PERSISTENT in attributes:
+        attributes[NOT_PERSISTENT] = set(attributes[NOT_PERSISTENT])
+
+
+def keep_mirror_in_step(cls: Any) -> None:
+    """Wrap the class's own ways to copy and pickle, which know nothing of the mirror."""
+    for name, wrap in ("__getstate__", _dropping_mirrors), ("__setstate__", _adopting):
+        method = getattr(cls, name)
+        if not hasattr(method, "minds_mirror"):
+            setattr(cls, name, minds_mirror(functools.wraps(method)(wrap(method))))
+
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def minds_mirror(method: Method) -> Method:
+    method.minds_mirror = True  # type: ignore[attr-defined]
+    return method
+
+
+def _dropping_mirrors(getstate: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def wrapper(module: Any) -> Any:
+        """A member that is left out of its registry must not be stored as an attribute."""
+        state = getstate(module)
+        if not isinstance(state, dict):
+            return state
+        left_out = {
+            name
+            for registry in REGISTRIES
+            for name, member in module.__dict__.get(registry, {}).items()
+            if registry in state and state.get(name) is member is not state[registry].get(name)
+        }
+        return {k: v for k, v in state.items() if k not in left_out} if left_out else state
+
+    return wrapper
+
+
+def _adopting(setstate: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
+    def wrapper(module: Any, state: Any) -> None:
+        setstate(module, state)
+        adopt_registries(module)
+
+    return wrapper

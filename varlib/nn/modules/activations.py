@@ -59,17 +59,6 @@ class ReLU(_Activation):
         return functional.relu(input, self.inplace)
 
 
-class ReLU6(_Activation):
-    """x, held between 0 and 6."""
-
-    def __init__(self, inplace: bool = False) -> None:
-        super().__init__()
-        self.inplace = inplace
-
-    def forward(self, input: Variable) -> Variable:
-        return functional.relu6(input, self.inplace)
-
-
 class LeakyReLU(_Activation):
     """x, times ``negative_slope`` where it is negative."""
 
@@ -158,14 +147,26 @@ class Mish(_Activation):
 class Hardtanh(_Activation):
     """x, held between two values."""
 
-    _shown = ("min_val", "max_val")
+    _shown: tuple[str, ...] = ("min_val", "max_val")
 
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         super().__init__()
+        if max_val <= min_val:
+            raise AssertionError(f"Hardtanh: max_val {max_val} must be above min_val {min_val}")
         self.min_val, self.max_val, self.inplace = min_val, max_val, inplace
 
     def forward(self, input: Variable) -> Variable:
         return functional.hardtanh(input, self.min_val, self.max_val, self.inplace)
+
+
+class ReLU6(Hardtanh):
+    """x, held between 0 and 6."""
+
+    _shown = ()
+    min_val, max_val = 0.0, 6.0  # version 1 pickles lack them
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__(0.0, 6.0, inplace)
 
 
 class Threshold(_Activation):

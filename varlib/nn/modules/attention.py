@@ -8,10 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from varlib import _varext as ops
+from varlib._mistakes import warn
 from varlib._varext import Variable
 from varlib.nn import functional, init
-from varlib.nn.functional.attention import softmax_of_visible
-from varlib.nn.modules._parameters import DeviceOption, DTypeOption, new_parameter
+from varlib.nn.functional.attention import causal_mask, softmax_of_visible
+from varlib.nn.modules._parameters import DeviceOption, DTypeOption, add_parameter
+from varlib.nn.modules.activations import GELU, ReLU
 from varlib.nn.modules.containers import ModuleList
 from varlib.nn.modules.dropouts import Dropout
 from varlib.nn.modules.linear import Linear
@@ -21,15 +23,32 @@ from varlib.nn.modules.normalization import LayerNorm
 __all__ = ["MultiheadAttention", "TransformerEncoder", "TransformerEncoderLayer"]
 
 
-def _additive(mask: Variable, name: str, shapes: list[tuple[int, ...]], like: Variable) -> Variable:
+def _additive(mask: Variable | None, like: Variable) -> Variable | None:
     """The mask as a term of the scores. Here a bool mask is True where a key is hidden."""
-    if mask.shape not in shapes:
-        raise RuntimeError(f"MultiheadAttention: {name} is {mask.shape}, not one of {shapes}")
+    if mask is None or mask.dtype is like.dtype:
+        return mask
     if mask.dtype is ops.bool:
         return like.new_zeros(mask.shape).masked_fill_(mask, -math.inf)
     if not mask.is_floating_point():
-        raise AssertionError(f"MultiheadAttention: {name} cannot be {mask.dtype}")
+        raise AssertionError(f"MultiheadAttention: a mask cannot be {mask.dtype}")
     return mask.to(like.dtype)
+
+
+def _additive_masks(
+    mask: Variable | None, padding: Variable | None, like: Variable
+) -> tuple[Variable | None, Variable | None]:
+    if mask is not None and padding is not None and mask.dtype is not padding.dtype:
+        warn(
+            f"MultiheadAttention: the mask is {mask.dtype} and the padding mask {padding.dtype}. "
+            "A bool mask hides keys, but a floating point one is added to their scores"
+        )
+    return _additive(mask, like), _additive(padding, like)
+
+
+def _shaped(mask: Variable, name: str, shapes: list[tuple[int, ...]]) -> Variable:
+    if mask.shape not in shapes:
+        raise RuntimeError(f"MultiheadAttention: {name} is {mask.shape}, not one of {shapes}")
+    return mask
 
 
 class MultiheadAttention(Module):
@@ -66,18 +85,25 @@ class MultiheadAttention(Module):
             ("bias_k", (1, 1, embed_dim), add_bias_kv),
             ("bias_v", (1, 1, embed_dim), add_bias_kv),
         ):
-            self.register_parameter(name, new_parameter(shape, device, dtype) if wanted else None)
+            add_parameter(self, name, shape if wanted else None, device, dtype)
         self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
         self._reset_parameters()
 
     def _reset_parameters(self) -> None:
-        for name, parameter in self.named_parameters():
-            if name.endswith("proj_weight"):
-                init.xavier_uniform_(parameter)
-            elif name.startswith("bias_"):
-                init.xavier_normal_(parameter)
-            elif name.endswith("bias"):
-                init.zeros_(parameter)
+        for weight in (
+            self.in_proj_weight,
+            self.q_proj_weight,
+            self.k_proj_weight,
+            self.v_proj_weight,
+        ):
+            if weight is not None:
+                init.xavier_uniform_(weight)
+        if self.in_proj_bias is not None:
+            init.zeros_(self.in_proj_bias)
+            init.zeros_(self.out_proj.bias)
+        for extra_key in self.bias_k, self.bias_v:
+            if extra_key is not None:
+                init.xavier_normal_(extra_key)
 
     def _project(self, query: Variable, key: Variable, value: Variable) -> list[Variable]:
         packed, bias = self.in_proj_weight, self.in_proj_bias
@@ -91,26 +117,28 @@ class MultiheadAttention(Module):
     def _with_extra_keys(self, x: Variable, learned: Variable | None) -> Variable:
         extras = [] if learned is None else [learned.expand(len(x), 1, -1)]
         extras += [x.new_zeros(len(x), 1, self.embed_dim)] if self.add_zero_attn else []
-        return ops.cat([x, *extras], 1) if extras else x
+        return ops.cat([x, *extras], 1)
 
     def _split_heads(self, x: Variable) -> Variable:
-        return x.view(*x.shape[:2], self.num_heads, self.head_dim).transpose(1, 2)
+        return x.view(*x.shape[:2], self.num_heads, self.embed_dim // self.num_heads).transpose(
+            1, 2
+        )
 
-    def _mask(
+    def _joint_mask(
         self, q: Variable, keys: int, attn_mask: Variable | None, padding: Variable | None
-    ) -> Variable | None:
+    ) -> Any:
         """Both masks as one term, which broadcasts to [batch, heads, queries, keys]."""
         batch, queries, _ = q.shape
+        attn_mask, padding = _additive_masks(attn_mask, padding, q)
         mask = None
         if attn_mask is not None:
             shapes = [(queries, keys), (batch * self.num_heads, queries, keys)]
-            mask = _additive(attn_mask, "attn_mask", shapes, q)
+            mask = _shaped(attn_mask, "attn_mask", shapes)
             mask = mask.unflatten(0, (batch, self.num_heads)) if mask.ndim == 3 else mask
         if padding is not None:
-            term = _additive(padding, "key_padding_mask", [(batch, keys)], q)[:, None, None]
+            term = _shaped(padding, "key_padding_mask", [(batch, keys)])[:, None, None]
             mask = term if mask is None else mask + term
-        extra_keys = (self.bias_k is not None) + self.add_zero_attn
-        return functional.pad(mask, (0, extra_keys)) if mask is not None and extra_keys else mask
+        return mask
 
     def _batch_first(self, x: Variable) -> Variable:
         return x[None] if x.ndim == 2 else x if self.batch_first else x.transpose(0, 1)
@@ -126,8 +154,11 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Variable, Variable | None]:
-        """The output, and the attention weights. ``is_causal`` only describes ``attn_mask``."""
-        shapes = [list(x.shape) for x in (query, key, value)]
+        """The output, and the attention weights.
+
+        ``is_causal`` promises that ``attn_mask`` is the causal one, which may then go unread.
+        """
+        shapes = query.shape, key.shape, value.shape
         if query.ndim not in (2, 3) or key.ndim != query.ndim or shapes[1][:-1] != shapes[2][:-1]:
             raise AssertionError(f"MultiheadAttention: the shapes {shapes} do not go together")
         if is_causal and attn_mask is None:
@@ -140,15 +171,26 @@ class MultiheadAttention(Module):
         q, k, v = map(self._batch_first, self._project(query, key, value))
         if len(q) != len(k):
             raise RuntimeError(f"MultiheadAttention: the batches of shapes {shapes} differ")
-        mask = self._mask(q, k.shape[1], attn_mask, key_padding_mask)
-        k, v = self._with_extra_keys(k, self.bias_k), self._with_extra_keys(v, self.bias_v)
+        mask, extra_keys = None, (self.bias_k is not None) + bool(self.add_zero_attn)
+        if is_causal and key_padding_mask is None and not need_weights:
+            mask = causal_mask(q.shape[1], k.shape[1] + extra_keys, q)
+        elif attn_mask is not None or key_padding_mask is not None:
+            mask = self._joint_mask(q, k.shape[1], attn_mask, key_padding_mask)
+            mask = functional.pad(mask, (0, extra_keys)) if extra_keys else mask
+        if extra_keys:
+            k, v = self._with_extra_keys(k, self.bias_k), self._with_extra_keys(v, self.bias_v)
 
-        scores = self._split_heads(q) @ self._split_heads(k).mT / math.sqrt(self.head_dim)
+        q = self._split_heads(q)
+        scores = q @ self._split_heads(k).mT / math.sqrt(q.shape[-1])
         weights = scores.softmax(-1) if mask is None else softmax_of_visible(scores + mask)
         weights = functional.dropout(weights, self.dropout, self.training)
-        merged = (weights @ self._split_heads(v)).transpose(1, 2).flatten(2)
-        merged = self._batch_first(merged) if is_batched else merged[0]  # a swap undoes itself
+        # The length is outermost in memory, as in PyTorch, since dropout draws in that order.
+        merged = (weights @ self._split_heads(v)).permute(2, 0, 1, 3).flatten(2)
         output = functional.linear(merged, self.out_proj.weight, self.out_proj.bias)
+        if not is_batched:
+            output = output[:, 0]
+        elif self.batch_first:
+            output = output.transpose(0, 1)
         if not need_weights:
             return output, None
         weights = weights.mean(1) if average_attn_weights else weights
@@ -197,26 +239,64 @@ class TransformerEncoderLayer(Module):
         src_key_padding_mask: Variable | None = None,
         is_causal: bool = False,
     ) -> Variable:
-        def attend(x: Variable) -> Any:
-            masks = {"attn_mask": src_mask, "key_padding_mask": src_key_padding_mask}
-            return self.dropout1(
-                self.self_attn(x, x, x, need_weights=False, is_causal=is_causal, **masks)[0]
-            )
+        masks = _additive_masks(src_mask, src_key_padding_mask, src)
+        if self.norm_first:
+            src = src + self._sa_block(self.norm1(src), *masks, is_causal=is_causal)
+            return src + self._ff_block(self.norm2(src))
+        src = self.norm1(src + self._sa_block(src, *masks, is_causal=is_causal))
+        result: Variable = self.norm2(src + self._ff_block(src))
+        return result
 
-        def feed_forward(x: Variable) -> Any:
-            return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
+    def _sa_block(
+        self,
+        x: Variable,
+        attn_mask: Variable | None,
+        key_padding_mask: Variable | None,
+        is_causal: bool = False,
+    ) -> Variable:
+        masks = {"attn_mask": attn_mask, "key_padding_mask": key_padding_mask}
+        attended, *_ = self.self_attn(x, x, x, need_weights=False, is_causal=is_causal, **masks)
+        result: Variable = self.dropout1(attended)
+        return result
 
-        for block, norm in ((attend, self.norm1), (feed_forward, self.norm2)):
-            src = src + block(norm(src)) if self.norm_first else norm(src + block(src))
-        return src
+    def _ff_block(self, x: Variable) -> Variable:
+        hidden = self.dropout(self.activation(self.linear1(x)))
+        result: Variable = self.dropout2(self.linear2(hidden))
+        return result
+
+
+def _can_drop_padding(layer: Module) -> bool:
+    """Whether PyTorch's encoder would run this layer on sequences without their padding."""
+    if not isinstance(layer, TransformerEncoderLayer):
+        return False
+    attention, activation = layer.self_attn, layer.activation
+    return (
+        not layer.norm_first
+        and (
+            activation in (functional.relu, functional.gelu) or isinstance(activation, (ReLU, GELU))
+        )
+        and layer.norm1.eps == layer.norm2.eps
+        and attention.batch_first
+        and attention.in_proj_weight is not None
+        and attention.in_proj_bias is not None
+        and attention.num_heads % 2 == 0
+    )
+
+
+def _is_causal(mask: Variable | None) -> bool:
+    if mask is None or mask.ndim != 2 or mask.is_meta:
+        return False
+    return mask.equal(causal_mask(len(mask), len(mask), mask))
 
 
 class TransformerEncoder(Module):
     """Copies of an encoder layer, one after another.
 
-    ``enable_nested_tensor`` and ``mask_check`` select a shortcut of PyTorch's that varlib has no
-    need of. Padded positions are always computed.
+    With ``enable_nested_tensor``, inference gives zeros at the padded ends of sequences, before the
+    last ``norm``, wherever PyTorch does. ``mask_check`` first checks that only ends are padded.
     """
+
+    use_nested_tensor, mask_check = False, True  # version 1 pickles lack them
 
     def __init__(
         self,
@@ -229,6 +309,23 @@ class TransformerEncoder(Module):
         super().__init__()
         self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
         self.num_layers, self.norm = num_layers, norm
+        self.enable_nested_tensor, self.mask_check = enable_nested_tensor, mask_check
+        self.use_nested_tensor = enable_nested_tensor and _can_drop_padding(encoder_layer)
+
+    def _dropped_positions(self, src: Variable, padding: Variable) -> Variable | None:
+        if (
+            not self.use_nested_tensor
+            or src.ndim != 3
+            or not self.layers
+            or self.layers[0].training
+        ):
+            return None
+        inputs = src, *self.layers[0].parameters()
+        if ops.is_grad_enabled() and any(x.requires_grad for x in inputs):
+            return None
+        padded = padding != 0
+        has_gap = self.mask_check and (padded[..., :-1] & ~padded[..., 1:]).any()
+        return None if has_gap else padded
 
     def forward(
         self,
@@ -237,11 +334,18 @@ class TransformerEncoder(Module):
         src_key_padding_mask: Variable | None = None,
         is_causal: bool | None = None,
     ) -> Variable:
-        for layer in self.layers:
-            src = layer(
-                src,
-                src_mask=mask,
-                src_key_padding_mask=src_key_padding_mask,
-                is_causal=bool(is_causal),
+        mask, padding = _additive_masks(mask, src_key_padding_mask, src)
+        is_causal = _is_causal(mask) if is_causal is None else is_causal
+        dropped = None
+        if mask is None and padding is not None:
+            dropped = self._dropped_positions(src, padding)
+        if dropped is not None:
+            padding = _additive(dropped, src)
+            src = src.masked_fill(
+                _shaped(dropped, "the padding mask", [src.shape[:2]])[..., None], 0
             )
+        for layer in self.layers:
+            src = layer(src, src_mask=mask, src_key_padding_mask=padding, is_causal=is_causal)
+        if dropped is not None:
+            src = src.masked_fill(dropped[..., None], 0)
         return src if self.norm is None else self.norm(src)

@@ -34,6 +34,12 @@ def _check_modules(modules: Iterable[Any]) -> list[Any]:
     return checked
 
 
+def _add_last(owner: Module, module: Module) -> None:
+    taken = owner._modules
+    name = next(str(n) for n in itertools.count(len(taken)) if str(n) not in taken)
+    owner.add_module(name, module)
+
+
 class _ModuleSequence(Module):
     """The list operations of Sequential and ModuleList."""
 
@@ -47,29 +53,26 @@ class _ModuleSequence(Module):
         return list(self._modules)[_position(index, len(self))]
 
     def __setitem__(self, index: int, module: Module) -> None:
-        self.add_module(self._name_at(index), module)
+        setattr(self, self._name_at(index), *_check_modules([module]))
 
     def _renumber(self, modules: list[Any]) -> None:
         _check_modules(modules)
-        for name in list(self._modules):
-            delattr(self, name)
-        self.extend(modules)
+        self._modules = {str(position): module for position, module in enumerate(modules)}
 
     def __delitem__(self, index: int | slice) -> None:
-        modules = list(self)
+        modules = list(self._modules.values())
         del modules[index]
         self._renumber(modules)
 
     def append(self, module: Module) -> Self:
         """Add a module at the end."""
-        name = next(str(n) for n in itertools.count(len(self)) if str(n) not in self._modules)
-        self.add_module(name, module)
+        _add_last(self, module)
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:
         """Add modules at the end."""
         for module in _check_modules(modules):
-            self.append(module)
+            _add_last(self, module)
         return self
 
     def __iadd__(self, modules: Iterable[Module]) -> Self:
@@ -77,7 +80,7 @@ class _ModuleSequence(Module):
 
     def insert(self, index: int, module: Module) -> Self:
         """Put a module before the one at ``index``."""
-        modules = list(self)
+        modules = list(self._modules.values())
         modules.insert(index if index == len(self) else _position(index, len(self)), module)
         self._renumber(modules)
         return self
@@ -114,7 +117,14 @@ class Sequential(_ModuleSequence):
             for name, module in args[0].items():
                 self.add_module(name, module)
         else:
-            self.extend(args)
+            for position, module in enumerate(args):
+                self.add_module(str(position), module)
+
+    def extend(self, modules: Iterable[Module]) -> Self:
+        """Append each of the modules."""
+        for module in _check_modules(modules):
+            self.append(module)
+        return self
 
     def _slice(self, index: slice) -> Self:
         return type(self)(OrderedDict(list(self._modules.items())[index]))
@@ -131,8 +141,15 @@ class Sequential(_ModuleSequence):
 
     __rmul__ = __mul__
 
+    def __imul__(self, times: int) -> Self:
+        return self.extend(list(self * times)[len(self) :])
+
     def forward(self, input: Any) -> Any:
-        return _call_in_turn(self._modules, input)
+        if type(self) is Sequential or type(self).__iter__ is Sequential.__iter__:
+            return _call_in_turn(self._modules, input)
+        for module in self:
+            input = module(input)
+        return input
 
 
 class ModuleList(_ModuleSequence):
@@ -140,10 +157,11 @@ class ModuleList(_ModuleSequence):
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
-        self.extend(() if modules is None else modules)
+        if modules is not None:
+            self.extend(modules)
 
     def _slice(self, index: slice) -> Self:
-        return type(self)(list(self)[index])
+        return type(self)(list(self._modules.values())[index])
 
     def __add__(self, other: Iterable[Module]) -> ModuleList:
         return ModuleList(self).extend(other)
@@ -231,6 +249,15 @@ class ModuleDict(_NamedItems):
     def __setitem__(self, key: str, value: Any) -> None:
         self.add_module(key, value)
 
+    def __getitem__(self, key: str) -> Any:
+        return self._modules[key]
+
+    def values(self) -> Iterable[Any]:
+        return self._modules.values()
+
+    def items(self) -> Iterable[tuple[str, Any]]:
+        return self._modules.items()
+
 
 def _as_parameter(value: Any) -> Any:
     is_plain = isinstance(value, Variable) and not isinstance(value, Parameter)
@@ -259,9 +286,11 @@ class ParameterList(Module):
         return self._size
 
     def __iter__(self) -> Iterator[Any]:
-        return (getattr(self, str(i)) for i in range(self._size))
+        return (self[i] for i in range(self._size))
 
     def __getitem__(self, index: int | slice) -> Any:
+        if type(index) is int and 0 <= index < self._size:
+            return getattr(self, str(index))
         if isinstance(index, slice):
             return type(self)(list(self)[index])
         return getattr(self, str(_position(index, self._size)))
@@ -271,8 +300,12 @@ class ParameterList(Module):
 
     def append(self, value: Any) -> Self:
         """Add a value at the end."""
-        setattr(self, str(self._size), _as_parameter(value))
         self._size += 1
+        try:
+            self[self._size - 1] = value
+        except BaseException:
+            self._size -= 1
+            raise
         return self
 
     def extend(self, values: Iterable[Any]) -> Self:
@@ -318,7 +351,7 @@ class ParameterDict(_NamedItems):
 
     def get(self, key: str, default: Any = None) -> Any:
         """The value of that name, or `default` if there is none."""
-        return getattr(self, key) if key in self else default
+        return self[key] if key in self else default  # noqa: SIM401
 
     def setdefault(self, key: str, default: Any = None) -> Any:
         """The value of that name, which is first set to `default` if there is none."""

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from varlib._varext import Variable
 from varlib.nn import functional
-from varlib.nn.modules._parameters import DeviceOption, DTypeOption, draw_for_fan_in, new_parameter
+from varlib.nn.modules._parameters import (
+    DeviceOption,
+    DTypeOption,
+    add_parameter,
+    draw_weight_and_bias,
+    new_parameter,
+)
+from varlib.nn.modules._settings import settings, unusual_settings
 from varlib.nn.modules.module import Module
 
 __all__ = [
@@ -26,12 +32,12 @@ Sizes = int | Sequence[int]
 
 
 def _per_dim(sizes: Sizes, ndim: int) -> tuple[int, ...]:
-    return tuple(sizes) if isinstance(sizes, Sequence) else (sizes,) * ndim
+    return tuple(sizes) if isinstance(sizes, Iterable) else (sizes,) * ndim
 
 
 class _Conv(Module):
     _ndim: int
-    _convolve: Callable[..., Variable]
+    transposed = False
 
     def __init__(
         self,
@@ -58,7 +64,7 @@ class _Conv(Module):
             raise ValueError(f"{self._get_name()}: {problem}")
         shape = (out_channels, in_channels // groups, *self.kernel_size)
         self.weight = new_parameter(shape, device, dtype)
-        self.register_parameter("bias", new_parameter(shape[:1], device, dtype) if bias else None)
+        add_parameter(self, "bias", shape[:1] if bias else None, device, dtype)
         self.reset_parameters()
 
     def _problem(self) -> str | None:
@@ -75,7 +81,7 @@ class _Conv(Module):
 
     def reset_parameters(self) -> None:
         """Draw the weight and the bias uniformly from within 1 / sqrt(fan_in) of zero."""
-        draw_for_fan_in(math.prod(self.weight.shape[1:]), [self.weight, self.bias])
+        draw_weight_and_bias(self.weight, self.bias)
 
     def _margins(self) -> list[int]:
         """The padding before and after each dimension, from the last to the first."""
@@ -87,37 +93,39 @@ class _Conv(Module):
         return [margin for total in totals[::-1] for margin in (total // 2, total - total // 2)]
 
     def forward(self, input: Variable) -> Variable:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Variable, weight: Variable, bias: Variable | None) -> Variable:
         padding: str | Sizes = self.padding
         if self.padding_mode != "zeros":
             input, padding = functional.pad(input, self._margins(), self.padding_mode), 0
-        return self._convolve(
-            input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
-        )
+        convolve = functional.conv1d if self._ndim == 1 else functional.conv2d
+        return convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def extra_repr(self) -> str:
         usual = {"padding": (0,) * self._ndim, "dilation": (1,) * self._ndim, "groups": 1}
         return (
             f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, "
-            f"stride={self.stride}{self._unusual_settings(usual)}"
+            f"stride={self.stride}{unusual_settings(self, usual)}"
             f"{', bias=False' if self.bias is None else ''}"
-            f"{self._unusual_settings({'padding_mode': 'zeros'})}"
+            f"{unusual_settings(self, {'padding_mode': 'zeros'})}"
         )
 
 
 class Conv1d(_Conv):
     """Cross-correlation along the last dimension of [batch, channels, length]."""
 
-    _ndim, _convolve = 1, staticmethod(functional.conv1d)
+    _ndim, output_padding = 1, (0,)
 
 
 class Conv2d(_Conv):
     """Cross-correlation over the last two dimensions of [batch, channels, height, width]."""
 
-    _ndim, _convolve = 2, staticmethod(functional.conv2d)
+    _ndim, output_padding = 2, (0, 0)
 
 
 class _MaxPool(Module):
-    _pool: Callable[..., Any]
+    _ndim: int
 
     def __init__(
         self,
@@ -135,22 +143,23 @@ class _MaxPool(Module):
 
     def forward(self, input: Variable) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
-        return self._pool(input, *window, self.ceil_mode, self.return_indices)
+        pool = functional.max_pool1d if self._ndim == 1 else functional.max_pool2d
+        return pool(input, *window, self.ceil_mode, self.return_indices)
 
     def extra_repr(self) -> str:
-        return self._settings("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+        return settings(self, "kernel_size", "stride", "padding", "dilation", "ceil_mode")
 
 
 class MaxPool1d(_MaxPool):
     """The largest element of each window along the last dimension."""
 
-    _pool = staticmethod(functional.max_pool1d)
+    _ndim = 1
 
 
 class MaxPool2d(_MaxPool):
     """The largest element of each window over the last two dimensions."""
 
-    _pool = staticmethod(functional.max_pool2d)
+    _ndim = 2
 
 
 class _AvgPool(Module):
@@ -170,7 +179,7 @@ class _AvgPool(Module):
         return self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad
 
     def extra_repr(self) -> str:
-        return self._settings("kernel_size", "stride", "padding")
+        return settings(self, "kernel_size", "stride", "padding")
 
 
 class AvgPool1d(_AvgPool):
@@ -217,7 +226,7 @@ class _AdaptiveAvgPool(Module):
         self.output_size = output_size
 
     def extra_repr(self) -> str:
-        return self._settings("output_size")
+        return settings(self, "output_size")
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPool):

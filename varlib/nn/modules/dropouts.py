@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from varlib._varext import Variable
 from varlib.nn import functional
+from varlib.nn.modules._settings import settings
 from varlib.nn.modules.module import Module
 
 __all__ = ["Dropout", "Dropout1d", "Dropout2d"]
@@ -17,7 +18,7 @@ class _Dropout(Module):
         self.p, self.inplace = p, inplace
 
     def extra_repr(self) -> str:
-        return self._settings("p", "inplace")
+        return settings(self, "p", "inplace")
 
 
 class Dropout(_Dropout):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from varlib._varext import Variable
+from varlib._varext import Variable, empty
 from varlib.nn import functional, init
-from varlib.nn.modules._parameters import DeviceOption, DTypeOption, new_parameter
+from varlib.nn.modules._parameters import DeviceOption, DTypeOption
+from varlib.nn.modules._settings import unusual_settings
 from varlib.nn.modules.module import Module
 from varlib.nn.parameter import Parameter
 
@@ -42,8 +43,8 @@ class Embedding(Module):
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.max_norm, self.norm_type = max_norm, norm_type
         self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
-        self.weight = new_parameter(shape, device, dtype) if _weight is None else Parameter(_weight)
-        self.weight.requires_grad_(not _freeze)
+        rows = empty(shape, device=device, dtype=dtype) if _weight is None else _weight
+        self.weight = Parameter(rows, not _freeze)
         if _weight is None:
             self.reset_parameters()
 
@@ -60,6 +61,9 @@ class Embedding(Module):
     def reset_parameters(self) -> None:
         """Draw the rows from the standard normal distribution, but zero the padding."""
         init.normal_(self.weight)
+        self._fill_padding_idx_with_zero()
+
+    def _fill_padding_idx_with_zero(self) -> None:
         if self.padding_idx is not None:
             self.weight.detach()[self.padding_idx] = 0
 
@@ -71,8 +75,9 @@ class Embedding(Module):
             self.max_norm,
             self.norm_type,
             self.scale_grad_by_freq,
+            self.sparse,
         )
 
     def extra_repr(self) -> str:
         usual = {"padding_idx": None, "max_norm": None, "norm_type": 2, "scale_grad_by_freq": False}
-        return f"{self.num_embeddings}, {self.embedding_dim}{self._unusual_settings(usual)}"
+        return f"{self.num_embeddings}, {self.embedding_dim}{unusual_settings(self, usual)}"

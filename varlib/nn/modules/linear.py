@@ -6,7 +6,15 @@ from typing import Any
 
 from varlib._varext import Variable
 from varlib.nn import functional
-from varlib.nn.modules._parameters import DeviceOption, DTypeOption, draw_for_fan_in, new_parameter
+from varlib.nn.modules._parameters import (
+    DeviceOption,
+    DTypeOption,
+    add_parameter,
+    draw_for_fan_in,
+    draw_weight_and_bias,
+    new_parameter,
+)
+from varlib.nn.modules._settings import settings
 from varlib.nn.modules.module import Module
 
 __all__ = ["Bilinear", "Flatten", "Identity", "Linear", "Unflatten"]
@@ -26,14 +34,12 @@ class Linear(Module):
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
         self.weight = new_parameter((out_features, in_features), device, dtype)
-        self.register_parameter(
-            "bias", new_parameter([out_features], device, dtype) if bias else None
-        )
+        add_parameter(self, "bias", [out_features] if bias else None, device, dtype)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draw the weight and the bias uniformly from within 1 / sqrt(in_features) of zero."""
-        draw_for_fan_in(self.in_features, [self.weight, self.bias])
+        draw_weight_and_bias(self.weight, self.bias)
 
     def forward(self, input: Variable) -> Variable:
         return functional.linear(input, self.weight, self.bias)
@@ -61,20 +67,18 @@ class Bilinear(Module):
         self.in1_features, self.in2_features = in1_features, in2_features
         self.out_features = out_features
         self.weight = new_parameter((out_features, in1_features, in2_features), device, dtype)
-        self.register_parameter(
-            "bias", new_parameter([out_features], device, dtype) if bias else None
-        )
+        add_parameter(self, "bias", [out_features] if bias else None, device, dtype)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draw the weight and the bias uniformly from within 1 / sqrt(in1_features) of zero."""
-        draw_for_fan_in(self.in1_features, [self.weight, self.bias])
+        draw_for_fan_in(self.weight.shape[1], [self.weight, self.bias])
 
     def forward(self, input1: Variable, input2: Variable) -> Variable:
         return functional.bilinear(input1, input2, self.weight, self.bias)
 
     def extra_repr(self) -> str:
-        sizes = self._settings("in1_features", "in2_features", "out_features")
+        sizes = settings(self, "in1_features", "in2_features", "out_features")
         return f"{sizes}, bias={self.bias is not None}"
 
 

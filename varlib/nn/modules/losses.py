@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-
+from varlib._mistakes import warn
 from varlib._varext import Variable
 from varlib.nn import functional
 from varlib.nn.modules.module import Module
@@ -29,9 +28,9 @@ class _Loss(Module):
     ) -> None:
         super().__init__()
         if size_average is not None or reduce is not None:
-            reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
-            message = f"size_average and reduce are old spellings of reduction={reduction!r}"
-            warnings.warn(message, stacklevel=2)
+            averages, reduces = (flag is None or bool(flag) for flag in (size_average, reduce))
+            reduction = "none" if not reduces else "mean" if averages else "sum"
+            warn(f"size_average and reduce are old spellings of reduction={reduction!r}")
         self.reduction = reduction
 
 

@@ -2,31 +2,44 @@
 
 from __future__ import annotations
 
-import builtins
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from varlib import _varext
 from varlib._hooks import RemovableHandle, add_hook
 from varlib._varext import Variable, _distinct_members
 from varlib.autograd import no_grad
-from varlib.nn.modules._calling import ForwardHook
-from varlib.nn.modules._loading import IncompatibleKeys, load_member, load_state
-from varlib.nn.modules._members import Members
+from varlib.nn.modules._calling import call_with_hooks, forward_hook
+from varlib.nn.modules._loading import ASSIGN, IncompatibleKeys, hooks_of, load_member, load_state
+from varlib.nn.modules._members import (
+    NOT_PERSISTENT,
+    REGISTRIES,
+    Members,
+    adopt_registries,
+    check_member,
+    find_member,
+    forget,
+    keep_mirror_in_step,
+    minds_mirror,
+    register,
+    registry_of,
+    replace_registry,
+)
 from varlib.nn.parameter import Buffer, Parameter
 
 __all__ = ["Module"]
 
-_REGISTRIES = ("_parameters", "_buffers", "_modules")
 _EXTRA_STATE = "_extra_state"
+_CALL_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_WATCHED = frozenset([*REGISTRIES, *_CALL_HOOKS, "__class__"])  # assigning these has consequences
 
 
-class _HookDict:
-    """A dict of hooks that a module gets on first use, so that most modules pay for none."""
+class _OnFirstUse:
+    """A container that a module gets when it is first used, so that most modules pay for none."""
 
-    def __init__(self, *, on_call: bool) -> None:
-        self._on_call = on_call
+    def __init__(self, make: Callable[[], object] = OrderedDict) -> None:
+        self._make = make
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -34,9 +47,20 @@ class _HookDict:
     def __get__(self, module: Module | None, owner: type) -> Any:
         if module is None:
             return self
-        if self._on_call:
+        if self._name in _CALL_HOOKS:
             vars(module)["_may_have_hooks"] = True
-        return vars(module).setdefault(self._name, OrderedDict())
+        return vars(module).setdefault(self._name, self._make())
+
+
+def _persistent_members(module: Module) -> dict[str, Variable]:
+    left_out = module.__dict__.get(NOT_PERSISTENT, ())
+    members = {**module._parameters, **module._buffers}
+    return {k: value for k, value in members.items() if value is not None and k not in left_out}
+
+
+def _speed_up_lookups(cls: Any) -> None:
+    if cls.__getattr__ is find_member and cls.__getattribute__ is object.__getattribute__:
+        _varext._skip_getattr(cls)  # which could only find what the mirror has
 
 
 def _joined(prefix: str, name: str) -> str:
@@ -53,20 +77,41 @@ class Module(_varext._ModuleBase):
     _parameters: dict[str, Any]
     _buffers: dict[str, Any]
     _modules: dict[str, Any]
-    _non_persistent_buffers_set: frozenset[str] = frozenset()
+    _non_persistent_buffers_set = _OnFirstUse(set)
 
-    _may_have_hooks = False
-    _forward_pre_hooks = _HookDict(on_call=True)
-    _forward_hooks = _HookDict(on_call=True)
-    _backward_pre_hooks = _HookDict(on_call=True)
-    _backward_hooks = _HookDict(on_call=True)
-    _state_dict_pre_hooks = _HookDict(on_call=False)
-    _state_dict_hooks = _HookDict(on_call=False)
-    _load_state_dict_pre_hooks = _HookDict(on_call=False)
-    _load_state_dict_post_hooks = _HookDict(on_call=False)
+    call_super_init = False  # whether __init__ goes on to the next class, with its arguments
+    _version = 1  # of the layout in state dicts, which pass it to _load_from_state_dict
 
-    def __init__(self) -> None:
-        vars(self).update({name: Members(self) for name in _REGISTRIES}, training=True)
+    _may_have_hooks = False  # whether a call goes through _call_impl
+    _forward_pre_hooks = _OnFirstUse()
+    _forward_hooks = _OnFirstUse()
+    _backward_pre_hooks = _OnFirstUse()
+    _backward_hooks = _OnFirstUse()
+    _state_dict_pre_hooks = _OnFirstUse()
+    _state_dict_hooks = _OnFirstUse()
+    _load_state_dict_pre_hooks = _OnFirstUse()
+    _load_state_dict_post_hooks = _OnFirstUse()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise TypeError(f"{type(self).__name__}() takes no arguments, but got {args or kwargs}")
+        attributes = self.__dict__
+        for registry in REGISTRIES if attributes else ():  # it may be initialized again
+            replace_registry(self, registry, {})
+        # Filled at once, the dict has keys of its own, without which Python 3.11 caches no lookup.
+        attributes.update(_parameters=Members(self), _buffers=Members(self), _modules=Members(self))
+        super().__setattr__("training", True)
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        _speed_up_lookups(cls)
+        keep_mirror_in_step(cls)
+        if cls._call_impl is not call_with_hooks:
+            cls._may_have_hooks = True
+
+    _call_impl = call_with_hooks
 
     if TYPE_CHECKING:
         forward: Callable[..., Any]
@@ -74,6 +119,7 @@ class Module(_varext._ModuleBase):
         def __getattr__(self, name: str) -> Any: ...
 
     else:
+        __getattr__ = find_member
 
         def forward(self, *args: Any, **kwargs: Any) -> Any:
             """What calling the module computes."""
@@ -81,102 +127,72 @@ class Module(_varext._ModuleBase):
 
     # Members.
 
-    def _register(self, registry: str, name: str, value: object, kind: builtins.type) -> None:
-        attributes = vars(self)
-        if registry not in attributes:
-            raise AttributeError(f"cannot assign {name!r} before Module.__init__() is called")
-        if not isinstance(name, str):
-            raise TypeError(f"a member's name must be a str, not {type(name).__name__}")
-        if not name or "." in name:
-            raise KeyError(f"a member's name cannot be empty or contain a dot: {name!r}")
-        # A subclass's __getattr__ is not asked: a wrapper's needs the very member being added.
-        is_taken = name in attributes or (hasattr(type(self), name) and hasattr(self, name))
-        if is_taken and name not in attributes[registry]:
-            raise KeyError(f"attribute {name!r} already exists")
-        if value is not None and not isinstance(value, kind):
-            raise TypeError(
-                f"cannot assign a {type(value).__name__} to {name!r}, which takes a "
-                f"{kind.__name__} or None"
-            )
-        if isinstance(value, Parameter) and kind is Parameter and not value.is_leaf:
-            raise ValueError(f"cannot assign a Parameter that is not a leaf to {name!r}")
-        attributes[registry][name] = attributes[name] = value
-
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter. None holds the place of one that is left out."""
-        self._register("_parameters", name, param, Parameter)
+        register(self, "_parameters", name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Variable | None, persistent: bool = True) -> None:
         """Add state that is not trained. Unless it is persistent, state dicts leave it out."""
-        self._register("_buffers", name, tensor, Variable)
-        if persistent == (name in self._non_persistent_buffers_set):
-            self._non_persistent_buffers_set = self._non_persistent_buffers_set ^ {name}
+        register(self, "_buffers", name, tensor, Variable)
+        if not persistent:
+            self._non_persistent_buffers_set.add(name)
+        elif NOT_PERSISTENT in self.__dict__:
+            self._non_persistent_buffers_set.discard(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a submodule."""
-        self._register("_modules", name, module, Module)
+        register(self, "_modules", name, module, Module)
 
-    register_module = add_module
-
-    def _registry_of(self, name: str) -> str | None:
-        attributes = vars(self)
-        for key in _REGISTRIES:
-            if name in attributes.get(key, ()):
-                return key
-        return None
-
-    def _replace_registry(self, registry: str, members: Mapping[str, Any]) -> None:
-        attributes, members = vars(self), dict(members)
-        for name in attributes.get(registry, ()):
-            attributes.pop(name, None)
-        attributes[registry] = Members(self, members)
+    def register_module(self, name: str, module: Module | None) -> None:
+        """Another name for ``add_module``."""
+        self.add_module(name, module)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_new_member = isinstance(value, (Parameter, Module, Buffer))
-        held = self._registry_of(name) if name in self.__dict__ else None
-        if name in _REGISTRIES:
-            self._replace_registry(name, value)
-        elif not is_new_member and held is None:
-            object.__setattr__(self, name, value)
+        attributes = self.__dict__
+        may_be_held = name in attributes or type(self).__getattr__ is not find_member
+        held = registry_of(self, name) if may_be_held else None
+        if name in _WATCHED:
+            _set_watched(self, name, value)
+        elif held is None and not isinstance(value, _NEW_MEMBERS):
+            super().__setattr__(name, value)
         elif isinstance(value, Parameter) or held == "_parameters":
-            self._make_way(name, held, "_parameters")
+            if may_be_held:
+                _make_way(self, held, "_parameters", name, value, Parameter)
             self.register_parameter(name, value)
         elif isinstance(value, Module) or held == "_modules":
-            self._make_way(name, held, "_modules")
-            self.add_module(name, value)
+            if may_be_held:
+                _make_way(self, held, "_modules", name, value, Module)
+            register(self, "_modules", name, value, Module)
         elif isinstance(value, Buffer):
-            self._make_way(name, held, "_buffers")
+            _make_way(self, held, "_buffers", name, value, Variable)
             self.register_buffer(name, value, value.persistent)
         else:
-            self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
-
-    def _make_way(self, name: str, held: str | None, registry: str) -> None:
-        if held != registry and name in vars(self):
-            delattr(self, name)
+            self.register_buffer(name, value, name not in attributes.get(NOT_PERSISTENT, ()))
 
     def __delattr__(self, name: str) -> None:
-        registry = self._registry_of(name)
-        object.__delattr__(self, name)
-        if registry:
-            vars(self)[registry].pop(name)
-        if name in self._non_persistent_buffers_set:
-            self._non_persistent_buffers_set = self._non_persistent_buffers_set - {name}
+        if registry := registry_of(self, name):
+            forget(self, name, registry)
+        else:
+            super().__delattr__(name)
 
+    @minds_mirror
     def __getstate__(self) -> Any:
         """A copy of the attributes, which a subclass may edit, paired with any slots."""
         state = super().__getstate__()
         return state.copy() if isinstance(state, dict) else state
 
+    @minds_mirror
     def __setstate__(self, state: Any) -> None:
         if isinstance(state, tuple):
             state, slots = state
             for name, value in slots.items():
                 object.__setattr__(self, name, value)
         vars(self).update(state)
-        vars(self).update({name: Members(self, state[name]) for name in _REGISTRIES})
+        adopt_registries(self)
 
     def __dir__(self) -> list[str]:
-        return sorted(name for name in super().__dir__() if not name[0].isdigit())
+        members = (name for registry in REGISTRIES for name in vars(self).get(registry, ()))
+        return sorted(name for name in {*super().__dir__(), *members} if not name[0].isdigit())
 
     # Walking the tree.
 
@@ -190,7 +206,8 @@ class Module(_varext._ModuleBase):
 
     def children(self) -> Iterator[Module]:
         """The direct submodules, each once."""
-        return (module for _, module in self.named_children())
+        for _, module in self.named_children():
+            yield module
 
     def named_modules(
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
@@ -206,24 +223,30 @@ class Module(_varext._ModuleBase):
             if module is not None:
                 yield from module.named_modules(memo, _joined(prefix, name), remove_duplicate)
 
-    def modules(self) -> Iterator[Module]:
+    def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
         """This module and all below it, each once."""
-        return (module for _, module in self.named_modules())
+        options: dict[str, Any] = {} if remove_duplicate else {"remove_duplicate": False}
+        return (module for _, module in self.named_modules(**options))
 
     def _named_members(
-        self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool
+        self,
+        get_members_fn: Callable[[Module], Iterable[tuple[str, Any]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
     ) -> Iterator[tuple[str, Any]]:
-        if recurse and remove_duplicate:
+        registry = _USUAL_GETTERS.get(get_members_fn)
+        if registry and recurse and remove_duplicate:
             found = _distinct_members(self, registry, prefix and f"{prefix}.", _USUAL_WALK)
             if found is not None:
                 yield from found
                 return
-        modules = (
-            self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
-        )
+        modules: Iterable[tuple[str, Module]] = [(prefix, self)]
+        if recurse:
+            modules = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
         seen = set()
         for path, module in modules:
-            for name, value in module.__dict__[registry].items():
+            for name, value in get_members_fn(module):
                 if value is not None and value not in seen:
                     if remove_duplicate:
                         seen.add(value)
@@ -233,12 +256,16 @@ class Module(_varext._ModuleBase):
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters, with their dotted names."""
-        return self._named_members("_parameters", prefix, recurse, remove_duplicate)
+        return self._named_members(_own_parameters, prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters, each once."""
         found = None
-        if recurse and getattr(self.named_parameters, "__func__", None) is _USUAL_NAMING:
+        if (
+            recurse
+            and getattr(self.named_parameters, "__func__", None) is _USUAL_NAMING
+            and type(self)._named_members is _USUAL_LISTING
+        ):
             found = _distinct_members(self, "_parameters", None, _USUAL_WALK)
         if found is None:
             found = [value for _, value in self.named_parameters(recurse=recurse)]
@@ -248,41 +275,39 @@ class Module(_varext._ModuleBase):
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Variable]]:
         """The buffers, with their dotted names."""
-        return self._named_members("_buffers", prefix, recurse, remove_duplicate)
+        return self._named_members(_own_buffers, prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Variable]:
         """The buffers, each once."""
         return (value for _, value in self.named_buffers(recurse=recurse))
 
-    def _member_at(self, target: str, registry: str, kind: str) -> Any:
-        path, _, name = target.rpartition(".")
-        owner = self.get_submodule(path)
-        if vars(owner)[registry].get(name) is None:
-            raise AttributeError(f"{type(owner).__name__} has no {kind} {name!r}")
-        return vars(owner)[registry][name]
-
     def get_submodule(self, target: str) -> Module:
         """The module with this dotted name."""
-        module: Module = self._member_at(target, "_modules", "submodule") if target else self
+        module: Module = _member_at(self, target, Module, "submodule") if target else self
         return module
 
     def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
         """Put a module under this dotted name, which with ``strict`` must be in use already."""
         if not target or not isinstance(module, Module):
             raise ValueError(f"set_submodule: cannot put a {type(module).__name__} at {target!r}")
-        if strict:
-            self.get_submodule(target)
         path, _, name = target.rpartition(".")
-        self.get_submodule(path).add_module(name, module)
+        owner = self.get_submodule(path)
+        if strict or getattr(owner, name, None) is not None:
+            _member_at(owner, name, Module, "submodule")
+        setattr(owner, name, module)
 
     def get_parameter(self, target: str) -> Parameter:
         """The parameter with this dotted name."""
-        parameter: Parameter = self._member_at(target, "_parameters", "parameter")
+        parameter: Parameter = _member_at(self, target, Parameter, "parameter")
         return parameter
 
     def get_buffer(self, target: str) -> Variable:
         """The buffer with this dotted name."""
-        buffer: Variable = self._member_at(target, "_buffers", "buffer")
+        path, _, name = target.rpartition(".")
+        owner = self.get_submodule(path)
+        if name not in owner._buffers:
+            raise AttributeError(f"{type(owner).__name__} has no buffer {name!r}")
+        buffer: Variable = getattr(owner, name)
         return buffer
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
@@ -298,7 +323,10 @@ class Module(_varext._ModuleBase):
         """Set ``training`` throughout the tree."""
         if not isinstance(mode, bool):
             raise ValueError(f"train: the mode must be a bool, not {mode!r}")
-        vars(self)["training"] = mode
+        if type(self).__setattr__ is _USUAL_SETTING:
+            object.__setattr__(self, "training", mode)
+        else:
+            self.training = mode
         for module in self.children():
             module.train(mode)
         return self
@@ -328,19 +356,22 @@ class Module(_varext._ModuleBase):
         """Convert every member. Parameters stay the same objects, so optimizers keep working."""
         for module in self.children() if recurse else ():
             module._apply(fn)
-        for parameter in self.parameters(recurse=False):
+        for parameter in {id(p): p for p in self._parameters.values() if p is not None}.values():
             with no_grad():
                 data = fn(parameter)
                 grad = None if parameter.grad is None else fn(parameter.grad)
             parameter.data = data
             if parameter.grad is not None and grad is not None:
                 parameter.grad.data = grad
-        for name, buffer in list(self.named_buffers(recurse=False, remove_duplicate=False)):
-            _varext._replace_member(self, name, fn(buffer))
+        for name, buffer in list(self._buffers.items()):
+            if buffer is not None:
+                _varext._replace_member(self, name, fn(buffer))
         return self
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Move every member to a device, or the floating-point ones to a dtype, in place."""
+        if kwargs.get("copy") or [flag for flag in args if isinstance(flag, bool)][1:] == [True]:
+            raise RuntimeError("to: a Module is converted in place, and cannot take copy=True")
         if "tensor" in kwargs:
             args = (kwargs.pop("tensor"), *args)
         # Two probes of different dtypes tell whether the arguments name a dtype at all.
@@ -354,10 +385,12 @@ class Module(_varext._ModuleBase):
         names_device = kwargs.get("device") is not None or (
             bool(args) and isinstance(args[0], str | int | _varext.device | Variable)
         )
+        is_row_major = kwargs.get("memory_format") is _varext.contiguous_format
 
         def convert(x: Variable) -> Variable:
             dtype = single.dtype if names_dtype and x.is_floating_point() else x.dtype
-            return x.to(single.device if names_device else x.device, dtype)
+            moved = x.to(single.device if names_device else x.device, dtype)
+            return moved.contiguous() if is_row_major and x.ndim in (4, 5) else moved
 
         return self._apply(convert)
 
@@ -371,30 +404,27 @@ class Module(_varext._ModuleBase):
 
     def cpu(self) -> Self:
         """Move every member to the CPU."""
-        return self.to("cpu")
+        return self._apply(lambda x: x.cpu())
 
     def cuda(self, device: int | str | _varext.device | None = None) -> Self:
         """Move every member to a CUDA device."""
-        return self.to(f"cuda:{device}" if isinstance(device, int) else device or "cuda")
+        return self._apply(lambda x: x.cuda(device))
 
     def float(self) -> Self:
         """Convert the floating-point members to float32."""
-        return self.to(_varext.float32)
+        return self._apply(lambda x: x.float() if x.is_floating_point() else x)
 
     def double(self) -> Self:
         """Convert the floating-point members to float64."""
-        return self.to(_varext.float64)
+        return self._apply(lambda x: x.double() if x.is_floating_point() else x)
 
     # Hooks. Each method returns a handle with ``remove()``.
-
-    def _hooks(self, name: str) -> list[Callable[..., Any]]:
-        return list(self.__dict__[name].values()) if name in self.__dict__ else []
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Call ``hook(module, args)`` before ``forward``. It may return new arguments."""
-        return add_hook(self._forward_pre_hooks, ForwardHook(hook, with_kwargs), prepend)
+        return add_hook(self._forward_pre_hooks, forward_hook(hook, with_kwargs), prepend)
 
     def register_forward_hook(
         self,
@@ -405,7 +435,7 @@ class Module(_varext._ModuleBase):
         always_call: bool = False,
     ) -> RemovableHandle:
         """Call ``hook(module, args, output)`` after ``forward``. It may return a new output."""
-        return add_hook(self._forward_hooks, ForwardHook(hook, with_kwargs, always_call), prepend)
+        return add_hook(self._forward_hooks, forward_hook(hook, with_kwargs, always_call), prepend)
 
     def register_full_backward_pre_hook(
         self, hook: Callable[..., Any], prepend: bool = False
@@ -445,17 +475,10 @@ class Module(_varext._ModuleBase):
         """Take back what ``get_extra_state`` gave."""
         raise RuntimeError(f"{type(self).__name__} does not override set_extra_state")
 
-    def _persistent_members(self) -> dict[str, Variable]:
-        return {
-            name: value
-            for name, value in (self._parameters | self._buffers).items()
-            if value is not None and name not in self._non_persistent_buffers_set
-        }
-
     def _save_to_state_dict(
         self, destination: dict[str, Any], prefix: str, keep_vars: bool
     ) -> None:
-        for name, value in self._persistent_members().items():
+        for name, value in _persistent_members(self).items():
             destination[prefix + name] = value if keep_vars else value.detach()
         if type(self).get_extra_state is not Module.get_extra_state:
             destination[prefix + _EXTRA_STATE] = self.get_extra_state()
@@ -463,9 +486,17 @@ class Module(_varext._ModuleBase):
     def state_dict(
         self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
-        """Parameters and persistent buffers by dotted name. They share the module's memory."""
-        destination = OrderedDict() if destination is None else destination
-        for hook in self._hooks("_state_dict_pre_hooks"):
+        """Parameters and persistent buffers by dotted name. They share the module's memory.
+
+        The dict's ``_metadata`` has each module's ``_version``.
+        """
+        if destination is None:
+            destination = OrderedDict()
+            destination._metadata = OrderedDict()  # type: ignore[attr-defined]
+        local_metadata = {"version": self._version}
+        if hasattr(destination, "_metadata"):
+            destination._metadata[prefix[:-1]] = local_metadata
+        for hook in hooks_of(self, "_state_dict_pre_hooks"):
             hook(self, prefix, keep_vars)
         self._save_to_state_dict(destination, prefix, keep_vars)
         for name, module in self._modules.items():
@@ -473,8 +504,9 @@ class Module(_varext._ModuleBase):
                 module.state_dict(
                     destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars
                 )
-        for hook in self._hooks("_state_dict_hooks"):
-            hook(self, destination, prefix, {})
+        for hook in hooks_of(self, "_state_dict_hooks"):
+            if hook(self, destination, prefix, local_metadata) is not None:
+                raise RuntimeError("state_dict: a post-hook must edit the dict and return None")
         return destination
 
     def _load_from_state_dict(
@@ -489,12 +521,12 @@ class Module(_varext._ModuleBase):
     ) -> None:
         """Load this module's own members. Subclasses override it to read older layouts."""
         reports = (missing_keys, unexpected_keys, error_msgs)
-        for hook in self._hooks("_load_state_dict_pre_hooks"):
+        for hook in hooks_of(self, "_load_state_dict_pre_hooks"):
             hook(self, state_dict, prefix, local_metadata, strict, *reports)
-        names = list(self._persistent_members())
+        names = list(_persistent_members(self))
         if type(self).set_extra_state is not Module.set_extra_state:
             names.append(_EXTRA_STATE)
-        assign = local_metadata.get("assign_to_params_buffers", False)
+        assign = local_metadata.get(ASSIGN, False)
         for name in names:
             key = prefix + name
             if key not in state_dict:
@@ -527,14 +559,6 @@ class Module(_varext._ModuleBase):
         """The module's own settings, for ``repr``."""
         return ""
 
-    def _settings(self, *names: str) -> str:
-        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
-
-    def _unusual_settings(self, usual: Mapping[str, object]) -> str:
-        """Those that differ from their usual values, each after a comma."""
-        names = [name for name, value in usual.items() if getattr(self, name) != value]
-        return "".join(f", {self._settings(name)}" for name in names)
-
     def _child_lines(self) -> list[str]:
         return [f"({name}): {module!r}" for name, module in self._modules.items()]
 
@@ -546,5 +570,46 @@ class Module(_varext._ModuleBase):
         return f"{self._get_name()}(\n  {body}\n)"
 
 
-# C can walk a tree of modules only while their classes keep these.
+def _make_way(
+    module: Module, held: str | None, registry: str, name: str, value: object, kind: type
+) -> None:
+    """Remove whatever else has the name of a new member, once that is known to be acceptable."""
+    if held != registry:
+        check_member(module, registry, name, value, kind)
+        forget(module, name, held)
+
+
+def _set_watched(module: Module, name: str, value: Any) -> None:
+    if name in REGISTRIES:
+        replace_registry(module, name, value)
+        return
+    object.__setattr__(module, name, value)
+    if name in _CALL_HOOKS:
+        vars(module)["_may_have_hooks"] = True
+    else:
+        adopt_registries(module)
+
+
+def _member_at(root: Module, target: str, kind: type, noun: str) -> Any:
+    path, _, name = target.rpartition(".")
+    owner = root.get_submodule(path)
+    if not isinstance(member := getattr(owner, name, None), kind):
+        raise AttributeError(f"{type(owner).__name__} has no {noun} {name!r}")
+    return member
+
+
+def _own_parameters(module: Module) -> Iterable[tuple[str, Any]]:
+    return module._parameters.items()
+
+
+def _own_buffers(module: Module) -> Iterable[tuple[str, Any]]:
+    return module._buffers.items()
+
+
+_speed_up_lookups(Module)
+_NEW_MEMBERS = (Parameter, Module, Buffer)
+
+# C can walk a tree of modules only while they keep these.
 _USUAL_WALK, _USUAL_NAMING = Module.named_modules, Module.named_parameters
+_USUAL_LISTING, _USUAL_SETTING = Module._named_members, Module.__setattr__
+_USUAL_GETTERS: dict[object, str] = {_own_parameters: "_parameters", _own_buffers: "_buffers"}

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from varlib import _varext
 from varlib._varext import Variable
 from varlib.nn import functional, init
-from varlib.nn.modules._parameters import DeviceOption, DTypeOption, new_parameter
+from varlib.nn.modules._parameters import DeviceOption, DTypeOption, add_parameter
+from varlib.nn.modules._settings import settings
 from varlib.nn.modules.module import Module
 
 __all__ = ["BatchNorm1d", "BatchNorm2d", "GroupNorm", "LayerNorm", "RMSNorm"]
@@ -27,7 +29,7 @@ class _Affine(Module):
         dtype: DTypeOption,
     ) -> None:
         for name, wanted in (("weight", scales), ("bias", scales and shifts)):
-            self.register_parameter(name, new_parameter(shape, device, dtype) if wanted else None)
+            add_parameter(self, name, shape if wanted else None, device, dtype)
 
     def reset_parameters(self) -> None:
         """Start with a scale of 1 and a shift of 0."""
@@ -59,8 +61,8 @@ class LayerNorm(_Affine):
         return functional.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
-        settings = self._settings("eps", "elementwise_affine")
-        return f"{self.normalized_shape}, {settings}, bias={self.bias is not None}"
+        shown = settings(self, "eps", "elementwise_affine")
+        return f"{self.normalized_shape}, {shown}, bias={self.bias is not None}"
 
 
 class RMSNorm(Module):
@@ -77,8 +79,7 @@ class RMSNorm(Module):
         super().__init__()
         shape = _as_shape(normalized_shape)
         self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
-        weight = new_parameter(shape, device, dtype) if elementwise_affine else None
-        self.register_parameter("weight", weight)
+        add_parameter(self, "weight", shape if elementwise_affine else None, device, dtype)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -90,7 +91,7 @@ class RMSNorm(Module):
         return functional.rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
     def extra_repr(self) -> str:
-        return f"{self.normalized_shape}, {self._settings('eps', 'elementwise_affine')}"
+        return f"{self.normalized_shape}, {settings(self, 'eps', 'elementwise_affine')}"
 
 
 class GroupNorm(_Affine):
@@ -119,12 +120,13 @@ class GroupNorm(_Affine):
         return functional.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
-        settings = self._settings("eps", "affine")
-        return f"{self.num_groups}, {self.num_channels}, {settings}, bias={self.bias is not None}"
+        shown = settings(self, "eps", "affine")
+        return f"{self.num_groups}, {self.num_channels}, {shown}, bias={self.bias is not None}"
 
 
 class _BatchNorm(_Affine):
     _input_ndims: tuple[int, ...]
+    _version = 2  # the first had no num_batches_tracked
 
     def __init__(
         self,
@@ -162,10 +164,27 @@ class _BatchNorm(_Affine):
         super().reset_parameters()
         self.reset_running_stats()
 
-    def forward(self, input: Variable) -> Variable:
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        *rest: Any,
+        **named: Any,
+    ) -> None:
+        if (local_metadata.get("version") or 1) < 2 and self.track_running_stats:
+            count = self.num_batches_tracked
+            count = _varext.tensor(0) if count is None or count.is_meta else count
+            state_dict.setdefault(f"{prefix}num_batches_tracked", count)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *rest, **named)
+
+    def _check_input_dim(self, input: Variable) -> None:
         if input.ndim not in self._input_ndims:
             ndims = " or ".join(map(str, self._input_ndims))
             raise ValueError(f"{self._get_name()}: expected {ndims} dimensions, not {input.shape}")
+
+    def forward(self, input: Variable) -> Variable:
+        self._check_input_dim(input)
         count = self.num_batches_tracked if self.training and self.track_running_stats else None
         momentum = self.momentum
         if momentum is None:  # the plain mean over all batches
@@ -182,8 +201,8 @@ class _BatchNorm(_Affine):
 
     def extra_repr(self) -> str:
         return (
-            f"{self.num_features}, {self._settings('eps', 'momentum', 'affine')}, "
-            f"bias={self.bias is not None}, {self._settings('track_running_stats')}"
+            f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
+            f"bias={self.bias is not None}, {settings(self, 'track_running_stats')}"
         )
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 from varlib import _varext as ops
 from varlib._functions import _gru_step, _lstm_step
+from varlib._mistakes import refuse_overrides, warn
 from varlib._varext import Variable
 from varlib.nn import functional
 from varlib.nn.functional import linear
 from varlib.nn.modules._gates import State
-from varlib.nn.modules._parameters import DeviceOption, DTypeOption, draw_for_fan_in, new_parameter
+from varlib.nn.modules._parameters import DeviceOption, DTypeOption, add_parameter, draw_for_fan_in
+from varlib.nn.modules._settings import settings, unusual_settings
 from varlib.nn.modules.module import Module
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
@@ -24,7 +25,7 @@ class _Recurrence(Module):
     _gates: int
     _state_parts = 1
 
-    def _step(self, from_input: Variable, from_hidden: Variable, state: State) -> State:
+    def _next_state(self, from_input: Variable, from_hidden: Variable, state: State) -> State:
         raise NotImplementedError
 
     def _add_weights(
@@ -35,9 +36,9 @@ class _Recurrence(Module):
         for name, shape in (
             shapes | ({"bias_ih": [rows], "bias_hh": [rows]} if self.bias else {})
         ).items():
-            self.register_parameter(name + suffix, new_parameter(shape, device, dtype))
+            add_parameter(self, name + suffix, shape, device, dtype)
 
-    def _weights(self, kind: str, suffix: str) -> tuple[Variable, Variable | None]:
+    def _linear_map(self, kind: str, suffix: str) -> tuple[Variable, Variable | None]:
         bias = getattr(self, f"bias_{kind}{suffix}") if self.bias else None
         return getattr(self, f"weight_{kind}{suffix}"), bias
 
@@ -72,22 +73,26 @@ class _Elman(_Recurrence):
             raise ValueError(f"the nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}")
         self.nonlinearity = nonlinearity
 
-    def _step(self, from_input: Variable, from_hidden: Variable, state: State) -> State:
+    def _next_state(self, from_input: Variable, from_hidden: Variable, state: State) -> State:
         total = from_input + from_hidden
-        return (total.tanh() if self.nonlinearity == "tanh" else total.relu(),)
+        if self.nonlinearity == "tanh":
+            return (total.tanh(),)
+        if self.nonlinearity != "relu":
+            raise RuntimeError(f"{self._get_name()}: no nonlinearity {self.nonlinearity!r}")
+        return (total.relu(),)
 
 
 class _Gated(_Recurrence):
     _gates = 3
 
-    def _step(self, from_input: Variable, from_hidden: Variable, state: State) -> State:
+    def _next_state(self, from_input: Variable, from_hidden: Variable, state: State) -> State:
         return _gru_step(from_input, from_hidden, state[0])
 
 
 class _LongShortTerm(_Recurrence):
     _gates, _state_parts = 4, 2
 
-    def _step(self, from_input: Variable, from_hidden: Variable, state: State) -> State:
+    def _next_state(self, from_input: Variable, from_hidden: Variable, state: State) -> State:
         return _lstm_step(from_input + from_hidden, state[1])
 
 
@@ -115,10 +120,10 @@ class _Cell(_Recurrence):
         state = self._first_state(hx, input, [shape] * self._state_parts)
         from_input = linear(input, self.weight_ih, self.bias_ih)
         from_hidden = linear(state[0], self.weight_hh, self.bias_hh)
-        return self._unpacked(self._step(from_input, from_hidden, state))
+        return self._unpacked(self._next_state(from_input, from_hidden, state))
 
     def extra_repr(self) -> str:
-        return f"{self.input_size}, {self.hidden_size}{self._unusual_settings({'bias': True})}"
+        return f"{self.input_size}, {self.hidden_size}{unusual_settings(self, {'bias': True})}"
 
 
 class RNNCell(_Elman, _Cell):
@@ -133,11 +138,11 @@ class RNNCell(_Elman, _Cell):
         device: DeviceOption = None,
         dtype: DTypeOption = None,
     ) -> None:
-        super().__init__(input_size, hidden_size, bias, device, dtype)
         self._set_nonlinearity(nonlinearity)
+        super().__init__(input_size, hidden_size, bias, device, dtype)
 
     def extra_repr(self) -> str:
-        return super().extra_repr() + self._unusual_settings({"nonlinearity": "tanh"})
+        return super().extra_repr() + unusual_settings(self, {"nonlinearity": "tanh"})
 
 
 class GRUCell(_Gated, _Cell):
@@ -163,6 +168,11 @@ class _Layer(_Recurrence):
         dtype: DTypeOption = None,
     ) -> None:
         super().__init__()
+        # Each of these is most likely an argument in the wrong position.
+        if not isinstance(bias, bool) or not isinstance(batch_first, bool):
+            raise TypeError(f"{self._get_name()}: {bias=} and {batch_first=} must be bools")
+        if isinstance(dropout, bool):
+            raise ValueError(f"{self._get_name()}: dropout must be a chance, not {dropout}")
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.bias, self.batch_first, self.dropout = bias, batch_first, float(dropout)
         self.bidirectional, self.proj_size = bidirectional, proj_size
@@ -170,36 +180,43 @@ class _Layer(_Recurrence):
         outputs = proj_size or hidden_size
         for layer in range(num_layers):
             for suffix in self._suffixes(layer):
-                inputs = outputs * (1 + bidirectional) if layer else input_size
+                inputs = outputs * len(self._suffixes(0)) if layer else input_size
                 self._add_weights(suffix, inputs, outputs, device, dtype)
                 if proj_size:
-                    projection = new_parameter((proj_size, hidden_size), device, dtype)
-                    self.register_parameter(f"weight_hr{suffix}", projection)
+                    add_parameter(
+                        self, f"weight_hr{suffix}", (proj_size, hidden_size), device, dtype
+                    )
         self.reset_parameters()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        checks = "check_input check_forward_args check_hidden_size"
+        sizes = "get_expected_hidden_size get_expected_cell_size"
+        refuse_overrides(cls, _Layer, "forward", f"{checks} {sizes} permute_hidden")
 
     def _check_settings(self) -> None:
         name = self._get_name()
-        if self.hidden_size <= 0 or self.num_layers <= 0 or not 0 <= self.dropout <= 1:
-            raise ValueError(
-                f"{name}: bad {self._settings('hidden_size', 'num_layers', 'dropout')}"
-            )
+        sizes = self.input_size, self.hidden_size, self.num_layers
+        if min(sizes) <= 0 or not 0 <= self.dropout <= 1:
+            shown = settings(self, "input_size", "hidden_size", "num_layers", "dropout")
+            raise ValueError(f"{name}: bad {shown}")
         if self.proj_size and (self._state_parts == 1 or not 0 < self.proj_size < self.hidden_size):
             raise ValueError(f"{name}: proj_size={self.proj_size} needs an LSTM of greater size")
         if self.dropout and self.num_layers == 1:
-            warnings.warn(
-                f"{name}: dropout acts between layers, and there is only one", stacklevel=3
-            )
+            warn(f"{name}: dropout acts between layers, and there is only one")
 
     def _suffixes(self, layer: int) -> list[str]:
-        return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
+        return [f"_l{layer}", f"_l{layer}_reverse"][: 2 if self.bidirectional else 1]
 
-    def _run(self, suffix: str, sequence: Variable, state: State) -> tuple[Variable, State]:
+    def _run_direction(
+        self, suffix: str, sequence: Variable, state: State
+    ) -> tuple[Variable, State]:
         """One direction of one layer."""
         order = -1 if suffix.endswith("reverse") else 1
-        weight, bias = self._weights("hh", suffix)
+        weight, bias = self._linear_map("hh", suffix)
         outputs = []
-        for from_input in linear(sequence, *self._weights("ih", suffix)).unbind()[::order]:
-            state = self._step(from_input, linear(state[0], weight, bias), state)
+        for from_input in linear(sequence, *self._linear_map("ih", suffix)).unbind()[::order]:
+            state = self._next_state(from_input, linear(state[0], weight, bias), state)
             if self.proj_size:
                 state = linear(state[0], getattr(self, f"weight_hr{suffix}")), state[1]
             outputs.append(state[0])
@@ -213,7 +230,7 @@ class _Layer(_Recurrence):
         sequence = input.transpose(0, 1) if swaps else input
         if len(sequence) == 0:
             raise RuntimeError(f"{self._get_name()}: the sequence is empty")
-        leading = (self.num_layers * (1 + self.bidirectional), *sequence.shape[1:-1])
+        leading = (self.num_layers * (2 if self.bidirectional else 1), *sequence.shape[1:-1])
         shapes = [(*leading, self.proj_size or self.hidden_size), (*leading, self.hidden_size)]
         first = self._first_state(hx, input, shapes[: self._state_parts])
         finals: list[State] = []
@@ -222,7 +239,9 @@ class _Layer(_Recurrence):
                 sequence = functional.dropout(sequence, self.dropout, self.training)
             outputs = []
             for suffix in self._suffixes(layer):
-                output, final = self._run(suffix, sequence, tuple(x[len(finals)] for x in first))
+                output, final = self._run_direction(
+                    suffix, sequence, tuple(x[len(finals)] for x in first)
+                )
                 outputs.append(output)
                 finals.append(final)
             sequence = ops.cat(outputs, -1) if self.bidirectional else outputs[0]
@@ -235,7 +254,7 @@ class _Layer(_Recurrence):
     def extra_repr(self) -> str:
         usual = {"proj_size": 0, "num_layers": 1, "bias": True, "batch_first": False}
         usual |= {"dropout": 0, "bidirectional": False}
-        return f"{self.input_size}, {self.hidden_size}{self._unusual_settings(usual)}"
+        return f"{self.input_size}, {self.hidden_size}{unusual_settings(self, usual)}"
 
 
 class RNN(_Elman, _Layer):
@@ -250,13 +269,26 @@ class RNN(_Elman, _Layer):
         *args: Any,
         **kwargs: Any,
     ) -> None:
-        super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
         self._set_nonlinearity(nonlinearity)
+        super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
+
+    @property
+    def mode(self) -> str:
+        """The nonlinearity again, as "RNN_TANH" or "RNN_RELU"."""
+        return f"RNN_{self.nonlinearity.upper()}"
+
+    @mode.setter
+    def mode(self, mode: str) -> None:
+        self._set_nonlinearity(mode.removeprefix("RNN_").lower())
 
 
 class GRU(_Gated, _Layer):
     """Layers of gated recurrent units (Cho and others, 2014) along a sequence."""
 
+    mode = "GRU"
+
 
 class LSTM(_LongShortTerm, _Layer):
     """Layers of long short-term memory along a sequence. The state is the pair (hidden, cell)."""
+
+    mode = "LSTM"

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
+from varlib._mistakes import warn
 from varlib._varext import Variable
 from varlib.optim.optimizer import Group, Optimizer, StateDict
 
 Rates = list[Any]  # one for each group: a float, or a Variable if the group's rate is one
+
+EPOCH_WARNING = "lr_scheduler.step: the epoch argument is deprecated; call step() once an epoch"
 
 
 def snapshot(rate: Any) -> Any:
@@ -34,6 +36,7 @@ class LRScheduler:
     """
 
     _is_initial = False
+    _get_lr_called_within_step = False
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self._attach(optimizer)
@@ -47,7 +50,7 @@ class LRScheduler:
                 )
         self.base_lrs = [snapshot(group["initial_lr"]) for group in optimizer.param_groups]
         self.last_epoch = last_epoch
-        self._start()
+        self._initial_step()
 
     def get_lr(self) -> Rates:
         """Work out the rates for ``last_epoch``. To read the current ones, use ``get_last_lr``."""
@@ -60,11 +63,11 @@ class LRScheduler:
     def step(self, epoch: int | None = None) -> None:
         """Set the rates for the next epoch, or for the one given."""
         if self._step_count == 1 and not self.optimizer._has_stepped:
-            message = (
-                "lr_scheduler.step() came before optimizer.step(), so the first rate is unused"
-            )
-            warnings.warn(message, stacklevel=2)
-        self._go_to(epoch)
+            warn("lr_scheduler.step() came before optimizer.step(), so the first rate is unused")
+        self._step_count += 1
+        if epoch is not None:
+            warn(EPOCH_WARNING)
+        self._update_lr(epoch)
 
     def state_dict(self) -> StateDict:
         """Every attribute but the optimizer."""
@@ -85,7 +88,7 @@ class LRScheduler:
             )
         self.optimizer = optimizer
 
-    def _start(self) -> None:
+    def _initial_step(self) -> None:
         self._step_count = 0
         self._is_initial = True
         try:
@@ -97,19 +100,30 @@ class LRScheduler:
         """Undo the count of the step that the constructor took."""
         self.last_epoch = max(self.last_epoch - 1, -1)
 
-    def _go_to(self, epoch: int | None) -> None:
-        self._step_count += 1
+    def _update_lr(self, epoch: int | None = None) -> None:
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        self._set_rates(self.get_lr() if epoch is None else self._get_closed_form_lr())
+        self._set_rates(self.get_lr if epoch is None else self._get_closed_form_lr)
 
-    def _rates(self) -> Rates:
+    def _current_rates(self) -> Rates:
         return [snapshot(group["lr"]) for group in self.optimizer.param_groups]
 
-    def _set_rates(self, rates: Iterable[Any]) -> None:
-        # A group that was added after the schedule began may have no rate here.
-        for group, rate in zip(self.optimizer.param_groups, rates, strict=False):
+    def _set_rates(self, compute: Callable[[], Rates]) -> None:
+        self._get_lr_called_within_step = True
+        try:
+            rates, groups = [*compute()], self.optimizer.param_groups
+        finally:
+            self._get_lr_called_within_step = False
+        if len(rates) != len(groups):  # as when a group was added after the schedule began
+            raise ValueError(
+                f"{type(self).__name__}: has {len(rates)} rates for {len(groups)} groups"
+            )
+        for group, rate in zip(groups, rates, strict=True):
             set_rate(group, rate)
-        self._last_lr = self._rates()
+        self._last_lr = self._current_rates()
+
+    def _warn_outside_step(self) -> None:
+        if not self._get_lr_called_within_step:
+            warn("get_lr() works out the next rates for step(); get_last_lr() has the current ones")
 
     def _require(self, condition: object, problem: str) -> None:
         if not condition:

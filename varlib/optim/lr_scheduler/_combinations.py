@@ -27,7 +27,7 @@ class _Combination(LRScheduler):
             "all the schedulers must belong to the same optimizer",
         )
         self._schedulers = list(schedulers)
-        self._last_lr = self._rates()
+        self._last_lr = self._current_rates()
 
     def state_dict(self) -> StateDict:
         parts = [part.state_dict() for part in self._schedulers]
@@ -47,9 +47,9 @@ class _Combination(LRScheduler):
     def _start_from_initial_rates(self) -> None:
         for group in self.optimizer.param_groups:
             set_rate(group, group["initial_lr"])
-        self._start()
+        self._initial_step()
 
-    def _go_to(self, epoch: int | None) -> None:
+    def _update_lr(self, epoch: int | None = None) -> None:
         """Only ever to epoch 0, when a SequentialLR hands over to this."""
         self._start_from_initial_rates()
 
@@ -74,18 +74,18 @@ class SequentialLR(_Combination):
         self._rewind()
         self._start_from_initial_rates()
 
-    def _start(self) -> None:
-        self._schedulers[0]._start()
-        self._last_lr = self._rates()
+    def _initial_step(self) -> None:
+        self._schedulers[bisect_right(self._milestones, 0)]._initial_step()
+        self._last_lr = self._current_rates()
 
     def step(self) -> None:  # type: ignore[override]
         self.last_epoch += 1
         turn = bisect_right(self._milestones, self.last_epoch)
         if self.last_epoch in self._milestones:
-            self._schedulers[turn]._go_to(0)
+            self._schedulers[turn]._update_lr(0)
         else:
             self._schedulers[turn].step()
-        self._last_lr = self._rates()
+        self._last_lr = self._current_rates()
 
 
 class ChainedScheduler(_Combination):
@@ -96,12 +96,12 @@ class ChainedScheduler(_Combination):
     ) -> None:
         super().__init__(optimizer, schedulers)
 
-    def _start(self) -> None:
+    def _initial_step(self) -> None:
         for part in self._schedulers:
-            part._start()
-        self._last_lr = self._rates()
+            part._initial_step()
+        self._last_lr = self._current_rates()
 
     def step(self) -> None:  # type: ignore[override]
         for part in self._schedulers:
             part.step()
-        self._last_lr = self._rates()
+        self._last_lr = self._current_rates()

@@ -25,13 +25,16 @@ class CosineAnnealingLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> Rates:
+        self._warn_outside_step()
         if self._is_initial:
-            return self._rates()
+            return self._current_rates()
         now, before = (_cosine_between(1, 0, (self.last_epoch - i) / self.T_max) for i in (0, 1))
         if before == 0:  # at the bottom there is no height left to scale
-            pairs = zip(self._rates(), self.base_lrs, strict=False)
+            pairs = zip(self._current_rates(), self.base_lrs, strict=False)
             return [rate + (base - self.eta_min) * now for rate, base in pairs]
-        return [self.eta_min + (rate - self.eta_min) * (now / before) for rate in self._rates()]
+        return [
+            self.eta_min + (rate - self.eta_min) * (now / before) for rate in self._current_rates()
+        ]
 
     def _get_closed_form_lr(self) -> Rates:
         progress = self.last_epoch / self.T_max
@@ -62,14 +65,15 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> Rates:
+        self._warn_outside_step()
         progress = self.T_cur / self.T_i
         return [_cosine_between(base, self.eta_min, progress) for base in self.base_lrs]
 
     def step(self, epoch: float | None = None) -> None:
         """Set the rates for the next epoch, or for the one given, which may be a fraction."""
-        self._go_to(epoch)
+        self._update_lr(epoch)
 
-    def _go_to(self, epoch: float | None) -> None:
+    def _update_lr(self, epoch: float | None = None) -> None:
         if epoch is None and self.last_epoch >= 0:
             epoch, position, period = self.last_epoch + 1, self.T_cur + 1, self.T_i
         else:
@@ -79,7 +83,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         while self.T_mult > 1 and position >= period:
             position, period = position - period, period * self.T_mult
         self.last_epoch, self.T_cur, self.T_i = math.floor(epoch), position % period, period
-        self._set_rates(self.get_lr())
+        self._set_rates(self.get_lr)
 
 
 class OneCycleLR(LRScheduler):
@@ -170,11 +174,18 @@ class OneCycleLR(LRScheduler):
             start = phase["end_step"]
         length = phase["end_step"] - start
         progress = (self.last_epoch - start) / length if length else 1
-        between = _cosine_between if self._anneal_func_type == "cos" else line_between
-        return between(group[phase[f"start_{quantity}"]], group[phase[f"end_{quantity}"]], progress)
+        ends = group[phase[f"start_{quantity}"]], group[phase[f"end_{quantity}"]]
+        return self._anneal_func(*ends, progress)
+
+    _annealing_cos, _annealing_linear = staticmethod(_cosine_between), staticmethod(line_between)
+
+    def _anneal_func(self, start: Any, end: Any, progress: float) -> Any:
+        between = self._annealing_cos if self._anneal_func_type == "cos" else self._annealing_linear
+        return between(start, end, progress)
 
     def get_lr(self) -> Rates:
         """Sets the momentum too."""
+        self._warn_outside_step()
         if self.last_epoch > self.total_steps:
             raise ValueError(f"OneCycleLR: step {self.last_epoch} of only {self.total_steps}")
         groups = self.optimizer.param_groups

@@ -25,8 +25,9 @@ class _Scaling(LRScheduler):
         raise NotImplementedError
 
     def get_lr(self) -> Rates:
+        self._warn_outside_step()
         factor = self._change(self.last_epoch)
-        return [rate * factor for rate in self._rates()]
+        return [rate * factor for rate in self._current_rates()]
 
     def _get_closed_form_lr(self) -> Rates:
         return [rate * self._total(self.last_epoch) for rate in self.base_lrs]
@@ -109,8 +110,10 @@ class ConstantLR(_Scaling):
         return self.factor if epoch < self.total_iters else 1
 
     def get_lr(self) -> Rates:
-        # No multiple of zero brings the rate back.
-        return super().get_lr() if self.factor else self._get_closed_form_lr()
+        if self.factor:
+            return super().get_lr()
+        self._warn_outside_step()
+        return self._get_closed_form_lr()  # no multiple of zero brings the rate back
 
 
 class _Ramp(_Scaling):
@@ -206,6 +209,7 @@ class LambdaLR(_FromFunctions):
     """Sets the rate to its initial value times ``lr_lambda(epoch)``."""
 
     def get_lr(self) -> Rates:
+        self._warn_outside_step()
         return self._scaled(self.base_lrs)
 
 
@@ -213,4 +217,5 @@ class MultiplicativeLR(_FromFunctions):
     """Multiplies the rate by ``lr_lambda(epoch)`` every epoch."""
 
     def get_lr(self) -> Rates:
-        return self._rates() if self._is_initial else self._scaled(self._rates())
+        self._warn_outside_step()
+        return self._current_rates() if self._is_initial else self._scaled(self._current_rates())

@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import SupportsFloat
 
-from varlib.optim.lr_scheduler._base import LRScheduler, set_rate
+from varlib._mistakes import warn
+from varlib.optim.lr_scheduler._base import EPOCH_WARNING, LRScheduler, set_rate
 from varlib.optim.optimizer import Optimizer
 
 
@@ -45,9 +46,14 @@ class ReduceLROnPlateau(LRScheduler):
         self.min_lrs = self._per_group("min_lr", min_lr)
         self.default_min_lr = None if isinstance(min_lr, (list, tuple)) else min_lr
         self.eps = eps
-        self.best = self.mode_worse = math.inf if mode == "min" else -math.inf
-        self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
-        self._last_lr = self._rates()
+        self.mode_worse = math.inf if mode == "min" else -math.inf
+        self.last_epoch = 0
+        self._last_lr = self._current_rates()
+        self._reset()
+
+    def _reset(self) -> None:
+        self.best = self.mode_worse
+        self.num_bad_epochs = self.cooldown_counter = 0
 
     @property
     def in_cooldown(self) -> bool:
@@ -57,23 +63,25 @@ class ReduceLROnPlateau(LRScheduler):
     def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:  # type: ignore[override]
         """Take note of this epoch's metric."""
         metric = float(metrics)
+        if epoch is not None:
+            warn(EPOCH_WARNING)
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self.num_bad_epochs += 1
-        if self._is_improvement(metric):
+        if self._is_better(metric, self.best):
             self.best, self.num_bad_epochs = metric, 0
         if self.in_cooldown:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
         if self.num_bad_epochs > self.patience:
-            self._reduce()
+            self._reduce_lr(self.last_epoch)
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-        self._last_lr = self._rates()
+        self._last_lr = self._current_rates()
 
-    def _is_improvement(self, metric: float) -> bool:
+    def _is_better(self, metric: float, best: float) -> bool:
         change = -self.threshold if self.mode == "min" else self.threshold
-        target = self.best * (1 + change) if self.threshold_mode == "rel" else self.best + change
+        target = best * (1 + change) if self.threshold_mode == "rel" else best + change
         return metric < target if self.mode == "min" else metric > target
 
-    def _reduce(self) -> None:
+    def _reduce_lr(self, epoch: int) -> None:
         groups = self.optimizer.param_groups
         if len(self.min_lrs) != len(groups):
             if self.default_min_lr is None:
