@@ -1,4 +1,4 @@
-"""cuDNN's switches. As in a PyTorch built without cuDNN, they can be set and affect nothing."""
+"""cuDNN's switches, which choose only speed, since convolutions here are always deterministic."""
 
 __all__ = ["benchmark", "deterministic", "enabled", "is_available"]
 
