@@ -9,39 +9,40 @@
 #include "kernels/twister.h"
 #include "kernels/vector_math.h"
 
-#define BATCH 256 /* of values; a multiple of NORMAL_BLOCK */
-
 /* Normal draws for a contiguous result of at least this size are made in blocks of it. */
 #define NORMAL_BLOCK 16
-
-ALWAYS_INLINE int batch_of(int64_t remaining) {
-    return remaining < BATCH ? (int)remaining : BATCH;
-}
+_Static_assert(RANDOM_BATCH % NORMAL_BLOCK == 0, "a batch holds whole blocks");
 
 /* Converts `count` values into the elements of `out` from `start` on. */
-static void store_batch(char *out, DType dtype, int64_t start, const void *values, DType from,
-                        int count) {
+ALWAYS_INLINE void store_batch(char *out, DType dtype, int64_t start, const void *values,
+                               DType from, int count) {
+    if (from == DTYPE_FLOAT64 && dtype == DTYPE_FLOAT32) { /* the usual case saves two calls */
+        for (int i = 0; i < count; i++)
+            ((float *)out)[start + i] = (float)((const double *)values)[i];
+        return;
+    }
     cast_loop(from, dtype)(out + start * dtype_size(dtype), (const char *[]){values},
                            (int64_t[]){1, 1}, count);
 }
 
 /* Integers. The remainder of a word favours small values by up to one part in 16, as PyTorch's. */
 
-/* The quotient by `reciprocal`, which is the largest word over `range`, is at most 1 too small. */
+/* The quotient by `reciprocal`, which is the largest word over `range`, is at most 1 too small. A
+ * subtraction too many wraps round to a larger number. */
 ALWAYS_INLINE uint32_t short_remainder(uint32_t word, uint32_t range, uint32_t reciprocal) {
     uint32_t rest = word - (uint32_t)((uint64_t)word * reciprocal >> 32) * range;
-    return rest >= range ? rest - range : rest;
+    return rest - range < rest ? rest - range : rest;
 }
 
 ALWAYS_INLINE uint64_t long_remainder(uint64_t bits, uint64_t range, uint64_t reciprocal) {
     uint64_t rest = bits - (uint64_t)((unsigned __int128)bits * reciprocal >> 64) * range;
-    return rest >= range ? rest - range : rest;
+    return rest - range < rest ? rest - range : rest;
 }
 
 ALWAYS_INLINE void draw_integers(RandomState *state, const Distribution *d, uint64_t *restrict out,
                                  int count) {
     const uint64_t first = d->first, range = d->last - first + 1; /* 0 for all of int64 */
-    uint32_t words[2 * BATCH];
+    uint32_t words[2 * RANDOM_BATCH];
     random_words(state, words, d->takes_two_words ? 2 * count : count);
     if (!d->takes_two_words) {
         const uint32_t reciprocal = UINT32_MAX / (uint32_t)range;
@@ -58,8 +59,8 @@ ALWAYS_INLINE void draw_integers(RandomState *state, const Distribution *d, uint
 
 ALWAYS_INLINE void fill_integers(RandomState *state, const Distribution *d, char *out, DType dtype,
                                  int64_t count) {
-    for (int64_t done = 0; done < count; done += BATCH) {
-        uint64_t values[BATCH];
+    for (int64_t done = 0; done < count; done += RANDOM_BATCH) {
+        uint64_t values[RANDOM_BATCH];
         const int wanted = batch_of(count - done);
         draw_integers(state, d, dtype == DTYPE_INT64 ? (uint64_t *)out + done : values, wanted);
         if (dtype != DTYPE_INT64)
@@ -68,6 +69,8 @@ ALWAYS_INLINE void fill_integers(RandomState *state, const Distribution *d, char
 }
 
 /* Permutations, by Fisher and Yates's shuffle. */
+
+#define CACHED_ELEMENTS 32768
 
 ALWAYS_INLINE void swap_elements(char *a, char *b, int size) {
     Element kept;
@@ -79,20 +82,23 @@ ALWAYS_INLINE void swap_elements(char *a, char *b, int size) {
 /* Each element changes places with a later one. A batch's partners are found first, so that their
  * cache misses overlap. */
 ALWAYS_INLINE void shuffle(RandomState *state, char *out, int size, int64_t count) {
-    for (int64_t done = 0; done < count - 1; done += BATCH) {
-        uint32_t partners[BATCH];
+    for (int64_t done = 0; done < count - 1; done += RANDOM_BATCH) {
+        uint32_t partners[RANDOM_BATCH];
         const int wanted = batch_of(count - 1 - done);
         random_words(state, partners, wanted);
-        for (int i = 0; i < wanted; i++) {
-            partners[i] = (uint32_t)(done + i) + partners[i] % (uint32_t)(count - done - i);
-            PREFETCH(out, (int64_t)partners[i] * size);
+        for (int i = 0; i < wanted; i++) { /* doubles have a vector division, and it is exact */
+            const int32_t place = (int32_t)done + i, choices = (int32_t)count - place;
+            const double quotient = floor((double)partners[i] / choices);
+            partners[i] = place + (int32_t)(partners[i] - quotient * choices);
         }
+        for (int i = 0; count > CACHED_ELEMENTS && i < wanted; i++)
+            PREFETCH(out, (int64_t)partners[i] * size);
         for (int i = 0; i < wanted; i++)
             swap_elements(out + (done + i) * size, out + (int64_t)partners[i] * size, size);
     }
 }
 
-static void fill_permutation(RandomState *state, char *out, DType dtype, int64_t count) {
+ALWAYS_INLINE void fill_permutation(RandomState *state, char *out, DType dtype, int64_t count) {
     const int size = dtype_size(dtype);
     for (int64_t i = 0; i < count; i++)
         store_integer(out, dtype, i, i);
@@ -109,14 +115,14 @@ static void fill_permutation(RandomState *state, char *out, DType dtype, int64_t
 /* Uniform draws. */
 
 ALWAYS_INLINE void draw_units(RandomState *state, double *restrict out, int count) {
-    uint32_t words[2 * BATCH];
+    uint32_t words[2 * RANDOM_BATCH];
     random_words(state, words, 2 * count);
     for (int i = 0; i < count; i++)
         out[i] = double_unit(words[2 * i], words[2 * i + 1]);
 }
 
 ALWAYS_INLINE void draw_single_units(RandomState *state, float *restrict out, int count) {
-    uint32_t words[BATCH];
+    uint32_t words[RANDOM_BATCH];
     random_words(state, words, count);
     for (int i = 0; i < count; i++)
         out[i] = single_unit(words[i]);
@@ -124,16 +130,19 @@ ALWAYS_INLINE void draw_single_units(RandomState *state, float *restrict out, in
 
 /* Rounding can reach `high`, which is left out, so such a value goes round to `low`. The sum is
  * rounded once, as by PyTorch's fused multiply-add. */
+ALWAYS_INLINE float single_between(float unit, float low, float high) {
+    const float value = (float)((double)unit * (high - low) + low);
+    return value < high ? value : low;
+}
+
 ALWAYS_INLINE void fill_single_uniform(RandomState *state, float low, float high, float *out,
                                        int64_t count) {
-    const double width = high - low;
-    for (int64_t done = 0; done < count; done += BATCH, out += BATCH) {
+    for (int64_t done = 0; done < count; done += RANDOM_BATCH) {
         const int wanted = batch_of(count - done);
-        draw_single_units(state, out, wanted);
-        for (int i = 0; (low != 0 || high != 1) && i < wanted; i++) {
-            const float value = (float)(out[i] * width + low);
-            out[i] = value < high ? value : low;
-        }
+        float *values = out + done;
+        draw_single_units(state, values, wanted);
+        for (int i = 0; (low != 0 || high != 1) && i < wanted; i++)
+            values[i] = single_between(values[i], low, high);
     }
 }
 
@@ -153,7 +162,7 @@ ALWAYS_INLINE void fill_single_uniform(RandomState *state, float low, float high
     ALWAYS_INLINE void name(RandomState *state, Real mean, Real std, Real *out, int count) { \
         typedef Real T;                                                                      \
         enum { HALF = NORMAL_BLOCK / 2 };                                                    \
-        T firsts[BATCH / 2], seconds[BATCH / 2];                                             \
+        T firsts[RANDOM_BATCH / 2], seconds[RANDOM_BATCH / 2];                               \
         draw(state, out, count);                                                             \
         for (int i = 0; i < count / 2; i += HALF) {                                          \
             memcpy(firsts + i, out + 2 * i, sizeof(T[HALF]));                                \
@@ -202,7 +211,7 @@ ALWAYS_INLINE void draw_normal_pairs(RandomState *state, double *restrict out, i
         *out++ = state->spare;
         count--;
     }
-    double points[BATCH];
+    double points[RANDOM_BATCH];
     const int pairs = (count + 1) / 2;
     draw_units(state, points, 2 * pairs);
     for (int i = 0; i < pairs; i++)
@@ -211,15 +220,6 @@ ALWAYS_INLINE void draw_normal_pairs(RandomState *state, double *restrict out, i
         out[i] = points[i];
     if ((state->has_spare = count % 2))
         state->spare = points[count];
-}
-
-double random_normal(RandomState *state) {
-    typedef double T;
-    if (!(state->has_spare = !state->has_spare))
-        return state->spare;
-    double x, for_angle = random_unit(state), for_radius = random_unit(state);
-    TO_POINT(T, for_radius, for_angle, x, state->spare);
-    return x;
 }
 
 /* The distributions whose draws are each a function of one uniform or normal draw in float64. */
@@ -265,8 +265,9 @@ ALWAYS_INLINE void transform(const Distribution *d, double *restrict x, int coun
 
 ALWAYS_INLINE void fill_transformed(RandomState *state, const Distribution *d, char *out,
                                     DType dtype, int64_t count) {
-    for (int64_t done = 0; done < count; done += BATCH) {
-        double buffer[BATCH], *values = dtype == DTYPE_FLOAT64 ? (double *)out + done : buffer;
+    for (int64_t done = 0; done < count; done += RANDOM_BATCH) {
+        double buffer[RANDOM_BATCH],
+            *values = dtype == DTYPE_FLOAT64 ? (double *)out + done : buffer;
         const int wanted = batch_of(count - done);
         if (d->kind == DRAW_NORMAL || d->kind == DRAW_LOG_NORMAL)
             draw_normal_pairs(state, values, wanted);
@@ -302,5 +303,11 @@ FOR_TARGETS(DEFINE_FILL, fill)
 
 void random_fill(RandomState *state, const Distribution *d, char *out, DType dtype, int64_t count) {
     static typeof(random_fill) *const fills[] = {FOR_TARGETS(FILL_ENTRY, fill)};
-    fills[cpu_target](state, d, out, dtype, count);
+    /* A few values would only be slowed down by the set-up of the wide loops. */
+    if (count <= 8 && d->kind == DRAW_UNIFORM && dtype == DTYPE_FLOAT32)
+        for (int i = 0; i < count; i++)
+            ((float *)out)[i] =
+                single_between(single_unit(random_word(state)), (float)d->low, (float)d->high);
+    else
+        fills[cpu_target](state, d, out, dtype, count);
 }

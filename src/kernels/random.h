@@ -38,9 +38,6 @@ typedef struct {
 void random_fill(RandomState *state, const Distribution *distribution, char *out, DType dtype,
                  int64_t count);
 
-/* One standard normal draw, as each element of a short DRAW_NORMAL gets. */
-double random_normal(RandomState *state);
-
 /* Draws whose parameters are the elements of arrays, and the checks of those. With the members of
  * SampleJob that each one uses. */
 typedef enum {
@@ -73,6 +70,6 @@ typedef struct {
 
 void run_sample_job(DType dtype, const SampleJob *job);
 
-/* As SAMPLE_CATEGORIES without replacement, on the CPU alone. It draws nothing itself: second has
- * an exponential draw of weight_dtype for each weight. False if memory is out. */
-bool choose_without_replacement(const SampleJob *job);
+/* As SAMPLE_CATEGORIES, on the CPU alone. Each weight takes a draw, row by row or else column by
+ * column. False, with nothing drawn, if memory is out. */
+bool choose_without_replacement(const SampleJob *job, bool by_columns);

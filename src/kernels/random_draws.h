@@ -20,41 +20,65 @@ static inline double factorial_correction(double k) {
 
 /* These two are arranged so that the large terms cancel before they are rounded. */
 
-static inline double log_poisson_mass(double k, double rate) {
+static inline double poisson_mass(double k, double rate) {
     double excess = k - rate + 1;
-    return excess - k * log1p(excess / rate) - log(2 * M_PI * (k + 1)) / 2 -
-           factorial_correction(k);
+    double log_ratio = rate < 1e6 ? log((k + 1) / rate) : log1p(excess / rate); /* log is quicker */
+    return exp(excess - k * log_ratio - factorial_correction(k)) / sqrt(2 * M_PI * (k + 1));
 }
 
-/* The logarithm of the binomial mass at k over that at m. */
-static inline double log_binomial_ratio(double trials, double odds, double k, double m) {
+/* The binomial mass at k over that at m. Near m it is a short product. */
+static inline double binomial_ratio(double trials, double odds, double k, double m) {
     double step = k - m, left = trials - k + 1;
-    return step * log(odds * left / (k + 1)) - (m + 0.5) * log1p(step / (m + 1)) +
-           (trials - m + 0.5) * log1p(step / left) + factorial_correction(m) +
-           factorial_correction(trials - m) - factorial_correction(k) -
-           factorial_correction(trials - k);
+    if (fabs(step) < 24) {
+        double ratio = 1, lower = step < 0 ? k : m;
+        for (int i = 0; i < fabs(step); i++)
+            ratio *= odds * (trials - lower - i) / (lower + i + 1);
+        return step < 0 ? 1 / ratio : ratio;
+    }
+    return exp(step * log(odds * left / (k + 1)) - (m + 0.5) * log1p(step / (m + 1)) +
+               (trials - m + 0.5) * log1p(step / left) + factorial_correction(m) +
+               factorial_correction(trials - m) - factorial_correction(k) -
+               factorial_correction(trials - k));
+}
+
+/* What a Poisson draw works out before it takes any random number. */
+typedef struct {
+    double rate;
+    double chance_of_none; /* for rates below 10 */
+    double b, squeeze;     /* for the others */
+} PoissonPlan;
+
+static inline PoissonPlan plan_poisson(double rate) {
+    PoissonPlan plan = {rate, 0, 0, 0};
+    if (rate >= 10) {
+        plan.b = 0.931 + 2.53 * sqrt(rate);
+        plan.squeeze = 0.9277 - 3.6224 / (plan.b - 2);
+    } else {
+        plan.chance_of_none = exp(-rate);
+    }
+    return plan;
 }
 
 /* Hörmann's transformed rejection with squeeze (1993), for rates of 10 and more. */
-static inline double large_poisson(RandomSource *state, double rate) {
-    double b = 0.931 + 2.53 * sqrt(rate), a = -0.059 + 0.02483 * b;
-    double hat_area = 1.1239 + 1.1328 / (b - 3.4), squeeze = 0.9277 - 3.6224 / (b - 2);
+static inline double large_poisson(RandomSource *state, PoissonPlan plan) {
+    double rate = plan.rate, b = plan.b, a = -0.059 + 0.02483 * b;
     for (;;) {
         double u = random_unit(state) - 0.5, v = random_unit(state);
         double margin = 0.5 - fabs(u), k = floor((2 * a / margin + b) * u + rate + 0.43);
-        if (margin >= 0.07 && v <= squeeze)
+        if ((margin >= 0.07) & (v <= plan.squeeze))
             return isinf(rate) ? rate : k;
-        if (k >= 0 && log(v * hat_area / (a / (margin * margin) + b)) <= log_poisson_mass(k, rate))
+        double hat_area = 1.1239 + 1.1328 / (b - 3.4);
+        if (k >= 0 && v * hat_area <= (a / (margin * margin) + b) * poisson_mass(k, rate))
             return k;
     }
 }
 
-static inline double random_poisson(RandomSource *state, double rate) {
-    if (rate >= 10)
-        return large_poisson(state, rate);
+static inline double random_poisson(RandomSource *state, PoissonPlan plan) {
+    if (plan.rate >= 10)
+        return large_poisson(state, plan);
     /* Counts the arrivals within one unit of time. */
-    double limit = exp(-rate), product = 1, count = 0;
-    while (rate > 0 && (product *= random_unit(state)) > limit)
+    double product = 1, count = 0;
+    while (plan.rate > 0 && (product *= random_unit(state)) > plan.chance_of_none)
         count++;
     return count;
 }
@@ -109,8 +133,8 @@ static inline double large_binomial(RandomSource *state, DType dtype, double tri
         double margin = 0.5 - fabs(u), k = floor((2 * a / margin + b) * u + (mean + 0.5));
         if (k < 0 || k > trials)
             continue;
-        if ((margin >= 0.07 && v <= squeeze) || log(v * hat_area / (a / (margin * margin) + b)) <=
-                                                    log_binomial_ratio(trials, odds, k, mode))
+        if (((margin >= 0.07) & (v <= squeeze)) ||
+            v * hat_area <= (a / (margin * margin) + b) * binomial_ratio(trials, odds, k, mode))
             return k;
     }
 }
@@ -134,21 +158,12 @@ static inline double random_binomial(RandomSource *state, DType dtype, double tr
     return p <= 0.5 ? count : trials - count;
 }
 
-/* The index of the first running sum above a point below the total: never that of a weight of 0. */
-static inline int64_t random_category(RandomSource *state, const double *sums, int64_t categories) {
-    double point = random_unit(state) * sums[categories - 1];
-    int64_t low = 0;
-    for (int64_t length = categories; length > 1; length -= length / 2)
-        low += sums[low + length / 2 - 1] > point ? 0 : length / 2;
-    return low;
-}
-
 /* The draw for an element of a SampleJob of one of these four kinds. */
 static inline double random_sample(RandomSource *state, SampleKind kind, DType dtype, double first,
                                    double second, double bound) {
     switch (kind) {
     case SAMPLE_POISSON:
-        return random_poisson(state, first);
+        return random_poisson(state, plan_poisson(first));
     case SAMPLE_BINOMIAL:
         return random_binomial(state, dtype, first, second);
     case SAMPLE_LOG_GAMMA:

@@ -59,39 +59,17 @@ ALWAYS_INLINE void twist(uint32_t *restrict words) {
         words[i] = twisted(old[i], old[i + 1], words[i + REACH - RING]);
 }
 
-ALWAYS_INLINE void draw_words(RandomState *state, uint32_t *restrict out, int count) {
-    while (count > 0) {
-        if (state->next == state->end)
-            random_twist(state);
-        const int left = state->end - state->next, taken = count < left ? count : left;
-        const uint32_t *words = state->words + state->next;
-        for (int i = 0; i < taken; i++)
-            out[i] = tempered(words[i]);
-        state->next += taken;
-        out += taken;
-        count -= taken;
+#define DEFINE_TWIST(target, attribute, name)                \
+    attribute static void name##_##target(uint32_t *words) { \
+        name(words);                                         \
     }
-}
-
-#define LOOPS(target, attribute, unused)                                                \
-    attribute static void twist_##target(uint32_t *words) {                             \
-        twist(words);                                                                   \
-    }                                                                                   \
-    attribute static void draw_##target(RandomState *state, uint32_t *out, int count) { \
-        draw_words(state, out, count);                                                  \
-    }
-#define ENTRY(target, attribute, name) [target] = name##_##target,
-FOR_TARGETS(LOOPS, )
+#define TWIST_ENTRY(target, attribute, name) [target] = name##_##target,
+FOR_TARGETS(DEFINE_TWIST, twist)
 
 void random_twist(RandomState *state) {
-    static void (*const loops[])(uint32_t *) = {FOR_TARGETS(ENTRY, twist)};
+    static void (*const twists[])(uint32_t *) = {FOR_TARGETS(TWIST_ENTRY, twist)};
     random_finish_seeding(state);
-    loops[cpu_target](state->words);
+    twists[cpu_target](state->words);
     state->next = 0;
     state->end = TWISTER_WORDS;
-}
-
-void random_words(RandomState *state, uint32_t *restrict out, int count) {
-    static void (*const loops[])(RandomState *, uint32_t *, int) = {FOR_TARGETS(ENTRY, draw)};
-    loops[cpu_target](state, out, count);
 }

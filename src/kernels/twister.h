@@ -54,15 +54,34 @@ ALWAYS_INLINE uint32_t random_word(RandomState *state) {
     return tempered(state->words[state->next++]);
 }
 
-/* The next `count` words at once. */
-void random_words(RandomState *state, uint32_t *restrict out, int count);
+/* The next `count` words at once. This is inline so that it gets its caller's vectors. */
+ALWAYS_INLINE void random_words(RandomState *state, uint32_t *restrict out, int count) {
+    while (count > 0) {
+        if (state->next == state->end)
+            random_twist(state);
+        const int left = state->end - state->next, taken = count < left ? count : left;
+        const uint32_t *words = state->words + state->next;
+        for (int i = 0; i < taken; i++)
+            out[i] = tempered(words[i]);
+        state->next += taken;
+        out += taken;
+        count -= taken;
+    }
+}
+
+/* Long arrays are drawn this many values at a time, through buffers on the stack. */
+#define RANDOM_BATCH 256
+
+ALWAYS_INLINE int batch_of(int64_t remaining) {
+    return remaining < RANDOM_BATCH ? (int)remaining : RANDOM_BATCH;
+}
 
 ALWAYS_INLINE uint64_t joined_words(uint32_t first, uint32_t second) {
     return (uint64_t)first << 32 | second;
 }
 
 ALWAYS_INLINE uint64_t random_bits(RandomState *state) {
-    uint32_t first = random_word(state);
+    const uint32_t first = random_word(state);
     return joined_words(first, random_word(state));
 }
 
@@ -76,8 +95,4 @@ ALWAYS_INLINE float single_unit(uint32_t word) {
 ALWAYS_INLINE double double_unit(uint32_t first, uint32_t second) {
     return (int32_t)(first & 0x1fffff) * 0x1p-21 +
            ((int32_t)(second ^ 0x80000000) * 0x1p-53 + 0x1p-22);
-}
-
-ALWAYS_INLINE double random_unit(RandomState *state) {
-    return (double)(int64_t)(random_bits(state) & (((uint64_t)1 << 53) - 1)) * 0x1p-53;
 }

@@ -233,22 +233,6 @@ static void *call_log_gamma_draws(const Call *call) {
 
 /* multinomial */
 
-/* The times are drawn in the order that x has in memory, and used in row-major order. */
-static bool choose_by_race(const Variable *x, SampleJob *job) {
-    Variable *times = generated(
-        new_in(&(Workspace){shape_of(x), DEVICE_CPU, x->dtype, x}),
-        &(Series){SERIES_RANDOM, .distribution = &(Distribution){DRAW_EXPONENTIAL, .rate = 1},
-                  .random = job->random});
-    if (times)
-        Py_SETREF(times, contiguous_values(times, x->dtype));
-    if (!times)
-        return false;
-    job->second = variable_read(times);
-    bool chosen = choose_without_replacement(job) || PyErr_NoMemory();
-    Py_DECREF(times);
-    return chosen;
-}
-
 static bool choose(const Call *call, Variable *weights, Variable *result) {
     static const Complaint all_zero = {AS_RUNTIME_ERROR, "multinomial",
                                        "the weights of row %S are all zero"};
@@ -273,7 +257,9 @@ static bool choose(const Call *call, Variable *weights, Variable *result) {
     bool may_repeat = call->args[2].flag && job.samples > 1;
     if (may_repeat || weights->device != DEVICE_CPU || job.count == 0)
         return run(weights, &job);
-    return choose_by_race(x, &job);
+    const int64_t *strides = strides_of(x);
+    bool by_columns = x->ndim == 2 && 0 < strides[0] && strides[0] < strides[1];
+    return choose_without_replacement(&job, by_columns) || PyErr_NoMemory();
 }
 
 static void *call_multinomial(const Call *call) {

@@ -64,6 +64,15 @@ static inline void sum_row(const SampleJob &job, int64_t r, double *shared) {
         row[i] += shared[threadIdx.x - 1];
 }
 
+/* The index of the first running sum above a point below the total: never that of a weight of 0. */
+static inline int64_t random_category(RandomSource *state, const double *sums, int64_t categories) {
+    double point = random_unit(state) * sums[categories - 1];
+    int64_t low = 0;
+    for (int64_t length = categories; length > 1; length -= length / 2)
+        low += sums[low + length / 2 - 1] > point ? 0 : length / 2;
+    return low;
+}
+
 static inline void search_sums(const SampleJob &job, uint64_t key) {
     FOR_EACH_ITEM (i, job.count * job.samples) {
         RandomSource source = random_source(key, i);
