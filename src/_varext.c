@@ -26,8 +26,9 @@ PyTypeObject VariableType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "varlib.Variable",
     .tp_doc = "Variable(data, creator=None, volatile=False, requires_grad=False)\n--\n\n"
               "An array of numbers that can take part in automatic differentiation.\n\n"
-              "Given a Variable, this is a new leaf over the same memory. Given a list or an "
-              "array, it is a copy. Given integers alone, they are the sizes.",
+              "Given a Variable alone, this is a view that stays in the graph; with any other "
+              "argument, it is a new leaf over the same memory. Given a list or an array, it is a "
+              "copy in the default dtype. Given integers alone, they are the sizes.",
     .tp_basicsize = sizeof(Variable),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
     .tp_dictoffset = offsetof(Variable, dict),
@@ -102,7 +103,7 @@ static bool add_methods(void) {
         for (PyMethodDef *method = method_tables[table]; method->ml_name; method++)
             if (!add_to_variable(method->ml_name, PyDescr_NewMethod(&VariableType, method)))
                 return false;
-    /* Makes NumPy leave `array * variable` to us. */
+    /* Makes subclasses of NumPy's array leave `array * variable` to us. */
     return add_to_variable("__array_priority__", PyLong_FromLong(1000));
 }
 

@@ -50,6 +50,9 @@ def public_names():
 
 
 def is_the_same_name(value, path, name):
+    """autograd.Variable was once the type itself, and that is what its first stream holds."""
+    if (path, name) == ("varlib.autograd", "Variable") and value is varlib.Variable:
+        return True
     return value is getattr(importlib.import_module(path), name)
 
 

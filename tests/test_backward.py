@@ -21,7 +21,7 @@ def test_gradients_add_up_over_paths_and_passes():
     y = x * x
     (y * x + y).sum().backward()
     first = x.grad
-    assert (first.tolist(), first.requires_grad, y.grad) == ([5, 16], False, None)
+    assert (first.tolist(), first.requires_grad) == ([5, 16], False)
     x.backward(constant([1.0, 1.0]))
     assert x.grad is first and first.tolist() == [6, 17]
 

@@ -24,12 +24,65 @@ def make(request):
 
 
 def test_tensor_is_the_same_type():
-    assert varlib.Tensor is Variable is varlib.autograd.Variable is type(varlib.ones(1))
+    assert varlib.Tensor is Variable is type(varlib.ones(1))
 
 
-def test_a_variable_is_shared_as_a_new_leaf(make):
-    source = (leaf([[1.0, 2.0], [3.0, 4.0]]) * 1).t()
+def test_a_variable_alone_gives_a_view_that_stays_in_the_graph(make):
+    w = leaf([1.0, 2.0])
+    source = w * 3
     x = make(source)
+    assert x is not source and x._base is source and x.dtype == varlib.float64
+    x[0] = 9
+    (x + source + w).sum().backward()
+    assert (source.tolist(), w.grad.tolist()) == ([9, 6], [1, 7])
+    with pytest.raises(RuntimeError, match="view of a leaf"):
+        make(w).zero_()
+
+
+def test_a_subclass_stays_in_the_graph_too():
+    class Tagged(Variable):
+        pass
+
+    w = leaf([1.0])
+    x = Tagged(w * 3)
+    x.backward()
+    assert (type(x), w.grad.tolist()) == (Tagged, [3])
+
+
+def test_the_view_of_volatile_data_is_volatile(make):
+    assert make(Variable([1.0], volatile=True)).volatile
+
+
+def test_a_variable_can_become_a_view_of_itself():
+    w = leaf([1.0, 2.0])
+    x = w * 3
+    x.__init__(x[1:])
+    x.backward()
+    assert (x._base, x.tolist(), w.grad.tolist()) == (None, [6], [0, 3])
+
+
+def test_the_constructor_in_autograd_always_makes_a_leaf():
+    old_style = varlib.autograd.Variable
+    source = leaf([1.0]) * 3
+    for x in old_style(source), old_style(data=source), old_style(source, volatile=True):
+        assert (type(x), x.is_leaf, x.requires_grad) == (Variable, True, False)
+        assert x.untyped_storage() is source.untyped_storage()
+    assert old_style(source, requires_grad=True).requires_grad
+    assert isinstance(source, old_style) and issubclass(varlib.nn.Parameter, old_style)
+
+    class Derived(old_style):
+        pass
+
+    assert type(Derived(source)) is Derived and Derived(source).is_leaf
+    assert not isinstance(source, Derived) and not isinstance([1.0], old_style)
+
+
+@pytest.mark.parametrize(
+    "other", [{"requires_grad": False}, {"volatile": False}, {"creator": None}]
+)
+def test_with_another_argument_a_variable_is_shared_as_a_new_leaf(make, other):
+    source = (leaf([[1.0, 2.0], [3.0, 4.0]]) * 1).t()
+    x = make(source, **other)
     assert (x.is_leaf, x.requires_grad, x.volatile, x.grad_fn) == (True, False, False, None)
     assert (x.dtype, x.stride()) == (varlib.float64, (1, 2))
     x[0, 1] = 9
@@ -50,11 +103,12 @@ def test_a_list_gives_the_default_dtype(make, data):
     assert (x.dtype, x.tolist()) == (varlib.float32, list(data))
 
 
-def test_an_array_is_copied_with_its_dtype(make):
-    array = np.array([1, 2], np.int16)
+@pytest.mark.parametrize("dtype", ["int16", "uint64", "float16", "float32", "float64"])
+def test_an_array_is_copied_to_the_default_dtype(make, dtype):
+    array = np.array([1, 2], dtype)
     x = make(array)
     array[0] = 7
-    assert (x.dtype, x.tolist()) == (varlib.int16, [1, 2])
+    assert (x.dtype, x.tolist()) == (varlib.float32, [1, 2])
 
 
 @pytest.mark.parametrize("sizes", [(3,), (2, 3), (0, 2), (1, 2, 1, 2, 1, 2), (np.int64(2), 3)])
@@ -104,7 +158,7 @@ BAD_ARGUMENTS = [
     (ValueError, ([[1.0], [2.0, 3.0]],), {}),
     (ValueError, ([1.0],), {"volatile": True, "requires_grad": True}),
     (ValueError, ([1.0], leaf([1.0]).exp().grad_fn, True), {}),
-    (RuntimeError, (np.arange(2),), {"requires_grad": True}),
+    (RuntimeError, (varlib.arange(2),), {"requires_grad": True}),
     (RuntimeError, (-1,), {}),
     (RuntimeError, (2**40, 2**40), {}),
     (RuntimeError, (1,) * 100, {}),

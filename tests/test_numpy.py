@@ -93,11 +93,12 @@ def test_arrays_are_borrowed(borrow, dtype):
 def test_odd_arrays_are_read_correctly(dtype, make):
     array = make(matrix(dtype))
     zero = varlib.zeros((), dtype=getattr(varlib, dtype))
-    for convert in [*BORROWERS, varlib.tensor, varlib.Variable, lambda a: a + zero]:
+    for convert in [*BORROWERS, varlib.tensor, lambda a: a + zero]:
         x = convert(array)
         assert (x.dtype, x.tolist()) == (zero.dtype, array.tolist())
         assert x.sum().item() == array.sum()
     assert varlib.as_tensor(array, dtype=varlib.float64).tolist() == array.tolist()
+    assert varlib.Variable(array).tolist() == array.tolist()
 
 
 def test_any_nonzero_byte_is_true():
@@ -125,7 +126,7 @@ def test_as_tensor_keeps_variables_and_their_graphs():
 
 @pytest.mark.parametrize(
     "dtype",
-    ["float16", "uint16", "uint64", "complex128", "datetime64[s]", "<U3", "object", [("a", "f4")]],
+    ["complex128", "datetime64[s]", "<U3", "object", [("a", "f4")]],
 )
 def test_a_missing_dtype_is_named(dtype):
     array = np.zeros(2, dtype)

@@ -63,7 +63,7 @@ def test_subclass_instances_stay_out():
 
 @needs_pool
 def test_nothing_is_carried_over():
-    used = [furnished(), varlib.Variable([1.0], volatile=True), varlib.ones(1, 2, 1, 2, 1, 2).T]
+    used = [furnished(), varlib.Variable([1.0], volatile=True), varlib.ones(1, 2, 1, 2, 1, 2).mT]
     used += (leaf([1.0, 2.0, 3.0]) * 2).unbind()
     assert used[-1].output_nr == 2
     addresses, references = {id(x) for x in used}, [weakref.ref(x) for x in used]

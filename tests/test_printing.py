@@ -157,7 +157,7 @@ def test_invalidated_view_still_prints():
     view = base[3]
     base.data = base.data[:2]
     base *= 2
-    assert repr(view) == "tensor(1., grad_fn=<Invalid>)"
+    assert repr(view) == "tensor(1., grad_fn=<AsStridedBackward0>)"
 
 
 def test_volatile():

@@ -72,6 +72,7 @@ def test_a_missing_or_idle_docstring_is_noticed(doc):
 
 def test_every_public_callable_has_a_signature():
     x = varlib.ones(1, 1, requires_grad=True).exp()
+    x.retain_grad()
     instances = [x, x.grad_fn, x.shape, x.untyped_storage(), varlib.Generator(), varlib.nn.Module()]
     callables = {e.path: e.value for e in ENTRIES if e.name not in public_api.PROTOCOLS}
     for instance in instances:

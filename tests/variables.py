@@ -27,7 +27,15 @@ def furnished():
 def _snapshot(x):
     layout = (x.shape, x.stride(), x.dtype, x.device, x.const_data_ptr(), x.tolist())
     flags = (x.requires_grad, x.volatile, x.is_leaf, x.output_nr, x._version)
-    references = [id(part) for part in (x.grad, x.grad_fn, x.backward_hooks, x._base)]
+    references = [
+        id(part)
+        for part in (
+            x.grad if x.is_leaf or x.retains_grad else None,
+            x.grad_fn,
+            x.backward_hooks,
+            x._base,
+        )
+    ]
     return layout, flags, references, dict(vars(x))
 
 

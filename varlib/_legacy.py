@@ -17,6 +17,12 @@ __all__ = [
 ]
 
 
+def _is_data(value: object) -> bool:
+    if hasattr(value, "__len__"):
+        return not isinstance(value, _varext.Size)
+    return hasattr(value, "__array__") and not hasattr(value, "__index__")
+
+
 def construct(args: tuple[object, ...], dtype: _varext.dtype, device: _varext.device) -> Variable:
     """Integers or a Size give sizes, a Variable gives an alias, and other data is copied."""
     if len(args) == 1 and isinstance(source := args[0], Variable):
@@ -24,8 +30,8 @@ def construct(args: tuple[object, ...], dtype: _varext.dtype, device: _varext.de
             raise TypeError(
                 f"expected {dtype} on {device}, but got {source.dtype} on {source.device}"
             )
-        return source.view(source.shape)
-    if len(args) == 1 and hasattr(args[0], "__len__") and not isinstance(args[0], _varext.Size):
+        return Variable(source)
+    if len(args) == 1 and _is_data(args[0]):
         return _varext.tensor(args[0], dtype=dtype, device=device)
     return _varext.empty(*args or (0,), dtype=dtype, device=device)  # type: ignore[arg-type]
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from varlib._settings import _limit_blas_threads
+from varlib._varext import Variable
 
 _limit_blas_threads()
 
@@ -95,6 +96,69 @@ def decompose(name: str, a: NDArray[Any], options: dict[str, Any]) -> tuple[Any,
         matrices = a.reshape(-1, *a.shape[-2:])
         return next((i for i, matrix in enumerate(matrices) if attempt(matrix) is None), 0)
     return results if isinstance(results, tuple) else (results,)
+
+
+_WIDER = {"uint16": "int32", "uint32": "int64", "uint64": "int64", "float16": "float32"}
+
+
+def readable(data: Any, wanted: str | None) -> NDArray[Any]:
+    """The data as an array, in one of varlib's dtypes if its own can be converted to one."""
+    array = np.asarray(data)
+    if array.dtype == object and not isinstance(data, np.ndarray):  # such as a frame of mixed types
+        array = np.array(array.tolist()) if array.size else np.empty(array.shape)
+    name = array.dtype.name
+    if name not in _WIDER:
+        return array
+    if name == "uint64" and not wanted and (largest := int(array.max(initial=0))) >= 2**63:
+        raise ValueError(f"the uint64 value {largest} does not fit in int64; ask for a float dtype")
+    with np.errstate(all="ignore"):
+        return array.astype(wanted if wanted and name != "float16" else _WIDER[name])
+
+
+# For each ufunc behind an operator, the method that answers when an array is on the left.
+REFLECTED_OPERATORS = {
+    np.add: "__radd__",
+    np.subtract: "__rsub__",
+    np.multiply: "__rmul__",
+    np.divide: "__rtruediv__",
+    np.floor_divide: "__rfloordiv__",
+    np.remainder: "__rmod__",
+    np.power: "__rpow__",
+    np.matmul: "__rmatmul__",
+    np.bitwise_and: "__rand__",
+    np.bitwise_or: "__ror__",
+    np.bitwise_xor: "__rxor__",
+    np.left_shift: "__rlshift__",
+    np.right_shift: "__rrshift__",
+    np.less: "__gt__",
+    np.less_equal: "__ge__",
+    np.equal: "__eq__",
+    np.not_equal: "__ne__",
+    np.greater: "__lt__",
+    np.greater_equal: "__le__",
+}
+
+
+def apply_ufunc(
+    variable: Variable, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any
+) -> Any:
+    """NumPy's own result, computed on arrays over the Variables, and then wrapped as one."""
+
+    def unwrapped(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(unwrapped, value))
+        return value.numpy() if isinstance(value, Variable) else value
+
+    def wrapped(result: Any, out: Any) -> Any:
+        if out is not None:
+            return out
+        is_plain = type(result) is np.ndarray or isinstance(result, np.generic)
+        return variable.__array_wrap__(np.asarray(result)) if is_plain else result
+
+    named = {name: unwrapped(value) for name, value in options.items()}
+    results = getattr(ufunc, method)(*unwrapped(inputs), **named)
+    outs = options.get("out", (None,) * ufunc.nout)
+    return tuple(map(wrapped, results, outs)) if ufunc.nout > 1 else wrapped(results, outs[0])
 
 
 def converted(array: NDArray[Any], dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:

@@ -144,13 +144,11 @@ def _describe_tensor(variable: Variable) -> Iterator[str]:
 
 
 def _describe_autograd(variable: Variable) -> Iterator[str]:
-    try:
-        node = variable.grad_fn
-    except RuntimeError:
-        # A view whose history an in-place write has invalidated must still print.
-        yield "grad_fn=<Invalid>"
-        return
-    if node is not None:
+    if (
+        variable._history_is_stale()
+    ):  # reading grad_fn would rebuild it, and printing changes nothing
+        yield "grad_fn=<AsStridedBackward0>"
+    elif (node := variable.grad_fn) is not None:
         yield f"grad_fn=<{node.name()}>"
     elif variable.requires_grad:
         yield "requires_grad=True"

@@ -15,6 +15,8 @@ import varlib.nn  # noqa: F401
 from varlib._trees import leaves_like, leaves_of, map_tree, with_leaves
 from varlib._varext import Variable, _graph_leaves, is_grad_enabled
 from varlib.autograd._derivatives import (
+    having,
+    imitating_forward_mode,
     jacobian_blocks,
     or_zero_blocks,
     or_zeros,
@@ -192,10 +194,11 @@ def jvp(
     """``func(*primals)``, its derivative along the tangents, and any aux."""
     if not isinstance(primals, tuple):
         raise RuntimeError(f"jvp: primals must be a tuple, not {type(primals).__name__}")
-    call = _Evaluation("jvp", func, primals, {}, tuple(range(len(primals))), has_aux)
-    vectors = call.vectors(tangents, call.input_tree, "tangents and the primals")
-    create_graph = _matters_outside(call.outputs + vectors)
-    pushed = push_forward(call.outputs, call.inputs, vectors, create_graph)
+    with having("wants_tangents"):
+        call = _Evaluation("jvp", func, primals, {}, tuple(range(len(primals))), has_aux)
+        vectors = call.vectors(tangents, call.input_tree, "tangents and the primals")
+        create_graph = _matters_outside(call.outputs + vectors)
+        pushed = push_forward(call.outputs, call.inputs, vectors, create_graph)
     if strict and any(tangent is None for tangent in pushed):
         raise RuntimeError("jvp: an output is independent of the inputs, which strict=True forbids")
     result = (
@@ -205,7 +208,9 @@ def jvp(
     return (*result, _released(call.aux)) if has_aux else result
 
 
-def _jacobian(name: str, func: Transformed, argnums: ArgNums, has_aux: bool) -> Transformed:
+def _jacobian(
+    name: str, func: Transformed, argnums: ArgNums, has_aux: bool, is_forward: bool
+) -> Transformed:
     @functools.wraps(func, updated=())
     def transformed(*args: Any, **kwargs: Any) -> Any:
         call = _Evaluation(name, func, args, kwargs, argnums, has_aux)
@@ -214,7 +219,8 @@ def _jacobian(name: str, func: Transformed, argnums: ArgNums, has_aux: bool) -> 
             blocks = jacobian_blocks(y, call.inputs, _matters_outside([y]))
             return with_leaves(call.input_tree, or_zero_blocks(blocks, y, call.inputs))
 
-        jacobian = map_tree(derivatives, call.output_tree)
+        with imitating_forward_mode(is_forward):
+            jacobian = map_tree(derivatives, call.output_tree)
         return (jacobian, _released(call.aux)) if has_aux else jacobian
 
     return transformed
@@ -229,14 +235,15 @@ def jacrev(
     """
     if chunk_size is not None and chunk_size <= 0:
         raise ValueError(f"jacrev: chunk_size must be positive, not {chunk_size}")
-    return _jacobian("jacrev", func, argnums, has_aux)
+    return _jacobian("jacrev", func, argnums, has_aux, False)
 
 
 def jacfwd(func: Transformed, argnums: ArgNums = 0, has_aux: bool = False) -> Transformed:
-    """The same Jacobian as ``jacrev`` gives, and by the same means."""
-    return _jacobian("jacfwd", func, argnums, has_aux)
+    """The Jacobian by the same means as ``jacrev``, but with no hook applied to it."""
+    return _jacobian("jacfwd", func, argnums, has_aux, True)
 
 
 def hessian(func: Transformed, argnums: ArgNums = 0) -> Transformed:
     """A function that gives the Jacobian of the Jacobian."""
-    return _jacobian("hessian", _jacobian("hessian", func, argnums, False), argnums, False)
+    gradient = _jacobian("hessian", func, argnums, False, False)
+    return _jacobian("hessian", gradient, argnums, False, True)

@@ -39,14 +39,14 @@ static inline void capture(Pass *pass, Task *task) {
     }
 }
 
-/* Consumes `grad`. */
+/* Consumes `grad`, which may be NULL. */
 static bool fill_leaf(Variable *leaf, Variable *grad) {
     /* It has changed since the forward pass, or is a view that only shows its base's flag. */
     if (!is_leaf_requiring_grad(leaf)) {
-        Py_DECREF(grad);
+        Py_XDECREF(grad);
         return true;
     }
-    return accumulate_into_grad(leaf, grad) &&
+    return (!grad || accumulate_into_grad(leaf, grad)) &&
            (LIKELY(!leaf->hooks) || run_post_accumulate_hooks(leaf));
 }
 
@@ -58,15 +58,19 @@ static OUT_OF_LINE bool run_task_with_hooks(Pass *pass, Task *task) {
     capture(pass, task);
     if (!node_leaf(node))
         return evaluate_any_node(task, &pass->pruning, pass->request->retain_graph, &pass->queue);
-    return !pass->fills_leaves ||
-           (run_pre_hooks(node, grads) &&
-            (!grads[0] || fill_leaf(node_leaf(node), variable_ref(grads[0]))) &&
+    return !pass->fills_leaves || !pruning_keeps(&pass->pruning, node) ||
+           (run_pre_hooks(node, grads) && fill_leaf(node_leaf(node), variable_ref(grads[0])) &&
             run_post_hooks(node, no_inputs, grads));
+}
+
+/* Or anything else that the short path leaves out. */
+ALWAYS_INLINE bool has_hooks(const Node *node) {
+    return node->extras || (node_leaf(node) && node_leaf(node)->hooks);
 }
 
 ALWAYS_INLINE bool run_task(Pass *pass, Task *task) {
     Variable *leaf = node_leaf(task->node);
-    if (UNLIKELY(task->node->extras || pass->detects_anomalies || (leaf && leaf->hooks)))
+    if (UNLIKELY(has_hooks(task->node) || pass->detects_anomalies || !task_has_gradient(task)))
         return run_task_with_hooks(pass, task);
     capture(pass, task);
     if (!leaf)
@@ -152,7 +156,9 @@ static bool send_seeds(Pass *pass, const Edge *roots) {
             grad = conform_gradient(grad, info);
         if (!grad)
             return false;
-        if (!pruning_keeps(&pass->pruning, roots[i].node))
+        /* As in PyTorch, a lone output has its hooks run even if it leads to no input. */
+        if (!pruning_keeps(&pass->pruning, roots[i].node) &&
+            !(request->outputs.count == 1 && has_hooks(roots[i].node)))
             Py_DECREF(grad);
         else if (!send_gradient(&pass->queue, roots[i], grad))
             return false;

@@ -144,20 +144,13 @@ bool evaluate_plain_node(Task *task, const Pruning *pruning, bool retain_graph, 
 
 /* The long way, on which all of a node's gradients are computed before any is sent. */
 
-static bool has_any_gradient(Task *task) {
-    for (int i = 0; i < task->node->output_count; i++)
-        if (task_grads(task)[i])
-            return true;
-    return false;
-}
-
 static bool compute_gradients(Task *task, const Pruning *pruning, Variable **results) {
     Node *node = task->node;
     if (is_custom_node(node)) {
         ((Context *)node)->in_pruned_pass = pruning->oldest > 0;
         return function_backward((Context *)node, task_grads(task), results);
     }
-    if (!has_any_gradient(task)) /* a pre-hook has taken them away */
+    if (!task_has_gradient(task))
         return true;
     Backward b;
     if (!begin_backward(&b, task))
@@ -174,10 +167,10 @@ static bool send_gradients(const Node *node, const Pruning *pruning, Variable **
                            TaskQueue *queue) {
     for (int i = 0; i < node->edge_count; i++) {
         Variable *grad = results[i];
-        if (!grad || !pruning_keeps(pruning, node->edges[i].node))
+        if (!pruning_keeps(pruning, node->edges[i].node))
             continue;
         results[i] = NULL;
-        if (!send_gradient(queue, node->edges[i], grad))
+        if (!(grad ? send_gradient : queue_send)(queue, node->edges[i], grad))
             return false;
     }
     return true;

@@ -141,15 +141,15 @@ static bool describe_outputs(Context *context, PyObject *results) {
     return true;
 }
 
-/* A write to a view rewrites its base's history, as assigning the new values to the view does. */
-static bool record_write_to_view(Variable *view, Node *node, int output_nr) {
-    if (!variable_pin(view))
+/* As if the new values, which come from the node if there is one, had been assigned. */
+static bool record_as_assignment(Variable *output, Node *node, int output_nr) {
+    if (!variable_pin(output))
         return false;
-    Variable *values = variable_alias(view);
+    Variable *values = variable_alias(output);
     if (values && node)
         variable_set_history(values, node, output_nr);
-    bool written = values && assign(view, values);
-    variable_unpin(view);
+    bool written = values && assign(output, values);
+    variable_unpin(output);
     Py_XDECREF(values);
     return written;
 }
@@ -159,9 +159,11 @@ static bool record_write(const Application *call, Variable *output, int output_n
     if (!call->recording || !dtype_is_float(output->dtype))
         return true;
     if (view_base(output))
-        return record_write_to_view(output, node, output_nr);
-    variable_set_history(output, &call->context->node, output_nr);
-    return node || variable_detach(output);
+        return record_as_assignment(output, node, output_nr);
+    if (!node) /* its views must first come to see that the old values are gone */
+        return record_as_assignment(output, NULL, 0) && variable_detach(output);
+    variable_set_history(output, node, output_nr);
+    return true;
 }
 
 /* Recorded writes to it are refused, since they would go round the Function's backward. */
@@ -176,7 +178,8 @@ static Variable *unrecorded_view_of(Variable *x) {
 static Variable *stand_in_for(const Application *call, Variable *output) {
     bool is_argument = contains(&call->arguments, output);
     if (!is_differentiable(call, output)) {
-        if (variable_requires_grad(output))
+        /* A view stays one, so that a write to it cannot reach a leaf unnoticed. */
+        if (output->flags & REQUIRES_GRAD || (is_argument && variable_requires_grad(output)))
             return variable_alias(output);
         return is_argument ? unrecorded_view_of(output) : variable_ref(output);
     }

@@ -3,6 +3,7 @@
 #include "autograd/accumulate.h"
 #include "ops/common/named_tuple.h"
 #include "variable/c_stack.h"
+#include "variable/modes.h"
 #include "variable/node_extras.h"
 
 static bool share_with_node(Node *node, uint32_t output_nr, PyObject *hooks) {
@@ -27,7 +28,7 @@ bool set_hooks(Variable *variable, PyObject *hooks) {
 /* Calls `run` for each value that the dict, which may be NULL or None, has now. So hooks can add
  * and remove hooks while they run. */
 static bool for_each(PyObject *dict, bool (*run)(PyObject *value, void *context), void *context) {
-    if (!dict || dict == Py_None)
+    if (!dict || dict == Py_None || imitating_forward_mode)
         return true;
     if (!check_c_stack())
         return false;
@@ -57,7 +58,9 @@ static bool replace_gradient(Variable **grad, PyObject *replacement, const Outpu
     if (!is_variable(replacement))
         return fail(PyExc_TypeError, "a hook must return None or a Variable, not %s",
                     Py_TYPE(replacement)->tp_name);
-    Py_XSETREF(*grad, (Variable *)Py_NewRef(replacement));
+    if (!*grad)
+        return fail(PyExc_RuntimeError, "a hook can't replace a None gradient with a Variable");
+    Py_SETREF(*grad, (Variable *)Py_NewRef(replacement));
     return check_still_suits(*grad, info);
 }
 
@@ -70,8 +73,8 @@ typedef struct {
 
 static bool run_output_hook(PyObject *hook, void *context) {
     const OneGradient *one = context;
-    PyObject *result = PyObject_CallOneArg(hook, (PyObject *)*one->grad);
-    bool ok = result && (result == Py_None ? check_still_suits(*one->grad, one->info)
+    PyObject *result = PyObject_CallOneArg(hook, *one->grad ? (PyObject *)*one->grad : Py_None);
+    bool ok = result && (result == Py_None ? !*one->grad || check_still_suits(*one->grad, one->info)
                                            : replace_gradient(one->grad, result, one->info));
     Py_XDECREF(result);
     return ok;
@@ -113,7 +116,7 @@ static bool retain_gradient(PyObject *weak_reference, void *context) {
 
 bool run_output_hooks(Node *node, Variable **grads) {
     for (int i = 0; i < node->output_count; i++)
-        if (grads[i] && !run_hooks_of_output(node, i, &grads[i]))
+        if (!run_hooks_of_output(node, i, &grads[i]))
             return false;
     return for_each(node_dict_if_any(node, RETAINERS), retain_gradient,
                     &(Gradients){.node = node, .outputs = grads});

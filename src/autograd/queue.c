@@ -66,12 +66,12 @@ bool queue_send(TaskQueue *queue, Edge edge, Variable *grad) {
     if (!task)
         task = insert(queue, edge.node);
     if (UNLIKELY(!task)) {
-        Py_DECREF(grad);
+        Py_XDECREF(grad);
         return false;
     }
     Variable **total = &task_grads(task)[edge.output_nr];
     if (*total)
-        return add_gradient(total, grad);
+        return !grad || add_gradient(total, grad);
     *total = grad;
     return true;
 }

@@ -24,6 +24,15 @@ static inline Variable **task_grads(Task *task) {
     return task->many_grads ? task->many_grads : &task->only_grad;
 }
 
+static inline bool task_has_gradient(const Task *task) {
+    if (LIKELY(task->only_grad))
+        return true;
+    for (int i = 0; task->many_grads && i < task->node->output_count; i++)
+        if (task->many_grads[i])
+            return true;
+    return false;
+}
+
 void task_release(Task *task);
 
 static inline void queue_init(TaskQueue *queue) {
@@ -38,7 +47,8 @@ static inline Task *queue_find(TaskQueue *queue, const Node *node) {
     return hint < queue->count && queue->heap[hint].node == node ? &queue->heap[hint] : NULL;
 }
 
-/* Adds to the gradient that waits at the edge's end. Consumes `grad`. */
+/* Adds to the gradient that waits at the edge's end. Consumes `grad`. With NULL it only has the
+ * node run, as PyTorch's do even when no gradient reaches them. */
 bool queue_send(TaskQueue *queue, Edge edge, Variable *grad);
 
 /* The node whose task queue_pop would take. */

@@ -5,6 +5,7 @@
 #include "bindings/slots.h"
 
 #include "bindings/arguments.h"
+#include "interop/arrays.h"
 #include "interop/buffer_import.h"
 #include "ops/ops.h"
 #include "variable/size_object.h"
@@ -80,16 +81,31 @@ static Variable *with_data(const Arguments *arguments) {
         return with_sizes(arguments->positional, arguments->count);
     if (Py_IS_TYPE(data, &SizeType))
         return with_sizes(PySequence_Fast_ITEMS(data), PyTuple_GET_SIZE(data));
-    if (is_numpy_array(data))
-        return op_tensor(data, NULL, NULL);
-    if (!PySequence_Check(data) || PyUnicode_Check(data))
+    int is_data = PySequence_Check(data)  ? !PyUnicode_Check(data)
+                  : is_numpy_scalar(data) ? 0
+                                          : has_array_method(data);
+    if (is_data < 0)
+        return NULL;
+    if (!is_data)
         return fail(PyExc_TypeError,
                     "data must be a Variable, an array, a sequence or sizes, not %s",
                     Py_TYPE(data)->tp_name);
     return op_tensor(data, &default_dtype, NULL);
 }
 
+static void *run_alias(const void *source) {
+    return op_alias((Variable *)source);
+}
+
+static bool asks_for_alias(const Arguments *arguments) {
+    PyObject *const *values = arguments->values;
+    return values[DATA] && is_variable(values[DATA]) && !values[CREATOR] && !values[VOLATILE] &&
+           !values[REQUIRES_GRAD_ARG];
+}
+
 static Variable *build(const Arguments *arguments) {
+    if (asks_for_alias(arguments))
+        return (Variable *)run_on_one(run_alias, (Variable *)arguments->values[DATA]);
     PyObject *creator = arguments->values[CREATOR] == Py_None ? NULL : arguments->values[CREATOR];
     bool is_volatile, requires_grad;
     if (!read_flag(arguments, VOLATILE, &is_volatile) ||
@@ -139,16 +155,32 @@ PyObject *variable_vectorcall(PyObject *Py_UNUSED(type), PyObject *const *args, 
         b = was;         \
     } while (0)
 
+/* After `x.__init__(x[0])`, x cannot be its own base. */
+static bool is_view_of(const Variable *view, const Variable *other) {
+    while (view && view != other)
+        view = view->base;
+    return view;
+}
+
 /* Everything but the attributes is replaced. The old values die with `built`, which this consumes.
  */
 static void become(Variable *self, Variable *built) {
+    Variable *base = is_view_of(built, self) ? NULL : variable_ref(built->base);
+    uint8_t kept = REQUIRES_GRAD | IS_VOLATILE | (base ? VIEW_UNRECORDED | VIEW_AMONG_MANY : 0);
+    PyObject *old_hooks[2] = {NULL, NULL};
     variable_swap_data(self, built);
+    SWAP(Variable *, self->base, base);
     SWAP(VersionCounter *, self->version, built->version);
     SWAP(Node *, self->grad_fn, built->grad_fn);
     SWAP(Variable *, self->grad, built->grad);
-    SWAP(VariableHooks *, self->hooks, built->hooks);
+    if (self->hooks) { /* these stay, since views may need the former self that they lead to */
+        SWAP(PyObject *, self->hooks->on_gradient, old_hooks[0]);
+        SWAP(PyObject *, self->hooks->post_accumulate, old_hooks[1]);
+    }
     self->output_nr = built->output_nr;
-    self->flags = (self->flags & IS_CONTIGUOUS) | (built->flags & (REQUIRES_GRAD | IS_VOLATILE));
+    self->flags = (self->flags & IS_CONTIGUOUS) | (built->flags & kept);
+    Py_XDECREF(old_hooks[0]);
+    Py_XDECREF(old_hooks[1]);
     Py_DECREF(built);
 }
 
@@ -194,7 +226,7 @@ int variable_tp_init(PyObject *object, PyObject *args, PyObject *kwargs) {
         return 0;
     }
     Variable *built = build_from_tuple(args, kwargs);
-    if (!built || !variable_check_unpinned(self)) {
+    if (!built || !variable_keep_former(self) || !variable_check_unpinned(self)) {
         Py_XDECREF(built);
         name_error("Variable");
         return -1;

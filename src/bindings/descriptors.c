@@ -42,7 +42,8 @@ static bool set_data(Variable *self, PyObject *value) {
         return fail(PyExc_TypeError, "expected a Variable, not %s", Py_TYPE(value)->tp_name);
     if (shows_same_elements(self, (Variable *)value)) /* as after x.data += 1 */
         return true;
-    Variable *donor = refresh_history(self) ? variable_alias((Variable *)value) : NULL;
+    bool can_leave = refresh_history(self) && (!self->version->value || variable_keep_former(self));
+    Variable *donor = can_leave ? variable_alias((Variable *)value) : NULL;
     bool ok = donor && variable_check_unpinned(self) &&
               (!variable_requires_grad(self) || check_can_require_grad(donor->dtype));
     if (ok)
@@ -54,6 +55,12 @@ static bool set_data(Variable *self, PyObject *value) {
 /* grad */
 
 static PyObject *get_grad(Variable *self) {
+    if (UNLIKELY(!self->grad && !variable_is_leaf(self) && !(self->flags & RETAINS_GRAD)) &&
+        PyErr_WarnEx(PyExc_UserWarning,
+                     "this Variable is not a leaf, so backward does not fill in its .grad. Read "
+                     "that of the leaf it came from, or call retain_grad() on it first",
+                     1) < 0)
+        return NULL;
     return or_none(self->grad);
 }
 
@@ -248,18 +255,15 @@ static void *run_matrix_transpose(const void *self) {
     return op_matrix_transpose((Variable *)self);
 }
 
-static PyObject *view_by(Variable *self, OpRunner run) {
-    Operands operands;
-    operands_init(&operands);
-    if (!operands_hold(&operands, variable_ref(self)))
-        return NULL;
-    PyObject *view = operands_run(&operands, run, self, NULL);
-    operands_release(&operands);
-    return view;
-}
-
 static PyObject *get_reversed(Variable *self) {
-    return view_by(self, run_reverse_dims);
+    static bool has_warned;
+    if (self->ndim != 2 && self->ndim != 0 &&
+        !warn_once(&has_warned,
+                   "x.T reverses all the dimensions, so it does not turn a vector or transpose a "
+                   "batch of matrices. Use unsqueeze or mT for those, or permute if this is meant. "
+                   "This warning is given only once"))
+        return NULL;
+    return run_on_one(run_reverse_dims, self);
 }
 
 static PyObject *get_hermitian(Variable *self) {
@@ -270,7 +274,7 @@ static PyObject *get_hermitian(Variable *self) {
 }
 
 static PyObject *get_matrix_transpose(Variable *self) {
-    return view_by(self, run_matrix_transpose);
+    return run_on_one(run_matrix_transpose, self);
 }
 
 /* One getter and one setter serve them all, and do what they have in common. */

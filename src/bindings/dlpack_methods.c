@@ -53,6 +53,14 @@ static bool make_ready(Variable *x, const Argument *stream) {
            (cuda_await_faults(x->device) && stream_wait_for(&consumer, current_stream(x->device)));
 }
 
+static PyObject *lend(Variable *x, const Argument *stream, bool versioned) {
+    bool read_only = x->storage->stands_in;
+    if (read_only && !versioned)
+        return fail(PyExc_BufferError, "the Variable cannot be written to, which a capsule before "
+                                       "DLPack 1.0 cannot say; clone() it first");
+    return make_ready(x, stream) ? dlpack_export(x, versioned, read_only ? DL_READ_ONLY : 0) : NULL;
+}
+
 static void *call_dlpack(const Call *call) {
     Variable *x = call->args[INPUT].tensor;
     const Argument *max_version = &call->args[MAX_VERSION], *copy = &call->args[COPY];
@@ -66,7 +74,7 @@ static void *call_dlpack(const Call *call) {
         return NULL;
     bool versioned = !max_version->is_none && max_version->ints.values[0] >= DLPACK_MAJOR;
     if (device == x->device && (copy->is_none || !copy->flag))
-        return make_ready(x, &call->args[STREAM]) ? dlpack_export(x, versioned, 0) : NULL;
+        return lend(x, &call->args[STREAM], versioned);
     if (!copy->is_none && !copy->flag)
         return fail(PyExc_BufferError, "copy=False, but going from %s to %s needs a copy",
                     device_name(x->device), device_name(device));

@@ -46,31 +46,14 @@ static PyObject *items_of(PyObject *index) {
     return PyList_AsTuple(index);
 }
 
-/* NumPy's wider unsigned integers are good indices, though no Variable can hold them. */
-static Variable *from_unsigned_array(PyObject *array) {
-    PyObject *dtype = PyObject_GetAttrString(array, "dtype");
-    PyObject *kind = dtype ? PyObject_GetAttrString(dtype, "kind") : NULL, *converted = NULL;
-    if (kind && PyUnicode_Check(kind) && PyUnicode_CompareWithASCIIString(kind, "u") == 0)
-        converted = PyObject_CallMethod(array, "astype", "s", "int64");
-    else if (kind)
-        fail(PyExc_IndexError, "an index must hold integers or bools, not %S", dtype);
-    Variable *result = converted ? variable_from_nested(converted, NULL) : NULL;
-    Py_XDECREF(converted);
-    Py_XDECREF(kind);
-    Py_XDECREF(dtype);
-    return result;
-}
-
 /* Data that is not a Variable may have integers of any width, and when empty, any dtype. */
 static Variable *array_from(PyObject *item) {
     if (is_variable(item))
         return variable_ref((Variable *)item);
     bool is_array = is_numpy_array(item);
     Variable *array = variable_from_nested(item, NULL);
-    if (!array && is_array && PyErr_ExceptionMatches(PyExc_TypeError)) {
-        PyErr_Clear();
-        array = from_unsigned_array(item);
-    }
+    if (!array && is_array && PyErr_ExceptionMatches(PyExc_TypeError))
+        return fail(PyExc_IndexError, "an array must hold integers or bools to be an index");
     if (array && !is_mask(array) && (array->numel == 0 || !dtype_is_float(array->dtype)))
         Py_SETREF(array, op_cast(array, DTYPE_INT64));
     return array;

@@ -341,12 +341,7 @@ static void *unbind_rows(const void *self) {
 PyObject *variable_iter(PyObject *self) {
     if (((Variable *)self)->ndim == 0)
         return PyErr_Format(PyExc_TypeError, "iter: the Variable has no dimensions");
-    Operands held;
-    operands_init(&held);
-    if (!operands_hold(&held, (Variable *)Py_NewRef(self)))
-        return name_error("iter");
-    PyObject *rows = operands_run(&held, unbind_rows, self, NULL);
-    operands_release(&held);
+    PyObject *rows = run_on_one(unbind_rows, (Variable *)self);
     if (!rows)
         return name_error("iter");
     Py_SETREF(rows, PyObject_GetIter(rows));

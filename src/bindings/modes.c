@@ -34,6 +34,12 @@ static PyObject *swap_inference_mode(PyObject *Py_UNUSED(module), PyObject *mode
     return PyBool_FromLong(previous);
 }
 
+static PyObject *swap_forward_imitation(PyObject *Py_UNUSED(module), PyObject *mode) {
+    bool previous = imitating_forward_mode;
+    imitating_forward_mode = mode == Py_True;
+    return PyBool_FromLong(previous);
+}
+
 static PyObject *get_anomaly_mode(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     return Py_BuildValue("(NN)", PyBool_FromLong(anomaly_mode.enabled),
                          PyBool_FromLong(anomaly_mode.checks_nan));
@@ -144,6 +150,9 @@ PyMethodDef mode_functions[] = {
     {"_swap_grad_mode", swap_grad_mode, METH_O, "Sets this thread's mode and returns the old one."},
     {"_swap_inference_mode", swap_inference_mode, METH_O,
      "Sets this thread's inference mode and returns the old one."},
+    {"_swap_forward_imitation", swap_forward_imitation, METH_O,
+     "Sets whether this thread's backward passes stand in for forward mode, and returns the old "
+     "setting."},
     {"_anomaly_mode", get_anomaly_mode, METH_NOARGS, "(enabled, check_nan)"},
     {"_set_anomaly_mode", put_anomaly_mode, METH_VARARGS, "Takes enabled and check_nan."},
     {"_swap_saved_hooks", swap_saved_hooks, METH_O,

@@ -84,3 +84,14 @@ ALWAYS_INLINE PyObject *operands_run(const Operands *operands, OpRunner run, con
         gil_keepers--;
     return result;
 }
+
+/* The whole of an op that reads one Variable, which is its context. */
+ALWAYS_INLINE PyObject *run_on_one(OpRunner run, Variable *x) {
+    Operands operands;
+    operands_init(&operands);
+    if (!operands_hold(&operands, variable_ref(x)))
+        return NULL;
+    PyObject *result = operands_run(&operands, run, x, NULL);
+    operands_release(&operands);
+    return result;
+}

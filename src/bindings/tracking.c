@@ -2,8 +2,8 @@
 #include "bindings/slots.h"
 
 #include "interop/python_module.h"
-#include "ops/common/derivative.h"
 #include "ops/common/record.h"
+#include "ops/ops.h"
 
 static void *call_requires_grad(const Call *call) {
     Variable *self = (Variable *)call->args[0].object;
@@ -68,31 +68,33 @@ static void *call_register_post_accumulate_hook(const Call *call) {
     return handle;
 }
 
+static void *call_history_is_stale(const Call *call) {
+    return PyBool_FromLong(view_history_is_stale((Variable *)call->args[0].object));
+}
+
 static void *call_is_inference(const Call *call) {
     return PyBool_FromLong(call->args[0].tensor->storage->inference);
 }
 
-static Variable *alias_of_type(Variable *source, PyObject *type) {
-    if (!PyType_Check(type) || !PyType_IsSubtype((PyTypeObject *)type, &VariableType))
-        return fail(PyExc_TypeError, "expected Variable or a subclass of it, not %R", type);
-    return variable_into_type(variable_alias(source), (PyTypeObject *)type);
+static bool check_subclass(PyObject *type) {
+    return (PyType_Check(type) && PyType_IsSubtype((PyTypeObject *)type, &VariableType)) ||
+           fail(PyExc_TypeError, "expected Variable or a subclass of it, not %R", type);
 }
 
 static void *call_as_subclass(const Call *call) {
-    static const Derivative derivative = {"AliasBackward0", same_gradient};
-    Variable *self = call->args[0].tensor;
-    Variable *view = alias_of_type(self, call->args[1].object);
-    if (view)
-        tie_view(view, self);
-    return recorded(&derivative, view, self);
+    PyObject *type = call->args[1].object;
+    return check_subclass(type)
+               ? variable_into_type(op_alias(call->args[0].tensor), (PyTypeObject *)type)
+               : NULL;
 }
 
 static void *call_make_subclass(const Call *call) {
     Variable *data = call->args[1].tensor;
     bool requires_grad = call->args[2].flag;
-    if (requires_grad && !check_can_require_grad(data->dtype))
+    if (!check_subclass(call->args[0].object) ||
+        (requires_grad && !check_can_require_grad(data->dtype)))
         return NULL;
-    Variable *leaf = alias_of_type(data, call->args[0].object);
+    Variable *leaf = variable_into_type(variable_alias(data), (PyTypeObject *)call->args[0].object);
     if (leaf && requires_grad)
         leaf->flags |= REQUIRES_GRAD;
     return leaf;
@@ -114,6 +116,9 @@ const OpDefinition tracking_ops[] = {
      METHOD, call_register_post_accumulate_hook, NULL},
     {"is_inference(input: Tensor) -> bool", "Whether the memory was made in inference mode.", PLAIN,
      call_is_inference, NULL},
+    {"_history_is_stale(input: object) -> bool",
+     "Whether this view's grad_fn will be rebuilt from its base's when next needed.", METHOD,
+     call_history_is_stale, NULL},
     {"as_subclass(input: Tensor, cls: object) -> Tensor",
      "A view of class `cls` that stays in the graph.", METHOD, call_as_subclass, NULL},
     {"_make_subclass(cls: object, data: Tensor, require_grad: bool = False) -> Tensor",

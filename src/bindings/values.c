@@ -5,6 +5,7 @@
 #include "interop/numbers.h"
 #include "interop/python_module.h"
 #include "ops/common/launch.h"
+#include "variable/history.h"
 
 /* `error` is the exception for any count but one, which PyTorch chooses by caller. */
 static bool only_element(PyObject *object, const char *name, PyObject *error, Scalar *value) {
@@ -28,7 +29,8 @@ static PyObject *item(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 
 PyObject *variable_to_float(PyObject *self) {
     Scalar value;
-    if (!only_element(self, "float", PyExc_ValueError, &value))
+    if (!only_element(self, "float", PyExc_ValueError, &value) ||
+        !warn_if_gradient_is_lost((Variable *)self))
         return NULL;
     return PyFloat_FromDouble(scalar_as_real(value));
 }

@@ -170,6 +170,12 @@ static Variable *copy_of_device_array(const ForeignArray *array, Device device) 
     return copy;
 }
 
+Variable *as_stand_in(Variable *copy) {
+    if (copy && copy->numel && !storage_make_stand_in(copy->storage))
+        Py_SETREF(copy, (Variable *)PyErr_NoMemory());
+    return copy;
+}
+
 Variable *variable_borrow(const ForeignArray *array, Loan *loan) {
     Shape shape = foreign_shape(array);
     int64_t strides[MAX_DIMS], nbytes;
@@ -179,6 +185,8 @@ Variable *variable_borrow(const ForeignArray *array, Loan *loan) {
     } else if (!native_strides(array, strides)) {
         result =
             loan->device == DEVICE_CPU ? copy_of(array) : copy_of_device_array(array, loan->device);
+        if (!loan->read_only && !loan->is_copy)
+            result = as_stand_in(result);
     } else if (__builtin_mul_overflow(strides_span(shape, strides), dtype_size(array->dtype),
                                       &nbytes) ||
                nbytes < 0) {

@@ -9,6 +9,7 @@ typedef struct Loan {
     Device device;
     bool read_only;
     bool immutable; /* nobody else will write either, so lazy copies may share it */
+    bool is_copy;   /* made for us, so nobody else will read it */
     struct Loan *next_ending;
 } Loan;
 
@@ -25,8 +26,11 @@ typedef struct {
 /* A Storage over the bytes. Consumes the loan, even on failure. */
 Storage *storage_borrow(char *data, size_t nbytes, Loan *loan);
 
-/* A Variable over the array, or a copy of it if its strides, alignment or byte order are ones that
- * kernels cannot read. Consumes the loan, even on failure. */
+/* Makes a fresh copy of an array that was to be shared refuse writes. Consumes it, or NULL. */
+Variable *as_stand_in(Variable *copy);
+
+/* A Variable over the array, or a stand-in for it if its strides, alignment or byte order are ones
+ * that kernels cannot read. Consumes the loan, even on failure. */
 Variable *variable_borrow(const ForeignArray *array, Loan *loan);
 
 /* Whether variable_borrow would make no copy. */

@@ -27,7 +27,9 @@ bool variable_check_exportable(const Variable *variable) {
 }
 
 bool begin_export(Variable *variable, char **data) {
-    if (!variable_write(variable, KEEP_CONTENTS, data))
+    if (variable->storage->stands_in)
+        *data = (char *)variable_read(variable);
+    else if (!variable_write(variable, KEEP_CONTENTS, data))
         return false;
     storage_retain(variable->storage)->exports++;
     return true;
@@ -61,7 +63,7 @@ PyObject *export_writable(Variable *variable) {
         return NULL;
     }
     self->storage = variable->storage;
-    self->writable = true;
+    self->writable = !variable->storage->stands_in;
     return (PyObject *)self;
 }
 
@@ -142,7 +144,7 @@ static int export_getbuffer(PyObject *object, Py_buffer *view, int flags) {
     char order = required_order(flags);
     if (refuses_writing || (order && !PyBuffer_IsContiguous(view, order))) {
         PyErr_SetString(PyExc_BufferError, refuses_writing
-                                               ? "this snapshot of a Variable is read-only"
+                                               ? "this view of a Variable's memory is read-only"
                                                : "the Variable is not contiguous in that order");
         return -1;
     }

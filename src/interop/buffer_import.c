@@ -71,6 +71,13 @@ bool buffer_open(PyObject *object, Py_buffer *view, ForeignArray *array) {
     return true;
 }
 
+bool forget_refused_dtype(void) {
+    bool refused = PyErr_ExceptionMatches(PyExc_TypeError);
+    if (refused)
+        PyErr_Clear();
+    return refused;
+}
+
 typedef struct {
     Loan loan;
     Py_buffer view;

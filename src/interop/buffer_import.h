@@ -10,6 +10,9 @@ bool is_numpy_scalar(PyObject *object);
 /* Describes an object's buffer. After success the caller owes PyBuffer_Release(view). */
 bool buffer_open(PyObject *object, Py_buffer *view, ForeignArray *array);
 
+/* After buffer_open has failed: whether that was for the dtype. If so, it clears the exception. */
+bool forget_refused_dtype(void);
+
 /* A Variable that shares the object's memory, on the terms of variable_borrow. */
 Variable *variable_from_buffer(PyObject *object);
 

@@ -141,6 +141,7 @@ static const DLTensor *open_capsule(PyObject *capsule, CapsuleLoan *terms) {
             return fail(PyExc_BufferError, "the capsule has DLPack %u.%u, but varlib reads %d.x",
                         managed->major, managed->minor, DLPACK_MAJOR);
         terms->loan.read_only = managed->flags & DL_READ_ONLY;
+        terms->loan.is_copy = managed->flags & DL_IS_COPIED;
         return &managed->tensor;
     }
     if (PyCapsule_IsValid(capsule, USED(LEGACY_NAME)) ||

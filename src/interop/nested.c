@@ -1,8 +1,10 @@
 #include "interop/nested.h"
 
+#include "interop/arrays.h"
 #include "interop/buffer_import.h"
 #include "interop/numbers.h"
 #include "variable/c_stack.h"
+#include "variable/history.h"
 #include "variable/limits.h"
 
 /* The data is walked once to infer the dtype, if need be, and once to copy it. Python code can
@@ -11,6 +13,7 @@ typedef struct {
     int ndim;
     int64_t sizes[MAX_DIMS];
     DType dtype;
+    const DType *wanted; /* the caller's, or NULL */
     bool has_elements;
     char *out; /* NULL while inferring */
 } Reader;
@@ -26,8 +29,10 @@ static bool is_plain(PyObject *object) {
            PyTuple_CheckExact(object);
 }
 
-static bool is_array(PyObject *object) {
-    return !is_plain(object) && (is_numpy_array(object) || is_numpy_scalar(object));
+/* Such an object is never read as a sequence, since `[0]` of a pandas Series looks up a label.
+ * Gives -1 with an exception. */
+static int is_array(PyObject *object) {
+    return is_plain(object) || is_variable(object) ? 0 : has_array_method(object);
 }
 
 static bool append_size(Reader *reader, int64_t size) {
@@ -40,7 +45,7 @@ static bool append_size(Reader *reader, int64_t size) {
 static bool measure_array(Reader *reader, PyObject *object) {
     Py_buffer view;
     ForeignArray array;
-    if (!buffer_open(object, &view, &array))
+    if (!array_open(object, reader->wanted, &view, &array))
         return false;
     PyBuffer_Release(&view);
     for (int d = 0; d < array.ndim; d++)
@@ -62,8 +67,9 @@ static bool check_item_count(Shape sizes) {
 
 /* Finds the shape by following first items. A Variable inside a sequence counts as a number. */
 static bool measure(Reader *reader, PyObject *object) {
-    if (is_array(object))
-        return measure_array(reader, object);
+    int array = is_array(object);
+    if (array)
+        return array > 0 && measure_array(reader, object);
     if (!is_sequence(object) || is_variable(object))
         return true;
     Py_ssize_t length = PySequence_Size(object);
@@ -86,7 +92,7 @@ static void note_dtype(Reader *reader, DType dtype) {
 static bool read_array(Reader *reader, PyObject *object, int dim) {
     Py_buffer view;
     ForeignArray array;
-    if (!buffer_open(object, &view, &array))
+    if (!array_open(object, reader->wanted, &view, &array))
         return false;
     Shape found = {array.ndim, array.sizes}, expected = {reader->ndim - dim, reader->sizes + dim};
     bool fits =
@@ -104,6 +110,8 @@ static bool read_array(Reader *reader, PyObject *object, int dim) {
 }
 
 static bool read_variable_element(Variable *variable, Scalar *value, DType *dtype) {
+    if (!warn_if_gradient_is_lost(variable))
+        return false;
     if (variable->numel != 1)
         return fail(PyExc_ValueError,
                     "a Variable inside a sequence must have one element, but has shape %s; use "
@@ -158,8 +166,9 @@ static inline bool read_element(Reader *reader, PyObject *object) {
 static bool read_sequence(Reader *reader, PyObject *sequence, int dim);
 
 static inline bool read_item(Reader *reader, PyObject *object, int dim) {
-    if (is_array(object))
-        return read_array(reader, object, dim);
+    int array = is_array(object);
+    if (array)
+        return array > 0 && read_array(reader, object, dim);
     return dim == reader->ndim ? read_element(reader, object) : read_sequence(reader, object, dim);
 }
 
@@ -202,8 +211,26 @@ static bool read_sequence(Reader *reader, PyObject *sequence, int dim) {
     return dim == 0 || PyErr_CheckSignals() == 0;
 }
 
+/* An array alone is opened only once, since that can be a conversion, or the reading of a file. */
+static Variable *copy_of_array(PyObject *object, const DType *dtype) {
+    Py_buffer view;
+    ForeignArray array;
+    if (!array_open(object, dtype, &view, &array))
+        return NULL;
+    Variable *result = variable_new(dtype ? *dtype : array.dtype, DEVICE_CPU,
+                                    (Shape){array.ndim, array.sizes}, NULL);
+    if (result)
+        foreign_array_copy(&array, variable_fresh_data(result), result->dtype);
+    PyBuffer_Release(&view);
+    return result;
+}
+
 Variable *variable_from_nested(PyObject *data, const DType *dtype) {
+    int array = is_array(data);
+    if (array)
+        return array > 0 && check_c_stack() ? copy_of_array(data, dtype) : NULL;
     Reader reader;
+    reader.wanted = dtype;
     reader.ndim = 0;
     reader.dtype = dtype ? *dtype : default_dtype;
     reader.has_elements = false;

@@ -23,12 +23,15 @@
 
 #define DEFINE_TASKS(target, attribute, kind) FOR_FLOATS(DEFINE_TASK, kind, target, attribute)
 
-FOR_TARGETS(DEFINE_TASKS, lstm)
+FOR_TARGETS(DEFINE_TASKS, lstm_cell)
+FOR_TARGETS(DEFINE_TASKS, lstm_hidden)
 FOR_TARGETS(DEFINE_TASKS, gru)
 
 static const struct {
     RangeTask loops[TARGET_COUNT][DTYPE_COUNT];
-} tasks[] = {[GATES_OF_LSTM] = {FLOAT_ENTRIES(lstm)}, [GATES_OF_GRU] = {FLOAT_ENTRIES(gru)}};
+} tasks[] = {[GATES_OF_LSTM_CELL] = {FLOAT_ENTRIES(lstm_cell)},
+             [GATES_OF_LSTM_HIDDEN] = {FLOAT_ENTRIES(lstm_hidden)},
+             [GATES_OF_GRU] = {FLOAT_ENTRIES(gru)}};
 
 void run_gates(DType dtype, const GatesJob *job) {
     parallel_for(parallel_width(gates_nanoseconds(job)), job->rows, 1,

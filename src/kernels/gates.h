@@ -3,20 +3,21 @@
 
 #include "kernels/dtype.h"
 
-/* In place of an input's index: compute the step's results, and no gradient. */
+/* In place of an input's index: compute the step's result, and no gradient. */
 #define GATES_FORWARD (-1)
 
-typedef enum { GATES_OF_LSTM, GATES_OF_GRU } GatesKind;
+typedef enum { GATES_OF_LSTM_CELL, GATES_OF_LSTM_HIDDEN, GATES_OF_GRU } GatesKind;
 
 /* Every array is contiguous, with `rows` rows of a multiple of `width` floats.
  *
- *            inputs                                        results, and their `grads`
- *     LSTM   gates [4 width], cell [width]                 hidden, cell
- *     GRU    from input, from hidden [3 width], hidden     hidden
+ *                   inputs                                        result, and its `grad`
+ *     LSTM_CELL     gates [4 width], previous cell [width]        cell
+ *     LSTM_HIDDEN   gates [4 width], cell                         hidden
+ *     GRU           from input, from hidden [3 width], hidden     hidden
  */
 typedef struct {
-    const char *inputs[3], *grads[2];
-    char *out[2]; /* the results, or else the gradient of inputs[wanted] */
+    const char *inputs[3], *grad;
+    char *out; /* the result, or else the gradient of inputs[wanted] */
     GatesKind kind;
     int wanted;
     int64_t rows, width;

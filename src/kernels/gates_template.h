@@ -4,34 +4,44 @@
  * A gradient works the gates out again, which costs less than keeping them. `wanted` is a constant
  * wherever these are inlined, so each loop holds only what its output needs. */
 
-ALWAYS_INLINE void NAME(lstm_row)(const GatesJob *job, int64_t row, int64_t begin, int64_t end,
-                                  int wanted) {
+ALWAYS_INLINE void NAME(lstm_cell_row)(const GatesJob *job, int64_t row, int64_t begin, int64_t end,
+                                       int wanted) {
     const int64_t n = job->width;
     const T *gates = (const T *)job->inputs[0] + row * 4 * n;
     const T *before = (const T *)job->inputs[1] + row * n;
-    T *out = (T *)job->out[0] + row * (wanted == 0 ? 4 * n : n);
-    T *cells = wanted == GATES_FORWARD ? (T *)job->out[1] + row * n : NULL;
-    const T *of_hidden = wanted == GATES_FORWARD ? NULL : (const T *)job->grads[0] + row * n;
-    const T *of_cell = wanted == GATES_FORWARD ? NULL : (const T *)job->grads[1] + row * n;
+    const T *grad = wanted == GATES_FORWARD ? NULL : (const T *)job->grad + row * n;
+    T *out = (T *)job->out + row * (wanted == 0 ? 4 * n : n);
     INDEPENDENT_ITERATIONS
     for (int64_t i = begin; i < end; i++) {
         T admit = vector_sigmoid(gates[i]), keep = vector_sigmoid(gates[n + i]);
-        T candidate = vector_tanh(gates[2 * n + i]), emit = vector_sigmoid(gates[3 * n + i]);
-        T cell = keep * before[i] + admit * candidate, squashed = vector_tanh(cell);
-        if (wanted == GATES_FORWARD) {
-            out[i] = emit * squashed;
-            cells[i] = cell;
+        T candidate = vector_tanh(gates[2 * n + i]);
+        if (wanted != 0) {
+            out[i] = wanted == 1 ? grad[i] * keep : keep * before[i] + admit * candidate;
             continue;
         }
-        T total = of_cell[i] + of_hidden[i] * emit * (1 - squashed * squashed);
-        if (wanted == 1) {
-            out[i] = total * keep;
+        out[i] = grad[i] * candidate * (admit * (1 - admit));
+        out[n + i] = grad[i] * before[i] * (keep * (1 - keep));
+        out[2 * n + i] = grad[i] * admit * (1 - candidate * candidate);
+        out[3 * n + i] = 0;
+    }
+}
+
+ALWAYS_INLINE void NAME(lstm_hidden_row)(const GatesJob *job, int64_t row, int64_t begin,
+                                         int64_t end, int wanted) {
+    const int64_t n = job->width;
+    const T *gates = (const T *)job->inputs[0] + row * 4 * n;
+    const T *cell = (const T *)job->inputs[1] + row * n;
+    const T *grad = wanted == GATES_FORWARD ? NULL : (const T *)job->grad + row * n;
+    T *out = (T *)job->out + row * (wanted == 0 ? 4 * n : n);
+    INDEPENDENT_ITERATIONS
+    for (int64_t i = begin; i < end; i++) {
+        T emit = vector_sigmoid(gates[3 * n + i]), squashed = vector_tanh(cell[i]);
+        if (wanted != 0) {
+            out[i] = wanted == 1 ? grad[i] * emit * (1 - squashed * squashed) : emit * squashed;
             continue;
         }
-        out[i] = total * candidate * (admit * (1 - admit));
-        out[n + i] = total * before[i] * (keep * (1 - keep));
-        out[2 * n + i] = total * admit * (1 - candidate * candidate);
-        out[3 * n + i] = of_hidden[i] * squashed * (emit * (1 - emit));
+        out[i] = out[n + i] = out[2 * n + i] = 0;
+        out[3 * n + i] = grad[i] * squashed * (emit * (1 - emit));
     }
 }
 
@@ -41,8 +51,8 @@ ALWAYS_INLINE void NAME(gru_row)(const GatesJob *job, int64_t row, int64_t begin
     const T *x = (const T *)job->inputs[0] + row * 3 * n;
     const T *h = (const T *)job->inputs[1] + row * 3 * n;
     const T *before = (const T *)job->inputs[2] + row * n;
-    const T *grad = wanted == GATES_FORWARD ? NULL : (const T *)job->grads[0] + row * n;
-    T *out = (T *)job->out[0] + row * (wanted == 0 || wanted == 1 ? 3 * n : n);
+    const T *grad = wanted == GATES_FORWARD ? NULL : (const T *)job->grad + row * n;
+    T *out = (T *)job->out + row * (wanted == 0 || wanted == 1 ? 3 * n : n);
     INDEPENDENT_ITERATIONS
     for (int64_t i = begin; i < end; i++) {
         T reset = vector_sigmoid(x[i] + h[i]), keep = vector_sigmoid(x[n + i] + h[n + i]);
@@ -58,13 +68,22 @@ ALWAYS_INLINE void NAME(gru_row)(const GatesJob *job, int64_t row, int64_t begin
     }
 }
 
-ALWAYS_INLINE void NAME(lstm)(const GatesJob *job, int64_t row, int64_t begin, int64_t end) {
+ALWAYS_INLINE void NAME(lstm_cell)(const GatesJob *job, int64_t row, int64_t begin, int64_t end) {
     if (job->wanted == GATES_FORWARD)
-        NAME(lstm_row)(job, row, begin, end, GATES_FORWARD);
+        NAME(lstm_cell_row)(job, row, begin, end, GATES_FORWARD);
     else if (job->wanted == 0)
-        NAME(lstm_row)(job, row, begin, end, 0);
+        NAME(lstm_cell_row)(job, row, begin, end, 0);
     else
-        NAME(lstm_row)(job, row, begin, end, 1);
+        NAME(lstm_cell_row)(job, row, begin, end, 1);
+}
+
+ALWAYS_INLINE void NAME(lstm_hidden)(const GatesJob *job, int64_t row, int64_t begin, int64_t end) {
+    if (job->wanted == GATES_FORWARD)
+        NAME(lstm_hidden_row)(job, row, begin, end, GATES_FORWARD);
+    else if (job->wanted == 0)
+        NAME(lstm_hidden_row)(job, row, begin, end, 0);
+    else
+        NAME(lstm_hidden_row)(job, row, begin, end, 1);
 }
 
 ALWAYS_INLINE void NAME(gru)(const GatesJob *job, int64_t row, int64_t begin, int64_t end) {

@@ -58,6 +58,11 @@ static void *call_contiguous(const Call *call) {
     return op_contiguous(x);
 }
 
+Variable *op_alias(Variable *x) {
+    static const Derivative derivative = {"AliasBackward0", same_gradient};
+    return x ? recorded(&derivative, view_new(x, shape_of(x), strides_of(x), x->offset), x) : NULL;
+}
+
 static void *call_detach(const Call *call) {
     return variable_alias(call->args[0].tensor);
 }

@@ -3,10 +3,13 @@
 #include "ops/common/launch.h"
 #include "ops/common/places.h"
 #include "ops/common/record.h"
+#include "variable/modes.h"
 
 #define EMBEDDING_RULE ((IndexRule){PyExc_IndexError, .op = "embedding"})
 
 static Variable *row_gradient(Backward *b) {
+    if (imitating_forward_mode)
+        return same_gradient(b);
     Variable *counts = b->saved[0], *zero = constant(b, 0);
     Variable *is_used = temp(b, op_ne(counts, zero));
     Variable *divisors = temp(b, op_where(is_used, counts, constant(b, 1)));

@@ -1,11 +1,13 @@
 /* Making new leaves. Each factory builds one object over at most one allocation. */
 #include "ops/ops.h"
 
+#include "interop/arrays.h"
 #include "interop/buffer_import.h"
 #include "interop/cuda_array.h"
 #include "interop/nested.h"
 #include "interop/numbers.h"
 #include "ops/factories.h"
+#include "variable/history.h"
 
 /* Takes a fresh, dense Variable, or NULL, and returns it or releases it. */
 static Variable *filled(Variable *fresh, Scalar value) {
@@ -198,6 +200,12 @@ static void *call_logspace(const Call *call) {
 /* From data. */
 
 static Variable *copy_of_variable(Variable *source, const DType *dtype, const Device *device) {
+    if (variable_requires_grad(source) && !grad_mode_off &&
+        PyErr_WarnEx(PyExc_UserWarning,
+                     "to copy construct from a Variable cuts the copy from the graph. Use clone() "
+                     "to keep it there, or detach().clone() if that is meant",
+                     1) < 0)
+        return NULL;
     if (!variable_pin(source))
         return NULL;
     Variable *copy =
@@ -252,7 +260,7 @@ static void *call_from_numpy(const Call *call) {
     PyObject *array = call->args[0].object;
     if (!is_numpy_array(array))
         return fail(PyExc_TypeError, "expected a NumPy array, not %s", Py_TYPE(array)->tp_name);
-    return variable_from_buffer(array);
+    return variable_from_array(array);
 }
 
 const OpDefinition factory_ops[] = {

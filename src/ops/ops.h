@@ -82,6 +82,7 @@ Variable *op_cat(Tensors inputs, int64_t dim);
 Variable *op_stack(Tensors inputs, int dim);
 
 /* copy.c */
+Variable *op_alias(Variable *x); /* a view of all of x */
 Variable *op_clone(Variable *x);
 /* x itself if there is nothing to change. */
 Variable *op_to(Variable *x, DType dtype, Device device);

@@ -1,4 +1,5 @@
-/* One step of an LSTM or a GRU after its linear maps, as one node of the graph.
+/* One step of an LSTM or a GRU after its linear maps, with one node of the graph for each state.
+ * An LSTM's hidden state comes from its new cell state, so the gradient of that is the whole one.
  *
  * The kernels take floats of one dtype on one device. varlib/nn/modules/_gates.py has the same
  * steps in plain ops, which serve for anything else and for gradients that are to be
@@ -15,11 +16,11 @@
 
 #define IN_PYTHON(function) {.module = "varlib.nn.modules._gates", .name = function}
 
-/* The last input is the state, and every result has its shape. */
+/* The last input is the state, and the result has its shape. */
 typedef struct {
     Derivative derivative; /* first, so that a node leads back here */
     GatesKind kind;
-    int gate_count, input_count, result_count;
+    int gate_count, input_count;
     LazyImport *by_ops;
 } Step;
 
@@ -40,40 +41,28 @@ static bool suits_kernel(const Step *step, Variable *const *inputs) {
     return true;
 }
 
-/* An absent gradient counts as zeros. */
-static Variable *dense_operand(Variable *x, const Variable *state) {
-    if (!x)
-        return op_zeros(shape_of(state), state->dtype, state->device);
-    return contiguous_values(x, x->dtype);
-}
-
-/* Fills the fresh `outs`. `grads` is NULL in the forward pass. */
-static bool run_kernel(const Step *step, Variable *const *inputs, Variable *const *grads,
-                       int wanted, Variable *const outs[2]) {
+/* Fills the fresh `out`. `grad` is NULL in the forward pass. */
+static bool run_kernel(const Step *step, Variable *const *inputs, Variable *grad, int wanted,
+                       Variable *out) {
     const Variable *state = inputs[step->input_count - 1];
-    Variable *used[7] = {outs[0], outs[1]}, **dense_inputs = used + 2, **dense_grads = used + 5;
-    int grad_count = grads ? step->result_count : 0;
-    bool ok = true;
+    Variable *used[5] = {out}, **dense_grad = used + 1, **dense_inputs = used + 2;
+    bool ok = !grad || (*dense_grad = contiguous_values(grad, grad->dtype));
     for (int i = 0; ok && i < step->input_count; i++)
-        ok = (dense_inputs[i] = dense_operand(inputs[i], state)) != NULL;
-    for (int i = 0; ok && i < grad_count; i++)
-        ok = (dense_grads[i] = dense_operand(grads[i], state)) != NULL;
+        ok = (dense_inputs[i] = contiguous_values(inputs[i], inputs[i]->dtype)) != NULL;
     if (ok) {
         GatesJob job = {
             .kind = step->kind, .wanted = wanted, .width = state->sizes[state->ndim - 1]};
         job.rows = state->numel / job.width;
-        for (int i = 0; i < 2 && outs[i]; i++)
-            job.out[i] = variable_fresh_data(outs[i]);
+        job.out = variable_fresh_data(out);
+        job.grad = grad ? variable_read(*dense_grad) : NULL;
         for (int i = 0; i < step->input_count; i++)
             job.inputs[i] = variable_read(dense_inputs[i]);
-        for (int i = 0; i < grad_count; i++)
-            job.grads[i] = variable_read(dense_grads[i]);
         Unlocked unlocked;
         unlock_for(&unlocked, gates_nanoseconds(&job), used, COUNT_OF(used));
         ok = backends[state->device].gates(state->device, state->dtype, &job);
         relock(&unlocked);
     }
-    for (int i = 2; i < COUNT_OF(used); i++)
+    for (int i = 1; i < COUNT_OF(used); i++)
         Py_XDECREF(used[i]);
     return ok;
 }
@@ -82,9 +71,8 @@ static Variable *gradient_by_ops(Backward *b, const Step *step) {
     static LazyImport differentiate = IN_PYTHON("differentiate");
     if (!check_c_stack() || !lazy_import(step->by_ops))
         return NULL;
-    PyObject *grad = lazy_call(&differentiate, "(ONNi)", step->by_ops->value,
-                               tuple_of_variables(b->saved, step->input_count),
-                               tuple_of_variables(b->grads, step->result_count), b->input);
+    PyObject *grad = lazy_call(&differentiate, "(ONOi)", step->by_ops->value,
+                               tuple_of_variables(b->saved, step->input_count), b->grad, b->input);
     if (grad && !is_variable(grad))
         Py_SETREF(grad, fail(PyExc_TypeError, "the gradient is not a Variable"));
     return (Variable *)grad;
@@ -99,50 +87,41 @@ static Variable *step_gradient(Backward *b) {
         !shape_equal(shape_of(state), output_shape(&b->node->outputs[0])))
         return gradient_by_ops(b, step);
     Variable *grad = new_like(x);
-    if (grad && !run_kernel(step, b->saved, b->grads, b->input, (Variable *[]){grad, NULL}))
+    if (grad && !run_kernel(step, b->saved, b->grad, b->input, grad))
         Py_CLEAR(grad);
     return grad;
 }
 
-static bool record_step(const Step *step, Variable *const *inputs, Variable *const *results) {
-    Node *node = node_for_inputs(&step->derivative, inputs, step->input_count, step->result_count);
-    bool ok = node != NULL;
-    for (int i = 0; ok && i < step->input_count; i++)
-        node_save_input(node, i, inputs[i]);
-    for (int i = 0; ok && i < step->result_count; i++)
-        ok = attach_output(node, i, results[i]);
-    Py_XDECREF(node);
-    return ok;
-}
-
 static void *call_step(const Call *call) {
     const Step *step = call->detail;
-    Variable *inputs[3] = {NULL}, *results[2] = {NULL};
+    Variable *inputs[3] = {NULL};
     for (int i = 0; i < step->input_count; i++)
         inputs[i] = call->args[i].tensor;
     if (!suits_kernel(step, inputs))
         return lazy_call(step->by_ops, "N", tuple_of_variables(inputs, step->input_count));
-    const Variable *state = inputs[step->input_count - 1];
-    bool ok = true;
-    for (int i = 0; ok && i < step->result_count; i++)
-        ok = (results[i] = new_like(state)) != NULL;
-    ok = ok && run_kernel(step, inputs, NULL, GATES_FORWARD, results) &&
-         (!should_record(inputs, step->input_count) || record_step(step, inputs, results));
-    PyObject *tuple = ok ? tuple_of_variables(results, step->result_count) : NULL;
-    Py_XDECREF(results[0]);
-    Py_XDECREF(results[1]);
-    return tuple;
+    Variable *result = new_like(inputs[step->input_count - 1]);
+    if (result && !run_kernel(step, inputs, NULL, GATES_FORWARD, result))
+        Py_CLEAR(result);
+    Node *node = record(&step->derivative, &result, inputs, step->input_count);
+    for (int i = 0; node && i < step->input_count; i++)
+        node_save_input(node, i, inputs[i]);
+    return result;
 }
 
-static LazyImport lstm_by_ops = IN_PYTHON("lstm_step"), gru_by_ops = IN_PYTHON("gru_step");
-static const Step lstm = {
-    {"LstmStepBackward0", step_gradient}, GATES_OF_LSTM, 4, 2, 2, &lstm_by_ops};
-static const Step gru = {{"GruStepBackward0", step_gradient}, GATES_OF_GRU, 3, 3, 1, &gru_by_ops};
+static LazyImport cell_by_ops = IN_PYTHON("lstm_cell"), hidden_by_ops = IN_PYTHON("lstm_hidden"),
+                  gru_by_ops = IN_PYTHON("gru_step");
+static const Step lstm_cell = {
+    {"LstmCellBackward0", step_gradient}, GATES_OF_LSTM_CELL, 4, 2, &cell_by_ops};
+static const Step lstm_hidden = {
+    {"LstmHiddenBackward0", step_gradient}, GATES_OF_LSTM_HIDDEN, 4, 2, &hidden_by_ops};
+static const Step gru = {{"GruStepBackward0", step_gradient}, GATES_OF_GRU, 3, 3, &gru_by_ops};
 
 const OpDefinition recurrent_ops[] = {
-    {"_lstm_step(gates: Tensor, cell: Tensor) -> tuple[Tensor, ...]",
-     "The next hidden state and cell state.", FUNCTION, call_step, &lstm},
-    {"_gru_step(from_input: Tensor, from_hidden: Tensor, hidden: Tensor) -> tuple[Tensor, ...]",
-     "The next hidden state, alone in a tuple.", FUNCTION, call_step, &gru},
+    {"_lstm_cell(gates: Tensor, cell: Tensor) -> Tensor", "The next cell state.", FUNCTION,
+     call_step, &lstm_cell},
+    {"_lstm_hidden(gates: Tensor, cell: Tensor) -> Tensor",
+     "The hidden state that goes with a new cell state.", FUNCTION, call_step, &lstm_hidden},
+    {"_gru_step(from_input: Tensor, from_hidden: Tensor, hidden: Tensor) -> Tensor",
+     "The next hidden state.", FUNCTION, call_step, &gru},
     {0},
 };

@@ -113,6 +113,10 @@ Storage *storage_adopt_read_only(const Allocation *memory) {
     return storage;
 }
 
+bool storage_make_stand_in(Storage *storage) {
+    return storage->stands_in = begin_sharing(storage, true);
+}
+
 void block_release(Block *block) {
     if (--block->references == 0) {
         allocation_release(&block->memory);
@@ -141,7 +145,8 @@ Allocator *storage_allocator(const Storage *storage) {
 
 bool storage_can_share(const Storage *storage) {
     Allocation memory = storage_allocation(storage);
-    return !storage->escaped && storage->exports == 0 && allocation_is_simple(&memory);
+    return !storage->escaped && !storage->stands_in && storage->exports == 0 &&
+           allocation_is_simple(&memory);
 }
 
 Storage *storage_lazy_clone(Storage *storage) {

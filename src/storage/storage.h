@@ -42,6 +42,9 @@ typedef struct Storage {
     bool escaped : 1;   /* a raw writable pointer was given out, and may still be in use */
     bool inference : 1; /* made in inference mode */
     bool wrapped : 1;   /* an object stands for it in Python */
+    /* A copy of an array that was to be shared. A write would not reach the array, so it stays in
+     * the copy-on-write state, where the gate refuses it. */
+    bool stands_in : 1;
     /* Owned if `shared` is NULL. Otherwise those of shared->memory, for reading only. */
     struct {
         char *data;
@@ -67,6 +70,9 @@ Storage *storage_adopt(const Allocation *memory);
 
 /* As storage_adopt, for bytes that must never be written. */
 Storage *storage_adopt_read_only(const Allocation *memory);
+
+/* Sets `stands_in` on a storage that nobody else has seen. */
+bool storage_make_stand_in(Storage *storage);
 
 /* A counter that belongs to no Storage, or NULL. */
 VersionCounter *version_new(void);

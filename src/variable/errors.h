@@ -32,4 +32,12 @@ void *name_error(const char *name) __attribute__((cold));
  * the pending exception one that name_error will name. */
 void unname_error(void) __attribute__((cold));
 
+/* Gives a UserWarning unless *given says that it has before. False if warnings are errors. */
+static inline bool warn_once(bool *given, const char *message) {
+    if (*given)
+        return true;
+    *given = true;
+    return PyErr_WarnEx(PyExc_UserWarning, message, 1) == 0;
+}
+
 bool errors_init(PyObject *module);

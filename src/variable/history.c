@@ -2,7 +2,15 @@
 
 _Thread_local bool grad_mode_off;
 
-void tie_view(Variable *view, Variable *source) {
+bool warn_of_lost_gradient(void) {
+    static bool given;
+    return warn_once(&given,
+                     "a Variable with requires_grad=True became a Python number, through which no "
+                     "gradient flows. Use varlib's own functions, and stack to join Variables, or "
+                     "call detach() or item() if that is meant. This warning is given only once");
+}
+
+static void tie_view(Variable *view, Variable *source) {
     /* A view that was made a leaf is where the gradients of its own views must end. */
     if (view_base(source) && !is_leaf_requiring_grad(source)) {
         view->base = variable_ref(source->base);
@@ -47,11 +55,8 @@ void variable_forget_history(Variable *variable) {
 }
 
 bool variable_detach(Variable *result) {
-    if (result->grad_fn && result->version->value != 0 && result->storage->references > 1) {
-        if (!variable_hooks(result))
-            return false;
-        result->hooks->detached_sequence = result->grad_fn->sequence;
-    }
+    if (!variable_keep_former(result))
+        return false;
     variable_forget_history(result);
     return true;
 }

@@ -19,16 +19,29 @@ static inline Variable *view_base(const Variable *variable) {
     return base && base->storage == variable->storage ? base : NULL;
 }
 
+/* For a view whose base has hooks, and so may have a former self: the Variable from which the view
+ * is due to rebuild its history, or NULL. */
+Variable *history_source_of_view(const Variable *view) __attribute__((pure));
+
 static inline bool variable_requires_grad(const Variable *variable) {
     if (variable->flags & (REQUIRES_GRAD | IS_VOLATILE))
         return variable->flags & REQUIRES_GRAD;
-    return view_base(variable) && variable->base->flags & REQUIRES_GRAD;
+    const Variable *base = variable->base;
+    return base && ((base->flags & REQUIRES_GRAD && view_base(variable)) ||
+                    (UNLIKELY(base->hooks) && history_source_of_view(variable)));
 }
+
+bool warn_of_lost_gradient(void);
 
 static inline bool check_can_require_grad(DType dtype) {
     return dtype_is_float(dtype) ||
            fail(PyExc_RuntimeError, "only a floating point dtype can require grad, not %s",
                 dtype_name(dtype));
+}
+
+/* For a Variable that is about to become a Python number. It can run Python code. */
+static inline bool warn_if_gradient_is_lost(const Variable *variable) {
+    return LIKELY(!variable_requires_grad(variable)) || grad_mode_off || warn_of_lost_gradient();
 }
 
 /* Whether the user asked for this very Variable's gradient. */
@@ -38,17 +51,21 @@ static inline bool is_leaf_requiring_grad(const Variable *variable) {
 
 /* Whether an in-place op has rewritten the base's history since this view got its own. A view that
  * is older than its base's need for a gradient gets a history from any write, as in PyTorch. */
-static inline bool view_history_is_stale(const Variable *view) {
-    const Variable *base = view_base(view);
-    if (LIKELY(!base))
-        return false;
-    if (view->grad_fn && base->grad_fn)
-        return view->grad_fn->sequence < base->grad_fn->sequence;
+static inline bool view_lags_behind(const Variable *view, const Variable *base) {
     if (view->grad_fn)
-        return UNLIKELY(base->hooks) && view->grad_fn->sequence < base->hooks->detached_sequence;
+        return base->grad_fn && view->grad_fn->sequence < base->grad_fn->sequence;
     return base->flags & REQUIRES_GRAD &&
            !(view->flags & (REQUIRES_GRAD | IS_VOLATILE | VIEW_UNRECORDED)) &&
            (base->grad_fn || view->version->value != view->version_when_made);
+}
+
+static inline bool view_history_is_stale(const Variable *view) {
+    const Variable *base = view->base;
+    if (LIKELY(!base))
+        return false;
+    if (UNLIKELY(base->hooks))
+        return history_source_of_view(view);
+    return view_base(view) && view_lags_behind(view, base);
 }
 
 static inline bool variable_is_leaf(const Variable *variable) {
@@ -57,9 +74,6 @@ static inline bool variable_is_leaf(const Variable *variable) {
 
 /* An alias that stays tied to the source's history. The op records its own node for it. */
 Variable *view_new(Variable *source, Shape shape, const int64_t *strides, int64_t offset);
-
-/* The second half of view_new, for a fresh alias of the source. */
-void tie_view(Variable *view, Variable *source);
 
 /* For a view of a temporary that nobody else will see. Takes NULL too, and returns its argument. */
 static inline Variable *no_longer_a_view(Variable *view) {
@@ -77,6 +91,13 @@ void variable_set_history(Variable *variable, Node *node, uint32_t output_nr);
 /* Turns a result into a leaf that needs no gradient. */
 void variable_forget_history(Variable *variable);
 
-/* The same for a result whose views may have missed a write. Their histories are from before that
- * write, and must not come to look current. */
+/* A view catches up with a write to its base only when it is next used. So a base that is about to
+ * lose its history or its data leaves behind a *former self*, an alias that keeps both, for the
+ * views that have yet to catch up. It can run Python code. */
+bool variable_keep_former(Variable *base);
+
+/* Marks the node of a former self that has had to let go of its graph. It never runs. */
+extern const Derivative freed_history;
+
+/* variable_keep_former, and then variable_forget_history. */
 bool variable_detach(Variable *result);

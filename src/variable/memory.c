@@ -155,6 +155,11 @@ static bool leave_block(Storage *storage, WriteIntent intent) {
 }
 
 bool storage_materialize(Storage *storage, WriteIntent intent) {
+    if (storage->stands_in)
+        return fail(PyExc_RuntimeError,
+                    "a write to this Variable would not reach the array that it was made from, "
+                    "whose strides, alignment, byte order or dtype called for a copy; clone() it "
+                    "first");
     bool uses_streams = storage->shared && device_is_cuda(storage->device);
     /* A loop, because whatever ran during one round may have shared the bytes again. */
     while (storage->shared) {
@@ -169,6 +174,8 @@ bool storage_materialize(Storage *storage, WriteIntent intent) {
 }
 
 bool storage_materialize_and_wait(Storage *storage) {
+    if (storage->stands_in)
+        return true;
     bool must_wait = storage->shared && device_is_cuda(storage->device);
     return storage_materialize(storage, KEEP_CONTENTS) &&
            (!must_wait || cuda_hooks->finish_current_stream(storage->device));
@@ -227,7 +234,7 @@ static bool check_movable(const Storage *storage, size_t nbytes) {
         obstacle = "an array, buffer or DLPack capsule still uses it";
     else if (storage->pins)
         obstacle = "an op is using it";
-    else if (storage_is_borrowed(storage) && !storage->shared)
+    else if ((storage_is_borrowed(storage) && !storage->shared) || storage->stands_in)
         obstacle = "its memory is borrowed from another library";
     return !obstacle ||
            fail(PyExc_RuntimeError, "cannot resize a storage from %zu to %zu bytes: %s",

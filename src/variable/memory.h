@@ -73,7 +73,8 @@ ALWAYS_INLINE bool storage_write(Storage *storage, WriteIntent intent, char **da
     return true;
 }
 
-/* Materializes for another library, and waits for the copy, which that library knows nothing of. */
+/* Materializes for another library, and waits for the copy, which that library knows nothing of. A
+ * storage that stands in for an array stays as it is, and is lent for reading only. */
 bool storage_materialize_and_wait(Storage *storage);
 
 /* Write access through a raw pointer, which may be used at any time from now on. */

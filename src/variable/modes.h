@@ -15,6 +15,10 @@ static inline bool in_inference_mode(void) {
     return UNLIKELY(threads_in_inference_mode) && inference_mode_on;
 }
 
+/* Set for a backward pass that stands in for forward mode, and so skips whatever edits gradients
+ * without changing the function: hooks, and the options of `embedding`. */
+extern _Thread_local bool imitating_forward_mode;
+
 /* Anomaly detection, which is for the whole process, and each thread with hooks count once. */
 extern int node_watchers;
 

@@ -317,6 +317,7 @@ int variable_traverse(PyObject *object, visitproc visit, void *arg) {
     if (self->hooks) {
         Py_VISIT(self->hooks->on_gradient);
         Py_VISIT(self->hooks->post_accumulate);
+        Py_VISIT(self->hooks->former);
     }
     Py_VISIT(self->dict);
     return 0;
@@ -334,6 +335,7 @@ static OUT_OF_LINE void clear_hooks(Variable *self) {
     self->hooks = NULL;
     Py_XDECREF(old.on_gradient);
     Py_XDECREF(old.post_accumulate);
+    Py_XDECREF(old.former);
 }
 
 ALWAYS_INLINE void clear_references(Variable *self) {

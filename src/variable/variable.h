@@ -25,7 +25,8 @@ enum {
 /* The hooks, and what else few Variables need. */
 typedef struct {
     PyObject *on_gradient, *post_accumulate; /* each a dict of callables, or NULL */
-    uint64_t detached_sequence;              /* of the node that variable_detach cut it from */
+    struct Variable *former;                 /* see variable_keep_former */
+    uint32_t former_version;                 /* when that was made */
 } VariableHooks;
 
 /* A Variable is valid from its first moment to its last: `storage` and `version` are never NULL,

@@ -1,6 +1,7 @@
 """The names of devices, and the formats of buffers."""
 
 import re
+import warnings
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from fuzz.mutations import a_few_times, mutated_text
 from fuzz.oracles import REFUSED, attempt
 
 FORMATS = [*"?bBhHiIlLqQpefdgFD", "S3", "U1", "V4", "M8[s]", "m8[s]", "f4,f4", "i4,i1"]
+WIDER = {"uint16": "int32", "uint32": "int64", "uint64": "int64", "float16": "float32"}
 
 
 def try_device(rng):
@@ -37,9 +39,12 @@ def some_array(rng):
 def try_buffer(rng):
     values = some_array(rng)
     convert = rng.choice([varlib.tensor, varlib.as_tensor, varlib.from_numpy])
-    x = attempt(lambda: convert(values), [TypeError], r"\w+: varlib has no dtype")
-    assert (x is REFUSED) == (values.dtype.name not in samples.DTYPES)
+    name = values.dtype.name
+    overflows = name == "uint64" and values.max(initial=0) >= 2**63
+    with warnings.catch_warnings(action="ignore"):  # of an array that is read-only
+        x = attempt(lambda: convert(values), [TypeError, ValueError], r"\w+: .*(no dtype|not fit)")
+    assert (x is REFUSED) == (overflows or WIDER.get(name, name) not in samples.DTYPES)
     if x is not REFUSED:
-        assert x.dtype == getattr(varlib, values.dtype.name)
+        assert x.dtype == getattr(varlib, WIDER.get(name, name))
         assert repr(x.tolist()) == repr(values.tolist())
     return x is not REFUSED

@@ -7,7 +7,7 @@ import pytest
 
 import varlib
 import varlib.nn.functional as F
-from varlib._functions import _gru_step, _lstm_step, _running_extreme
+from varlib._functions import _gru_step, _lstm_cell, _lstm_hidden, _running_extreme
 
 from .extent import TAKES_ALL, only_with_all
 
@@ -265,11 +265,15 @@ def test_a_loss_and_its_gradient_do_not_wait(sim):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize(
     ("step", "widths"),
-    [(_lstm_step, (4, 1)), pytest.param(_gru_step, (3, 3, 1), marks=only_with_all)],
-    ids=["lstm", "gru"],
+    [
+        (_lstm_cell, (4, 1)),
+        (_lstm_hidden, (4, 1)),
+        pytest.param(_gru_step, (3, 3, 1), marks=only_with_all),
+    ],
+    ids=["lstm_cell", "lstm_hidden", "gru"],
 )
 def test_recurrent_steps(step, widths, dtype):
     inputs = [noise((9, 37 * width), dtype, seed) for seed, width in enumerate(widths)]
     assert_same_on_both(step, *inputs)
-    results = step(*(x.cuda().requires_grad_() for x in inputs))
-    assert "Step" in results[0].grad_fn.name()
+    result = step(*(x.cuda().requires_grad_() for x in inputs))
+    assert result.grad_fn.name().startswith(("Lstm", "Gru"))

@@ -37,7 +37,7 @@ def test_inplace_gives_the_same_values_and_gradients(name):
     gradients = [varlib.autograd.grad(y.sum(), x) for y in (target, expected)]
     assert_matches(*gradients, ROUNDED)
 
-    volatile = varlib.Variable(POINTS, volatile=True)
+    volatile = varlib.Variable(varlib.tensor(POINTS), volatile=True)
     assert function(volatile, *settings, inplace=True).volatile
     assert_matches(volatile, expected)
 

@@ -25,7 +25,7 @@ TESTED_ELSEWHERE = {
     "../gpu/test_lanes.py": "_running_extreme",
     "test_linalg.py": "_decompose_small",
     "test_long_lanes.py": "_replace_nans",
-    "../nn/test_gates.py": "_lstm_step _gru_step",
+    "../nn/test_gates.py": "_lstm_cell _lstm_hidden _gru_step",
     "test_numpy.py": "from_numpy",
     "test_functional.py": "_reduce_losses _constant_pad",
     "test_dropout.py": "nn.functional.dropout nn.functional.dropout1d nn.functional.dropout2d "

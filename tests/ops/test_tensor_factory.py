@@ -78,7 +78,8 @@ def test_reversed_swapped_and_unaligned_arrays_are_read_correctly():
 
 def test_a_variable_is_copied_into_a_new_leaf():
     source = varlib.ones(3, dtype=varlib.float64, requires_grad=True) * 2
-    copy = varlib.tensor(source)
+    with pytest.warns(UserWarning, match="from the graph"):
+        copy = varlib.tensor(source)
     assert (copy.requires_grad, copy.grad_fn) == (False, None)
     source.zero_()
     assert_matches(copy, np.float64([2, 2, 2]))

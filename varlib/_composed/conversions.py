@@ -63,6 +63,13 @@ def get_device(input: Tensor) -> int:
     return (input.device.index or 0) if input.is_cuda else -1
 
 
+def _is_over(x: Tensor, array: object) -> bool:
+    """Whether the Variable's elements are the very ones of another library's array."""
+    name = "__cuda_array_interface__" if x.is_cuda else "__array_interface__"
+    interface = None if isinstance(array, Tensor) else getattr(array, name, None)
+    return bool(interface and (x.numel() == 0 or interface["data"][0] == x.const_data_ptr()))
+
+
 @composed(FUNCTION)
 def asarray(
     obj: Any,
@@ -75,10 +82,11 @@ def asarray(
     """As as_tensor, but `copy` can demand a copy or forbid one."""
     if isinstance(obj, bytes | bytearray | memoryview):
         raise TypeError("raw bytes are not reinterpreted: use numpy.frombuffer first")
-    can_share = isinstance(obj, Tensor) or bool(getattr(obj, "__array_interface__", None))
-    source = ops.as_tensor(obj) if can_share else ops.tensor(obj, dtype=dtype)
-    result = source.to(device or source.device, dtype or source.dtype, copy=bool(copy))
-    if copy is False and not (can_share and result is source):
+    if isinstance(obj, Tensor):
+        result = obj.to(device or obj.device, dtype or obj.dtype, copy=bool(copy))
+    else:
+        result = (ops.tensor if copy else ops.as_tensor)(obj, dtype=dtype, device=device)
+    if copy is False and result is not obj and not _is_over(result, obj):
         raise ValueError(f"copy=False, but this {type(obj).__name__} cannot be shared as asked")
     if requires_grad is None or requires_grad == result.requires_grad:
         return result

@@ -1,11 +1,12 @@
 """Automatic differentiation: the backward pass, custom ops, checks and the modes of recording."""
 
-from varlib._varext import Variable, backward, grad
+from varlib._varext import backward, grad
 from varlib.autograd import functional, graph
 from varlib.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from varlib.autograd.function import Function
 from varlib.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from varlib.autograd.gradcheck import gradcheck, gradgradcheck
+from varlib.autograd.variable import Variable
 
 __all__ = [
     "Function",

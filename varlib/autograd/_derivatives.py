@@ -5,9 +5,11 @@ Each function gives None where there is no dependence at all, and leaves the gra
 
 from __future__ import annotations
 
+from _thread import _local
+
 import varlib
 from varlib._functions import _check_piece_count
-from varlib._varext import Variable, grad
+from varlib._varext import Variable, _swap_forward_imitation, grad
 from varlib.autograd.grad_mode import inference_mode
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
@@ -16,6 +18,44 @@ if TYPE_CHECKING:
 
 # Up to this many elements, an output's unit vectors are made at once as an identity matrix.
 _LARGEST_IDENTITY = 128
+
+
+class _Purpose(_local):
+    """What this thread's backward passes are for. Custom Functions need to know."""
+
+    differentiates_again = False  # a transform records the pass
+    transposes = False  # the pass is the first half of push_forward
+    wants_tangents = False  # within func.jvp, which uses a Function's own jvp
+
+
+purpose = _Purpose()
+
+
+class having:
+    """A block in which one field of `purpose` has this value."""
+
+    def __init__(self, field: str, value: bool = True) -> None:
+        self.field, self.value = field, value
+
+    def __enter__(self) -> None:
+        self.previous = getattr(purpose, self.field)
+        setattr(purpose, self.field, self.value)
+
+    def __exit__(self, *exception: object) -> None:
+        setattr(purpose, self.field, self.previous)
+
+
+class imitating_forward_mode:
+    """A block whose backward passes run no hooks, as forward mode would not."""
+
+    def __init__(self, mode: bool = True) -> None:
+        self.mode = mode
+
+    def __enter__(self) -> None:
+        self.previous = _swap_forward_imitation(self.mode)
+
+    def __exit__(self, *exception: object) -> None:
+        _swap_forward_imitation(self.previous)
 
 
 def recording() -> inference_mode:
@@ -72,9 +112,9 @@ def jacobian_blocks(
     if output.numel() == 0:
         return [zero_block(output, x) for x in inputs]
     # only_inputs and allow_unused go by position, which is measurably quicker.
-    rows = [
-        grad(output, inputs, unit, True, create_graph, True, True) for unit in _unit_vectors(output)
-    ]
+    units = _unit_vectors(output)
+    with having("differentiates_again", create_graph):
+        rows = [grad(output, inputs, unit, True, create_graph, True, True) for unit in units]
     columns = zip(*rows, strict=True)
     return [_block(column, output, x) for column, x in zip(columns, inputs, strict=True)]
 
@@ -92,7 +132,10 @@ def pull_back(
     if not tracked or not inputs:
         return [None] * len(inputs)
     ys, vs = zip(*tracked, strict=True)
-    return list(grad(ys, inputs, vs, retain_graph, create_graph, allow_unused=True))
+    if not create_graph:
+        return list(grad(ys, inputs, vs, retain_graph, False, allow_unused=True))
+    with having("differentiates_again"):
+        return list(grad(ys, inputs, vs, retain_graph, True, allow_unused=True))
 
 
 def push_forward(
@@ -112,7 +155,8 @@ def push_forward(
             for i, y in enumerate(outputs)
             if _is_tracked(y)
         }
-        pulled = pull_back([outputs[i] for i in probes], inputs, [*probes.values()], True)
+        with having("transposes"), imitating_forward_mode(purpose.wants_tangents):
+            pulled = pull_back([outputs[i] for i in probes], inputs, [*probes.values()], True)
     pushed = pull_back(pulled, [*probes.values()], tangents, create_graph)
     for probe in probes.values():
         probe.requires_grad = False  # later passes through the result have nothing to store there

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from varlib._varext import Context, Variable, _apply_function, is_grad_enabled
+from varlib._varext import Context, Variable, _apply_function, is_grad_enabled, zeros_like
+from varlib.autograd._derivatives import purpose
 from varlib.autograd.grad_mode import no_grad
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
@@ -18,13 +19,21 @@ class FunctionCtx(Context):
     """The ``ctx`` of one call, which is also the ``grad_fn`` of its results."""
 
     _forward_cls: type[Function]
+    _saved_for_forward: tuple[Variable | None, ...] = ()
+    _zero_tangents: tuple[Variable | None, ...] = ()  # empty unless jvp is to be used
 
     def apply(self, *grads: Any) -> Any:
         """Run the Function's backward, as the backward pass does."""
+        if is_grad_enabled():
+            from varlib.autograd._recorded_backward import recorded_backward
+
+            return recorded_backward(self, grads)
         return self._forward_cls.backward(self, *grads)
 
     def save_for_forward(self, *tensors: Variable | None) -> None:
-        """Accepted so that a Function with a ``jvp`` runs. There is no forward mode to use it."""
+        """Keep Variables or None for ``jvp``, which finds them in ``saved_tensors``."""
+        if purpose.wants_tangents:
+            self._saved_for_forward = tensors
 
 
 class Function:
@@ -62,6 +71,11 @@ class Function:
         """Another name under which to define backward."""
         raise NotImplementedError("a custom Function must implement backward to be differentiated")
 
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        """From a tangent for each argument, compute one for each result, for ``func.jvp``."""
+        raise NotImplementedError("this Function does not implement jvp")
+
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run forward, and record it so that the backward pass calls backward."""
@@ -70,11 +84,26 @@ class Function:
         takes_ctx = cls.setup_context is Function.setup_context
         if kwargs or not takes_ctx:
             args = _by_position(cls, takes_ctx, args, kwargs)
-        setup_context = None if takes_ctx else cls.setup_context
-        return _apply_function(cls._backward_cls, cls.forward, setup_context, args)
+        forward, setup_context = cls.forward, None if takes_ctx else cls.setup_context
+        if cls.jvp is not Function.jvp and purpose.wants_tangents:
+            if setup_context:
+                setup_context = _noting_arguments(setup_context, args)
+            else:
+                forward = _noting_arguments(forward, args)
+        return _apply_function(cls._backward_cls, forward, setup_context, args)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(f"a Function is not called; use {type(self).__name__}.apply(...)")
+
+
+def _noting_arguments(prepare: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
+    """Extend a function that prepares a ctx, since jvp is given zeros for constant arguments."""
+
+    def extended(ctx: FunctionCtx, *rest: Any) -> Any:
+        ctx._zero_tangents = tuple(zeros_like(x) if isinstance(x, Variable) else None for x in args)
+        return prepare(ctx, *rest)
+
+    return extended
 
 
 def _by_position(
@@ -102,14 +131,25 @@ class _NotDifferentiable(Function):
     """Makes gradients look like functions of `sources`, and raises on the way back to them."""
 
     @staticmethod
-    def forward(ctx: Any, grads: tuple[Any, ...], *sources: Any) -> tuple[Any, ...]:
+    def forward(
+        ctx: Any, refuse: Callable[[], Exception], grads: tuple[Any, ...], *sources: Any
+    ) -> tuple[Any, ...]:
+        ctx.refuse = refuse
         return tuple(grad.detach() if isinstance(grad, Variable) else grad for grad in grads)
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
-        raise RuntimeError(
-            "trying to differentiate twice a function that was marked with @once_differentiable"
-        )
+        raise ctx.refuse()
+
+
+def _marked_as_once_differentiable() -> Exception:
+    return RuntimeError(
+        "trying to differentiate twice a function that was marked with @once_differentiable"
+    )
+
+
+class _UnrecordedBackwardError(RuntimeError):
+    """A derivative is wanted of a backward that left no record."""
 
 
 def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
@@ -123,6 +163,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
         if not is_grad_enabled():
             return grads
         grads = grads if isinstance(grads, tuple) else (grads,)
-        return _NotDifferentiable.apply(grads, *grad_outputs, *ctx._input_stand_ins())
+        sources = *grad_outputs, *ctx._input_stand_ins()
+        return _NotDifferentiable.apply(_marked_as_once_differentiable, grads, *sources)
 
     return guarded

@@ -14,6 +14,7 @@ from varlib.autograd._derivatives import (
     recording,
     zero_block,
 )
+from varlib.autograd.function import Function, _UnrecordedBackwardError
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:
@@ -62,6 +63,18 @@ def _check_inputs(varying: list[Variable]) -> None:
             warnings.warn(message, stacklevel=3)
         if any(stride == 0 and size > 1 for stride, size in zip(x.stride(), x.shape, strict=True)):
             raise RuntimeError("gradcheck: an input is expanded; call contiguous() on it first")
+
+
+class _Undefined(Function):
+    """The identity, but no gradient comes back through it."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Variable) -> Variable:
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Variable) -> None:
+        return None
 
 
 class _Check:
@@ -137,6 +150,25 @@ class _Check:
             if grad is not None and (grad != 0).any():
                 raise GradcheckError("backward not multiplied by grad_output")
 
+    def check_undefined(self) -> None:
+        """A gradient of None must count as zeros: for all outputs at once, and for each alone."""
+        outputs = _varying(_as_tuple(self.func(*self.inputs)))
+        everything = range(len(outputs))
+        for chosen in everything, *([i] for i in everything if len(outputs) > 1):
+            ends = [_Undefined.apply(y) if i in chosen else y for i, y in enumerate(outputs)]
+            try:
+                grads = pull_back(ends, self.varying, [*map(varlib.zeros_like, ends)], False)
+            except (AttributeError, RuntimeError, TypeError) as error:
+                raise GradcheckError(
+                    f"backward fails on undefined gradients (None) for outputs {[*chosen]}; pass "
+                    "check_undefined_grad=False if it need not take them"
+                ) from error
+            if any(grad is not None and grad.any() for grad in grads):
+                raise GradcheckError(
+                    f"backward must give None or zeros from undefined gradients (None) for outputs "
+                    f"{[*chosen]} and zeros for the rest"
+                )
+
 
 def gradcheck(
     func: Callable[..., Any],
@@ -161,8 +193,9 @@ def gradcheck(
     A mismatch raises GradcheckError unless ``raise_exception`` is false. ``fast_mode`` compares
     along one random direction for each input and output.
 
-    The backward pass itself guarantees what ``check_undefined_grad``, ``check_grad_dtypes`` and
-    ``check_batched_grad`` ask about, and ``masked`` concerns only sparse inputs.
+    ``check_undefined_grad`` also gives the backward None in place of gradients. The backward pass
+    itself guarantees what ``check_grad_dtypes`` and ``check_batched_grad`` ask about, and
+    ``masked`` concerns only sparse inputs.
     """
     if check_forward_ad or check_batched_forward_grad or not check_backward_ad:
         raise NotImplementedError("gradcheck: varlib has no forward mode to check")
@@ -173,6 +206,12 @@ def gradcheck(
             check = _Check(func, inputs, eps, fast_mode)
             check.compare(atol, rtol, nondet_tol)
             check.check_linearity()
+            if check_undefined_grad:
+                check.check_undefined()
+    except _UnrecordedBackwardError as error:
+        if raise_exception:
+            raise GradcheckError(*error.args) from None
+        return False
     except GradcheckError:
         if raise_exception:
             raise

@@ -1,4 +1,4 @@
-/* One step of an LSTM or a GRU, or one of its gradients. FORMULA is `lstm` or `gru`. */
+/* One step of an LSTM or a GRU, or one of its gradients. FORMULA names the kind of step. */
 #include "kernels/gates.h"
 #include "kernels/vector_math.h"
 

@@ -13,9 +13,15 @@ static OUT_OF_LINE bool rebuild_view_history(Variable *view) {
                     "the base of a view that was made under no_grad or returned by a custom "
                     "Function has been modified in place, so the view's history is lost; clone() "
                     "the view first");
+    Variable *base = view->base->hooks ? history_source_of_view(view) : view->base;
+    if (base->grad_fn && base->grad_fn->derivative == &freed_history)
+        return fail(PyExc_RuntimeError,
+                    "this view was not used between a write to its base and that base's detach_() "
+                    "or change of data, and its history has since been freed; detach() it now, or "
+                    "clone() it before");
     if (!variable_pin(view))
         return false;
-    Variable *base = variable_ref(view->base);
+    Py_INCREF(base);
     Node *node = NULL;
     bool rebuilt = variable_pin(base);
     if (rebuilt) {

@@ -116,14 +116,6 @@ def copy_takes_a_gradient_without_its_history(step):
 
 
 @rule
-def hook_is_not_called_without_a_gradient(step):
-    """PyTorch calls the hooks of a node's unused outputs with None."""
-    phrases = "can't replace a None gradient", "'NoneType' object", "'NoneType' and"
-    is_about_none = step.kind == "error" and any(text in str(step.their_error) for text in phrases)
-    return is_about_none and is_pass(step.statement) and step.follows("register_.*hook")
-
-
-@rule
 def pytorch_fails_its_own_assertion(step):
     return only_pytorch_raises(step, "INTERNAL ASSERT FAILED")
 
@@ -321,18 +313,6 @@ def arguments_of_a_pass_are_never_changed(step):
     storage = eval(step.name, {}, step.theirs.variables).untyped_storage()
     arguments = map(step.theirs.variables.get, re.findall(r"v\d+", step.statement))
     return any(x is not None and x.untyped_storage() is storage for x in arguments)
-
-
-@rule
-def output_that_leads_to_no_input_is_passed_over(step):
-    """PyTorch still runs the hooks of a lone output, and fills the gradient that it retains."""
-    output = re.search(r"(?:backward|grad)\((v\d+), (\[|.*inputs=)", step.statement)
-    if not output or step.kind == "error":
-        return False
-    key = step.name.removeprefix("kept ")
-    variables = step.theirs.variables
-    is_retained = step.name != step.owner and variables.get(step.owner) is variables.get(output[1])
-    return is_retained or step.follows(rf"{output[1]}\.register_hook.*'{key}'")
 
 
 @rule

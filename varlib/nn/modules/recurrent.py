@@ -5,17 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from varlib import _varext as ops
-from varlib._functions import _gru_step, _lstm_step
+from varlib._functions import _gru_step, _lstm_cell, _lstm_hidden
 from varlib._mistakes import refuse_overrides, warn
 from varlib._varext import Variable
 from varlib.nn import functional
 from varlib.nn.functional import linear
-from varlib.nn.modules._gates import State
 from varlib.nn.modules._parameters import DeviceOption, DTypeOption, add_parameter, draw_for_fan_in
 from varlib.nn.modules._settings import settings, unusual_settings
 from varlib.nn.modules.module import Module
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
+
+State = tuple[Variable, ...]  # the hidden state, and for an LSTM the cell state too
 
 
 class _Recurrence(Module):
@@ -86,14 +87,16 @@ class _Gated(_Recurrence):
     _gates = 3
 
     def _next_state(self, from_input: Variable, from_hidden: Variable, state: State) -> State:
-        return _gru_step(from_input, from_hidden, state[0])
+        return (_gru_step(from_input, from_hidden, state[0]),)
 
 
 class _LongShortTerm(_Recurrence):
     _gates, _state_parts = 4, 2
 
     def _next_state(self, from_input: Variable, from_hidden: Variable, state: State) -> State:
-        return _lstm_step(from_input + from_hidden, state[1])
+        gates = from_input + from_hidden
+        cell = _lstm_cell(gates, state[1])
+        return _lstm_hidden(gates, cell), cell
 
 
 class _Cell(_Recurrence):

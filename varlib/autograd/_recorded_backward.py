@@ -1,0 +1,133 @@
+"""A custom Function's backward in a pass that is itself to be differentiated.
+
+A backward that works under ``no_grad`` or in NumPy leaves no record, and its derivative would
+silently count as 0. Here that is noticed, so that whoever needs the derivative gets an exception.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from typing import Any
+
+import varlib
+from varlib._varext import Variable
+from varlib.autograd._derivatives import pull_back, purpose
+from varlib.autograd.function import (
+    Function,
+    FunctionCtx,
+    _NotDifferentiable,
+    _UnrecordedBackwardError,
+)
+
+Grads = tuple[Any, ...]
+
+# How far a backward's values may be from what its graph gives. Iterative solvers are not exact.
+_TOLERANCE = 1e-3
+
+
+def recorded_backward(ctx: FunctionCtx, grads: Grads) -> Grads:
+    if purpose.transposes:
+        if ctx._zero_tangents:
+            transposed: Grads = _Transposed.apply(ctx, *grads)
+            return transposed
+        _check_transposable(ctx, grads)
+    results = _run(ctx, grads)
+    unrecorded = _unrecorded(ctx, results)
+    if not unrecorded or not _should_have_been_recorded(ctx, grads, unrecorded):
+        return results
+    refuse = functools.partial(
+        _UnrecordedBackwardError,
+        f"trying to differentiate twice {ctx._forward_cls.__name__}, whose backward autograd "
+        "cannot follow, as under no_grad or in NumPy",
+    )
+    sources = *grads, *ctx._input_stand_ins()
+    guarded = _NotDifferentiable.apply(refuse, (*unrecorded.values(),), *sources)
+    replacements = dict(zip(unrecorded, guarded, strict=True))
+    return tuple(replacements.get(i, result) for i, result in enumerate(results))
+
+
+def _is_float(value: object) -> bool:
+    return isinstance(value, Variable) and value.is_floating_point()
+
+
+def _run(ctx: FunctionCtx, grads: Grads) -> Grads:
+    results = ctx._forward_cls.backward(ctx, *grads)
+    return results if isinstance(results, tuple) else (results,)
+
+
+def _needed(ctx: FunctionCtx, results: Grads) -> dict[int, Variable]:
+    pairs = enumerate(zip(results, ctx.needs_input_grad, strict=False))
+    return {i: x for i, (x, is_needed) in pairs if is_needed and _is_float(x) and not x.is_meta}
+
+
+def _unrecorded(ctx: FunctionCtx, results: Grads) -> dict[int, Variable]:
+    return {i: x for i, x in _needed(ctx, results).items() if not x.requires_grad}
+
+
+def _should_have_been_recorded(
+    ctx: FunctionCtx, grads: Grads, unrecorded: dict[int, Variable]
+) -> bool:
+    """Whether the results depend on `grads` without a record of it. Plain zeros do not."""
+    are_zeros = not any(x.any() for x in unrecorded.values())
+    if not purpose.differentiates_again:  # then backward runs just once, as in PyTorch
+        return not are_zeros and all(g.requires_grad for g in grads if _is_float(g))
+    # A NaN shows through a product with a derivative that happens to be 0 here.
+    fill = varlib.nan if are_zeros else 1.0
+    probes = tuple(
+        varlib.full_like(g, fill, requires_grad=True) if _is_float(g) else g for g in grads
+    )
+    with contextlib.suppress(RuntimeError, ValueError):  # from numpy(), or from a check for NaN
+        return any(x.any() for x in _unrecorded(ctx, _run(ctx, probes)).values())
+    return True
+
+
+def _uneven_like(x: Variable) -> Variable:
+    values = varlib.arange(1, x.numel() + 1, dtype=x.dtype, device=x.device).sin()
+    return values.view(x.shape).requires_grad_()
+
+
+def _check_transposable(ctx: FunctionCtx, grads: Grads) -> None:
+    """Raise unless backward is a recorded linear map B, for which <Bu, Bu> = <u, B'Bu>."""
+    probes = tuple(_uneven_like(g) if _is_float(g) else g for g in grads)
+    inputs = [u for u in probes if _is_float(u)]
+    results = [*_needed(ctx, _run(ctx, probes)).values()]
+    seeds = [x.detach() for x in results]
+    back = pull_back(results, inputs, seeds, False)
+    terms = [u.detach().double() * v for u, v in zip(inputs, back, strict=True) if v is not None]
+    left = sum(x.double().square().sum().item() for x in seeds)
+    right, scale = sum(x.sum().item() for x in terms), sum(x.abs().sum().item() for x in terms)
+    if abs(left - right) > _TOLERANCE * max(left, scale) or (left != 0 and not terms):
+        raise NotImplementedError(
+            f"jvp: {ctx._forward_cls.__name__} has a backward that is not linear, or that autograd "
+            "cannot follow, as under no_grad or in NumPy; give it a jvp method and use func.jvp"
+        )
+
+
+class _ForwardContext:
+    """A ``ctx`` as ``jvp`` sees it."""
+
+    def __init__(self, ctx: FunctionCtx) -> None:
+        self._ctx, self.saved_tensors = ctx, ctx._saved_for_forward
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._ctx, name)
+
+
+class _Transposed(Function):
+    """Stands for a backward whose values nobody reads, and has the Function's jvp as its own."""
+
+    @staticmethod
+    def forward(ctx: Any, original: FunctionCtx, *grads: Any) -> Grads:
+        ctx.original = original
+        return tuple(None if x is None else x.detach() for x in original._zero_tangents)
+
+    @staticmethod
+    def backward(ctx: Any, *tangents: Any) -> Grads:
+        pushed = ctx.original._forward_cls.jvp(_ForwardContext(ctx.original), *tangents)
+        pairs = zip(
+            pushed if isinstance(pushed, tuple) else (pushed,),
+            ctx.needs_input_grad[1:],
+            strict=True,
+        )
+        return None, *(tangent if is_needed else None for tangent, is_needed in pairs)
