@@ -105,6 +105,12 @@ def test_a_write_through_one_loaded_view_is_noticed_by_the_graph_of_another():
         loss.backward()
 
 
+def test_an_attribute_may_have_the_name_of_a_method():
+    (weight := nn.Parameter(varlib.eye(2).T)).stride = 2
+    twin = reloaded(weight)
+    assert (twin.stride, twin.tolist()) == (2, [[1, 0], [0, 1]])
+
+
 def test_hooks_are_left_out_with_a_warning():
     for register in varlib.Tensor.register_hook, varlib.Tensor.register_post_accumulate_grad_hook:
         register(weight := varlib.ones(1, requires_grad=True), print)

@@ -172,7 +172,8 @@ class _Flattener:
             raise RuntimeError(f"save: {self._where()!r} is on the meta device and has no values")
         if value.backward_hooks or value._post_accumulate_grad_hooks:
             self.hooked.append(self._where())
-        fields = [self._store(value), str(value.device), value.requires_grad, value.volatile]
+        plain = Variable.detach(value) if vars(value) else value  # an attribute can hide a method
+        fields = [self._store(plain), str(value.device), value.requires_grad, value.volatile]
         if type(value) in _VARIABLE_TAGS:
             return [_VARIABLE_TAGS[type(value)], *fields]
         return ["subclass", self._global_name(type(value), value), *fields]
