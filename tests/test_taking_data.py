@@ -203,3 +203,19 @@ def test_a_result_whose_dtype_varlib_lacks_stays_an_array():
     x = varlib.tensor([[0.0, -1.0], [1.0, 0.0]])
     results = np.multiply(x, 1j), np.array([1j]) * x, np.linalg.eig(x)[0], np.exp(x.abs().byte())
     assert [(type(y), y.dtype.kind) for y in results] == [(np.ndarray, kind) for kind in "cccf"]
+
+
+def test_the_typed_constructors_share_an_array_of_their_dtype():
+    array = np.ones(2, np.float32)
+    varlib.DoubleTensor(array).zero_()
+    varlib.FloatTensor(array).add_(1)
+    assert array.tolist() == [2, 2]
+
+
+def test_a_dtype_that_cannot_be_honoured_is_refused():
+    x = varlib.ones(2)
+    with pytest.raises(RuntimeError, match="zeros: dtype is int64, but out has dtype float32"):
+        varlib.zeros(2, dtype=varlib.int64, out=x)
+    with pytest.raises(NotImplementedError, match="grad_dtype"):
+        x.grad_dtype = varlib.float64
+    assert (x.tolist(), x.grad_dtype) == ([1, 1], varlib.float32)

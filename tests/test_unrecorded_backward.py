@@ -84,7 +84,7 @@ def test_a_functions_jvp_gets_zeros_for_constants_and_none_for_the_rest():
 @pytest.mark.parametrize(
     "second",
     [
-        lambda f, x: func.hessian(f)(x),
+        lambda f, x: func.jacrev(func.jacrev(f))(x),
         lambda f, x: func.grad(lambda y: func.grad(f)(y).sum())(x),
         functional.hessian,
         functional.vhp,
@@ -123,3 +123,33 @@ def test_forward_mode_ignores_what_only_edits_gradients():
     assert func.jvp(look_up, (weight,), (varlib.ones_like(weight),))[1].tolist() == [[1]] * 3
     assert func.jacfwd(look_up)(weight).view(3, 2).tolist() == [[0, 1], [0, 1], [1, 0]]
     assert func.jacrev(look_up)(weight).view(3, 2).tolist() == [[0, 50], [0, 50], [0, 0]]
+
+
+def partly_under_no_grad(x):
+    with varlib.no_grad():
+        factor = varlib.stack([x * 2, x]).max(0).values
+    return factor * x
+
+
+def test_no_grad_stops_only_reverse_mode():
+    x = constant([3.0, 4.0])
+    assert tangent_of(func.jvp, partly_under_no_grad).tolist() == [13, 34]
+    assert func.jacfwd(partly_under_no_grad)(x).diag().tolist() == [12, 16]
+    assert func.jacrev(partly_under_no_grad)(x).diag().tolist() == [6, 8]
+    assert func.hessian(lambda y: partly_under_no_grad(y).sum())(x).diag().tolist() == [2, 2]
+    value, _ = func.jvp(partly_under_no_grad, (x.requires_grad_(),), (x,))
+    assert grad(value.sum(), x)[0].tolist() == [6, 8]
+    assert not varlib.no_grad(varlib.exp)(x * 1).requires_grad
+
+
+def test_hessian_sees_through_a_backward_under_no_grad_but_not_through_numpy():
+    assert func.hessian(square(varlib.no_grad(recorded)))(constant(3.0)).item() == 2
+    with pytest.raises(RuntimeError, match="differentiate twice Square"):
+        func.hessian(square(by_numpy))(constant([3.0]))
+
+
+@pytest.mark.parametrize("step", [lambda x: varlib.zeros_like(x).add_(x), square(recorded)])
+def test_what_forward_mode_cannot_follow_under_no_grad_raises(step):
+    with pytest.raises(NotImplementedError, match="cannot follow"):
+        tangent_of(func.jvp, varlib.no_grad(step))
+    assert tangent_of(func.jvp, varlib.no_grad(lambda x: step(x.detach()))).tolist() == [1, 2]

@@ -24,7 +24,7 @@ def _is_data(value: object) -> bool:
 
 
 def construct(args: tuple[object, ...], dtype: _varext.dtype, device: _varext.device) -> Variable:
-    """Integers or a Size give sizes, a Variable gives an alias, and other data is copied."""
+    """Integers or a Size give sizes, a Variable gives an alias, and other data is as as_tensor."""
     if len(args) == 1 and isinstance(source := args[0], Variable):
         if (source.dtype, source.device) != (dtype, device):
             raise TypeError(
@@ -32,7 +32,7 @@ def construct(args: tuple[object, ...], dtype: _varext.dtype, device: _varext.de
             )
         return Variable(source)
     if len(args) == 1 and _is_data(args[0]):
-        return _varext.tensor(args[0], dtype=dtype, device=device)
+        return _varext.as_tensor(args[0], dtype=dtype, device=device)
     return _varext.empty(*args or (0,), dtype=dtype, device=device)  # type: ignore[arg-type]
 
 

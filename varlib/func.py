@@ -13,7 +13,7 @@ from typing import Any
 import varlib.autograd  # a package before its modules, or threads can deadlock on their locks
 import varlib.nn  # noqa: F401
 from varlib._trees import leaves_like, leaves_of, map_tree, with_leaves
-from varlib._varext import Variable, _graph_leaves, is_grad_enabled
+from varlib._varext import Variable, _call_with_tangents, _graph_leaves, is_grad_enabled
 from varlib.autograd._derivatives import (
     having,
     imitating_forward_mode,
@@ -73,20 +73,25 @@ class _Evaluation:
         kwargs: dict[str, Any],
         argnums: ArgNums,
         has_aux: bool,
+        is_forward: bool = False,
     ) -> None:
-        self.name = name
+        self.name, self.is_forward = name, is_forward
         positions = self.positions(argnums, len(args))
         run, keeps_history = _Run(), is_grad_enabled()
         own = list(args)
-        with recording():
+
+        def evaluate() -> Any:
             for i in positions:
                 own[i] = map_tree(lambda x: self.stand_in(x, run, keeps_history), args[i])
             chosen = tuple(own[i] for i in positions)
             self.input_tree = map_tree(
                 lambda x: x, chosen if isinstance(argnums, tuple) else chosen[0]
             )
+            return func(*own, **kwargs)
+
+        with recording():
             try:
-                result = func(*own, **kwargs)
+                result = _call_with_tangents(evaluate) if is_forward else evaluate()
             finally:
                 run.is_over = True
         if has_aux and not (isinstance(result, tuple) and len(result) == 2):
@@ -118,7 +123,7 @@ class _Evaluation:
             return x.view(x.shape)
         leaf = x.detach().requires_grad_()
         vars(leaf)["_made_for"] = run
-        return leaf
+        return leaf.view(leaf.shape) if self.is_forward else leaf  # only results carry tangents
 
     def vectors(self, tree: Any, model: Any, role: str) -> list[Variable]:
         vectors = leaves_like(model, tree)
@@ -195,7 +200,7 @@ def jvp(
     if not isinstance(primals, tuple):
         raise RuntimeError(f"jvp: primals must be a tuple, not {type(primals).__name__}")
     with having("wants_tangents"):
-        call = _Evaluation("jvp", func, primals, {}, tuple(range(len(primals))), has_aux)
+        call = _Evaluation("jvp", func, primals, {}, tuple(range(len(primals))), has_aux, True)
         vectors = call.vectors(tangents, call.input_tree, "tangents and the primals")
         create_graph = _matters_outside(call.outputs + vectors)
         pushed = push_forward(call.outputs, call.inputs, vectors, create_graph)
@@ -213,7 +218,7 @@ def _jacobian(
 ) -> Transformed:
     @functools.wraps(func, updated=())
     def transformed(*args: Any, **kwargs: Any) -> Any:
-        call = _Evaluation(name, func, args, kwargs, argnums, has_aux)
+        call = _Evaluation(name, func, args, kwargs, argnums, has_aux, is_forward)
 
         def derivatives(y: Variable) -> Any:
             blocks = jacobian_blocks(y, call.inputs, _matters_outside([y]))

@@ -5,6 +5,7 @@
 #include "autograd/hooks.h"
 #include "autograd/saved.h"
 #include "autograd/stream_order.h"
+#include "autograd/tangents.h"
 #include "autograd/watch.h"
 #include "ops/common/window.h"
 
@@ -150,7 +151,7 @@ static bool compute_gradients(Task *task, const Pruning *pruning, Variable **res
         ((Context *)node)->in_pruned_pass = pruning->oldest > 0;
         return function_backward((Context *)node, task_grads(task), results);
     }
-    if (!task_has_gradient(task))
+    if (!task_has_gradient(task) || (node->derivative == &forward_only && !imitating_forward_mode))
         return true;
     Backward b;
     if (!begin_backward(&b, task))

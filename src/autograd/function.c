@@ -1,6 +1,7 @@
 #include "autograd/function.h"
 
 #include "autograd/accumulate.h"
+#include "autograd/tangents.h"
 #include "autograd/tuple_index.h"
 #include "autograd/watch.h"
 #include "interop/python_module.h"
@@ -45,17 +46,19 @@ static bool survey_arguments(Application *call, Py_ssize_t *variable_count) {
     PyObject *needs = PyTuple_New(PyTuple_GET_SIZE(call->args));
     if (!needs)
         return false;
+    bool hides_tangent = false;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(needs); i++) {
         PyObject *arg = PyTuple_GET_ITEM(call->args, i);
         const Variable *x = is_variable(arg) ? (Variable *)arg : NULL;
         *variable_count += x != NULL;
         call->recording |= x && variable_requires_grad(x);
         call->is_volatile |= x && x->flags & IS_VOLATILE;
+        hides_tangent |= UNLIKELY(node_watchers) && x && no_grad_hides_tangent(x);
         PyTuple_SET_ITEM(needs, i, PyBool_FromLong(x && variable_requires_grad(x)));
     }
     call->recording &= !call->is_volatile && !grad_mode_off;
     call->context->needs_input_grad = needs;
-    return true;
+    return !hides_tangent || fail_hidden_tangent("a custom Function");
 }
 
 /* The edges are taken before forward, which may write to its arguments. */
@@ -88,6 +91,7 @@ static PyObject *call_with_context(PyObject *function, Context *context, PyObjec
 
 static PyObject *run_forward(Application *call, PyObject *forward, PyObject *setup_context) {
     bool previous_mode = set_grad_enabled(false);
+    uint64_t previous_since = UNLIKELY(node_watchers) ? swap_tangents_since(0) : 0;
     call->context->in_forward = true;
     PyObject *result = setup_context == Py_None
                            ? call_with_context(forward, call->context, call->args)
@@ -100,6 +104,8 @@ static PyObject *run_forward(Application *call, PyObject *forward, PyObject *set
         Py_XDECREF(ignored);
     }
     call->context->in_forward = false;
+    if (UNLIKELY(previous_since))
+        swap_tangents_since(previous_since);
     set_grad_enabled(previous_mode);
     return result;
 }

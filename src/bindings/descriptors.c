@@ -207,6 +207,12 @@ static PyObject *get_dtype(Variable *self) {
     return Py_NewRef(dtype_object(self->dtype));
 }
 
+static bool set_grad_dtype(Variable *self, PyObject *value) {
+    return value == dtype_object(self->dtype) ||
+           fail(PyExc_NotImplementedError, "a gradient always has its Variable's dtype, %s, not %R",
+                dtype_name(self->dtype), value);
+}
+
 static PyObject *get_device(Variable *self) {
     return Py_NewRef(device_object(self->device));
 }
@@ -320,6 +326,8 @@ PyGetSetDef variable_getset[] = {
     GUARDED("grad", get_grad, set_grad,
             "The gradient that backward passes have added up, or None."),
     GUARDED("_grad", get_grad, set_grad, "Another name for grad."),
+    GUARDED("grad_dtype", get_dtype, set_grad_dtype,
+            "The dtype of grad, which is always this one's."),
     GUARDED("requires_grad", get_requires_grad, set_requires_grad_object,
             "Whether ops on this Variable are recorded."),
     GUARDED("_requires_grad", get_requires_grad, set_requires_grad_object,

@@ -1,5 +1,6 @@
 #include "bindings/operands.h"
 
+#include "autograd/tangents.h"
 #include "autograd/watch.h"
 
 static Variable *const *items_of(PyObject *tuple) {
@@ -38,15 +39,19 @@ void operands_release_tuples(Operands *operands) {
         release_tuple(operands->tuples[i], PyTuple_GET_SIZE(operands->tuples[i]));
 }
 
-bool operands_require_grad(const Operands *operands) {
+ALWAYS_INLINE bool any_operand(const Operands *operands, bool (*test)(const Variable *operand)) {
     for (int i = 0; i < operands->count; i++)
-        if (variable_requires_grad(operands->held[i]))
+        if (test(operands->held[i]))
             return true;
     for (int i = 0; i < operands->tuple_count; i++)
         for (Py_ssize_t j = 0; j < PyTuple_GET_SIZE(operands->tuples[i]); j++)
-            if (variable_requires_grad(items_of(operands->tuples[i])[j]))
+            if (test(items_of(operands->tuples[i])[j]))
                 return true;
     return false;
+}
+
+bool operands_require_grad(const Operands *operands) {
+    return any_operand(operands, variable_requires_grad);
 }
 
 /* An operand that an op returns as it is has other references, and stays as it is. */
@@ -84,9 +89,23 @@ static PyObject *run_volatile(OpRunner run, const void *context, Variable *targe
     return result;
 }
 
-PyObject *run_unusual(OpRunner run, const void *context, Variable *target, bool is_volatile) {
-    if (is_volatile)
+static PyObject *run_for_tangents(OpRunner run, const void *context, const Variable *target) {
+    if (target)
+        return dtype_is_float(target->dtype) ? fail_hidden_tangent("a write") : run(context);
+    uint64_t sequence = node_sequence;
+    set_grad_enabled(true);
+    PyObject *result = run(context);
+    set_grad_enabled(false);
+    return for_forward_mode_only(result, sequence);
+}
+
+PyObject *run_unusual(const Operands *operands, OpRunner run, const void *context,
+                      Variable *target) {
+    if (operands->flags & IS_VOLATILE)
         return run_volatile(run, context, target);
     Watch watch;
-    return watch_begin(&watch) ? watch_end(&watch, run(context)) : NULL;
+    if (!watch_begin(&watch))
+        return NULL;
+    bool hides_tangent = tangents_since && any_operand(operands, no_grad_hides_tangent);
+    return watch_end(&watch, hides_tangent ? run_for_tangents(run, context, target) : run(context));
 }

@@ -68,7 +68,8 @@ bool operands_require_grad(const Operands *operands);
 /* What an op runs as. `context` is the caller's own. */
 typedef void *(*OpRunner)(const void *context);
 
-PyObject *run_unusual(OpRunner run, const void *context, Variable *target, bool is_volatile);
+PyObject *run_unusual(const Operands *operands, OpRunner run, const void *context,
+                      Variable *target);
 
 /* Runs an op. With a volatile operand it records nothing, and its results are volatile, as is
  * `target`, the Variable that it writes to (or NULL). An op that has one keeps the GIL, or a write
@@ -78,7 +79,7 @@ ALWAYS_INLINE PyObject *operands_run(const Operands *operands, OpRunner run, con
     if (target)
         gil_keepers++;
     PyObject *result = UNLIKELY((operands->flags & IS_VOLATILE) | node_watchers)
-                           ? run_unusual(run, context, target, operands->flags & IS_VOLATILE)
+                           ? run_unusual(operands, run, context, target)
                            : run(context);
     if (target)
         gil_keepers--;

@@ -11,9 +11,16 @@ static void *fail_needs_graph(void) {
 bool prepare_out(BoundCall *bound, const Signature *signature) {
     if (!grad_mode_off && operands_require_grad(&bound->operands))
         return fail_needs_graph();
-    for (int i = 0; i < signature->count && is_variable(bound->call.out); i++)
-        if (signature->parameters[i].type == TYPE_DTYPE && bound->call.args[i].is_none)
-            bound->call.args[i] = (Argument){.dtype = ((Variable *)bound->call.out)->dtype};
+    for (int i = 0; i < signature->count && is_variable(bound->call.out); i++) {
+        Argument *arg = &bound->call.args[i];
+        DType dtype = ((Variable *)bound->call.out)->dtype;
+        if (signature->parameters[i].type != TYPE_DTYPE)
+            continue;
+        if (!arg->is_none && arg->dtype != dtype)
+            return fail(PyExc_RuntimeError, "dtype is %s, but out has dtype %s",
+                        dtype_name(arg->dtype), dtype_name(dtype));
+        *arg = (Argument){.dtype = dtype};
+    }
     return true;
 }
 

@@ -19,7 +19,8 @@ static inline bool in_inference_mode(void) {
  * without changing the function: hooks, and the options of `embedding`. */
 extern _Thread_local bool imitating_forward_mode;
 
-/* Anomaly detection, which is for the whole process, and each thread with hooks count once. */
+/* Anomaly detection, which is for the whole process, counts once, and so does each thread with
+ * hooks or in a function that forward mode differentiates. */
 extern int node_watchers;
 
 /* The list that collects this thread's new nodes during a watched op (see autograd/watch.h), or
