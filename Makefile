@@ -57,7 +57,8 @@ coverage:
 test-long: build
 	VARLIB_TEST_STEPS=1000000 $(FROM_CHECKOUT) -m pytest -v tests/test_long_runs.py
 
-CUDA_TESTS = tests/gpu tests/ops/test_cuda.py tests/test_allocators.py
+CUDA_TESTS = tests/gpu tests/ops/test_cuda.py tests/test_allocators.py \
+	$(patsubst %,tests/ops/test_%.py,scales masking degenerate_points)
 
 # Every op's kernels on the simulated driver, and then as machine code for sm_80 and sm_90.
 test-kernels: all

@@ -10,6 +10,7 @@ _COMPOSED = {
         "type new conj resolve_conj resolve_neg __reversed__ get_device",
     ),
     "differences": ("gradient", ""),
+    "distances": ("dist cdist pdist renorm", "dist renorm renorm_"),
     "elementwise": (
         "isclose allclose nan_to_num fmax fmin heaviside sinc deg2rad rad2deg float_power "
         "mvlgamma rsub positive",
@@ -44,10 +45,7 @@ _COMPOSED = {
         "dstack column_stack ravel tensor_split hsplit vsplit rot90 adjoint diagflat",
         "ravel tensor_split hsplit vsplit rot90 adjoint diagflat fill_diagonal_",
     ),
-    "statistics": (
-        "dist cdist cov corrcoef pdist renorm",
-        "dist cov corrcoef renorm renorm_",
-    ),
+    "statistics": ("cov corrcoef", "cov corrcoef"),
 }
 for _family, (_function_names, _method_names) in _COMPOSED.items():
     _varext._defer_ops(f"varlib._composed.{_family}", _function_names, False)

@@ -83,8 +83,11 @@ def decompose(name: str, a: NDArray[Any], options: dict[str, Any]) -> tuple[Any,
     function = getattr(np.linalg, name)
 
     def attempt(matrices: NDArray[Any]) -> Any:
-        if name == "svd" and not np.isfinite(matrices).all():  # LAPACK can loop for ever on those
-            return None
+        # On those that are not finite, svd can loop for ever and eigh can lose a NaN.
+        if name != "qr" and not np.isfinite(matrices).all():
+            part: Any = {"L": np.tril, "U": np.triu, None: np.asarray}[options.get("UPLO")]
+            if not np.isfinite(part(matrices)).all():
+                return None
         try:
             with np.errstate(all="ignore"):
                 return function(matrices, **options)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 from varlib import _varext as ops
 from varlib._functions import einsum as _einsum
 from varlib._varext import Size, Variable, _plain_common_shape
@@ -70,6 +72,9 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Variable, ...]
     if len({(x.dtype, x.device) for x in vectors}) != 1 or any(x.ndim > 1 for x in vectors):
         found = [(list(x.shape), x.dtype, str(x.device)) for x in vectors]
         raise RuntimeError(f"meshgrid: expected vectors of one dtype and device, but got {found}")
+    if indexing is None and len(vectors) > 1:
+        message = "meshgrid: pass the indexing argument; the default is 'ij', and NumPy's is 'xy'"
+        warnings.warn(message, stacklevel=2)
     dims = list(range(len(vectors)))
     if indexing == "xy":
         dims[:2] = dims[:2][::-1]
@@ -84,7 +89,7 @@ def cartesian_prod(*tensors: Variable) -> Variable:
     """A row for each way to take one element from each vector."""
     if any(x.ndim != 1 for x in _variables("cartesian_prod", tensors)):
         raise RuntimeError("cartesian_prod: expected vectors")
-    grids = meshgrid(*tensors)
+    grids = meshgrid(*tensors, indexing="ij")
     return grids[0] if len(grids) == 1 else ops.stack([grid.flatten() for grid in grids], 1)
 
 

@@ -304,12 +304,45 @@ static void upper_adjugate(const Grid *u, double *weights, const Grid *out) {
     }
 }
 
+/* Whether every product of neighbouring pivots, with or without one of them, is in range. */
+static bool has_moderate_products(const Grid *u) {
+    double product = 1;
+    for (int64_t i = 0; i < u->rows; i++) {
+        const double size = fabs(*at(u, i, i));
+        product *= size > 0 ? size : 1;
+        if (product < 0x1p-300 || product > 0x1p300)
+            return false;
+    }
+    return true;
+}
+
+/* Divides each row of U by a power of two, so that the running product of the pivots stays near 1.
+ * The adjugate then lacks the powers of all the other rows in each column. `room` holds 2 n. */
+static void balanced_adjugate(const Grid *u, double *room, const Grid *out) {
+    const int64_t n = u->rows;
+    double *shifts = room + n, fraction = 1, total = 0;
+    for (int64_t i = 0; i < n; i++) {
+        const double pivot = *at(u, i, i);
+        int shift = 0;
+        if (isnormal(fraction * pivot))
+            fraction = frexp(fraction * pivot, &shift);
+        for (int64_t j = i; j < n; j++)
+            *at(u, i, j) = ldexp(*at(u, i, j), -shift);
+        total += shifts[i] = shift;
+    }
+    upper_adjugate(u, room, out);
+    for (int64_t i = 0; i < n; i++)
+        for (int64_t j = i; j < n; j++)
+            *at(out, i, j) = ldexp(*at(out, i, j), (int)fmax(-4096, fmin(total - shifts[j], 4096)));
+}
+
 /* With P A = L U, the cofactors are det(P) P.T inverse(L).T adjugate(U).T. */
 void lu_cofactors(const Lu *lu, const Grid *out) {
     const int64_t n = out->rows;
     const Matrix transposed = matrix_transposed(grid_as_matrix(&lu->grid));
     const double parity = lu_parity(lu);
-    upper_adjugate(&lu->grid, lu->panel, out);
+    (has_moderate_products(&lu->grid) ? upper_adjugate : balanced_adjugate)(&lu->grid, lu->panel,
+                                                                            out);
     for (int64_t i = 0; i < n; i++)
         for (int64_t j = i; j < n; j++) {
             const double element = *at(out, i, j);

@@ -13,6 +13,13 @@
 #define AT_LEAST(x, low) ((((low) > (x)) | ((low) != (low))) ? (low) : (x))
 #define AT_MOST(x, high) ((((high) < (x)) | ((high) != (high))) ? (high) : (x))
 
+/* Products in which a weight of 0, or either factor of 0, masks an infinity or a NaN. */
+#define WEIGHED(x, weight) ((weight) == 0 ? 0 : (x) * (weight))
+#define MASKED_PRODUCT(x, y) ((((x) == 0) | ((y) == 0)) ? 0 : (x) * (y))
+
+/* x - y between logarithms. Equal infinities are level, but -inf never has a share of a sum. */
+#define LOG_RATIO(x, y) ((x) == -(T)INFINITY ? (x) : (x) == (y) ? 0 : (x) - (y))
+
 #define LAST_BIT ((T)(8 * sizeof(T) - 1))
 #define SHIFT_FITS(count) (((count) & ~LAST_BIT) == 0)
 

@@ -1,6 +1,8 @@
 /* Kernels that make values from nothing: even steps and random numbers. */
 #pragma once
 
+#include <math.h>
+
 #include "kernels/random.h"
 
 typedef enum {
@@ -34,8 +36,11 @@ static inline double step_at(const Series *series, int64_t i) {
 }
 
 static inline double spacing_between(const Series *series, int64_t count) {
-    double width = scalar_as_real(series->end) - scalar_as_real(series->start);
-    return count > 1 ? width / (count - 1) : 0;
+    const double start = scalar_as_real(series->start), end = scalar_as_real(series->end);
+    if (count <= 2) /* only the ends, whose distance may overflow */
+        return 0;
+    return isinf(end - start) ? end / (count - 1) - start / (count - 1)
+                              : (end - start) / (count - 1);
 }
 
 static inline double point_between(const Series *series, double spacing, int64_t count, int64_t i) {

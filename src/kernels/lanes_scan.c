@@ -3,6 +3,7 @@
 
 #include "kernels/lanes.h"
 #include "kernels/map.h"
+#include "kernels/spread.h"
 
 /* Neighbouring lanes that advance together. */
 #define COLUMNS 256
@@ -17,6 +18,12 @@ static inline double log_add_exp(double a, double b) {
 
 /* The kinds of scan. */
 enum { FORWARD, BACKWARD, LAST_ONLY };
+
+/* A whole product that is not a normal number may have left the range only on the way. */
+#define LAST_VALUE(dtype, T, running, first, pitch)            \
+    (dtype == DTYPE_INT64 || LIKELY(isnormal((double)running)) \
+         ? (T)running                                          \
+         : (T)product_of_lane(&(Lane){(const char *)(first), dtype, length, pitch}))
 
 /* `step` is a formula in the running value and the element x. */
 #define SCAN_LOOP(dtype, T, name, Running, kind, start, step)                                     \
@@ -54,7 +61,7 @@ enum { FORWARD, BACKWARD, LAST_ONLY };
                     out[at] = (T)running;                                                         \
             }                                                                                     \
             if (kind == LAST_ONLY)                                                                \
-                out[o] = (T)running;                                                              \
+                out[o] = LAST_VALUE(dtype, T, running, in + o * length, 1);                       \
         }                                                                                         \
         for (int64_t o = 0; inner != 1 && o < job->outer; o++)                                    \
             for (int64_t first = 0; first < inner; first += COLUMNS) {                            \
@@ -72,7 +79,8 @@ enum { FORWARD, BACKWARD, LAST_ONLY };
                     }                                                                             \
                 }                                                                                 \
                 for (int64_t c = 0; kind == LAST_ONLY && c < count; c++)                          \
-                    out[o * inner + first + c] = (T)states[c];                                    \
+                    out[o * inner + first + c] = LAST_VALUE(                                      \
+                        dtype, T, states[c], in + o * length * inner + first + c, inner);         \
             }                                                                                     \
     }
 

@@ -1,8 +1,8 @@
 /* softmax, log_softmax and logsumexp along lanes, and the gradients of the first two. */
 #include "kernels/blocks.h"
+#include "kernels/formulas.h"
 #include "kernels/lanes.h"
 #include "kernels/map.h"
-#include "kernels/vector_math.h"
 
 typedef enum { SOFTMAX, LOG_SOFTMAX, LOGSUMEXP } Form;
 

@@ -257,7 +257,21 @@ ATTRIBUTE static OUT_OF_LINE void NAME(normalize)(const LaneJob *job, Form form)
 }
 
 /* With y the result and g its gradient, the input's is y (g - sum(g y)) for softmax, and
- * g - exp(y) sum(g) for log_softmax. */
+ * g - exp(y) sum(g) for log_softmax. A factor of 0 gives 0 whatever the other is, so that neither a
+ * masked class nor a lane that the loss leaves out spreads NaN. */
+
+HELPER bool NAME(needs_masking)(T sum, Form form) {
+    return form == SOFTMAX ? sum != sum : sum == 0;
+}
+
+static OUT_OF_LINE void NAME(masked_gradient)(T *out, const T *y, const T *g, int64_t length,
+                                              int64_t step, Form form) {
+    double total = 0;
+    for (int64_t at = 0; form == SOFTMAX && at < length * step; at += step)
+        total += MASKED_PRODUCT(g[at], y[at]);
+    for (int64_t at = 0; at < length * step; at += step)
+        out[at] = form == SOFTMAX ? MASKED_PRODUCT(y[at], g[at] - (T)total) : g[at];
+}
 
 HELPER Block NAME(gradient_terms)(const T *y, const T *g, int64_t count, Form form) {
     return form == SOFTMAX ? NAME(load)(g, count) * NAME(load)(y, count) : NAME(load)(g, count);
@@ -278,6 +292,10 @@ HELPER void NAME(row_gradient)(T *out, const T *y, const T *g, int64_t length, F
             sums += NAME(gradient_terms)(y + i, g + i, length - i, form);
         total += NAME(fold)(sums, false);
     }
+    if (UNLIKELY(NAME(needs_masking)((T)total, form))) {
+        NAME(masked_gradient)(out, y, g, length, 1, form);
+        return;
+    }
     for (int64_t i = 0; i < length; i += WIDTH)
         NAME(store_gradient)(out + i, y + i, g + i, length - i, NAME(repeated)((T)total), form);
 }
@@ -295,9 +313,12 @@ HELPER void NAME(strip_gradient)(T *out, const T *y, const T *g, int64_t width, 
         FOR_COLUMN_BLOCKS (b, c, width)
             NAME(store_gradient)(out + at + c, y + at + c, g + at + c, width - c, sums.run[b],
                                  form);
+    for (int64_t c = 0; c < width; c++)
+        if (UNLIKELY(NAME(needs_masking)(((const T *)sums.run)[c], form)))
+            NAME(masked_gradient)(out + c, y + c, g + c, length, step, form);
 }
 
-ATTRIBUTE static OUT_OF_LINE void NAME(differentiate)(const LaneJob *job, Form form) {
+HELPER void NAME(differentiate)(const LaneJob *job, Form form) {
     const int64_t length = job->length, inner = job->inner, count = job->outer * length * inner;
     const T *y = (const T *)job->in, *g = (const T *)job->other;
     T *out = (T *)job->out;
@@ -321,11 +342,11 @@ static void NAME(logsumexp)(const LaneJob *job) {
     NAME(normalize)(job, LOGSUMEXP);
 }
 
-static void NAME(softmax_gradient)(const LaneJob *job) {
+ATTRIBUTE static void NAME(softmax_gradient)(const LaneJob *job) {
     NAME(differentiate)(job, SOFTMAX);
 }
 
-static void NAME(log_softmax_gradient)(const LaneJob *job) {
+ATTRIBUTE static void NAME(log_softmax_gradient)(const LaneJob *job) {
     NAME(differentiate)(job, LOG_SOFTMAX);
 }
 

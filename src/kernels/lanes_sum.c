@@ -6,6 +6,7 @@
 #include "kernels/lanes.h"
 #include "kernels/map.h"
 #include "kernels/parallel.h"
+#include "kernels/spread.h"
 
 /* Long sums stay accurate because few terms are added in the element type before their sum moves
  * to a double: RUN along a row, in each of WIDTH sums that advance side by side as vectors. */
@@ -174,6 +175,51 @@ typedef struct {
     Moment moment;
 } Moments;
 
+static Lane lane_of(const Batch *batch, DType dtype, int64_t c) {
+    const int64_t start = batch->pitch == 1 ? c * batch->length : c;
+    return (Lane){batch->in + start * dtype_size(dtype), dtype, batch->length, batch->pitch};
+}
+
+/* A sum that is not finite may have overflowed on the way, unless an element is to blame. */
+static OUT_OF_LINE double sum_again(Moments m, Batch batch, int64_t c, double sum) {
+    const Lane lane = lane_of(&batch, m.dtype, c);
+    const double factor = 0x1p-64;
+    double total = 0;
+    for (int64_t i = 0; i < lane.length; i++) {
+        const double x = lane_element(&lane, i);
+        if (isfinite(x))
+            total += x * factor;
+        else if (isinf(x) || m.moment != SUM_OF_NUMBERS)
+            return sum;
+    }
+    return total / m.job->divisor / factor;
+}
+
+static OUT_OF_LINE double spread_again(Moments m, Batch batch, int64_t c) {
+    const Lane lane = lane_of(&batch, m.dtype, c);
+    const LaneSpread spread = measure_spread(&lane, m.moment != EUCLIDEAN_NORM);
+    const double mean_square = spread.squares / m.job->divisor;
+    return (m.moment == VARIANCE ? mean_square / spread.factor : sqrt(mean_square)) / spread.factor;
+}
+
+/* Whether a mean square is clear of both ends of the range, and of the rounding of the mean. */
+ALWAYS_INLINE bool is_sound_spread(const Moments *m, double square, double center) {
+    const double noise = center * center * (m->dtype == DTYPE_FLOAT32 ? 0x1p-26 : 0x1p-52);
+    return square > noise + FEWEST_SQUARES && square < MOST_SQUARES;
+}
+
+/* The result for a lane, given its total. The rare lane that needs it is computed again. */
+ALWAYS_INLINE double moment_of(const Moments *m, const Batch *batch, int64_t c, double total) {
+    if (m->moment <= MEAN)
+        return LIKELY(isfinite(total)) ? total : sum_again(*m, *batch, c, total);
+    const bool centers = m->moment != EUCLIDEAN_NORM;
+    const bool is_sound = (!centers && m->dtype == DTYPE_FLOAT32) || /* squared in double */
+                          is_sound_spread(m, total, centers ? batch->centers[c] : 0);
+    if (UNLIKELY(!is_sound && batch->length))
+        return spread_again(*m, *batch, c);
+    return m->moment == VARIANCE ? total : sqrt(total);
+}
+
 ALWAYS_INLINE void find_moments(const Moments *m, Batch batch, int64_t first_lane) {
     double totals[BATCH], centers[BATCH];
     if (m->moment == SUM_OF_NUMBERS)
@@ -190,21 +236,17 @@ ALWAYS_INLINE void find_moments(const Moments *m, Batch batch, int64_t first_lan
     const double divisor = m->job->divisor;
     for (int64_t c = 0; divisor != 1 && c < batch.count; c++)
         totals[c] /= divisor;
-    for (int64_t c = 0; m->moment >= DEVIATION && c < batch.count; c++)
-        totals[c] = sqrt(totals[c]);
-    char *out = m->job->out + first_lane * dtype_size(m->dtype);
-    if (m->dtype == DTYPE_FLOAT32)
-        for (int64_t c = 0; c < batch.count; c++)
-            ((float *)out)[c] = (float)totals[c];
-    else
-        for (int64_t c = 0; c < batch.count; c++)
-            ((double *)out)[c] = totals[c];
+    for (int64_t c = 0; c < batch.count; c++) {
+        const double result = moment_of(m, &batch, c, totals[c]);
+        if (m->dtype == DTYPE_FLOAT32)
+            ((float *)m->job->out)[first_lane + c] = (float)result;
+        else
+            ((double *)m->job->out)[first_lane + c] = result;
+    }
 }
 
 /* The items are lanes, numbered as in the result. */
-static void find_moments_of_lanes(const void *moments, int64_t lane, int64_t end, int thread) {
-    (void)thread;
-    const Moments *m = moments;
+ALWAYS_INLINE void find_moments_of_lanes(const Moments *m, int64_t lane, int64_t end) {
     const int64_t length = m->job->length, inner = m->job->inner;
     while (lane < end) {
         int64_t column = lane && inner > 1 ? lane % inner : 0;
@@ -217,17 +259,21 @@ static void find_moments_of_lanes(const void *moments, int64_t lane, int64_t end
 }
 
 /* Threads take whole batches if there are enough, and otherwise the pieces of each. */
-static void run_moments(const LaneJob *job, DType dtype, Moment moment) {
+static void run_moments(const LaneJob *job, DType dtype, RangeTask task) {
     int64_t lanes = job->outer * job->inner, grain = smaller(BATCH, job->inner);
     int width = parallel_width(lanes_nanoseconds(&sum_kernel, dtype, job));
     if (width > 1 && is_long(job->length, job->inner) && lanes / grain < 8 * width)
         width = 1;
-    parallel_for(width, lanes, grain, find_moments_of_lanes, &(Moments){job, dtype, moment});
+    parallel_for(width, lanes, grain, task, job);
 }
 
-#define MOMENT_LOOP(dtype, T, name, moment)          \
-    static void name##_##dtype(const LaneJob *job) { \
-        run_moments(job, dtype, moment);             \
+#define MOMENT_LOOP(dtype, T, name, moment)                                      \
+    static void name##_task_##dtype(const void *job, int64_t begin, int64_t end, \
+                                    MAYBE_UNUSED int thread) {                   \
+        find_moments_of_lanes(&(Moments){job, dtype, moment}, begin, end);       \
+    }                                                                            \
+    static void name##_##dtype(const LaneJob *job) {                             \
+        run_moments(job, dtype, name##_task_##dtype);                            \
     }
 
 FOR_FLOATS(MOMENT_LOOP, sum, MEAN)

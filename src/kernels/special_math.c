@@ -147,3 +147,11 @@ double log_normal_cdf(double x) {
 double log_normal_cdf_slope(double x) {
     return M_2_SQRTPI * M_SQRT1_2 / scaled_erfc(-x * M_SQRT1_2);
 }
+
+/* Laplace's continued fraction for the Mills ratio, without its first term. */
+double normal_hazard_excess(double x) {
+    double fraction = 0;
+    for (int k = 24; k > 0; k--)
+        fraction = k / (x + fraction);
+    return fraction;
+}

@@ -13,3 +13,7 @@ double inverse_erf(double y);
 double log_normal_cdf(double x);
 double log_normal_cdf_slope(double x);
 double normal_quantile(double p);
+
+/* log_normal_cdf_slope(-x) - x, for x >= FAR_TAIL, where the two nearly cancel. */
+#define FAR_TAIL 6
+double normal_hazard_excess(double x);

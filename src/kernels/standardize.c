@@ -5,6 +5,8 @@
 
 #include "kernels/map.h"
 #include "kernels/parallel.h"
+#include "kernels/scalar.h"
+#include "kernels/spread.h"
 
 /* Sums advance this many side by side on every CPU, and a block's goes into a double. */
 #define WIDTH 16
@@ -33,6 +35,65 @@
     } while (0)
 
 #define SQUARE(x) ((x) * (x))
+
+/* Rows that the vector loops cannot serve are done in double, an element at a time. */
+
+static double element_or(const char *data, DType dtype, int64_t i, double absent) {
+    return data ? lane_element(&(Lane){data, dtype, .pitch = 1}, i) : absent;
+}
+
+static void store_statistics(const StandardizeJob *job, DType dtype, int64_t row,
+                             const double *values) {
+    for (int k = 0; k < STATISTIC_COUNT; k++)
+        store_real(job->statistics, dtype, k * job->rows + row, values[k]);
+}
+
+static void differentiate_rare_row(const StandardizeJob *job, const Lane *x, int64_t at,
+                                   const LaneSpread *spread, double scale) {
+    const DType dtype = x->dtype;
+    double along_ones = 0, along_y = 0;
+    for (int pass = 0; pass < 2; pass++)
+        for (int64_t i = 0; i < x->length; i++) {
+            const double y = distance_from_mean(spread, lane_element(x, i)) * scale;
+            const double grad = element_or(job->grad, dtype, at + i, 0);
+            const double of_y = grad * element_or(job->weight, dtype, i, 1);
+            if (pass == 0) {
+                along_ones += job->centers ? of_y : 0;
+                along_y += of_y * y;
+                continue;
+            }
+            const double rest = of_y - (along_ones + y * along_y) / x->length;
+            if (job->out)
+                store_real(job->out, dtype, at + i, rest * scale * spread->factor);
+            if (job->weight_terms)
+                store_real(job->weight_terms, dtype, at + i, grad * y);
+        }
+}
+
+static OUT_OF_LINE void standardize_rare_row(const StandardizeJob *job, DType dtype, int64_t row) {
+    const int64_t at = row * job->length;
+    const Lane x = {job->in + at * dtype_size(dtype), dtype, job->length, 1};
+    const LaneSpread spread = measure_spread(&x, job->centers);
+    const double factor = spread.factor, variance = spread.squares / x.length;
+    const double scale = inverse_deviation(variance, job->eps, factor);
+    if (job->grad) {
+        differentiate_rare_row(job, &x, at, &spread, scale);
+        return;
+    }
+    for (int64_t i = 0; i < x.length; i++) {
+        const double y = distance_from_mean(&spread, lane_element(&x, i)) * scale;
+        store_real(job->out, dtype, at + i,
+                   y * element_or(job->weight, dtype, i, 1) + element_or(job->bias, dtype, i, 0));
+    }
+    if (job->statistics)
+        store_statistics(job, dtype, row,
+                         (double[]){(spread.anchor + spread.offset) / factor,
+                                    variance / factor / factor, scale * factor});
+}
+
+#define SUITS_PLAIN_SUMS(dtype, T, mean, scale)                                              \
+    (scale < (T)largest_plain_scale(dtype) && scale > (T)(1 / largest_plain_scale(dtype)) && \
+     SQUARE(mean * scale) < (T)SQUARE(largest_plain_mean(dtype)))
 
 #define DEFINE_ROWS(dtype, T, unused)                                                              \
     ALWAYS_INLINE void forward_##dtype(T *restrict out, const T *x, const T *weight,               \
@@ -86,7 +147,14 @@
         for (int r = 0; r < count; r++) {                                                          \
             const int64_t at = (first + r) * length;                                               \
             const T *x = in + r * length, mean = means[r], scale = scales[r];                      \
+            if (UNLIKELY(!SUITS_PLAIN_SUMS(dtype, T, mean, scale))) {                              \
+                standardize_rare_row(job, dtype, first + r);                                       \
+                continue;                                                                          \
+            }                                                                                      \
             if (!job->grad) {                                                                      \
+                if (UNLIKELY(job->statistics))                                                     \
+                    store_statistics(job, dtype, first + r,                                        \
+                                     (double[]){mean, variances[r], scale});                       \
                 forward_##dtype((T *)job->out + at, x, weight, (const T *)job->bias, length, mean, \
                                 scale);                                                            \
                 continue;                                                                          \

@@ -174,7 +174,7 @@ static Variable *mish_gradient(Backward *b) {
 ACTIVATION(mish, "MishBackward0", USES_A);
 
 /* gelu. The gate of the tanh form, (1 + tanh(z / 2)) / 2, is taken as sigmoid(z), which does not
- * cancel in the left tail. */
+ * cancel in the left tail. Where the gate is flat, the slope of z is left out, lest it overflow. */
 
 LONG_FLOAT_KERNEL(gelu_kernel, 1, a *vector_normal_cdf(a));
 LONG_FLOAT_KERNEL(gelu_gradient_kernel, 2,
@@ -182,7 +182,9 @@ LONG_FLOAT_KERNEL(gelu_gradient_kernel, 2,
 LONG_FLOAT_KERNEL(tanh_gelu_kernel, 1, a *vector_sigmoid(ODD_CUBIC(a, GELU_LINEAR, GELU_CUBIC)));
 LONG_FLOAT_KERNEL(tanh_gelu_gradient_kernel, 2,
                   a *vector_gated_slope(ODD_CUBIC(b, GELU_LINEAR, GELU_CUBIC),
-                                        ODD_CUBIC(b, GELU_LINEAR, 3 * GELU_CUBIC)));
+                                        REAL_FUNCTION(fabs)(b) > 64
+                                            ? 0
+                                            : ODD_CUBIC(b, GELU_LINEAR, 3 * GELU_CUBIC)));
 
 static Variable *gelu_gradient(Backward *b) {
     if (!b->recording)
@@ -198,7 +200,7 @@ static Variable *tanh_gelu_gradient(Backward *b) {
     Variable *z = times(b, x, shifted(b, scaled(b, square, GELU_CUBIC), GELU_LINEAR));
     Variable *rate = shifted(b, scaled(b, square, 3 * GELU_CUBIC), GELU_LINEAR);
     Variable *gate = function_of(b, &sigmoid_op, z);
-    return gated_gradient(b, gate, times(b, times(b, gate, one_minus(b, gate)), rate));
+    return gated_gradient(b, gate, temp(b, op_weigh(rate, times(b, gate, one_minus(b, gate)))));
 }
 
 ACTIVATION(gelu, "GeluBackward0", USES_A);

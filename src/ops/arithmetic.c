@@ -86,7 +86,9 @@ Variable *op_mul(Variable *a, Variable *b) {
 /* div */
 
 FLOAT_KERNEL(div_kernel, 2, a / b);
-FLOAT_KERNEL(divisor_gradient_kernel, 3, -a *(b / c / c));
+FLOAT_KERNEL(masked_div_kernel, 2, a / (((a == 0) & (b == 0)) ? 1 : b));
+/* In this order, nothing overflows unless the quotient or the gradient does. */
+FLOAT_KERNEL(divisor_gradient_kernel, 3, -a *(b / c) / c);
 
 static Variable *div_gradient(Backward *b) {
     Variable *top = b->saved[SLOT_A], *bottom = b->saved[SLOT_B];
@@ -95,11 +97,14 @@ static Variable *div_gradient(Backward *b) {
     if (!b->recording)
         return map_new(&divisor_gradient_kernel, b->grad->dtype,
                        (Variable *[]){b->grad, top, bottom});
-    return op_mul(temp(b, op_neg(b->grad)), temp(b, op_div(temp(b, op_div(top, bottom)), bottom)));
+    return op_div(temp(b, op_mul(temp(b, op_neg(b->grad)), temp(b, op_div(top, bottom)))), bottom);
 }
 
 const Elementwise div_op = {
     &div_kernel, {"DivBackward0", div_gradient}, {USES_B, USES_A | USES_B}, .needs_float = true};
+
+const Elementwise masked_div_op = {
+    &masked_div_kernel, {"DivBackward0", div_gradient}, {USES_B, USES_BOTH}, .needs_float = true};
 
 Variable *op_div(Variable *a, Variable *b) {
     return elementwise(&div_op, (Variable *[]){a, b});
@@ -204,11 +209,10 @@ static Variable *base_gradient(Backward *b, Variable *base, Variable *exponent) 
     Variable *lower_power =
         temp(b, op_pow(base, is_number ? constant(b, number - 1)
                                        : temp(b, op_sub(exponent, constant(b, 1)))));
-    Variable *gradient = op_mul(b->grad, temp(b, op_mul(exponent, lower_power)));
     if (is_number)
-        return gradient;
-    Variable *zero = constant(b, 0);
-    return op_where(temp(b, op_eq(exponent, zero)), zero, temp(b, gradient));
+        return op_mul(b->grad, temp(b, op_mul(exponent, lower_power)));
+    return elementwise_binary(&masked_product_op, b->grad,
+                              temp(b, op_weigh(lower_power, exponent)));
 }
 
 /* The gradient of 0^y is 0 for y >= 0. */

@@ -4,13 +4,15 @@
 
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
+#include "ops/common/ranges.h"
+#include "ops/layer_norm.h"
 
 enum { INPUT, RUNNING_MEAN, RUNNING_VAR, WEIGHT, BIAS, USES_OWN_STATISTICS, MOMENTUM, EPS };
 
 /* The intermediate results of one call. */
 typedef struct {
     int count;
-    Variable *items[40];
+    Variable *items[48];
 } Held;
 
 /* Consumes a result, which may be NULL, and lends it back. */
@@ -72,10 +74,55 @@ static Variable *weight_to_save(Held *held, const Argument *args, bool will_stor
     return is_at_risk ? hold(held, op_clone(weight)) : weight;
 }
 
-/* Gives the deviations from the mean over `dims`, and their (biased) variance. If there are running
- * statistics, `blended` gets their next values. */
-static Variable *own_statistics(Held *held, const Argument *args, DimSet dims, Variable **variance,
-                                Variable **blended) {
+/* The standardized input is deviations * scale, where an absent scale is 1. The mean and the
+ * (biased) variance have their channels in dimension 1. */
+typedef struct {
+    Variable *deviations, *scale, *mean, *variance;
+} Standardized;
+
+static bool find_scale(Held *held, const Argument *args, Standardized *s) {
+    Variable *padded = with_real(held, &add_op, s->variance, args[EPS].real);
+    return (s->scale = hold(held, elementwise(&rsqrt_op, &padded))) != NULL;
+}
+
+/* Plain ops need no transposing. *is_sound says whether their sums could be trusted. */
+static bool by_plain_ops(Held *held, const Argument *args, DimSet dims, Standardized *s,
+                         bool *is_sound) {
+    Variable *x = args[INPUT].tensor;
+    s->mean = hold(held, op_mean(x, dims, true));
+    s->deviations = with(held, &sub_op, x, s->mean);
+    Variable *squares = with(held, &mul_op, s->deviations, s->deviations);
+    s->variance = hold(held, op_mean(squares, dims, true));
+    if (!find_scale(held, args, s))
+        return false;
+    Variable *reach =
+        hold(held, map_new(mul_op.kernel, x->dtype, (Variable *[]){s->mean, s->scale}));
+    const double limit = largest_plain_scale(x->dtype);
+    *is_sound = reach && known_within(s->scale, 1 / limit, limit) &&
+                known_within(reach, 0, largest_plain_mean(x->dtype));
+    return reach != NULL;
+}
+
+/* layer_norm's kernel holds at any scale. Across a batch, it needs the channels to come first. */
+static bool by_rows(Held *held, const Argument *args, DimSet dims, Standardized *s) {
+    Variable *x = args[INPUT].tensor, *statistics;
+    const bool spans_batch = dims & single_dim(0);
+    Variable *rows = spans_batch ? hold(held, op_transpose(x, 0, 1)) : x;
+    rows = hold(held, op_standardize(rows, x->ndim - 2 + spans_batch, args[EPS].real, &statistics));
+    if (!hold(held, statistics))
+        return false;
+    if (spans_batch) {
+        rows = hold(held, no_longer_a_view(op_contiguous(hold(held, op_transpose(rows, 0, 1)))));
+        statistics = hold(held, op_unsqueeze(statistics, 1));
+    }
+    *s = (Standardized){.deviations = rows};
+    return rows && (s->mean = hold(held, op_select(statistics, 0, ROW_MEANS))) &&
+           (s->variance = hold(held, op_select(statistics, 0, ROW_VARIANCES)));
+}
+
+/* If there are running statistics, `blended` gets their next values. */
+static bool own_statistics(Held *held, const Argument *args, DimSet dims, Standardized *s,
+                           Variable **blended) {
     Variable *x = args[INPUT].tensor;
     int64_t count = reduced_count(shape_of(x), dims);
     if (count == 1)
@@ -83,24 +130,25 @@ static Variable *own_statistics(Held *held, const Argument *args, DimSet dims, V
                     SHAPE_TEXT(x));
     if (args[RUNNING_MEAN].is_none != args[RUNNING_VAR].is_none)
         return fail(PyExc_ValueError, "running_mean and running_var must be given together");
-    Variable *mean = hold(held, op_mean(x, dims, true));
-    Variable *deviations = with(held, &sub_op, x, mean);
-    *variance = hold(held, op_mean(with(held, &mul_op, deviations, deviations), dims, true));
-    if (!*variance || args[RUNNING_MEAN].is_none || x->numel == 0)
-        return *variance ? deviations : NULL;
+    bool is_sound = false;
+    if (!device_is_cuda(x->device) && !by_plain_ops(held, args, dims, s, &is_sound))
+        return false;
+    if (!is_sound && !by_rows(held, args, dims, s))
+        return false;
+    if (args[RUNNING_MEAN].is_none || x->numel == 0)
+        return true;
     double momentum = args[MOMENTUM].real, unbiasing = (double)count / (count - 1);
-    bool ok = (blended[0] = blend(held, args[RUNNING_MEAN].tensor, mean, 1, momentum)) &&
-              (blended[1] = blend(held, args[RUNNING_VAR].tensor, *variance, unbiasing, momentum));
-    return ok ? deviations : NULL;
+    return (blended[0] = blend(held, args[RUNNING_MEAN].tensor, s->mean, 1, momentum)) &&
+           (blended[1] = blend(held, args[RUNNING_VAR].tensor, s->variance, unbiasing, momentum));
 }
 
-static Variable *running_statistics(Held *held, const Argument *args, Variable **variance) {
+static bool running_statistics(Held *held, const Argument *args, Standardized *s) {
     Variable *x = args[INPUT].tensor;
     if (args[RUNNING_MEAN].is_none || args[RUNNING_VAR].is_none)
         return fail(PyExc_RuntimeError, "running_mean and running_var are needed outside training");
-    *variance = per_channel(held, args[RUNNING_VAR].tensor, x);
-    return *variance ? with(held, &sub_op, x, per_channel(held, args[RUNNING_MEAN].tensor, x))
-                     : NULL;
+    return (s->variance = per_channel(held, args[RUNNING_VAR].tensor, x)) &&
+           (s->mean = per_channel(held, args[RUNNING_MEAN].tensor, x)) &&
+           (s->deviations = with(held, &sub_op, x, s->mean)) && find_scale(held, args, s);
 }
 
 static bool check_operands(const Argument *args) {
@@ -126,17 +174,18 @@ static bool check_operands(const Argument *args) {
 static Variable *normalize(const Argument *args, DimSet dims) {
     Held held;
     held.count = 0;
-    Variable *x = args[INPUT].tensor, *variance = NULL, *blended[2] = {NULL};
-    Variable *result = args[USES_OWN_STATISTICS].flag
-                           ? own_statistics(&held, args, dims, &variance, blended)
-                           : running_statistics(&held, args, &variance);
-    Variable *scale = result ? with_real(&held, &add_op, variance, args[EPS].real) : NULL;
-    scale = hold(&held, elementwise(&rsqrt_op, &scale));
-    if (scale && !args[WEIGHT].is_none) {
-        Variable *weight = weight_to_save(&held, args, blended[1] != NULL);
-        scale = with(&held, &mul_op, scale, per_channel(&held, weight, x));
+    Variable *x = args[INPUT].tensor, *blended[2] = {NULL};
+    Standardized s = {NULL};
+    const bool ok = args[USES_OWN_STATISTICS].flag ? own_statistics(&held, args, dims, &s, blended)
+                                                   : running_statistics(&held, args, &s);
+    Variable *result = ok ? s.deviations : NULL;
+    if (result && !args[WEIGHT].is_none) {
+        Variable *weight = per_channel(&held, weight_to_save(&held, args, blended[1] != NULL), x);
+        weight = s.scale ? with(&held, &mul_op, s.scale, weight) : weight;
+        result = with(&held, &mul_op, result, weight);
+    } else if (result && s.scale) {
+        result = with(&held, &mul_op, result, s.scale);
     }
-    result = with(&held, &mul_op, result, scale);
     if (result && !args[BIAS].is_none)
         result = with(&held, &add_op, result, per_channel(&held, args[BIAS].tensor, x));
     if (result && blended[1] && !store_running(args, blended))
@@ -147,11 +196,25 @@ static Variable *normalize(const Argument *args, DimSet dims) {
     return result;
 }
 
+/* A vector of no elements stands for an empty batch of any shape. The parameters join the graph all
+ * the same, so that they get zero gradients. */
+static Variable *of_shapeless_batch(const Argument *args) {
+    Variable *result = op_clone(args[INPUT].tensor);
+    for (int i = WEIGHT; result && i <= BIAS; i++) {
+        if (args[i].is_none)
+            continue;
+        Variable *total = op_sum(args[i].tensor, all_dims(args[i].tensor->ndim), false);
+        Py_SETREF(result, op_add(result, total));
+        Py_XDECREF(total);
+    }
+    return result;
+}
+
 static void *call_batch_norm(const Call *call) {
     const Argument *args = call->args;
     Variable *x = args[INPUT].tensor;
-    if (x->ndim == 1 && x->numel == 0) /* stands for an empty batch of any shape */
-        return op_clone(x);
+    if (x->ndim == 1 && x->numel == 0)
+        return of_shapeless_batch(args);
     if (!check_operands(args))
         return NULL;
     if (args[EPS].real < 0 || (args[USES_OWN_STATISTICS].flag && args[EPS].real == 0))

@@ -4,20 +4,41 @@
 #include "interop/numbers.h"
 #include "kernels/formulas.h"
 
-/* lerp works from the nearer end, so that weights of 0 and 1 give the ends exactly. */
+/* lerp works from the nearer end, so that weights of 0 and 1 give the ends exactly. Where their
+ * distance is not finite it adds up their shares, in which an end of no weight has no part. */
 
 FLOAT_KERNEL(lerp_kernel, 3,
-             REAL_FUNCTION(fabs)(c) < (T)0.5 ? a + c * (b - a) : b - (b - a) * (1 - c));
+             !(REAL_FUNCTION(fabs)(b - a) < (T)INFINITY) ? WEIGHED(a, 1 - c) + WEIGHED(b, c)
+             : REAL_FUNCTION(fabs)(c) < (T)0.5           ? a + c * (b - a)
+                                                         : b - (b - a) * (1 - c));
+/* The same, for one weight that is known to be between 0 and 1/2, or from there to below 1. */
+FLOAT_KERNEL(early_lerp_kernel, 3,
+             REAL_FUNCTION(fabs)(b - a) < (T)INFINITY ? a + c * (b - a) : a * (1 - c) + b * c);
+FLOAT_KERNEL(late_lerp_kernel, 3,
+             REAL_FUNCTION(fabs)(b - a) < (T)INFINITY ? b - (b - a) * (1 - c)
+                                                      : a * (1 - c) + b * c);
 
 static Variable *lerp_gradient(Backward *b) {
     if (b->input == 2)
-        return op_mul(b->grad, minus(b, b->saved[SLOT_B], b->saved[SLOT_A]));
+        return op_weigh(minus(b, b->saved[SLOT_B], b->saved[SLOT_A]), b->grad);
     Variable *weight = promoted(b, SLOT_C);
     return op_mul(b->grad, b->input == 0 ? one_minus(b, weight) : weight);
 }
 
-static const Elementwise lerp_op = {
-    &lerp_kernel, {"LerpBackward1", lerp_gradient}, .uses = {USES_C, USES_C, USES_BOTH}};
+#define LERP(kernel)                                                                  \
+    {                                                                                 \
+        kernel, {"LerpBackward1", lerp_gradient}, .uses = {USES_C, USES_C, USES_BOTH} \
+    }
+
+static const Elementwise *lerp_for(const Variable *weight, DType dtype) {
+    static const Elementwise any = LERP(&lerp_kernel), early = LERP(&early_lerp_kernel),
+                             late = LERP(&late_lerp_kernel);
+    if (!(weight->flags & IS_NUMBER) || weight->dtype != DTYPE_FLOAT64)
+        return &any;
+    const double exact = *(const double *)variable_read(weight);
+    const double rounded = dtype == DTYPE_FLOAT32 ? (float)exact : exact;
+    return !(rounded > 0 && rounded < 1) ? &any : rounded < 0.5 ? &early : &late;
+}
 
 static void *call_lerp(const Call *call) {
     Variable *start = call->args[0].tensor, *end = call->args[1].tensor,
@@ -29,7 +50,8 @@ static void *call_lerp(const Call *call) {
                     dtype_name(odd->dtype));
     if (!check_float_kernel(start))
         return NULL;
-    return run_elementwise(call, &lerp_op, (Variable *[]){start, end, weight});
+    return run_elementwise(call, lerp_for(weight, start->dtype),
+                           (Variable *[]){start, end, weight});
 }
 
 /* addcmul and addcdiv. `value` is multiplied into the second operand beforehand. */
@@ -49,7 +71,7 @@ static Variable *addcdiv_gradient(Backward *b) {
     Variable *bottom = promoted(b, SLOT_C);
     if (b->input == 1)
         return op_div(b->grad, bottom);
-    return op_neg(times(b, b->grad, over(b, over(b, promoted(b, SLOT_B), bottom), bottom)));
+    return op_neg(over(b, times(b, b->grad, over(b, promoted(b, SLOT_B), bottom)), bottom));
 }
 
 static const Elementwise addcmul_op = {

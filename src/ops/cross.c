@@ -87,13 +87,21 @@ static Variable *cross(Variable *a, Variable *b, int64_t wanted_dim) {
     return result;
 }
 
+/* A batch that happens to hold three vectors is the usual way to get here. */
+static bool warn_of_dim(const Variable *a, int dim) {
+    return PyErr_WarnFormat(PyExc_UserWarning, 1,
+                            "cross without dim is deprecated, and takes dim %d of shape %s, which "
+                            "is not the last; pass dim=",
+                            dim, SHAPE_TEXT(a)) == 0;
+}
+
 static void *call_cross(const Call *call) {
     Variable *a = call->args[0].tensor, *b = call->args[1].tensor;
     if (!call->args[2].is_none)
         return cross(a, b, call->args[2].integer);
     for (int d = 0; d < a->ndim; d++)
         if (a->sizes[d] == 3)
-            return cross(a, b, d);
+            return d == a->ndim - 1 || warn_of_dim(a, d) ? cross(a, b, d) : NULL;
     return fail(PyExc_RuntimeError, "shape %s has no dimension of size 3", SHAPE_TEXT(a));
 }
 

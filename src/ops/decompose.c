@@ -52,6 +52,10 @@ static int list_eigh(const Problem *p, bool wants_vectors, Factor *factors) {
 static bool run_eigh(const Problem *p, bool wants_vectors) {
     if (p->m != p->n)
         return false;
+    for (int64_t j = 0; j < p->n; j++) /* LAPACK can lose a NaN */
+        for (int64_t i = p->option ? 0 : j; i < (p->option ? j + 1 : p->n); i++)
+            if (!isfinite(p->a[j * p->n + i]))
+                return false;
     int64_t info;
     p->lapack->dsyevd(wants_vectors ? "V" : "N", p->option ? "U" : "L", &p->n, p->a, &p->n,
                       p->values, p->work, &p->work_size, p->integers, &p->integers_size, &info, 1,

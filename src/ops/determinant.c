@@ -2,6 +2,7 @@
 #include "ops/common/matrices.h"
 
 #include "interop/lapack.h"
+#include "kernels/spread.h"
 #include "ops/common/launch.h"
 #include "ops/common/record.h"
 
@@ -22,6 +23,10 @@ static int64_t multiply_pivots(const Batch *batch, Workspace *work, int64_t posi
         product *= logs ? (pivot > 0) - (pivot < 0) : pivot;
         sum_of_logs += logs ? log(fabs(pivot)) : 0;
     }
+    if (UNLIKELY(!logs && !isnormal(product)))
+        product = lu_parity(&work->lu) *
+                  product_of_lane(&(Lane){(const char *)factors->data, DTYPE_FLOAT64, factors->rows,
+                                          factors->step + 1});
     store_matrix(batch, 0, position, grid_as_matrix(&(Grid){&product, 1, 1, 1}));
     if (logs)
         store_matrix(batch, 1, position, grid_as_matrix(&(Grid){&sum_of_logs, 1, 1, 1}));
@@ -55,12 +60,13 @@ static Variable *record_with_input(const Derivative *derivative, Variable *resul
     return result;
 }
 
-/* Each matrix times its own element of the gradient. Consumes the matrices. */
+/* Each matrix times its own element of the gradient, so that a singular one which the loss leaves
+ * out gets 0. Consumes the matrices. */
 static Variable *times_gradient(Backward *b, Variable *matrices) {
     Variable *grad = b->grad;
     for (int added = 0; b->grad->ndim && added < 2; added++)
         grad = temp(b, op_unsqueeze(grad, b->grad->ndim));
-    return op_mul(grad, temp(b, matrices));
+    return op_weigh(temp(b, matrices), grad);
 }
 
 /* The cofactors are the derivative of det. Nothing here divides by the determinant, so every order

@@ -1,19 +1,23 @@
 /* embedding. Its options concern only the gradient, so they go into a node of their own, which
  * divides each row by a saved count, and gives nothing to a row whose count is 0. */
-#include "ops/common/launch.h"
+#include "ops/common/elementwise.h"
 #include "ops/common/places.h"
 #include "ops/common/record.h"
 #include "variable/modes.h"
 
 #define EMBEDDING_RULE ((IndexRule){PyExc_IndexError, .op = "embedding"})
 
+/* A second backward pass goes through this gradient and then through the node itself. It must
+ * divide only once, so the division here has the derivative of a copy. */
 static Variable *row_gradient(Backward *b) {
+    static const Derivative undivided = {"EmbeddingRowsBackwardBackward0", same_gradient};
     if (imitating_forward_mode)
         return same_gradient(b);
     Variable *counts = b->saved[0], *zero = constant(b, 0);
     Variable *is_used = temp(b, op_ne(counts, zero));
-    Variable *divisors = temp(b, op_where(is_used, counts, constant(b, 1)));
-    return op_where(is_used, temp(b, op_div(b->grad, divisors)), zero);
+    Variable *operands[] = {b->grad, temp(b, op_where(is_used, counts, constant(b, 1)))};
+    Variable *shares = operands[1] ? map_new(div_op.kernel, b->grad->dtype, operands) : NULL;
+    return op_where(is_used, temp(b, recorded(&undivided, shares, b->grad)), zero);
 }
 
 static Variable *row_counts(const Variable *weight, Variable *indices, bool by_frequency) {

@@ -30,6 +30,7 @@
     X(factory_ops)          \
     X(gamma_ops)            \
     X(gather_ops)           \
+    X(guard_ops)            \
     X(join_ops)             \
     X(layer_norm_ops)       \
     X(linear_ops)           \

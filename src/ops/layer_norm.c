@@ -1,6 +1,7 @@
 /* layer_norm and rms_norm, each as one node of the graph. */
-#include "ops/common/algebra.h"
+#include "ops/layer_norm.h"
 
+#include "ops/common/algebra.h"
 #include "ops/common/record.h"
 #include "variable/unlocked.h"
 
@@ -16,6 +17,7 @@ typedef struct {
 
 typedef struct {
     Variable *x, *grad, *weight, *bias; /* all but x may be absent */
+    Variable *statistics;               /* fresh, if they are wanted */
 } Operands;
 
 static Shape row_shape(const Variable *x, const Settings *settings) {
@@ -48,6 +50,7 @@ static bool run_kernel(const Settings *settings, Operands in, Variable *out,
             .bias = read_if_present(in.bias),
             .out = out ? variable_fresh_data(out) : NULL,
             .weight_terms = weight_terms ? variable_fresh_data(weight_terms) : NULL,
+            .statistics = in.statistics ? variable_fresh_data(in.statistics) : NULL,
             .rows = in.x->numel / length,
             .length = length,
             .eps = settings->eps,
@@ -71,7 +74,7 @@ static bool is_like(const Variable *x, Shape shape, const Variable *model) {
 
 /* The input's pass also leaves the weight's terms, which the engine adds up over the rows. */
 static Variable *fused_norm_gradient(Backward *b, const Settings *settings) {
-    Operands in = {b->saved[INPUT], b->grad, b->saved[WEIGHT], NULL};
+    Operands in = {b->saved[INPUT], b->grad, b->saved[WEIGHT], NULL, NULL};
     if (b->input == WEIGHT && b->saved[SHARED_SLOT])
         return variable_ref(b->saved[SHARED_SLOT]);
     if (b->input == INPUT && settings->has_weight && b->node->edges[WEIGHT].node &&
@@ -95,16 +98,43 @@ static Variable *less_mean(Backward *b, Variable *x, const Settings *settings) {
     return settings->centers ? minus(b, x, row_mean(b, x, settings)) : x;
 }
 
+static Variable *standardized(Variable *x, Settings settings, Variable **statistics);
+
+/* The scales s of rows that became y have the slope -s^2 y / length. settings[0] is the length. */
+static Variable *scales_gradient(Backward *b) {
+    Variable *y = b->saved[0], *scales = b->saved[1];
+    Variable *rate = scaled(b, b->grad, -1.0 / b->settings[0]);
+    return op_mul(times(b, times(b, rate, scales), scales), y);
+}
+
+/* The kernel's own scales, since any formula in plain ops would fail where it does not. */
+static Variable *recorded_scales(Backward *b, Variable *y, Variable *statistics,
+                                 const Settings *settings) {
+    static const Derivative derivative = {"RowScalesBackward0", scales_gradient};
+    int64_t sizes[MAX_DIMS];
+    for (int d = 0; d < y->ndim; d++)
+        sizes[d] = d < y->ndim - settings->ndim ? y->sizes[d] : 1;
+    Variable *row = temp(b, op_select(statistics, 0, ROW_SCALES));
+    Variable *scales = op_clone(temp(b, op_reshape(row, (Shape){y->ndim, sizes})));
+    Node *node = record(&derivative, &scales, &b->saved[INPUT], 1);
+    if (node) {
+        node->settings[0] = shape_checked_numel(row_shape(y, settings));
+        node_save_input(node, 0, y);
+        save_result(node, 1, &scales);
+    }
+    return temp(b, scales);
+}
+
 static Variable *recorded_norm_gradient(Backward *b, const Settings *settings) {
-    Variable *deviations = less_mean(b, b->saved[INPUT], settings);
-    Variable *variance = row_mean(b, times(b, deviations, deviations), settings);
-    Variable *scale = function_of(b, &rsqrt_op, shifted(b, variance, settings->eps));
-    Variable *y = times(b, deviations, scale);
+    Variable *statistics, *y = temp(b, standardized(b->saved[INPUT], *settings, &statistics));
+    if (!temp(b, statistics) || !y)
+        return NULL;
     if (b->input == WEIGHT)
         return op_mul(b->grad, y);
     Variable *of_y = settings->has_weight ? times(b, b->grad, b->saved[WEIGHT]) : b->grad;
     Variable *along_y = times(b, y, row_mean(b, times(b, of_y, y), settings));
-    return op_mul(minus(b, less_mean(b, of_y, settings), along_y), scale);
+    return op_mul(minus(b, less_mean(b, of_y, settings), along_y),
+                  recorded_scales(b, y, statistics, settings));
 }
 
 static Variable *norm_gradient(Backward *b) {
@@ -155,13 +185,34 @@ static Variable *normalize(const Derivative *derivative, Settings settings, Oper
     return result;
 }
 
+static const Derivative layer_norm_derivative = {"NativeLayerNormBackward0", norm_gradient};
+
+static Variable *standardized(Variable *x, Settings settings, Variable **statistics) {
+    int64_t sizes[MAX_DIMS] = {STATISTIC_COUNT};
+    const int leading = x->ndim - settings.ndim;
+    memcpy(sizes + 1, x->sizes, leading * sizeof *sizes);
+    *statistics = variable_new(x->dtype, x->device, (Shape){1 + leading, sizes}, NULL);
+    if (!*statistics)
+        return NULL;
+    Variable *result =
+        normalize(&layer_norm_derivative, settings, (Operands){x, .statistics = *statistics},
+                  (Ints){settings.ndim, x->sizes + leading});
+    if (!result)
+        Py_CLEAR(*statistics);
+    return result;
+}
+
+Variable *op_standardize(Variable *x, int ndim, double eps, Variable **statistics) {
+    *statistics = NULL;
+    return x ? standardized(x, (Settings){eps, ndim, .centers = true}, statistics) : NULL;
+}
+
 static void *call_layer_norm(const Call *call) {
-    static const Derivative derivative = {"NativeLayerNormBackward0", norm_gradient};
     const Argument *args = call->args;
-    return normalize(
-        &derivative, (Settings){.eps = args[4].real, .centers = true},
-        (Operands){args[0].tensor, NULL, optional_tensor(&args[2]), optional_tensor(&args[3])},
-        args[1].ints);
+    return normalize(&layer_norm_derivative, (Settings){.eps = args[4].real, .centers = true},
+                     (Operands){args[0].tensor, NULL, optional_tensor(&args[2]),
+                                optional_tensor(&args[3]), NULL},
+                     args[1].ints);
 }
 
 static void *call_rms_norm(const Call *call) {
@@ -169,7 +220,7 @@ static void *call_rms_norm(const Call *call) {
     const Argument *args = call->args;
     double precision = args[0].tensor->dtype == DTYPE_FLOAT32 ? 0x1p-23 : 0x1p-52;
     return normalize(&derivative, (Settings){.eps = args[3].is_none ? precision : args[3].real},
-                     (Operands){args[0].tensor, NULL, optional_tensor(&args[2]), NULL},
+                     (Operands){args[0].tensor, NULL, optional_tensor(&args[2]), NULL, NULL},
                      args[1].ints);
 }
 

@@ -30,9 +30,18 @@ static FLOAT_FUNCTION(log10, "Log10Backward0", USES_A);
 LONG_FLOAT_KERNEL(logaddexp_kernel, 2, vector_logaddexp(a, b));
 LONG_FLOAT_KERNEL(logaddexp2_kernel, 2, vector_logaddexp2(a, b));
 
-/* How far the current input is above the other. */
+FLOAT_KERNEL(log_ratio_kernel, 2, LOG_RATIO(a, b));
+
+static Variable *log_ratio_gradient(Backward *b) {
+    return b->input == 0 ? same_gradient(b) : op_neg(b->grad);
+}
+
+static const Elementwise log_ratio_op = {&log_ratio_kernel,
+                                         .derivative = {"SubBackward0", log_ratio_gradient}};
+
+/* How far the current input is above the other. As in logsumexp, -inf gets no gradient. */
 static Variable *lead(Backward *b) {
-    return minus(b, promoted(b, b->input), promoted(b, 1 - b->input));
+    return function_of_pair(b, &log_ratio_op, promoted(b, b->input), promoted(b, 1 - b->input));
 }
 
 static Variable *logaddexp_gradient(Backward *b) {
@@ -49,7 +58,7 @@ static const Elementwise logaddexp2_op = {&logaddexp2_kernel,
                                           {"Logaddexp2Backward0", logaddexp2_gradient},
                                           .uses = {USES_BOTH, USES_BOTH}};
 
-/* xlogy and xlog1py. Where x is 0 and the logarithm is not finite, x gets no gradient. */
+/* xlogy and xlog1py. Where x is 0 and the logarithm is not finite, neither gets a gradient. */
 
 LONG_FLOAT_KERNEL(xlogy_kernel, 2, ((a == 0) & (b == b)) ? 0 : a * vector_log(b));
 LONG_FLOAT_KERNEL(xlog1py_kernel, 2, ((a == 0) & (b == b)) ? 0 : a * vector_log1p(b));
@@ -60,7 +69,8 @@ static const Elementwise xlogy_op, xlog1py_op;
 static Variable *weighted_log_gradient(Backward *b, const Elementwise *op, double pole) {
     Variable *x = b->saved[SLOT_A], *y = promoted(b, SLOT_B);
     if (b->input == 1)
-        return op_div(times(b, b->grad, x), pole ? shifted(b, y, -pole) : y);
+        return elementwise_binary(&masked_div_op, times(b, b->grad, x),
+                                  pole ? shifted(b, y, -pole) : y);
     Variable *flat = temp(b, op_and(with_number(b, &eq_op, x, 0), with_number(b, &le_op, y, pole)));
     return op_where(flat, constant(b, 0), function_of_pair(b, op, b->grad, y));
 }

@@ -31,7 +31,7 @@ Variable *reduce_losses(Variable *losses, LossReduction reduction) {
 
 Variable *rescale(Variable *x, double factor) {
     Variable *number = x ? variable_from_number(real_scalar(factor)) : NULL;
-    Py_XSETREF(x, op_mul(x, number));
+    Py_XSETREF(x, op_weigh(x, number));
     Py_XDECREF(number);
     return x;
 }

@@ -13,7 +13,7 @@ bool read_loss_reduction(const Argument *size_average, const Argument *reduce, c
 /* Consumes the losses, which may be NULL. */
 Variable *reduce_losses(Variable *losses, LossReduction reduction);
 
-/* x * factor. Consumes x, which may be NULL. */
+/* x * factor, as op_weigh has it. Consumes x, which may be NULL. */
 Variable *rescale(Variable *x, double factor);
 
 /* Raises if a gradient would be wanted for x, which may be NULL. */

@@ -133,7 +133,8 @@ static bool labels_init(Labels *labels, Request request, Shape scores, Variable 
     return ready;
 }
 
-/* Picking and placing. An ignored sample gives exactly 0, whatever its scores or gradient. */
+/* Picking and placing. A sample that is ignored or has no weight gives exactly 0, whatever its
+ * scores or gradient. */
 
 enum { SAVED_TARGET, SAVED_WEIGHT };
 
@@ -166,7 +167,7 @@ static void pick_loop(const Labels *labels, Variable *result, const Variable *sc
     for (int64_t o = 0, sample = 0, label; sample < labels->indices->numel; o++) {
         for (int64_t i = 0; i < labels->inner; i++, sample++) {
             double loss = 0;
-            if (read_label(labels, sample, &label, &weight))
+            if (read_label(labels, sample, &label, &weight) && weight != 0)
                 loss -= weight * element(scores, (o * labels->classes + label) * labels->inner + i);
             total += loss;
             if (each)
@@ -182,7 +183,7 @@ static void place_loop(const Labels *labels, Variable *zeros, const Variable *va
     double weight;
     for (int64_t o = 0, sample = 0, label; sample < labels->indices->numel; o++)
         for (int64_t i = 0; i < labels->inner; i++, sample++)
-            if (read_label(labels, sample, &label, &weight))
+            if (read_label(labels, sample, &label, &weight) && weight != 0)
                 set_element(zeros, (o * labels->classes + label) * labels->inner + i,
                             -weight * (element(values, each ? sample : 0) / labels->divisor));
 }
@@ -266,7 +267,7 @@ static Variable *sum_over_classes(Variable *terms, Variable *weight) {
         for (int d = 1; d < terms->ndim - dim; d++)
             sizes[d] = 1;
         Variable *column = op_reshape(weight, (Shape){terms->ndim - dim, sizes});
-        Py_SETREF(terms, op_mul(terms, column));
+        Py_SETREF(terms, op_weigh(terms, column));
         Py_XDECREF(column);
     }
     Py_XSETREF(terms, op_sum(terms, single_dim(dim), false));
@@ -333,7 +334,7 @@ static Variable *entropy_of_probabilities(Request request, Variable *log_probabi
         Py_XSETREF(terms, op_add(terms, share));
         Py_XDECREF(share);
     }
-    Py_XSETREF(terms, op_mul(terms, log_probabilities));
+    Py_XSETREF(terms, op_weigh(log_probabilities, terms));
     return rescale(reduce_losses(sum_over_classes(terms, request.weight), request.reduction), -1);
 }
 

@@ -28,9 +28,10 @@ static Variable *apply_loss(const Loss *loss, Variable *const *operands, LossRed
     return result;
 }
 
-/* The chain rule, given the slope of each element's loss as slope * factor. */
+/* The chain rule, given the slope of each element's loss as slope * factor. An element that the
+ * total leaves out gets 0, even if its target is NaN. */
 static Variable *chain(Backward *b, Variable *slope, double factor) {
-    return op_mul(slope, scaled(b, b->grad, factor / b->settings[0]));
+    return op_weigh(slope, scaled(b, b->grad, factor / b->settings[0]));
 }
 
 /* Losses of the difference. */
@@ -92,7 +93,7 @@ static Variable *weighted_loss(const Loss *loss, Variable *const *operands, Vari
     if (!weight)
         return apply_loss(loss, operands, reduction);
     Variable *losses = apply_loss(loss, operands, LOSS_EACH);
-    Py_XSETREF(losses, op_mul(losses, weight));
+    Py_XSETREF(losses, op_weigh(losses, weight));
     return reduce_losses(losses, reduction);
 }
 
@@ -172,7 +173,7 @@ static const Loss binary = {&binary_kernel, {"BinaryCrossEntropyBackward0", bina
 /* (1 - b) softplus(a) + c b softplus(-a), in a form where nothing overflows or cancels. */
 LONG_FLOAT_KERNEL(logits_kernel, 3,
                   (1 - b + c * b) * vector_log1p(vector_exp(-REAL_FUNCTION(fabs)(a))) +
-                      (a > 0 ? 1 - b : -c * b) * a);
+                      WEIGHED(a, a > 0 ? 1 - b : -c * b));
 
 static Variable *logits_gradient(Backward *b);
 static const Loss logits = {&logits_kernel,

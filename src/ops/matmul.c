@@ -184,7 +184,7 @@ static void *call_outer(const Call *call) {
 static Variable *add_product_gradient(Backward *b) {
     double factor;
     memcpy(&factor, &b->settings[b->input == 0 ? 2 : 3], sizeof factor);
-    if (b->input == 0 && factor == 0)
+    if (factor == 0)
         return zero_gradient(b);
     Variable *grad = factor == 1 ? b->grad : temp(b, op_mul(b->grad, constant(b, factor)));
     if (b->input == 0 || !grad)
@@ -229,7 +229,9 @@ static const AddProduct baddbmm = {{3, 3}, {"BaddbmmBackward0", add_product_grad
 static Variable *add_product(const AddProduct *op, Variable *input, Variable *a, Variable *b,
                              Scalar beta, Scalar alpha) {
     Variable *result = check_ranks(op->ranks, a, b) ? multiply(a, b) : NULL;
-    if (result)
+    if (result && scalar_as_real(alpha) == 0) /* as in BLAS, the product's NaNs do not spread */
+        Py_SETREF(result, op_zeros(shape_of(result), result->dtype, result->device));
+    else if (result)
         Py_SETREF(result, values_times(result, alpha));
     if (result && !add_scaled(result, input, beta))
         Py_CLEAR(result);

@@ -4,17 +4,12 @@
 
 #include "interop/python_module.h"
 #include "ops/common/dims.h"
+#include "ops/common/lengths.h"
+#include "ops/common/ranges.h"
 #include "ops/common/record.h"
 
 static Variable *absolute(Variable *x) {
     return elementwise(&abs_op, &x);
-}
-
-/* A result or its gradient, in a shape that broadcasts against the input. */
-static Variable *against_input(Backward *b, Variable *reduced) {
-    if (!reduced || reduced->ndim == 0 || reduced->ndim == input_shape(b).ndim)
-        return reduced;
-    return temp(b, op_spread(reduced, b->settings[0], input_shape(b)));
 }
 
 /* A norm of 0 is replaced before it divides, or the next derivative would meet 0 * inf. */
@@ -22,28 +17,28 @@ static Variable *ones_for_zeros(Backward *b, Variable *is_zero, Variable *x) {
     return temp(b, op_where(is_zero, constant(b, 1), x));
 }
 
-FLOAT_KERNEL(euclidean_gradient_kernel, 3, c == 0 ? 0 : a * (b / c));
+FLOAT_KERNEL(euclidean_gradient_kernel, 3, ((a == 0) | (c == 0)) ? 0 : a * (b / c));
 
 static Variable *euclidean_gradient(Backward *b) {
-    Variable *x = b->saved[0], *norm = against_input(b, b->saved[1]);
-    Variable *grad = against_input(b, b->grad);
+    const DimSet dims = b->settings[0];
+    if (b->recording)
+        return recorded_length_gradient(b, b->saved[0], b->saved[1], dims);
+    Variable *grad = against_input(b, b->grad, dims), *norm = against_input(b, b->saved[1], dims);
     if (!norm || !grad)
         return NULL;
-    if (!b->recording)
-        return map_new(&euclidean_gradient_kernel, grad->dtype, (Variable *[]){grad, x, norm});
-    Variable *zero = constant(b, 0), *is_zero = temp(b, op_eq(norm, zero));
-    Variable *direction = temp(b, op_div(x, ones_for_zeros(b, is_zero, norm)));
-    return op_where(is_zero, zero, temp(b, op_mul(grad, direction)));
+    return map_new(&euclidean_gradient_kernel, grad->dtype,
+                   (Variable *[]){grad, b->saved[0], norm});
 }
 
 /* sign(x) * (|x| / norm) ** (p - 1). saved[2] is p - 1. */
 static Variable *power_gradient(Backward *b) {
-    Variable *x = b->saved[0], *norm = against_input(b, b->saved[1]), *zero = constant(b, 0);
+    const DimSet dims = b->settings[0];
+    Variable *x = b->saved[0], *norm = against_input(b, b->saved[1], dims), *zero = constant(b, 0);
     Variable *at_kink = temp(b, op_or(temp(b, op_eq(x, zero)), temp(b, op_eq(norm, zero))));
     Variable *ratio = temp(b, op_div(ones_for_zeros(b, at_kink, temp(b, absolute(x))),
                                      ones_for_zeros(b, at_kink, norm)));
     Variable *slope = temp(b, op_mul(temp(b, op_sign(x)), temp(b, op_pow(ratio, b->saved[2]))));
-    return op_where(at_kink, zero, temp(b, op_mul(against_input(b, b->grad), slope)));
+    return op_where(at_kink, zero, temp(b, op_weigh(slope, against_input(b, b->grad, dims))));
 }
 
 /* Consumes the norm. */
@@ -72,14 +67,49 @@ static Variable *raised(Variable *x, double exponent) {
     return x;
 }
 
+static Variable *sum_of_powers(Variable *sizes, double p, DimSet dims, bool keepdim) {
+    Variable *sums = raised(variable_ref(sizes), p);
+    Py_XSETREF(sums, op_sum(sums, dims, keepdim));
+    return sums;
+}
+
+FLOAT_KERNEL(unit_kernel, 2, ((a > 0) & (a < (T)INFINITY) & ((a > b) | (a * b < 1))) ? a : 1);
+
+/* A lane whose largest power is near the limits is measured in units of that element. */
+static Variable *rescaled_norm(Variable *sizes, double p, DimSet dims, bool keepdim) {
+    static const Elementwise unit_op = {.kernel = &unit_kernel};
+    const Scalar limit = real_scalar(pow(safe_limit(sizes->dtype), 1 / fabs(p)));
+    Variable *units = (p > 0 ? op_amax : op_amin)(sizes, dims, true);
+    if (units)
+        Py_SETREF(units, elementwise_with_numbers(&unit_op, units, &limit, false));
+    Variable *norm = op_div(sizes, units);
+    Py_XSETREF(norm, raised(sum_of_powers(norm, p, dims, keepdim), 1 / p));
+    if (norm)
+        Py_SETREF(units, op_reshape(units, shape_of(norm)));
+    Py_XSETREF(norm, op_mul(norm, units));
+    Py_XDECREF(units);
+    return norm;
+}
+
+/* Of magnitudes that have no history. */
+static Variable *norm_of_sizes(Variable *sizes, double p, DimSet dims, bool keepdim) {
+    if (sizes->numel && device_is_cuda(sizes->device))
+        return rescaled_norm(sizes, p, dims, keepdim);
+    Variable *sums = sum_of_powers(sizes, p, dims, keepdim);
+    if (!sums || sizes->numel == 0 || are_far_from_limits(sums))
+        return raised(sums, 1 / p);
+    Py_DECREF(sums);
+    return rescaled_norm(sizes, p, dims, keepdim);
+}
+
 static Variable *power_norm(Variable *x, double p, DimSet dims, bool keepdim) {
     static const Derivative derivative = {"LinalgVectorNormBackward0", power_gradient};
     Variable *exponent = variable_from_number(real_scalar(p - 1));
     Variable *norm = exponent ? variable_alias(x) : NULL;
     Py_XSETREF(norm, absolute(norm));
-    norm = raised(norm, p);
-    Py_XSETREF(norm, op_sum(norm, dims, keepdim));
-    norm = record_norm(&derivative, raised(norm, 1 / p), x, dims);
+    if (norm)
+        Py_SETREF(norm, norm_of_sizes(norm, p, dims, keepdim));
+    norm = record_norm(&derivative, norm, x, dims);
     if (norm && norm->grad_fn)
         node_save_input(norm->grad_fn, 2, exponent);
     Py_XDECREF(exponent);

@@ -20,6 +20,10 @@ Variable *op_mul(Variable *a, Variable *b);
 Variable *op_div(Variable *a, Variable *b);
 Variable *op_pow(Variable *a, Variable *b);
 
+/* guards.c */
+/* x * weight, but 0 where the weight is 0, even if x is infinite or NaN. */
+Variable *op_weigh(Variable *x, Variable *weight);
+
 /* comparison.c */
 Variable *op_eq(Variable *a, Variable *b);
 Variable *op_ne(Variable *a, Variable *b);

@@ -2,12 +2,13 @@
  *
  * No gradient here divides by the input, so zeros need no special case, at any order: products of
  * "all the other elements" come from a linear recurrence, which is its own derivative. */
-#include "ops/common/derivative.h"
+#include "ops/common/algebra.h"
 
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
-#include "ops/common/launch.h"
+#include "ops/common/ranges.h"
 #include "ops/common/record.h"
+#include "ops/common/shares.h"
 
 static Variable *scan(const LaneKernel *kernel, const Derivative *derivative, Variable *x,
                       DType dtype, int dim) {
@@ -128,17 +129,16 @@ static Variable *cumprod(Variable *x, DType dtype, int dim) {
 
 /* logcumsumexp */
 
+/* Each element's share of its own result is carried on to the later ones. */
 static Variable *logcumsumexp_gradient(Backward *b) {
     if (is_trivial(b))
         return same_gradient(b);
     int dim = (int)b->settings[0];
-    Variable *x = b->saved[0], *y = b->saved[1];
-    /* Where everything so far is -inf, the gradient is 0 rather than exp(-inf + inf). */
-    Variable *finite =
-        temp(b, op_where(temp(b, op_eq(y, constant(b, -INFINITY))), constant(b, 0), y));
-    Variable *decay = temp(b, op_exp(temp(b, op_sub(delayed(b, y, dim, -INFINITY), finite))));
-    return op_mul(temp(b, op_exp(temp(b, op_sub(x, finite)))),
-                  temp(b, recurrence(decay, b->grad, dim, true)));
+    Variable *x = b->saved[0], *y = b->saved[1], *grad = b->grad;
+    Variable *shares = share_of(b, x, y), *decay = share_of(b, delayed(b, y, dim, -INFINITY), y);
+    if (!has_sound_shares(y))
+        grad = corrected_gradient(b, grad, y, temp(b, recurrence(decay, shares, dim, false)));
+    return op_mul(shares, temp(b, recurrence(decay, grad, dim, true)));
 }
 
 static void *call_logcumsumexp(const Call *call) {
@@ -174,6 +174,11 @@ static Variable *prod_gradient(Backward *b) {
     Variable *spread = temp(b, op_spread(b->grad, single_dim(dim), shape_of(x)));
     Variable *grad = temp(b, op_where(temp(b, op_eq(positions, last)), spread, constant(b, 0)));
     Variable *products = temp(b, cumprod(x, b->grad->dtype, dim));
+    if (products && products->dtype == DTYPE_FLOAT32 && !are_far_from_limits(products)) {
+        /* A running product may have left the range where the whole has not. */
+        products = temp(b, cumprod(x, DTYPE_FLOAT64, dim));
+        grad = temp(b, op_cast(grad, DTYPE_FLOAT64));
+    }
     return op_reshape(temp(b, through_products(b, x, products, grad, dim)), input_shape(b));
 }
 

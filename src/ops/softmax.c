@@ -1,10 +1,11 @@
 /* softmax, log_softmax and logsumexp. Their nodes keep the set of dimensions in settings[0]. */
-#include "ops/common/derivative.h"
+#include "ops/common/algebra.h"
 
 #include "kernels/formulas.h"
 #include "ops/common/dims.h"
-#include "ops/common/launch.h"
+#include "ops/common/lengths.h"
 #include "ops/common/record.h"
+#include "ops/common/shares.h"
 
 static Variable *fused(Backward *b, const LaneKernel *kernel) {
     LaneRequest request = {kernel, b->grad->dtype, b->settings[0], true, 1};
@@ -15,15 +16,16 @@ static Variable *softmax_gradient(Backward *b) {
     if (!b->recording)
         return fused(b, &softmax_gradient_kernel);
     Variable *y = b->saved[0];
-    Variable *mean = temp(b, op_sum(temp(b, op_mul(b->grad, y)), b->settings[0], true));
-    return op_mul(y, temp(b, op_sub(b->grad, mean)));
+    Variable *terms = function_of_pair(b, &masked_product_op, b->grad, y);
+    Variable *mean = temp(b, op_sum(terms, b->settings[0], true));
+    return elementwise_binary(&masked_product_op, y, minus(b, b->grad, mean));
 }
 
 static Variable *log_softmax_gradient(Backward *b) {
     if (!b->recording)
         return fused(b, &log_softmax_gradient_kernel);
     Variable *total = temp(b, op_sum(b->grad, b->settings[0], true));
-    return op_sub(b->grad, temp(b, op_mul(temp(b, op_exp(b->saved[0])), total)));
+    return op_sub(b->grad, temp(b, op_weigh(temp(b, op_exp(b->saved[0])), total)));
 }
 
 typedef struct {
@@ -58,20 +60,23 @@ static void *call_normalization(const Call *call) {
     return normalize(call->detail, x, dtype, dims);
 }
 
-/* A lane of nothing but -inf gets a zero gradient, where exp(-inf + inf) would give NaN. In the
- * kernel, a is the incoming gradient, b the input and c the result. */
-LONG_FLOAT_KERNEL(logsumexp_gradient_kernel, 3, a *vector_exp(b - (c == -(T)INFINITY ? 0 : c)));
+/* a is the incoming gradient, b the input and c the result. */
+LONG_FLOAT_KERNEL(logsumexp_gradient_kernel, 3, a *vector_exp(b - c));
 
 static Variable *logsumexp_gradient(Backward *b) {
-    Variable *x = b->saved[0];
-    Variable *grad = temp(b, op_spread(b->grad, b->settings[0], input_shape(b)));
-    Variable *y = b->saved[1];
-    if (b->recording)
-        y = temp(b, op_where(temp(b, op_eq(y, constant(b, -INFINITY))), constant(b, 0), y));
-    y = grad ? temp(b, op_spread(y, b->settings[0], input_shape(b))) : NULL;
-    if (y && !b->recording)
-        return map_new(&logsumexp_gradient_kernel, grad->dtype, (Variable *[]){grad, x, y});
-    return op_mul(grad, temp(b, op_exp(temp(b, op_sub(x, y)))));
+    const DimSet dims = b->settings[0];
+    Variable *x = b->saved[0], *y = b->saved[1], *grad = b->grad;
+    const bool is_sound = has_sound_shares(y);
+    if (is_sound && !b->recording) {
+        Variable *operands[] = {against_input(b, grad, dims), x, against_input(b, y, dims)};
+        return operands[0] && operands[2]
+                   ? map_new(&logsumexp_gradient_kernel, grad->dtype, operands)
+                   : NULL;
+    }
+    Variable *shares = share_of(b, x, against_input(b, y, dims));
+    if (!is_sound)
+        grad = corrected_gradient(b, grad, y, temp(b, op_sum(shares, dims, y->ndim == x->ndim)));
+    return op_weigh(shares, against_input(b, grad, dims));
 }
 
 static void *call_logsumexp(const Call *call) {

@@ -211,6 +211,13 @@ static void *call_solve_triangular(const Call *call) {
 
 static Variable *cholesky_solve(Variable *factor, Variable *b, unsigned triangle);
 
+/* The triangle that was read, with the history of the whole. */
+static Variable *as_read(Backward *b, Variable *factor) {
+    static const Derivative derivative = {"AliasBackward0", same_gradient};
+    Variable *triangle = op_triangle(temp(b, variable_alias(factor)), 0, b->settings[0] == UPPER);
+    return temp(b, recorded(&derivative, triangle, factor));
+}
+
 /* As in PyTorch, the factor's gradient is that of inverse(L L.T) b for any L, so it is not
  * confined to the triangle. */
 static Variable *cholesky_solve_gradient(Backward *b) {
@@ -224,6 +231,7 @@ static Variable *cholesky_solve_gradient(Backward *b) {
     Variable *negated = temp(b, op_neg(of_right));
     Variable *half = temp(b, op_matmul(negated, temp(b, op_matrix_transpose(b->saved[1]))));
     Variable *both = temp(b, op_add(half, temp(b, op_matrix_transpose(half))));
+    factor = as_read(b, factor);
     return b->settings[0] == UPPER ? op_matmul(factor, both) : op_matmul(both, factor);
 }
 

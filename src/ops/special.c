@@ -24,9 +24,19 @@ static Variable *erfc_gradient(Backward *b) {
     return bell_gradient(b, b->saved[SLOT_A], -1, -M_2_SQRTPI);
 }
 
+/* 2 x erfcx(x) - 2 / sqrt(pi), given x and erfcx(x). */
+GUARDED_FLOAT_KERNEL(erfcx_slope_kernel, 2, !(a > FAR_TAIL), 2 * a * b - (T)M_2_SQRTPI,
+                     -M_SQRT2 * b * normal_hazard_excess(M_SQRT2 * a));
+
+static Variable *erfcx_slope_gradient(Backward *b) {
+    return op_mul(b->grad, scaled(b, b->saved[1 - b->input], 2));
+}
+
 static Variable *erfcx_gradient(Backward *b) {
-    Variable *product = times(b, b->saved[SLOT_A], b->saved[SLOT_RESULT]);
-    return op_mul(b->grad, shifted(b, scaled(b, product, 2), -M_2_SQRTPI));
+    static const Elementwise slope_op = {&erfcx_slope_kernel,
+                                         {"SpecialErfcxBackwardBackward0", erfcx_slope_gradient},
+                                         .uses = {USES_B, USES_A}};
+    return op_mul(b->grad, function_of_pair(b, &slope_op, b->saved[SLOT_A], b->saved[SLOT_RESULT]));
 }
 
 static const Elementwise erfinv_op;
@@ -58,9 +68,15 @@ static Variable *ndtri_gradient(Backward *b) {
     return bell_gradient(b, b->saved[SLOT_RESULT], 0.5, 1 / NORMAL_DENSITY_AT_ZERO);
 }
 
+/* x plus the slope at x. */
+GUARDED_FLOAT_KERNEL(excess_kernel, 2, !(a < -FAR_TAIL), a + b, normal_hazard_excess(-a));
+
 static Variable *log_ndtr_slope_gradient(Backward *b) {
+    static const Elementwise excess_op = {&excess_kernel,
+                                          .derivative = {"AddBackward0", same_gradient}};
     Variable *slope = b->saved[SLOT_RESULT];
-    return op_neg(times(b, b->grad, times(b, slope, plus(b, b->saved[SLOT_A], slope))));
+    Variable *excess = function_of_pair(b, &excess_op, b->saved[SLOT_A], slope);
+    return op_neg(times(b, b->grad, times(b, slope, excess)));
 }
 
 static FLOAT_FUNCTION(log_ndtr_slope, "SpecialLogNdtrBackwardBackward0", USES_A | USES_RESULT);

@@ -2,8 +2,11 @@
  * dimensions in settings[0]. */
 #include "ops/common/derivative.h"
 
+#include "kernels/spread.h"
 #include "ops/common/dims.h"
 #include "ops/common/launch.h"
+#include "ops/common/lengths.h"
+#include "ops/common/ranges.h"
 #include "ops/common/record.h"
 
 static Variable *spread_gradient(Backward *b) {
@@ -146,28 +149,55 @@ static void *call_nansum(const Call *call) {
     return result;
 }
 
-/* var and std. settings[1] holds the bits of the divisor. */
+/* var and std */
 
-/* scale * (x - mean(x)) / divisor, where `scale` has the shape of the result. */
+/* A node's settings. */
+typedef struct {
+    int64_t dims;
+    double divisor;
+    double least_deviation; /* no more than any lane's */
+} Spreads;
+
+static Spreads spreads_of(const Backward *b) {
+    Spreads spreads;
+    memcpy(&spreads, b->settings, sizeof spreads);
+    return spreads;
+}
+
+FLOAT_KERNEL(centering_kernel, 3, (a - b) * c);
+FLOAT_KERNEL(std_scale_kernel, 3, b == 0 ? 0 : a / b / c);
+
+/* (x - mean(x)) * scale. Far from zero, rounding the mean shifts all the differences, so their own
+ * mean is taken off too. */
 static Variable *scaled_deviations(Backward *b, Variable *scale) {
     Variable *x = b->saved[0];
-    DimSet dims = b->settings[0];
-    double divisor;
-    memcpy(&divisor, &b->settings[1], sizeof divisor);
-    Variable *deviations = temp(b, op_sub(x, temp(b, op_mean(x, dims & all_dims(x->ndim), true))));
-    scale = temp(b, op_div(scale, constant(b, divisor)));
-    return op_mul(temp(b, op_spread(scale, dims, input_shape(b))), deviations);
+    const DimSet dims = b->settings[0] & all_dims(x->ndim);
+    const double largest_mean = spreads_of(b).least_deviation * largest_plain_mean(x->dtype);
+    Variable *mean = temp(b, op_mean(x, dims, true));
+    if (mean && !known_within(mean, 0, largest_mean)) {
+        x = temp(b, op_sub(x, mean));
+        mean = temp(b, op_mean(x, dims, true));
+    }
+    if (!mean || !(scale = against_input(b, scale, dims)))
+        return NULL;
+    return b->recording ? op_mul(temp(b, op_sub(x, mean)), scale)
+                        : map_new(&centering_kernel, x->dtype, (Variable *[]){x, mean, scale});
 }
 
 static Variable *var_gradient(Backward *b) {
-    return scaled_deviations(b, temp(b, op_mul(b->grad, constant(b, 2))));
+    return scaled_deviations(b, temp(b, op_mul(b->grad, constant(b, 2 / spreads_of(b).divisor))));
 }
 
 /* Where all elements are equal, the gradient is 0. */
 static Variable *std_gradient(Backward *b) {
-    Variable *result = b->saved[1], *zero = constant(b, 0);
-    Variable *scale = temp(b, op_div(b->grad, result));
-    return scaled_deviations(b, temp(b, op_where(temp(b, op_eq(result, zero)), zero, scale)));
+    if (b->recording) {
+        Variable *offset = temp(b, scaled_deviations(b, constant(b, 1 / spreads_of(b).divisor)));
+        return recorded_length_gradient(b, offset, b->saved[1], b->settings[0]);
+    }
+    Variable *operands[] = {b->grad, b->saved[1], constant(b, spreads_of(b).divisor)};
+    if (!operands[2])
+        return NULL;
+    return scaled_deviations(b, temp(b, map_new(&std_scale_kernel, b->grad->dtype, operands)));
 }
 
 typedef struct {
@@ -178,6 +208,15 @@ typedef struct {
 static const Dispersion variance = {&variance_kernel, {"VarBackward0", var_gradient}};
 static const Dispersion deviation = {&deviation_kernel, {"StdBackward0", std_gradient}};
 
+/* Of a fresh result that is not negative. A device is not waited for, and gives 0. */
+static double least_element(const Variable *x) {
+    const Lane all = {variable_read(x), x->dtype, x->device == DEVICE_CPU ? x->numel : 0, 1};
+    double least = all.length ? INFINITY : 0;
+    for (int64_t i = 0; i < all.length; i++)
+        least = lane_element(&all, i) < least ? lane_element(&all, i) : least;
+    return least;
+}
+
 static Variable *dispersion(const Call *call, const Argument *dim, double correction,
                             bool keepdim) {
     const Dispersion *op = call->detail;
@@ -185,12 +224,22 @@ static Variable *dispersion(const Call *call, const Argument *dim, double correc
     DimSet dims;
     if (!check_floating_dtype(x) || !reduced_dims(dim, x->ndim, &dims))
         return NULL;
-    double divisor = fmax(0, reduced_count(shape_of(x), dims) - correction);
+    const int64_t count = reduced_count(shape_of(x), dims);
+    const double divisor = fmax(0, count - correction);
+    if (UNLIKELY(divisor == 0) &&
+        PyErr_WarnFormat(PyExc_UserWarning, 1,
+                         "%s(): degrees of freedom is <= 0, with %lld elements and a correction "
+                         "of %s",
+                         op == &variance ? "var" : "std", (long long)count,
+                         real_text(correction).text) < 0)
+        return NULL;
     Variable *result =
         reduce(&(LaneRequest){op->kernel, x->dtype, dims, keepdim, divisor}, &op->derivative, x);
     Node *node = result ? result->grad_fn : NULL;
     if (node) {
-        memcpy(&node->settings[1], &divisor, sizeof divisor);
+        const double least = least_element(result);
+        const Spreads spreads = {dims, divisor, op == &variance ? sqrt(least) : least};
+        memcpy(node->settings, &spreads, sizeof spreads);
         node_save_input(node, 0, x);
         if (op == &deviation)
             save_result(node, 1, &result);

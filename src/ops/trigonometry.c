@@ -2,6 +2,7 @@
 #include "ops/common/algebra.h"
 
 #include "kernels/formulas.h"
+#include "ops/common/lengths.h"
 
 /* sin, cos and tan leave very large angles to the C library. */
 
@@ -90,11 +91,15 @@ static Variable *atan2_gradient(Backward *b) {
     Variable *radius = function_of_pair(b, &hypot_op, y, x);
     radius = temp(b, op_where(with_number(b, &eq_op, radius, 0), constant(b, 1), radius));
     Variable *side = b->input == 0 ? x : function_of(b, &neg_op, y);
-    return op_mul(b->grad, over(b, over(b, side, radius), radius));
+    return op_div(times(b, b->grad, over(b, side, radius)), radius);
 }
 
+/* 0 at the origin, as for a norm. */
 static Variable *hypot_gradient(Backward *b) {
-    return op_mul(b->grad, over(b, b->saved[b->input], b->saved[SLOT_RESULT]));
+    Variable *side = b->saved[b->input], *length = b->saved[SLOT_RESULT];
+    if (b->recording)
+        return recorded_length_gradient(b, side, length, 0);
+    return op_mul(b->grad, function_of_pair(b, &masked_div_op, side, length));
 }
 
 static FLOAT_FUNCTION(tan, "TanBackward0", USES_RESULT);

@@ -40,13 +40,14 @@ static Variable *abs_gradient(Backward *b) {
 
 const Elementwise abs_op = {&abs_kernel, {"AbsBackward0", abs_gradient}, .uses = {USES_A}};
 
-/* reciprocal */
+/* reciprocal. Here and in rsqrt, the incoming gradient meets the result before the result meets
+ * itself, since a power alone can leave the range. */
 
 FLOAT_KERNEL(reciprocal_kernel, 1, 1 / a);
 
 static Variable *reciprocal_gradient(Backward *b) {
     Variable *y = b->saved[SLOT_RESULT];
-    return op_mul(temp(b, op_neg(b->grad)), temp(b, op_mul(y, y)));
+    return op_mul(times(b, temp(b, op_neg(b->grad)), y), y);
 }
 
 static FLOAT_FUNCTION(reciprocal, "ReciprocalBackward0", USES_RESULT);
@@ -67,13 +68,13 @@ static FLOAT_FUNCTION(sqrt, "SqrtBackward0", USES_RESULT);
 /* rsqrt */
 
 FLOAT_KERNEL(rsqrt_kernel, 1, 1 / REAL_FUNCTION(sqrt)(a));
-FLOAT_KERNEL(rsqrt_gradient_kernel, 2, (b * b * b) * (a * (T)-0.5));
+FLOAT_KERNEL(rsqrt_gradient_kernel, 2, (T)-0.5 * a * b * b * b);
 
 static Variable *rsqrt_gradient(Backward *b) {
     if (!b->recording)
         return fused_gradient(b, &rsqrt_gradient_kernel, SLOT_RESULT);
     Variable *y = b->saved[SLOT_RESULT];
-    return op_mul(times(b, times(b, y, y), y), scaled(b, b->grad, -0.5));
+    return op_mul(times(b, times(b, scaled(b, b->grad, -0.5), y), y), y);
 }
 
 FLOAT_FUNCTION(rsqrt, "RsqrtBackward0", USES_RESULT);

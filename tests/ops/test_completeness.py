@@ -24,6 +24,8 @@ TESTED_ELSEWHERE = {
     "../distributions/test_fast_paths.py": "_normal_log_prob _entropy_terms",
     "../gpu/test_lanes.py": "_running_extreme",
     "test_linalg.py": "_decompose_small",
+    "test_masking.py": "_weigh",
+    "test_scales.py": "_known_within _known_finite",
     "test_long_lanes.py": "_replace_nans",
     "../nn/test_gates.py": "_lstm_cell _lstm_hidden _gru_step",
     "test_numpy.py": "from_numpy",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from varlib import _varext as ops
 from varlib._compose import FUNCTION, Ints, Tensor, composed, wrap_dim
+from varlib._functions import _weigh
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:
@@ -15,19 +16,21 @@ def _derivative(y: Tensor, spacing: Any, edge_order: int) -> Tensor:
     length = y.shape[-1]
     if length <= edge_order:
         raise RuntimeError(f"edge_order={edge_order} needs more than {length} points")
-    if isinstance(spacing, Tensor) and spacing.ndim:
-        if spacing.shape != (length,):
-            raise RuntimeError(f"expected {length} coordinates, not shape {list(spacing.shape)}")
-        steps = spacing.diff()
-    else:
-        steps = y.new_ones(length - 1) * spacing
-    slopes = y.diff() / steps
-    # Half the second derivative of each parabola.
-    bends = slopes.diff() / (steps[:-1] + steps[1:])
+    is_even = not (isinstance(spacing, Tensor) and spacing.ndim)
+    if not is_even and spacing.shape != (length,):
+        raise RuntimeError(f"expected {length} coordinates, not shape {list(spacing.shape)}")
+    steps = y.new_ones(length - 1) * spacing if is_even else spacing.diff()
+    before, after = steps[:-1], steps[1:]
+    spans, slopes = before + after, y.diff() / steps
     first, last = slopes[..., :1], slopes[..., -1:]
+    # Between equal steps a point has no part in its own slope, however large it is.
+    inner = (y[..., 2:] - y[..., :-2]) / spans
+    if edge_order == 2 or not is_even:
+        bends = slopes.diff() / spans  # half the second derivative of each parabola
+        inner = inner if is_even else inner + _weigh(bends, before - after)
     if edge_order == 2:
         first, last = first - bends[..., :1] * steps[:1], last + bends[..., -1:] * steps[-1:]
-    return ops.cat([first, slopes[..., :-1] + bends * steps[:-1], last], -1)
+    return ops.cat([first, inner, last], -1)
 
 
 @composed(FUNCTION)

@@ -97,11 +97,12 @@ def sinc(input: Tensor) -> Tensor:
     # branch sees the other's elements, which could give it an infinite gradient.
     is_small = angle.abs() < 0.25
     small, large = ops.where(is_small, angle, 0), ops.where(is_small, 1, angle)
-    square = small * small
-    series = 1 - square / (12 * 13)
+    square, ones = small * small, ops.ones_like(small)
+    series = ones.sub(square, alpha=1 / (12 * 13))
     for k in range(10, 0, -2):
-        series = 1 - square * series / (k * (k + 1))
-    return ops.where(is_small, series, large.sin() / large)
+        series = ones.sub(square * series, alpha=1 / (k * (k + 1)))
+    sine = (_floating(input).fmod(2) * math.pi).sin()  # whole turns would only add rounding
+    return ops.where(is_small, series, sine / large)
 
 
 @composed(ALL_FORMS)

@@ -35,8 +35,8 @@ def _with_dim_last(x: Tensor, dim: int) -> Tensor:
 # Quantiles
 
 
-def _fractions(q: Operand, x: Tensor) -> Tensor:
-    """q as a Variable of x's dtype."""
+def _fractions(q: Operand, x: Tensor, dtype: ops.dtype) -> Tensor:
+    """q as a Variable of the dtype that ranks are computed in."""
     if isinstance(q, Tensor):
         if q.ndim > 1 or q.dtype != x.dtype:
             raise RuntimeError(
@@ -45,10 +45,10 @@ def _fractions(q: Operand, x: Tensor) -> Tensor:
             )
         if not q.is_meta and not ((q >= 0) & (q <= 1)).all():
             raise RuntimeError(f"q must lie in [0, 1], but is {q.tolist()}")
-        return q
+        return q.to(dtype)
     if not 0 <= q <= 1:
         raise RuntimeError(f"q must lie in [0, 1], but is {q}")
-    return ops.full((), q, dtype=x.dtype, device=x.device)
+    return ops.full((), q, dtype=dtype, device=x.device)
 
 
 def _interpolate(ordered: Tensor, ranks: Tensor, interpolation: str) -> Tensor:
@@ -79,12 +79,11 @@ def _quantile(
     _check_floating(x, RuntimeError)
     if x.numel() == 0:
         raise RuntimeError(f"shape {list(x.shape)} has no elements")
-    q = _fractions(q, x)
     lanes = x.reshape(-1) if dim is None else _with_dim_last(x, dim)
-    ordered = lanes.sort().values
-    last = ordered.shape[-1] - 1
+    last = lanes.shape[-1] - 1
     # float32 holds every rank only up to 2 ** 24.
-    fractions = q.reshape(-1) if last <= 2**24 else q.reshape(-1).double()
+    q = _fractions(q, x, x.dtype if last <= 2**24 else ops.float64)
+    ordered, fractions = lanes.sort().values, q.reshape(-1)
     if skips_nan:
         ranks = fractions * (last - ordered.isnan().sum(-1, keepdim=True)).clamp(min=0)
     else:
@@ -262,6 +261,16 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     return _add_up(input.long(), weights, max(most + 1, minlength))
 
 
+def _positions_in_range(x: Tensor, low: float, high: float, bins: int) -> Tensor:
+    """In bins. Elements on an edge fall as in PyTorch, unless float32 cannot hold the range."""
+    width = high - low
+    if abs(low) * 2**-22 < width < 2**127 / bins:
+        return (x - low) * bins / width
+    if width == 0:  # one value, too large to have been widened by 1
+        return ops.full_like(x, bins / 2)
+    return (x.double() / 2 - low / 2) / (high / 2 - low / 2) * bins
+
+
 @composed(WITH_OUT)
 def histc(input: Tensor, bins: int = 100, min: Number = 0, max: Number = 0) -> Tensor:
     """How many elements fall in each of `bins` equal steps from `min` to `max`, both included.
@@ -278,5 +287,6 @@ def histc(input: Tensor, bins: int = 100, min: Number = 0, max: Number = 0) -> T
         raise RuntimeError(f"[{low}, {high}] is not a finite range")
     if low == high:
         low, high = low - 1, high + 1
-    steps = ((x - low) * bins / (high - low)).clamp(0, bins).long().clamp(0, bins - 1)
-    return _add_up(steps, ((x >= low) & (x <= high)).long(), bins).to(x.dtype)
+    inside = (x >= low) & (x <= high)
+    steps = _positions_in_range(x, low, high, bins).clamp(0, bins).long().clamp(0, bins - 1)
+    return _add_up(steps, inside.long(), bins).to(x.dtype)

@@ -17,7 +17,7 @@ from varlib._compose import (
     named,
     wrap_dim,
 )
-from varlib._functions import _running_extreme, nansum
+from varlib._functions import _running_extreme, _weigh, nansum
 from varlib._varext import MinMax, ValuesIndices
 
 
@@ -137,7 +137,7 @@ def _strips(y: Tensor, x: Tensor | None, dx: Number | None, dim: int) -> Tensor:
     if x.ndim < -dim or x.shape[dim] != y.shape[dim]:
         raise RuntimeError(f"x of shape {list(x.shape)} does not suit y of {list(y.shape)}")
     start, end = _neighbours(x, dim)
-    return (left + right) * (end - start) / 2
+    return _weigh(left + right, end - start) / 2
 
 
 def _from_end(dim: int, y: Tensor) -> int:

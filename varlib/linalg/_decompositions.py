@@ -1,16 +1,19 @@
 """eigh, svd and qr: the factors come from NumPy's LAPACK, and the derivatives are made of ops.
 
 The derivatives are those of Seeger et al., "Auto-differentiating linear algebra", and Townsend,
-"Differentiating the singular value decomposition". Vectors have none where values repeat.
+"Differentiating the singular value decomposition". Vectors have none where values repeat, unless
+the loss does not tell those vectors apart.
 """
 
 from __future__ import annotations
 
+import math
+
 from varlib import _functions
 from varlib import _varext as ops
 from varlib._compose import FUNCTION, OUT, Tensor, composed, named
-from varlib._composed.matrices import check_matrices, identity_like
-from varlib._functions import _decompose_small
+from varlib._composed.matrices import check_matrices
+from varlib._functions import _decompose_small, _known_finite, _known_within
 from varlib._varext import QR, Eigenpairs, LinAlgError, USVh
 from varlib.autograd import Function
 
@@ -65,9 +68,53 @@ def _is_recorded(x: Tensor) -> bool:
     return x.requires_grad and ops.is_grad_enabled()
 
 
+def _noise_level(values: Tensor) -> float:
+    """The rounding error of a sum with a term for each value, as a share of the largest."""
+    return values.shape[-1] * (2**-21 if values.dtype is ops.float32 else 2**-50)
+
+
 def _gaps(values: Tensor) -> Tensor:
-    """values[j] - values[i] at (i, j), with ones on the diagonal so that it can divide."""
-    return values.unsqueeze(-2) - values.unsqueeze(-1) + identity_like(values)
+    """values[j] - values[i] at (i, j), with infinity on the diagonal so that it can divide."""
+    gaps = values.unsqueeze(-2) - values.unsqueeze(-1)
+    gaps.detach().diagonal(0, -2, -1).fill_(math.inf)
+    return gaps
+
+
+def _are_distinct(values: Tensor, gaps: Tensor) -> bool:
+    """Whether every gap is known to be more than rounding, even for the batch's largest value."""
+    size = values.norm().item() if values.is_cpu else math.inf
+    return size > 0 and _known_within(gaps, size * _noise_level(values), math.inf)
+
+
+def _is_unused(of_vectors: Tensor) -> Tensor:
+    return (of_vectors == 0).all(-2)
+
+
+def _quotients(terms: Tensor, divisors: Tensor, is_void: Tensor) -> Tensor:
+    """0 where void, at every order."""
+    return (terms / divisors.masked_fill(is_void, 1)).masked_fill(is_void, 0)
+
+
+def _rotations(
+    terms: Tensor, divisors: Tensor, values: Tensor, of_values: Tensor | None, *uses: Tensor
+) -> Tensor:
+    """terms / divisors for each pair of vectors, where `uses` are the gradients of the vectors.
+
+    0 / 0 is 0 if the loss is known not to care how the pair is turned. Otherwise it stays NaN: for
+    V f(values) V.T the limit holds f', which the gradients do not reveal.
+    """
+    if values.shape[-1] == 0:
+        return terms
+    if of_values is None:  # then only rounding keeps a repeated pair from 0 / 0
+        level = _noise_level(values)
+        is_close = divisors.abs() <= level * values.abs().amax(-1, True).unsqueeze(-1)
+        noise = level * sum(use.norm(2, (-2, -1), True) for use in uses)
+        return _quotients(terms, divisors, is_close & (terms.abs() <= noise))
+    # A vector also looks unused if the loss multiplies it by a value of 0.
+    is_idle = _is_unused(ops.cat(uses, -2)) & ((values != 0) | (of_values == 0))
+    are_alike = of_values.unsqueeze(-2) == of_values.unsqueeze(-1)
+    is_void = is_idle.unsqueeze(-2) & is_idle.unsqueeze(-1) & are_alike & (divisors == 0)
+    return _quotients(terms, divisors, is_void)
 
 
 def _skew(x: Tensor) -> Tensor:
@@ -85,9 +132,16 @@ class LinalgEigh(Function):
     @staticmethod
     def backward(ctx: Any, of_values: Tensor | None, of_vectors: Tensor | None) -> Any:
         values, vectors = ctx.saved_tensors
-        core = ops.zeros_like(vectors) if of_values is None else of_values.diag_embed()
-        if of_vectors is not None:
-            core = core + _skew(vectors.mT @ of_vectors) / (2 * _gaps(values))
+        if of_vectors is None:
+            scaled = vectors * (0 if of_values is None else of_values.unsqueeze(-2))
+            return scaled @ vectors.mT, None
+        turns, gaps = _skew(vectors.mT @ of_vectors) / 2, _gaps(values)
+        if _are_distinct(values, gaps):
+            core = turns / gaps
+        else:
+            core = _rotations(turns, gaps, values, of_values, of_vectors)
+        if of_values is not None:
+            core = core + of_values.diag_embed()
         return vectors @ core @ vectors.mT, None
 
 
@@ -128,25 +182,57 @@ class LinalgSvd(Function):
 
     @staticmethod
     def backward(ctx: Any, of_u: Tensor | None, of_s: Tensor | None, of_vh: Tensor | None) -> Any:
-        """The vectors beyond the first k are arbitrary, so their gradients are ignored."""
-        u, s, vh = ctx.saved_tensors
+        all_u, s, all_vh = ctx.saved_tensors
         k = s.shape[-1]
-        u, vh = u[..., :k], vh[..., :k, :]
-        gradient = (u * (0 if of_s is None else of_s.unsqueeze(-2))) @ vh
-        if of_u is not None:
-            gradient = gradient + _through_vectors(u, s, of_u[..., :k]) @ vh
-        if of_vh is not None:
-            gradient = gradient + u @ _through_vectors(vh.mT, s, of_vh[..., :k, :].mT).mT
+        u = all_u if all_u.shape[-1] == k else all_u[..., :k]
+        vh = all_vh if all_vh.shape[-2] == k else all_vh[..., :k, :]
+        if of_u is None and of_vh is None:
+            return (u * (0 if of_s is None else of_s.unsqueeze(-2))) @ vh, None
+        left = None if of_u is None else u.mT @ of_u[..., :k]
+        right = None if of_vh is None else vh @ of_vh[..., :k, :].mT
+        gradient = u @ _svd_core(s, of_s, left, right) @ vh
+        if of_u is not None and u.shape[-2] > k:
+            gradient = gradient + _out_of_span(all_u, s, of_u, of_s) @ vh
+        if of_vh is not None and vh.shape[-1] > k:
+            gradient = gradient + u @ _out_of_span(all_vh.mT, s, of_vh.mT, of_s).mT
         return gradient, None
 
 
-def _through_vectors(vectors: Tensor, s: Tensor, of_vectors: Tensor) -> Tensor:
-    """The gradient of A V, given that of U. The same holds for A.T U and V."""
-    projected = vectors.mT @ of_vectors
-    within = vectors @ (_skew(projected) / _gaps(s * s) * s.unsqueeze(-2))
-    if vectors.shape[-2] == vectors.shape[-1]:
-        return within
-    return within + (of_vectors - vectors @ projected) / s.unsqueeze(-2)
+def _svd_core(s: Tensor, of_s: Tensor | None, left: Tensor | None, right: Tensor | None) -> Tensor:
+    """The gradient of U.T A V, given those of U and V in their own bases. The two turn together by
+    the gaps between the values, and against each other by their sums, so no value is squared."""
+    if left is not None and right is not None:
+        together, apart = _skew(left + right), _skew(left - right)
+    elif left is not None:
+        together = apart = _skew(left)
+    elif right is not None:
+        together = _skew(right)
+        apart = -together
+    gaps = _gaps(s)
+    sums = gaps.add(s.unsqueeze(-1), alpha=2)
+    if _are_distinct(s, gaps):
+        core = (together / gaps).addcdiv(apart, sums) / 2
+    else:
+        uses = [side for side in (left, right) if side is not None]
+        core = _rotations(together, gaps, s, of_s, *uses) / 2
+        core = core + _rotations(apart, sums, s, of_s, *uses) / 2
+    return core if of_s is None else core + of_s.diag_embed()
+
+
+def _out_of_span(vectors: Tensor, s: Tensor, of_vectors: Tensor, of_s: Tensor | None) -> Tensor:
+    """What the gradient of A V gains as the first k columns of U leave their span. Any further
+    columns stay orthogonal to them, and turn no more than that takes."""
+    k = s.shape[-1]
+    first, of_first = vectors[..., :k], of_vectors[..., :k]
+    terms = of_first - first @ (first.mT @ of_first)
+    if vectors.shape[-1] > k:
+        terms = terms - vectors[..., k:] @ (of_vectors[..., k:].mT @ first)
+    plain = terms / s.unsqueeze(-2)
+    if _known_finite(plain):
+        return plain
+    is_void = _is_unused(terms) & (s == 0)
+    is_void = is_void if of_s is None else is_void & (of_s == 0)
+    return _quotients(terms, s.unsqueeze(-2), is_void.unsqueeze(-2))
 
 
 def _check_no_driver(driver: str | None) -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _INFINITY = float("inf")
+_TINY = {ops.float32: 2.0**-126, ops.float64: 2.0**-1022}
 
 
 def _significant(a: Tensor, values: Tensor, atol: Operand | None, rtol: Operand | None) -> Tensor:
@@ -77,8 +78,10 @@ class LinalgPinv(Function):
         is_wide = a.shape[-2] < a.shape[-1]
         if is_wide:  # so that every square product below has the smaller size
             a, p, grad = a.mT, p.mT, grad.mT
-        left, right = grad.mT @ (p @ p.mT), p.mT @ (p @ grad.mT)
-        gradient = left - a @ (p @ left) + right - right @ (p @ a) - p.mT @ (grad @ p.mT)
+        inner = p @ grad.mT
+        size = p.detach().norm(2, (-2, -1), True).clamp_min(_TINY[p.dtype])  # keeps p p.T in range
+        outside = ((grad.mT - a @ inner) * size) @ (p / size @ p.mT)
+        gradient = outside + p.mT @ (inner - inner @ (p @ a) - inner.mT)
         return gradient.mT if is_wide else gradient, None, None, None, None
 
 
@@ -96,6 +99,8 @@ def pinv(
     if hermitian:
         s, u = eigh(input.detach())
         vh = u.mT
+        if input.requires_grad and not _functions._known_finite(input):
+            input = input.where(input.isfinite(), input.mT)  # the gradient reads both triangles
     else:
         u, s, vh = svd(input.detach(), False)
     kept = _significant(input, s, atol, rtol if rcond is None else rcond)

@@ -44,14 +44,14 @@ struct Samples {
 
     T loss(int64_t sample) const {
         const int64_t label = job.labels[sample];
-        return counts(label) ? 0 - weight_of(label) * ((const T *)job.in)[offset_of(sample, label)]
-                             : 0;
+        const T weight = counts(label) ? weight_of(label) : 0;
+        return weight == 0 ? 0 : 0 - weight * ((const T *)job.in)[offset_of(sample, label)];
     }
 
     void place(int64_t sample, T divisor) const {
         const int64_t label = job.labels[sample];
         const T value = ((const T *)job.in)[job.adds_up ? 0 : sample];
-        if (counts(label))
+        if (counts(label) && weight_of(label) != 0)
             ((T *)job.out)[offset_of(sample, label)] = -weight_of(label) * (value / divisor);
     }
 

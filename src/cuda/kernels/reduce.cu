@@ -16,30 +16,48 @@ struct Reduction {
     }
 };
 
-struct Sum : Reduction {
-    typedef U Summary;
+template <bool SKIPS_NAN> struct Total : Reduction {
+    /* A sum of doubles can overflow where their mean does not, so a shrunken one goes with it. */
+    struct Summary {
+        U plain;
+        double shrunken;
+    };
+    static constexpr double FACTOR = 0x1p-64;
 
-    static U none() {
-        return 0;
+    static Summary none() {
+        return {};
     }
-    static U merge(U a, U b) {
-        return a + b;
-    }
-
-    U summarize(const Team &team) const {
-        return team.sum<U>([&](int64_t at) { return in()[at]; });
+    static Summary merge(Summary a, Summary b) {
+        return {a.plain + b.plain, T_DTYPE == DTYPE_FLOAT64 ? a.shrunken + b.shrunken : 0};
     }
 
-    void finish(const Team &team, U total) const {
-        store(team, T_DTYPE == DTYPE_INT64 || p.divisor == 1 ? (T)total : (T)(total / p.divisor));
+    Summary summarize(const Team &team) const {
+        const auto term = [&](int64_t at) {
+            return SKIPS_NAN && in()[at] != in()[at] ? (T)0 : in()[at];
+        };
+        Summary own = {team.share_sum<U>(term)};
+        if constexpr (T_DTYPE != DTYPE_INT64) {
+            own.shrunken = own.plain * FACTOR;
+            if (!isfinite(own.plain)) {
+                own.shrunken = team.share_sum([&](int64_t at) { return term(at) * FACTOR; });
+                own.plain = own.shrunken / FACTOR;
+            }
+        }
+        return team.fold(own, merge);
+    }
+
+    void finish(const Team &team, Summary total) const {
+        if (T_DTYPE == DTYPE_FLOAT64 && !isfinite((double)total.plain))
+            store(team, total.shrunken / p.divisor / FACTOR);
+        else if (T_DTYPE == DTYPE_INT64 || p.divisor == 1)
+            store(team, total.plain);
+        else
+            store(team, total.plain / p.divisor);
     }
 };
 
-struct NanSum : Sum {
-    U summarize(const Team &team) const {
-        return team.sum<U>([&](int64_t at) { return in()[at] == in()[at] ? in()[at] : (T)0; });
-    }
-};
+typedef Total<false> Sum;
+typedef Total<true> NanSum;
 
 template <bool CENTERS, bool TAKES_ROOT> struct Spread : Reduction {
     typedef Moments Summary;
@@ -56,7 +74,8 @@ template <bool CENTERS, bool TAKES_ROOT> struct Spread : Reduction {
 
     void finish(const Team &team, Moments moments) const {
         double mean_square = moments.squares / p.divisor;
-        store(team, TAKES_ROOT ? sqrt(mean_square) : mean_square);
+        store(team,
+              (TAKES_ROOT ? sqrt(mean_square) : mean_square / moments.factor) / moments.factor);
     }
 };
 

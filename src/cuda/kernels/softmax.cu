@@ -2,7 +2,7 @@
  * the operation. */
 #include "cuda/kernels/lanes.h"
 #include "cuda/kernels/teams.cuh"
-#include "kernels/vector_math.h"
+#include "kernels/formulas.h"
 
 struct Exponentials {
     const LaneParameters &p;
@@ -73,7 +73,7 @@ struct LogSumExp : Exponentials {
 };
 
 /* With y the result and g its gradient, the input's is y (g - sum(g y)) for softmax, and
- * g - exp(y) sum(g) for log_softmax. */
+ * g - exp(y) sum(g) for log_softmax. As on the CPU, a factor of 0 masks the other. */
 template <bool OF_LOG> struct Gradient {
     const LaneParameters &p;
     typedef double Summary;
@@ -92,12 +92,13 @@ template <bool OF_LOG> struct Gradient {
     }
 
     double summarize(const Team &team) const {
-        return team.sum([&](int64_t at) { return OF_LOG ? g(at) : g(at) * y(at); });
+        return team.sum([&](int64_t at) { return OF_LOG ? g(at) : MASKED_PRODUCT(g(at), y(at)); });
     }
 
     void finish(const Team &team, T total) const {
         team.for_each([&](int64_t at, int64_t) {
-            ((T *)p.out)[at] = OF_LOG ? g(at) - vector_exp(y(at)) * total : y(at) * (g(at) - total);
+            ((T *)p.out)[at] = OF_LOG ? g(at) - WEIGHED(vector_exp(y(at)), total)
+                                      : MASKED_PRODUCT(y(at), g(at) - total);
         });
     }
 };

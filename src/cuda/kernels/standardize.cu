@@ -8,8 +8,9 @@ struct Standardizer {
     Center center;
     T scale;
 
-    Standardizer(Moments moments, double eps)
-        : center(moments.mean), scale(rsqrt(moments.squares / moments.count + eps)) {}
+    Standardizer(double anchor, Moments moments, double eps)
+        : center(anchor, moments.offset, moments.factor),
+          scale(inverse_deviation(moments.squares / moments.count, eps, moments.factor)) {}
 
     T operator()(T x) const {
         return center.distance_to(x) * scale;
@@ -21,6 +22,10 @@ struct Rows {
 
     const T *in() const {
         return (const T *)job.in;
+    }
+
+    double anchor(const Team &team) const {
+        return anchor_of(team, in(), job.centers);
     }
 
     T weighted(T x, int64_t column) const {
@@ -42,7 +47,14 @@ struct Forward : Rows {
     }
 
     void finish(const Team &team, Moments moments) const {
-        const Standardizer standardized(moments, job.eps);
+        const Standardizer standardized(anchor(team), moments, job.eps);
+        if (job.statistics && team.leads() && team.begin == 0) {
+            T *own = (T *)job.statistics + team.lane;
+            const double factor = moments.factor;
+            own[ROW_MEANS * job.rows] = (anchor(team) * factor + moments.offset) / factor;
+            own[ROW_VARIANCES * job.rows] = moments.squares / moments.count / factor / factor;
+            own[ROW_SCALES * job.rows] = standardized.scale * factor;
+        }
         team.for_each([&](int64_t at, int64_t column) {
             T y = weighted(standardized(in()[at]), column);
             ((T *)job.out)[at] = job.bias ? y + ((const T *)job.bias)[column] : y;
@@ -56,8 +68,11 @@ struct Backward : Rows {
         Moments moments;
         double total, products; /* of y's gradient, and of that times the distance from the mean */
 
-        double products_about(double mean) const {
-            return products + total * (moments.mean - mean);
+        double products_about(Moments whole) const {
+            if (moments.count == 0)
+                return 0;
+            const double ratio = whole.factor / moments.factor;
+            return products * ratio + total * (moments.offset * ratio - whole.offset);
         }
     };
 
@@ -70,19 +85,19 @@ struct Backward : Rows {
 
     static Summary merge(Summary a, Summary b) {
         const Moments both = Moments::merge(a.moments, b.moments);
-        return {both, a.total + b.total, a.products_about(both.mean) + b.products_about(both.mean)};
+        return {both, a.total + b.total, a.products_about(both) + b.products_about(both)};
     }
 
     Summary summarize(const Team &team) const {
         const Moments moments = Moments::of(team, in(), job.centers);
-        const Center center = moments.mean;
+        const Center center(anchor(team), moments.offset, moments.factor);
         const auto of_y = [&](int64_t at) { return weighted(grad(at), at - team.origin); };
         return {moments, job.centers ? team.sum(of_y) : 0,
                 team.sum([&](int64_t at) { return of_y(at) * center.distance_to(in()[at]); })};
     }
 
     void finish(const Team &team, Summary whole) const {
-        const Standardizer standardized(whole.moments, job.eps);
+        const Standardizer standardized(anchor(team), whole.moments, job.eps);
         const T along_ones = (T)whole.total / job.length;
         const T along_y = (T)(whole.products * standardized.scale) / job.length;
         team.for_each([&](int64_t at, int64_t column) {
@@ -90,8 +105,8 @@ struct Backward : Rows {
             if (job.weight_terms)
                 ((T *)job.weight_terms)[at] = g * y;
             if (job.out)
-                ((T *)job.out)[at] =
-                    (weighted(g, column) - along_ones - y * along_y) * standardized.scale;
+                ((T *)job.out)[at] = (weighted(g, column) - along_ones - y * along_y) *
+                                     standardized.scale * standardized.center.factor;
         });
     }
 };

@@ -8,7 +8,7 @@
 #include "ops/ops.h"
 #include "variable/history.h"
 
-#define MAX_TEMPORARIES 16
+#define MAX_TEMPORARIES 20
 
 struct Backward {
     Node *node;

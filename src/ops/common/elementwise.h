@@ -72,4 +72,6 @@ extern const Elementwise left_shift_op, right_shift_op;
 
 /* Those that other families build on. */
 extern const Elementwise maximum_op, minimum_op;
+/* MASKED_PRODUCT of kernels/formulas.h, and a division in which 0 / 0 is 0. */
+extern const Elementwise masked_product_op, masked_div_op;
 extern const Elementwise rsqrt_op, tanh_op, sigmoid_op, ndtr_op, relu_op;

@@ -192,11 +192,31 @@ static bool may_overlap(const Variable *a, const Variable *b) {
     return a_start < b_start + variable_span_bytes(b) && b_start < a_start + variable_span_bytes(a);
 }
 
+/* Terms that are added to one place, one after another, lose their digits as the total grows. */
+#define MANY_TERMS 16384
+
+static bool piles_up(const Places *places, const Variable *whole, Combine combine) {
+    return combine == ADD && whole->dtype == DTYPE_FLOAT32 &&
+           shape_checked_numel(part_shape(places)) / MANY_TERMS >= whole->numel;
+}
+
+static OUT_OF_LINE bool add_in_double(Places *places, Variable *whole, Variable *part) {
+    Variable *totals = copy_contiguous(whole, DTYPE_FLOAT64);
+    Variable *terms = totals ? copy_contiguous(part, DTYPE_FLOAT64) : NULL;
+    bool added =
+        terms && places_write_values(places, totals, terms, ADD) && copy_into(whole, totals);
+    Py_XDECREF(totals);
+    Py_XDECREF(terms);
+    return added;
+}
+
 bool places_write_values(Places *places, Variable *whole, Variable *part, Combine combine) {
     if (!check_operands(places, whole, part))
         return false;
     if (!moves_elements(places, whole))
         return true;
+    if (UNLIKELY(piles_up(places, whole, combine)))
+        return add_in_double(places, whole, part);
     if (places->raw_dim != NO_DIM && may_overlap(whole, places->positions) &&
         !places_settle(places))
         return false;

@@ -162,7 +162,7 @@ OPS = [
     product(
         "cross",
         partial(cross, dim=1),
-        [call(T(2, 3, 3), T(2, 3, 3))],
+        [call(T(2, 3, 3), T(2, 3, 3), dim=1), call(T(2, 3), T(2, 3))],
         bad=refused(call(T(2), T(2))),
     ),
     product(

@@ -5,10 +5,14 @@ from __future__ import annotations
 import math
 
 from varlib import _varext as ops
+from varlib._functions import _known_finite, _known_within, _weigh
 from varlib._varext import Variable
 from varlib.nn import functional
 
 __all__ = ["scaled_dot_product_attention"]
+
+# No score of queries and keys up to this overflows.
+_MODERATE = 2.0**48
 
 
 def causal_mask(queries: int, keys: int, like: Variable) -> Variable:
@@ -16,12 +20,81 @@ def causal_mask(queries: int, keys: int, like: Variable) -> Variable:
     return like.new_full((queries, keys), -math.inf).triu(1)
 
 
-def softmax_of_visible(scores: Variable) -> Variable:
+def _softmax_of_visible(scores: Variable) -> Variable:
     """As softmax, but a query that sees no key gets weights of 0 rather than NaN."""
     if scores.shape[-1] == 0:
         return scores
-    is_blind = scores.detach().amax(-1, keepdim=True) == -math.inf
+    peaks = scores.detach().amax(-1, keepdim=True)
+    if _known_finite(peaks):
+        return scores.softmax(-1)
+    is_blind = peaks == -math.inf
     return scores.masked_fill(is_blind, 0).softmax(-1).masked_fill(is_blind, 0)
+
+
+def _without_flaws(x: Variable) -> Variable:
+    return x.where(x.isfinite(), 0)
+
+
+def _flaw_in_rows(x: Variable) -> Variable:
+    """NaN for each row that is not finite, and 0 for the others."""
+    return (x.detach() * 0).sum(-1, keepdim=True)
+
+
+def _flaws_seen(query: Variable, key: Variable, value: Variable, visible: Variable) -> Variable:
+    """For each result, the NaN or the infinity that reaches it past the mask, or else 0."""
+    value = value.detach() + _flaw_in_rows(key)
+    seen = visible.expand(*visible.shape[:-1] or (1,), key.shape[-2]).to(value.dtype)
+    rises = seen @ (~(value < math.inf)).to(value.dtype)
+    falls = seen @ (~(value > -math.inf)).to(value.dtype)
+    flaws = rises.masked_fill(rises > 0, math.inf) - falls.masked_fill(falls > 0, math.inf)
+    return flaws + _weigh(_flaw_in_rows(query), seen.sum(-1, keepdim=True))
+
+
+def _attend_past_flaws(
+    query: Variable, key: Variable, value: Variable, mask: Variable, dropout_p: float
+) -> tuple[Variable, Variable]:
+    """A matrix product would carry NaN across the mask, in the gradient too. So it gets zeros in
+    place of all that is not finite, and those are put back into the results that see them."""
+    visible = mask if mask.dtype is ops.bool else mask != -math.inf
+    scores = _without_flaws(query) @ _without_flaws(key).mT
+    scores = scores if mask.dtype is ops.bool else scores + mask
+    weights = _softmax_of_visible(ops.where(visible, scores, -math.inf))
+    weights = functional.dropout(weights, dropout_p) if dropout_p else weights
+    result = weights @ _without_flaws(value)
+    flaws = _flaws_seen(query, key, value, visible)
+    # A factor of 1, through which a flaw reaches the gradient if the loss uses its result.
+    return result + _weigh(flaws, result - result.detach() + 1), weights
+
+
+def attend(
+    query: Variable,
+    key: Variable,
+    value: Variable,
+    mask: Variable | None,
+    dropout_p: float,
+    is_causal: bool = False,
+) -> tuple[Variable, Variable]:
+    """The result and the weights, for a query that is already scaled.
+
+    The mask is True where a key may be seen, or is added to the scores. If it is causal, it must be
+    of the second kind, and every query sees some key.
+    """
+    if mask is None:
+        weights = (query @ key.mT).softmax(-1)
+    elif not (
+        _known_within(query, 0, _MODERATE)
+        and _known_within(key, 0, _MODERATE)
+        and _known_finite(value)
+    ):
+        return _attend_past_flaws(query, key, value, mask, dropout_p)
+    elif is_causal:
+        weights = (query @ key.mT + mask).softmax(-1)
+    elif mask.dtype is ops.bool:
+        weights = _softmax_of_visible(ops.where(mask, query @ key.mT, -math.inf))
+    else:
+        weights = _softmax_of_visible(query @ key.mT + mask)
+    weights = functional.dropout(weights, dropout_p) if dropout_p else weights
+    return weights @ value, weights
 
 
 def _share_heads(x: Variable, heads: int) -> Variable:
@@ -46,7 +119,7 @@ def scaled_dot_product_attention(
     """``softmax(query @ key.mT * scale + mask) @ value``, where scale is 1 / sqrt(features).
 
     A bool mask is True where a key may be seen. With ``enable_gqa``, groups of query heads share
-    a head of the keys and values.
+    a head of the keys and values. What the mask hides has no effect, even if it is NaN.
     """
     if min(query.ndim, key.ndim, value.ndim) < 2 + enable_gqa:
         shapes = [list(x.shape) for x in (query, key, value)]
@@ -55,15 +128,11 @@ def scaled_dot_product_attention(
         raise RuntimeError("scaled_dot_product_attention: give attn_mask or is_causal, not both")
     if enable_gqa:
         key, value = _share_heads(key, query.shape[-3]), _share_heads(value, query.shape[-3])
-    scores = query @ key.mT * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale)
+    query = query * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale)
     if is_causal:
-        scores = scores + causal_mask(query.shape[-2], key.shape[-2], query)
-    if attn_mask is None:
-        weights = scores.softmax(-1)
-    elif attn_mask.dtype is ops.bool:
-        weights = softmax_of_visible(ops.where(attn_mask, scores, -math.inf))
-    elif attn_mask.is_floating_point():
-        weights = softmax_of_visible(scores + attn_mask.to(scores.dtype))
-    else:
-        raise RuntimeError(f"scaled_dot_product_attention: a mask cannot be {attn_mask.dtype}")
-    return (functional.dropout(weights, dropout_p) if dropout_p else weights) @ value
+        attn_mask = causal_mask(query.shape[-2], key.shape[-2], query)
+    elif attn_mask is not None and attn_mask.dtype is not ops.bool:
+        if not attn_mask.is_floating_point():
+            raise RuntimeError(f"scaled_dot_product_attention: a mask cannot be {attn_mask.dtype}")
+        attn_mask = attn_mask.to(query.dtype)
+    return attend(query, key, value, attn_mask, dropout_p, is_causal)[0]

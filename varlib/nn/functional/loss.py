@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 
+import varlib
 from varlib import _functions as ops
 from varlib._compose import FUNCTION, Operand, Tensor, composed
 
@@ -47,10 +48,14 @@ def kl_div(
     """
     if not (input.is_floating_point() and target.is_floating_point()):
         raise RuntimeError(f"expected floating point dtypes, not {input.dtype} and {target.dtype}")
-    if log_target:
-        losses = target.exp() * (target - input)
-    else:
-        losses = ops.xlogy(target, target) - target * input
+    # A class that the target rules out adds nothing, and passes nothing back to it.
+    shares, logs = (target.exp(), target) if log_target else (target, target.log())
+    gaps = logs - input
+    if target.requires_grad and not ops._known_finite(gaps):
+        is_ruled_out = shares == 0
+        logs = logs if log_target else target.masked_fill(is_ruled_out, 1).log()
+        gaps = (logs - input).masked_fill(is_ruled_out, 0)
+    losses = ops._weigh(gaps, shares)
     if size_average is None and reduce is None:
         if reduction == "batchmean":
             return losses.sum() / (input.shape[0] if input.ndim else 1)
@@ -90,10 +95,15 @@ def gaussian_nll_loss(
     if not var.is_meta and (var < 0).any():
         raise ValueError(f"var must not be negative, but holds {var.min().item()}")
     var.detach().clamp_(min=eps)
-    losses = (var.log() + (input - target).square() / var) / 2
+    errors = input - target
+    losses = (var.log() + errors * (errors / var)) / 2
     if full:
         losses = losses + math.log(math.tau) / 2
     return ops._reduce_losses(losses, None, None, reduction)
+
+
+# Beyond this, Stirling's term cancels so much of the rest that float32 is not enough.
+_LARGE_COUNT = 256
 
 
 @composed(FUNCTION, namespace="nn.functional")
@@ -108,10 +118,15 @@ def poisson_nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """rate - target * log(rate), plus Stirling's estimate of log(target!) if `full`."""
-    rate, log_rate = (input.exp(), input) if log_input else (input, (input + eps).log())
-    losses = rate - target * log_rate
+    x, dtype = input, None
+    if full and not ops._known_within(target, 0, _LARGE_COUNT):
+        dtype = varlib.result_type(x if x.is_floating_point() else x / 1, target)
+        x, target = x.double(), target.double()
+    losses = x.exp() - ops._weigh(x, target) if log_input else x - ops.xlogy(target, x + eps)
     if full:
         count = target.clamp_min(1)
-        stirling = count * count.log() - count + (math.tau * count).log() / 2
+        stirling = count.log() * (count + 0.5) - (count - math.log(math.tau) / 2)
         losses = losses + stirling.masked_fill(target <= 1, 0)
-    return ops._reduce_losses(losses, size_average, reduce, reduction)
+    return ops._reduce_losses(
+        losses.to(dtype) if dtype else losses, size_average, reduce, reduction
+    )

@@ -38,6 +38,8 @@ def group_norm(
     check_parameter("bias", bias, input.shape[1:2], input)
     if num_groups < 1 or input.shape[1] % num_groups:
         raise RuntimeError(f"{input.shape[1]} channels do not make {num_groups} equal groups")
+    if input.numel() == num_groups and input.shape[0] == 1:
+        raise ValueError(f"shape {list(input.shape)} has only 1 value for each of the groups")
     groups = input.reshape(input.shape[0], num_groups, prod(input.shape[1:]) // num_groups)
     result = layer_norm(groups, groups.shape[2:], eps=eps).view(input.shape)
     per_channel = (input.shape[1], *[1] * (input.ndim - 2))

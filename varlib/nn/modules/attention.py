@@ -11,7 +11,7 @@ from varlib import _varext as ops
 from varlib._mistakes import warn
 from varlib._varext import Variable
 from varlib.nn import functional, init
-from varlib.nn.functional.attention import causal_mask, softmax_of_visible
+from varlib.nn.functional.attention import attend, causal_mask
 from varlib.nn.modules._parameters import DeviceOption, DTypeOption, add_parameter
 from varlib.nn.modules.activations import GELU, ReLU
 from varlib.nn.modules.containers import ModuleList
@@ -180,12 +180,11 @@ class MultiheadAttention(Module):
         if extra_keys:
             k, v = self._with_extra_keys(k, self.bias_k), self._with_extra_keys(v, self.bias_v)
 
-        q = self._split_heads(q)
-        scores = q @ self._split_heads(k).mT / math.sqrt(q.shape[-1])
-        weights = scores.softmax(-1) if mask is None else softmax_of_visible(scores + mask)
-        weights = functional.dropout(weights, self.dropout, self.training)
+        q, k, v = map(self._split_heads, (q, k, v))
+        dropout_p = self.dropout if self.training else 0
+        merged, weights = attend(q / math.sqrt(q.shape[-1]), k, v, mask, dropout_p)
         # The length is outermost in memory, as in PyTorch, since dropout draws in that order.
-        merged = (weights @ self._split_heads(v)).permute(2, 0, 1, 3).flatten(2)
+        merged = merged.permute(2, 0, 1, 3).flatten(2)
         output = functional.linear(merged, self.out_proj.weight, self.out_proj.bias)
         if not is_batched:
             output = output[:, 0]

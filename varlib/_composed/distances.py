@@ -1,0 +1,138 @@
+"""Distances between points, and limits on their lengths."""
+
+from __future__ import annotations
+
+from math import nan
+
+from varlib import _varext as ops
+from varlib._compose import ALL_FORMS, FUNCTION, PLAIN, Tensor, composed, wrap_dim
+from varlib._functions import _known_finite, _known_within, _replace_nans
+
+# Up to this many differences, cdist forms them all, which is more accurate than a matrix product.
+_FEW_DIFFERENCES = 2**16
+# Whether each of its modes uses the product. None leaves that to the sizes.
+_MODES = {
+    "use_mm_for_euclid_dist_if_necessary": None,
+    "use_mm_for_euclid_dist": True,
+    "donot_use_mm_for_euclid_dist": False,
+}
+# For each dtype, the squares that the product can be trusted with: the smallest, the largest, and
+# the smallest share of a point's own squared length.
+_TRUSTED_SQUARES = {
+    ops.float32: (2.0**-100, 2.0**100, 2.0**-10),
+    ops.float64: (2.0**-900, 2.0**900, 2.0**-20),
+}
+# The other pairs are measured by their differences, about this many elements at a time.
+_DIFFERENCES_AT_ONCE = 2**22
+
+
+@composed(PLAIN)
+def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    """The p-norm of input - other."""
+    return (input - other).norm(p)
+
+
+def _lengths(differences: Tensor, p: float) -> Tensor:
+    """Along the last dimension. Unlike a norm, a distance does not count NaN as nonzero."""
+    lengths = differences.norm(p, -1)
+    return lengths if p else lengths.masked_fill(differences.isnan().any(-1), nan)
+
+
+def _with_squared_lengths(x: Tensor, largest: float) -> tuple[Tensor, Tensor]:
+    """A point that is too far out becomes 0 with a length of NaN, so its distances are doubtful."""
+    squares = (x * x).sum(-1, True)
+    if _known_within(squares, 0, largest):
+        return x, squares
+    is_near = squares < largest
+    x = x.where(is_near, 0)
+    return x, (x * x).sum(-1, True).where(is_near, nan)
+
+
+def _squares_by_product(x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
+    """|a|^2 - 2 a.b + |b|^2, measured from the middle of the points, and where that is doubtful."""
+    smallest, largest, share = _TRUSTED_SQUARES[x1.dtype]
+    sample = x2.detach()[..., :: 1 + x2.shape[-2] // 16, :]
+    middle = _replace_nans(sample.mean(-2, True), 0, largest)
+    x1, squares1 = _with_squared_lengths(x1 - middle, largest)
+    x2, squares2 = _with_squared_lengths(x2 - middle, largest)
+    left = ops.cat([x1 * -2, squares1, ops.ones_like(squares1)], -1)
+    right = ops.cat([x2, ops.ones_like(squares2), squares2], -1)
+    squares = left @ right.mT
+    floor = squares1.detach() * share + smallest
+    has_no_nan = _known_finite(squares1) and _known_finite(squares2)
+    return squares, squares <= floor if has_no_nan else ~(squares > floor)
+
+
+def _distances_of_pairs(x1: Tensor, x2: Tensor, pairs: Tensor, batch: tuple[int, ...]) -> Tensor:
+    """Each row of `pairs` is a position in the batch, a row of x1 and a row of x2."""
+    *members, rows, columns = pairs.unbind(1)
+    x1, x2 = x1.expand(*batch, -1, -1), x2.expand(*batch, -1, -1)
+    return _lengths(x1[*members, rows] - x2[*members, columns], 2)
+
+
+def _distances_by_product(x1: Tensor, x2: Tensor) -> Tensor:
+    squares, is_doubtful = _squares_by_product(x1, x2)
+    if squares.is_meta or not len(pairs := is_doubtful.argwhere()):
+        return squares.sqrt_()
+    pieces = pairs.split(1 + _DIFFERENCES_AT_ONCE // (x1.shape[-1] or 1))
+    exact = ops.cat([_distances_of_pairs(x1, x2, piece, squares.shape[:-2]) for piece in pieces])
+    places = pairs.unbind(1)
+    squares[places] = 1  # whose root has a finite gradient
+    if squares.requires_grad:
+        return squares.sqrt().index_put(places, exact)
+    return squares.sqrt_().index_put_(places, exact)
+
+
+@composed(FUNCTION)
+def cdist(
+    x1: Tensor, x2: Tensor, p: float = 2, compute_mode: str = "use_mm_for_euclid_dist_if_necessary"
+) -> Tensor:
+    """The p-norm of the difference between each row of x1 and each row of x2.
+
+    For many rows the 2-norm comes from a matrix product, except for the pairs that it would
+    get wrong. `compute_mode` can force that ("use_mm_for_euclid_dist") or forbid it
+    ("donot_use_mm_for_euclid_dist").
+    """
+    shape1, shape2 = x1.shape, x2.shape
+    if len(shape1) < 2 or len(shape2) < 2 or shape1[-1] != shape2[-1]:
+        raise RuntimeError(f"shapes {list(shape1)} and {list(shape2)} are not rows of one size")
+    if x1.dtype != x2.dtype or not x1.is_floating_point():
+        raise RuntimeError(f"expected one floating point dtype, not {x1.dtype} and {x2.dtype}")
+    if not p >= 0:
+        raise RuntimeError(f"p must not be negative, but is {p}")
+    if compute_mode not in _MODES:
+        raise ValueError(f"compute_mode must be one of {list(_MODES)}, not {compute_mode!r}")
+    by_product = _MODES[compute_mode]
+    if by_product is None and (shape1[-2] > 25 or shape2[-2] > 25):
+        by_product = max(x1.numel() * shape2[-2], x2.numel() * shape1[-2]) > _FEW_DIFFERENCES
+    if p == 2 and by_product:
+        return _distances_by_product(x1, x2)
+    return _lengths(x1.unsqueeze(-2) - x2.unsqueeze(-3), p if shape1[-1] else 2)
+
+
+@composed(FUNCTION)
+def pdist(input: Tensor, p: float = 2.0) -> Tensor:
+    """The p-norm distance of each pair of rows, in the order of triu_indices."""
+    if input.ndim != 2 or not input.is_floating_point() or not p >= 0:
+        raise RuntimeError(
+            f"expected a floating point matrix and p >= 0, but got shape {list(input.shape)}, "
+            f"{input.dtype} and p={p}"
+        )
+    first, second = ops.triu_indices(len(input), len(input), 1, device=input.device)
+    return _lengths(input[first] - input[second], p)
+
+
+@composed(ALL_FORMS)
+def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
+    """Scales down each slice along `dim` whose p-norm is above `maxnorm`."""
+    if input.ndim < 2 or not (p > 0 and maxnorm >= 0):
+        raise RuntimeError(
+            f"expected 2 or more dimensions, p > 0 and maxnorm >= 0, but got shape "
+            f"{list(input.shape)}, p={p} and maxnorm={maxnorm}"
+        )
+    others = [other for other in range(input.ndim) if other != wrap_dim(dim, input.ndim)]
+    norms = input.norm(p, others, True)
+    # Slices that stay are kept out of the division, whose gradient could be NaN for them.
+    stays = ~(norms > maxnorm)
+    scales = maxnorm / (norms.masked_fill(stays, 1) + 1e-7)
+    return input * scales.masked_fill(stays, 1)
