@@ -160,12 +160,6 @@ CASES = {
         [[2]],
         [[1], [0]],
     ),
-    "addr with alpha=0": (
-        lambda x: varlib.addr(x, like(x, [NAN]), like(x, [1]), alpha=0),
-        [[2]],
-        [[2]],
-        [[1]],
-    ),
     "a trapezoid of no width": (
         lambda x: varlib.trapezoid(x, like(x, [0, 0, 2])),
         [INF, 1, 2],

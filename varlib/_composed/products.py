@@ -31,18 +31,16 @@ def _check_one_dtype(a: Tensor, b: Tensor) -> None:
         raise RuntimeError(f"expected one dtype, but got {a.dtype} and {b.dtype}")
 
 
-def _scaled(x: Tensor, factor: Number) -> Tensor:
-    return x * factor if factor else x.masked_fill(ops.tensor(True), 0)
-
-
 def _add_scaled(input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
-    """beta * input + alpha * product, where a factor of 0 keeps its term's NaNs out."""
+    """beta * input + alpha * product, where a beta of 0 keeps the input's NaNs out."""
     if not (input.is_floating_point() or product.is_floating_point()):
         if beta % 1 or alpha % 1:
             raise RuntimeError(f"integers need a whole beta and alpha, not {beta} and {alpha}")
         whole = bool if input.dtype == product.dtype == ops.bool else int
         beta, alpha = whole(beta), whole(alpha)
-    return _scaled(input.expand(product.shape), beta) + _scaled(product, alpha)
+    input = input.expand(product.shape)
+    kept = input * beta if beta else input.masked_fill(ops.tensor(True), 0)
+    return kept + product * alpha
 
 
 @composed(ALL_FORMS)
