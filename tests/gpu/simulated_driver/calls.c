@@ -144,12 +144,13 @@ static const struct {
     {UNKNOWN, "CUDA_ERROR_UNKNOWN", "unknown error"},
 };
 
+/* A driver describes every error that it returns, and tests can make this one return any. */
 static Result describe_error(Result code, bool wants_name, const char **result) {
-    *result = NULL;
+    *result = wants_name ? "CUDA_ERROR_INJECTED" : "a test asked for this error";
     for (size_t i = 0; i < sizeof errors / sizeof *errors; i++)
         if (errors[i].code == code)
             *result = wants_name ? errors[i].name : errors[i].text;
-    return *result ? SUCCESS : INVALID_VALUE;
+    return SUCCESS;
 }
 
 EXPORT Result cuGetErrorName(Result code, const char **name) {
