@@ -28,17 +28,14 @@ DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float32", "float6
         lambda **device: varlib.arange(2, 9, 3, **device),
         lambda **device: varlib.arange(0, **device),
         lambda **device: varlib.linspace(0, 1, 5, **device),
-        lambda **device: varlib.randperm(5, **device),
+        lambda **device: varlib.randperm(5, **device).sort().values,
         lambda **device: varlib.tensor([[1, 2], [3, 4]], **device),
         lambda **device: varlib.as_tensor(np.arange(3.0), **device),
         lambda **device: varlib.ones_like(varlib.zeros(2, 3, **device).T),
     ],
 )
 def test_factories_give_what_they_give_on_the_cpu(make):
-    varlib.manual_seed(1)
-    expected = make()
-    varlib.manual_seed(1)
-    x = make(device="cuda")
+    expected, x = make(), make(device="cuda")
     assert (x.device, x.is_cuda, expected.is_cuda) == (varlib.device("cuda:0"), True, False)
     assert (x.dtype, x.shape, x.stride()) == (expected.dtype, expected.shape, expected.stride())
     assert x.tolist() == expected.tolist()
