@@ -264,6 +264,10 @@ static void *call_gelu(const Call *call) {
     return activate(form[0] == 't' ? &tanh_gelu_op : &gelu_op, call->args[0].tensor, NULL, false);
 }
 
+static void *call_logsigmoid(const Call *call) {
+    return made_row_major(call_activation(call));
+}
+
 #define SIGNATURE(name, settings) "nn.functional." name "(input: Tensor" settings ") -> Tensor"
 #define INPLACE ", inplace: bool = False"
 
@@ -291,7 +295,7 @@ const OpDefinition activation_ops[] = {
      "log(1 + exp(beta * x)) / beta for each element x, or x where beta * x > threshold.", FUNCTION,
      call_activation, &softplus_op},
     {SIGNATURE("logsigmoid", ""), "The logarithm of sigmoid, without its underflow.", FUNCTION,
-     call_activation, &logsigmoid_op},
+     call_logsigmoid, &logsigmoid_op},
     {SIGNATURE("softsign", ""), "x / (1 + abs(x)) for each element x.", FUNCTION, call_elementwise,
      &softsign_op},
     {SIGNATURE("silu", INPLACE), "x * sigmoid(x) for each element x.", FUNCTION,

@@ -171,7 +171,7 @@ static bool check_operands(const Argument *args) {
     return true;
 }
 
-static Variable *normalize(const Argument *args, DimSet dims) {
+static Variable *normalize(const Argument *args, DimSet dims, bool row_major) {
     Held held;
     held.count = 0;
     Variable *x = args[INPUT].tensor, *blended[2] = {NULL};
@@ -188,6 +188,8 @@ static Variable *normalize(const Argument *args, DimSet dims) {
     }
     if (result && !args[BIAS].is_none)
         result = with(&held, &add_op, result, per_channel(&held, args[BIAS].tensor, x));
+    if (row_major)
+        result = hold(&held, made_row_major(variable_ref(result)));
     if (result && blended[1] && !store_running(args, blended))
         result = NULL;
     Py_XINCREF(result);
@@ -220,12 +222,13 @@ static void *call_batch_norm(const Call *call) {
     if (args[EPS].real < 0 || (args[USES_OWN_STATISTICS].flag && args[EPS].real == 0))
         return fail(PyExc_ValueError, "eps must not be negative, nor 0 in training, but is %s",
                     real_text(args[EPS].real).text);
-    return normalize(args, all_dims(x->ndim) & ~single_dim(1));
+    bool has_channels_last = x->ndim >= 4 && strides_of(x)[1] == 1;
+    return normalize(args, all_dims(x->ndim) & ~single_dim(1), !has_channels_last);
 }
 
 static void *call_instance_norm(const Call *call) {
     DimSet dims = all_dims(call->args[INPUT].tensor->ndim) & ~all_dims(2);
-    return check_operands(call->args) ? normalize(call->args, dims) : NULL;
+    return check_operands(call->args) ? normalize(call->args, dims, true) : NULL;
 }
 
 #define AFFINE "weight: Tensor | None = None, bias: Tensor | None = None, "

@@ -62,9 +62,9 @@ static void *call_masked_fill(const Call *call) {
         return NULL;
     if (!(value = op_cast(value, x->dtype)))
         return NULL;
-    void *result = run_elementwise(call, &masked_fill_op, (Variable *[]){x, mask, value});
+    Variable *result = run_elementwise(call, &masked_fill_op, (Variable *[]){x, mask, value});
     Py_DECREF(value);
-    return result;
+    return call->in_place ? result : made_row_major(result);
 }
 
 #define TEST(name, op, forms, doc) \

@@ -106,3 +106,11 @@ Variable *op_tensor(PyObject *data, const DType *dtype, const Device *device);
 static inline Variable *op_zeros(Shape shape, DType dtype, Device device) {
     return op_full(shape, integer_scalar(0), dtype, device);
 }
+
+/* For an op whose result is row-major in PyTorch, whatever its operands are. A seeded dropout draws
+ * in the order of memory, so layouts show in values. Consumes the result, which may be NULL. */
+static inline Variable *made_row_major(Variable *result) {
+    if (result && UNLIKELY(!(result->flags & IS_CONTIGUOUS)))
+        Py_SETREF(result, op_contiguous(result));
+    return result;
+}

@@ -138,3 +138,23 @@ def test_loader(arguments, workers, is_private):
 
     ours, theirs = in_both(program)
     assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "F.batch_norm(x, None, None, training=True)",
+        "F.instance_norm(x)",
+        "F.logsigmoid(x)",
+        "F.softshrink(x)",
+        "x.masked_fill(x > 1, 0)",
+    ],
+)
+def test_dropout_after_a_layer_with_a_transposed_input(layer):
+    """The mask is drawn in the order of memory, so the layer's result must have PyTorch's."""
+
+    def program(lib):
+        names = {"F": lib.nn.functional, "x": lib.randn(2, 5, 3).transpose(1, 2)}
+        return [eval(f"F.dropout({layer})", names).tolist()]
+
+    assert_close(*in_both(program))

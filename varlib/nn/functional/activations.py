@@ -161,7 +161,7 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
 def hardshrink(input: Tensor, lambd: Number = 0.5) -> Tensor:
     """Each element, or 0 where it is within `lambd` of 0."""
     check_floating(input)
-    return input.masked_fill(input.abs() <= lambd, 0)
+    return ops.where(input.abs() <= lambd, 0, input)
 
 
 @_activation
@@ -170,7 +170,7 @@ def softshrink(input: Tensor, lambd: Number = 0.5) -> Tensor:
     check_floating(input)
     if not lambd >= 0:
         raise RuntimeError(f"lambd must be at least 0, not {lambd}")
-    return (input - input.sign() * lambd).masked_fill(input.abs() <= lambd, 0)
+    return ops.where(input.abs() <= lambd, 0, input - input.sign() * lambd)
 
 
 @_activation
