@@ -22,6 +22,13 @@ def test_a_generator_has_a_stream_of_its_own():
     assert [draw(), draw(varlib.default_generator)] == own
 
 
+def test_a_subclass_serves_as_a_generator():
+    class Own(Generator):
+        pass
+
+    assert draw(Own()) == draw(Generator())
+
+
 def test_new_generators_start_alike():
     assert draw(Generator()) == draw(Generator(device="cpu"))
     assert Generator().device == varlib.device("cpu")

@@ -31,6 +31,8 @@
 #define GELU_CUBIC (0.044715 * GELU_LINEAR)
 #define ODD_CUBIC(x, linear, cubic) ((x) * ((T)(linear) + (T)(cubic) * (x) * (x)))
 
+/* For densities. */
+#define VALUE_OR_ONE(x, shape) ((x) + ((((x) == 0) & ((shape) == 1)) ? (T)1 : 0))
 #define LOG_SQRT_2PI 0.91893853320467274178
 
 /* For losses. */

@@ -3,13 +3,18 @@
 #include <math.h>
 #include <stdbool.h>
 
+#include "kernels/incomplete_gamma.h"
 #include "kernels/special_math.h"
 
 /* The fraction's steps grow as the root of the smaller concentration. From here an expansion, whose
  * relative error is about the inverse of that, replaces it. */
 #define LARGE_CONCENTRATION 1e7
+/* It also loses digits as one concentration dwarfs the other. From this ratio the logarithm of the
+ * larger share is a scaled gamma draw, with a relative error of about the ratio's inverse square.
+ */
+#define LARGE_RATIO 1e4
 #define MAX_FRACTION_STEPS 10000
-#define FRACTION_TOLERANCE 1e-13
+#define FRACTION_TOLERANCE 1e-11
 
 /* A number, and its derivative by the concentration in question. */
 typedef struct {
@@ -34,9 +39,10 @@ static void add_term(Sloped *last_two, double term, double term_slope, double sc
  * fraction (DLMF 8.17.22). The slope is of its logarithm, by p if `by_first` and otherwise by q. */
 static Sloped beta_fraction(double p, double q, double y, bool by_first) {
     const double dp = by_first, dq = !by_first;
+    const double unit = 1 / (1 + (by_first ? p : q)); /* of slopes */
     Fraction f = {{{1, 0}, {1, 0}}, {{0, 0}, {1, 0}}};
     Sloped found = {1, 0};
-    double scale = 1, before = 1 / p; /* this and the next two are inverses of p + 2m, ... */
+    double scale = 1, before = 1 / p; /* 1 / (p + 2m) */
     for (int m = 0; m < MAX_FRACTION_STEPS; m++) {
         double middle = 1 / (p + 2 * m + 1), after = 1 / (p + 2 * m + 2);
         double odd = -(p + m) * before * (p + q + m) * middle * y;
@@ -55,7 +61,7 @@ static Sloped beta_fraction(double p, double q, double y, bool by_first) {
         found.value = f.top[1].value * scale;
         found.slope = f.top[1].slope / f.top[1].value - f.bottom[1].slope * scale;
         if (!(fabs(found.value - last.value) > FRACTION_TOLERANCE * fabs(found.value) ||
-              fabs(found.slope - last.slope) > FRACTION_TOLERANCE * (fabs(found.slope) + middle)))
+              fabs(found.slope - last.slope) > FRACTION_TOLERANCE * (fabs(found.slope) + unit)))
             break;
     }
     return found;
@@ -77,6 +83,12 @@ double beta_quantile_slope(double a, double b, double x) {
     if (a >= LARGE_CONCENTRATION && b >= LARGE_CONCENTRATION) {
         double excess = x * (a + b) / a - 1;
         return x / a * (excess == 0 ? 1 : log1p(excess) / excess);
+    }
+    if (a > LARGE_RATIO * (b + 1))
+        return -x * log(x) / (1 - x) / (a + (b - 1) / 2);
+    if (b > LARGE_RATIO * (a + 1)) {
+        double rate = b + (a - 1) / 2, draw = -log1p(-x);
+        return (gamma_quantile_slope(a, rate * draw) - draw / 2) / rate;
     }
     if (x < (a + 1) / (a + b + 2)) {
         Sloped below = beta_fraction(a, b, x, true);

@@ -1,7 +1,9 @@
 /* Draws whose parameters are the elements of arrays, on the CPU. */
 #include "kernels/random.h"
 
+#include <float.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/cpu_target.h"
 #include "kernels/ordering.h"
@@ -112,7 +114,8 @@ static void choose_with_replacement(const SampleJob *job) {
     for (int64_t r = 0; r < job->count; r++) {
         double *row = (double *)job->first + r * job->categories;
         int64_t *chosen = (int64_t *)job->out + r * job->samples;
-        if (job->weight_dtype == DTYPE_FLOAT32)
+        /* A float sum of more would stall, and PyTorch refuses them. */
+        if (job->weight_dtype == DTYPE_FLOAT32 && job->categories <= 1 << FLT_MANT_DIG)
             accumulate_singles(row, job->categories);
         else
             accumulate_doubles(row, job->categories);

@@ -89,6 +89,20 @@ double polygamma(double n, double x) {
     return isinf(both) ? both : both - polygamma_magnitude(n, 1 - x);
 }
 
+double polygamma_rest(double n, double x) {
+    double sign = 1, factorial = 1, power = 1 / x; /* (-1)^(n - 1), (n - 1)! and x^-n */
+    for (int i = 1; i < n; i++)
+        sign = -sign, factorial *= i, power /= x;
+    if (!(x >= SERIES_START + n))
+        return sign * factorial * power - polygamma(n, x);
+    double z = 1 / (x * x), series = n / (2 * x), factor = 1;
+    for (int k = 1; k <= SERIES_TERMS; k++) {
+        factor *= (n + 2 * k - 2) * (n + 2 * k - 1) / ((2 * k - 1) * (2 * k)) * z;
+        series += bernoulli[k - 1] * factor;
+    }
+    return -sign * factorial * power * series;
+}
+
 /* exp(x^2) erfc(x). */
 static double scaled_erfc(double x) {
     if (x < -27)

@@ -6,6 +6,9 @@ double digamma(double x);
 /* The n-th derivative of digamma, for a whole n >= 0. */
 double polygamma(double n, double x);
 
+/* The n-th derivative of log(x) - digamma(x), for a whole n >= 1 and x > 0. */
+double polygamma_rest(double n, double x);
+
 double inverse_erf(double y);
 
 /* Of the standard normal distribution: the logarithm of its distribution function, that

@@ -107,6 +107,8 @@ ALWAYS_INLINE REAL NAME(polynomial)(REAL x, const REAL *terms, int count) {
 #include "kernels/vector_gamma_template.h"
 #include "kernels/vector_sigmoid_template.h"
 
+#include "kernels/vector_density_template.h"
+
 #undef FRACTION_BITS
 #undef EXPONENT_BIAS
 #undef SQRT

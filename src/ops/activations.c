@@ -118,7 +118,8 @@ static Variable *logsigmoid_gradient(Backward *b) {
 }
 
 ACTIVATION(softplus, "SoftplusBackward0", USES_ALL);
-ACTIVATION(logsigmoid, "LogSigmoidBackward0", USES_A);
+const Elementwise logsigmoid_op = {
+    &logsigmoid_kernel, {"LogSigmoidBackward0", logsigmoid_gradient}, .uses = {USES_A}};
 
 /* softsign */
 

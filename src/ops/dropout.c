@@ -10,9 +10,10 @@ static Variable *new_mask(const Variable *x, Shape shape, const Variable *layout
         return op_zeros((Shape){0}, x->dtype, x->device);
     double scale = x->dtype == DTYPE_FLOAT32 ? 1 / (float)(1 - p) : 1 / (1 - p);
     int64_t strides[MAX_DIMS];
-    return drawn(variable_new(x->dtype, x->device, shape, strides_in_order_of(layout, strides)),
-                 &(Distribution){DRAW_MASK, .probability = 1 - p, .scale = scale},
-                 &(Argument){.is_none = true});
+    return drawn(
+        variable_new(x->dtype, x->device, shape, strides_in_order_of(layout, shape, strides)),
+        &(Distribution){DRAW_MASK, .probability = 1 - p, .scale = scale},
+        &(Argument){.is_none = true});
 }
 
 static Variable *drop(const Argument *args, Shape mask_shape, const Variable *layout) {

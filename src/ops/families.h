@@ -55,6 +55,7 @@
     X(sort_ops)             \
     X(special_ops)          \
     X(split_ops)            \
+    X(stirling_ops)         \
     X(strided_ops)          \
     X(subscript_ops)        \
     X(sum_ops)              \

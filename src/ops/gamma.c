@@ -10,7 +10,10 @@ SCALAR_FLOAT_KERNEL(slope_kernel, 2, gamma_quantile_slope(a, b));
 SCALAR_FLOAT_KERNEL(share_slope_kernel, 3, beta_quantile_slope(a, b, c));
 SCALAR_FLOAT_KERNEL(draw_kernel, 2, b);
 SCALAR_FLOAT_KERNEL(density_kernel, 2,
-                    isinf(b) ? 0 : exp((a == 1 ? 0 : (a - 1.0) * log(b)) - b - lgamma(a)));
+                    a > 1 && b > 0 && isfinite(a + b)
+                        ? exp(vector_gamma_log_density((double)a, 1.0, (double)b))
+                    : isinf(b) ? 0
+                               : exp((a == 1 ? 0 : (a - 1.0) * log(b)) - b - lgamma(a)));
 
 static Variable *slope_gradient(Backward *Py_UNUSED(b)) {
     return fail(

@@ -126,7 +126,8 @@ static Variable *random_leaf(Distribution *d, Shape shape, Options options, cons
     if (!check_distribution(d, options.dtype))
         return NULL;
     d->is_strided = layout;
-    return drawn(new_leaf(options, shape, strides_in_order_of(layout, strides)), d, generator);
+    return drawn(new_leaf(options, shape, strides_in_order_of(layout, shape, strides)), d,
+                 generator);
 }
 
 /* `keywords` are GENERATOR and OPTIONS. */
@@ -154,7 +155,7 @@ static Variable *random_in_place(Distribution *d, Variable *target, const Argume
     if (recording || d->is_strided || target->storage->shared) {
         int64_t strides[MAX_DIMS];
         Variable *fresh = variable_new(target->dtype, target->device, shape_of(target),
-                                       strides_in_order_of(target, strides));
+                                       strides_in_order_of(target, shape_of(target), strides));
         return assigned(target, drawn(fresh, d, generator));
     }
     Series series = {SERIES_RANDOM, .distribution = d,

@@ -10,11 +10,13 @@ static inline const Variable *strided_out(const Call *call, Shape shape) {
     return out && !(out->flags & IS_CONTIGUOUS) && shape_equal(shape_of(out), shape) ? out : NULL;
 }
 
-/* Dense strides in the order of those of `layout`, or NULL for row-major order. It may be NULL. */
-static inline const int64_t *strides_in_order_of(const Variable *layout, int64_t *strides) {
-    if (!layout || layout->flags & IS_CONTIGUOUS)
+/* Dense strides in the order of those of `layout`, which may be NULL, or NULL for row-major order.
+ * An out= is not pinned, so it may have another shape by now. */
+static inline const int64_t *strides_in_order_of(const Variable *layout, Shape shape,
+                                                 int64_t *strides) {
+    if (!layout || layout->flags & IS_CONTIGUOUS || !shape_equal(shape_of(layout), shape))
         return NULL;
-    dense_strides_like(shape_of(layout), strides_of(layout), strides);
+    dense_strides_like(shape, strides_of(layout), strides);
     return strides;
 }
 

@@ -29,7 +29,7 @@ static Workspace space_of(const Variable *x) {
 static Variable *new_in(const Workspace *space) {
     int64_t strides[MAX_DIMS];
     return variable_new(space->dtype, space->device, space->shape,
-                        strides_in_order_of(space->layout, strides));
+                        strides_in_order_of(space->layout, space->shape, strides));
 }
 
 /* A private copy, broadcast to the workspace's shape. */

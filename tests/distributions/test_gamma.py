@@ -5,7 +5,7 @@ import math
 import pytest
 
 import varlib
-from varlib._functions import _gamma_cdf, _standard_gamma
+from varlib._functions import _as_dirichlet_draws, _gamma_cdf, _standard_gamma
 from varlib.autograd import grad, gradcheck
 
 
@@ -52,6 +52,24 @@ def test_a_draw_moves_with_its_quantile(shape):
     after, before = (_gamma_cdf(a + h, x + h * slope) for h in (step, -step))
     unmoved = _gamma_cdf(a + step, x) - _gamma_cdf(a - step, x)
     assert ((after - before).abs() < 1e-3 * unmoved.abs()).all()
+
+
+@pytest.mark.parametrize("a", [0.3, 5, 2e3, 3e7])
+def test_a_beta_draw_has_the_slope_of_its_closed_form(a):
+    """With a second concentration of 1 the cdf is x ** a, and the other share is 1 - x."""
+    pairs = doubles([[a, 1]] * 20, requires_grad=True)
+    shares = varlib.distributions.Dirichlet(pairs).rsample()
+    x, slopes = shares.detach()[:, 0], -grad(shares[:, 1].sum(), pairs)[0][:, 0]
+    assert varlib.allclose(slopes, -x * x.log() / a, rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize(("a", "b"), [(1e7, 3e7), (0.5, 15_000), (9, 1e5), (999, 1e7)])
+def test_the_expansions_for_large_concentrations_join_the_fraction(a, b):
+    pairs = doubles([[[a * (1 + side), b]] * 3 for side in (-1e-12, 1e-12)], requires_grad=True)
+    x = (a + math.sqrt(a) * doubles([-0.5, 0, 2])) / (a + b)
+    shares = _as_dirichlet_draws(pairs, varlib.stack([x, 1 - x], -1))
+    (slopes,) = grad(shares[..., 0].sum(), pairs)
+    assert varlib.allclose(slopes[0], slopes[1], rtol=1e-6, atol=0)
 
 
 def test_a_second_derivative_of_a_draw_raises():

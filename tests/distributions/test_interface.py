@@ -218,3 +218,31 @@ def test_the_nearest_kl_rule_wins():
         dist.kl_divergence(Point(1), q)
     with pytest.raises(TypeError):
         dist.register_kl(int, Shifted)
+
+
+def test_two_rules_that_fit_equally_give_a_warning():
+    class First(dist.Normal):
+        pass
+
+    dist.register_kl(First, dist.Normal)(lambda p, q: tensor(1.0))
+    dist.register_kl(dist.Normal, First)(lambda p, q: tensor(2.0))
+    with pytest.warns(RuntimeWarning, match="two rules fit First and First"):
+        assert dist.kl_divergence(First(0, 1), First(0, 1)) == 1
+
+
+def test_checks_that_cannot_be_made_give_a_warning():
+    with pytest.warns(UserWarning, match="does not define arg_constraints"):
+        dist.Distribution()
+    with pytest.warns(UserWarning, match="Point does not define support"):
+        Point(1)._validate_sample(tensor(1.0))
+
+
+def test_independent_honours_validate_args():
+    checked, outside = dist.Exponential(ORIGIN + 1), ORIGIN - 1
+    unchecked = dist.Independent(dist.Independent(checked, 0), 1, validate_args=False)
+    assert unchecked.log_prob(outside) == 2
+    for d in (checked, dist.Independent(unchecked, 0, validate_args=True)):
+        with pytest.raises(ValueError, match="the value"):
+            d.log_prob(outside)
+    with pytest.raises(ValueError, match="rate"):
+        dist.Independent(dist.Exponential(outside, validate_args=False), 1, validate_args=True)

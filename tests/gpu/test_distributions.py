@@ -6,6 +6,8 @@ import pytest
 
 import varlib
 from varlib import distributions
+from varlib._functions import _as_dirichlet_draws
+from varlib.distributions import kl_divergence
 
 from .extent import only_with_all
 
@@ -19,6 +21,16 @@ pytestmark = [pytest.mark.usefixtures("either_allocator"), only_with_all]
         lambda a, b: distributions.Normal(a, b).log_prob(b * b),
         lambda a, b: distributions.Gamma(a.detach(), b).cdf(a),
         lambda a, b: distributions.Categorical(logits=b.masked_fill(a > 2, -math.inf)).entropy(),
+        lambda a, b: distributions.Bernoulli(logits=a - b).entropy(),
+        lambda a, b: distributions.Poisson(a).log_prob((b * 2).floor()),
+        lambda a, b: distributions.Binomial(9, logits=a).log_prob((b * 2).floor()),
+        lambda a, b: distributions.Beta(a, b * 9).log_prob(b / 4),
+        lambda a, b: distributions.StudentT(a * 9, 0.0, b).log_prob(a),
+        lambda a, b: distributions.Cauchy(a, b).icdf(b / 4),
+        lambda a, b: kl_divergence(distributions.Normal(a, b), distributions.Normal(b, a)),
+        lambda a, b: kl_divergence(distributions.Gamma(a * 9, b), distributions.Gamma(b, a)),
+        lambda a, b: kl_divergence(distributions.Exponential(a), distributions.Exponential(b)),
+        lambda a, b: _as_dirichlet_draws(a, b.detach() / 5.2) * b,
     ],
 )
 def test_values_and_gradients_match_the_cpus(compute, dtype):

@@ -22,6 +22,9 @@ TESTED_ELSEWHERE = {
     "../distributions/test_sampling.py": "binomial _log_gamma_draws _as_dirichlet_draws",
     "test_script_idioms.py": "tril_indices triu_indices unravel_index asarray get_device",
     "../distributions/test_fast_paths.py": "_normal_log_prob _entropy_terms",
+    "../distributions/test_accuracy.py": "_poisson_log_prob _binomial_log_prob _gamma_log_prob "
+    "_normal_kl "
+    "_falloff _cauchy_quantile _binary_entropy _deviance _unit_deviance _lgamma_rest _digamma_rest",
     "../gpu/test_lanes.py": "_running_extreme",
     "test_linalg.py": "_decompose_small",
     "test_masking.py": "_weigh",

@@ -68,6 +68,7 @@ FAMILIES = [
     "MultivariateNormal(a, b.diag() + 1)", "MultivariateNormal(stack([a, b]), None, b.diag() + 1)",
     "MultivariateNormal(a, scale_tril=stack([a, b]).diag_embed())", "Independent(Normal(a, b), 1)",
 ]  # fmt: skip
+DISCRETE = ("Bernoulli", "Binomial", "Poisson", "Categorical")
 LAYERS = [
     "nn.RNN(3, 4, 3, dropout=0.4)(x)[0]",
     "nn.LSTM(3, 4, 2, dropout=0.4, bidirectional=True)(x)[0]",
@@ -175,6 +176,11 @@ def test_many_categories():
     assert_same_draws("multinomial(rand(20_000, dtype=float64), 20_000)", 0)
 
 
+def test_more_categories_than_pytorch_takes():
+    varlib.manual_seed(0)
+    assert varlib.multinomial(varlib.ones(2**24 + 2**22), 99, True).max() > 2**24
+
+
 PARAMETERS = "p = empty(2, 3, dtype=dtype).uniform_(0.1, 1).requires_grad_(); a, b = p"
 
 
@@ -183,8 +189,18 @@ PARAMETERS = "p = empty(2, 3, dtype=dtype).uniform_(0.1, 1).requires_grad_(); a,
 def test_distributions(family, dtype):
     for seed, shape in enumerate([(), (), (1,), (5,), (6,), (4, 90)]):
         assert_same_draws(f"{PARAMETERS}; {family}.sample({shape})", seed, dtype)
-        if not family.startswith(("Bernoulli", "Binomial", "Poisson", "Categorical")):
+        if not family.startswith(DISCRETE):
             assert_same_draws(f"{PARAMETERS}; {family}.rsample({shape})", seed, dtype)
+
+
+@pytest.mark.parametrize("family", [name for name in FAMILIES if not name.startswith(DISCRETE)])
+def test_gradients_of_draws(family):
+    """PyTorch's are fitted curves where a gamma draw lies behind."""
+    is_fitted = family.startswith(("Gamma", "StudentT", "Beta", "Dirichlet"))
+    loss = f"x = {family}.rsample((3,)); (x * rand(x.shape, dtype=dtype)).tanh().sum().backward()"
+    for seed in range(4):
+        tolerance = 2e-3 if is_fitted else 1e-9
+        assert_same_draws(f"{PARAMETERS}; {loss}; p.grad", seed, "float64", tolerance)
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -214,6 +214,12 @@ class _Simplex(Constraint):
     def check(self, value: Tensor) -> Tensor:
         return (value >= 0).all(-1) & ((value.sum(-1) - 1).abs() < 1e-6)
 
+    def _holds(self, value: Tensor) -> bool:
+        return (
+            _surely_within(value, 0, 1, _CLOSED)
+            and _surely_within(value.detach().sum(-1), 1 - 9e-7, 1 + 9e-7, _CLOSED)
+        ) or Constraint._holds(self, value)
+
 
 class _Square(Constraint):
     """Matrices with as many rows as columns."""

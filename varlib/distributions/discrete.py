@@ -4,17 +4,17 @@ import math
 
 import varlib
 from varlib import Size, Tensor
-from varlib._functions import _entropy_terms
+from varlib._functions import _binary_entropy, _binomial_log_prob, _entropy_terms, _poisson_log_prob
 from varlib._functions import (
     nn_functional_binary_cross_entropy_with_logits as binary_cross_entropy_with_logits,
 )
-from varlib._functions import nn_functional_logsigmoid as logsigmoid
 from varlib._varext import _broadcast_all
 from varlib.distributions import constraints
 from varlib.distributions.distribution import SCALAR, Distribution, Shape
-from varlib.distributions.utils import Parameter, lazy_property, probs_to_logits
+from varlib.distributions.utils import Parameter, clamp_probs, lazy_property, probs_to_logits
 
 __all__ = ["Bernoulli", "Binomial", "Categorical", "Poisson"]
+_UNCERTAIN = constraints.half_open_interval(2.0**-126, 1)
 
 
 def _not_just_one(distribution: Distribution) -> ValueError:
@@ -52,6 +52,18 @@ class _Trials(Distribution):
         """Whichever of the two is at hand, for its dtype and device."""
         return self.probs if "probs" in vars(self) else self.logits
 
+    @property
+    def _has_clamped_logits(self) -> bool:
+        """Whether `probs` was given. If both are stored by now, that one was stored first."""
+        for name in vars(self):
+            if name in ("probs", "logits"):
+                break
+        return name == "probs"
+
+    @property
+    def _failure_probs(self) -> Tensor:
+        return 1 - self.probs if self._has_clamped_logits else (-self.logits).sigmoid()
+
 
 class Bernoulli(_Trials):
     """1 with probability `probs`, or with log-odds `logits`, and otherwise 0."""
@@ -83,7 +95,7 @@ class Bernoulli(_Trials):
 
     @property
     def variance(self) -> Tensor:
-        return self.probs * (1 - self.probs)
+        return self.probs * self._failure_probs
 
     def sample(self, sample_shape: Shape = SCALAR) -> Tensor:
         return self.probs.detach().expand(self._extended_shape(sample_shape)).bernoulli()
@@ -95,7 +107,9 @@ class Bernoulli(_Trials):
         return -binary_cross_entropy_with_logits(logits, value, reduction="none")
 
     def entropy(self) -> Tensor:
-        return binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none")
+        if self._has_clamped_logits:
+            return binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none")
+        return _binary_entropy(self.logits)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return _over_batch(self._given.new_tensor([0, 1]), self._batch_shape, expand)
@@ -137,7 +151,7 @@ class Binomial(_Trials):
 
     @property
     def variance(self) -> Tensor:
-        return self.total_count * self.probs * (1 - self.probs)
+        return self.total_count * self.probs * self._failure_probs
 
     def sample(self, sample_shape: Shape = SCALAR) -> Tensor:
         counts = self.total_count.detach().expand(self._extended_shape(sample_shape))
@@ -146,15 +160,22 @@ class Binomial(_Trials):
     def log_prob(self, value: Tensor) -> Tensor:
         if self._validate_args:
             self._validate_sample(value)
-        count, logits = self.total_count, self.logits
-        value = value if value.dtype.is_floating_point else value.to(count.dtype)
-        failures = count - value
-        log_ways = (count + 1).lgamma() - (value + 1).lgamma() - (failures + 1).lgamma()
-        return log_ways + value * logsigmoid(logits) + failures * logsigmoid(-logits)
+        if not isinstance(value, Tensor):
+            value, _ = _broadcast_all(value, self.total_count)
+        if not self._has_clamped_logits:
+            return _binomial_log_prob(value, self.total_count, self.logits)
+        # Many trials would multiply the error of the clamp in `logits`, so here it serves only to
+        # give an impossible count the finite result that PyTorch gives.
+        probs = self.probs
+        if _UNCERTAIN._holds(probs):
+            return _binomial_log_prob(value, self.total_count, probs.logit())
+        is_certain = (probs == 0) | (probs == 1)
+        logits = varlib.where(is_certain, clamp_probs(probs), probs).logit()
+        log_probs = _binomial_log_prob(value, self.total_count, logits)
+        return log_probs.masked_fill(is_certain & (value == self.mean), 0)
 
     def entropy(self) -> Tensor:
-        log_probs = self.log_prob(self.enumerate_support(expand=False))
-        return -(log_probs.exp() * log_probs).sum(0)
+        return _entropy_terms(self.log_prob(self.enumerate_support(expand=False))).sum(0)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         counts = self.total_count
@@ -194,9 +215,7 @@ class Poisson(Distribution):
             self._validate_sample(value)
         if not isinstance(value, Tensor):
             value, _ = _broadcast_all(value, self.rate)
-        elif not value.dtype.is_floating_point and self.rate.dtype.is_floating_point:
-            value = value.to(self.rate.dtype)  # lgamma would otherwise work in the default dtype
-        return varlib.xlogy(value, self.rate) - self.rate - (value + 1).lgamma()
+        return _poisson_log_prob(value, self.rate)
 
 
 class Categorical(Distribution):

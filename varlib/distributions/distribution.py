@@ -1,5 +1,6 @@
 """The base class: shapes, argument checks, `expand` and `repr`."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -146,9 +147,20 @@ class Distribution:
     def _undefined(self, name: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} does not define {name}")
 
+    def _set_validate_args(self, value: bool) -> None:
+        self._validate_args = value
+        if value:
+            self._validate_parameters()
+
+    def _warn_unchecked(self, name: str) -> None:
+        message = f"{type(self).__name__} does not define {name}, so it cannot check its arguments"
+        warnings.warn(f"{message}; define it, or pass validate_args=False", stacklevel=4)
+
     def _validate_parameters(self) -> None:
-        stored = self.__dict__
-        for name, constraint in self.arg_constraints.items():
+        stored, ranges = self.__dict__, self.arg_constraints
+        if not ranges and ranges is Distribution.arg_constraints:
+            self._warn_unchecked("arg_constraints")
+        for name, constraint in ranges.items():
             if name in stored or not isinstance(getattr(type(self), name, None), lazy_property):
                 value = getattr(self, name)
                 if not constraint._holds(value):
@@ -165,7 +177,9 @@ class Distribution:
                 f"batch shape {list(batch)} and event shape {list(event)}"
             )
         support = self.support
-        if support is not None and not support._holds(value):
+        if support is None:
+            self._warn_unchecked("support")
+        elif not support._holds(value):
             raise self._outside("the value", support, value)
 
     def _outside(self, name: str, constraint: Constraint, value: Tensor) -> ValueError:

@@ -1,8 +1,20 @@
-"""The gamma distribution, its special case the exponential, and ratios of gamma draws."""
+"""The gamma distribution, its special case the exponential, and ratios of gamma draws.
+
+The formulas use what is left of lgamma and digamma once their large terms have cancelled on paper,
+so that they hold for any concentration.
+"""
 
 import varlib
 from varlib import Tensor
-from varlib._functions import _as_dirichlet_draws, _gamma_cdf, _log_gamma_draws, _standard_gamma
+from varlib._functions import (
+    _as_dirichlet_draws,
+    _digamma_rest,
+    _gamma_cdf,
+    _gamma_log_prob,
+    _lgamma_rest,
+    _log_gamma_draws,
+    _standard_gamma,
+)
 from varlib._varext import _broadcast_all
 from varlib.distributions import constraints
 from varlib.distributions.distribution import SCALAR, Distribution, Shape
@@ -81,7 +93,11 @@ class Gamma(Distribution):
 
     @property
     def variance(self) -> Tensor:
-        return self.concentration / self.rate.square()
+        return self.concentration / self.rate / self.rate
+
+    @property
+    def stddev(self) -> Tensor:
+        return self.concentration.sqrt() / self.rate
 
     def rsample(self, sample_shape: Shape = SCALAR) -> Tensor:
         standard = _standard_gamma(self.concentration.expand(self._extended_shape(sample_shape)))
@@ -94,7 +110,7 @@ class Gamma(Distribution):
         value = varlib.as_tensor(value, dtype=rate.dtype, device=rate.device)
         if self._validate_args:
             self._validate_sample(value)
-        return varlib.xlogy(a - 1, value) - rate * value + (varlib.xlogy(a, rate) - a.lgamma())
+        return _gamma_log_prob(a, rate, value)
 
     def cdf(self, value: Tensor) -> Tensor:
         if self._validate_args:
@@ -102,13 +118,12 @@ class Gamma(Distribution):
         return _gamma_cdf(self.concentration, self.rate * value)
 
     def entropy(self) -> Tensor:
-        a = self.concentration
-        return a + a.lgamma() + (1 - a) * a.digamma() - self.rate.log()
+        return _gamma_entropy(self.concentration) - self.rate.log()
 
 
-def log_beta(concentration: Tensor) -> Tensor:
-    """The logarithm of the multivariate beta function, along the last dimension."""
-    return concentration.lgamma().sum(-1) - concentration.sum(-1).lgamma()
+def _gamma_entropy(a: Tensor, count: int = 1) -> Tensor:
+    """That of `Gamma(a, 1)`. With a `count`, what a Dirichlet's lacks of its gammas' sum."""
+    return _lgamma_rest(a).add(a.log(), alpha=count).addcmul(a - count, _digamma_rest(a))
 
 
 class Dirichlet(Distribution):
@@ -139,8 +154,10 @@ class Dirichlet(Distribution):
 
     @property
     def variance(self) -> Tensor:
-        a, total = self.concentration, self.concentration.sum(-1, True)
-        return a * (total - a) / (total.square() * (total + 1))
+        a = self.concentration.double()  # one that dwarfs the others would leave them no digits
+        total = a.sum(-1, True)
+        variance = (a / total) * ((total - a) / total) / (total + 1)
+        return variance.to(varlib.result_type(self.concentration, 1.0))
 
     def rsample(self, sample_shape: Shape = SCALAR) -> Tensor:
         a = self.concentration
@@ -153,13 +170,17 @@ class Dirichlet(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         if self._validate_args:
             self._validate_sample(value)
-        return varlib.xlogy(self.concentration - 1, value).sum(-1) - log_beta(self.concentration)
-
-    def _mean_log(self) -> Tensor:
-        return self.concentration.digamma() - self.concentration.sum(-1, True).digamma()
+        # At the rate `total`, the gamma densities leave this of the normalizer. The last term is
+        # what a sum of the value that is not quite 1 adds, and it undoes their gradient's shift.
+        a = self.concentration
+        total = a.sum(-1)
+        gammas = _gamma_log_prob(a, total.unsqueeze(-1), value).sum(-1)
+        excess = (value.sum(-1, dtype=varlib.float64) - 1).to(gammas.dtype)
+        return (gammas + _lgamma_rest(total)).addcmul(total, excess)
 
     def entropy(self) -> Tensor:
-        return log_beta(self.concentration) - ((self.concentration - 1) * self._mean_log()).sum(-1)
+        a = self.concentration
+        return _gamma_entropy(a).sum(-1) - _gamma_entropy(a.sum(-1), a.shape[-1])
 
 
 class Beta(Distribution):
@@ -198,7 +219,7 @@ class Beta(Distribution):
     @property
     def variance(self) -> Tensor:
         total = self.concentration1 + self.concentration0
-        return self.concentration1 * self.concentration0 / (total.square() * (total + 1))
+        return (self.concentration1 / total) * (self.concentration0 / total) / (total + 1)
 
     def rsample(self, sample_shape: Shape = SCALAR) -> Tensor:
         return self._dirichlet.rsample(sample_shape).select(-1, 0)
@@ -207,8 +228,9 @@ class Beta(Distribution):
         if self._validate_args:
             self._validate_sample(value)
         a, b = self.concentration1, self.concentration0
-        log_normalizer = a.lgamma() + b.lgamma() - (a + b).lgamma()
-        return varlib.xlogy(a - 1, value) + varlib.xlogy(b - 1, 1 - value) - log_normalizer
+        total = a + b
+        gammas = _gamma_log_prob(a, total, value) + _gamma_log_prob(b, total, 1 - value)
+        return gammas + _lgamma_rest(total)
 
     def entropy(self) -> Tensor:
         return self._dirichlet.entropy()

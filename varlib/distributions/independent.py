@@ -1,5 +1,7 @@
 """Joint distributions of independent parts."""
 
+import copy
+
 from varlib import Tensor
 from varlib.distributions import constraints
 from varlib.distributions.distribution import SCALAR, Distribution, Shape
@@ -12,7 +14,10 @@ class Independent(Distribution):
     """Takes the last `reinterpreted_batch_ndims` dimensions of a batch as part of the event.
 
     `Independent(Normal(loc, scale), 1)` is a multivariate normal with a diagonal covariance.
+    A `validate_args` that is given overrides that of the base distribution.
     """
+
+    arg_constraints = {}
 
     def __init__(
         self,
@@ -26,6 +31,9 @@ class Independent(Distribution):
                 f"Independent: cannot take {reinterpreted_batch_ndims} dimensions "
                 f"from batch shape {list(batch)}"
             )
+        if validate_args is not None and validate_args != base_distribution._validate_args:
+            base_distribution = copy.copy(base_distribution)
+            base_distribution._set_validate_args(validate_args)
         self.base_dist = base_distribution
         self.reinterpreted_batch_ndims = reinterpreted_batch_ndims
         self.has_rsample = base_distribution.has_rsample
@@ -53,6 +61,10 @@ class Independent(Distribution):
     def variance(self) -> Tensor:
         return self.base_dist.variance
 
+    @property
+    def stddev(self) -> Tensor:
+        return self.base_dist.stddev
+
     def sample(self, sample_shape: Shape = SCALAR) -> Tensor:
         return self.base_dist.sample(sample_shape)
 
@@ -69,6 +81,10 @@ class Independent(Distribution):
         if self.reinterpreted_batch_ndims:
             raise NotImplementedError("Independent: cannot enumerate a product of supports")
         return self.base_dist.enumerate_support(expand)
+
+    def _set_validate_args(self, value: bool) -> None:
+        self._validate_args, self.base_dist = value, copy.copy(self.base_dist)
+        self.base_dist._set_validate_args(value)
 
     def _expand_parameters(self) -> None:
         taken = self._event_shape[: self.reinterpreted_batch_ndims]

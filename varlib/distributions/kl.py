@@ -2,15 +2,24 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import varlib
 from varlib import Tensor, linalg
+from varlib._functions import (
+    _deviance,
+    _digamma_rest,
+    _falloff,
+    _lgamma_rest,
+    _normal_kl,
+    _unit_deviance,
+)
 from varlib._functions import nn_functional_logsigmoid as logsigmoid
 from varlib.distributions.discrete import Bernoulli, Binomial, Categorical, Poisson
 from varlib.distributions.distribution import Distribution
-from varlib.distributions.gamma_family import Beta, Dirichlet, Exponential, Gamma, log_beta
+from varlib.distributions.gamma_family import Beta, Dirichlet, Exponential, Gamma
 from varlib.distributions.independent import Independent
 from varlib.distributions.location_scale import Cauchy, Laplace, Normal, Uniform
 from varlib.distributions.multivariate_normal import MultivariateNormal
@@ -43,13 +52,15 @@ def register_kl(type_p: type, type_q: type) -> Callable[[R], R]:
 
 @functools.lru_cache
 def _find_rule(type_p: type, type_q: type) -> Rule:
-    for base_p in type_p.__mro__:
-        for base_q in type_q.__mro__:
-            if (base_p, base_q) in _rules:
-                return _rules[base_p, base_q]
-    raise NotImplementedError(
-        f"kl_divergence: no rule for {type_p.__name__} and {type_q.__name__}; register_kl adds one"
-    )
+    names = f"{type_p.__name__} and {type_q.__name__}"
+    pairs = [(p, q) for p in type_p.__mro__ for q in type_q.__mro__ if (p, q) in _rules]
+    if not pairs:
+        raise NotImplementedError(f"kl_divergence: no rule for {names}; register_kl adds one")
+    nearest_for_q = min(pairs, key=lambda pair: type_q.__mro__.index(pair[1]))
+    if _rules[nearest_for_q] is not _rules[pairs[0]]:
+        message = f"kl_divergence: two rules fit {names} equally; register_kl can settle which"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return _rules[pairs[0]]
 
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
@@ -68,15 +79,14 @@ def _check_same_events(p_shape: tuple[int, ...], q_shape: tuple[int, ...]) -> No
 
 @register_kl(Normal, Normal)
 def _normal(p: Normal, q: Normal) -> Tensor:
-    ratio, shift = p.scale / q.scale, (p.loc - q.loc) / q.scale
-    return (ratio.square() + shift.square() - 1) / 2 - ratio.log()
+    return _normal_kl(p.loc - q.loc, p.scale, q.scale)
 
 
 @register_kl(Cauchy, Cauchy)
 def _cauchy(p: Cauchy, q: Cauchy) -> Tensor:
     """From Chyzak and Nielsen (2019)."""
-    distance = (p.scale - q.scale).square() + (p.loc - q.loc).square()
-    return (distance / (4 * p.scale * q.scale)).log1p()
+    stretch = _falloff(p.scale - q.scale, 2 * p.scale.sqrt() * q.scale.sqrt())
+    return stretch + _falloff(p.loc - q.loc, p.scale + q.scale)
 
 
 @register_kl(LogNormal, LogNormal)
@@ -88,8 +98,9 @@ def _transformed(p: Any, q: Any) -> Tensor:
 
 @register_kl(Laplace, Laplace)
 def _laplace(p: Laplace, q: Laplace) -> Tensor:
-    ratio, distance = p.scale / q.scale, (p.loc - q.loc).abs()
-    return ratio * (-distance / p.scale).exp() + distance / q.scale - ratio.log() - 1
+    distance = (p.loc - q.loc).abs()
+    shift = distance.addcmul(p.scale, (-distance / p.scale).expm1()) / q.scale
+    return _unit_deviance(p.scale, q.scale) + shift
 
 
 @register_kl(Uniform, Uniform)
@@ -99,20 +110,27 @@ def _uniform(p: Uniform, q: Uniform) -> Tensor:
 
 @register_kl(Exponential, Exponential)
 def _exponential(p: Exponential, q: Exponential) -> Tensor:
-    ratio = q.rate / p.rate
-    return ratio - ratio.log() - 1
+    return _unit_deviance(q.rate, p.rate)
+
+
+def _between_gammas(a: Tensor, b: Tensor) -> Tensor:
+    """The divergence for concentrations a and b if the means are equal."""
+    return (_lgamma_rest(b) - _lgamma_rest(a)).addcmul(b - a, _digamma_rest(a))
 
 
 @register_kl(Gamma, Gamma)
 def _gamma(p: Gamma, q: Gamma) -> Tensor:
-    a, b, ratio = p.concentration, q.concentration, q.rate / p.rate
-    return (a - b) * a.digamma() - a.lgamma() + b.lgamma() - b * ratio.log() + a * (ratio - 1)
+    a, b = p.concentration, q.concentration
+    return _between_gammas(a, b) + _deviance(b, a / p.rate * q.rate)
 
 
 @register_kl(Dirichlet, Dirichlet)
 def _dirichlet(p: Dirichlet, q: Dirichlet) -> Tensor:
+    """That of the gamma draws, at rates that give their sums one mean, less that of the sums."""
     a, b = p.concentration, q.concentration
-    return ((a - b) * p._mean_log()).sum(-1) + log_beta(b) - log_beta(a)
+    total_a, total_b = a.sum(-1, True), b.sum(-1, True)
+    parts = _between_gammas(a, b) + _deviance(b, a * (total_b / total_a))
+    return parts.sum(-1) - _between_gammas(total_a, total_b).squeeze(-1)
 
 
 @register_kl(Beta, Beta)
@@ -138,35 +156,62 @@ def _independent(p: Independent, q: Independent) -> Tensor:
 # Discrete distributions
 
 
-def _outcome_term(p: Tensor, q: Tensor, log_ratio: Tensor) -> Tensor:
+# A chance, its logarithm, and whether it is truly 0 and has not just underflowed.
+Outcome = tuple[Tensor, Tensor, Tensor]
+
+
+def _outcome(chance: Tensor, log_chance: Tensor, is_clamped: bool) -> Outcome:
+    return chance, log_chance, chance == 0 if is_clamped else log_chance == -math.inf
+
+
+def _outcome_term(p: Outcome, q: Outcome) -> Tensor:
     """p * log(p / q), which is 0 where p is 0, and else infinite where q is 0."""
-    is_impossible = p == 0
-    is_surprise = (q == 0) & ~is_impossible
-    return (p * log_ratio.masked_fill(is_impossible | is_surprise, 0)).masked_fill(
-        is_surprise, math.inf
-    )
+    (chance, log_p, p_is_zero), (_, log_q, q_is_zero) = p, q
+    term = chance * (log_p - log_q).masked_fill(p_is_zero | q_is_zero, 0)
+    return term.masked_fill(q_is_zero > p_is_zero, math.inf)
 
 
 @register_kl(Categorical, Categorical)
 def _categorical(p: Categorical, q: Categorical) -> Tensor:
-    return _outcome_term(p.probs, q.probs, p.logits - q.logits).sum(-1)
+    return _outcome_term(
+        _outcome(p.probs, p.logits, p._has_clamped_logits),
+        _outcome(q.probs, q.logits, q._has_clamped_logits),
+    ).sum(-1)
+
+
+def _both_outcomes(trial: Bernoulli) -> tuple[Outcome, Outcome]:
+    is_clamped = trial._has_clamped_logits
+    log_success, log_failure = logsigmoid(trial.logits), logsigmoid(-trial.logits)
+    if is_clamped:
+        success, failure = trial.probs, 1 - trial.probs
+    else:
+        success, failure = log_success.exp(), log_failure.exp()
+    return _outcome(success, log_success, is_clamped), _outcome(failure, log_failure, is_clamped)
 
 
 @register_kl(Bernoulli, Bernoulli)
-def _bernoulli(p: Bernoulli | Binomial, q: Bernoulli | Binomial) -> Tensor:
-    success = _outcome_term(p.probs, q.probs, logsigmoid(p.logits) - logsigmoid(q.logits))
-    failure = _outcome_term(1 - p.probs, 1 - q.probs, logsigmoid(-p.logits) - logsigmoid(-q.logits))
+def _bernoulli(p: Bernoulli, q: Bernoulli) -> Tensor:
+    success, failure = map(_outcome_term, _both_outcomes(p), _both_outcomes(q))
     return success + failure
+
+
+def _precise_trial(trials: Binomial) -> Bernoulli:
+    """One trial in float64, since their number multiplies its rounding."""
+    if trials._has_clamped_logits:
+        return Bernoulli(trials.probs.double(), validate_args=False)
+    return Bernoulli(logits=trials.logits.double(), validate_args=False)
 
 
 @register_kl(Binomial, Binomial)
 def _binomial(p: Binomial, q: Binomial) -> Tensor:
-    if (p.total_count < q.total_count).any():
+    count = p.total_count
+    if (count < q.total_count).any():
         raise NotImplementedError("kl_divergence: q's total_count must not exceed p's")
-    per_trial = _bernoulli(p, q).masked_fill(p.total_count == 0, 0)
-    return (p.total_count * per_trial).masked_fill(p.total_count > q.total_count, math.inf)
+    per_trial = _bernoulli(_precise_trial(p), _precise_trial(q)).masked_fill(count == 0, 0)
+    dtype = varlib.result_type(count, q.total_count)
+    return (count * per_trial).to(dtype).masked_fill(count > q.total_count, math.inf)
 
 
 @register_kl(Poisson, Poisson)
 def _poisson(p: Poisson, q: Poisson) -> Tensor:
-    return varlib.xlogy(p.rate, p.rate) - varlib.xlogy(p.rate, q.rate) + q.rate - p.rate
+    return _deviance(p.rate, q.rate)

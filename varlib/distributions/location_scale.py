@@ -4,7 +4,14 @@ import math
 
 import varlib
 from varlib import Size, Tensor, special
-from varlib._functions import _normal_log_prob, _standard_gamma
+from varlib._functions import (
+    _cauchy_quantile,
+    _digamma_rest,
+    _falloff,
+    _lgamma_rest,
+    _normal_log_prob,
+    _standard_gamma,
+)
 from varlib._varext import _broadcast_all
 from varlib.distributions import constraints
 from varlib.distributions.distribution import SCALAR, Distribution, Shape
@@ -41,10 +48,10 @@ class _LocationScale(Distribution):
         """Draws of z with the shape and dtype of `blank`, which may be used for them."""
         raise NotImplementedError
 
-    def _standardize(self, value: Tensor) -> Tensor:
+    def _offset(self, value: Tensor) -> Tensor:
         if self._validate_args:
             self._validate_sample(value)
-        return (value - self.loc) / self.scale
+        return value - self.loc
 
 
 class Normal(_LocationScale):
@@ -67,7 +74,7 @@ class Normal(_LocationScale):
         return _normal_log_prob(value - self.loc, self.scale)
 
     def cdf(self, value: Tensor) -> Tensor:
-        return special.ndtr(self._standardize(value))
+        return special.ndtr(self._offset(value) / self.scale)
 
     def icdf(self, value: Tensor) -> Tensor:
         return self.loc + self.scale * special.ndtri(value)
@@ -91,13 +98,13 @@ class Cauchy(_LocationScale):
         return blank.cauchy_()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return -math.log(math.pi) - self.scale.log() - self._standardize(value).square().log1p()
+        return -math.log(math.pi) - self.scale.log() - _falloff(self._offset(value), self.scale)
 
     def cdf(self, value: Tensor) -> Tensor:
-        return self._standardize(value).atan() / math.pi + 0.5
+        return self.scale.atan2(-self._offset(value)) / math.pi
 
     def icdf(self, value: Tensor) -> Tensor:
-        return self.loc + self.scale * varlib.tan(math.pi * (value - 0.5))
+        return self.loc + self.scale * _cauchy_quantile(value)
 
     def entropy(self) -> Tensor:
         return self.scale.log() + math.log(4 * math.pi)
@@ -124,10 +131,10 @@ class Laplace(_LocationScale):
         return signed.abs().neg_().log1p_().copysign_(signed)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return -self._standardize(value).abs() - (2 * self.scale).log()
+        return -math.log(2) - self.scale.log() - self._offset(value).abs() / self.scale
 
     def cdf(self, value: Tensor) -> Tensor:
-        z = self._standardize(value)
+        z = self._offset(value) / self.scale
         tail = (-_side(z) * z).exp() / 2
         return varlib.where(z < 0, tail, 1 - tail)
 
@@ -136,13 +143,14 @@ class Laplace(_LocationScale):
         return self.loc - self.scale * _side(value - 0.5) * (2 * tail).log()
 
     def entropy(self) -> Tensor:
-        return (2 * self.scale).log() + 1
+        return self.scale.log() + (1 + math.log(2))
 
 
 class StudentT(_LocationScale):
     """Student's t distribution with `df` degrees of freedom."""
 
     arg_constraints = {"df": constraints.positive, **_LocationScale.arg_constraints}
+    _most_df = 1e18  # keeps infinity out of the formulas; more would change no digit
 
     def __init__(
         self,
@@ -160,27 +168,39 @@ class StudentT(_LocationScale):
 
     @property
     def variance(self) -> Tensor:
+        return self._spread(self.scale.square(), 1)
+
+    @property
+    def stddev(self) -> Tensor:
+        return self._spread(self.scale, 0.5)
+
+    def _spread(self, unit: Tensor, power: float) -> Tensor:
         is_infinite = self.df <= 2
         df = self.df.masked_fill(is_infinite, 3)  # keeps NaN out of the gradient
-        finite = self.scale.square() * df / (df - 2)
+        finite = unit * (1 + 2 / (df - 2)) ** power
         return finite.masked_fill(is_infinite, math.inf).masked_fill(self.df <= 1, math.nan)
 
     def _draw_standard(self, blank: Tensor) -> Tensor:
-        half_df = self.df.to(blank.dtype) / 2
+        half_df = self.df.to(blank.dtype).clamp(max=self._most_df) / 2
         return blank.normal_() * (_standard_gamma(half_df.expand(blank.shape)) / half_df).rsqrt()
 
-    def _log_normalizer(self) -> Tensor:
-        half_df = self.df / 2
-        log_ratio = half_df.lgamma() - (half_df + 0.5).lgamma()
-        return self.scale.log() + (math.pi * self.df).log() / 2 + log_ratio
+    def _log_density(self, half_df: Tensor, power: Tensor, falloff: Tensor) -> Tensor:
+        """`falloff` is log(1 + z**2 / df) - log(1 + 1 / df). The second term is what the large
+        parts of the normalizer's two lgammas come to."""
+        rests = _lgamma_rest(power) - _lgamma_rest(half_df) - (LOG_SQRT_2PI + 0.5)
+        return (rests - self.scale.log()).addcmul(power, falloff, value=-1)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        decay = (self._standardize(value).square() / self.df).log1p()
-        return (self.df + 1) * -0.5 * decay - self._log_normalizer()
+        df = self.df.clamp(max=self._most_df)
+        falloff = _falloff(self._offset(value), self.scale * df.sqrt()) - df.reciprocal().log1p()
+        half_df = df / 2
+        return self._log_density(half_df, half_df + 0.5, falloff)
 
     def entropy(self) -> Tensor:
-        power = (self.df + 1) / 2
-        return power * (power.digamma() - (self.df / 2).digamma()) + self._log_normalizer()
+        half_df = self.df.clamp(max=self._most_df) / 2
+        power = half_df + 0.5
+        mean_falloff = _digamma_rest(half_df) - _digamma_rest(power)
+        return -self._log_density(half_df, power, mean_falloff)
 
 
 class Uniform(Distribution):
@@ -203,7 +223,7 @@ class Uniform(Distribution):
 
     @property
     def mean(self) -> Tensor:
-        return (self.low + self.high) / 2
+        return self.low / 2 + self.high / 2
 
     @property
     def mode(self) -> Tensor:

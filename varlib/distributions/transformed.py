@@ -40,7 +40,12 @@ class LogNormal(Distribution):
     @property
     def variance(self) -> Tensor:
         spread = self.scale.square()
-        return spread.expm1() * (2 * self.loc + spread).exp()
+        return -(-spread).expm1() * (2 * (self.loc + spread)).exp()
+
+    @property
+    def stddev(self) -> Tensor:
+        spread = self.scale.square()
+        return (-(-spread).expm1()).sqrt() * (self.loc + spread).exp()
 
     def rsample(self, sample_shape: Shape = SCALAR) -> Tensor:
         return self.base_dist.rsample(sample_shape).exp()
@@ -92,13 +97,10 @@ class _Folded(Distribution):
             self._validate_sample(value)
         return varlib.where(value >= 0, self.base_dist.log_prob(value) + math.log(2), -math.inf)
 
-    def cdf(self, value: Tensor) -> Tensor:
+    def _standardize(self, value: Tensor) -> Tensor:
         if self._validate_args:
             self._validate_sample(value)
-        return 2 * self.base_dist.cdf(value) - 1
-
-    def icdf(self, prob: Tensor) -> Tensor:
-        return self.base_dist.icdf((prob + 1) / 2)
+        return value / self.scale
 
     def entropy(self) -> Tensor:
         return self.base_dist.entropy() - math.log(2)
@@ -117,6 +119,16 @@ class HalfNormal(_Folded):
     def variance(self) -> Tensor:
         return self.scale.square() * (1 - 2 / math.pi)
 
+    @property
+    def stddev(self) -> Tensor:
+        return self.scale * math.sqrt(1 - 2 / math.pi)
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return (self._standardize(value) * math.sqrt(0.5)).erf()
+
+    def icdf(self, prob: Tensor) -> Tensor:
+        return self.scale * (prob.erfinv() * math.sqrt(2))
+
 
 class HalfCauchy(_Folded):
     """The magnitude of a draw from `Cauchy(0, scale)`."""
@@ -130,3 +142,10 @@ class HalfCauchy(_Folded):
     @property
     def variance(self) -> Tensor:
         return varlib.full_like(self.scale, math.inf)
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return self._standardize(value).atan() * (2 / math.pi)
+
+    def icdf(self, prob: Tensor) -> Tensor:
+        # The tangent, as two sines whose angles keep their digits at either end.
+        return self.scale * ((prob * (math.pi / 2)).sin() / ((1 - prob) * (math.pi / 2)).sin())

@@ -74,4 +74,4 @@ extern const Elementwise left_shift_op, right_shift_op;
 extern const Elementwise maximum_op, minimum_op;
 /* MASKED_PRODUCT of kernels/formulas.h, and a division in which 0 / 0 is 0. */
 extern const Elementwise masked_product_op, masked_div_op;
-extern const Elementwise rsqrt_op, tanh_op, sigmoid_op, ndtr_op, relu_op;
+extern const Elementwise rsqrt_op, tanh_op, sigmoid_op, logsigmoid_op, ndtr_op, relu_op, hypot_op;
