@@ -143,7 +143,7 @@ ALWAYS_INLINE Conversion convert(BoundCall *bound, int index, const Parameter *p
         return device_from_object(object, &arg->device) ? CONVERTED : CONVERSION_FAILED;
     case TYPE_GENERATOR:
         arg->generator = (Generator *)object;
-        return Py_IS_TYPE(object, &GeneratorType) ? CONVERTED : WRONG_TYPE;
+        return PyObject_TypeCheck(object, &GeneratorType) ? CONVERTED : WRONG_TYPE;
     default:
         arg->object = object;
         return CONVERTED;
