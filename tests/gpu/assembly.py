@@ -9,12 +9,15 @@ from varlib.cuda import _compiler
 
 SRC = Path(__file__).resolve().parents[2] / "src"
 ARCHITECTURES = ("sm_80", "sm_90")
+# Shortcuts for values that the host has looked at, which on a device would take a wait.
+CPU_ONLY = {"logsumexp_gradient_kernel"}
 
 
 def written_formulas():
     """The first formula of each elementwise kernel in the C sources."""
     for path in SRC.rglob("*.c"):
-        for rest in re.findall(r"^[A-Z_]+_KERNEL\(\w+, \d,([^;]+)\);", path.read_text(), re.M):
+        kernels = re.findall(r"^[A-Z_]+_KERNEL\((\w+), \d,([^;]+)\);", path.read_text(), re.M)
+        for rest in (rest for name, rest in kernels if name not in CPU_ONLY):
             depth = 0
             for end, character in enumerate(rest + ","):
                 depth += (character == "(") - (character == ")")
