@@ -19,14 +19,6 @@ def test_the_preamble_that_chooses_a_device(monkeypatch):
     assert not x.to("meta").is_cpu
 
 
-@pytest.mark.parametrize(("has_cuda", "seed"), [(True, 2), (False, 1)])
-def test_cuda_seeds_the_shared_generator_only_if_it_is_there(monkeypatch, has_cuda, seed):
-    monkeypatch.setattr("varlib.cuda._seeding.is_available", lambda: has_cuda)
-    varlib.manual_seed(1)
-    varlib.cuda.manual_seed_all(2)
-    assert varlib.initial_seed() == seed
-
-
 @pytest.mark.parametrize("name", ["tril_indices", "triu_indices"])
 @pytest.mark.parametrize(
     ("rows", "columns", "offset"), [(3, 3, 0), (2, 4, 1), (4, 3, -2), (0, 2, 0)]

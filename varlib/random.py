@@ -1,6 +1,6 @@
 """The default streams of random numbers: seeding them, saving them and setting them aside."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from varlib._varext import (
@@ -27,17 +27,18 @@ __all__ = [
 ]
 
 
-Places = list[tuple[Generator, Variable | int]]
+Places = tuple[Sequence[Generator], list[Variable | int]]
 
 
-def _save_places(for_cuda: Iterable[Generator] = _cuda_generators) -> Places:
-    """Where the default generators are. This does not touch the CUDA driver."""
-    return [(generator, generator._place()) for generator in (default_generator, *for_cuda)]
+def _save_places(
+    generators: Sequence[Generator] = (default_generator, *_cuda_generators),
+) -> Places:
+    """Where the generators are. This does not touch the CUDA driver."""
+    return generators, list(map(Generator._place, generators))
 
 
 def _restore_places(places: Places) -> None:
-    for generator, place in places:
-        generator._set_place(place)
+    list(map(Generator._set_place, *places))
 
 
 @contextmanager
@@ -54,15 +55,15 @@ def fork_rng(
     if device_type not in (None, "cuda", "cpu", "meta"):
         raise RuntimeError(f"fork_rng: there is no device type {device_type!r}")
     if not enabled or device_type == "meta":
-        places = []
+        places = _save_places([])
     elif device_type == "cpu":
-        places = _save_places(())
+        places = _save_places([default_generator])
     elif devices is None:
         places = _save_places()
     else:
         from varlib.cuda._seeding import generator_of
 
-        places = _save_places(map(generator_of, devices))
+        places = _save_places([default_generator, *map(generator_of, devices)])
     try:
         yield
     finally:

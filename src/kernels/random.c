@@ -88,8 +88,7 @@ ALWAYS_INLINE void shuffle(RandomState *state, char *out, int size, int64_t coun
         random_words(state, partners, wanted);
         for (int i = 0; i < wanted; i++) { /* doubles have a vector division, and it is exact */
             const int32_t place = (int32_t)done + i, choices = (int32_t)count - place;
-            const double quotient = floor((double)partners[i] / choices);
-            partners[i] = place + (int32_t)(partners[i] - quotient * choices);
+            partners[i] += place - (uint32_t)((double)partners[i] / choices) * choices;
         }
         for (int i = 0; count > CACHED_ELEMENTS && i < wanted; i++)
             PREFETCH(out, (int64_t)partners[i] * size);

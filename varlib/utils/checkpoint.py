@@ -32,13 +32,15 @@ class CheckpointError(RuntimeError):
 @contextlib.contextmanager
 def _replaying(rng_state: Places | None) -> Iterator[None]:
     """Record ops, with the random numbers of the first run if there is a state."""
-    present = _save_places() if rng_state else []
+    present = _save_places() if rng_state else None
     try:
-        _restore_places(rng_state or [])
+        if rng_state:
+            _restore_places(rng_state)
         with recording():
             yield
     finally:
-        _restore_places(present)
+        if present:
+            _restore_places(present)
 
 
 class CheckpointFunction(Function):
