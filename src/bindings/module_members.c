@@ -187,7 +187,8 @@ static bool set_member(PyObject *owner, PyObject *name, PyObject *value) {
         status = replace_if_registered(owner, names.buffers, name, value);
     PyObject *attributes = status < 0 ? NULL : PyObject_GenericGetDict(owner, NULL);
     /* A class with a __getattr__ of its own does not mirror its members. */
-    int is_attribute = !attributes ? -1 : status == 0 ? 1 : PyDict_Contains(attributes, name);
+    bool mirrors = status == 0 || Py_TYPE(owner)->tp_getattro == PyObject_GenericGetAttr;
+    int is_attribute = !attributes ? -1 : mirrors ? 1 : PyDict_Contains(attributes, name);
     bool ok =
         is_attribute == 0 || (is_attribute > 0 && PyDict_SetItem(attributes, name, value) == 0);
     Py_XDECREF(attributes);

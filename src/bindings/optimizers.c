@@ -102,7 +102,7 @@ static PyObject *find(PyObject *dict, Key *key) {
 }
 
 /* A new reference. */
-static PyObject *require(PyObject *dict, Key *key, const char *owner) {
+ALWAYS_INLINE PyObject *require(PyObject *dict, Key *key, const char *owner) {
     if (UNLIKELY(!PyDict_CheckExact(dict))) /* a subclass may compute its items */
         return key_object(key) ? PyObject_GetItem(dict, key->object) : NULL;
     PyObject *value = find(dict, key);

@@ -2,6 +2,7 @@
  * `inner` alone, so not on the CPU or on the number of threads. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/lanes.h"
 #include "kernels/map.h"
@@ -220,6 +221,18 @@ ALWAYS_INLINE double moment_of(const Moments *m, const Batch *batch, int64_t c, 
     return m->moment == VARIANCE ? total : sqrt(total);
 }
 
+/* With no branch, so that it runs as vectors: only an exponent of all ones carries into the sign.
+ */
+ALWAYS_INLINE bool are_finite(const double *values, int64_t count) {
+    uint64_t carries = 0;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits;
+        memcpy(&bits, &values[i], sizeof bits);
+        carries |= (bits & (uint64_t)INT64_MAX) + ((uint64_t)1 << 52);
+    }
+    return !(carries >> 63);
+}
+
 ALWAYS_INLINE void find_moments(const Moments *m, Batch batch, int64_t first_lane) {
     double totals[BATCH], centers[BATCH];
     if (m->moment == SUM_OF_NUMBERS)
@@ -236,12 +249,14 @@ ALWAYS_INLINE void find_moments(const Moments *m, Batch batch, int64_t first_lan
     const double divisor = m->job->divisor;
     for (int64_t c = 0; divisor != 1 && c < batch.count; c++)
         totals[c] /= divisor;
+    if (m->moment > MEAN || UNLIKELY(!are_finite(totals, batch.count)))
+        for (int64_t c = 0; c < batch.count; c++)
+            totals[c] = moment_of(m, &batch, c, totals[c]);
     for (int64_t c = 0; c < batch.count; c++) {
-        const double result = moment_of(m, &batch, c, totals[c]);
         if (m->dtype == DTYPE_FLOAT32)
-            ((float *)m->job->out)[first_lane + c] = (float)result;
+            ((float *)m->job->out)[first_lane + c] = (float)totals[c];
         else
-            ((double *)m->job->out)[first_lane + c] = result;
+            ((double *)m->job->out)[first_lane + c] = totals[c];
     }
 }
 
