@@ -127,3 +127,28 @@ def test_derivatives_of_the_first_three_orders(expression):
     varlib.testing.assert_close(slopes(*arguments), fused)
     assert gradcheck(function, arguments)
     assert gradcheck(slopes, arguments) and gradgradcheck(slopes, arguments)
+
+
+@pytest.mark.parametrize("size", [1, 10, 1e4])
+@pytest.mark.parametrize(
+    "log_prob",
+    [
+        lambda a, x: distributions.Beta(a[0], a[1]).log_prob(x),
+        lambda a, x: distributions.Dirichlet(a).log_prob(varlib.stack([x, 1 - x], -1)),
+    ],
+)
+def test_many_values_get_the_densities_of_few(log_prob, size):
+    a = tensor([1.0 * size, 2.0 * size], requires_grad=True)
+    few = tensor([0.328125, 0.34375, 0.0 if size == 1 else 0.3359375], requires_grad=True)
+    results = []
+    for count in 1, 100:
+        densities = log_prob(a, few.repeat(count))[:3]
+        results.append(varlib.cat([densities, *grad(densities.sum(), [a, few])]).tolist())
+    assert results[1] == pytest.approx(results[0], rel=2e-5, abs=2e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e25])
+def test_multivariate_stddev_whose_square_is_out_of_range(scale):
+    factor = tensor([[1.0, 0], [3, 4]]) * scale
+    normal = distributions.MultivariateNormal(varlib.zeros(2), scale_tril=factor)
+    assert (normal.stddev / scale).tolist() == pytest.approx([1, 5])

@@ -72,8 +72,9 @@ def _distances_of_pairs(x1: Tensor, x2: Tensor, pairs: Tensor, batch: tuple[int,
 
 def _distances_by_product(x1: Tensor, x2: Tensor) -> Tensor:
     squares, is_doubtful = _squares_by_product(x1, x2)
-    if squares.is_meta or not len(pairs := is_doubtful.argwhere()):
+    if squares.is_meta or not is_doubtful.any():
         return squares.sqrt_()
+    pairs = is_doubtful.argwhere()
     pieces = pairs.split(1 + _DIFFERENCES_AT_ONCE // (x1.shape[-1] or 1))
     exact = ops.cat([_distances_of_pairs(x1, x2, piece, squares.shape[:-2]) for piece in pieces])
     places = pairs.unbind(1)

@@ -11,6 +11,7 @@ from varlib._functions import (
     _digamma_rest,
     _gamma_cdf,
     _gamma_log_prob,
+    _known_within,
     _lgamma_rest,
     _log_gamma_draws,
     _standard_gamma,
@@ -126,6 +127,11 @@ def _gamma_entropy(a: Tensor, count: int = 1) -> Tensor:
     return _lgamma_rest(a).add(a.log(), alpha=count).addcmul(a - count, _digamma_rest(a))
 
 
+def _suits_plain_formula(total: Tensor, value: Tensor) -> bool:
+    """Whether lgamma itself is quicker, and the concentrations too small for it to cancel much."""
+    return isinstance(value, Tensor) and value.numel() > 256 and _known_within(total, 0, 32)
+
+
 class Dirichlet(Distribution):
     """Vectors that sum to 1, with a density that goes as `prod(x ** (concentration - 1))`."""
 
@@ -170,10 +176,12 @@ class Dirichlet(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         if self._validate_args:
             self._validate_sample(value)
-        # At the rate `total`, the gamma densities leave this of the normalizer. The last term is
-        # what a sum of the value that is not quite 1 adds, and it undoes their gradient's shift.
         a = self.concentration
         total = a.sum(-1)
+        if _suits_plain_formula(total, value):
+            return varlib.xlogy(a - 1, value).sum(-1) - (a.lgamma().sum(-1) - total.lgamma())
+        # At the rate `total`, the gamma densities leave this of the normalizer. The last term is
+        # what a sum of the value that is not quite 1 adds, and it undoes their gradient's shift.
         gammas = _gamma_log_prob(a, total.unsqueeze(-1), value).sum(-1)
         excess = (value.sum(-1, dtype=varlib.float64) - 1).to(gammas.dtype)
         return (gammas + _lgamma_rest(total)).addcmul(total, excess)
@@ -229,6 +237,9 @@ class Beta(Distribution):
             self._validate_sample(value)
         a, b = self.concentration1, self.concentration0
         total = a + b
+        if _suits_plain_formula(total, value):
+            log_beta = a.lgamma() + b.lgamma() - total.lgamma()
+            return varlib.xlogy(a - 1, value) + varlib.xlogy(b - 1, 1 - value) - log_beta
         gammas = _gamma_log_prob(a, total, value) + _gamma_log_prob(b, total, 1 - value)
         return gammas + _lgamma_rest(total)
 

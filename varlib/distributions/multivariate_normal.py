@@ -101,6 +101,10 @@ class MultivariateNormal(Distribution):
     def variance(self) -> Tensor:
         return self._factor.square().sum(-1).expand(self.loc.shape)
 
+    @property
+    def stddev(self) -> Tensor:
+        return self._factor.norm(2, -1).expand(self.loc.shape)
+
     def rsample(self, sample_shape: Shape = SCALAR) -> Tensor:
         noise = self.loc.new_empty(self._extended_shape(sample_shape)).normal_()
         if self._factor.ndim == 2:
