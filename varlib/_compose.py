@@ -105,3 +105,8 @@ def wrap_dim(dim: int, ndim: int) -> int:
 def check_floating_dtype(x: Tensor) -> None:
     if not x.is_floating_point():
         raise RuntimeError(f"expected a floating point dtype, not {x.dtype}")
+
+
+def widened(x: Tensor) -> Tensor:
+    """Integers as int64, for sums and differences that would wrap around in their own dtype."""
+    return x if x.is_floating_point() else x.long()

@@ -238,3 +238,22 @@ def test_the_range_test_sees_just_the_elements_of_a_view(dtype):
         x[2, 37] = flaw
         assert not any(map(_known_finite, (x, x.T, x[:, 1::2], x[1:, 3:], x[2].expand(2, 40))))
         assert all(map(_known_finite, (x[:2], x[:, ::2], x[:, :37], x[:0])))
+
+
+@pytest.mark.parametrize(("dtype", "large"), [("float32", 2.0**127), ("float64", 2.0**1023)])
+def test_nanmean_whose_sum_overflows(dtype, large, device):
+    rows = [[large, math.nan, large], [1, 2, math.nan], [math.inf, 1, math.nan]]
+    x = varlib.tensor(rows, dtype=getattr(varlib, dtype), device=device, requires_grad=True)
+    means = x.nanmean(1)
+    means.sum().backward()
+    assert means.tolist() == [large, 1.5, math.inf]
+    assert x.grad.tolist() == [[0.5, 0, 0.5], [0.5, 0.5, 0], [0.5, 0.5, 0]]
+
+
+def test_integrals_and_slopes_of_small_integers_do_not_wrap_around():
+    pixels = varlib.tensor([200, 200], dtype=varlib.uint8)
+    ramp = varlib.tensor([-100, 0, 100], dtype=varlib.int8)
+    assert varlib.trapezoid(pixels).item() == 200
+    assert varlib.cumulative_trapezoid(pixels, ramp[::2]).tolist() == [40_000]
+    assert varlib.gradient(ramp)[0].tolist() == [100] * 3
+    assert varlib.gradient(pixels.short().cumsum(0), spacing=[ramp[::2]])[0].tolist() == [1, 1]

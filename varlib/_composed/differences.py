@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _varext as ops
-from varlib._compose import FUNCTION, Ints, Tensor, composed, wrap_dim
+from varlib._compose import FUNCTION, Ints, Tensor, composed, widened, wrap_dim
 from varlib._functions import _weigh
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
@@ -19,7 +19,7 @@ def _derivative(y: Tensor, spacing: Any, edge_order: int) -> Tensor:
     is_even = not (isinstance(spacing, Tensor) and spacing.ndim)
     if not is_even and spacing.shape != (length,):
         raise RuntimeError(f"expected {length} coordinates, not shape {list(spacing.shape)}")
-    steps = y.new_ones(length - 1) * spacing if is_even else spacing.diff()
+    steps = y.new_ones(length - 1) * spacing if is_even else widened(spacing).diff()
     before, after = steps[:-1], steps[1:]
     spans, slopes = before + after, y.diff() / steps
     first, last = slopes[..., :1], slopes[..., -1:]
@@ -51,6 +51,6 @@ def gradient(
     if not len(spacing) == len(dims) == len(set(dims)):
         raise RuntimeError(f"got {len(spacing)} spacings for dims {dims}, which must be distinct")
     return tuple(
-        _derivative(input.transpose(d, -1), step, edge_order).transpose(d, -1)
+        _derivative(widened(input).transpose(d, -1), step, edge_order).transpose(d, -1)
         for d, step in zip(dims, spacing, strict=True)
     )

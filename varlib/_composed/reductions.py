@@ -15,9 +15,10 @@ from varlib._compose import (
     composed,
     dtype,
     named,
+    widened,
     wrap_dim,
 )
-from varlib._functions import _running_extreme, _weigh, nansum
+from varlib._functions import _known_finite, _running_extreme, _weigh, nansum
 from varlib._varext import MinMax, ValuesIndices
 
 
@@ -33,7 +34,13 @@ def nanmean(
 ) -> Tensor:
     """As mean, but passing over NaNs."""
     check_floating_dtype(input)
-    return nansum(input, dim, keepdim, dtype=dtype) / (input == input).sum(dim, keepdim)
+    counts = (input == input).sum(dim, keepdim)
+    means = nansum(input, dim, keepdim, dtype=dtype) / counts
+    if _known_finite(means):
+        return means
+    scale = 2.0 ** input.numel().bit_length()  # under which no sum overflows
+    scaled = nansum(input / scale, dim, keepdim, dtype=dtype) / counts
+    return ops.where(means.isinf(), scaled * scale, means)
 
 
 @composed(WITH_OUT)
@@ -129,14 +136,14 @@ def _strips(y: Tensor, x: Tensor | None, dx: Number | None, dim: int) -> Tensor:
         raise TypeError("give either x or dx, not both")
     if y.dtype is ops.bool or (x is not None and x.dtype is ops.bool):
         raise RuntimeError("cannot integrate bools")
-    left, right = _neighbours(y, dim)
+    left, right = _neighbours(widened(y), dim)
     if x is None:
         return (left + right) * ((1 if dx is None else dx) / 2)
     if x.ndim == 1:
         x = x[(slice(None), *[None] * (-dim - 1))]
     if x.ndim < -dim or x.shape[dim] != y.shape[dim]:
         raise RuntimeError(f"x of shape {list(x.shape)} does not suit y of {list(y.shape)}")
-    start, end = _neighbours(x, dim)
+    start, end = _neighbours(widened(x), dim)
     return _weigh(left + right, end - start) / 2
 
 
