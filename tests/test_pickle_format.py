@@ -47,6 +47,10 @@ class Tagged(varlib.Variable):
     __slots__ = ("unit",)
 
 
+def halve_grad(x):
+    x.grad /= 2
+
+
 class StrictUnpickler(pickle.Unpickler):
     """Allows the globals that the format documents, and those of the samples' own contents."""
 
@@ -58,6 +62,7 @@ class StrictUnpickler(pickle.Unpickler):
             ("__builtin__", "bytes"): bytes,
             ("_operator", "neg"): varlib.neg,
             ("test_pickle_format", "Tagged"): Tagged,  # as the stored streams have it
+            ("test_pickle_format", "halve_grad"): halve_grad,
             (Tagged.__module__, "Tagged"): Tagged,
         }[module, name]
 
@@ -103,6 +108,13 @@ def test_stored_streams_of_version_1_load(name):
     stream = (SAMPLES / f"v1_{name}.pickle").read_bytes()
     buffers = [struct.pack("<512h", *range(512))] if name == "out_of_band" else []
     check_sample(StrictUnpickler(io.BytesIO(stream), buffers=buffers).load())
+
+
+def test_a_stored_stream_with_a_hook_that_follows_accumulation_loads():
+    """It holds tensor([1., 2.], requires_grad=True), whose hook is halve_grad."""
+    weight = StrictUnpickler(io.BytesIO((SAMPLES / "v1_hooked.pickle").read_bytes())).load()
+    (weight * weight).sum().backward()
+    assert weight.grad.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
