@@ -219,3 +219,8 @@ def test_a_dtype_that_cannot_be_honoured_is_refused():
     with pytest.raises(NotImplementedError, match="grad_dtype"):
         x.grad_dtype = varlib.float64
     assert (x.tolist(), x.grad_dtype) == ([1, 1], varlib.float32)
+
+
+def test_ufuncs_give_arrays_where_numpy_wraps_nothing():
+    assert type(np.subtract.outer(np.ones(2), varlib.ones(2))) is np.ndarray
+    assert type(np.sum(np.ones(2), where=varlib.tensor([True, False]))) is np.float64

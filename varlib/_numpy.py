@@ -156,8 +156,10 @@ def apply_ufunc(
         if out is not None:
             return out
         is_plain = type(result) is np.ndarray or isinstance(result, np.generic)
-        return variable.__array_wrap__(np.asarray(result)) if is_plain else result
+        return variable.__array_wrap__(np.asarray(result)) if is_plain and wraps else result
 
+    # As for any class with __array_wrap__, `outer` and a mere `where=` leave the result an array.
+    wraps = method != "outer" and any(isinstance(value, Variable) for value in inputs)
     named = {name: unwrapped(value) for name, value in options.items()}
     results = getattr(ufunc, method)(*unwrapped(inputs), **named)
     outs = options.get("out", (None,) * ufunc.nout)
