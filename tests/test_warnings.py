@@ -1,10 +1,13 @@
 """Likely mistakes get the warnings that PyTorch gives, and correct uses get none."""
 
+import copy
+
 import pytest
 from support import run_python
 from variables import leaf
 
 import varlib
+from varlib.utils.checkpoint import checkpoint_sequential
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -22,11 +25,11 @@ def test_reading_the_grad_of_a_result():
 
 def test_copying_a_variable_out_of_its_graph():
     w = leaf([1.0])
-    for copy in varlib.tensor, w.new_tensor:
+    for make in varlib.tensor, w.new_tensor:
         with pytest.warns(UserWarning, match="cuts the copy from the graph"):
-            assert not copy(w).requires_grad
-        copy(w.detach())
-        varlib.no_grad(copy)(w)
+            assert not make(w).requires_grad
+        make(w.detach())
+        varlib.no_grad(make)(w)
 
 
 @pytest.mark.parametrize(
@@ -51,3 +54,22 @@ def test_warnings_that_are_given_once(mistake, words):
     """)
     quiet, warning = output.splitlines()
     assert quiet == "quiet so far" and words in warning
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: varlib.nn.KLDivLoss()(varlib.zeros(2), varlib.ones(2)),
+        lambda: varlib.nn.Dropout2d()(varlib.ones(2, 2, 2)),
+        lambda: varlib.autograd.gradgradcheck(lambda x: x * 0, varlib.ones(1, requires_grad=True)),
+        lambda: checkpoint_sequential([abs, abs], 2, leaf([1.0])),
+    ],
+)
+def test_a_warning_points_at_the_users_line(mistake):
+    with pytest.warns(UserWarning) as caught:
+        mistake()
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_copying_a_result_does_not_read_its_grad():
+    assert copy.copy(leaf([1.0]) * 2).grad is None

@@ -9,10 +9,10 @@ from __future__ import annotations
 import io
 import pickle
 import threading
-import warnings
 from typing import Any
 from weakref import WeakValueDictionary
 
+from varlib._mistakes import warn
 from varlib._varext import Storage, Variable
 
 Hooks = list[tuple[Any, Any]]
@@ -55,7 +55,7 @@ _trials = _Trials()
 
 def _passes_alone(hook: object) -> bool:
     if (error := _TrialPickler(includes_hooks=False).error_from(hook)) is not None:
-        warnings.warn(f"pickle: leaving out the hook {hook!r}: {error}", stacklevel=4)
+        warn(f"pickle: leaving out the hook {hook!r}: {error}")
     return error is None
 
 

@@ -9,12 +9,12 @@ import warnings
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
-def warn(message: str) -> None:
-    """Give a UserWarning that points at the nearest caller outside varlib."""
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Give a warning that points at the nearest caller outside varlib."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def refuse_overrides(subclass: type, base: type, caller: str, names: str) -> None:

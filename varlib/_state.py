@@ -36,7 +36,7 @@ def _slot_values(variable: Variable) -> dict[str, Any]:
 
 def _usable_grad(variable: Variable) -> Variable | None:
     """The gradient as a leaf, unless it is left from before the data was replaced."""
-    grad = variable.grad
+    grad = variable.grad if variable.is_leaf or variable.retains_grad else None
     if grad is None or (grad.shape, grad.device) != (variable.shape, variable.device):
         return None
     if grad.is_leaf and grad.dtype == variable.dtype:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
-
 from varlib import _varext as ops
 from varlib._functions import einsum as _einsum
+from varlib._mistakes import warn
 from varlib._varext import Size, Variable, _plain_common_shape
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
@@ -73,8 +72,7 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Variable, ...]
         found = [(list(x.shape), x.dtype, str(x.device)) for x in vectors]
         raise RuntimeError(f"meshgrid: expected vectors of one dtype and device, but got {found}")
     if indexing is None and len(vectors) > 1:
-        message = "meshgrid: pass the indexing argument; the default is 'ij', and NumPy's is 'xy'"
-        warnings.warn(message, stacklevel=2)
+        warn("meshgrid: pass the indexing argument; the default is 'ij', and NumPy's is 'xy'")
     dims = list(range(len(vectors)))
     if indexing == "xy":
         dims[:2] = dims[:2][::-1]

@@ -43,7 +43,6 @@ def test_the_extremes():
         (F.dropout1d, (8, 8, 3)),
         (F.dropout1d, (64, 3)),
         (F.dropout2d, (8, 8, 3, 2)),
-        (F.dropout2d, (8, 8, 3)),
         (F.dropout3d, (8, 8, 2, 2, 2)),
         (F.dropout3d, (64, 2, 2, 2)),
     ],
@@ -55,6 +54,15 @@ def test_channels_are_dropped_whole_and_independently(function, shape):
     by_batch = rows[:, 0].view(8, 8)
     assert (by_batch != by_batch[:1]).any()
     assert (by_batch != by_batch[:, :1]).any()
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [(F.dropout2d, (8, 8, 3)), (F.dropout2d, (8, 8)), (F.dropout3d, (64, 2, 2))],
+)
+def test_channels_of_another_rank_are_dropped_with_a_warning(function, shape):
+    with pytest.warns(UserWarning, match="taken as the channels"):
+        test_channels_are_dropped_whole_and_independently(function, shape)
 
 
 @pytest.mark.parametrize("p", [-0.1, 1.1, float("nan")])

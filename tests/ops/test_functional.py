@@ -205,3 +205,9 @@ def test_constant_padding_can_crop_everything_on_one_side_and_add_on_the_other()
     y = F.pad(x, (-3, 2, 1, -1), value=7)
     assert y.tolist() == [[7, 7], [7, 7]]
     assert varlib.autograd.grad(y.sum(), x)[0].tolist() == [[0, 0, 0], [0, 0, 0]]
+
+
+def test_kl_div_keeps_batchmean_beside_the_old_flags():
+    logs, target = varlib.full((2, 3), -1.0), varlib.ones(2, 3)
+    with pytest.warns(UserWarning, match="size_average"):
+        assert F.kl_div(logs, target, size_average=False, reduction="batchmean").item() == 3

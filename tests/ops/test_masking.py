@@ -28,6 +28,7 @@ def summed_kl(x, target, **options):
 # The function, its input, its result, and the gradient of the sum of that.
 CASES = {
     "weigh": (lambda x: _weigh(x, like(x, [0, 0, 2])), [NAN, INF, 3], [0, 0, 6], [0, 0, 2]),
+    "prelu": (lambda slope: F.prelu(like(slope, [INF, -2]), slope)[1:], [0.5], [-1], [-2]),
     "soft targets": (
         lambda x: F.cross_entropy(x, like(x, [0.25, 0, 0.75])),
         [0, -INF, 0],

@@ -64,6 +64,10 @@ def recording() -> inference_mode:
     return block
 
 
+def is_float(value: object) -> bool:
+    return isinstance(value, Variable) and value.is_floating_point()
+
+
 def _is_tracked(output: Variable) -> bool:
     if output.volatile:  # zeros would be a wrong answer
         raise RuntimeError("cannot differentiate a result that was computed from volatile data")

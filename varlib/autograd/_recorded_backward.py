@@ -12,7 +12,7 @@ from typing import Any
 
 import varlib
 from varlib._varext import Variable
-from varlib.autograd._derivatives import pull_back, purpose
+from varlib.autograd._derivatives import is_float, pull_back, purpose
 from varlib.autograd.function import (
     Function,
     FunctionCtx,
@@ -47,10 +47,6 @@ def recorded_backward(ctx: FunctionCtx, grads: Grads) -> Grads:
     return tuple(replacements.get(i, result) for i, result in enumerate(results))
 
 
-def _is_float(value: object) -> bool:
-    return isinstance(value, Variable) and value.is_floating_point()
-
-
 def _run(ctx: FunctionCtx, grads: Grads) -> Grads:
     results = ctx._forward_cls.backward(ctx, *grads)
     return results if isinstance(results, tuple) else (results,)
@@ -58,7 +54,7 @@ def _run(ctx: FunctionCtx, grads: Grads) -> Grads:
 
 def _needed(ctx: FunctionCtx, results: Grads) -> dict[int, Variable]:
     pairs = enumerate(zip(results, ctx.needs_input_grad, strict=False))
-    return {i: x for i, (x, is_needed) in pairs if is_needed and _is_float(x) and not x.is_meta}
+    return {i: x for i, (x, is_needed) in pairs if is_needed and is_float(x) and not x.is_meta}
 
 
 def _unrecorded(ctx: FunctionCtx, results: Grads) -> dict[int, Variable]:
@@ -71,11 +67,11 @@ def _should_have_been_recorded(
     """Whether the results depend on `grads` without a record of it. Plain zeros do not."""
     are_zeros = not any(x.any() for x in unrecorded.values())
     if not purpose.differentiates_again:  # then backward runs just once, as in PyTorch
-        return not are_zeros and all(g.requires_grad for g in grads if _is_float(g))
+        return not are_zeros and all(g.requires_grad for g in grads if is_float(g))
     # A NaN shows through a product with a derivative that happens to be 0 here.
     fill = varlib.nan if are_zeros else 1.0
     probes = tuple(
-        varlib.full_like(g, fill, requires_grad=True) if _is_float(g) else g for g in grads
+        varlib.full_like(g, fill, requires_grad=True) if is_float(g) else g for g in grads
     )
     with contextlib.suppress(RuntimeError, ValueError):  # from numpy(), or from a check for NaN
         return any(x.any() for x in _unrecorded(ctx, _run(ctx, probes)).values())
@@ -89,8 +85,8 @@ def _uneven_like(x: Variable) -> Variable:
 
 def _check_transposable(ctx: FunctionCtx, grads: Grads) -> None:
     """Raise unless backward is a recorded linear map B, for which <Bu, Bu> = <u, B'Bu>."""
-    probes = tuple(_uneven_like(g) if _is_float(g) else g for g in grads)
-    inputs = [u for u in probes if _is_float(u)]
+    probes = tuple(_uneven_like(g) if is_float(g) else g for g in grads)
+    inputs = [u for u in probes if is_float(u)]
     results = [*_needed(ctx, _run(ctx, probes)).values()]
     seeds = [x.detach() for x in results]
     back = pull_back(results, inputs, seeds, False)

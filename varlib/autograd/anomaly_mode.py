@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from varlib._mistakes import warn
 from varlib._varext import Node, Variable, _anomaly_mode, _set_anomaly_mode
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
@@ -96,10 +97,8 @@ def _check_no_nan(node: Node, position: int, grad: Variable) -> None:
 
 
 def _explain_failure(node: Node) -> None:
-    import warnings
-
     if origin := node.metadata.get(_ORIGIN):
         detail = f"Its forward op was reached through:\n{''.join(origin)}"
     else:
         detail = "No forward line is known: run the forward pass under detect_anomaly too."
-    warnings.warn(f"Error detected in {node.name()}. {detail}", stacklevel=2)
+    warn(f"Error detected in {node.name()}. {detail}")

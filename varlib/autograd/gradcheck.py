@@ -5,8 +5,10 @@ from __future__ import annotations
 import itertools
 
 import varlib
+from varlib._mistakes import warn
 from varlib._varext import Variable, float64
 from varlib.autograd._derivatives import (
+    is_float,
     jacobian_blocks,
     or_zero_blocks,
     or_zeros,
@@ -35,10 +37,6 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list) else (value,)
 
 
-def _is_float(value: object) -> bool:
-    return isinstance(value, Variable) and value.is_floating_point()
-
-
 def _varying(inputs: Sequence[object]) -> list[Variable]:
     return [x for x in inputs if isinstance(x, Variable) and x.requires_grad]
 
@@ -53,14 +51,11 @@ def _random_like(like: Variable, seed: int) -> Variable:
 
 
 def _check_inputs(varying: list[Variable]) -> None:
-    import warnings
-
     if not varying:
         raise ValueError("gradcheck: at least one input must require grad")
     for x in varying:
         if x.dtype != float64:
-            message = f"gradcheck: an input is {x.dtype}, and the tolerances suit only float64"
-            warnings.warn(message, stacklevel=3)
+            warn(f"gradcheck: an input is {x.dtype}, and the tolerances suit only float64")
         if any(stride == 0 and size > 1 for stride, size in zip(x.stride(), x.shape, strict=True)):
             raise RuntimeError("gradcheck: an input is expanded; call contiguous() on it first")
 
@@ -88,7 +83,7 @@ class _Check:
         self.outputs = self.evaluate()
 
     def evaluate(self) -> list[Variable]:
-        outputs = [y for y in _as_tuple(self.func(*self.inputs)) if _is_float(y)]
+        outputs = [y for y in _as_tuple(self.func(*self.inputs)) if is_float(y)]
         if self.fast_mode:
             return [(y * _random_like(y, seed)).sum() for seed, y in enumerate(outputs)]
         return outputs

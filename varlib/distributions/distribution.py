@@ -1,10 +1,10 @@
 """The base class: shapes, argument checks, `expand` and `repr`."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from varlib import Size, Tensor
+from varlib._mistakes import warn
 from varlib._varext import _plain_common_shape, _swap_grad_mode
 from varlib.distributions.constraints import Constraint
 from varlib.distributions.utils import lazy_property
@@ -154,7 +154,7 @@ class Distribution:
 
     def _warn_unchecked(self, name: str) -> None:
         message = f"{type(self).__name__} does not define {name}, so it cannot check its arguments"
-        warnings.warn(f"{message}; define it, or pass validate_args=False", stacklevel=4)
+        warn(f"{message}; define it, or pass validate_args=False")
 
     def _validate_parameters(self) -> None:
         stored, ranges = self.__dict__, self.arg_constraints

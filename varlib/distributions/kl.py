@@ -2,7 +2,6 @@
 
 import functools
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -17,6 +16,7 @@ from varlib._functions import (
     _unit_deviance,
 )
 from varlib._functions import nn_functional_logsigmoid as logsigmoid
+from varlib._mistakes import warn
 from varlib.distributions.discrete import Bernoulli, Binomial, Categorical, Poisson
 from varlib.distributions.distribution import Distribution
 from varlib.distributions.gamma_family import Beta, Dirichlet, Exponential, Gamma
@@ -59,7 +59,7 @@ def _find_rule(type_p: type, type_q: type) -> Rule:
     nearest_for_q = min(pairs, key=lambda pair: type_q.__mro__.index(pair[1]))
     if _rules[nearest_for_q] is not _rules[pairs[0]]:
         message = f"kl_divergence: two rules fit {names} equally; register_kl can settle which"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        warn(message, RuntimeWarning)
     return _rules[pairs[0]]
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import varlib
+from varlib._mistakes import warn
 from varlib._varext import Variable
 from varlib.autograd import no_grad
 
@@ -82,8 +82,7 @@ def trunc_normal_(
     if tensor.is_meta:
         return tensor
     if mean < a - 2 * std or mean > b + 2 * std:
-        message = f"trunc_normal_: the mean {mean} is more than 2 std from [{a}, {b}]"
-        warnings.warn(message, stacklevel=4)
+        warn(f"trunc_normal_: the mean {mean} is more than 2 std from [{a}, {b}]")
     low, high = (a - mean) / std, (b - mean) / std
     nearest = max(low, min(0.0, high))  # to the mean, where the density is greatest
     mass = (math.erf(high / math.sqrt(2)) - math.erf(low / math.sqrt(2))) / 2
@@ -173,7 +172,7 @@ def xavier_normal_(tensor: Variable, gain: float = 1.0, generator: Any = None) -
 def _kaiming_deviation(tensor: Variable, a: float, mode: str, nonlinearity: str) -> float:
     fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor), strict=True))
     if tensor.numel() == 0:
-        warnings.warn("initializing a Variable with no elements does nothing", stacklevel=3)
+        warn("initializing a Variable with no elements does nothing")
     if mode.lower() not in fans:
         raise ValueError(f"the mode must be 'fan_in' or 'fan_out', not {mode!r}")
     return calculate_gain(nonlinearity, a) / math.sqrt(max(fans[mode.lower()], 1))

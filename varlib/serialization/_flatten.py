@@ -11,13 +11,13 @@ import math
 import pathlib
 import sys
 import types
-import warnings
 from collections import OrderedDict, defaultdict, deque
 from typing import Any
 
 import numpy as np
 
 from varlib import _varext
+from varlib._mistakes import warn
 from varlib._varext import Generator, Variable
 from varlib.serialization import _tags, _views
 from varlib.serialization._allowed import Allowed, full_name
@@ -248,7 +248,7 @@ def flatten(state: object) -> tuple[dict[str, Variable], dict[str, str]]:
     tree = flattener.node(state)
     tensors, storages = _views.pack(flattener.tensors, flattener.exported, flattener.new_name)
     if flattener.hooked:
-        warnings.warn(f"save: leaving out the hooks of {flattener.hooked!r:.200}", stacklevel=3)
+        warn(f"save: leaving out the hooks of {flattener.hooked!r:.200}")
     return tensors, {
         _tags.VERSION_KEY: str(_tags.FORMAT_VERSION),
         _tags.TREE_KEY: json.dumps(tree, separators=(",", ":")),

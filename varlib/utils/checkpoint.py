@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import varlib
 from varlib._functions import _tuple_from
+from varlib._mistakes import warn
 from varlib._trees import leaves_of
 from varlib._varext import Variable
 from varlib.autograd import Function
@@ -189,9 +189,7 @@ def checkpoint(
     if debug:
         raise NotImplementedError("checkpoint: debug=True is not supported; try detect_anomaly")
     if use_reentrant is None:
-        warnings.warn(
-            "checkpoint: pass use_reentrant, preferably False; True is assumed", stacklevel=2
-        )
+        warn("checkpoint: pass use_reentrant, preferably False; True is assumed")
     if use_reentrant is None or use_reentrant:
         if kwargs or context_fn:
             raise ValueError(
@@ -200,9 +198,7 @@ def checkpoint(
         if varlib.is_grad_enabled() and not any(
             isinstance(x, Variable) and x.requires_grad for x in args
         ):
-            warnings.warn(
-                "checkpoint: no argument requires grad, so the result does not", stacklevel=2
-            )
+            warn("checkpoint: no argument requires grad, so the result does not")
         return CheckpointFunction.apply(function, preserve_rng_state, *args)
     if not varlib.is_grad_enabled():
         return function(*args, **kwargs)

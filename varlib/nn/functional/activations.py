@@ -6,6 +6,7 @@ import warnings
 
 from varlib import _functions as ops
 from varlib._compose import FUNCTION, Number, Operand, Tensor, composed, dtype
+from varlib._mistakes import warn
 from varlib.nn.functional._checks import check_floating
 
 __all__ = [
@@ -190,7 +191,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
             f"but has shape {list(weight.shape)} and {weight.dtype}"
         )
     slopes = weight.reshape([-1] + [1] * (input.ndim - 2) if input.ndim > 1 else [])
-    return ops.where(input > 0, input, input * slopes)
+    return input * ops.where(input > 0, 1, slopes)
 
 
 # A plain function, since `tau` may be a Variable that is learned and an Operand has no default.
@@ -204,7 +205,7 @@ def gumbel_softmax(
     if not logits.is_floating_point():
         raise NotImplementedError(f"gumbel_softmax: not implemented for dtype {logits.dtype}")
     if eps != 1e-10:
-        warnings.warn("gumbel_softmax: eps has no effect, as in PyTorch", stacklevel=2)
+        warn("gumbel_softmax: eps has no effect, as in PyTorch")
     soft = ((logits - logits.new_empty(logits.shape).exponential_().log()) / tau).softmax(dim)
     if not hard:
         return soft

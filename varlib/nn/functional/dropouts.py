@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from varlib import _functions as ops
 from varlib._compose import FUNCTION, Tensor, composed
+from varlib._mistakes import warn
 from varlib.nn.functional._windows import check_rank
 
 TYPE_CHECKING = False
@@ -21,9 +22,15 @@ def _define_for_channels(rank: int) -> Callable[..., Tensor]:
         input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
     ) -> Tensor:
         """As dropout, for whole channels of an input [batch, channels, ...]."""
-        check_rank(input, rank)
-        # Like PyTorch, dropout2d takes three dimensions to be [batch, channels, length].
-        kept = 2 if rank == 2 else input.ndim - rank
+        # Like PyTorch, dropout2d never does without a batch.
+        kept = 2 if rank == 2 or input.ndim == rank + 2 else 1
+        if rank == 1 or input.ndim < kept:
+            check_rank(input, rank)
+        elif input.ndim != rank + kept:
+            warn(
+                f"dropout{rank}d: shape {list(input.shape)} lacks {rank} dimensions in each "
+                f"channel, so dim {kept - 1} is taken as the channels"
+            )
         mask_shape = (*input.shape[:kept], *[1] * (input.ndim - kept))
         return ops._dropout_by_mask(input, p, training, inplace, mask_shape)
 

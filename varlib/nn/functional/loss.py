@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import warnings
 
 import varlib
 from varlib import _functions as ops
 from varlib._compose import FUNCTION, Operand, Tensor, composed
+from varlib._mistakes import warn
 
 __all__ = [
     "binary_cross_entropy",
@@ -56,12 +56,11 @@ def kl_div(
         logs = logs if log_target else target.masked_fill(is_ruled_out, 1).log()
         gaps = (logs - input).masked_fill(is_ruled_out, 0)
     losses = ops._weigh(gaps, shares)
-    if size_average is None and reduce is None:
-        if reduction == "batchmean":
-            return losses.sum() / (input.shape[0] if input.ndim else 1)
-        if reduction == "mean":
-            message = "reduction='mean' divides by all elements; 'batchmean' gives the divergence"
-            warnings.warn(message, stacklevel=2)
+    if reduction == "batchmean":
+        total = ops._reduce_losses(losses, size_average, reduce, "sum")
+        return total / (input.shape[0] if input.ndim else 1)
+    if reduction == "mean" and size_average is None and reduce is None:
+        warn("reduction='mean' divides by all elements; 'batchmean' gives the divergence")
     return ops._reduce_losses(losses, size_average, reduce, reduction)
 
 

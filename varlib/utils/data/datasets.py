@@ -5,12 +5,12 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 from varlib import _varext
 from varlib._functions import _tuple_from
+from varlib._mistakes import warn
 from varlib._varext import Generator, Variable
 
 __all__ = [
@@ -141,7 +141,7 @@ def _counts(lengths: Sequence[float], total: int) -> list[int]:
         for i in range(total - sum(counts)):
             counts[i % len(counts)] += 1
         if 0 in counts:
-            warnings.warn(f"random_split: part {counts.index(0)} gets no samples", stacklevel=3)
+            warn(f"random_split: part {counts.index(0)} gets no samples")
         return counts
     if sum(lengths) != total or any(length < 0 or length % 1 for length in lengths):
         raise ValueError(f"random_split: {list(lengths)} adds up to neither 1 nor {total} samples")
