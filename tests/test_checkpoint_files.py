@@ -254,7 +254,6 @@ def test_mmap_borrows_the_file_and_never_writes_to_it(path):
     "option",
     [
         {"pickle_module": gzip},
-        {"pickle_protocol": 4},
         {"_use_new_zipfile_serialization": False},
         {"_disable_byteorder_record": True},
     ],
@@ -262,6 +261,15 @@ def test_mmap_borrows_the_file_and_never_writes_to_it(path):
 def test_save_refuses_to_choose_among_pytorchs_formats(option):
     with pytest.raises(ValueError, match=f"leave out {next(iter(option))}"):
         varlib.save(1, io.BytesIO(), **option)
+
+
+def test_every_pickle_protocol_gives_the_same_file():
+    streams = {protocol: io.BytesIO() for protocol in (-1, 2, 4, 5)}
+    for protocol, stream in streams.items():
+        varlib.save({"w": varlib.ones(2)}, stream, pickle_protocol=protocol)
+    assert len({stream.getvalue() for stream in streams.values()}) == 1
+    with pytest.raises(ValueError, match="no pickle_protocol 99"):
+        varlib.save(1, io.BytesIO(), pickle_protocol=99)
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,14 @@ def archive_of(pickled):
     return stream.getvalue()
 
 
+def test_a_device_that_varlib_lacks_is_loaded_as_its_name():
+    def device(arguments):
+        return varlib.load(io.BytesIO(archive_of(b"\x80\x02ctorch\ndevice\n(%btR." % arguments)))
+
+    assert (device(b"Vmps\n"), device(b"Vxpu\nK\x01")) == ("mps", "xpu:1")
+    assert device(b"Vcuda\nK\x01") == varlib.device("cuda:1")
+
+
 def test_no_code_from_a_file_runs(tmp_path):
     class MakesFolder:
         def __reduce__(self):

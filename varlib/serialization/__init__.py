@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import operator
 import os
 import pickle
-import warnings
 from collections.abc import Iterator
 from typing import IO, Any
 
+from varlib._mistakes import warn
 from varlib.serialization import _atomic, _flatten, _safetensors, _streams, _torch_files, _tree
 from varlib.serialization._allowed import (
     add_safe_globals,
@@ -46,12 +47,14 @@ def save(
     """Write nested containers of Variables, numbers and strings as a safetensors file.
 
     Views go on sharing memory, and an object that appears twice comes back as one. A file at the
-    path is replaced only once the new one is complete. The other arguments choose among PyTorch's
-    formats, which varlib does not write, so only their defaults are accepted.
+    path is replaced only once the new one is complete. Every ``pickle_protocol`` gives the same
+    file. The other arguments choose among PyTorch's formats, which varlib does not write, so only
+    their defaults are accepted.
     """
+    if operator.index(pickle_protocol) > pickle.HIGHEST_PROTOCOL:
+        raise ValueError(f"save: there is no pickle_protocol {pickle_protocol}")
     for name, is_default in {
         "pickle_module": pickle_module is None or pickle_module is pickle,
-        "pickle_protocol": pickle_protocol == 2,
         "_use_new_zipfile_serialization": _use_new_zipfile_serialization,
         "_disable_byteorder_record": not _disable_byteorder_record,
     }.items():
@@ -139,7 +142,7 @@ def load(
                 )
             state = _tree.unflatten(tensors, metadata, loading)
     if loading.has_widened_halves:
-        warnings.warn("load: half-precision weights were widened to float32", stacklevel=2)
+        warn("load: half-precision weights were widened to float32")
     return state
 
 

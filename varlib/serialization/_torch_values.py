@@ -129,6 +129,13 @@ def _size(sizes: Any = ()) -> Size:
     return Size(sizes)
 
 
+def _device(kind: str, *index: int) -> _varext.device | str:
+    """One that varlib lacks, such as "mps", stays a name, which raises only if it is used."""
+    if kind in ("cpu", "cuda", "meta") or not kind.isalpha():
+        return _varext.device(kind, *index)
+    return ":".join([kind, *map(str, index)])
+
+
 def _encode(text: str, encoding: str) -> bytes:
     """Protocols 0 to 2 write bytes so. Any other encoding would be imported by its name."""
     if encoding not in ("latin1", "latin-1"):
@@ -176,7 +183,7 @@ class TorchReader(Reader):
             "collections.OrderedDict": (OrderedDict, self._ordered_dict, (list, tuple)),
             "collections.Counter": (Counter, self._counter, (dict,)),
             "torch.Size": (Size, _size, (tuple, list)),
-            "torch.device": (_varext.device, _varext.device, (str,), (int,)),
+            "torch.device": (_varext.device, _device, (str,), (int,)),
             "torch.nn.parameter.Parameter": (Parameter, Parameter, (Variable,), (bool,)),
             "torch.Tensor": (Variable, _legacy.FloatTensor),
             **{f"torch.{cls.__name__}": (cls, cls) for cls in _legacy.BY_DTYPE.values()},
