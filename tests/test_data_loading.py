@@ -208,3 +208,22 @@ def test_likely_mistakes_warn(monkeypatch):
         with pytest.warns(UserWarning, match=text) as caught:
             mistake()
         assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_subclass_can_replace_its_batch_sampler_as_in_pytorch():
+    loader = DataLoader(ROWS, 2)
+    loader._DataLoader__initialized = False
+    loader.batch_sampler = [[3, 1]]
+    loader._DataLoader__initialized = True
+    assert labels(loader) == [[3, 1]]
+    with pytest.raises(ValueError, match="after construction"):
+        loader.batch_sampler = []
+
+
+def test_overrides_of_a_loader_are_used_or_refused():
+    class Chosen(DataLoader):
+        _index_sampler = property(lambda self: [[3, 1]])
+
+    assert labels(Chosen(ROWS)) == [[3, 1]]
+    with pytest.raises(NotImplementedError, match="_get_iterator"):
+        type("Custom", (DataLoader,), {"_get_iterator": lambda self: iter([])})

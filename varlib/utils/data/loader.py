@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import varlib
+from varlib._mistakes import refuse_overrides, warn
 from varlib._varext import Generator
 from varlib.utils.data._fetching import Source
 from varlib.utils.data.collate import default_collate, default_convert, pinned
@@ -42,10 +42,9 @@ def _length_check(length: int) -> Callable[[Any], Any]:
 
     def check(batch: Any) -> Any:
         if next(counter) == length + 1:
-            warnings.warn(
+            warn(
                 f"DataLoader: the IterableDataset gave more than its length of {length}. With "
-                "workers, it must share out its samples by get_worker_info()",
-                stacklevel=2,
+                "workers, it must share out its samples by get_worker_info()"
             )
         return batch
 
@@ -66,6 +65,7 @@ class DataLoader(Generic[Sample]):
     persistent_workers = False
     pin_memory_device = ""
     in_order = True
+    __initialized = False
     _context: Any = None
     _workers: Workers | None = None  # if they persist
     _reported_length: int | None = None  # of a stream, once __len__ has passed it on
@@ -133,17 +133,26 @@ class DataLoader(Generic[Sample]):
         self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
         self.persistent_workers, self.in_order = persistent_workers, in_order
         self.multiprocessing_context = multiprocessing_context
-        self._is_stream = is_stream  # last, since it marks the loader as built
+        self._is_stream = is_stream
+        self.__initialized = True  # under PyTorch's name, since subclasses clear it for a moment
         self.check_worker_number_rationality()
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        refuse_overrides(cls, DataLoader, "__iter__", "_get_iterator")
+
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED and "_is_stream" in vars(self):
+        if name in _FIXED and self.__initialized:
             raise ValueError(f"DataLoader: {name} cannot be set after construction")
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts workers of its own."""
         return {name: value for name, value in vars(self).items() if name != "_workers"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__initialized = True  # which version 1 pickles lack
 
     @property
     def multiprocessing_context(self) -> Any:
@@ -166,14 +175,18 @@ class DataLoader(Generic[Sample]):
             return
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         if cpus and self.num_workers > cpus:
-            message = f"DataLoader: {self.num_workers} worker processes will share {cpus} CPUs"
-            warnings.warn(message, stacklevel=3)
+            warn(f"DataLoader: {self.num_workers} worker processes will share {cpus} CPUs")
 
-    def _order(self) -> Any:
-        return self.sampler if self.batch_sampler is None else self.batch_sampler
+    @property
+    def _auto_collation(self) -> bool:
+        return self.batch_sampler is not None
+
+    @property
+    def _index_sampler(self) -> Any:
+        return self.batch_sampler if self._auto_collation else self.sampler
 
     def _source(self) -> Source:
-        is_batched = self.batch_sampler is not None
+        is_batched = self._auto_collation
         return Source(self.dataset, self.collate_fn, is_batched, self.batch_size, self.drop_last)
 
     def _from_workers(self, indices: Iterable[Any]) -> Workers:
@@ -199,14 +212,13 @@ class DataLoader(Generic[Sample]):
 
     def _can_pin(self) -> bool:
         if self.pin_memory_device:
-            message = "DataLoader: pin_memory_device has no effect: every device can use the memory"
-            warnings.warn(message, stacklevel=3)
+            warn("DataLoader: pin_memory_device has no effect: every device can use the memory")
         if not (is_available := varlib.cuda.is_available()):
-            warnings.warn("DataLoader: pin_memory has no effect without CUDA", stacklevel=3)
+            warn("DataLoader: pin_memory has no effect without CUDA")
         return is_available
 
     def __iter__(self) -> Iterator[Any]:
-        indices = itertools.repeat(None) if self._is_stream else self._order()
+        indices = itertools.repeat(None) if self._is_stream else self._index_sampler
         if self.num_workers:
             batches = _Epoch(lambda batch: batch, self._from_workers(indices))
         elif self.timeout:
@@ -219,10 +231,10 @@ class DataLoader(Generic[Sample]):
             batches = _Epoch(pinned, batches)
         if self._reported_length is not None:
             batches = _Epoch(_length_check(self._reported_length), batches)
-        batches.order = self._order()
+        batches.order = self._index_sampler
         return batches
 
     def __len__(self) -> int:
         if self._is_stream:
             self._reported_length = len(self.dataset)
-        return len(self._order())
+        return len(self._index_sampler)
