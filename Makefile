@@ -39,14 +39,15 @@ test-compilers:
 	$(PYTHON) tools/try_compilers.py $(TRY)
 
 # These have builds of their own under build/, and install nothing. TESTS goes to pytest:
-# `make sanitize TESTS="tests/test_pool.py -x"`.
+# `make sanitize TESTS="tests/memory/test_pool.py -x"`.
 .PHONY: sanitize sanitize-quick coverage test-long
 sanitize:
 	$(PYTHON) tools/sanitize.py -m pytest -q $(TESTS)
 
 # Three cases of each test, without the files that mostly start processes or compile CUDA kernels.
-SLOW_WHEN_SANITIZED = gpu oom ops/test_cuda.py $(patsubst %,test_%.py,benchmarks collection \
-	command_line docs examples interpreters memory_model processes public_api scipy start_up)
+SLOW_WHEN_SANITIZED = gpu oom project ops/test_cuda.py optim/test_scipy.py \
+	serialization/test_processes.py $(patsubst %,memory/test_%.py,collection eager_model) \
+	$(patsubst %,runtime/test_%.py,command_line interpreters start_up)
 sanitize-quick:
 	$(PYTHON) tools/sanitize.py -m pytest -q --sample 3 $(SLOW_WHEN_SANITIZED:%=--ignore=tests/%) $(TESTS)
 
@@ -55,9 +56,9 @@ coverage:
 
 # A million training steps of each of several kinds.
 test-long: build
-	VARLIB_TEST_STEPS=1000000 $(FROM_CHECKOUT) -m pytest -v tests/test_long_runs.py
+	VARLIB_TEST_STEPS=1000000 $(FROM_CHECKOUT) -m pytest -v tests/memory/test_long_runs.py
 
-CUDA_TESTS = tests/gpu tests/ops/test_cuda.py tests/test_allocators.py \
+CUDA_TESTS = tests/gpu tests/ops/test_cuda.py tests/memory/test_allocators.py \
 	$(patsubst %,tests/ops/test_%.py,scales masking degenerate_points)
 
 # Every op's kernels on the simulated driver, and then as machine code for sm_80 and sm_90.

@@ -1,6 +1,6 @@
 """Runs Python with the extension built for AddressSanitizer and UBSan.
 
-    python tools/sanitize.py -m pytest tests/test_pool.py
+    python tools/sanitize.py -m pytest tests/memory/test_pool.py
     python tools/sanitize.py script.py --its-option
 
 All arguments go to Python; with none it only builds. A report from any process, however deep among

@@ -22,10 +22,14 @@ SUPPORTED = ["3.11", "3.12", "3.13", "3.14", "3.14t"]
 FOR_OLD_NUMPY = ["3.12", "3.11"]
 
 # A free-threaded Python runs varlib with the GIL on, so only objects' lives and threads differ.
-FOR_FREE_THREADING = (
-    "backward collection command_line copy_on_write dlpack function grad_mode hooks interpreters "
-    "memory pickle pool reentrancy robustness small_types start_up subclasses threads"
-)
+FOR_FREE_THREADING = {
+    "gradients": "backward custom_functions grad_mode hooks",
+    "interop": "dlpack",
+    "memory": "cache_and_stats collection copy_on_write pool",
+    "runtime": "command_line interpreters reentrancy start_up threads",
+    "serialization": "pickle",
+    "variable": "small_types subclasses",
+}
 
 DESCRIBE = """
 import sys, sysconfig
@@ -86,7 +90,11 @@ def try_python(python: Python, numpy: str, pytest_arguments: list[str], trial: T
     trial.build(own_python, tree)
     version = trial.run(own_python, "-c", "import numpy; print(numpy.__version__)")
     if python.name.endswith("t") and not pytest_arguments:
-        pytest_arguments = [f"tests/test_{topic}.py" for topic in FOR_FREE_THREADING.split()]
+        pytest_arguments = [
+            f"tests/{folder}/test_{topic}.py"
+            for folder, topics in FOR_FREE_THREADING.items()
+            for topic in topics.split()
+        ]
     outcome = trial.pytest(own_python, tree, pytest_arguments)
     return f"Python {python.release}, NumPy {version}: {outcome}"
 

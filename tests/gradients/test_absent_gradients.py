@@ -1,7 +1,7 @@
 """Functions and hooks run when PyTorch's do, even where no gradient reaches them."""
 
 import pytest
-from variables import constant, leaf
+from variable.helpers import constant, leaf
 
 import varlib
 from varlib.autograd import Function, grad, gradcheck

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support import run_python
-from variables import constant, leaf
+from variable.helpers import constant, leaf
 
 import varlib
 from varlib.autograd import backward, grad

@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 from support import run_python
-from variables import constant, leaf
+from variable.helpers import constant, leaf
 
 import varlib
 from varlib.autograd import Function, grad, gradcheck, gradgradcheck

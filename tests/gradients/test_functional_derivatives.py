@@ -1,7 +1,7 @@
 """autograd.functional, func and gradcheck, against derivatives worked out by hand."""
 
 import pytest
-from variables import constant, leaf
+from variable.helpers import constant, leaf
 
 import varlib
 from varlib import func

@@ -6,7 +6,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from variables import leaf
+from variable.helpers import leaf
 
 import varlib
 from varlib import enable_grad, no_grad, set_grad_enabled

@@ -5,7 +5,7 @@ import threading
 import weakref
 
 import pytest
-from variables import constant, leaf
+from variable.helpers import constant, leaf
 
 import varlib
 from varlib.autograd import Function, backward, detect_anomaly, grad, gradgradcheck

@@ -1,7 +1,7 @@
 """Hooks on gradients."""
 
 import pytest
-from variables import constant, leaf
+from variable.helpers import constant, leaf
 
 import varlib
 from varlib.autograd import grad

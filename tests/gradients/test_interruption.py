@@ -6,7 +6,7 @@ import threading
 
 import pytest
 from support import run_python
-from variables import leaf
+from variable.helpers import leaf
 
 import varlib
 from varlib.autograd import Function

@@ -4,7 +4,7 @@ import gc
 import weakref
 
 import pytest
-from variables import constant, leaf
+from variable.helpers import constant, leaf
 
 import varlib
 from varlib.autograd import Function

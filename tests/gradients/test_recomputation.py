@@ -5,7 +5,7 @@ import gc
 import weakref
 
 import pytest
-from variables import leaf
+from variable.helpers import leaf
 
 import varlib
 from varlib.autograd import grad, gradgradcheck

@@ -1,7 +1,7 @@
 """A derivative that passes through a custom Function is right or raises, and is never just 0."""
 
 import pytest
-from variables import constant, leaf
+from variable.helpers import constant, leaf
 
 import varlib
 from varlib import func

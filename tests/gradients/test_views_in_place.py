@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from variables import constant, leaf, refused
+from variable.helpers import constant, leaf, refused
 
 import varlib
 from varlib.autograd import grad

@@ -7,7 +7,7 @@ import pickle
 import numpy as np
 import pytest
 from support import run_python
-from variables import constant, leaf
+from variable.helpers import constant, leaf
 
 import varlib
 

@@ -7,7 +7,7 @@ import weakref
 
 import pytest
 from support import not_free_threaded, run_python
-from variables import constant, leaf
+from variable.helpers import constant, leaf
 
 import varlib
 

@@ -3,7 +3,7 @@
 The model of a Storage is a flat NumPy array. The model of a Variable is an array of positions in
 it, so NumPy's own indexing says what each view shows. For a longer search:
 
-    VARLIB_MODEL_EXAMPLES=5000 pytest tests/test_memory_model.py
+    VARLIB_MODEL_EXAMPLES=5000 pytest tests/memory/test_eager_model.py
 """
 
 import copy

@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 from support import run_python
-from variables import furnished, leaf
+from variable.helpers import furnished, leaf
 
 import varlib
 from varlib.memory import empty_cache, object_pool, stats

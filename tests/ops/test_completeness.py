@@ -17,10 +17,12 @@ TESTED_ELSEWHERE = {
     "multinomial uniform random exponential geometric log_normal cauchy",
     "test_rearranging.py": "view_as reshape_as expand_as as_strided",
     "test_aliases.py": " ".join(ALIASES) + " __div_ __rdiv_",
-    "test_utilities.py": "type type_as new real conj resolve_conj resolve_neg __reversed_",
+    "../variable/test_dtypes_and_settings.py": "type type_as new real conj "
+    "resolve_conj resolve_neg __reversed_",
     "../distributions/test_gamma.py": "_standard_gamma _gamma_cdf",
     "../distributions/test_sampling.py": "binomial _log_gamma_draws _as_dirichlet_draws",
-    "test_script_idioms.py": "tril_indices triu_indices unravel_index asarray get_device",
+    "../variable/test_script_idioms.py": "tril_indices triu_indices "
+    "unravel_index asarray get_device",
     "../distributions/test_fast_paths.py": "_normal_log_prob _entropy_terms",
     "../distributions/test_accuracy.py": "_poisson_log_prob _binomial_log_prob _gamma_log_prob "
     "_normal_kl "
@@ -31,11 +33,11 @@ TESTED_ELSEWHERE = {
     "test_scales.py": "_known_within _known_finite",
     "test_long_lanes.py": "_replace_nans",
     "../nn/test_gates.py": "_lstm_cell _lstm_hidden _gru_step",
-    "test_numpy.py": "from_numpy",
+    "../interop/test_numpy.py": "from_numpy",
     "test_functional.py": "_reduce_losses _constant_pad",
     "test_dropout.py": "nn.functional.dropout nn.functional.dropout1d nn.functional.dropout2d "
     "nn.functional.dropout3d _dropout_by_mask",
-    "test_copy_on_write.py": "_lazy_clone",
+    "../memory/test_copy_on_write.py": "_lazy_clone",
 }
 
 RECORDED = {op.name for op in OPS}

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from optim_cases import rosenbrock
-from variables import constant, leaf
+from variable.helpers import constant, leaf
 
 import varlib
+from optim.cases import rosenbrock
 from varlib.optim import LBFGS
 from varlib.optim.line_search import Trial, WolfeSearch, cubic_minimum
 

@@ -5,9 +5,9 @@ import pickle
 
 import numpy as np
 import pytest
-from optim_cases import SCHEDULES, run_schedule, two_groups
 
 import varlib
+from optim.cases import SCHEDULES, run_schedule, two_groups
 from varlib.optim import lr_scheduler
 
 

@@ -4,11 +4,11 @@ import copy
 import pickle
 
 import pytest
-from optim_cases import FULLEST, rosenbrock
 from support import run_python
-from variables import constant, leaf
+from variable.helpers import constant, leaf
 
 import varlib
+from optim.cases import FULLEST, rosenbrock
 from varlib import optim
 from varlib.optim.optimizer import register_optimizer_step_pre_hook, required
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from optim_cases import rosenbrock
-from variables import leaf
+from variable.helpers import leaf
 
 import varlib
+from optim.cases import rosenbrock
 from varlib.optim import ScipyObjective
 
 TIMES = np.linspace(0, 4, 30)

@@ -5,10 +5,10 @@ import sys
 
 import numpy as np
 import pytest
-from optim_cases import FULLEST, OPTIMIZERS
-from variables import constant, leaf
+from variable.helpers import constant, leaf
 
 import varlib
+from optim.cases import FULLEST, OPTIMIZERS
 from varlib import optim
 
 each_rule = pytest.mark.parametrize(("name", "options"), FULLEST, ids=[n for n, _ in FULLEST])

@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 import pytest
-from test_benchmarks import markdown_tables
+from project.test_benchmarks import markdown_tables
 
 
 def test_pytorch_runs_every_case_and_the_sweep_is_drawn(tmp_path):

@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 import pytest
 import torch
-from optim_cases import FULLEST, OBJECTIVES, OPTIMIZERS, SCHEDULES, run_schedule, two_groups
+from optim.cases import FULLEST, OBJECTIVES, OPTIMIZERS, SCHEDULES, run_schedule, two_groups
 
 import varlib
 

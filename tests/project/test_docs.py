@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 ALL_PAGES = sorted({*MANUAL, *ROOT.glob("*.md"), *ROOT.glob("examples/**/*.md")})
 OPTIONAL_PACKAGES = ("scipy", "safetensors", "matplotlib")

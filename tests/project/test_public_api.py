@@ -160,5 +160,5 @@ def test_signatures_load_nothing_until_one_is_asked_for():
 
 
 def test_the_program_that_mypy_checks_also_runs():
-    program = runpy.run_path(str(Path(__file__).parent / "typing" / "user_program.py"))
+    program = runpy.run_path(str(Path(__file__).parents[1] / "typing" / "user_program.py"))
     assert len(program["losses"]) == 4

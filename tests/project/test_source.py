@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 SOURCES = {
     path.relative_to(ROOT / "src").as_posix(): path.read_text(encoding="utf-8")
     for path in sorted((ROOT / "src").rglob("*"))

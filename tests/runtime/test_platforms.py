@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-SRC = Path(__file__).resolve().parents[1] / "src"
+SRC = Path(__file__).resolve().parents[2] / "src"
 SYSTEM_FILE = SRC / "allocators" / "system.c"
 COMPILER = shlex.split(os.environ.get("CC", "cc"))
 

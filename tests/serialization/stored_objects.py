@@ -12,9 +12,9 @@ import operator
 import pickle
 from pathlib import Path
 
-import optim_cases
 from distributions import cases as distribution_cases
 from nn import layer_cases
+from optim import cases as optim_cases
 
 import varlib
 from varlib import nn
@@ -22,7 +22,7 @@ from varlib.distributions import constraints
 from varlib.optim import lr_scheduler
 from varlib.utils import data
 
-STORE = Path(__file__).with_name("data") / "v1_objects.pickle.gz"
+STORE = Path(__file__).parents[1] / "data" / "v1_objects.pickle.gz"
 
 PUBLIC_MODULES = (
     "varlib varlib.autograd varlib.autograd.functional varlib.autograd.graph varlib.cuda "

@@ -98,7 +98,7 @@ def refuse_all():
 
 
 def test_past_a_limit_the_refusal_needs_little_memory():
-    run_python("import test_checkpoint_limits as tests; tests.refuse_all()")
+    run_python(f"import {__name__} as tests; tests.refuse_all()")
 
 
 @pytest.mark.parametrize("wrap", [lambda x: [x], lambda x: {'"[\\': x}, lambda x: (x, "]]")])

@@ -18,7 +18,7 @@ import varlib
 from varlib import nn, serialization
 from varlib.serialization import CheckpointError, safe_globals
 
-DATA = pathlib.Path(__file__).with_name("data")
+DATA = pathlib.Path(__file__).parents[1] / "data"
 Pair = collections.namedtuple("Pair", "left right")
 
 

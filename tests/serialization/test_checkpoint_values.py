@@ -15,7 +15,7 @@ from varlib import nn
 from varlib.serialization import CheckpointError
 from varlib.utils.data import DataLoader, TensorDataset
 
-DATA = Path(__file__).with_name("data")
+DATA = Path(__file__).parents[1] / "data"
 
 
 def saved(state):

@@ -12,7 +12,7 @@ import pytest
 
 import varlib
 
-SAMPLES = Path(__file__).parent / "data"
+SAMPLES = Path(__file__).parents[1] / "data"
 
 
 class Call:

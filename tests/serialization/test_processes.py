@@ -16,7 +16,7 @@ from support import run_python
 
 import varlib
 
-EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 START_METHODS = multiprocessing.get_all_start_methods()
 SIZES = [3, 300_000]  # the second is large enough for every library's path for big buffers
 

@@ -3,7 +3,7 @@
 import copy
 
 import pytest
-from variables import constant, furnished, leaf, refused
+from variable.helpers import constant, furnished, leaf, refused
 
 import varlib
 from varlib import Variable

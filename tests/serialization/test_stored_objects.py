@@ -1,7 +1,8 @@
 """Objects that earlier versions pickled still load, and do what they did then."""
 
 import pytest
-from stored_objects import KINDS, outcome_of, stored
+
+from serialization.stored_objects import KINDS, outcome_of, stored
 
 ENTRIES = stored()
 

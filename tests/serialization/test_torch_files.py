@@ -21,7 +21,7 @@ import varlib
 from varlib import nn
 from varlib.serialization import CheckpointError, get_unsafe_globals_in_checkpoint
 
-DATA = Path(__file__).with_name("data")
+DATA = Path(__file__).parents[1] / "data"
 
 
 def test_a_state_dict_from_pytorch():

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from variables import constant, furnished, leaf, refused
 
 import varlib
+from variable.helpers import constant, furnished, leaf, refused
 from varlib import Variable
 
 

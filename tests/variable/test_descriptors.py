@@ -1,9 +1,9 @@
 """The guarded attributes, under each of their names."""
 
 import pytest
-from variables import constant, furnished, leaf, refused
 
 import varlib
+from variable.helpers import constant, furnished, leaf, refused
 
 GRAD = ["grad", "_grad"]
 REQUIRES_GRAD = ["requires_grad", "_requires_grad"]

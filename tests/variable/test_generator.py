@@ -73,7 +73,7 @@ def test_a_state_keeps_the_spare_normal_draw_and_a_seed_drops_it():
 
 def test_version_1_states_seed_the_stream_repeatably():
     """Each holds the default state after manual_seed(7) and 0, 1 and 2 draws, and a Generator."""
-    data = Path(__file__).with_name("data")
+    data = Path(__file__).parents[1] / "data"
     for states, generator in (
         varlib.load(data / "v1_random.checkpoint"),
         pickle.loads((data / "v1_random.pickle").read_bytes()),

@@ -4,9 +4,9 @@ import copy
 import pickle
 
 import pytest
-from variables import constant, leaf
 
 import varlib
+from variable.helpers import constant, leaf
 from varlib.nn import Parameter
 
 

@@ -5,9 +5,9 @@ import operator
 import pickle
 
 import pytest
-from variables import constant, leaf
 
 import varlib
+from variable.helpers import constant, leaf
 from varlib import Size, device
 
 

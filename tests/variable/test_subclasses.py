@@ -7,9 +7,9 @@ import weakref
 
 import pytest
 from support import not_free_threaded, run_python
-from variables import constant
 
 import varlib
+from variable.helpers import constant
 from varlib import Variable
 
 

@@ -4,9 +4,9 @@ import copy
 
 import pytest
 from support import run_python
-from variables import leaf
 
 import varlib
+from variable.helpers import leaf
 from varlib.utils.checkpoint import checkpoint_sequential
 
 pytestmark = pytest.mark.filterwarnings("error")
