@@ -291,3 +291,10 @@ def test_a_graph_may_cross_threads():
     with ThreadPoolExecutor(1) as pool:
         y = pool.submit(lambda y: y * x, x * x).result()
     assert values(grad(y * x, x)) == [32]
+
+
+def test_a_pass_for_one_input_leaves_many_dead_ends_alone():
+    x, *others = (varlib.ones((), requires_grad=True) for _ in range(300))
+    total = sum(other * 2 + x for other in others)
+    assert varlib.autograd.grad(total, x)[0].item() == len(others)
+    assert all(other.grad is None for other in others)

@@ -364,3 +364,7 @@ def test_to_dot_of_a_deep_graph():
     for _ in range(3000):
         y = y + y
     assert to_dot([y]).count("AddBackward0") == 3000
+
+
+def test_a_node_shows_its_name():
+    assert repr(varlib.ones(1, requires_grad=True).exp().grad_fn).startswith("<ExpBackward0 object")

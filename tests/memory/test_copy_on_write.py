@@ -310,3 +310,18 @@ def test_bad_resizes_change_nothing():
     with pytest.raises(RuntimeError, match="requires grad"):
         x.requires_grad_().resize_(2)
     assert (x.tolist(), x._version) == ([0, 1, 2, 3], 0)
+
+
+def test_an_offset_that_wrapped_around_cannot_be_given_elements():
+    x = varlib.empty(0, dtype=varlib.uint8)
+    for size in (2**63 - 1, 2**63 - 100):
+        x = x.view(0, size)[:, size:]
+    with pytest.raises(RuntimeError, match="overflows"):
+        x.resize_(200)
+
+
+def test_matmul_with_a_number_reports_a_shrunken_storage():
+    x = varlib.ones(4)
+    x.untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match="storage was resized"):
+        x.__rmatmul__(2)

@@ -1,6 +1,7 @@
 """Which results share memory with their inputs, and writes to operands that overlap."""
 
 import numpy as np
+import pytest
 
 import varlib
 
@@ -64,3 +65,12 @@ def test_writing_to_a_tensor_that_overlaps_itself_raises(op):
     with raises_from(op.name, RuntimeError):
         case.run([target, *case.tensors()[1:]], op.inplace)
     assert_matches(target, before)
+
+
+def test_interleaved_strides_can_be_written_only_if_they_never_meet():
+    x = varlib.zeros(13)
+    x.as_strided((3, 2), (2, 3)).add_(1)
+    assert x.nonzero().flatten().tolist() == [0, 2, 3, 4, 5, 7]
+    with pytest.raises(RuntimeError):
+        x.as_strided((4, 3), (2, 3)).add_(1)
+    assert x.sum() == 6

@@ -148,3 +148,11 @@ def test_indices_that_were_overwritten_unseen_reach_no_other_memory():
     indices.numpy()[...] = [[-(2**40), 3]]
     y.sum().backward()
     assert x.grad.tolist() == [[0, 0, 0, 1]]
+
+
+def test_the_gradient_of_max_pooling_is_linear_in_its_seed():
+    x = varlib.tensor([[[1.0, 4.0, 3.0, 2.0]]], requires_grad=True)
+    seed = varlib.ones(1, 1, 2, requires_grad=True)
+    (grad,) = varlib.autograd.grad(F.max_pool1d(x, 2), x, seed, create_graph=True)
+    (second,) = varlib.autograd.grad(grad, seed, varlib.tensor([[[10.0, 20.0, 30.0, 40.0]]]))
+    assert second.tolist() == [[[20, 30]]]

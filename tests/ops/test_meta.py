@@ -3,6 +3,7 @@
 import pytest
 
 import varlib
+from varlib.nn import functional as F
 
 from .cases import for_each_op, typical_cases
 from .compare import checking, tensors_in
@@ -56,3 +57,12 @@ def test_devices_do_not_mix_except_for_cpu_scalars():
     for mix in (varlib.add, varlib.dot, lambda a, b: varlib.cat([a, b]), lambda a, b: b.mul_(a)):
         with pytest.raises(RuntimeError, match="one device"):
             mix(x, varlib.ones(2))
+
+
+def test_a_convolutional_step_on_the_meta_device():
+    filters = varlib.empty(4, 3, 3, 3, device="meta", requires_grad=True)
+    pooled = F.max_pool2d(F.conv2d(varlib.empty(2, 3, 10, 10, device="meta"), filters), 2)
+    pooled.sum().backward()
+    varlib.optim.Adam([filters]).step()
+    assert (pooled.shape, filters.grad.shape) == ((2, 4, 4, 4), filters.shape)
+    assert filters._version == 1

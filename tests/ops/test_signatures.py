@@ -3,11 +3,13 @@
 import inspect
 from inspect import Parameter
 
+import numpy as np
 import public_api
 import pytest
 
 import varlib
 from varlib import _signatures
+from varlib._compose import ALL_FORMS
 
 from .cases import cases
 from .compare import assert_matches, checking
@@ -135,3 +137,17 @@ def test_the_signatures_written_by_hand_are_true():
                 function(*values[: len(args)], **{name: given[name] for name in kwargs})
             with pytest.raises(TypeError):
                 function(*values, None, None)
+
+
+def test_numpy_bools_serve_as_flags_and_numpy_floats_are_no_dims():
+    x = varlib.ones(2, 3)
+    assert x.sum(0, keepdim=np.True_).shape == (1, 3)
+    with pytest.raises(TypeError):
+        x.sum(np.array(0.5))
+
+
+@pytest.mark.parametrize("signature", ["odd(", "odd(x", "odd(x: Tensor | None) -> Tensor"])
+def test_an_op_with_a_malformed_signature_is_not_defined(signature):
+    with pytest.raises(ValueError, match="odd"):
+        varlib._varext._define_op(signature, None, ALL_FORMS, abs)
+    assert not hasattr(varlib._varext, "odd")

@@ -106,3 +106,15 @@ def test_thread_count():
         assert varlib.get_num_threads() == count
     with pytest.raises(RuntimeError, match="positive"):
         varlib.set_num_threads(0)
+
+
+def test_the_default_dtype_reaches_factories_and_promotion():
+    varlib.set_default_dtype(varlib.float64)
+    try:
+        with pytest.raises(TypeError, match="float32 or float64"):
+            varlib.set_default_dtype(varlib.int32)
+        made = [varlib.ones(1), varlib.tensor(0.1), varlib.arange(3) / 2, varlib.arange(3).exp()]
+    finally:
+        varlib.set_default_dtype(varlib.float32)
+    assert {x.dtype for x in made} == {varlib.float64}
+    assert made[1].item() == 0.1

@@ -149,3 +149,40 @@ def test_a_function_tells_many_inputs_and_outputs_apart(count):
     (slope,) = varlib.autograd.grad(sum(outputs[: 2 * count]), x, create_graph=True)
     varlib.testing.assert_close(slope, x.exp() + 2)
     varlib.testing.assert_close(varlib.autograd.grad(slope.sum(), x)[0], x.exp())
+
+
+def test_endless_recursion_between_c_callables_raises():
+    output = run_python("""
+        import operator, threading
+        from functools import partial
+        import varlib
+
+        x = varlib.ones(2, requires_grad=True)
+        y = x + 1
+        x.register_hook(y.backward)
+
+        def calling_back(method, make_call):
+            kind = type("Loop", (), {"__getitem__": None})
+            call = make_call(kind())
+            setattr(kind, method, staticmethod(call))
+            return call
+
+        def try_all():
+            for call in [
+                partial(y.backward, varlib.ones(2)),
+                calling_back("__index__", lambda loop: partial(x.sum, loop)),
+                calling_back("__index__", lambda loop: partial(operator.getitem, x, slice(loop))),
+                calling_back("__len__", lambda loop: partial(varlib.tensor, loop)),
+            ]:
+                try:
+                    call()
+                except RecursionError:
+                    print("raised")
+
+        try_all()
+        threading.stack_size(256 << 10)
+        thread = threading.Thread(target=try_all)
+        thread.start()
+        thread.join()
+    """)
+    assert output.split() == ["raised"] * 8

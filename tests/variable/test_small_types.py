@@ -1,6 +1,7 @@
 """Size, dtype, device, ops as objects, and Variable under Python's built-in functions."""
 
 import copy
+import ctypes
 import operator
 import pickle
 
@@ -119,3 +120,13 @@ def test_variables_hash_by_identity():
     a.add_(1)
     assert (table[a], table[b]) == ("a", "b")
     assert operator.eq(a, None) is False and operator.ne(a, "text") is True
+
+
+def test_the_sequence_protocol_counts_from_the_end_once():
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_ssize_t)
+    item = signature(("PySequence_GetItem", ctypes.pythonapi))
+    x = varlib.tensor([5, 6, 7])
+    assert [item(x, i).item() for i in (0, 2, -1, -3)] == [5, 7, 7, 5]
+    for outside in (3, -4):
+        with pytest.raises(IndexError):
+            item(x, outside)

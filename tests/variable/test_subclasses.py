@@ -142,3 +142,12 @@ def test_an_instance_revived_by_del_stays_whole():
             gc.collect()
             assert not revived
     """)
+
+
+def test_out_is_not_filled_from_what_a_subclass_passes_off_as_a_result():
+    class Odd(varlib.Variable):
+        def __mul__(self, other):
+            return 5
+
+    with pytest.raises(TypeError, match="deg2rad: a result of type int"):
+        varlib.deg2rad(Odd([1.0]), out=varlib.empty(0))
