@@ -165,11 +165,13 @@ static bool is_view_of(const Variable *view, const Variable *other) {
 /* Everything but the attributes is replaced. The old values die with `built`, which this consumes.
  */
 static void become(Variable *self, Variable *built) {
-    Variable *base = is_view_of(built, self) ? NULL : variable_ref(built->base);
+    Variable *source = built->base;
+    Variable *base = is_view_of(built, self) ? NULL : variable_ref(source);
     uint8_t kept = REQUIRES_GRAD | IS_VOLATILE | (base ? VIEW_UNRECORDED | VIEW_AMONG_MANY : 0);
     PyObject *old_hooks[2] = {NULL, NULL};
+    built->base = NULL; /* variable_swap_data takes no view */
     variable_swap_data(self, built);
-    SWAP(Variable *, self->base, base);
+    self->base = base;
     SWAP(VersionCounter *, self->version, built->version);
     SWAP(Node *, self->grad_fn, built->grad_fn);
     SWAP(Variable *, self->grad, built->grad);
@@ -181,6 +183,7 @@ static void become(Variable *self, Variable *built) {
     self->flags = (self->flags & IS_CONTIGUOUS) | (built->flags & kept);
     Py_XDECREF(old_hooks[0]);
     Py_XDECREF(old_hooks[1]);
+    Py_XDECREF(source);
     Py_DECREF(built);
 }
 

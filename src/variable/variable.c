@@ -296,6 +296,7 @@ static uint32_t hash_shape(Shape shape) {
 }
 
 void variable_swap_data(Variable *target, Variable *donor) {
+    assert(!donor->base);
     target->shape_stamp ^= hash_shape(shape_of(target)) ^ hash_shape(shape_of(donor));
     /* Graphs that live on keep the old accumulator, and with it the old shape. */
     if (target->dtype != donor->dtype || target->device != donor->device ||

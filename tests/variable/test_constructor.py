@@ -1,5 +1,8 @@
 """Variable(data, creator=None, volatile=False, requires_grad=False)."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -47,6 +50,24 @@ def test_a_subclass_stays_in_the_graph_too():
     x = Tagged(w * 3)
     x.backward()
     assert (type(x), w.grad.tolist()) == (Tagged, [3])
+
+
+@pytest.mark.parametrize(
+    "alias",
+    [
+        by_init,
+        lambda x: type("Tagged", (Variable,), {})(x),
+        lambda x: x.as_subclass(varlib.nn.Parameter),
+        lambda x: x.__init__(x[1:]),
+    ],
+)
+def test_the_source_of_an_alias_is_freed(alias):
+    source = leaf([1.0, 2.0]) * 3
+    reference = weakref.ref(source)
+    alias(source)
+    del source
+    gc.collect()
+    assert reference() is None
 
 
 def test_the_view_of_volatile_data_is_volatile(make):
