@@ -68,13 +68,14 @@ const Derivative freed_history = {.name = "FreedHistory"};
 
 /* The node that is left keeps the old one's place in the order, so the same views lag behind it. */
 static bool let_go_of_graph(Variable *former) {
-    Node *node = node_new(&freed_history, 0, 0);
-    if (!node)
-        return false;
-    node->sequence = former->grad_fn->sequence;
-    variable_set_history(former, node, 0);
-    Py_DECREF(node);
-    return true;
+    Node *node = node_new(&freed_history, 0, 1);
+    bool ready = node && node_describe_output(node, 0, former);
+    if (ready && former->grad_fn) { /* gc.get_objects lets anyone detach it */
+        node->sequence = former->grad_fn->sequence;
+        variable_set_history(former, node, 0);
+    }
+    Py_XDECREF(node);
+    return ready;
 }
 
 static bool enrol(Variable *former) {

@@ -92,6 +92,21 @@ def test_detached_steps_do_not_pile_up_and_an_old_view_says_so():
     assert oldest.detach().item() == 2
 
 
+def test_what_the_collector_shows_of_a_detached_base_is_safe_to_use():
+    def detached_with_a_view():
+        base = leaf([1.0, 2.0]) * 2
+        view = base[1:]
+        (former,) = (x for x in gc.get_referents(base.mul_(3).detach_()) if varlib.is_tensor(x))
+        return former, view
+
+    (cut, _), (freed, _) = kept = [detached_with_a_view() for _ in range(2)]
+    cut.detach_()
+    kept += [detached_with_a_view() for _ in range(20)]
+    assert cut.grad_fn is None
+    assert varlib.autograd.grad(freed.square().sum(), freed)[0].tolist() == [12, 24]
+    assert freed.grad_fn.next_functions == ()
+
+
 def test_a_view_from_a_function_cannot_write_to_a_leaf():
     class Same(Function):
         forward = staticmethod(lambda ctx, x: x[:])
