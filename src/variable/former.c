@@ -27,11 +27,17 @@ static bool has_former_history(const Variable *view, const VariableHooks *link) 
                          : lags_behind_former(view, link);
 }
 
+/* Then its layout is the one that the history was recorded for, which `.data =` may have changed. */
+static bool has_same_history(const VariableHooks *link, const Variable *base) {
+    return link && link->former->grad_fn && base->grad_fn &&
+           link->former->grad_fn->sequence == base->grad_fn->sequence;
+}
+
 Variable *history_source_of_view(const Variable *view) {
     Variable *base = view_base(view);
     const VariableHooks *link = link_to_former(view->base, view->storage);
     if (base && view_lags_behind(view, base))
-        return base;
+        return has_same_history(link, base) ? link->former : base;
     if (!link)
         return NULL;
     /* A write to a detached base is not recorded, but it does end what went before. */
@@ -96,6 +102,11 @@ static bool enrol(Variable *former) {
 bool variable_keep_former(Variable *base) {
     if (!base->grad_fn || view_base(base) || !may_have_views(base))
         return true;
+    VariableHooks *link = link_to_former(base, base->storage);
+    if (has_same_history(link, base)) {
+        link->former_version = base->version->value;
+        return true;
+    }
     Variable *former = variable_alias(base);
     /* Unless there has been a write, every view has its history already. */
     if (former && base->grad_fn && base->version->value != 0)

@@ -14,6 +14,8 @@ CUTS = {
     "detach_": varlib.detach_,
     "grad_fn": lambda x: setattr(x, "grad_fn", None),
     "data": lambda x: setattr(x, "data", constant([7.0, 8.0, 9.0])),
+    "part of its data": lambda x: setattr(x, "data", x.data[:1]),
+    "two parts in turn": lambda x: [setattr(x, "data", y) for y in (x.data[1:], x.data[:1])],
     "__init__": lambda x: x.__init__([7.0]),
     "two in turn": lambda x: (setattr(x, "data", constant([7.0, 8.0])), x[:].mul_(5), x.detach_()),
 }
