@@ -95,9 +95,9 @@ static bool narrow_for_floats(int64_t *first, int64_t *last, DType dtype) {
     double lowest = stored_as(dtype, *first + 1), highest = stored_as(dtype, *last);
     if (lowest < 0x1p63 && (int64_t)lowest < *first)
         *first = next_float(dtype, lowest, INFINITY);
-    if (highest >= 0x1p63 || (int64_t)highest > *last)
-        *last = next_float(dtype, highest, -INFINITY) - 1;
-    return *first <= *last ||
+    bool wraps = (highest >= 0x1p63 || (int64_t)highest > *last) &&
+                 __builtin_sub_overflow(next_float(dtype, highest, -INFINITY), 1, last);
+    return (!wraps && *first <= *last) ||
            fail(PyExc_RuntimeError, "%s holds no integer of that range", dtype_name(dtype));
 }
 

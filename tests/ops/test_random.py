@@ -153,6 +153,11 @@ def test_integers_too_large_for_a_float_stay_in_their_range():
     assert set(x.tolist()) == {2**26 + 8 * k for k in range(1, 5)}
 
 
+def test_a_range_does_not_wrap_round_as_it_narrows():
+    with pytest.warns(UserWarning), pytest.raises(RuntimeError, match="holds no integer"):
+        varlib.randint(-(2**63), 2**39 - 5 - 2**63, (3,), dtype=varlib.float32)
+
+
 def test_the_default_ranges_of_integers():
     assert_share(read(varlib.empty(DRAWS, dtype=varlib.int64).random_(-(2**63), None)) < 0, 0.5)
     assert_share(read(varlib.empty(DRAWS).random_()) < 2**22, 0.25)
