@@ -27,7 +27,8 @@ static bool has_former_history(const Variable *view, const VariableHooks *link) 
                          : lags_behind_former(view, link);
 }
 
-/* Then its layout is the one that the history was recorded for, which `.data =` may have changed. */
+/* Then its layout is the one that the history was recorded for, which `.data =` may have changed.
+ */
 static bool has_same_history(const VariableHooks *link, const Variable *base) {
     return link && link->former->grad_fn && base->grad_fn &&
            link->former->grad_fn->sequence == base->grad_fn->sequence;
