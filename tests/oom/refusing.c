@@ -78,8 +78,8 @@ static uintptr_t python_callers[MAX_PYTHON_DEPTH];
 static unsigned python_depth;
 
 /* A profiler, which has a second use. Python makes frame objects on demand, and up to 3.13 a
- * failure to make one drops the exception that is being raised (test_failures.py shows that without
- * varlib). Under a profiler every frame has its object from the start. */
+ * failure to make one drops the exception that is being raised, and a SystemError comes
+ * instead. Under a profiler every frame has its object from the start. */
 static int follow_calls(PyObject *Py_UNUSED(self), PyFrameObject *Py_UNUSED(frame), int event,
                         PyObject *Py_UNUSED(argument)) {
     if (event == PyTrace_CALL)

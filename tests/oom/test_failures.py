@@ -71,30 +71,26 @@ def test_each_planted_mistake_is_caught():
     assert all(f"{mistake.__name__}: request" in done.stdout for mistake in MISTAKES)
 
 
-@pytest.mark.xfail(sys.version_info < (3, 14), reason="a fault of CPython's", strict=False)
-def test_the_interpreter_alone_loses_no_exception():
-    """Why refusing.c grants what Python needs for its frames. varlib is not even imported."""
-    pytest.importorskip("_testcapi")
+def test_an_exception_from_a_callback_survives_every_refusal():
+    """CPython up to 3.13 would lose it, but for the profiler that refusing.c installs."""
     code = """
-        import _testcapi
+        from oom.injection import Host
+        import varlib
 
-        def inner():
+        def refuse(grad):
             raise ValueError
 
-        def outer():
-            inner()
-
-        for n in range(12):
+        host, granted = Host(), 0
+        while granted == 0 or host.refused:
+            x = varlib.ones((), requires_grad=True)
+            x.register_hook(refuse)
             try:
-                _testcapi.set_nomemory(n, n + 1)
-                try:
-                    outer()
-                finally:
-                    _testcapi.remove_mem_hooks()
+                host.call(lambda x: (x * 2).backward(), (x,), granted)
             except Exception as error:
-                print(type(error).__name__)
+                print("memory" if isinstance(error, MemoryError) else type(error).__name__)
+            granted += 1
     """
-    assert "SystemError" not in run_python(code)
+    assert set(run_python(code, **UNCACHED).split()) == {"memory", "ValueError"}
 
 
 def test_a_weight_may_share_its_storage_with_the_running_statistics():
