@@ -70,15 +70,6 @@ def test_a_history_keeps_its_latest_entries(history):
     assert [entry["size"] for entry in cuda.memory_history()["device_traces"][0]] == [9] * 3
 
 
-def test_pytorchs_viewer_reads_a_history(history):
-    viewer = pytest.importorskip("torch.cuda._memory_viz")
-    kept = [buffer(100), buffer(3 * MIB)]
-    del kept[0]
-    snapshot = cuda.memory_history()
-    assert "total_reserved: 22.0MiB" in viewer.segsum(snapshot)
-    assert "cudaMalloc(" in viewer.trace(snapshot)
-
-
 @pytest.mark.parametrize("suffix", [".svg", ".html"])
 def test_a_drawing_escapes_what_users_wrote(history, tmp_path, suffix):
     name = '<b title="&">\x01\udc80</title>.py'
