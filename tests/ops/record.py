@@ -37,6 +37,7 @@ class Op:
     strided    False if the op may refuse a tensor that is not contiguous.
     full_rank  True if the op needs regular matrices, which an expanded tensor does not hold.
     bad        Pairs of an exception type and a call that raises it; tensors default to float32.
+    in_pytorch  False if PyTorch has no such op, so that `tests/peers` has nothing to compare.
     """
 
     name: str
@@ -57,6 +58,7 @@ class Op:
     strided: bool = True
     full_rank: bool = False
     bad: list | tuple = ()
+    in_pytorch: bool = True
 
     def __post_init__(self):
         if unknown := set(self.forms.split()) - FORMS:

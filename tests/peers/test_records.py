@@ -1,6 +1,7 @@
 """The op records, run through PyTorch too: same values, derivatives and exception types."""
 
 import contextlib
+import functools
 import operator
 import warnings
 
@@ -9,6 +10,7 @@ import torch
 from ops.cases import cases, for_each_op, make_case, seeded, smooth_cases
 from ops.compare import as_tuple, checking
 from ops.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, INT64
+from ops.records import OPS
 from ops.samples import Special, leaves
 
 import varlib
@@ -18,7 +20,18 @@ UNSPECIFIED = {"linalg.eigh", "linalg.svd", "svd", "sort", "topk", "kthvalue"}
 # Deliberate differences, which docs/pytorch.md lists.
 OTHER_VALUE = {"searchsorted"}
 OTHER_GRADIENT = {"nn.functional.cosine_similarity", "unique", "unique_consecutive", "bincount"}
-OTHER_EXCEPTION = {"index_add", "nn.functional.group_norm", "nn.functional.avg_pool2d"}
+# Calls that varlib refuses, with what PyTorch raises instead, or None where it accepts them.
+OTHER_EXCEPTION = {
+    "clamp_max(uint8[3], -1)": None,
+    "clamp_min(uint8[3], -1)": None,
+    "embedding(float32[4, 3], int64[1], sparse=True)": None,
+    "gather(float32[2, 4], 1, int64[2, 2], sparse_grad=True)": None,
+    "index_add(float32[3], 0, int64[2], float32[2])": IndexError,
+    "nn.functional.avg_pool2d(float32[4, 4], 2)": IndexError,
+    "nn.functional.group_norm(float32[2, 4], 0)": ZeroDivisionError,
+    "nn.functional.max_pool2d.indices(float32[1, 2, 2], 2, padding=1, dilation=3)": None,
+    "take_along_dim(float32[2, 3], int64[1, 1], 1)": None,
+}
 # PyTorch's narrow integers overflow in its intermediate results; NumPy is the reference for those.
 DTYPES = (BOOL, INT64, *FLOATS)
 
@@ -92,7 +105,23 @@ def is_safe_for_pytorch(case):
     )
 
 
-@for_each_op(lambda op: op.name not in UNSPECIFIED | OTHER_VALUE)
+def pytorch_has(op):
+    if not op.has("function"):
+        return hasattr(torch.Tensor, op.name) or hasattr(torch.Tensor, op.name + "_")
+    *modules, name = op.name.split(".")
+    return hasattr(functools.reduce(getattr, modules, torch), name)
+
+
+def test_records_say_which_ops_pytorch_lacks():
+    wrong = {
+        op: f"needs in_pytorch={not op.in_pytorch}"
+        for op in OPS
+        if op.in_pytorch != pytorch_has(op)
+    }
+    assert wrong == {}
+
+
+@for_each_op(lambda op: op.in_pytorch and op.name not in UNSPECIFIED | OTHER_VALUE)
 def test_values(op):
     compared = 0
     for case in cases(op, DTYPES):
@@ -106,7 +135,9 @@ def test_values(op):
     assert compared > 0
 
 
-@for_each_op(lambda op: op.gradient and op.name not in UNSPECIFIED | OTHER_GRADIENT)
+@for_each_op(
+    lambda op: op.in_pytorch and op.gradient and op.name not in UNSPECIFIED | OTHER_GRADIENT
+)
 def test_first_and_second_derivatives(op):
     compared = 0
     for case in smooth_cases(op):
@@ -121,15 +152,26 @@ def test_first_and_second_derivatives(op):
     assert compared > 0
 
 
-@for_each_op(lambda op: op.bad and op.name not in OTHER_EXCEPTION)
-def test_handlers_written_for_pytorch_catch_our_errors(op):
-    for exception, sample in op.bad:
-        case = make_case(op, sample, FLOAT32)
-        try:
-            if is_safe_for_pytorch(case):
-                run(torch, case)
-        except TypeError:
-            continue
-        except Exception as error:
-            kind = RuntimeError if isinstance(error, RuntimeError) else type(error)
-            assert issubclass(exception, kind), f"{case}: PyTorch raises {error!r}"
+def raised_by_pytorch(case):
+    """The class of exception that a handler would name, or None."""
+    try:
+        run(torch, case)
+    except Exception as error:
+        return RuntimeError if isinstance(error, RuntimeError) else type(error)
+    return None
+
+
+def test_handlers_written_for_pytorch_catch_our_errors():
+    """ops/test_errors.py shows that varlib raises what the records say."""
+    agreeing, others = 0, {}
+    for op in OPS:
+        for ours, sample in op.bad:
+            case = make_case(op, sample, FLOAT32)
+            if op.in_pytorch and is_safe_for_pytorch(case):
+                theirs = raised_by_pytorch(case)
+                if theirs and issubclass(ours, theirs):
+                    agreeing += 1
+                else:
+                    others[repr(case)] = theirs
+    assert others == OTHER_EXCEPTION
+    assert agreeing > 800

@@ -81,7 +81,7 @@ OPS = [
     activation("softsign", lambda x: x / (1 + abs(x)), dtypes=ALL_DTYPES, result=floating),
     activation("silu", lambda x: x * sigmoid(x)),
     activation("mish", lambda x: x * np.tanh(softplus(x))),
-    activation("gelu", gelu, [("tanh",)], bad=[(RuntimeError, call(T(3), "sigmoid"))]),
+    activation("gelu", gelu, [("tanh",)], bad=[(RuntimeError, call(T(3), approximate="sigmoid"))]),
     activation(
         "glu",
         glu,

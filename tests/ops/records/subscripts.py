@@ -128,7 +128,7 @@ OPS = [
         "flip",
         np.flip,
         [call(T(2, 3, 4), (0, -1)), call(T(19), 0), call(T(2, 3), ()), call(T(0, 2), (0, 1))],
-        bad=[(RuntimeError, call(T(2), (0, -1))), (IndexError, call(T(2), 1))],
+        bad=[(RuntimeError, call(T(2), (0, -1))), (IndexError, call(T(2), (1,)))],
     ),
     Op("flipud", np.flipud, [call(T(3, 2))], bad=[(RuntimeError, call(T()))]),
     Op("fliplr", np.fliplr, [call(T(3, 2))], bad=[(RuntimeError, call(T(2)))]),
