@@ -44,6 +44,7 @@ x.unsqueeze_(0)
 x.transpose_(0, -1)
 x.__init__([1.0])
 x.__init__(x, requires_grad=True)
+x.__init__(x[...])
 x.__setstate__((varlib.ones(()), None, None, False, False))
 x.grad = None
 x.grad = varlib.ones_like(x)
@@ -385,6 +386,7 @@ class Raced(Meddled):
 
 def _in_varied_states(call, rng):
     steps = ["leaf", "result", "result", "view", "stale_view", "shared", "transposed", "with_grad"]
+    steps += ["left_behind", "lagged_behind"]
     call = add_keyword(call, rng, spoiling=0) if rng.random() < 0.3 else call
     if "out" in call.kwargs:  # which takes nothing that requires grad
         steps = ["shared", "transposed"]

@@ -39,7 +39,7 @@ STEPS = re.findall(
     """
     leaf result view stale_view with_grad cleared_graph cleared_view volatile meta expanded
     transposed shrunken shared borrowed subclassed lying replaced huge_values lowest_values
-    infinite undefined zero
+    infinite undefined zero left_behind lagged_behind stand_in
 """,
 )
 OUTS = [parsed("float64[0]")] * 2 + [

@@ -29,6 +29,18 @@ def cleared(x):
     return x
 
 
+class ArrayLike:
+    def __init__(self, value):
+        self.value = value
+
+    def __array__(self, dtype=None, copy=None):
+        return self.value
+
+
+def jvp_under_no_grad(function, x):
+    return varlib.func.jvp(lambda x: varlib.no_grad()(function)(x + 1), (x,), (x,))
+
+
 def blank(cls):
     return cls.__new__(cls)
 
@@ -53,6 +65,25 @@ def stale_view(x):
     x = base[...]
     base.copy_(base.detach().clone())
     return x
+
+
+def left_behind(x):
+    """A stale view whose base has other data by now."""
+    x = stale_view(x)
+    x._base.data = x._base.new_ones(2)
+    return x
+
+
+def lagged_behind(x):
+    """A base that one of its views has yet to catch up with."""
+    view = stale_view(x)
+    view._base.lagging_view = view
+    return view._base
+
+
+def stand_in(x):
+    """Over a copy of an array that runs backwards."""
+    return varlib.from_numpy(x.numpy(force=True).ravel()[::-1].copy()[::-1]).view(x.shape)
 
 
 def with_grad(x):

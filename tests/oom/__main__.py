@@ -26,7 +26,11 @@ TAKES_ALL = os.environ.get("VARLIB_TEST_FAILURES") == "all"
 # What a plain run takes of each group: one scenario in so many, and those that match the pattern.
 # The latter undo work, or need care about the order of their steps.
 SAMPLES = {
-    "calls": (30, r"out=|x, vector, var|Pair|stale.grad_fn|1 of SGD with 3|backward\(\)|_lazy_cl"),
+    "calls": (
+        30,
+        r"out=|x, vector, var|Pair|stale.grad_fn|1 of SGD with 3|backward\(\)|_lazy_cl"
+        r"|Subclass\(result|lagging",
+    ),
     "first-use": (0, r"1234.5|np.int64|@ varlib.ones\(300\)"),
     "cuda": (0, r"lazy\[0\].(copy|fill)_|out=vector|1 of SGD|_Lent"),
 }

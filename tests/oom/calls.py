@@ -29,6 +29,8 @@ CONSTRUCTION = [
     lambda array: Subclass(array),
     lambda x: nn.Parameter(x),
     lambda x: x.as_subclass(Subclass),
+    lambda result: (Variable(result), Subclass(result)),
+    lambda array_like: (varlib.tensor([array_like] * 2), Variable(array_like)),
     lambda: varlib.tensor([[[[[1, 2.5]]]], [[[[True, 1 << 40]]]]]),
     lambda scalar, array: varlib.tensor([array[0], range(4), (np.float32(1), scalar, 3, 4)]),
     lambda array: varlib.tensor(array.T[::-1], dtype=varlib.float32),
@@ -57,6 +59,9 @@ ATTRIBUTES = [
     lambda stale: (stale.grad_fn.next_functions, stale.grad_fn.metadata, stale.output_nr),
     lambda result: result.retain_grad(),
     lambda result: result.detach_(),
+    lambda lagging: lagging[1].detach_(),
+    lambda lagging, y: setattr(lagging[1], "data", y),
+    lambda lagging, result: lagging[1].__init__(result),
     lambda many_dims: (many_dims.data, many_dims.mT, many_dims.shape, many_dims.stride()),
     lambda x, scalar: (x.tolist(), scalar.item(), float(scalar), f"{scalar:.1f}", x.nbytes),
     lambda leaf: (list(leaf), list(reversed(leaf)), 1.0 in leaf, leaf.type()),
@@ -79,6 +84,8 @@ OPERATORS = [
     lambda interleaved: interleaved.mul_(2),
     lambda x, lazy, large_lazy: varlib.aminmax(x, dim=0, out=(lazy[0][0], large_lazy[0][:4])),
     lambda x, vector, variances: F.batch_norm(x, vector, variances, training=True),
+    lambda leaf, vector, variances: F.batch_norm(leaf + 1e12, vector, variances, training=True),
+    lambda leaf: varlib.linalg.vector_norm(leaf * 1e200, 3),
     lambda leaf, vector, variances: F.batch_norm(
         leaf, vector, variances, vector + 1, training=True
     ),
@@ -106,6 +113,7 @@ VIEWS_AND_COPIES = [
     lambda view: view[0].zero_(),
     lambda view: view[0].t_(),
     lambda stale: stale * 2,
+    lambda left_behind: left_behind * 2,
     lambda stale: stale.sigmoid_(),
     lambda retaining: retaining.mul_(retaining),
     lambda many_dims: many_dims[0].sin_(),
@@ -133,10 +141,16 @@ SAVING = [
     lambda leaf, x: varlib.save({"leaf": leaf, "rest": [x.T, x[0], 1]}, io.BytesIO()),
     lambda checkpoint: varlib.load(io.BytesIO(checkpoint)),
     lambda: pickle.loads(pickle.dumps([varlib.Generator(), varlib.Size([2]), varlib.float32])),
+    lambda x: pickle.loads(pickle.dumps(x.view(-1)[1:].unfold(0, 4, 1))),
 ]
 
 EXCHANGE = [
     lambda x, array: x + array,
+    lambda leaf, array: (array * leaf, array < leaf, array.T @ leaf),
+    lambda x: (np.exp(x), np.modf(x)),
+    lambda array: (varlib.from_numpy(array[::-1]), varlib.from_numpy(array.astype(np.uint16))),
+    lambda array: varlib.as_tensor(array, dtype=varlib.float32),
+    lambda stand_in: (stand_in.numpy(), stand_in.clone(), np.from_dlpack(stand_in)),
     lambda lazy: lazy[0].numpy(),
     lambda lazy: memoryview(lazy[0]),
     lambda x: np.asarray(x.view(1, 3, 2, 2)),
@@ -172,6 +186,16 @@ def _twice(graph):
     return grad(grad(loss, x, create_graph=True)[0].square().sum(), x, retain_graph=True)
 
 
+def _thrice(loss, x):
+    return _twice((grad(loss, x, create_graph=True)[0].exp().sum(), x))
+
+
+def _partly_under_no_grad(x):
+    with varlib.no_grad():
+        y = (x * x).max(0).values
+    return x * y
+
+
 def _watched(x):
     with varlib.autograd.set_detect_anomaly(True):
         return grad(x.exp().sum(), x)
@@ -196,6 +220,10 @@ AUTOGRAD = [
     lambda leaf, result: Product.apply(leaf, 2.0, result),
     lambda leaf: Pair.apply(leaf).second,
     lambda hooked_graph: _twice(hooked_graph),
+    lambda gappy_graph: grad(*gappy_graph, retain_graph=True),
+    lambda leaf: _thrice((leaf - leaf[0].detach()).norm(dim=1).square().sum(), leaf),
+    lambda leaf: _twice((F.layer_norm(leaf, (4,)).exp().sum(), leaf)),
+    lambda x, y: varlib.func.jvp(_partly_under_no_grad, (x,), (y,)),
     lambda packed_graph: _twice(packed_graph),
     lambda row_graph: _twice(row_graph),
     lambda row_graph: grad(*row_graph, retain_graph=True),

@@ -78,6 +78,35 @@ def _stale_view(device):
     return view
 
 
+def _lagging_pair(device):
+    view, base = _view_of_result(device)
+    return [view, base.mul_(3)]
+
+
+def _left_behind(device):
+    """A view that can get its history only from its base's former self."""
+    view, base = _lagging_pair(device)
+    base.data = _matrix(device)
+    return view
+
+
+class Dropping(varlib.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x.clone())
+    backward = staticmethod(lambda ctx, grad: None)
+
+
+def _graph_with_absent_gradients(device):
+    x = _leaf(device)
+    middle = Product.apply(x.exp(), 2.0, x)[0]
+    middle.register_hook(lambda grad: None)
+    return (Dropping.apply(middle) + x).sum(), x
+
+
+class ArrayLike:
+    def __array__(self, dtype=None, copy=None):
+        return np.arange(4, dtype=np.uint16)
+
+
 def _lazy_pair(device, shape=(3, 4)):
     x = varlib.rand(shape, dtype=varlib.float64).to(device)
     return [x._lazy_clone(), x]
@@ -172,6 +201,8 @@ INPUTS = {
     "retaining": _retaining,
     "view": _view_of_result,
     "stale": _stale_view,
+    "lagging": _lagging_pair,
+    "left_behind": _left_behind,
     "lazy": _lazy_pair,
     "large_lazy": lambda device: _lazy_pair(device, (40_000,)),
     "many_dims": lambda device: _leaf(device).reshape(1, 3, 1, 2, 2, 1).clone(),
@@ -182,7 +213,9 @@ INPUTS = {
     "index": lambda device: varlib.tensor([2, 0, 2], device=device),
     "mask": lambda device: _matrix(device) > 1,
     "array": lambda _: np.arange(12.0).reshape(3, 4),
+    "array_like": lambda _: ArrayLike(),
     "read_only": _read_only,
+    "stand_in": lambda _: varlib.from_numpy(np.arange(12.0)[::-1]),
     "borrowed": lambda device: varlib.asarray(_read_only(device)),
     "state": lambda device: _furnished(device).__getstate__(),
     "model": _model,
@@ -194,6 +227,7 @@ INPUTS = {
     "checkpoint": _checkpoint,
     "deep_graph": _deep_graph,
     "hooked_graph": _hooked_graph,
+    "gappy_graph": _graph_with_absent_gradients,
     "packed_graph": _packed_graph,
     "row_graph": _row_graph,
     "checkpointed_graph": _checkpointed_graph,
