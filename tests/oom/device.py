@@ -17,6 +17,8 @@ QUEUEING = "cuLaunchKernel", "cuMemcpyHtoDAsync", "cuMemcpyDtoDAsync", "cuMemset
 
 TRANSFERS = [
     lambda x: (x.cpu(), x.T.cpu(), x[:, ::2].cpu().float().cuda()),
+    lambda x: _scattered(x).cpu(),
+    lambda x: _scattered(x).copy_(varlib.zeros(12, 3, 3, dtype=x.dtype)),
     lambda x: x.cpu().pin_memory().to(x.device, non_blocking=True),
     lambda leaf: leaf.to("cpu", non_blocking=True).shape,
     lambda lazy, array: lazy[0].copy_(varlib.from_numpy(array)),
@@ -38,6 +40,11 @@ WRITES = [
     lambda x, vector: varlib.add(x, x, out=vector),
     lambda result, leaf: result.mul_(leaf),
 ]
+
+
+def _scattered(x):
+    """In so many pieces that a transfer packs them on the device."""
+    return x.view(12, 1, 1).repeat(1, 10, 10)[:, :9:3, :9:3]
 
 
 class _Lent:
