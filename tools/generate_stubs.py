@@ -20,7 +20,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, SupportsFloat, SupportsIndex, overload
 
 from varlib import _varext
-from varlib._hooks import RemovableHandle
+from varlib._core.hooks import RemovableHandle
 from varlib._varext import Variable
 """
 
@@ -72,7 +72,7 @@ def declaration(signature: str, *, is_method: bool, takes_out: bool) -> str:
     name, rest = signature.split("(", 1)
     parameters, result = rest.split(") -> ")
     parameters = re.sub(r" from(: [^,]*)", r" from_\1, /", parameters)  # a keyword in Python
-    parameters = re.sub(r"\*(\w+: Ints)", r"\1, *more: int", parameters)  # as in _signatures.py
+    parameters = re.sub(r"\*(\w+: Ints)", r"\1, *more: int", parameters)  # as in signatures.py
     parts = parameters.split(", ") if parameters else []
     parts = [re.sub(r"(?<=: )\w+", lambda word: python_type(word[0]), part) for part in parts]
     if is_method:

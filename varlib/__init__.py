@@ -57,11 +57,11 @@ _SUBMODULES = {
 
 # Top-level names that come from a submodule, which is imported on their first use.
 _NAMES_BY_MODULE = {
-    "_legacy": "BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor IntTensor LongTensor "
-    "ShortTensor",
-    "_limits": "finfo iinfo",
-    "_settings": "get_default_device set_num_threads set_printoptions",
-    "_variadic": "atleast_1d atleast_2d atleast_3d block_diag broadcast_shapes broadcast_tensors "
+    "_tensor_types": "BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor IntTensor "
+    "LongTensor ShortTensor",
+    "_support.limits": "finfo iinfo",
+    "_support.settings": "get_default_device set_num_threads set_printoptions",
+    "functional": "atleast_1d atleast_2d atleast_3d block_diag broadcast_shapes broadcast_tensors "
     "cartesian_prod einsum meshgrid",
     "autograd.anomaly_mode": "is_anomaly_check_nan_enabled is_anomaly_enabled",
     "autograd.grad_mode": "enable_grad inference_mode no_grad set_grad_enabled",
@@ -89,13 +89,12 @@ if TYPE_CHECKING:
     from varlib import special as special
     from varlib import testing as testing
     from varlib import utils as utils
-    from varlib._legacy import *  # noqa: F403
-    from varlib._limits import finfo as finfo
-    from varlib._limits import iinfo as iinfo
-    from varlib._settings import get_default_device as get_default_device
-    from varlib._settings import set_num_threads as set_num_threads
-    from varlib._settings import set_printoptions as set_printoptions
-    from varlib._variadic import *  # noqa: F403
+    from varlib._support.limits import finfo as finfo
+    from varlib._support.limits import iinfo as iinfo
+    from varlib._support.settings import get_default_device as get_default_device
+    from varlib._support.settings import set_num_threads as set_num_threads
+    from varlib._support.settings import set_printoptions as set_printoptions
+    from varlib._tensor_types import *  # noqa: F403
     from varlib.autograd.anomaly_mode import (
         is_anomaly_check_nan_enabled as is_anomaly_check_nan_enabled,
     )
@@ -104,6 +103,7 @@ if TYPE_CHECKING:
     from varlib.autograd.grad_mode import inference_mode as inference_mode
     from varlib.autograd.grad_mode import no_grad as no_grad
     from varlib.autograd.grad_mode import set_grad_enabled as set_grad_enabled
+    from varlib.functional import *  # noqa: F403
     from varlib.nn.functional import conv1d as conv1d
     from varlib.nn.functional import conv2d as conv2d
     from varlib.nn.functional import conv3d as conv3d
@@ -132,7 +132,7 @@ else:
             unwanted = _SUBMODULES - {"autograd", "memory", "utils"}
             return [name for name in __dir__() if name[0] != "_" and name not in unwanted]
         if name not in _SUBMODULES:
-            from varlib._absent import no_attribute
+            from varlib._support.absent import no_attribute
 
             raise no_attribute("varlib", name)
         __import__(f"varlib.{name}")
@@ -145,7 +145,7 @@ else:
 _quicken_module(__name__)
 _first_package = vars(_varext).setdefault("_package", _modules[__name__])
 if _first_package is not _modules[__name__]:
-    __import__("varlib._reimport", fromlist=["restore"]).restore(_first_package)
+    __import__("varlib._support.reimport", fromlist=["restore"]).restore(_first_package)
 del TYPE_CHECKING, _quicken_module, _modules, _first_package
 
 Tensor = Variable

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, SupportsFloat, SupportsIndex, overload
 
 from varlib import _varext
-from varlib._hooks import RemovableHandle
+from varlib._core.hooks import RemovableHandle
 from varlib._varext import Variable
 
 __all__ = [

@@ -12,7 +12,7 @@ from typing import Any
 
 import varlib.autograd  # a package before its modules, or threads can deadlock on their locks
 import varlib.nn  # noqa: F401
-from varlib._trees import leaves_like, leaves_of, map_tree, with_leaves
+from varlib._support.trees import leaves_like, leaves_of, map_tree, with_leaves
 from varlib._varext import Variable, _call_with_tangents, _graph_leaves, is_grad_enabled
 from varlib.autograd._derivatives import (
     having,

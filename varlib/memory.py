@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 from varlib import _varext
-from varlib._allocators import PluggableAllocator, allocator_name, set_allocator, use_allocator
+from varlib._support.allocators import (
+    PluggableAllocator,
+    allocator_name,
+    set_allocator,
+    use_allocator,
+)
 
 __all__ = [
     "TRACEMALLOC_DOMAIN",

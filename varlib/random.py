@@ -61,7 +61,7 @@ def fork_rng(
     elif devices is None:
         places = _save_places()
     else:
-        from varlib.cuda._seeding import generator_of
+        from varlib.cuda.random import generator_of
 
         places = _save_places([default_generator, *map(generator_of, devices)])
     try:

@@ -2,8 +2,9 @@
 
 import typing as _typing
 
-from varlib import _absent, _exports
 from varlib import _functions as ops
+from varlib._support import absent as _absent
+from varlib._support import exports as _exports
 
 entr = ops.special_entr
 erfcx = ops.special_erfcx

@@ -190,7 +190,7 @@ static PyObject *get_doc(PyObject *object, void *Py_UNUSED(closure)) {
 }
 
 static PyObject *get_signature(PyObject *self, void *Py_UNUSED(closure)) {
-    static LazyImport signature_of = {.module = "varlib._signatures", .name = "signature_of"};
+    static LazyImport signature_of = {.module = "varlib._core.signatures", .name = "signature_of"};
     return lazy_call(&signature_of, "(O)", self);
 }
 

@@ -1,4 +1,4 @@
-/* Ops whose body is a Python function (see varlib/_compose.py). They go through the same parser
+/* Ops whose body is a Python function (see varlib/_composed/compose.py). They go through the same parser
  * and forms as any other, and the function gets the checked arguments back as plain objects. */
 #include "bindings/slots.h"
 

@@ -37,7 +37,7 @@ static void *call_is_pinned(const Call *call) {
 }
 
 static Stream *stream_from_object(PyObject *object) {
-    static LazyImport identify = {.module = "varlib.cuda._streams", .name = "identify"};
+    static LazyImport identify = {.module = "varlib.cuda.streams", .name = "identify"};
     PyObject *pair = lazy_call(&identify, "(O)", object), *name;
     unsigned long long number;
     Device device;

@@ -50,7 +50,7 @@ static void *call_numpy(const Call *call) {
 
 /* NumPy tries the buffer protocol first, and comes here for the reason if that fails. */
 static void *call_array(const Call *call) {
-    static LazyImport convert = {.module = "varlib._numpy", .name = "converted"};
+    static LazyImport convert = {.module = "varlib._core.numpy", .name = "converted"};
     const Argument *dtype = &call->args[1], *copy = &call->args[2];
     return lazy_call(&convert, "(NOO)", numpy_array_over(checked_export(call->args[0].tensor)),
                      dtype->is_none ? Py_None : dtype->object,
@@ -90,7 +90,7 @@ static PyObject *operand_for(PyObject *method, PyObject *left, const Variable *r
 
 /* `left` and the Variable under the operator that the ufunc stands for, or NotImplemented. */
 static PyObject *apply_operator(PyObject *ufunc, PyObject *left, PyObject *right) {
-    static LazyImport reflected = {.module = "varlib._numpy", .name = "REFLECTED_OPERATORS"};
+    static LazyImport reflected = {.module = "varlib._core.numpy", .name = "REFLECTED_OPERATORS"};
     PyObject *methods = lazy_import(&reflected);
     PyObject *method = methods ? PyDict_GetItemWithError(methods, ufunc) : NULL;
     if (!method)
@@ -106,7 +106,7 @@ static PyObject *apply_operator(PyObject *ufunc, PyObject *left, PyObject *right
  * `array += x` to us too, which would then bind the name to a Variable and not change the array. */
 static PyObject *array_ufunc(PyObject *self, PyObject *const *args, Py_ssize_t count,
                              PyObject *keywords) {
-    static LazyImport apply_ufunc = {.module = "varlib._numpy", .name = "apply_ufunc"};
+    static LazyImport apply_ufunc = {.module = "varlib._core.numpy", .name = "apply_ufunc"};
     if (count == 4 && args[3] == self && !keywords && PyUnicode_Check(args[1]) &&
         PyUnicode_CompareWithASCIIString(args[1], "__call__") == 0) {
         PyObject *result = apply_operator(args[0], args[2], self);

@@ -64,7 +64,7 @@ static PyObject *node_name(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 PyObject *add_hook(PyObject *hooks, PyObject *hook) {
-    static LazyImport helper = {.module = "varlib._hooks", .name = "add_hook"};
+    static LazyImport helper = {.module = "varlib._core.hooks", .name = "add_hook"};
     return hooks ? lazy_call(&helper, "(OO)", hooks, hook) : NULL;
 }
 

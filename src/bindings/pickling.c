@@ -104,7 +104,7 @@ static bool is_plain(const Variable *self) {
 }
 
 static PyObject *reduce(PyObject *object, PyObject *Py_UNUSED(ignored)) {
-    static LazyImport with_extras = {.module = "varlib._state", .name = "reduce_with_extras"};
+    static LazyImport with_extras = {.module = "varlib._core.state", .name = "reduce_with_extras"};
     Variable *self = (Variable *)object;
     PyObject *record = variable_record(self);
     if (!record)

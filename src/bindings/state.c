@@ -93,12 +93,12 @@ static PyObject *set_state(PyObject *object, PyObject *state) {
 }
 
 static PyObject *shallow_copy(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    static LazyImport helper = {.module = "varlib._state", .name = "shallow_copy"};
+    static LazyImport helper = {.module = "varlib._core.state", .name = "shallow_copy"};
     return lazy_call(&helper, "(O)", self);
 }
 
 static PyObject *deep_copy(PyObject *self, PyObject *memo) {
-    static LazyImport helper = {.module = "varlib._state", .name = "deep_copy"};
+    static LazyImport helper = {.module = "varlib._core.state", .name = "deep_copy"};
     return check_has_state((Variable *)self) ? lazy_call(&helper, "(OO)", self, memo)
                                              : name_error("deepcopy");
 }

@@ -46,7 +46,7 @@ static void *call_retain_grad(const Call *call) {
 }
 
 static void *call_register_hook(const Call *call) {
-    static LazyImport register_hook = {.module = "varlib._hooks", .name = "register_hook"};
+    static LazyImport register_hook = {.module = "varlib._core.hooks", .name = "register_hook"};
     return lazy_call(&register_hook, "(OO)", call->args[0].object, call->args[1].object);
 }
 

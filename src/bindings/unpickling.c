@@ -209,7 +209,7 @@ static PyObject *unpickle(PyObject *Py_UNUSED(self), PyObject *record) {
 }
 
 static PyObject *unpickle_extras(PyObject *Py_UNUSED(self), PyObject *args) {
-    static LazyImport load_extras = {.module = "varlib._state", .name = "load_extras"};
+    static LazyImport load_extras = {.module = "varlib._core.state", .name = "load_extras"};
     return lazy_import(&load_extras) ? PyObject_Call(load_extras.value, args, NULL) : NULL;
 }
 

@@ -14,7 +14,7 @@ int has_array_method(PyObject *object) {
 }
 
 bool array_open(PyObject *object, const DType *wanted, Py_buffer *view, ForeignArray *array) {
-    static LazyImport readable = {.module = "varlib._numpy", .name = "readable"};
+    static LazyImport readable = {.module = "varlib._core.numpy", .name = "readable"};
     if (is_numpy_array(object) || is_numpy_scalar(object)) {
         if (buffer_open(object, view, array))
             return true;

@@ -18,7 +18,7 @@ bool blas_suits(const Variable *a, const Variable *b) {
 }
 
 bool blas_matmul(Variable *out, Variable *a, Variable *b) {
-    static LazyImport matmul = {.module = "varlib._numpy", .name = "matmul"};
+    static LazyImport matmul = {.module = "varlib._core.numpy", .name = "matmul"};
     if (PyErr_Occurred()) /* an earlier step of the same formula has failed already */
         return false;
     PyObject *left = numpy_array_over(export_for_reading(a));

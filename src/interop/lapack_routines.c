@@ -24,7 +24,7 @@ static const LapackRoutines *routines_behind(const char *path) {
 }
 
 bool find_lapack_routines(const LapackRoutines **routines) {
-    static LazyImport lapack_user = {.module = "varlib._numpy", .name = "path_of_lapack_user"};
+    static LazyImport lapack_user = {.module = "varlib._core.numpy", .name = "path_of_lapack_user"};
     static const LapackRoutines *found;
     static bool has_looked;
     if (!has_looked) {

@@ -25,7 +25,7 @@ static bool factor_each(Variable *factor, Variable *a, const OnFault *on_fault) 
 }
 
 static bool factor_all(Variable *factor, Variable *a, const OnFault *on_fault) {
-    static LazyImport cholesky = {.module = "varlib._numpy", .name = "cholesky"};
+    static LazyImport cholesky = {.module = "varlib._core.numpy", .name = "cholesky"};
     int status = lapack_suits(a) ? lapack_call(&cholesky, (Variable *[]){a, factor}, 1, 1) : 0;
     return status ? status > 0 : factor_each(factor, a, on_fault);
 }

@@ -34,8 +34,8 @@ static int64_t multiply_pivots(const Batch *batch, Workspace *work, int64_t posi
 }
 
 static bool fill_determinants(Variable *values, Variable *logs, Variable *a) {
-    static LazyImport det = {.module = "varlib._numpy", .name = "det"};
-    static LazyImport slogdet = {.module = "varlib._numpy", .name = "slogdet"};
+    static LazyImport det = {.module = "varlib._core.numpy", .name = "det"};
+    static LazyImport slogdet = {.module = "varlib._core.numpy", .name = "slogdet"};
     if (a->device == DEVICE_META || values->numel == 0)
         return true;
     int status = 0;

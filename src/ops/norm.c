@@ -156,7 +156,7 @@ static Variable *norm_of_sums(Variable *x, int summed, int other, bool largest) 
 }
 
 static Variable *norm_of_singular_values(Variable *x, DimSet dims, double p) {
-    static LazyImport svdvals = {.module = "varlib.linalg", .name = "svdvals"};
+    static LazyImport svdvals = {.module = "varlib._composed.decompositions", .name = "svdvals"};
     int64_t order[MAX_DIMS], sizes[MAX_DIMS];
     for (int d = 0, batch = 0, matrix = x->ndim - 2; d < x->ndim; d++) {
         order[dims & single_dim(d) ? matrix++ : batch++] = d;

@@ -1,7 +1,7 @@
 /* One step of an LSTM or a GRU after its linear maps, with one node of the graph for each state.
  * An LSTM's hidden state comes from its new cell state, so the gradient of that is the whole one.
  *
- * The kernels take floats of one dtype on one device. varlib/nn/modules/_gates.py has the same
+ * The kernels take floats of one dtype on one device. varlib/_composed/rnn_cell.py has the same
  * steps in plain ops, which serve for anything else and for gradients that are to be
  * differentiated. */
 #include "ops/common/derivative.h"
@@ -14,7 +14,7 @@
 #include "variable/c_stack.h"
 #include "variable/unlocked.h"
 
-#define IN_PYTHON(function) {.module = "varlib.nn.modules._gates", .name = function}
+#define IN_PYTHON(function) {.module = "varlib._composed.rnn_cell", .name = function}
 
 /* The last input is the state, and the result has its shape. */
 typedef struct {

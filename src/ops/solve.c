@@ -93,9 +93,9 @@ static bool solve_each(Variable *x, Variable *a, Variable *b, unsigned system,
 
 static bool solve_general(Variable *x, Variable *a, Variable *b, unsigned system,
                           const OnFault *on_fault) {
-    static LazyImport for_vectors = {.module = "varlib._numpy", .name = "solve_vectors"};
-    static LazyImport for_matrices = {.module = "varlib._numpy", .name = "solve"};
-    static LazyImport invert = {.module = "varlib._numpy", .name = "invert"};
+    static LazyImport for_vectors = {.module = "varlib._core.numpy", .name = "solve_vectors"};
+    static LazyImport for_matrices = {.module = "varlib._core.numpy", .name = "solve"};
+    static LazyImport invert = {.module = "varlib._core.numpy", .name = "invert"};
     int status = 0;
     if (lapack_suits(a) && x->ndim < NUMPY_MAX_DIMS)
         status = b ? lapack_call(system & VECTORS ? &for_vectors : &for_matrices,

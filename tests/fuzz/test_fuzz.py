@@ -10,7 +10,8 @@ import pytest
 
 import varlib
 from fuzz import TARGETS, runner, samples, try_seed
-from varlib import _state, _variadic
+from varlib import functional
+from varlib._core import state
 from varlib.serialization import _layouts, _pickles, _views
 
 
@@ -45,13 +46,13 @@ def as_native(values):
 # What to replace, and a function from the real thing to a faulty one.
 PLANTED = {
     "pickle": (varlib, "_unpickle", ignores_strides),
-    "state": (_state, "_can_be_slot", lambda real: lambda *_: True),
+    "state": (state, "_can_be_slot", lambda real: lambda *_: True),
     "checkpoint": (_views.Tensors, "stored", lambda real: lambda self, name: self._stored[name]),
     "views": (_layouts, "_tightened", lambda real: lambda views: [x.dense() for x in views]),
     "torch": (_pickles.Reader, "_top", lambda real: lambda self: self._stack[-1]),
     "old-torch": (_pickles.Reader, "_recall", lambda real: lambda self, at: self._memo[at]),
     "index": (samples, "in_some_layout", lambda real: lambda *args: RoundsSteps(real(*args))),
-    "einsum": (_variadic, "_einsum", lambda real: lambda text, xs: real(text.swapcase(), xs)),
+    "einsum": (functional, "_einsum", lambda real: lambda text, xs: real(text.swapcase(), xs)),
     "device": (varlib, "device", lambda real: lambda text: real(text.partition("\0")[0])),
     "buffer": (varlib, "from_numpy", lambda real: lambda values: real(as_native(values))),
 }

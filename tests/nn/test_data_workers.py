@@ -209,9 +209,10 @@ def test_a_death_ends_the_epoch_with_errors_and_the_next_one_starts_afresh(no_pr
 
 PROGRAM = """
 import os, signal, sys
-from varlib.utils.data import DataLoader, _worker, _workers
+from varlib.utils.data import DataLoader
+from varlib.utils.data._utils import worker_pool, worker_process
 
-_worker.GRACE = _workers._Crew.patience = 0.01
+worker_process.GRACE = worker_pool._Crew.patience = 0.01
 
 def stall(index):
     if index > 1:

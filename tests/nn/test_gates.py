@@ -3,9 +3,9 @@
 import pytest
 
 import varlib
+from varlib._composed.rnn_cell import gru_step, lstm_cell, lstm_hidden
 from varlib._functions import _gru_step, _lstm_cell, _lstm_hidden
 from varlib.autograd import grad, gradcheck, gradgradcheck
-from varlib.nn.modules._gates import gru_step, lstm_cell, lstm_hidden
 from varlib.testing import assert_close
 
 STEPS = pytest.mark.parametrize(

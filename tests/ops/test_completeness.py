@@ -3,7 +3,7 @@
 import importlib
 
 import varlib
-from varlib._compose import defined
+from varlib._composed.compose import defined
 
 from .records import OPS
 from .test_aliases import ALIASES

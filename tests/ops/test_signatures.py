@@ -8,15 +8,15 @@ import public_api
 import pytest
 
 import varlib
-from varlib import _signatures
-from varlib._compose import ALL_FORMS
+from varlib._composed.compose import ALL_FORMS
+from varlib._core import signatures
 
 from .cases import cases
 from .compare import assert_matches, checking
 from .records import OPS
 
 PUBLIC = [entry for entry in public_api.all_entries() if entry.name not in public_api.PROTOCOLS]
-PUBLIC_OPS = [entry.value for entry in PUBLIC if isinstance(entry.value, _signatures.Op)]
+PUBLIC_OPS = [entry.value for entry in PUBLIC if isinstance(entry.value, signatures.Op)]
 
 
 def forms_of(op):
@@ -80,7 +80,7 @@ def test_a_merged_signature_takes_every_call_that_an_overload_does():
     overloaded = [op for op in PUBLIC_OPS if len(op._overloads) > 1]
     assert varlib.arange in overloaded
     for op in overloaded:
-        for overload in _signatures.overloads(op):
+        for overload in signatures.overloads(op):
             for args, kwargs in ways_to_call(overload):
                 with checking(op, f"{len(args)} arguments and {list(kwargs)}"):
                     inspect.signature(op).bind(*args, **kwargs)

@@ -9,7 +9,7 @@ from variable.helpers import constant, leaf
 import varlib
 from optim.cases import rosenbrock
 from varlib.optim import LBFGS
-from varlib.optim.line_search import Trial, WolfeSearch, cubic_minimum
+from varlib.optim._line_search import Trial, WolfeSearch, cubic_minimum
 
 
 def minimize(loss_of, params, **options):

@@ -155,7 +155,7 @@ def test_signatures_load_nothing_until_one_is_asked_for():
     run_python("""
         import sys, varlib
         varlib.ones(2).ravel().max(0), varlib.max.__doc__
-        assert not {"inspect", "varlib._signatures"} & sys.modules.keys()
+        assert not {"inspect", "varlib._core.signatures"} & sys.modules.keys()
     """)
 
 

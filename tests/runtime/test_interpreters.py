@@ -79,7 +79,7 @@ def test_importing_again_gives_the_same_modules(pattern):
         import re, sys
         def modules():
             return {{name: vars(module).copy() for name, module in sys.modules.items()
-                    if name.startswith("varlib") and name != "varlib._reimport"}}
+                    if name.startswith("varlib") and name != "varlib._support.reimport"}}
         exec({WORK!r})
         first, gradcheck = varlib, varlib.autograd.gradcheck
         before, overloads = modules(), varlib.ravel._overloads

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import varlib
-from varlib import _printing, ones, tensor
+from varlib import ones, tensor
+from varlib._core import printing
 
 
 def test_limits_agree_with_numpy():
@@ -86,7 +87,7 @@ def test_memory_formats():
 
 
 def test_set_printoptions(monkeypatch):
-    monkeypatch.setattr(_printing, "options", _printing.PrintOptions())
+    monkeypatch.setattr(printing, "options", printing.PrintOptions())
     x = tensor([1e-5, 1.5])
     varlib.set_printoptions(precision=2, sci_mode=False)
     assert repr(x) == "tensor([0.00, 1.50])"

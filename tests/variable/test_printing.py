@@ -5,7 +5,7 @@ from math import inf, nan
 import pytest
 
 import varlib
-from varlib import _printing
+from varlib._core import printing
 
 
 def lines(*rows):
@@ -195,8 +195,8 @@ def test_subclass_name_is_the_prefix():
 
 
 def test_options(monkeypatch):
-    options = _printing.PrintOptions(precision=1, threshold=5, edgeitems=2, linewidth=24)
-    monkeypatch.setattr(_printing, "options", options)
+    options = printing.PrintOptions(precision=1, threshold=5, edgeitems=2, linewidth=24)
+    monkeypatch.setattr(printing, "options", options)
     assert repr(varlib.arange(6) / 2) == lines(
         "tensor([0.0, 0.5,  ...,",
         "        2.0, 2.5])",

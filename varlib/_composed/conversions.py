@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from varlib import _legacy
+from varlib import _tensor_types
 from varlib import _varext as ops
-from varlib._compose import FUNCTION, METHOD, PLAIN, Device, Tensor, composed, dtype
+from varlib._composed.compose import FUNCTION, METHOD, PLAIN, Device, Tensor, composed, dtype
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:
@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 def type_(input: Tensor, dtype: Any | None = None, non_blocking: bool = False) -> Any:
     """The name of this Variable's type; or, given a dtype, a type or its name, a conversion."""
     if dtype is None:
-        return _legacy.type_name(input)
+        return _tensor_types.type_name(input)
     place = input.device.type
     if isinstance(dtype, str):
-        place, dtype = _legacy.parse_type_name(dtype)
-    elif isinstance(dtype, _legacy.TensorType):
+        place, dtype = _tensor_types.parse_type_name(dtype)
+    elif isinstance(dtype, _tensor_types.TensorType):
         place, dtype = "cpu", dtype.dtype
     elif dtype is Tensor:
         place, dtype = "cpu", ops.get_default_dtype()
@@ -31,7 +31,7 @@ def type_(input: Tensor, dtype: Any | None = None, non_blocking: bool = False) -
 @composed(METHOD, names="new")
 def new_from_data(input: Tensor, data: Any | None = None) -> Tensor:
     """A Variable of this dtype and device: from data, or uninitialized if given sizes."""
-    return _legacy.construct(() if data is None else (data,), input.dtype, input.device)
+    return _tensor_types.construct(() if data is None else (data,), input.dtype, input.device)
 
 
 @composed(METHOD, names="new")

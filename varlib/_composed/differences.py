@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _varext as ops
-from varlib._compose import FUNCTION, Ints, Tensor, composed, widened, wrap_dim
+from varlib._composed.compose import FUNCTION, Ints, Tensor, composed, widened, wrap_dim
 from varlib._functions import _weigh
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing

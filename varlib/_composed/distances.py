@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import nan
 
 from varlib import _varext as ops
-from varlib._compose import ALL_FORMS, FUNCTION, PLAIN, Tensor, composed, wrap_dim
+from varlib._composed.compose import ALL_FORMS, FUNCTION, PLAIN, Tensor, composed, wrap_dim
 from varlib._functions import _known_finite, _known_within, _replace_nans
 
 # Up to this many differences, cdist forms them all, which is more accurate than a matrix product.

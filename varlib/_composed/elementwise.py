@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from varlib import _varext as ops
-from varlib._compose import (
+from varlib._composed.compose import (
     ALL_FORMS,
     FUNCTION,
     METHOD,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _varext as ops
-from varlib._compose import FUNCTION, IN_PLACE, PLAIN, WITH_OUT, Tensor, composed
+from varlib._composed.compose import FUNCTION, IN_PLACE, PLAIN, WITH_OUT, Tensor, composed
 
 
 def _with_mask(x: Tensor, mask: Tensor) -> tuple[Tensor, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import varlib
 from varlib import _varext as ops
-from varlib._compose import (
+from varlib._composed.compose import (
     FUNCTION,
     OUT,
     PLAIN,

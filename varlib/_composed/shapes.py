@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _varext as ops
-from varlib._compose import (
+from varlib._composed.compose import (
     FUNCTION,
     METHOD,
     OUT,

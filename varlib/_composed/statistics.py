@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from varlib import _varext as ops
-from varlib._compose import PLAIN, Tensor, composed
+from varlib._composed.compose import PLAIN, Tensor, composed
 from varlib._functions import _known_finite, nn_functional_layer_norm
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 
 
 def _observations(x: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib._varext import Node, Variable, _anomaly_mode, _set_anomaly_mode
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing

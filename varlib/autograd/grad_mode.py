@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from varlib._previous import PreviousSettings
+from varlib._support.setting_stack import PreviousSettings
 from varlib._varext import _GradModeBlock, _swap_grad_mode, _swap_inference_mode
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 import varlib
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib._varext import Variable, float64
 from varlib.autograd._derivatives import (
     is_float,

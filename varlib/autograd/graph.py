@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib._functions import _tuple_from
-from varlib._previous import PreviousSettings
+from varlib._support.setting_stack import PreviousSettings
 from varlib._varext import Node, Variable, _swap_saved_hooks
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing

@@ -14,7 +14,8 @@ from varlib.cuda._devices import (
 from varlib.cuda._drawing import draw_memory
 from varlib.cuda._driver import is_initialized
 from varlib.cuda._loading import map_location
-from varlib.cuda._memory import (
+from varlib.cuda._snapshot import memory_history, memory_snapshot, record_memory_history
+from varlib.cuda.memory import (
     PluggableAllocator,
     allocator_name,
     empty_cache,
@@ -30,7 +31,7 @@ from varlib.cuda._memory import (
     set_per_process_memory_fraction,
     use_allocator,
 )
-from varlib.cuda._seeding import (
+from varlib.cuda.random import (
     get_rng_state,
     get_rng_state_all,
     initial_seed,
@@ -41,8 +42,7 @@ from varlib.cuda._seeding import (
     set_rng_state,
     set_rng_state_all,
 )
-from varlib.cuda._snapshot import memory_history, memory_snapshot, record_memory_history
-from varlib.cuda._streams import Event, Stream, current_stream, default_stream, set_stream, stream
+from varlib.cuda.streams import Event, Stream, current_stream, default_stream, set_stream, stream
 
 __all__ = [
     "Event",

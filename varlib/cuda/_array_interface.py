@@ -11,7 +11,7 @@ from varlib import _functions, _varext
 from varlib._varext import Variable
 from varlib.cuda import _driver
 from varlib.cuda._devices import current_device
-from varlib.cuda._streams import current_stream, foreign_stream
+from varlib.cuda.streams import current_stream, foreign_stream
 
 _CODES = {
     _varext.bool: "b1",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _functions, _varext
-from varlib._previous import PreviousSettings
+from varlib._support.setting_stack import PreviousSettings
 from varlib.cuda import _driver
 
 DeviceLike = _varext.device | str | int | None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from varlib import Size, Tensor
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib._varext import _plain_common_shape, _swap_grad_mode
 from varlib.distributions.constraints import Constraint
 from varlib.distributions.utils import lazy_property

@@ -16,7 +16,7 @@ from varlib._functions import (
     _unit_deviance,
 )
 from varlib._functions import nn_functional_logsigmoid as logsigmoid
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib.distributions.discrete import Bernoulli, Binomial, Categorical, Poisson
 from varlib.distributions.distribution import Distribution
 from varlib.distributions.gamma_family import Beta, Dirichlet, Exponential, Gamma

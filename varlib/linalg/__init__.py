@@ -2,17 +2,19 @@
 
 import typing as _typing
 
-from varlib import _absent, _exports, _functions
+from varlib import _functions
+from varlib._composed.decompositions import eigh as eigh
+from varlib._composed.decompositions import eigvalsh as eigvalsh
+from varlib._composed.decompositions import qr as qr
+from varlib._composed.decompositions import svd as svd
+from varlib._composed.decompositions import svdvals as svdvals
+from varlib._composed.rank import cond as cond
+from varlib._composed.rank import lstsq as lstsq
+from varlib._composed.rank import matrix_rank as matrix_rank
+from varlib._composed.rank import pinv as pinv
+from varlib._support import absent as _absent
+from varlib._support import exports as _exports
 from varlib._varext import LinAlgError as LinAlgError
-from varlib.linalg._decompositions import eigh as eigh
-from varlib.linalg._decompositions import eigvalsh as eigvalsh
-from varlib.linalg._decompositions import qr as qr
-from varlib.linalg._decompositions import svd as svd
-from varlib.linalg._decompositions import svdvals as svdvals
-from varlib.linalg._rank import cond as cond
-from varlib.linalg._rank import lstsq as lstsq
-from varlib.linalg._rank import matrix_rank as matrix_rank
-from varlib.linalg._rank import pinv as pinv
 
 cholesky = _functions.linalg_cholesky
 cholesky_ex = _functions.linalg_cholesky_ex

@@ -2,7 +2,8 @@
 
 import typing as _typing
 
-from varlib import _absent, _exports
+from varlib._support import absent as _absent
+from varlib._support import exports as _exports
 from varlib.nn import functional as functional
 from varlib.nn import init as init
 from varlib.nn import modules as modules

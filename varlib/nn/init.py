@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import varlib
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib._varext import Variable
 from varlib.autograd import no_grad
 

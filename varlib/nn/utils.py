@@ -7,7 +7,7 @@ from types import GeneratorType
 
 import varlib
 from varlib._functions import _tuple_from
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib._varext import Variable
 from varlib.autograd import no_grad
 

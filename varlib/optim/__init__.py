@@ -2,10 +2,10 @@
 
 import typing as _typing
 
-from varlib import _absent
+from varlib._support import absent as _absent
 from varlib.optim import lr_scheduler
-from varlib.optim.first_order import SGD, Adagrad, Adam, AdamW, RMSprop
-from varlib.optim.for_scipy import ScipyObjective
+from varlib.optim._fused import SGD, Adagrad, Adam, AdamW, RMSprop
+from varlib.optim._scipy import ScipyObjective
 from varlib.optim.lbfgs import LBFGS
 from varlib.optim.optimizer import Optimizer
 

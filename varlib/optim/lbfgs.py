@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from varlib._functions import _lbfgs_direction, cat, zeros_like
-from varlib._mistakes import refuse_overrides
+from varlib._support.mistakes import refuse_overrides
 from varlib._varext import Variable, _swap_grad_mode
 from varlib.autograd import no_grad
-from varlib.optim.line_search import Trial, WolfeSearch
+from varlib.optim._line_search import Trial, WolfeSearch
 from varlib.optim.optimizer import Group, Optimizer, ParamsT
 
 # A pair with less curvature than this would spoil the estimate of the Hessian, and is skipped.

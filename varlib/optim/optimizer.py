@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
+from varlib._core.hooks import RemovableHandle, add_hook
 from varlib._functions import _tuple_from
-from varlib._hooks import RemovableHandle, add_hook
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib._varext import Variable
 
 __all__ = [

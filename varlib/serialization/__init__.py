@@ -10,7 +10,7 @@ import pickle
 from collections.abc import Iterator
 from typing import IO, Any
 
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib.serialization import _atomic, _flatten, _safetensors, _streams, _torch_files, _tree
 from varlib.serialization._allowed import (
     add_safe_globals,

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from varlib import _varext
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib._varext import Generator, Variable
 from varlib.serialization import _tags, _views
 from varlib.serialization._allowed import Allowed, full_name

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from varlib import _legacy, _varext
+from varlib import _tensor_types, _varext
 from varlib._varext import Size, Variable
 from varlib.nn.parameter import Buffer, Parameter
 from varlib.serialization._elements import TYPE_NAMES, name_of_dtype
@@ -41,7 +41,7 @@ HARMLESS: dict[str, Any] = {
     **{f"collections.{kind.__name__}": kind for kind in (OrderedDict, Counter, defaultdict, deque)},
     **{
         f"varlib.{kind.__name__}": kind
-        for kind in (Variable, Size, _varext.device, *_legacy.BY_DTYPE.values())
+        for kind in (Variable, Size, _varext.device, *_tensor_types.BY_DTYPE.values())
     },
     "varlib.nn.Parameter": Parameter,
     "varlib.strided": _varext.strided,

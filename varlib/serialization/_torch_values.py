@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from varlib import _legacy, _varext
+from varlib import _tensor_types, _varext
 from varlib._varext import Size, Storage, Variable
 from varlib.nn.parameter import Buffer, Parameter
 from varlib.serialization import _elements, _numpy_values
@@ -185,8 +185,8 @@ class TorchReader(Reader):
             "torch.Size": (Size, _size, (tuple, list)),
             "torch.device": (_varext.device, _device, (str,), (int,)),
             "torch.nn.parameter.Parameter": (Parameter, Parameter, (Variable,), (bool,)),
-            "torch.Tensor": (Variable, _legacy.FloatTensor),
-            **{f"torch.{cls.__name__}": (cls, cls) for cls in _legacy.BY_DTYPE.values()},
+            "torch.Tensor": (Variable, _tensor_types.FloatTensor),
+            **{f"torch.{cls.__name__}": (cls, cls) for cls in _tensor_types.BY_DTYPE.values()},
         }
 
     def _functions(self) -> list[Function]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import varlib
 from varlib._functions import _tuple_from
-from varlib._mistakes import warn
-from varlib._trees import leaves_of
+from varlib._support.mistakes import warn
+from varlib._support.trees import leaves_of
 from varlib._varext import Variable
 from varlib.autograd import Function
 from varlib.autograd._derivatives import recording

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from varlib._compose import Ints, Tensor
+from varlib._composed.compose import Ints, Tensor
 
 
 def check_floating(x: Tensor) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from varlib._compose import Ints, Tensor
-from varlib.nn.functional.padding import pad_constant
+from varlib._composed.compose import Ints, Tensor
+from varlib.nn.functional._padding import pad_constant
 
 
 class Axis(NamedTuple):

@@ -2,19 +2,19 @@
 
 import typing as _typing
 
-from varlib import _exports
-from varlib.nn.modules.activations import *  # noqa: F403
-from varlib.nn.modules.attention import *  # noqa: F403
-from varlib.nn.modules.containers import *  # noqa: F403
-from varlib.nn.modules.convolution import *  # noqa: F403
+from varlib._support import exports as _exports
+from varlib.nn.modules.activation import *  # noqa: F403
+from varlib.nn.modules.container import *  # noqa: F403
+from varlib.nn.modules.conv import *  # noqa: F403
 from varlib.nn.modules.distance import *  # noqa: F403
-from varlib.nn.modules.dropouts import *  # noqa: F403
-from varlib.nn.modules.embedding import *  # noqa: F403
+from varlib.nn.modules.dropout import *  # noqa: F403
 from varlib.nn.modules.linear import *  # noqa: F403
-from varlib.nn.modules.losses import *  # noqa: F403
+from varlib.nn.modules.loss import *  # noqa: F403
 from varlib.nn.modules.module import Module as Module
 from varlib.nn.modules.normalization import *  # noqa: F403
-from varlib.nn.modules.recurrent import *  # noqa: F403
+from varlib.nn.modules.rnn import *  # noqa: F403
+from varlib.nn.modules.sparse import *  # noqa: F403
+from varlib.nn.modules.transformer import *  # noqa: F403
 
 if not _typing.TYPE_CHECKING:
     __all__ = _exports.gathered_names(globals())

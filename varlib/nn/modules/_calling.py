@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib._varext import Variable, is_grad_enabled
 from varlib.autograd import Function
 

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib._varext import Variable, _member_places, _replace_member
 from varlib.autograd import no_grad
 from varlib.nn.modules._members import find_member

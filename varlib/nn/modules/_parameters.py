@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from varlib import _varext
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib.nn import init
 from varlib.nn.modules.module import Module
 from varlib.nn.parameter import Parameter

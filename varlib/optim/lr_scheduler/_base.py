@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib._varext import Variable
 from varlib.optim.optimizer import Group, Optimizer, StateDict
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import SupportsFloat
 
-from varlib._mistakes import warn
+from varlib._support.mistakes import warn
 from varlib.optim.lr_scheduler._base import EPOCH_WARNING, LRScheduler, set_rate
 from varlib.optim.optimizer import Optimizer
 

@@ -1,0 +1,303 @@
+"""eigh, svd and qr: the factors come from NumPy's LAPACK, and the derivatives are made of ops.
+
+The derivatives are those of Seeger et al., "Auto-differentiating linear algebra", and Townsend,
+"Differentiating the singular value decomposition". Vectors have none where values repeat, unless
+the loss does not tell those vectors apart.
+"""
+
+from __future__ import annotations
+
+import math
+
+from varlib import _functions
+from varlib import _varext as ops
+from varlib._composed.compose import FUNCTION, OUT, Tensor, composed, named
+from varlib._composed.matrices import check_matrices
+from varlib._functions import _decompose_small, _known_finite, _known_within
+from varlib._varext import QR, Eigenpairs, LinAlgError, USVh
+from varlib.autograd import Function
+
+TYPE_CHECKING = False  # spares the import of typing
+if TYPE_CHECKING:
+    from typing import Any, TypeAlias
+
+    Shapes: TypeAlias = list[tuple[int, ...]]
+
+
+def _factors(name: str, x: Tensor, option: bool) -> tuple[Tensor, ...]:
+    """The option asks eigh for the upper triangle, and svd and qr for square factors."""
+    return _decompose_small(x, name, option) or _through_numpy(x, *_numpy_call(name, x, option))
+
+
+def _numpy_call(name: str, x: Tensor, option: bool) -> tuple[str, Shapes, dict[str, Any]]:
+    """The function of numpy.linalg, its results' shapes after the batch's, and its options."""
+    m, n = x.shape[-2:]
+    k = min(m, n)
+    left, right = (m, n) if option else (k, k)
+    triangle = {"UPLO": "U" if option else "L"}
+    calls: dict[str, tuple[str, Shapes, dict[str, Any]]] = {
+        "eigh": ("eigh", [(n,), (n, n)], triangle),
+        "eigvalsh": ("eigvalsh", [(n,)], triangle),
+        "svd": ("svd", [(m, left), (k,), (right, n)], {"full_matrices": option}),
+        "svdvals": ("svd", [(k,)], {"compute_uv": False}),
+        "qr": ("qr", [(m, left), (left, n)], {"mode": "complete" if option else "reduced"}),
+        "r": ("qr", [(k, n)], {"mode": "r"}),
+    }
+    return calls[name]
+
+
+def _through_numpy(
+    x: Tensor, name: str, shapes: Shapes, options: dict[str, Any]
+) -> tuple[Tensor, ...]:
+    """A CUDA device's matrices go through the host."""
+    batch = x.shape[:-2]
+    # NumPy would visit, and reserve room for, any number of empty matrices.
+    if x.is_meta or 0 in batch or all(0 in s for s in shapes):
+        return tuple(ops.empty([*batch, *s], dtype=x.dtype, device=x.device) for s in shapes)
+    from varlib._core.numpy import decompose
+
+    # numpy() is write access, so the input itself would stop sharing its memory.
+    results = decompose(name, x.detach().to("cpu", copy=True).numpy(), options)
+    if isinstance(results, int):
+        culprit = f"batch element {results}" if x.ndim > 2 else "the matrix"
+        raise LinAlgError(f"{culprit} has elements that are not finite, or did not converge")
+    return tuple(ops.tensor(result, device=x.device) for result in results)
+
+
+def _is_recorded(x: Tensor) -> bool:
+    return x.requires_grad and ops.is_grad_enabled()
+
+
+def _noise_level(values: Tensor) -> float:
+    """The rounding error of a sum with a term for each value, as a share of the largest."""
+    return values.shape[-1] * (2**-21 if values.dtype is ops.float32 else 2**-50)
+
+
+def _gaps(values: Tensor) -> Tensor:
+    """values[j] - values[i] at (i, j), with infinity on the diagonal so that it can divide."""
+    gaps = values.unsqueeze(-2) - values.unsqueeze(-1)
+    gaps.detach().diagonal(0, -2, -1).fill_(math.inf)
+    return gaps
+
+
+def _are_distinct(values: Tensor, gaps: Tensor) -> bool:
+    """Whether every gap is known to be more than rounding, even for the batch's largest value."""
+    size = values.norm().item() if values.is_cpu else math.inf
+    return size > 0 and _known_within(gaps, size * _noise_level(values), math.inf)
+
+
+def _is_unused(of_vectors: Tensor) -> Tensor:
+    return (of_vectors == 0).all(-2)
+
+
+def _quotients(terms: Tensor, divisors: Tensor, is_void: Tensor) -> Tensor:
+    """0 where void, at every order."""
+    return (terms / divisors.masked_fill(is_void, 1)).masked_fill(is_void, 0)
+
+
+def _rotations(
+    terms: Tensor, divisors: Tensor, values: Tensor, of_values: Tensor | None, *uses: Tensor
+) -> Tensor:
+    """terms / divisors for each pair of vectors, where `uses` are the gradients of the vectors.
+
+    0 / 0 is 0 if the loss is known not to care how the pair is turned. Otherwise it stays NaN: for
+    V f(values) V.T the limit holds f', which the gradients do not reveal.
+    """
+    if values.shape[-1] == 0:
+        return terms
+    if of_values is None:  # then only rounding keeps a repeated pair from 0 / 0
+        level = _noise_level(values)
+        is_close = divisors.abs() <= level * values.abs().amax(-1, True).unsqueeze(-1)
+        noise = level * sum(use.norm(2, (-2, -1), True) for use in uses)
+        return _quotients(terms, divisors, is_close & (terms.abs() <= noise))
+    # A vector also looks unused if the loss multiplies it by a value of 0.
+    is_idle = _is_unused(ops.cat(uses, -2)) & ((values != 0) | (of_values == 0))
+    are_alike = of_values.unsqueeze(-2) == of_values.unsqueeze(-1)
+    is_void = is_idle.unsqueeze(-2) & is_idle.unsqueeze(-1) & are_alike & (divisors == 0)
+    return _quotients(terms, divisors, is_void)
+
+
+def _skew(x: Tensor) -> Tensor:
+    return x - x.mT
+
+
+class LinalgEigh(Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, upper: bool) -> tuple[Tensor, ...]:
+        results = _factors("eigh", a, upper)
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*results)
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, of_values: Tensor | None, of_vectors: Tensor | None) -> Any:
+        values, vectors = ctx.saved_tensors
+        if of_vectors is None:
+            scaled = vectors * (0 if of_values is None else of_values.unsqueeze(-2))
+            return scaled @ vectors.mT, None
+        turns, gaps = _skew(vectors.mT @ of_vectors) / 2, _gaps(values)
+        if _are_distinct(values, gaps):
+            core = turns / gaps
+        else:
+            core = _rotations(turns, gaps, values, of_values, of_vectors)
+        if of_values is not None:
+            core = core + of_values.diag_embed()
+        return vectors @ core @ vectors.mT, None
+
+
+def _reads_upper(x: Tensor, triangle: str) -> bool:
+    check_matrices(x, square=True)
+    if triangle not in ("L", "U", "l", "u"):
+        raise RuntimeError(f"UPLO must be 'L' or 'U', not {triangle!r}")
+    return triangle in "Uu"
+
+
+@composed(FUNCTION | OUT, namespace="linalg")
+def eigh(input: Tensor, UPLO: str = "L") -> Eigenpairs:
+    """The eigenvalues of each symmetric matrix, ascending, and its eigenvectors as columns.
+
+    Reads the lower ("L") or the upper ("U") triangle alone. The gradient is symmetric.
+    """
+    upper = _reads_upper(input, UPLO)
+    if _is_recorded(input):
+        return named(Eigenpairs, *LinalgEigh.apply(input, upper))
+    return named(Eigenpairs, *_factors("eigh", input, upper))
+
+
+@composed(FUNCTION | OUT, namespace="linalg")
+def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
+    """The eigenvalues of eigh."""
+    if _is_recorded(input):
+        return eigh(input, UPLO).eigenvalues
+    return _factors("eigvalsh", input, _reads_upper(input, UPLO))[0]
+
+
+class LinalgSvd(Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, full: bool) -> tuple[Tensor, ...]:
+        results = _factors("svd", a, full)
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*results)
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, of_u: Tensor | None, of_s: Tensor | None, of_vh: Tensor | None) -> Any:
+        all_u, s, all_vh = ctx.saved_tensors
+        k = s.shape[-1]
+        u = all_u if all_u.shape[-1] == k else all_u[..., :k]
+        vh = all_vh if all_vh.shape[-2] == k else all_vh[..., :k, :]
+        if of_u is None and of_vh is None:
+            return (u * (0 if of_s is None else of_s.unsqueeze(-2))) @ vh, None
+        left = None if of_u is None else u.mT @ of_u[..., :k]
+        right = None if of_vh is None else vh @ of_vh[..., :k, :].mT
+        gradient = u @ _svd_core(s, of_s, left, right) @ vh
+        if of_u is not None and u.shape[-2] > k:
+            gradient = gradient + _out_of_span(all_u, s, of_u, of_s) @ vh
+        if of_vh is not None and vh.shape[-1] > k:
+            gradient = gradient + u @ _out_of_span(all_vh.mT, s, of_vh.mT, of_s).mT
+        return gradient, None
+
+
+def _svd_core(s: Tensor, of_s: Tensor | None, left: Tensor | None, right: Tensor | None) -> Tensor:
+    """The gradient of U.T A V, given those of U and V in their own bases. The two turn together by
+    the gaps between the values, and against each other by their sums, so no value is squared."""
+    if left is not None and right is not None:
+        together, apart = _skew(left + right), _skew(left - right)
+    elif left is not None:
+        together = apart = _skew(left)
+    elif right is not None:
+        together = _skew(right)
+        apart = -together
+    gaps = _gaps(s)
+    sums = gaps.add(s.unsqueeze(-1), alpha=2)
+    if _are_distinct(s, gaps):
+        core = (together / gaps).addcdiv(apart, sums) / 2
+    else:
+        uses = [side for side in (left, right) if side is not None]
+        core = _rotations(together, gaps, s, of_s, *uses) / 2
+        core = core + _rotations(apart, sums, s, of_s, *uses) / 2
+    return core if of_s is None else core + of_s.diag_embed()
+
+
+def _out_of_span(vectors: Tensor, s: Tensor, of_vectors: Tensor, of_s: Tensor | None) -> Tensor:
+    """What the gradient of A V gains as the first k columns of U leave their span. Any further
+    columns stay orthogonal to them, and turn no more than that takes."""
+    k = s.shape[-1]
+    first, of_first = vectors[..., :k], of_vectors[..., :k]
+    terms = of_first - first @ (first.mT @ of_first)
+    if vectors.shape[-1] > k:
+        terms = terms - vectors[..., k:] @ (of_vectors[..., k:].mT @ first)
+    plain = terms / s.unsqueeze(-2)
+    if _known_finite(plain):
+        return plain
+    is_void = _is_unused(terms) & (s == 0)
+    is_void = is_void if of_s is None else is_void & (of_s == 0)
+    return _quotients(terms, s.unsqueeze(-2), is_void.unsqueeze(-2))
+
+
+def _check_no_driver(driver: str | None) -> None:
+    if driver is not None:
+        raise RuntimeError(f"driver={driver!r} is for CUDA's solvers, which are not in use")
+
+
+@composed(FUNCTION | OUT, namespace="linalg")
+def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> USVh:
+    """The singular value decomposition A = U @ diag(S) @ Vh, with S descending.
+
+    With `full_matrices`, U and Vh are square.
+    """
+    check_matrices(A)
+    _check_no_driver(driver)
+    if _is_recorded(A):
+        return named(USVh, *LinalgSvd.apply(A, full_matrices))
+    return named(USVh, *_factors("svd", A, full_matrices))
+
+
+@composed(FUNCTION | OUT, namespace="linalg")
+def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
+    """The singular values of each matrix, descending."""
+    check_matrices(A)
+    _check_no_driver(driver)
+    if _is_recorded(A):
+        return svd(A, False).S
+    return _factors("svdvals", A, False)[0]
+
+
+def _qr_factors(a: Tensor, mode: str) -> tuple[Tensor, ...]:
+    if mode == "r":
+        return (a.new_empty(0), *_factors("r", a, False))
+    return _factors("qr", a, mode == "complete")
+
+
+class LinalgQr(Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, mode: str) -> tuple[Tensor, ...]:
+        results = _qr_factors(a, mode)
+        ctx.mode = mode
+        ctx.save_for_backward(*results)
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, of_q: Tensor, of_r: Tensor) -> Any:
+        """Columns beyond the first k are Q times those of R, and take no part in choosing Q."""
+        q, r = ctx.saved_tensors
+        if ctx.mode == "r" or r.shape[-2] > r.shape[-1]:
+            raise RuntimeError(f"linalg.qr: mode {ctx.mode!r} has no derivative; use 'reduced'")
+        k = q.shape[-1]
+        of_q = of_q + q @ (r[..., k:] @ of_r[..., k:].mT)
+        core = r[..., :k] @ of_r[..., :k].mT - of_q.mT @ q
+        right = of_q + q @ (core.tril() + core.tril(-1).mT)
+        of_first = _functions.linalg_solve_triangular(r[..., :k].mT, right, upper=False, left=False)
+        return ops.cat([of_first, q @ of_r[..., k:]], -1), None
+
+
+@composed(FUNCTION | OUT, namespace="linalg")
+def qr(A: Tensor, mode: str = "reduced") -> QR:
+    """A = Q @ R, where Q has orthonormal columns and R is upper triangular.
+
+    In the mode "complete" Q is square, and in "r" it is left empty.
+    """
+    check_matrices(A)
+    if mode not in ("reduced", "complete", "r"):
+        raise RuntimeError(f"mode must be 'reduced', 'complete' or 'r', not {mode!r}")
+    return named(QR, *(LinalgQr.apply(A, mode) if _is_recorded(A) else _qr_factors(A, mode)))

@@ -1,0 +1,1 @@
+"""Import machinery, and small utilities that several packages share."""

@@ -1,0 +1,157 @@
+"""Functions of any number of Variables or shapes, which the parser of ops cannot describe."""
+
+from __future__ import annotations
+
+from varlib import _varext as ops
+from varlib._functions import einsum as _einsum
+from varlib._support.mistakes import warn
+from varlib._varext import Size, Variable, _plain_common_shape
+
+TYPE_CHECKING = False  # spares `import varlib` the import of typing
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+__all__ = [
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
+    "block_diag",
+    "broadcast_shapes",
+    "broadcast_tensors",
+    "cartesian_prod",
+    "einsum",
+    "meshgrid",
+]
+
+
+def _variables(name: str, arguments: tuple[Any, ...]) -> Sequence[Variable]:
+    """The arguments, or the items of the one list or tuple that was given."""
+    is_packed = len(arguments) == 1 and isinstance(arguments[0], (list, tuple))
+    items: Sequence[Variable] = arguments[0] if is_packed else arguments
+    for item in items:
+        if not isinstance(item, Variable):
+            raise TypeError(f"{name}: expected Variables, but got a {type(item).__name__}")
+    return items
+
+
+def _common_shape(name: str, shapes: Sequence[Sequence[int]]) -> Size:
+    sizes = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for d, size in enumerate(shape, len(sizes) - len(shape)):
+            if size < 0 or (size != 1 and sizes[d] not in (1, size)):
+                raise RuntimeError(f"{name}: cannot broadcast shapes {[list(s) for s in shapes]}")
+            sizes[d] = sizes[d] if size == 1 else size
+    return Size(sizes)
+
+
+def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
+    """The shape that all of these broadcast to."""
+    if (shape := _plain_common_shape(*shapes)) is not None:
+        return shape
+    return _common_shape("broadcast_shapes", [(s,) if isinstance(s, int) else s for s in shapes])
+
+
+def broadcast_tensors(*tensors: Variable) -> tuple[Variable, ...]:
+    """Views of the Variables, expanded to their common shape."""
+    items = _variables("broadcast_tensors", tensors)
+    shapes = [x.shape for x in items]
+    shape = _plain_common_shape(*shapes) or _common_shape("broadcast_tensors", shapes)
+    return tuple([x.expand(shape) for x in items])
+
+
+def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Variable, ...]:
+    """Views of the vectors, each expanded over the grid of them all.
+
+    With "ij" (the default) vector k runs along dim k. With "xy" the first two swap places.
+    """
+    vectors = _variables("meshgrid", tensors)
+    if indexing not in (None, "ij", "xy"):
+        raise RuntimeError(f"meshgrid: indexing must be 'ij' or 'xy', not {indexing!r}")
+    if len({(x.dtype, x.device) for x in vectors}) != 1 or any(x.ndim > 1 for x in vectors):
+        found = [(list(x.shape), x.dtype, str(x.device)) for x in vectors]
+        raise RuntimeError(f"meshgrid: expected vectors of one dtype and device, but got {found}")
+    if indexing is None and len(vectors) > 1:
+        warn("meshgrid: pass the indexing argument; the default is 'ij', and NumPy's is 'xy'")
+    dims = list(range(len(vectors)))
+    if indexing == "xy":
+        dims[:2] = dims[:2][::-1]
+    shape = [vectors[k].numel() for k in dims]
+    return tuple(
+        x.view([size if d == dim else 1 for d, size in enumerate(shape)]).expand(shape)
+        for x, dim in zip(vectors, dims, strict=True)
+    )
+
+
+def cartesian_prod(*tensors: Variable) -> Variable:
+    """A row for each way to take one element from each vector."""
+    if any(x.ndim != 1 for x in _variables("cartesian_prod", tensors)):
+        raise RuntimeError("cartesian_prod: expected vectors")
+    grids = meshgrid(*tensors, indexing="ij")
+    return grids[0] if len(grids) == 1 else ops.stack([grid.flatten() for grid in grids], 1)
+
+
+def _each(name: str, arguments: tuple[Any, ...], widen: Callable[[Variable], Variable]) -> Any:
+    results = tuple(map(widen, _variables(name, arguments)))
+    return results[0] if len(arguments) == 1 and isinstance(arguments[0], Variable) else results
+
+
+def atleast_1d(*tensors: Any) -> Any:
+    """Each Variable, as a vector if it has no dimensions."""
+    return _each("atleast_1d", tensors, lambda x: x if x.ndim else x[None])
+
+
+def atleast_2d(*tensors: Any) -> Any:
+    """Each Variable, as a row if it has fewer than two dimensions."""
+    return _each("atleast_2d", tensors, lambda x: x if x.ndim >= 2 else atleast_1d(x)[None])
+
+
+def atleast_3d(*tensors: Any) -> Any:
+    """Each Variable, as a matrix with a last dimension of 1 if it has fewer than three."""
+    return _each("atleast_3d", tensors, lambda x: x if x.ndim >= 3 else atleast_2d(x)[..., None])
+
+
+def block_diag(*tensors: Variable) -> Variable:
+    """A matrix with these along its diagonal and zeros elsewhere. Vectors count as rows."""
+    blocks = [atleast_2d(x) for x in _variables("block_diag", tensors)]
+    if any(x.ndim > 2 for x in blocks):
+        shapes = [list(x.shape) for x in blocks]
+        raise RuntimeError(f"block_diag: expected at most 2 dimensions, but got shapes {shapes}")
+    rows, before, total = [], 0, sum(x.shape[1] for x in blocks)
+    for x in blocks:
+        height, width = x.shape
+        zeros = ops.zeros((), dtype=x.dtype, device=x.device).expand(height, total)
+        rows.append(ops.cat([zeros[:, :before], x, zeros[:, before + width :]], 1))
+        before += width
+    return ops.cat(rows) if rows else ops.empty(1, 0)
+
+
+def _subscripts(sublist: Any) -> str:
+    letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+    if not isinstance(sublist, (list, tuple)):
+        raise TypeError(f"einsum: expected a list of subscripts, not a {type(sublist).__name__}")
+    if not all(item is ... or (isinstance(item, int) and 0 <= item < 52) for item in sublist):
+        raise ValueError(f"einsum: subscripts are ... or integers in [0, 52), not {sublist}")
+    return "".join("..." if item is ... else letters[item] for item in sublist)
+
+
+def einsum(*args: Any) -> Variable:
+    """Sums products of the operands' elements, as an equation in Einstein's notation says.
+
+    These are all the matrix product::
+
+        einsum("ij,jk->ik", a, b)
+        einsum("ij,jk", [a, b])  # the output is the letters that appear once, in order
+        einsum(a, [0, 1], b, [1, 2], [0, 2])
+
+    "..." stands for any further dimensions, and a letter repeated in one operand takes a diagonal.
+    """
+    if len(args) < 2:
+        raise ValueError("einsum: expected an equation and operands, or operands and subscripts")
+    if isinstance(args[0], str):
+        is_packed = len(args) == 2 and isinstance(args[1], (list, tuple))
+        return _einsum(args[0], args[1] if is_packed else args[1:])
+    equation = ",".join(map(_subscripts, args[1::2]))
+    if len(args) % 2:
+        equation += "->" + _subscripts(args[-1])
+    return _einsum(equation, args[:-1:2])

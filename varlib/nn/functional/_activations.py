@@ -1,0 +1,213 @@
+"""Activations. The common ones are kernels in src/ops/activations.c, and the rest build on them."""
+
+from __future__ import annotations
+
+import warnings
+
+from varlib import _functions as ops
+from varlib._composed.compose import FUNCTION, Number, Operand, Tensor, composed, dtype
+from varlib._support.mistakes import warn
+from varlib.nn.functional._checks import check_floating
+
+__all__ = [
+    "celu",
+    "celu_",
+    "elu",
+    "elu_",
+    "gelu",
+    "glu",
+    "gumbel_softmax",
+    "hardshrink",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "hardtanh_",
+    "leaky_relu",
+    "leaky_relu_",
+    "log_softmax",
+    "logsigmoid",
+    "mish",
+    "prelu",
+    "relu",
+    "relu6",
+    "relu_",
+    "selu",
+    "selu_",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softmin",
+    "softplus",
+    "softshrink",
+    "softsign",
+    "tanh",
+    "tanhshrink",
+    "threshold",
+    "threshold_",
+]
+
+celu = ops.nn_functional_celu
+elu = ops.nn_functional_elu
+gelu = ops.nn_functional_gelu
+hardtanh = ops.nn_functional_hardtanh
+leaky_relu = ops.nn_functional_leaky_relu
+logsigmoid = ops.nn_functional_logsigmoid
+mish = ops.nn_functional_mish
+relu = ops.nn_functional_relu
+relu6 = ops.nn_functional_relu6
+selu = ops.nn_functional_selu
+silu = ops.nn_functional_silu
+softplus = ops.nn_functional_softplus
+softsign = ops.nn_functional_softsign
+threshold = ops.nn_functional_threshold
+sigmoid = ops.sigmoid
+tanh = ops.tanh
+
+_activation = composed(FUNCTION, namespace="nn.functional")
+
+
+def relu_(input: Tensor) -> Tensor:
+    """relu, in place."""
+    return relu(input, True)
+
+
+def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    """leaky_relu, in place."""
+    return leaky_relu(input, negative_slope, True)
+
+
+def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """elu, in place."""
+    return elu(input, alpha, True)
+
+
+def celu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """celu, in place."""
+    return celu(input, alpha, True)
+
+
+def selu_(input: Tensor) -> Tensor:
+    """selu, in place."""
+    return selu(input, True)
+
+
+def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """hardtanh, in place."""
+    return hardtanh(input, min_val, max_val, True)
+
+
+def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
+    """threshold, in place."""
+    return ops.nn_functional_threshold(input, threshold, value, True)
+
+
+def _implicit_dim(name: str, input: Tensor, stacklevel: int) -> int:
+    warnings.warn(f"{name} without dim is deprecated; pass dim=", stacklevel=stacklevel)
+    return 0 if input.ndim in (0, 1, 3) else 1
+
+
+def softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtype | None = None
+) -> Tensor:
+    """exp(input), scaled to add up to 1 along `dim`."""
+    if dim is None:
+        dim = _implicit_dim("softmax", input, _stacklevel)
+    return ops.softmax(input, dim, dtype)
+
+
+def softmin(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtype | None = None
+) -> Tensor:
+    """softmax of -input."""
+    if dim is None:
+        dim = _implicit_dim("softmin", input, _stacklevel)
+    return ops.softmax(ops.neg(input), dim, dtype)
+
+
+def log_softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtype | None = None
+) -> Tensor:
+    """The logarithm of softmax, without its underflow."""
+    if dim is None:
+        dim = _implicit_dim("log_softmax", input, _stacklevel)
+    return ops.log_softmax(input, dim, dtype)
+
+
+@_activation
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half along `dim`, times the sigmoid of the second half."""
+    check_floating(input)
+    if input.ndim == 0 or input.size(dim) % 2:
+        raise RuntimeError(f"cannot halve dim {dim} of shape {list(input.shape)}")
+    half = input.size(dim) // 2
+    return input.narrow(dim, 0, half) * input.narrow(dim, half, half).sigmoid()
+
+
+@_activation
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """x / 6 + 1 / 2 for each element x, kept from 0 to 1."""
+    check_floating(input)
+    result = relu6(input + 3) / 6
+    return input.copy_(result) if inplace else result
+
+
+@_activation
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """x * hardsigmoid(x) for each element x."""
+    gate = hardsigmoid(input)
+    return input.mul_(gate) if inplace else input * gate
+
+
+@_activation
+def hardshrink(input: Tensor, lambd: Number = 0.5) -> Tensor:
+    """Each element, or 0 where it is within `lambd` of 0."""
+    check_floating(input)
+    return ops.where(input.abs() <= lambd, 0, input)
+
+
+@_activation
+def softshrink(input: Tensor, lambd: Number = 0.5) -> Tensor:
+    """Each element, moved `lambd` towards 0 but not past it."""
+    check_floating(input)
+    if not lambd >= 0:
+        raise RuntimeError(f"lambd must be at least 0, not {lambd}")
+    return ops.where(input.abs() <= lambd, 0, input - input.sign() * lambd)
+
+
+@_activation
+def tanhshrink(input: Tensor) -> Tensor:
+    """x - tanh(x) for each element x."""
+    return input - input.tanh()
+
+
+@_activation
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """leaky_relu with learned slopes: one for all, or one for each position along dim 1."""
+    check_floating(input)
+    channels = input.size(1) if input.ndim > 1 else 1
+    if weight.dtype != input.dtype or weight.ndim > 1 or weight.numel() not in (1, channels):
+        raise RuntimeError(
+            f"weight must be 1 or {channels} slopes of {input.dtype}, "
+            f"but has shape {list(weight.shape)} and {weight.dtype}"
+        )
+    slopes = weight.reshape([-1] + [1] * (input.ndim - 2) if input.ndim > 1 else [])
+    return input * ops.where(input > 0, 1, slopes)
+
+
+# A plain function, since `tau` may be a Variable that is learned and an Operand has no default.
+def gumbel_softmax(
+    logits: Tensor, tau: Operand = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """A differentiable draw of a category at temperature `tau` (Jang, Gu and Poole, 2017).
+
+    With `hard` the result is one-hot, and has the gradient of the soft draw.
+    """
+    if not logits.is_floating_point():
+        raise NotImplementedError(f"gumbel_softmax: not implemented for dtype {logits.dtype}")
+    if eps != 1e-10:
+        warn("gumbel_softmax: eps has no effect, as in PyTorch")
+    soft = ((logits - logits.new_empty(logits.shape).exponential_().log()) / tau).softmax(dim)
+    if not hard:
+        return soft
+    one_hot = ops.zeros_like(soft).scatter_(dim, soft.argmax(dim, keepdim=True), 1)
+    return one_hot + (soft - soft.detach())

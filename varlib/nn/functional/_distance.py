@@ -1,0 +1,37 @@
+"""How far apart pairs of vectors are."""
+
+from __future__ import annotations
+
+from varlib import _functions as ops
+from varlib._composed.compose import FUNCTION, Tensor, composed
+from varlib._varext import _broadcast_all
+
+__all__ = ["cosine_similarity", "pairwise_distance", "pdist"]
+
+pdist = ops.pdist
+
+
+def _unit_vectors(x: Tensor, dim: int, eps: float) -> Tensor:
+    return x / ops.linalg_vector_norm(x, 2, dim, True).clamp_min(eps)
+
+
+@composed(FUNCTION, namespace="nn.functional")
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between vectors along `dim`, with no length taken as below `eps`."""
+    if eps < 0:
+        raise RuntimeError(f"eps must not be negative, but is {eps}")
+    dtype = x1.dtype
+    if x2.dtype is not dtype:
+        dtype = max(dtype, x2.dtype, key=lambda each: (each.is_floating_point, each.itemsize))
+    if not dtype.is_floating_point:
+        raise RuntimeError(f"expected a floating point dtype, not {dtype}")
+    x1, x2 = _broadcast_all(x1.to(dtype), x2.to(dtype))
+    return (_unit_vectors(x1, dim, eps) * _unit_vectors(x2, dim, eps)).sum(dim)
+
+
+@composed(FUNCTION, namespace="nn.functional")
+def pairwise_distance(
+    x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Tensor:
+    """The p-norm of x1 - x2 + eps along the last dimension."""
+    return ops.linalg_vector_norm(x1 - x2 + eps, p, -1, keepdim)

@@ -1,0 +1,131 @@
+"""Losses. Those that sit in every training loop are written in C."""
+
+from __future__ import annotations
+
+import math
+
+import varlib
+from varlib import _functions as ops
+from varlib._composed.compose import FUNCTION, Operand, Tensor, composed
+from varlib._support.mistakes import warn
+
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "gaussian_nll_loss",
+    "huber_loss",
+    "kl_div",
+    "l1_loss",
+    "mse_loss",
+    "nll_loss",
+    "poisson_nll_loss",
+    "smooth_l1_loss",
+]
+
+binary_cross_entropy = ops.nn_functional_binary_cross_entropy
+binary_cross_entropy_with_logits = ops.nn_functional_binary_cross_entropy_with_logits
+cross_entropy = ops.nn_functional_cross_entropy
+huber_loss = ops.nn_functional_huber_loss
+l1_loss = ops.nn_functional_l1_loss
+mse_loss = ops.nn_functional_mse_loss
+nll_loss = ops.nn_functional_nll_loss
+smooth_l1_loss = ops.nn_functional_smooth_l1_loss
+
+
+@composed(FUNCTION, namespace="nn.functional")
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """target * (log(target) - input), where `input` holds log-probabilities.
+
+    reduction='batchmean' divides the sum by the size of the batch, which gives the divergence.
+    """
+    if not (input.is_floating_point() and target.is_floating_point()):
+        raise RuntimeError(f"expected floating point dtypes, not {input.dtype} and {target.dtype}")
+    # A class that the target rules out adds nothing, and passes nothing back to it.
+    shares, logs = (target.exp(), target) if log_target else (target, target.log())
+    gaps = logs - input
+    if target.requires_grad and not ops._known_finite(gaps):
+        is_ruled_out = shares == 0
+        logs = logs if log_target else target.masked_fill(is_ruled_out, 1).log()
+        gaps = (logs - input).masked_fill(is_ruled_out, 0)
+    losses = ops._weigh(gaps, shares)
+    if reduction == "batchmean":
+        total = ops._reduce_losses(losses, size_average, reduce, "sum")
+        return total / (input.shape[0] if input.ndim else 1)
+    if reduction == "mean" and size_average is None and reduce is None:
+        warn("reduction='mean' divides by all elements; 'batchmean' gives the divergence")
+    return ops._reduce_losses(losses, size_average, reduce, reduction)
+
+
+def _variances_for(x: Tensor, var: Operand) -> Tensor:
+    """One for each element, one for each row, or shared along one dimension."""
+    if not isinstance(var, Tensor):
+        return x.new_full((), var)
+    if var.shape != x.shape and var.shape == x.shape[:-1]:
+        return var[..., None]
+    if var.ndim == x.ndim:
+        shared = [n for n, full in zip(var.shape, x.shape, strict=True) if n != full]
+        if shared in ([], [1]):
+            return var
+    raise ValueError(f"var of shape {list(var.shape)} does not suit input of {list(x.shape)}")
+
+
+@composed(FUNCTION, namespace="nn.functional")
+def gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Operand,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    """(log(var) + (input - target)^2 / var) / 2, plus log(2 pi) / 2 if `full`.
+
+    A variance below `eps` counts as `eps`, and keeps its gradient so that it can recover.
+    """
+    var = _variances_for(input, var).clone()
+    if not var.is_meta and (var < 0).any():
+        raise ValueError(f"var must not be negative, but holds {var.min().item()}")
+    var.detach().clamp_(min=eps)
+    errors = input - target
+    losses = (var.log() + errors * (errors / var)) / 2
+    if full:
+        losses = losses + math.log(math.tau) / 2
+    return ops._reduce_losses(losses, None, None, reduction)
+
+
+# Beyond this, Stirling's term cancels so much of the rest that float32 is not enough.
+_LARGE_COUNT = 256
+
+
+@composed(FUNCTION, namespace="nn.functional")
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: bool | None = None,
+    eps: float = 1e-8,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """rate - target * log(rate), plus Stirling's estimate of log(target!) if `full`."""
+    x, dtype = input, None
+    if full and not ops._known_within(target, 0, _LARGE_COUNT):
+        dtype = varlib.result_type(x if x.is_floating_point() else x / 1, target)
+        x, target = x.double(), target.double()
+    losses = x.exp() - ops._weigh(x, target) if log_input else x - ops.xlogy(target, x + eps)
+    if full:
+        count = target.clamp_min(1)
+        stirling = count.log() * (count + 0.5) - (count - math.log(math.tau) / 2)
+        losses = losses + stirling.masked_fill(target <= 1, 0)
+    return ops._reduce_losses(
+        losses.to(dtype) if dtype else losses, size_average, reduce, reduction
+    )
