@@ -34,6 +34,8 @@ These pages list every public name; whatever else a module holds may change. `he
 `inspect.signature` give the same text with types. [pytorch.md](../pytorch.md) has the differences
 from PyTorch.
 
+- A class or function that PyTorch defines in a submodule can be imported from there too, as in
+  `from varlib.nn.modules.loss import MSELoss`.
 - An op with several argument lists takes the first that fits the call.
 - `size, *more` takes a sequence or separate integers: `zeros((2, 3))` or `zeros(2, 3)`.
 - Ops also take `axis=` for `dim=`, and `keepdims=` for `keepdim=`.

@@ -20,8 +20,8 @@ from collections.abc import Sequence
 from typing import Any, Literal, SupportsFloat, SupportsIndex, overload
 
 from varlib import _varext
-from varlib._core.hooks import RemovableHandle
 from varlib._varext import Variable
+from varlib.utils.hooks import RemovableHandle
 """
 
 # Spelled so that a parameter or a method with the same name as its type hides nothing.

@@ -1,10 +1,10 @@
 """PyTorch-style eager autograd with a fraction of the overhead, for small tensors."""
 
+import sys as _sys
 from math import e as e
 from math import inf as inf
 from math import nan as nan
 from math import pi as pi
-from sys import modules as _modules
 
 from varlib import _varext
 from varlib._functions import *  # noqa: F403
@@ -45,12 +45,14 @@ _SUBMODULES = {
     "distributions",
     "linalg",
     "func",
+    "functional",
     "memory",
     "nn",
     "optim",
     "random",
     "serialization",
     "special",
+    "storage",
     "testing",
     "utils",
 }
@@ -75,11 +77,14 @@ _LAZY_NAMES = {name: module for module, names in _NAMES_BY_MODULE.items() for na
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+
     from varlib import autograd as autograd
     from varlib import backends as backends
     from varlib import cuda as cuda
     from varlib import distributions as distributions
     from varlib import func as func
+    from varlib import functional as functional
     from varlib import linalg as linalg
     from varlib import memory as memory
     from varlib import nn as nn
@@ -87,6 +92,7 @@ if TYPE_CHECKING:
     from varlib import random as random
     from varlib import serialization as serialization
     from varlib import special as special
+    from varlib import storage as storage
     from varlib import testing as testing
     from varlib import utils as utils
     from varlib._support.limits import finfo as finfo
@@ -142,11 +148,25 @@ else:
         return sorted({*globals(), *_LAZY_NAMES, *_SUBMODULES})
 
 
+class _Finder:
+    """Python asks this last, for modules that have no file. Old pickles name some."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        if not name.startswith("varlib."):
+            return None
+        from varlib._support.moved import find_spec
+
+        return find_spec(name, _sys._getframe().f_back)
+
+
 _quicken_module(__name__)
-_first_package = vars(_varext).setdefault("_package", _modules[__name__])
-if _first_package is not _modules[__name__]:
+_first_package = vars(_varext).setdefault("_package", _sys.modules[__name__])
+if _first_package is not _sys.modules[__name__]:
     __import__("varlib._support.reimport", fromlist=["restore"]).restore(_first_package)
-del TYPE_CHECKING, _quicken_module, _modules, _first_package
+else:
+    _sys.meta_path.append(_Finder)
+del TYPE_CHECKING, _quicken_module, _first_package
 
 Tensor = Variable
 UntypedStorage = Storage

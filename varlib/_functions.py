@@ -9,6 +9,10 @@ _COMPOSED = {
         "conj resolve_conj resolve_neg real asarray",
         "type new conj resolve_conj resolve_neg __reversed__ get_device",
     ),
+    "decompositions": (
+        "qr svd linalg.eigh linalg.eigvalsh linalg.qr linalg.svd linalg.svdvals",
+        "qr svd",
+    ),
     "differences": ("gradient", ""),
     "distances": ("dist cdist pdist renorm", "dist renorm renorm_"),
     "elementwise": (
@@ -25,8 +29,8 @@ _COMPOSED = {
     ),
     "matrices": (
         "cholesky_inverse matrix_power matrix_exp linalg.matrix_power linalg.matrix_exp "
-        "linalg.diagonal pinverse qr svd",
-        "cholesky_inverse matrix_power matrix_exp pinverse qr svd",
+        "linalg.diagonal",
+        "cholesky_inverse matrix_power matrix_exp",
     ),
     "ordering": (
         "quantile nanquantile msort mode unique unique_consecutive isin bincount histc",
@@ -36,6 +40,7 @@ _COMPOSED = {
         "addr addbmm tensordot inner linalg.vecdot linalg.multi_dot",
         "addr addr_ addbmm addbmm_ inner",
     ),
+    "rank": ("pinverse linalg.cond linalg.lstsq linalg.matrix_rank linalg.pinv", "pinverse"),
     "reductions": (
         "count_nonzero nanmean aminmax cummax cummin var_mean std_mean trapezoid "
         "trapz cumulative_trapezoid",
@@ -50,6 +55,17 @@ _COMPOSED = {
 for _family, (_function_names, _method_names) in _COMPOSED.items():
     _varext._defer_ops(f"varlib._composed.{_family}", _function_names, False)
     _varext._defer_ops(f"varlib._composed.{_family}", _method_names, True)
+
+# Those of nn.functional exist from the start too, since a pickle looks for an op in the extension.
+_LAYER_FUNCTIONS = (
+    "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d bilinear cosine_similarity "
+    "dropout1d dropout2d dropout3d gaussian_nll_loss glu group_norm hardshrink hardsigmoid "
+    "hardswish kl_div normalize one_hot pad pairwise_distance poisson_nll_loss prelu softshrink "
+    "tanhshrink unfold"
+)
+_varext._defer_ops(
+    "varlib.nn.functional", f" {_LAYER_FUNCTIONS}".replace(" ", " nn.functional."), False
+)
 
 _IN_SUBMODULES = {"backward", "grad", "einsum"}
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, Literal, SupportsFloat, SupportsIndex, overload
 
 from varlib import _varext
-from varlib._core.hooks import RemovableHandle
 from varlib._varext import Variable
+from varlib.utils.hooks import RemovableHandle
 
 __all__ = [
     "_lazy_clone",
@@ -1038,6 +1038,12 @@ def linalg_cholesky_ex(
     check_errors: builtins.bool = False,
     out: Any = None,
 ) -> _varext.FactorInfo: ...
+@overload
+def linalg_cond(
+    input: Variable, p: SupportsFloat | None = None, *, out: Any = None
+) -> Variable: ...
+@overload
+def linalg_cond(input: Variable, p: str, *, out: Any = None) -> Variable: ...
 def linalg_cross(
     input: Variable, other: Variable, *, dim: SupportsIndex = -1, out: Any = None
 ) -> Variable: ...
@@ -1045,10 +1051,20 @@ def linalg_det(A: Variable, *, out: Any = None) -> Variable: ...
 def linalg_diagonal(
     A: Variable, *, offset: SupportsIndex = 0, dim1: SupportsIndex = -2, dim2: SupportsIndex = -1
 ) -> Variable: ...
+def linalg_eigh(input: Variable, UPLO: str = "L", *, out: Any = None) -> _varext.Eigenpairs: ...
+def linalg_eigvalsh(input: Variable, UPLO: str = "L", *, out: Any = None) -> Variable: ...
 def linalg_inv(A: Variable, *, out: Any = None) -> Variable: ...
 def linalg_inv_ex(
     A: Variable, *, check_errors: builtins.bool = False, out: Any = None
 ) -> _varext.InverseInfo: ...
+def linalg_lstsq(
+    input: Variable,
+    b: Variable,
+    rcond: SupportsFloat | None = None,
+    *,
+    driver: str | None = None,
+    out: Any = None,
+) -> _varext.LeastSquares: ...
 def linalg_matrix_exp(input: Variable) -> Variable: ...
 @overload
 def linalg_matrix_norm(
@@ -1071,6 +1087,15 @@ def linalg_matrix_norm(
     out: Any = None,
 ) -> Variable: ...
 def linalg_matrix_power(input: Variable, n: SupportsIndex, *, out: Any = None) -> Variable: ...
+def linalg_matrix_rank(
+    input: Variable,
+    tol: Variable | SupportsFloat | None = None,
+    hermitian: builtins.bool = False,
+    *,
+    atol: Variable | SupportsFloat | None = None,
+    rtol: Variable | SupportsFloat | None = None,
+    out: Any = None,
+) -> Variable: ...
 def linalg_multi_dot(tensors: Sequence[Variable], *, out: Any = None) -> Variable: ...
 @overload
 def linalg_norm(
@@ -1092,6 +1117,16 @@ def linalg_norm(
     dtype: _varext.dtype | None = None,
     out: Any = None,
 ) -> Variable: ...
+def linalg_pinv(
+    input: Variable,
+    rcond: Variable | SupportsFloat | None = None,
+    hermitian: builtins.bool = False,
+    *,
+    atol: Variable | SupportsFloat | None = None,
+    rtol: Variable | SupportsFloat | None = None,
+    out: Any = None,
+) -> Variable: ...
+def linalg_qr(A: Variable, mode: str = "reduced", *, out: Any = None) -> _varext.QR: ...
 def linalg_slogdet(A: Variable, *, out: Any = None) -> _varext.SignLogabsdet: ...
 def linalg_solve(
     A: Variable, B: Variable, *, left: builtins.bool = True, out: Any = None
@@ -1113,6 +1148,10 @@ def linalg_solve_triangular(
     unitriangular: builtins.bool = False,
     out: Any = None,
 ) -> Variable: ...
+def linalg_svd(
+    A: Variable, full_matrices: builtins.bool = True, *, driver: str | None = None, out: Any = None
+) -> _varext.USVh: ...
+def linalg_svdvals(A: Variable, *, driver: str | None = None, out: Any = None) -> Variable: ...
 def linalg_vecdot(
     x: Variable, y: Variable, *, dim: SupportsIndex = -1, out: Any = None
 ) -> Variable: ...
@@ -1319,6 +1358,9 @@ def ne(input: Variable, other: Variable | SupportsFloat, *, out: Any = None) -> 
 def neg(input: Variable, *, out: Any = None) -> Variable: ...
 def negative(input: Variable, *, out: Any = None) -> Variable: ...
 def nextafter(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
+def nn_functional_adaptive_avg_pool1d(input: Variable, output_size: Any) -> Variable: ...
+def nn_functional_adaptive_avg_pool2d(input: Variable, output_size: Any) -> Variable: ...
+def nn_functional_adaptive_avg_pool3d(input: Variable, output_size: Any) -> Variable: ...
 def nn_functional_avg_pool1d(
     input: Variable,
     kernel_size: SupportsIndex | Sequence[SupportsIndex],
@@ -1355,6 +1397,9 @@ def nn_functional_batch_norm(
     training: builtins.bool = False,
     momentum: SupportsFloat = 0.1,
     eps: SupportsFloat = 1e-05,
+) -> Variable: ...
+def nn_functional_bilinear(
+    input1: Variable, input2: Variable, weight: Variable, bias: Variable | None = None
 ) -> Variable: ...
 def nn_functional_binary_cross_entropy(
     input: Variable,
@@ -1466,6 +1511,9 @@ def nn_functional_conv_transpose3d(
     groups: SupportsIndex = 1,
     dilation: SupportsIndex | Sequence[SupportsIndex] = 1,
 ) -> Variable: ...
+def nn_functional_cosine_similarity(
+    x1: Variable, x2: Variable, dim: SupportsIndex = 1, eps: SupportsFloat = 1e-08
+) -> Variable: ...
 def nn_functional_cross_entropy(
     input: Variable,
     target: Variable,
@@ -1482,10 +1530,47 @@ def nn_functional_dropout(
     training: builtins.bool = True,
     inplace: builtins.bool = False,
 ) -> Variable: ...
+def nn_functional_dropout1d(
+    input: Variable,
+    p: SupportsFloat = 0.5,
+    training: builtins.bool = True,
+    inplace: builtins.bool = False,
+) -> Variable: ...
+def nn_functional_dropout2d(
+    input: Variable,
+    p: SupportsFloat = 0.5,
+    training: builtins.bool = True,
+    inplace: builtins.bool = False,
+) -> Variable: ...
+def nn_functional_dropout3d(
+    input: Variable,
+    p: SupportsFloat = 0.5,
+    training: builtins.bool = True,
+    inplace: builtins.bool = False,
+) -> Variable: ...
 def nn_functional_elu(
     input: Variable, alpha: SupportsFloat = 1.0, inplace: builtins.bool = False
 ) -> Variable: ...
+def nn_functional_gaussian_nll_loss(
+    input: Variable,
+    target: Variable,
+    var: Variable | SupportsFloat,
+    full: builtins.bool = False,
+    eps: SupportsFloat = 1e-06,
+    reduction: str = "mean",
+) -> Variable: ...
 def nn_functional_gelu(input: Variable, approximate: str = "none") -> Variable: ...
+def nn_functional_glu(input: Variable, dim: SupportsIndex = -1) -> Variable: ...
+def nn_functional_group_norm(
+    input: Variable,
+    num_groups: SupportsIndex,
+    weight: Variable | None = None,
+    bias: Variable | None = None,
+    eps: SupportsFloat = 1e-05,
+) -> Variable: ...
+def nn_functional_hardshrink(input: Variable, lambd: SupportsFloat = 0.5) -> Variable: ...
+def nn_functional_hardsigmoid(input: Variable, inplace: builtins.bool = False) -> Variable: ...
+def nn_functional_hardswish(input: Variable, inplace: builtins.bool = False) -> Variable: ...
 def nn_functional_hardtanh(
     input: Variable,
     min_val: SupportsFloat = -1.0,
@@ -1508,6 +1593,14 @@ def nn_functional_instance_norm(
     use_input_stats: builtins.bool = True,
     momentum: SupportsFloat = 0.1,
     eps: SupportsFloat = 1e-05,
+) -> Variable: ...
+def nn_functional_kl_div(
+    input: Variable,
+    target: Variable,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: str = "mean",
+    log_target: builtins.bool = False,
 ) -> Variable: ...
 def nn_functional_l1_loss(
     input: Variable,
@@ -1576,6 +1669,39 @@ def nn_functional_nll_loss(
     reduce: builtins.bool | None = None,
     reduction: str = "mean",
 ) -> Variable: ...
+def nn_functional_normalize(
+    input: Variable,
+    p: SupportsFloat = 2.0,
+    dim: SupportsIndex | Sequence[SupportsIndex] | None = 1,
+    eps: SupportsFloat = 1e-12,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def nn_functional_one_hot(tensor: Variable, num_classes: SupportsIndex = -1) -> Variable: ...
+def nn_functional_pad(
+    input: Variable,
+    pad: SupportsIndex | Sequence[SupportsIndex],
+    mode: str = "constant",
+    value: SupportsFloat | None = None,
+) -> Variable: ...
+def nn_functional_pairwise_distance(
+    x1: Variable,
+    x2: Variable,
+    p: SupportsFloat = 2.0,
+    eps: SupportsFloat = 1e-06,
+    keepdim: builtins.bool = False,
+) -> Variable: ...
+def nn_functional_poisson_nll_loss(
+    input: Variable,
+    target: Variable,
+    log_input: builtins.bool = True,
+    full: builtins.bool = False,
+    size_average: builtins.bool | None = None,
+    eps: SupportsFloat = 1e-08,
+    reduce: builtins.bool | None = None,
+    reduction: str = "mean",
+) -> Variable: ...
+def nn_functional_prelu(input: Variable, weight: Variable) -> Variable: ...
 def nn_functional_relu(input: Variable, inplace: builtins.bool = False) -> Variable: ...
 def nn_functional_relu6(input: Variable, inplace: builtins.bool = False) -> Variable: ...
 def nn_functional_rms_norm(
@@ -1597,9 +1723,18 @@ def nn_functional_smooth_l1_loss(
 def nn_functional_softplus(
     input: Variable, beta: SupportsFloat = 1.0, threshold: SupportsFloat = 20.0
 ) -> Variable: ...
+def nn_functional_softshrink(input: Variable, lambd: SupportsFloat = 0.5) -> Variable: ...
 def nn_functional_softsign(input: Variable) -> Variable: ...
+def nn_functional_tanhshrink(input: Variable) -> Variable: ...
 def nn_functional_threshold(
     input: Variable, threshold: SupportsFloat, value: SupportsFloat, inplace: builtins.bool = False
+) -> Variable: ...
+def nn_functional_unfold(
+    input: Variable,
+    kernel_size: SupportsIndex | Sequence[SupportsIndex],
+    dilation: SupportsIndex | Sequence[SupportsIndex] = 1,
+    padding: SupportsIndex | Sequence[SupportsIndex] = 0,
+    stride: SupportsIndex | Sequence[SupportsIndex] = 1,
 ) -> Variable: ...
 @overload
 def nonzero(input: Variable, *, as_tuple: Literal[False] = False, out: Any = None) -> Variable: ...

@@ -16,7 +16,6 @@ from typing import (
 
 from typing_extensions import disjoint_base
 
-from varlib._core.hooks import RemovableHandle
 from varlib._functions import *  # noqa: F403
 from varlib._functions import _allocator_name as _allocator_name
 from varlib._functions import _empty_cache as _empty_cache
@@ -35,6 +34,7 @@ from varlib._functions import _swap_thread_allocator as _swap_thread_allocator
 from varlib._functions import _user_allocator as _user_allocator
 from varlib._functions import backward as backward
 from varlib._functions import grad as grad
+from varlib.utils.hooks import RemovableHandle
 
 _Operand: TypeAlias = Variable | SupportsFloat
 _State: TypeAlias = tuple[

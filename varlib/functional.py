@@ -1,8 +1,20 @@
-"""Functions of any number of Variables or shapes, which the parser of ops cannot describe."""
+"""Functions of any number of Variables or shapes, which the parser of ops cannot describe.
+
+The ops that ``torch.functional`` defines can be imported from here too.
+"""
 
 from __future__ import annotations
 
 from varlib import _varext as ops
+from varlib._functions import (
+    cdist,
+    norm,
+    split,
+    tensordot,
+    unique,
+    unique_consecutive,
+    unravel_index,
+)
 from varlib._functions import einsum as _einsum
 from varlib._support.mistakes import warn
 from varlib._varext import Size, Variable, _plain_common_shape
@@ -20,8 +32,15 @@ __all__ = [
     "broadcast_shapes",
     "broadcast_tensors",
     "cartesian_prod",
+    "cdist",
     "einsum",
     "meshgrid",
+    "norm",
+    "split",
+    "tensordot",
+    "unique",
+    "unique_consecutive",
+    "unravel_index",
 ]
 
 

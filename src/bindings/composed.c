@@ -1,5 +1,6 @@
-/* Ops whose body is a Python function (see varlib/_composed/compose.py). They go through the same parser
- * and forms as any other, and the function gets the checked arguments back as plain objects. */
+/* Ops whose body is a Python function (see varlib/_composed/compose.py). They go through the same
+ * parser and forms as any other, and the function gets the checked arguments back as plain objects.
+ */
 #include "bindings/slots.h"
 
 #include "bindings/callable.h"

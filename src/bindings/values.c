@@ -58,7 +58,8 @@ int variable_to_bool(PyObject *self) {
 }
 
 PyObject *variable_repr(PyObject *self) {
-    static LazyImport format_variable = {.module = "varlib._core.printing", .name = "format_variable"};
+    static LazyImport format_variable = {.module = "varlib._core.printing",
+                                         .name = "format_variable"};
     return lazy_call(&format_variable, "(O)", self);
 }
 

@@ -1,5 +1,5 @@
 /* eigh, svd and qr of small matrices, by the routines that numpy.linalg would call, and like it in
- * float64. The checks, the derivatives and all other cases are in varlib/linalg. */
+ * float64. The checks, the derivatives and all other cases are in varlib/_composed/. */
 #include "ops/op.h"
 
 #include "interop/lapack_routines.h"

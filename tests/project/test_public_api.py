@@ -116,7 +116,7 @@ def test_import_star_gives_layers_and_submodules_but_no_parts():
     namespace = {}
     exec("from varlib.nn import *", namespace)
     assert {"Linear", "Parameter", "functional", "init", "utils"} <= namespace.keys()
-    assert not {"linear", "losses", "module"} & namespace.keys()
+    assert not {"linear", "loss", "module"} & namespace.keys()
 
 
 def help_for(thing):

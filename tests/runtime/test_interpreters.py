@@ -76,10 +76,10 @@ def test_a_python_that_keeps_the_gil_off_is_refused_each_time():
 @pytest.mark.parametrize("pattern", ["varlib.*", "varlib", r"varlib(\._varext)?"])
 def test_importing_again_gives_the_same_modules(pattern):
     run_python(f"""
-        import re, sys
+        import re, sys, varlib._support.reimport
         def modules():
             return {{name: vars(module).copy() for name, module in sys.modules.items()
-                    if name.startswith("varlib") and name != "varlib._support.reimport"}}
+                    if name.startswith("varlib")}}
         exec({WORK!r})
         first, gradcheck = varlib, varlib.autograd.gradcheck
         before, overloads = modules(), varlib.ravel._overloads
@@ -88,6 +88,7 @@ def test_importing_again_gives_the_same_modules(pattern):
                 del sys.modules[name]
             import varlib
             assert varlib is first and modules() == before
+        assert repr(sys.meta_path).count("varlib._Finder") == 1
         exec({WORK!r})
         assert varlib.ravel._overloads == overloads
         from varlib.autograd.gradcheck import gradcheck as again

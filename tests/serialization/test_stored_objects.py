@@ -29,9 +29,10 @@ def fault_in(kind, stream, expected):
     return None if agrees else f"{outcome}, not {expected}"
 
 
+@pytest.mark.filterwarnings("ignore:backward hook")  # whose layer is not given Variables
 @pytest.mark.parametrize("kind", KINDS)
 def test_stored_objects_load_and_work(kind):
-    """If this fails after a move, keep the old name importable: users' pickles hold it too."""
+    """A name that has moved belongs in varlib/_support/moved.py, since users' pickles hold it."""
     entries = [entry[1:] for entry in ENTRIES if entry[0] == kind]
     # This was another name for manual_seed, so that is the function which its pickle holds.
     entries = [entry for entry in entries if entry[0] != "varlib.cuda:manual_seed_all"]

@@ -11,10 +11,10 @@ import math
 
 from varlib import _functions
 from varlib import _varext as ops
-from varlib._composed.compose import FUNCTION, OUT, Tensor, composed, named
+from varlib._composed.compose import FUNCTION, OUT, WITH_OUT, Tensor, composed, named
 from varlib._composed.matrices import check_matrices
 from varlib._functions import _decompose_small, _known_finite, _known_within
-from varlib._varext import QR, Eigenpairs, LinAlgError, USVh
+from varlib._varext import QR, USV, Eigenpairs, LinAlgError, USVh
 from varlib.autograd import Function
 
 TYPE_CHECKING = False  # spares the import of typing
@@ -301,3 +301,22 @@ def qr(A: Tensor, mode: str = "reduced") -> QR:
     if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(f"mode must be 'reduced', 'complete' or 'r', not {mode!r}")
     return named(QR, *(LinalgQr.apply(A, mode) if _is_recorded(A) else _qr_factors(A, mode)))
+
+
+@composed(WITH_OUT, names="qr")
+def _top_level_qr(input: Tensor, some: bool = True) -> QR:
+    """linalg.qr, in the mode "reduced" if `some` and otherwise "complete"."""
+    return qr(input, "reduced" if some else "complete")
+
+
+@composed(WITH_OUT, names="svd")
+def _top_level_svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> USV:
+    """As linalg.svd, but gives V and not its transpose. Without `compute_uv`, U and V are zeros."""
+    if compute_uv:
+        u, s, vh = svd(input, not some)
+        return named(USV, u, s, vh.mT)
+    s = svdvals(input)
+    u, v = (
+        ops.zeros([*s.shape[:-1], n, n], dtype=s.dtype, device=s.device) for n in input.shape[-2:]
+    )
+    return named(USV, u, s, v)

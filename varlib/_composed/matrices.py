@@ -1,8 +1,7 @@
-"""Functions of square matrices, and the top-level names for some of varlib.linalg."""
+"""Functions of square matrices."""
 
 from __future__ import annotations
 
-import varlib
 from varlib import _varext as ops
 from varlib._composed.compose import (
     FUNCTION,
@@ -12,9 +11,7 @@ from varlib._composed.compose import (
     Tensor,
     check_floating_dtype,
     composed,
-    named,
 )
-from varlib._varext import QR, USV
 
 
 def check_matrices(x: Tensor, *, square: bool = False, floating: bool = True) -> None:
@@ -113,28 +110,3 @@ def _linalg_matrix_exp(input: Tensor) -> Tensor:
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """varlib.diagonal, by default of the last two dimensions."""
     return A.diagonal(offset, dim1, dim2)
-
-
-@composed(PLAIN)
-def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
-    """linalg.pinv, with another default."""
-    return varlib.linalg.pinv(input, rcond)
-
-
-@composed(WITH_OUT)
-def qr(input: Tensor, some: bool = True) -> QR:
-    """linalg.qr, in the mode "reduced" if `some` and otherwise "complete"."""
-    return varlib.linalg.qr(input, "reduced" if some else "complete")
-
-
-@composed(WITH_OUT)
-def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> USV:
-    """As linalg.svd, but gives V and not its transpose. Without `compute_uv`, U and V are zeros."""
-    if compute_uv:
-        u, s, vh = varlib.linalg.svd(input, not some)
-        return named(USV, u, s, vh.mT)
-    s = varlib.linalg.svdvals(input)
-    u, v = (
-        ops.zeros([*s.shape[:-1], n, n], dtype=s.dtype, device=s.device) for n in input.shape[-2:]
-    )
-    return named(USV, u, s, v)

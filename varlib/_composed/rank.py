@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from varlib import _functions
 from varlib import _varext as ops
-from varlib._composed.compose import FUNCTION, OUT, Operand, Tensor, composed, named
+from varlib._composed.compose import FUNCTION, OUT, PLAIN, Operand, Tensor, composed, named
 from varlib._composed.decompositions import eigh, eigvalsh, svd, svdvals
 from varlib._composed.matrices import check_matrices
 from varlib._varext import LeastSquares
@@ -179,3 +179,9 @@ def _cond_by_number(input: Tensor, p: float | None = None) -> Tensor:
 @composed(FUNCTION | OUT, namespace="linalg")
 def cond(input: Tensor, p: str) -> Tensor:
     return _condition_by_inverse(input, p)
+
+
+@composed(PLAIN)
+def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
+    """linalg.pinv, with another default."""
+    return pinv(input, rcond)

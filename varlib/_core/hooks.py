@@ -8,28 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from varlib._varext import Variable
+from varlib.utils.hooks import RemovableHandle
 
 _keys = itertools.count()
-
-
-class RemovableHandle:
-    """Removes a hook, by ``remove()`` or at the end of a ``with`` block."""
-
-    def __init__(self, hooks: dict[Any, Any], key: int) -> None:
-        self._hooks: dict[Any, Any] | None = hooks
-        self.id = key
-
-    def remove(self) -> None:
-        """Remove the hook. Doing so again does nothing."""
-        if self._hooks is not None:
-            self._hooks.pop(self.id, None)
-            self._hooks = None
-
-    def __enter__(self) -> RemovableHandle:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
 
 
 def _check_callable(hook: object) -> None:

@@ -31,6 +31,8 @@ class _Limits:
 class finfo(_Limits):
     """The limits of a floating dtype, or of the default one."""
 
+    __module__ = "varlib"
+
     def __init__(self, type: object = None) -> None:
         try:
             self.__dict__ = _FLOAT_LIMITS[type].copy()
@@ -63,6 +65,8 @@ class finfo(_Limits):
 
 class iinfo(_Limits):
     """The limits of an integer dtype."""
+
+    __module__ = "varlib"
 
     def __init__(self, type: object) -> None:
         dtype = _as_dtype("iinfo", type)

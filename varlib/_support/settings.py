@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 
 from varlib._varext import _set_thread_limit, device
-from varlib._varext import get_num_threads as get_num_threads  # older pickles look for it here
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:

@@ -1,9 +1,11 @@
 """CUDA devices, their streams and their memory. The driver is loaded at the first use."""
 
+from varlib import _functions
+from varlib._support.setting_stack import PreviousSettings
 from varlib._varext import OutOfMemoryError
 from varlib.cuda._devices import (
+    DeviceLike,
     current_device,
-    device,
     device_count,
     get_device_name,
     init,
@@ -90,3 +92,20 @@ __all__ = [
     "synchronize",
     "use_allocator",
 ]
+
+
+class device:
+    """Choose this thread's current device for a ``with`` block. None or -1 keeps it."""
+
+    def __init__(self, device: DeviceLike) -> None:
+        self._device = device
+        self._previous = PreviousSettings()
+
+    def __enter__(self) -> None:
+        previous = _functions._cuda_current_device()
+        if self._device is not None:
+            set_device(self._device)
+        self._previous.push(previous)
+
+    def __exit__(self, *exception: object) -> None:
+        _functions._cuda_set_device(self._previous.pop())

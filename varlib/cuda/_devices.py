@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _functions, _varext
-from varlib._support.setting_stack import PreviousSettings
+from varlib._support.moved import keep_old_names
 from varlib.cuda import _driver
 
 DeviceLike = _varext.device | str | int | None
@@ -52,23 +52,6 @@ def set_device(device: _varext.device | str | int) -> None:
         _functions._cuda_set_device(index_of(device))
 
 
-class device:
-    """Choose this thread's current device for a ``with`` block. None or -1 keeps it."""
-
-    def __init__(self, device: DeviceLike) -> None:
-        self._device = device
-        self._previous = PreviousSettings()
-
-    def __enter__(self) -> None:
-        previous = _functions._cuda_current_device()
-        if self._device is not None:
-            set_device(self._device)
-        self._previous.push(previous)
-
-    def __exit__(self, *exception: object) -> None:
-        _functions._cuda_set_device(self._previous.pop())
-
-
 def get_device_name(device: DeviceLike = None) -> str:
     """The device's product name."""
     name: bytes = _driver.call(
@@ -80,3 +63,6 @@ def get_device_name(device: DeviceLike = None) -> str:
 def synchronize(device: DeviceLike = None) -> None:
     """Wait until every stream of the device has done its work."""
     _driver.wait(index_of(device), "cuCtxSynchronize")
+
+
+keep_old_names(__name__)

@@ -6,6 +6,7 @@ from varlib import _functions, memory
 from varlib._support.allocators import ThreadAllocator, UserAllocator, function_address
 from varlib.cuda import _driver
 from varlib.cuda._devices import DeviceLike, index_of, resolve
+from varlib.cuda._snapshot import memory_snapshot as memory_snapshot
 
 
 def memory_stats(device: DeviceLike = None) -> dict[str, int]:

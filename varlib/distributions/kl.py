@@ -17,13 +17,24 @@ from varlib._functions import (
 )
 from varlib._functions import nn_functional_logsigmoid as logsigmoid
 from varlib._support.mistakes import warn
-from varlib.distributions.discrete import Bernoulli, Binomial, Categorical, Poisson
+from varlib.distributions.bernoulli import Bernoulli
+from varlib.distributions.beta import Beta
+from varlib.distributions.binomial import Binomial
+from varlib.distributions.categorical import Categorical
+from varlib.distributions.cauchy import Cauchy
+from varlib.distributions.dirichlet import Dirichlet
 from varlib.distributions.distribution import Distribution
-from varlib.distributions.gamma_family import Beta, Dirichlet, Exponential, Gamma
+from varlib.distributions.exponential import Exponential
+from varlib.distributions.gamma import Gamma
+from varlib.distributions.half_cauchy import HalfCauchy
+from varlib.distributions.half_normal import HalfNormal
 from varlib.distributions.independent import Independent
-from varlib.distributions.location_scale import Cauchy, Laplace, Normal, Uniform
+from varlib.distributions.laplace import Laplace
+from varlib.distributions.log_normal import LogNormal
 from varlib.distributions.multivariate_normal import MultivariateNormal
-from varlib.distributions.transformed import HalfCauchy, HalfNormal, LogNormal
+from varlib.distributions.normal import Normal
+from varlib.distributions.poisson import Poisson
+from varlib.distributions.uniform import Uniform
 from varlib.distributions.utils import sum_rightmost
 
 __all__ = ["kl_divergence", "register_kl"]

@@ -3,8 +3,8 @@
 import varlib
 from varlib import Tensor, linalg
 from varlib.distributions import constraints
+from varlib.distributions._families import LOG_SQRT_2PI
 from varlib.distributions.distribution import SCALAR, Distribution, Shape
-from varlib.distributions.location_scale import LOG_SQRT_2PI
 from varlib.distributions.utils import lazy_property
 
 __all__ = ["MultivariateNormal"]

@@ -1,4 +1,4 @@
-"""The optimizers that need only gradients. Each step is one call into C, for all the groups.
+"""The base of the optimizers that need only gradients. A step is one call into C, for all groups.
 
 Any numeric option may be a Variable with one element, which is read at every step. ``foreach``
 and ``fused`` choose among PyTorch's implementations of the same rule; here there is one.
@@ -9,21 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from varlib._functions import (
-    _adagrad_step,
-    _adam_step,
-    _rmsprop_step,
-    _sgd_step,
-    _tuple_from,
-    full_like,
-    tensor,
-)
+from varlib._functions import tensor
 from varlib._support.mistakes import refuse_overrides
 from varlib._varext import Variable
 from varlib.autograd import enable_grad
 from varlib.optim.optimizer import Group, Optimizer, ParamsT
 
-_PLAIN = (float, int)  # which can be checked with no call
+PLAIN = (float, int)  # which can be checked with no call
 _NEVER_NEGATIVE = (
     "lr",
     "lr_decay",
@@ -39,7 +31,7 @@ _UNSUPPORTED = {
 }
 
 
-def _options(arguments: dict[str, Any]) -> dict[str, Any]:
+def options_among(arguments: dict[str, Any]) -> dict[str, Any]:
     """The options among a constructor's ``locals()``."""
     return {k: v for k, v in arguments.items() if k not in ("self", "params", "__class__")}
 
@@ -70,7 +62,7 @@ class _FusedOptimizer(Optimizer):
     def _check_options(self, group: Group) -> None:
         name, defaults = type(self).__name__, self.defaults
         for option in _NEVER_NEGATIVE:
-            if option in defaults and not (type(value := group[option]) in _PLAIN and value >= 0):
+            if option in defaults and not (type(value := group[option]) in PLAIN and value >= 0):
                 self._check_number(option, value)
         for option, reason in _UNSUPPORTED.items():
             if group.get(option):
@@ -99,142 +91,3 @@ class _FusedOptimizer(Optimizer):
                 loss = closure()
         self._fused_step(self.param_groups, self.state)
         return loss
-
-
-class SGD(_FusedOptimizer):
-    """Gradient descent, with optional momentum in the form of Sutskever et al. (2013)."""
-
-    _fused_step = staticmethod(_sgd_step)
-
-    def __init__(
-        self,
-        params: ParamsT,
-        lr: float | Variable = 1e-3,
-        momentum: float = 0,
-        dampening: float = 0,
-        weight_decay: float | Variable = 0,
-        nesterov: bool = False,
-        *,
-        maximize: bool = False,
-        foreach: bool | None = None,
-        differentiable: bool = False,
-        fused: bool | None = None,
-    ) -> None:
-        if nesterov and (momentum <= 0 or dampening != 0):
-            raise ValueError(
-                f"SGD: nesterov needs a momentum and no dampening, not {momentum} and {dampening}"
-            )
-        super().__init__(params, _options(locals()))
-
-
-class Adam(_FusedOptimizer):
-    """Steps by the gradient's running mean over its root mean square (Kingma and Ba, 2015).
-
-    ``amsgrad`` divides by the largest mean square so far (Reddi et al., 2018).
-    """
-
-    _fused_step = staticmethod(_adam_step)
-
-    def __init__(
-        self,
-        params: ParamsT,
-        lr: float | Variable = 1e-3,
-        betas: tuple[float | Variable, float | Variable] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        amsgrad: bool = False,
-        *,
-        foreach: bool | None = None,
-        maximize: bool = False,
-        capturable: bool = False,
-        differentiable: bool = False,
-        fused: bool | None = None,
-        decoupled_weight_decay: bool = False,
-    ) -> None:
-        super().__init__(params, {**_options(locals()), "betas": _tuple_from(betas, "betas")})
-
-    def _check_options(self, group: Group) -> None:
-        super()._check_options(group)
-        if len(group["betas"]) != 2:
-            raise ValueError(f"{type(self).__name__}: betas must be a pair, not {group['betas']}")
-        for index, beta in enumerate(group["betas"]):
-            if not (type(beta) in _PLAIN and 0 <= beta < 1):
-                self._check_number(f"betas[{index}]", beta, below=1)
-
-
-class AdamW(Adam):
-    """Adam whose weight decay shrinks the parameters directly (Loshchilov and Hutter, 2019)."""
-
-    def __init__(
-        self,
-        params: ParamsT,
-        lr: float | Variable = 1e-3,
-        betas: tuple[float | Variable, float | Variable] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 1e-2,
-        amsgrad: bool = False,
-        *,
-        maximize: bool = False,
-        foreach: bool | None = None,
-        capturable: bool = False,
-        differentiable: bool = False,
-        fused: bool | None = None,
-    ) -> None:
-        super().__init__(params, **_options(locals()), decoupled_weight_decay=True)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        for group in self.param_groups:  # which may have been saved by an Adam
-            group["decoupled_weight_decay"] = True
-
-
-class RMSprop(_FusedOptimizer):
-    """Divides the gradient by its running root mean square (Tieleman and Hinton, 2012).
-
-    ``centered`` divides by its running standard deviation instead (Graves, 2013).
-    """
-
-    _fused_step = staticmethod(_rmsprop_step)
-
-    def __init__(
-        self,
-        params: ParamsT,
-        lr: float | Variable = 1e-2,
-        alpha: float = 0.99,
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        momentum: float = 0,
-        centered: bool = False,
-        capturable: bool = False,
-        foreach: bool | None = None,
-        maximize: bool = False,
-        differentiable: bool = False,
-    ) -> None:
-        super().__init__(params, _options(locals()))
-
-
-class Adagrad(_FusedOptimizer):
-    """Divides the gradient by the root of the sum of all its squares (Duchi et al., 2011)."""
-
-    _fused_step = staticmethod(_adagrad_step)
-
-    def __init__(
-        self,
-        params: ParamsT,
-        lr: float | Variable = 1e-2,
-        lr_decay: float = 0,
-        weight_decay: float = 0,
-        initial_accumulator_value: float = 0,
-        eps: float = 1e-10,
-        foreach: bool | None = None,
-        *,
-        maximize: bool = False,
-        differentiable: bool = False,
-        fused: bool | None = None,
-    ) -> None:
-        super().__init__(params, _options(locals()))
-        # Unlike the others, and as in PyTorch, it has state before its first step.
-        for group in self.param_groups:
-            for parameter in group["params"]:
-                start = full_like(parameter, group["initial_accumulator_value"])
-                self.state[parameter] = {"step": tensor(0.0), "sum": start}

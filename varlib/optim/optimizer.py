@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
-from varlib._core.hooks import RemovableHandle, add_hook
+from varlib._core.hooks import add_hook
 from varlib._functions import _tuple_from
 from varlib._support.mistakes import warn
 from varlib._varext import Variable
+from varlib.utils.hooks import RemovableHandle
 
 __all__ = [
     "Optimizer",

@@ -7,17 +7,20 @@ import contextlib
 import operator
 import os
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from varlib._support.mistakes import warn
-from varlib.serialization import _atomic, _flatten, _safetensors, _streams, _torch_files, _tree
-from varlib.serialization._allowed import (
-    add_safe_globals,
-    clear_safe_globals,
-    get_safe_globals,
-    safe_globals,
+from varlib.serialization import (
+    _allowed,
+    _atomic,
+    _flatten,
+    _safetensors,
+    _streams,
+    _torch_files,
+    _tree,
 )
+from varlib.serialization._allowed import add_safe_globals, clear_safe_globals, get_safe_globals
 from varlib.serialization._elements import CallersError, CheckpointError, EndOfFile
 from varlib.serialization._loading import Loading, MapLocation
 from varlib.serialization._streams import MappedSource, Source
@@ -34,6 +37,21 @@ __all__ = [
 ]
 
 File = str | os.PathLike[str] | IO[bytes]
+
+
+class safe_globals:
+    """Within a ``with`` block, allow what ``add_safe_globals`` would."""
+
+    def __init__(self, safe_globals: Iterable[_allowed.Entry]) -> None:
+        self.safe_globals = _allowed.checked(safe_globals)
+        self._open: list[object] = []
+
+    def __enter__(self) -> None:
+        self._open.append(block := object())
+        _allowed.blocks[block] = self.safe_globals
+
+    def __exit__(self, *exception: object) -> None:
+        _allowed.blocks.pop(self._open.pop(), None)
 
 
 def save(
@@ -154,4 +172,4 @@ def get_unsafe_globals_in_checkpoint(f: File) -> list[str]:
             names = _torch_files.globals_in(source, loading)
         else:
             names = _tree.globals_in(_safetensors.read_header(source)[1])
-    return sorted(names - loading.allowed.by_name.keys())
+    return sorted({*map(loading.allowed.present_name, names)} - loading.allowed.by_name.keys())

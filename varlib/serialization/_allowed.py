@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from varlib._support import moved
 from varlib.serialization._elements import CheckpointError
 
 Entry = Callable[..., Any] | tuple[Callable[..., Any], str]
 
 # What was added for good, and what each open block has added. All threads see both.
 _added: list[Entry] = []
-_blocks: dict[object, list[Entry]] = {}
+blocks: dict[object, list[Entry]] = {}
 _NEVER = {"os", "posix", "nt", "sys"}
 
 
@@ -30,7 +31,7 @@ def _named(entry: Entry) -> tuple[str, Any]:
     )
 
 
-def _checked(entries: Iterable[Entry]) -> list[Entry]:
+def checked(entries: Iterable[Entry]) -> list[Entry]:
     return [entry for entry in entries if _named(entry)]
 
 
@@ -39,13 +40,13 @@ def add_safe_globals(safe_globals: Iterable[Entry]) -> None:
 
     An item can also be a pair of one and the dotted name that it has in files.
     """
-    _added.extend(_checked(safe_globals))
+    _added.extend(checked(safe_globals))
 
 
 def get_safe_globals() -> list[Entry]:
     """What ``add_safe_globals`` and the open ``safe_globals`` blocks allow."""
     found: list[Entry] = []
-    for entries in (_added, *_blocks.values()):
+    for entries in (_added, *blocks.values()):
         for entry in entries:
             if entry not in found:
                 found.append(entry)
@@ -55,22 +56,7 @@ def get_safe_globals() -> list[Entry]:
 def clear_safe_globals() -> None:
     """Withdraw all that has been allowed."""
     _added.clear()
-    _blocks.clear()
-
-
-class safe_globals:
-    """Within a ``with`` block, allow what ``add_safe_globals`` would."""
-
-    def __init__(self, safe_globals: Iterable[Entry]) -> None:
-        self.safe_globals = _checked(safe_globals)
-        self._open: list[object] = []
-
-    def __enter__(self) -> None:
-        self._open.append(block := object())
-        _blocks[block] = self.safe_globals
-
-    def __exit__(self, *exception: object) -> None:
-        _blocks.pop(self._open.pop(), None)
+    blocks.clear()
 
 
 class Allowed:
@@ -90,7 +76,14 @@ class Allowed:
     def name_of(self, value: object) -> str | None:
         return self._names.get(id(value))
 
+    def present_name(self, name: str) -> str:
+        """The name under which to allow what a file names, which varlib may have moved since."""
+        module, _, last = name.rpartition(".")
+        value = None if name in self.by_name else moved.find(module, last)
+        return name if value is None else self.name_of(value) or full_name(value)
+
     def find(self, name: str) -> Any:
+        name = self.present_name(name)
         if name in self.by_name:
             return self.by_name[name]
         if name.rpartition(".")[0] in _NEVER:

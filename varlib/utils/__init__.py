@@ -1,16 +1,14 @@
-"""Utilities, laid out as ``torch.utils`` is."""
+"""Utilities, laid out as ``torch.utils`` is. Each is imported on first use."""
 
-from varlib.utils import dlpack
-
-__all__ = ["checkpoint", "data", "dlpack"]
+__all__ = ["checkpoint", "data", "dlpack", "hooks"]
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:
-    from varlib.utils import checkpoint, data
+    from varlib.utils import checkpoint, data, dlpack, hooks
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in ("checkpoint", "data"):  # which are imported on first use
+        if name not in __all__:
             raise AttributeError(f"module 'varlib.utils' has no attribute {name!r}")
         __import__(f"varlib.utils.{name}")
         return globals()[name]

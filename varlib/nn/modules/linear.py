@@ -1,9 +1,10 @@
-"""Linear layers, and layers that only pass their input on."""
+"""Linear layers, and the layer that only passes its input on."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from varlib._support.moved import keep_old_names
 from varlib._varext import Variable
 from varlib.nn import functional
 from varlib.nn.modules._parameters import (
@@ -17,7 +18,7 @@ from varlib.nn.modules._parameters import (
 from varlib.nn.modules._settings import settings
 from varlib.nn.modules.module import Module
 
-__all__ = ["Bilinear", "Flatten", "Identity", "Linear", "Unflatten"]
+__all__ = ["Bilinear", "Identity", "Linear"]
 
 
 class Linear(Module):
@@ -92,29 +93,4 @@ class Identity(Module):
         return input
 
 
-class Flatten(Module):
-    """Merges a range of dimensions: by default, all but the batch."""
-
-    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
-        super().__init__()
-        self.start_dim, self.end_dim = start_dim, end_dim
-
-    def forward(self, input: Variable) -> Variable:
-        return input.flatten(self.start_dim, self.end_dim)
-
-    def extra_repr(self) -> str:
-        return f"start_dim={self.start_dim}, end_dim={self.end_dim}"
-
-
-class Unflatten(Module):
-    """Splits one dimension into several."""
-
-    def __init__(self, dim: int, unflattened_size: tuple[int, ...] | list[int]) -> None:
-        super().__init__()
-        self.dim, self.unflattened_size = dim, unflattened_size
-
-    def forward(self, input: Variable) -> Variable:
-        return input.unflatten(self.dim, self.unflattened_size)
-
-    def extra_repr(self) -> str:
-        return f"dim={self.dim}, unflattened_size={self.unflattened_size}"
+keep_old_names(__name__)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from varlib import _varext
-from varlib._core.hooks import RemovableHandle, add_hook
+from varlib._core.hooks import add_hook
 from varlib._varext import Variable, _distinct_members
 from varlib.autograd import no_grad
 from varlib.nn.modules._calling import call_with_hooks, forward_hook
@@ -27,6 +27,7 @@ from varlib.nn.modules._members import (
     replace_registry,
 )
 from varlib.nn.parameter import Buffer, Parameter
+from varlib.utils.hooks import RemovableHandle
 
 __all__ = ["Module"]
 

@@ -22,8 +22,6 @@ __all__ = ["DataLoader"]
 
 Sample = TypeVar("Sample", covariant=True)
 
-_converted = default_convert  # its name in version 1 pickles
-
 # The samplers and any workers are built from these.
 _FIXED = {"dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers"}
 

@@ -1,4 +1,4 @@
-"""Functions of all the parameters of a model at once."""
+"""Limiting the size of gradients."""
 
 from __future__ import annotations
 
@@ -6,12 +6,9 @@ from collections.abc import Iterable
 from types import GeneratorType
 
 import varlib
-from varlib._functions import _tuple_from
 from varlib._support.mistakes import warn
 from varlib._varext import Variable
 from varlib.autograd import no_grad
-
-__all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
 
 
 def _gradients(parameters: Variable | Iterable[Variable], op: str) -> list[Variable]:
@@ -58,22 +55,3 @@ def clip_grad_value_(
     with no_grad():
         for gradient in _gradients(parameters, "clip_grad_value_"):
             gradient.clamp_(-float(clip_value), float(clip_value))
-
-
-def parameters_to_vector(parameters: Iterable[Variable]) -> Variable:
-    """All the elements, end to end."""
-    return varlib.cat([p.reshape(p.numel()) for p in parameters])
-
-
-def vector_to_parameters(vec: Variable, parameters: Iterable[Variable]) -> None:
-    """Make each parameter's data a piece of the vector, whose memory it then shares."""
-    if not isinstance(vec, Variable):
-        raise TypeError(f"vector_to_parameters: expected a Variable, not {type(vec).__name__}")
-    listed = _tuple_from(parameters, "vector_to_parameters")
-    sizes = [p.numel() for p in listed]
-    if vec.ndim != 1 or len(vec) < sum(sizes):
-        raise RuntimeError(
-            f"vector_to_parameters: needs {sum(sizes)} elements, but got shape {list(vec.shape)}"
-        )
-    for parameter, piece in zip(listed, vec.detach()[: sum(sizes)].split(sizes), strict=True):
-        parameter.data = piece.view_as(parameter)
