@@ -202,6 +202,29 @@ def draw(saved):
     return [generator.initial_seed(), *varlib.randint(10**6, (4,), generator=generator).tolist()]
 
 
+def helpers():
+    """What programs keep beside a model, each with an expression that uses it as x."""
+    hooked, rows = nn.Identity(), data.TensorDataset(varlib.arange(3.0))
+    hooked.register_full_backward_hook(print)
+    handle = hooked.register_forward_hook("saw {3}".format, with_kwargs=True)
+    keys = nn.Linear(1, 1).load_state_dict({}, strict=False)
+    entered = "x.__enter__(), is_grad_enabled(), x.__exit__(None, None, None), is_grad_enabled()"
+    for name, value, use in (
+        ("hooks", (hooked, handle), "[x[0](1), x[1].remove(), x[0](1), len(x[0]._backward_hooks)]"),
+        ("keys", keys, "x.missing_keys"),
+        ("no_grad", varlib.no_grad(), entered),
+        ("inference_mode", varlib.inference_mode(), entered),
+        ("use_allocator", varlib.memory.use_allocator("guarded"), entered),
+        ("cuda.device", varlib.cuda.device(None), entered),
+        ("cuda.stream", varlib.cuda.stream(None), entered),
+        ("unbatched", data.DataLoader(rows, None), "[row[0].item() for row in x]"),
+        ("objective", varlib.optim.ScipyObjective(varlib.logsumexp), "[type(x).__name__]"),
+        ("required", varlib.optim.optimizer.required, "[repr(x)]"),
+        ("error", varlib.serialization.CheckpointError("text"), "[repr(x)]"),
+    ):
+        yield name, (value, use)
+
+
 # For each kind, its samples as (name, objects), and a function of those objects.
 KINDS = {
     "name": (public_names, is_the_same_name),
@@ -215,6 +238,7 @@ KINDS = {
     "loader": (loaders, lambda loader: numbers(list(loader))),
     "storage": (storages, lambda storage, x: [len(storage), x.untyped_storage() is storage]),
     "generator": (generators, draw),
+    "helper": (helpers, lambda x, use: [str(eval(use, vars(varlib) | {"x": x}))]),
 }
 
 
