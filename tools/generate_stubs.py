@@ -97,7 +97,7 @@ def declarations(namespace: Any, kind: type) -> Iterator[str]:
 
 def stub_text() -> str:
     methods = declarations(_varext.Variable, _varext.OpMethod)
-    lines = [HEADER, f"__all__ = {_functions.__all__!r}", ""]
+    lines = [HEADER, f"__all__ = {sorted(_functions.__all__)!r}", ""]
     lines += declarations(_varext, _varext.OpFunction)
     lines += ["", "class _OpMethods:", *(f"    {line}" for line in methods)]
     return "\n".join(lines) + "\n"

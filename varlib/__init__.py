@@ -1,39 +1,41 @@
 """PyTorch-style eager autograd with a fraction of the overhead, for small tensors."""
 
+# ruff: noqa: I001
+# Each module has one import statement here, since every further one would lengthen start-up.
+
 import sys as _sys
-from math import e as e
-from math import inf as inf
-from math import nan as nan
-from math import pi as pi
+from math import e as e, inf as inf, nan as nan, pi as pi
 
 from varlib import _varext
 from varlib._functions import *  # noqa: F403
-from varlib._varext import Generator as Generator
-from varlib._varext import OutOfMemoryError as OutOfMemoryError
-from varlib._varext import Size as Size
-from varlib._varext import Storage as Storage
-from varlib._varext import Variable as Variable
-from varlib._varext import _quicken_module
-from varlib._varext import _unpickle as _unpickle
-from varlib._varext import _unpickle_extras as _unpickle_extras
-from varlib._varext import bool as bool
-from varlib._varext import contiguous_format as contiguous_format
-from varlib._varext import default_generator as default_generator
-from varlib._varext import device as device
-from varlib._varext import dtype as dtype
-from varlib._varext import float32 as float32
-from varlib._varext import float64 as float64
-from varlib._varext import int8 as int8
-from varlib._varext import int16 as int16
-from varlib._varext import int32 as int32
-from varlib._varext import int64 as int64
-from varlib._varext import is_grad_enabled as is_grad_enabled
-from varlib._varext import is_inference_mode_enabled as is_inference_mode_enabled
-from varlib._varext import layout as layout
-from varlib._varext import memory_format as memory_format
-from varlib._varext import preserve_format as preserve_format
-from varlib._varext import strided as strided
-from varlib._varext import uint8 as uint8
+from varlib._varext import (
+    Generator as Generator,
+    OutOfMemoryError as OutOfMemoryError,
+    Size as Size,
+    Storage as Storage,
+    Variable as Variable,
+    _quicken_module,
+    _unpickle as _unpickle,
+    _unpickle_extras as _unpickle_extras,
+    bool as bool,
+    contiguous_format as contiguous_format,
+    default_generator as default_generator,
+    device as device,
+    dtype as dtype,
+    float32 as float32,
+    float64 as float64,
+    int8 as int8,
+    int16 as int16,
+    int32 as int32,
+    int64 as int64,
+    is_grad_enabled as is_grad_enabled,
+    is_inference_mode_enabled as is_inference_mode_enabled,
+    layout as layout,
+    memory_format as memory_format,
+    preserve_format as preserve_format,
+    strided as strided,
+    uint8 as uint8,
+)
 
 __version__ = "0.1.0"
 
@@ -79,52 +81,57 @@ TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
 
-    from varlib import autograd as autograd
-    from varlib import backends as backends
-    from varlib import cuda as cuda
-    from varlib import distributions as distributions
-    from varlib import func as func
-    from varlib import functional as functional
-    from varlib import linalg as linalg
-    from varlib import memory as memory
-    from varlib import nn as nn
-    from varlib import optim as optim
-    from varlib import random as random
-    from varlib import serialization as serialization
-    from varlib import special as special
-    from varlib import storage as storage
-    from varlib import testing as testing
-    from varlib import utils as utils
-    from varlib._support.limits import finfo as finfo
-    from varlib._support.limits import iinfo as iinfo
-    from varlib._support.settings import get_default_device as get_default_device
-    from varlib._support.settings import set_num_threads as set_num_threads
-    from varlib._support.settings import set_printoptions as set_printoptions
+    from varlib import (
+        autograd as autograd,
+        backends as backends,
+        cuda as cuda,
+        distributions as distributions,
+        func as func,
+        functional as functional,
+        linalg as linalg,
+        memory as memory,
+        nn as nn,
+        optim as optim,
+        random as random,
+        serialization as serialization,
+        special as special,
+        storage as storage,
+        testing as testing,
+        utils as utils,
+    )
+    from varlib._support.limits import finfo as finfo, iinfo as iinfo
+    from varlib._support.settings import (
+        get_default_device as get_default_device,
+        set_num_threads as set_num_threads,
+        set_printoptions as set_printoptions,
+    )
     from varlib._tensor_types import *  # noqa: F403
     from varlib.autograd.anomaly_mode import (
         is_anomaly_check_nan_enabled as is_anomaly_check_nan_enabled,
+        is_anomaly_enabled as is_anomaly_enabled,
     )
-    from varlib.autograd.anomaly_mode import is_anomaly_enabled as is_anomaly_enabled
-    from varlib.autograd.grad_mode import enable_grad as enable_grad
-    from varlib.autograd.grad_mode import inference_mode as inference_mode
-    from varlib.autograd.grad_mode import no_grad as no_grad
-    from varlib.autograd.grad_mode import set_grad_enabled as set_grad_enabled
+    from varlib.autograd.grad_mode import (
+        enable_grad as enable_grad,
+        inference_mode as inference_mode,
+        no_grad as no_grad,
+        set_grad_enabled as set_grad_enabled,
+    )
     from varlib.functional import *  # noqa: F403
-    from varlib.nn.functional import conv1d as conv1d
-    from varlib.nn.functional import conv2d as conv2d
-    from varlib.nn.functional import conv3d as conv3d
-    from varlib.nn.functional import conv_transpose1d as conv_transpose1d
-    from varlib.nn.functional import conv_transpose2d as conv_transpose2d
-    from varlib.nn.functional import conv_transpose3d as conv_transpose3d
-    from varlib.nn.functional import cosine_similarity as cosine_similarity
-    from varlib.nn.functional import group_norm as group_norm
-    from varlib.nn.functional import layer_norm as layer_norm
-    from varlib.nn.functional import pairwise_distance as pairwise_distance
-    from varlib.nn.functional import rms_norm as rms_norm
-    from varlib.serialization import load as load
-    from varlib.serialization import save as save
-    from varlib.utils.dlpack import from_dlpack as from_dlpack
-    from varlib.utils.dlpack import to_dlpack as to_dlpack
+    from varlib.nn.functional import (
+        conv1d as conv1d,
+        conv2d as conv2d,
+        conv3d as conv3d,
+        conv_transpose1d as conv_transpose1d,
+        conv_transpose2d as conv_transpose2d,
+        conv_transpose3d as conv_transpose3d,
+        cosine_similarity as cosine_similarity,
+        group_norm as group_norm,
+        layer_norm as layer_norm,
+        pairwise_distance as pairwise_distance,
+        rms_norm as rms_norm,
+    )
+    from varlib.serialization import load as load, save as save
+    from varlib.utils.dlpack import from_dlpack as from_dlpack, to_dlpack as to_dlpack
 else:
 
     def __getattr__(name: str) -> object:

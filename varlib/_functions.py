@@ -72,11 +72,11 @@ _IN_SUBMODULES = {"backward", "grad", "einsum"}
 _functions = {
     name: value for name, value in vars(_varext).items() if isinstance(value, _varext.OpFunction)
 }
-__all__ = sorted(
+__all__ = [
     name
     for name, function in _functions.items()
-    if function.__name__ == name  # which a dotted name is not
+    if (name[0] != "_" or name == "_lazy_clone")
     and name not in _IN_SUBMODULES
-    and (name == "_lazy_clone" or name[0] != "_")
-)
+    and ("_" not in name or function.__name__ == name)  # which a dotted name is not
+]
 globals().update(_functions)
