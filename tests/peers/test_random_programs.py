@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import varlib
-from peers.programs.comparison import run_random_program, shrink
+from peers.programs.comparison import Comparison, run_random_program, shrink
 from peers.programs.interpreter import Interpreter
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -68,3 +68,66 @@ def test_a_planted_fault_is_found_and_shrunk(fault, monkeypatch):
     program = shrink(next(filter(None, map(run_random_program, range(2000))))).program
     assert len(program) <= 8
     assert any(re.search(pattern, statement) for statement in program)
+
+
+START = """
+v1 = numbers((2,), 0).requires_grad_()
+v2 = (numbers((2,), 1) + 0.25).requires_grad_()
+v3 = v2.clone()
+v4 = v3[0]
+"""
+PASS = "loss(v1, v3, v4).backward()"
+
+# Short programs that end in a documented difference, which has nothing to do with v1.
+DIFFERENCES = {
+    "replaced_data_ends_a_view": ["v4.data = like(v4, 0)", "v3.mul_(2)", PASS],
+    "integers_never_require_grad": ["v5 = numbers((2,), 0, 'int64')", "v5.fill_(v4)"],
+    "view_keeps_its_node": ["v4.register_hook(lambda g: g * 2)", "v4.mul_(2)", PASS],
+    "unrecorded_view_can_be_differentiated_by": [
+        "with torch.no_grad(): v5 = v3[1]",
+        "v5.register_hook(lambda g: keep('v6', g))",
+        "loss(v1, v5 * v4).backward()",
+    ],
+    "view_outlasts_the_history_of_its_base": [
+        "v5 = numbers((2,), 0)",
+        "v6 = v5[0].zero_()",
+        "v5.requires_grad_()",
+        "v5.requires_grad_(False)",
+    ],
+    "gradient_has_the_present_dtype_and_shape": ["v2.data = v2.data.float()", PASS],
+    "function_that_wrote_to_a_view_frees_its_values": [
+        "TanhInPlace.apply(v4)",
+        "[v5] = own(torch.autograd.grad(v3.sum(), [v2], None, create_graph=True), True)",
+        "v3.sum().backward()",
+        "v5.sum().backward()",
+    ],
+    "second_derivative_skips_a_view_that_was_written_to": [
+        "v4.tanh_()",
+        "[v5] = own(torch.autograd.grad(v4, [v2], None, create_graph=True), True)",
+        "v3.retain_grad()",
+        "(loss(v1, v3) + v5.sum()).backward()",
+    ],
+}
+
+
+def run_difference(rule, fault=""):
+    """The Mismatch and the tally, where varlib also runs `fault` in the last statement."""
+    comparison, program = Comparison(), [*START.strip().splitlines(), *DIFFERENCES[rule]]
+    run = comparison.ours.run
+    comparison.ours.run = lambda line: run(f"{line}; {fault}" if line == program[-1] else line)
+    return comparison.run(program), comparison.tally
+
+
+@pytest.mark.parametrize("rule", DIFFERENCES)
+def test_a_rule_excuses_its_own_difference(rule):
+    mismatch, tally = run_difference(rule)
+    assert mismatch is None and tally[f"ended by {rule}"] == 1
+
+
+@pytest.mark.parametrize(
+    "fault", ["v1.data += 1", "v1.grad = like(v1, 7) + 9", "v1.requires_grad_(False)", "1 / 0"]
+)
+@pytest.mark.parametrize("rule", [rule for rule in DIFFERENCES if "frees" not in rule])
+def test_a_rule_excuses_no_fault_elsewhere(rule, fault):
+    """The program in which varlib raises is left out, since it would not reach the fault."""
+    assert run_difference(rule, fault)[0] is not None

@@ -1,6 +1,7 @@
 """Runs statements on one library, and describes what they leave without disturbing it."""
 
 import functools
+import re
 
 import numpy as np
 
@@ -33,11 +34,20 @@ def is_pass(statement):
     return "backward(" in statement or "autograd.grad(" in statement
 
 
-def overlaps_itself(x):
+def names_in(statement):
+    return re.findall(r"(?<!')v\d+", statement)  # a quoted one is the key of a kept gradient
+
+
+def offsets_of(x):
+    """Where each element lies in memory, counted from the first."""
     offsets = np.zeros((), int)
     for size, stride in zip(x.shape, x.stride(), strict=True):
         offsets = offsets[..., None] + np.arange(size) * stride
-    return len(np.unique(offsets)) < offsets.size
+    return offsets
+
+
+def overlaps_itself(x):
+    return len(np.unique(offsets_of(x))) < x.numel()
 
 
 class Interpreter:
