@@ -155,14 +155,15 @@ def pytorch_fails_its_own_assertion(step):
 # varlib refuses where PyTorch goes on.
 
 
-@rule(WE_RAISE)
+@rule(WE_RAISE, "values")
 def self_overlapping_target_is_refused(step):
-    """So is a recorded write to any view of a base that overlaps itself."""
-    target = step.theirs.variables.get(step.target)
-    if says(step.our_error, "several of its elements share one memory location"):
-        return overlaps_itself(target)
-    base = target if target is None or target._base is None else target._base
-    return says(step.our_error, "which overlaps itself") and overlaps_itself(base)
+    """So is a recorded write to a view of such a base. PyTorch may write and only then raise."""
+    is_refused = says(step.our_error, "share one memory location", "which overlaps itself")
+    if step.kind == "values":
+        return is_refused and step.target in step.sources_of([step.owner])
+    target = step.ours.variables.get(step.target)
+    family = () if target is None else (target, target._base)
+    return is_refused and any(overlaps_itself(x) for x in family if x is not None)
 
 
 @rule(WE_RAISE)
@@ -198,6 +199,13 @@ def failed_pass_retains_nothing(step):
     return step.name.endswith(".grad") and is_about_gradient_of(step, marked)
 
 
+@rule("values")
+def failed_pass_stops_elsewhere(step):
+    """The libraries visit nodes in different orders, which a name for some `grad` still shows."""
+    is_a_grad = step.named_by(r"(v\d+) = v\d+\.grad(?!\.)") & step.sources_of([step.name])
+    return is_a_grad and len(step.program) - 1 in step.failed_passes
+
+
 @rule("values", "requires_grad")
 def hook_applies_to_every_gradient_asked_for(step):
     """PyTorch's autograd.grad skips an input's hooks if another input lies behind it."""
@@ -217,7 +225,7 @@ def replaced_data_ends_a_view(step):
     return is_about_gradient_behind(step, step.severed)
 
 
-@rule(THEY_RAISE, "dtype", "shape", *GRADIENT)
+@rule(THEY_RAISE, WE_RAISE, "dtype", "shape", *GRADIENT)
 def gradient_has_the_present_dtype_and_shape(step):
     """After `.data =` or an op like unsqueeze_, PyTorch's can have the former ones."""
     stale = {
@@ -228,16 +236,18 @@ def gradient_has_the_present_dtype_and_shape(step):
     }
     if step.kind == THEY_RAISE:
         return says(step.their_error, *MISFIT) and refused_pass_reaches(step, stale)
+    if step.kind == WE_RAISE:
+        return says(step.our_error, "now has shape") and refused_pass_reaches(step, stale)
     return is_about_gradient_of(step, stale)
 
 
-@rule(THEY_RAISE, "requires_grad")
+@rule(THEY_RAISE, "requires_grad", "presence")
 def integers_never_require_grad(step):
     """PyTorch's do, once fill_ or an index has given them a value that does."""
     if step.kind == THEY_RAISE:
         is_refused = says(step.their_error, "is being modified inplace")
         return is_refused and not operands(step)[0].is_floating_point()
-    x = step.theirs.variables.get(step.name)
+    x = step.theirs.variables.get(step.owner)
     return x is not None and x.requires_grad and not x.is_floating_point()
 
 
@@ -320,7 +330,7 @@ def second_derivative_skips_a_view_that_was_written_to(step):
     return step.follows("create_graph") and is_about_gradient_of(step, family)
 
 
-@rule("is_leaf", "requires_grad", *GRADIENT)
+@rule(WE_RAISE, "is_leaf", "requires_grad", *GRADIENT)
 def view_outlasts_the_history_of_its_base(step):
     """After base.detach_() and a write, in either order, the view may have another history."""
     variables = step.theirs.variables
@@ -330,6 +340,8 @@ def view_outlasts_the_history_of_its_base(step):
         for name, x in variables.items()
         if x._base is not None and x._version and any(x._base is base for base in bases)
     }
+    if step.kind == WE_RAISE:
+        return says(step.our_error, "not have been used") and views & set(step.inputs.values())
     if step.kind in GRADIENT:
         return is_about_gradient_behind(step, views)
     return step.name in views and re.search(STOPS_REQUIRING_GRAD, step.statement)
