@@ -2,18 +2,18 @@
 #include "bindings/slots.h"
 
 #include "autograd/function.h"
-#include "bindings/callable.h"
-#include "bindings/interpreter.h"
-#include "bindings/signature.h"
-#include "bindings/storage_type.h"
+#include "bindings/call/callable.h"
+#include "bindings/call/signature.h"
+#include "bindings/runtime/interpreter.h"
+#include "bindings/tensor/storage_type.h"
+#include "graph/node.h"
 #include "interop/buffer_export.h"
 #include "ops/common/named_tuple.h"
 #include "ops/families.h"
 #include "variable/device_object.h"
 #include "variable/dtype_object.h"
-#include "variable/node.h"
+#include "variable/gil.h"
 #include "variable/size_object.h"
-#include "variable/unlocked.h"
 
 /* By identity, although == compares elements, so that Variables can be keys. */
 static Py_hash_t variable_hash(PyObject *self) {
@@ -83,8 +83,8 @@ static const OpDefinition *const op_families[] = {FOR_OP_FAMILIES(LIST_FAMILY)};
 
 /* Other functions and methods that use the same argument parser. */
 static const OpDefinition *const service_families[] = {
-    allocator_ops, backward_ops,  cuda_ops,  dlpack_ops,   exchange_ops, layout_ops,   memory_ops,
-    lbfgs_ops,     optimizer_ops, query_ops, settings_ops, state_ops,    tracking_ops, value_ops,
+    allocator_ops, backward_ops, cuda_ops,     dlpack_ops, exchange_ops, layout_ops, memory_ops,
+    optimizer_ops, query_ops,    settings_ops, state_ops,  tracking_ops, value_ops,
 };
 
 static PyMethodDef *const method_tables[] = {

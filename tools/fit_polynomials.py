@@ -1,4 +1,4 @@
-"""Writes the constants of src/kernels/vector_math.h and table_math.c. It needs mpmath.
+"""Writes the constants of src/kernels/math/vector_math.h and table_math.c. It needs mpmath.
 
 Each polynomial is a least-squares fit at Chebyshev nodes, weighted by its effect on the relative
 error of the function that it serves. That comes close to the best fit in the maximum norm.
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import mpmath as mp
 
 mp.mp.dps = 70
-KERNELS = Path(__file__).parent.parent / "src/kernels"
+KERNELS = Path(__file__).parent.parent / "src/kernels/math"
 PRECISIONS = {
     "float": (24, lambda x: f"{x:.1f}f" if x.is_integer() else f"{x:.9g}f"),
     "double": (53, repr),

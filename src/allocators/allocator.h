@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "allocators/device.h"
+#include "base/device.h"
 
 /* A cache line, and the width of the widest vector register. */
 #define CPU_ALIGNMENT 64

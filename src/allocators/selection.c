@@ -4,8 +4,8 @@
 
 #include "allocators/aligned.h"
 #include "allocators/caching.h"
-#include "allocators/compiler.h"
 #include "allocators/guarded.h"
+#include "base/compiler.h"
 
 static Allocator *process_choice = &caching_allocator;
 static _Thread_local Allocator *thread_choice;

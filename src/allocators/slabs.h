@@ -7,8 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "allocators/compiler.h"
 #include "allocators/poison.h"
+#include "base/compiler.h"
 
 #define SLAB_BYTES ((size_t)256 << 10)
 /* Sizes are multiples of this. A cell whose size is a multiple of 64 is aligned to 64. */

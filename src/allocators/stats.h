@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "allocators/compiler.h"
-#include "allocators/device.h"
+#include "base/compiler.h"
+#include "base/device.h"
 
 /* Blocks up to this size count towards the small pool. */
 #define SMALL_POOL_LIMIT ((size_t)1 << 20)

@@ -1,9 +1,9 @@
 #include "autograd/accumulate.h"
 
+#include "dispatch/record.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/in_place.h"
-#include "ops/common/record.h"
-#include "variable/unlocked.h"
+#include "variable/gil.h"
 
 /* Only code that replaces a gradient at every chance it gets can use these up. */
 #define MAX_ATTEMPTS 1000

@@ -1,7 +1,7 @@
 /* Adding gradients up, and making them suit what they are gradients of. */
 #pragma once
 
-#include "variable/history.h"
+#include "graph/history.h"
 
 static inline bool gradient_suits(const Variable *grad, const OutputInfo *info) {
     return grad->dtype == info->dtype && grad->device == info->device &&

@@ -6,10 +6,10 @@
 #include "autograd/stream_order.h"
 #include "autograd/tangents.h"
 #include "autograd/watch.h"
-#include "ops/common/record.h"
+#include "dispatch/record.h"
+#include "graph/node_extras.h"
 #include "ops/ops.h"
 #include "variable/modes.h"
-#include "variable/node_extras.h"
 #include "variable/pool.h"
 
 /* Nodes between two looks at Ctrl-C. */

@@ -7,7 +7,7 @@
 #include "autograd/stream_order.h"
 #include "autograd/tangents.h"
 #include "autograd/watch.h"
-#include "ops/common/window.h"
+#include "ops/views/region.h"
 
 /* Consumes a value, which may be NULL, and pins it for the derivative. */
 static inline bool hold_saved(Backward *b, int slot, Variable *value) {

@@ -4,13 +4,13 @@
 #include "autograd/tangents.h"
 #include "autograd/tuple_index.h"
 #include "autograd/watch.h"
+#include "dispatch/record.h"
+#include "graph/node_extras.h"
 #include "interop/python_module.h"
-#include "ops/common/derivative.h"
 #include "ops/common/in_place.h"
-#include "ops/common/record.h"
+#include "ops/common/vjp.h"
 #include "ops/ops.h"
 #include "variable/c_stack.h"
-#include "variable/node_extras.h"
 
 /* One call of a Function. */
 typedef struct {

@@ -4,7 +4,7 @@
  * one for each Function, so it has attributes of its own and stays out of the pool. */
 #pragma once
 
-#include "variable/history.h"
+#include "graph/history.h"
 
 /* What forward can declare. Each is a tuple or NULL, and is let go of when forward is done. */
 typedef enum { TO_SAVE, DIRTY, NON_DIFFERENTIABLE, DECLARATION_COUNT } Declaration;

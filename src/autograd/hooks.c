@@ -1,10 +1,10 @@
 #include "autograd/hooks.h"
 
 #include "autograd/accumulate.h"
+#include "graph/node_extras.h"
 #include "ops/common/named_tuple.h"
 #include "variable/c_stack.h"
 #include "variable/modes.h"
-#include "variable/node_extras.h"
 
 static bool share_with_node(Node *node, uint32_t output_nr, PyObject *hooks) {
     PyObject *by_output = node_dict(node, OUTPUT_HOOKS);

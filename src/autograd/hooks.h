@@ -4,7 +4,7 @@
  * be gone by the time the gradient comes. Arrays of gradients have NULL where there is none. */
 #pragma once
 
-#include "variable/history.h"
+#include "graph/history.h"
 
 /* `hooks` is a dict or NULL. The Variable's history is up to date. */
 bool set_hooks(Variable *variable, PyObject *hooks);

@@ -1,7 +1,7 @@
 /* Which nodes a backward pass can skip, when only some gradients are wanted. */
 #pragma once
 
-#include "variable/node.h"
+#include "graph/node.h"
 
 /* Skips nothing until pruning_find is called. */
 typedef struct {

@@ -4,7 +4,7 @@
  * gradient has arrived. No dependencies need counting. */
 #pragma once
 
-#include "variable/node.h"
+#include "graph/node.h"
 
 typedef struct {
     Node *node;

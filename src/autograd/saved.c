@@ -1,7 +1,7 @@
 #include "autograd/saved.h"
 
 #include "autograd/accumulate.h"
-#include "ops/common/record.h"
+#include "dispatch/record.h"
 #include "variable/c_stack.h"
 
 static void *fail_modified(const Node *node, const Variable *value, uint32_t saved_version) {

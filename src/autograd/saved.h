@@ -1,8 +1,8 @@
 /* Giving saved values back, and passing them through pack and unpack hooks. */
 #pragma once
 
-#include "variable/history.h"
-#include "variable/node_extras.h"
+#include "graph/history.h"
+#include "graph/node_extras.h"
 
 /* Each raises, and returns NULL. */
 void *fail_saved_changed(const Node *node, const Saved *saved);

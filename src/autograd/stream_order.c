@@ -2,7 +2,7 @@
 
 #include "autograd/growable.h"
 #include "cuda/allocators.h"
-#include "variable/node_extras.h"
+#include "graph/node_extras.h"
 
 /* NULL if the output is not on a CUDA device, or was made on the current stream. */
 static Stream *other_stream_of(const OutputInfo *output) {

@@ -1,9 +1,9 @@
 #include "autograd/tangents.h"
 
-#include "ops/common/derivative.h"
-#include "ops/common/record.h"
+#include "dispatch/record.h"
+#include "graph/node_extras.h"
+#include "ops/common/vjp.h"
 #include "variable/modes.h"
-#include "variable/node_extras.h"
 
 _Thread_local uint64_t tangents_since;
 

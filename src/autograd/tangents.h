@@ -5,7 +5,7 @@
  * gradients on only when `imitating_forward_mode`. */
 #pragma once
 
-#include "variable/history.h"
+#include "graph/history.h"
 
 /* The newest node's sequence number when this thread's outermost such function began, plus one. 0
  * outside one, and within a custom Function's forward. */

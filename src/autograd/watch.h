@@ -4,8 +4,8 @@
  * in, so its nodes are collected while it runs and dealt with when it is done. */
 #pragma once
 
+#include "graph/node.h"
 #include "variable/modes.h"
-#include "variable/node.h"
 
 typedef struct {
     bool enabled, checks_nan;

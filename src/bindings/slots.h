@@ -70,8 +70,8 @@ extern PyTypeObject GradModeBlockType;
 /* composed.c */
 extern PyMethodDef composed_functions[];
 
-/* optimizers.c and lbfgs.c */
-extern const OpDefinition optimizer_ops[], lbfgs_ops[];
+/* optimizers.c */
+extern const OpDefinition optimizer_ops[];
 
 /* modules.c, module_members.c and distributions.c */
 bool modules_init(PyObject *module);

@@ -1,6 +1,6 @@
 #include "cuda/contraction.h"
 
-#include "kernels/dense/loops.h"
+#include "kernels/cpu/linalg/dense/loops.h"
 
 /* About as many blocks as a large device has multiprocessors. The plan does not ask the device, so
  * that every device sums in the same order. */

@@ -4,10 +4,10 @@
  * buffer. */
 #include "cuda/copy.h"
 
+#include "base/scalar.h"
 #include "cuda/compute.h"
 #include "cuda/faults.h"
 #include "kernels/cast.h"
-#include "kernels/scalar.h"
 
 #define MAX_PITCH INT32_MAX
 /* Reading up to this many times the elements, gaps and all, beats picking them out. */

@@ -3,7 +3,7 @@
 
 #include "cuda/streams.h"
 
-#include "kernels/iterator.h"
+#include "kernels/cpu/iterator.h"
 
 /* Queues a copy of a run of bytes, and does not wait. One side may be the CPU; its memory must then
  * stay as it is until the stream has passed. */

@@ -4,7 +4,7 @@
 #include "cuda/launch.h"
 
 #include "kernels/axes.h"
-#include "kernels/dense/loops.h"
+#include "kernels/cpu/linalg/dense/loops.h"
 
 typedef enum {
     CUBLAS_DECLINED, /* the result may be partly written, and is ours to compute */

@@ -4,8 +4,8 @@
 
 #include "variable/errors.h"
 
-#include "allocators/compiler.h"
-#include "allocators/device.h"
+#include "base/compiler.h"
+#include "base/device.h"
 
 typedef int CUresult;
 typedef void *CUcontext, *CUstream, *CUevent, *CUfunction;

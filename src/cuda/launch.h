@@ -8,8 +8,8 @@
 #include "cuda/streams.h"
 
 #include "allocators/allocator.h"
+#include "base/dtype.h"
 #include "interop/python_module.h"
-#include "kernels/dtype.h"
 
 /* The strings are static, and are told apart by their addresses. */
 typedef struct {

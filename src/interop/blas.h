@@ -3,7 +3,7 @@
 
 #include "variable/variable.h"
 
-#include "kernels/cpu_target.h"
+#include "kernels/cpu/cpu_target.h"
 
 /* BLAS beats only the portable loops, and only from this many multiplications per matrix. */
 static inline bool blas_suits_sizes(int64_t m, int64_t n, int64_t k) {

@@ -1,7 +1,7 @@
 #include "interop/buffer_export.h"
 
+#include "graph/history.h"
 #include "interop/python_module.h"
-#include "variable/history.h"
 
 /* Keeps bytes alive and in place through exactly one of `storage` and `block`. */
 typedef struct {

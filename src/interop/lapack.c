@@ -1,6 +1,6 @@
 #include "interop/lapack.h"
 
-#include "kernels/cpu_target.h"
+#include "kernels/cpu/cpu_target.h"
 
 /* The order from which LAPACK beats the portable loops, its call included. */
 #define LAPACK_ORDER 80

@@ -4,7 +4,7 @@
 
 #include "variable/errors.h"
 
-#include "allocators/compiler.h"
+#include "base/compiler.h"
 
 /* Fortran takes everything by address, and the length of each string at the end. */
 typedef const int64_t *FortranInt;

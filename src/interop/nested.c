@@ -1,10 +1,10 @@
 #include "interop/nested.h"
 
+#include "graph/history.h"
 #include "interop/arrays.h"
 #include "interop/buffer_import.h"
 #include "interop/numbers.h"
 #include "variable/c_stack.h"
-#include "variable/history.h"
 #include "variable/limits.h"
 
 /* The data is walked once to infer the dtype, if need be, and once to copy it. Python code can

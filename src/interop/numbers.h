@@ -3,7 +3,7 @@
 
 #include "variable/errors.h"
 
-#include "kernels/scalar.h"
+#include "base/scalar.h"
 
 /* The outcome of trying to read an object as some kind of value. */
 typedef enum {

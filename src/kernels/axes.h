@@ -1,7 +1,7 @@
 /* Planning a walk over operands of any strides, for the CPU's iterator and for devices. */
 #pragma once
 
-#include "kernels/iterator.h"
+#include "kernels/cpu/iterator.h"
 
 #define MAX_OPERANDS (1 + MAX_INPUTS)
 

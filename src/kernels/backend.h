@@ -5,18 +5,18 @@
  * to get scratch memory, but only once it is done with any pointer to the host's memory. */
 #pragma once
 
-#include "allocators/compiler.h"
-#include "allocators/device.h"
-#include "kernels/complaint.h"
+#include "base/compiler.h"
+#include "base/device.h"
+#include "kernels/along_dim.h"
 #include "kernels/convolution.h"
+#include "kernels/deferred_error.h"
 #include "kernels/device_indexing.h"
-#include "kernels/gates.h"
 #include "kernels/generate.h"
-#include "kernels/labels.h"
-#include "kernels/lanes.h"
+#include "kernels/layer_norm.h"
 #include "kernels/map.h"
+#include "kernels/nll_loss.h"
 #include "kernels/pooling.h"
-#include "kernels/standardize.h"
+#include "kernels/rnn_cell.h"
 #include "kernels/update.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* Convolution and its two gradients, in float32, float64 and int64. */
 #pragma once
 
-#include "kernels/dense/loops.h"
+#include "kernels/cpu/linalg/dense/loops.h"
 #include "kernels/sliding.h"
 
 /* The three contiguous arrays that a convolution relates:

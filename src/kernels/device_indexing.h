@@ -2,7 +2,7 @@
  * keep the terms of backend.h. Counts are above 0, and arrays are dense unless they have steps. */
 #pragma once
 
-#include "allocators/device.h"
+#include "base/device.h"
 #include "kernels/indexing_jobs.h"
 #include "kernels/indirect.h"
 

@@ -2,8 +2,8 @@
  * and neither on their strides nor on the number of threads. */
 #pragma once
 
-#include "kernels/dense/loops.h"
-#include "kernels/iterator.h"
+#include "kernels/cpu/iterator.h"
+#include "kernels/cpu/linalg/dense/loops.h"
 
 /* Roughly how long one thread takes: for the arithmetic, and for one pass over the operands. */
 static inline double gemm_nanoseconds(DType dtype, double m, double n, double k) {

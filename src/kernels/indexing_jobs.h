@@ -1,8 +1,8 @@
 /* The arguments of device_indexing.h that go to kernels as they are. NVRTC compiles this too. */
 #pragma once
 
-#include "kernels/complaint.h"
-#include "kernels/dtype.h"
+#include "base/dtype.h"
+#include "kernels/deferred_error.h"
 
 /* The position that stands for an index out of range. It reads as 0, and is never written to. */
 #define NOWHERE (-1)

@@ -4,9 +4,9 @@
  * last of several writes to one place wins and sums come out the same for every layout. */
 #pragma once
 
+#include "base/dtype.h"
+#include "base/shape.h"
 #include "kernels/combine.h"
-#include "kernels/dtype.h"
-#include "kernels/shape.h"
 
 /* One dimension of the part, and how far a step along it moves in each of the three arrays. */
 typedef struct {

@@ -4,12 +4,12 @@
  *
  * A formula sees its operands as a, b and c, all of the C type T. The same formula serves vector
  * bodies, their tails and strided data, so a result never depends on the layout. Its text is also
- * compiled for GPUs, so it may use only the C library's mathematics and kernels/formulas.h. */
+ * compiled for GPUs, so it may use only the C library's mathematics and kernels/math/formulas.h. */
 #pragma once
 
-#include "allocators/compiler.h"
-#include "kernels/blocks.h"
-#include "kernels/iterator.h"
+#include "base/compiler.h"
+#include "kernels/cpu/blocks.h"
+#include "kernels/cpu/iterator.h"
 
 typedef struct {
     int arity;

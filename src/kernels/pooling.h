@@ -1,7 +1,7 @@
 /* Maxima and means over windows, and their gradients, in float32, float64 and int64. */
 #pragma once
 
-#include "kernels/dtype.h"
+#include "base/dtype.h"
 #include "kernels/sliding.h"
 
 /* The first three go from images [planes, size...] to [planes, steps...], and the others back. */

@@ -1,8 +1,8 @@
 /* What pooling makes of one window, on the CPU and on devices. */
 #pragma once
 
-#include "allocators/compiler.h"
-#include "kernels/shape.h"
+#include "base/compiler.h"
+#include "base/shape.h"
 #include "kernels/sliding.h"
 
 /* The taps of a window that lie inside the image, along one axis. */

@@ -2,8 +2,8 @@
  * that PyTorch's takes, in the same order, so a change of method is a change of results. */
 #pragma once
 
-#include "kernels/complaint.h"
-#include "kernels/scalar.h"
+#include "base/scalar.h"
+#include "kernels/deferred_error.h"
 
 typedef struct RandomState RandomState; /* kernels/twister.h */
 

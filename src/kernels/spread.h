@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-#include "kernels/dtype.h"
+#include "base/dtype.h"
 
 /* A sum of squares between these has lost nothing, and leaves room to be added to others. */
 #define FEWEST_SQUARES 0x1p-900

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "allocators/compiler.h"
+#include "base/compiler.h"
 
 #define TWISTER_WORDS 624
 

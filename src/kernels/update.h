@@ -1,8 +1,8 @@
 /* The arithmetic of the optimizers: one pass over a parameter, its gradient and its state. */
 #pragma once
 
-#include "kernels/cpu_target.h"
-#include "kernels/dtype.h"
+#include "base/dtype.h"
+#include "kernels/cpu/cpu_target.h"
 
 /* One group's options. Those that a rule does not have are zero. */
 typedef struct {

@@ -33,6 +33,7 @@
     X(guard_ops)            \
     X(join_ops)             \
     X(layer_norm_ops)       \
+    X(lbfgs_ops)            \
     X(linear_ops)           \
     X(logarithm_ops)        \
     X(loss_ops)             \

@@ -1,7 +1,7 @@
 #include "variable/c_stack.h"
 
-#include "allocators/compiler.h"
 #include "allocators/system.h"
+#include "base/compiler.h"
 
 /* For one more round of the recursion, its kernels, and unwinding. At most half of a stack. */
 #define RESERVED_BYTES ((size_t)256 << 10)

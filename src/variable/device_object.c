@@ -1,7 +1,7 @@
 #include "variable/device_object.h"
 
 #include "allocators/allocator.h"
-#include "allocators/compiler.h"
+#include "base/compiler.h"
 
 #define NO_INDEX (-1)
 #define MAX_INDEX 999

@@ -3,7 +3,7 @@
 
 #include "variable/errors.h"
 
-#include "allocators/device.h"
+#include "base/device.h"
 
 extern PyTypeObject DeviceType;
 

@@ -3,7 +3,7 @@
 
 #include "variable/errors.h"
 
-#include "kernels/dtype.h"
+#include "base/dtype.h"
 
 typedef struct {
     PyObject_HEAD

@@ -6,7 +6,7 @@
 
 #include "variable/errors.h"
 
-#include "allocators/compiler.h"
+#include "base/compiler.h"
 
 #define MAX_PIECES ((int64_t)1 << 28)
 #define MAX_NESTED_ITEMS ((int64_t)1 << 32)

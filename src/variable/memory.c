@@ -4,10 +4,10 @@
 #include "allocators/guarded.h"
 #include "allocators/stats.h"
 #include "allocators/system.h"
-#include "kernels/parallel.h"
+#include "kernels/cpu/parallel.h"
+#include "variable/gil.h"
 #include "variable/pauses.h"
 #include "variable/pool.h"
-#include "variable/unlocked.h"
 
 /* A copy this large lets other threads run meanwhile. */
 #define UNLOCKED_COPY_BYTES ((size_t)256 << 10)

@@ -6,7 +6,7 @@
 
 #include "variable/errors.h"
 
-#include "allocators/compiler.h"
+#include "base/compiler.h"
 
 extern int threads_in_inference_mode;
 extern _Thread_local bool inference_mode_on;

@@ -1,7 +1,7 @@
 #include "variable/pool.h"
 
 #include "allocators/slabs.h"
-#include "kernels/shape.h"
+#include "base/shape.h"
 
 ObjectPool variable_pool, node_pool;
 int64_t longest_backward_pass;

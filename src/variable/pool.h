@@ -3,8 +3,8 @@
 
 #include "variable/errors.h"
 
-#include "allocators/compiler.h"
 #include "allocators/poison.h"
+#include "base/compiler.h"
 
 #define POOL_CAPACITY 100000
 

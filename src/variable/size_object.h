@@ -3,7 +3,7 @@
 
 #include "variable/errors.h"
 
-#include "kernels/shape.h"
+#include "base/shape.h"
 
 extern PyTypeObject SizeType;
 

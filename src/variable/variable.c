@@ -1,10 +1,9 @@
 #include "variable/variable.h"
 
 #include "kernels/backend.h"
+#include "variable/gil.h"
 #include "variable/modes.h"
-#include "variable/node.h"
 #include "variable/pool.h"
-#include "variable/unlocked.h"
 
 /* Python's collector counts allocations, and never sees an object reused from the pool. Variables
  * with more bytes than this bypass it, so that dead cycles of them start a collection. */

@@ -3,8 +3,8 @@
 
 #include "variable/errors.h"
 
-#include "kernels/scalar.h"
-#include "kernels/shape.h"
+#include "base/scalar.h"
+#include "base/shape.h"
 #include "variable/memory.h"
 
 #define INLINE_DIMS 2

@@ -54,7 +54,7 @@ def test_the_key_has_the_source_its_headers_the_options_the_compiler_and_the_tar
     source = _kernels.source_of("map", "a", "float32", "float32", 1)
     entries = [_compiler._cache_entry(*key) for key in [(source, "sm_80"), (SOURCE, "sm_80")]]
     changes = {
-        "_files": lambda files=_compiler._files(): files | {b"kernels/vector_math.h": b""},  # noqa: B008
+        "_files": lambda files=_compiler._files(): files | {b"kernels/math/vector_math.h": b""},  # noqa: B008
         "_OPTIONS": (),
         "version": lambda: (99, 0),
     }

@@ -18,7 +18,7 @@ SOURCES = {
 }
 ARCHITECTURE = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
 LAYERS = re.findall(r"^\| `src/([\w.]+)/?` \|", ARCHITECTURE, re.M)
-LAYERS_WITHOUT_PYTHON = LAYERS[:3]
+LAYERS_WITHOUT_PYTHON = LAYERS[:4]
 
 STRING = r'"(?:\\.|[^"\\\n])*"'
 STRING_OR_COMMENT = re.compile(rf"({STRING}|'\\?.')|/\*.*?\*/|//[^\n]*", re.S)
@@ -146,7 +146,7 @@ def bad_formats(sources):
 
 def mentions_of_missing_files(sources):
     pages = {path.name: path.read_text(encoding="utf-8") for path in ROOT.glob("docs/*.md")}
-    known = {"/".join(path.split("/")[-parts:]) for path in sources for parts in (1, 2, 3)}
+    known = {"/".join(path.split("/")[-parts:]) for path in sources for parts in range(1, 6)}
     known |= {"Python.h"} | {path.name for path in ROOT.glob("tests/**/*.[ch]")}
     for path, text in (sources | pages).items():
         if path in sources:

@@ -15,7 +15,7 @@
 
 #include "allocators/aligned.h"
 #include "allocators/guarded.h"
-#include "kernels/parallel.h"
+#include "kernels/cpu/parallel.h"
 #include "storage/storage.h"
 
 #define THREADS 4
@@ -85,7 +85,7 @@ static void use_allocators(unsigned *seed) {
     drop_gil();
 }
 
-/* Copy-on-write, by the steps of variable/memory.c and variable/unlocked.c. Every write fills a
+/* Copy-on-write, by the steps of variable/memory.c and variable/gil.c. Every write fills a
  * whole storage with one value, so a torn copy shows. */
 
 typedef struct {

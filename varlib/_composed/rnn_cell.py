@@ -1,4 +1,4 @@
-"""The steps of src/ops/recurrent.c in plain ops, for every case that its kernels do not take."""
+"""The steps of src/ops/nn/recurrent.c in plain ops, for every case that its kernels do not take."""
 
 from __future__ import annotations
 

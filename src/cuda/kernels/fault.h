@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "kernels/complaint.h"
+#include "kernels/deferred_error.h"
 
 enum { FAULT_NONE, FAULT_BEING_WRITTEN, FAULT_READY };
 

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdint.h>
 
-#include "kernels/dtype.h"
+#include "base/dtype.h"
 
 #define KERNEL(Parameters) \
     extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p)
@@ -25,7 +25,7 @@ static inline int64_t split_index(int64_t *index, int64_t size) {
     return whole - *index * size;
 }
 
-/* C++ has no _Generic, with which kernels/vector_math.h defines the last two for the CPU. */
+/* C++ has no _Generic, with which kernels/math/vector_math.h defines the last two for the CPU. */
 #define BY_PRECISION(x, for_float, for_double)    \
     [](auto... operands) {                        \
         if constexpr (sizeof(x) == sizeof(float)) \

@@ -1,10 +1,10 @@
 /* Applies FORMULA to VARIANT inputs of type T, and stores a U. */
 #include "cuda/kernels/map.h"
 
-#include "kernels/formulas.h"
-#include "kernels/incomplete_beta.c"
-#include "kernels/incomplete_gamma.c"
-#include "kernels/special_math.c"
+#include "kernels/math/formulas.h"
+#include "kernels/math/incomplete_beta.c"
+#include "kernels/math/incomplete_gamma.c"
+#include "kernels/math/special_math.c"
 
 static inline T fetch(const MapParameters &p, int input, int64_t offset) {
     if (p.in[input])

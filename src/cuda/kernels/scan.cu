@@ -6,10 +6,10 @@
  *     at(p, offset, index)  one element, whose index counts in the direction of the scan
  *     merge(a, b)           a followed by b
  *     value()               the result at the end of a stretch that starts the lane */
-#include "cuda/kernels/lanes.h"
+#include "cuda/kernels/along_dim.h"
 #include "cuda/kernels/product.cuh"
 #include "cuda/kernels/teams.cuh"
-#include "kernels/vector_math.h"
+#include "kernels/math/vector_math.h"
 
 #define IS_BACKWARD VARIANT
 /* The consecutive elements that a thread takes at a time. */

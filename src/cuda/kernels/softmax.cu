@@ -1,8 +1,8 @@
 /* softmax, log_softmax and logsumexp along lanes, and the gradients of the first two. FORMULA names
  * the operation. */
-#include "cuda/kernels/lanes.h"
+#include "cuda/kernels/along_dim.h"
 #include "cuda/kernels/teams.cuh"
-#include "kernels/formulas.h"
+#include "kernels/math/formulas.h"
 
 struct Exponentials {
     const LaneParameters &p;

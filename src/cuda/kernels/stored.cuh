@@ -1,7 +1,7 @@
 /* What scalar_store makes of a value in an array of T. */
 #pragma once
 
-#include "kernels/scalar.h"
+#include "base/scalar.h"
 
 static inline T stored(int64_t value) {
     return T_DTYPE == DTYPE_BOOL ? (T)(value != 0) : (T)value;

@@ -1,7 +1,7 @@
 /* Applies the update rule that FORMULA names, to arrays of type T. */
 #include "cuda/kernels/update.h"
 
-#include "allocators/compiler.h"
+#include "base/compiler.h"
 
 typedef UPDATE_FACTORS(T) UpdateFactors_here;
 

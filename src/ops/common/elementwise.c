@@ -1,8 +1,8 @@
 #include "ops/common/elementwise.h"
 
+#include "dispatch/record.h"
+#include "dispatch/short_map.h"
 #include "ops/common/in_place.h"
-#include "ops/common/launch_short.h"
-#include "ops/common/record.h"
 
 DType result_dtype(Variable *const *operands, Py_ssize_t count) {
     if (count == 2 && operands[0]->dtype == operands[1]->dtype)

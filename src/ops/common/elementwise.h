@@ -1,8 +1,8 @@
 /* What every elementwise op shares: promotion, broadcasting, recording and the in-place form. */
 #pragma once
 
-#include "ops/common/derivative.h"
-#include "ops/common/launch.h"
+#include "dispatch/launch.h"
+#include "ops/common/vjp.h"
 
 /* What a gradient uses, and where it finds it in Backward.saved. An op with three operands
  * cannot also save its result. */
@@ -72,6 +72,6 @@ extern const Elementwise left_shift_op, right_shift_op;
 
 /* Those that other families build on. */
 extern const Elementwise maximum_op, minimum_op;
-/* MASKED_PRODUCT of kernels/formulas.h, and a division in which 0 / 0 is 0. */
+/* MASKED_PRODUCT of kernels/math/formulas.h, and a division in which 0 / 0 is 0. */
 extern const Elementwise masked_product_op, masked_div_op;
 extern const Elementwise rsqrt_op, tanh_op, sigmoid_op, logsigmoid_op, ndtr_op, relu_op, hypot_op;

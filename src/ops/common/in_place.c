@@ -1,8 +1,8 @@
 #include "ops/common/in_place.h"
 
-#include "ops/common/launch.h"
-#include "ops/common/record.h"
-#include "ops/common/window.h"
+#include "dispatch/launch.h"
+#include "dispatch/record.h"
+#include "ops/views/region.h"
 
 /* Why the graph cannot follow a write to this Variable, or NULL if it can. */
 static const char *obstacle_to_recording(const Variable *target) {

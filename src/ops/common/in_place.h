@@ -1,7 +1,7 @@
 /* The rules for changing a Variable: what may be written, its version, and its new history. */
 #pragma once
 
-#include "variable/history.h"
+#include "graph/history.h"
 
 /* Raises unless an op may write to the target. `recording` says whether the op will be recorded. */
 bool check_in_place(const Variable *target, bool recording);

@@ -1,4 +1,4 @@
-"""Activations. The common ones are kernels in src/ops/activations.c, and the rest build on them."""
+"""Activations. The common ones are kernels in src/ops/elementwise/activations.c, and the rest build on them."""
 
 from __future__ import annotations
 

@@ -1,0 +1,122 @@
+/* What Python sees of a custom Function's ctx, and the way into applying one. */
+#include "bindings/slots.h"
+
+#include "autograd/function.h"
+#include "autograd/saved.h"
+#include "ops/common/vjp.h"
+#include "ops/ops.h"
+
+static PyObject *declare(PyObject *object, PyObject *args, Declaration what, const char *method) {
+    Context *self = (Context *)object;
+    if (!self->in_forward)
+        return PyErr_Format(PyExc_RuntimeError, "%s: only forward or setup_context can call this",
+                            method);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args); i++) {
+        PyObject *arg = PyTuple_GET_ITEM(args, i);
+        if (!is_variable(arg) && !(what == TO_SAVE && arg == Py_None))
+            return PyErr_Format(what == TO_SAVE ? PyExc_TypeError : PyExc_RuntimeError,
+                                "%s: argument %zd must be a Variable, not %s", method, i,
+                                Py_TYPE(arg)->tp_name);
+    }
+    Py_XSETREF(self->declared[what], Py_NewRef(args));
+    Py_RETURN_NONE;
+}
+
+static PyObject *save_for_backward(PyObject *self, PyObject *args) {
+    return declare(self, args, TO_SAVE, "save_for_backward");
+}
+
+static PyObject *mark_dirty(PyObject *self, PyObject *args) {
+    return declare(self, args, DIRTY, "mark_dirty");
+}
+
+static PyObject *mark_non_differentiable(PyObject *self, PyObject *args) {
+    return declare(self, args, NON_DIFFERENTIABLE, "mark_non_differentiable");
+}
+
+static PyObject *set_materialize_grads(PyObject *self, PyObject *args, PyObject *kwargs) {
+    PyObject *value;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!:set_materialize_grads",
+                                     (char *[]){"value", NULL}, &PyBool_Type, &value))
+        return NULL;
+    ((Context *)self)->skips_missing_grads = value == Py_False;
+    Py_RETURN_NONE;
+}
+
+/* Zeros whose gradients go where those of forward's arguments do. */
+static PyObject *input_stand_ins(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    const Node *node = (Node *)self;
+    PyObject *stand_ins = PyList_New(0);
+    for (int i = 0; stand_ins && i < node->edge_count; i++) {
+        Edge edge = node->edges[i];
+        if (!edge.node)
+            continue;
+        Variable *zeros = zeros_for(edge_output(&edge));
+        if (zeros)
+            variable_set_history(zeros, edge.node, edge.output_nr);
+        if (!zeros || PyList_Append(stand_ins, (PyObject *)zeros) < 0)
+            Py_CLEAR(stand_ins);
+        Py_XDECREF(zeros);
+    }
+    return stand_ins;
+}
+
+PyMethodDef context_methods[] = {
+    {"_input_stand_ins", input_stand_ins, METH_NOARGS, NULL},
+    {"save_for_backward", save_for_backward, METH_VARARGS,
+     "save_for_backward($self, /, *tensors)\n--\n\nKeeps Variables or None for saved_tensors."},
+    {"mark_dirty", mark_dirty, METH_VARARGS,
+     "mark_dirty($self, /, *tensors)\n--\n\nDeclares the arguments that forward wrote to."},
+    {"mark_non_differentiable", mark_non_differentiable, METH_VARARGS,
+     "mark_non_differentiable($self, /, *tensors)\n--\n\nDeclares results with no gradient."},
+    {"set_materialize_grads", (PyCFunction)(void (*)(void))set_materialize_grads,
+     METH_VARARGS | METH_KEYWORDS,
+     "set_materialize_grads($self, /, value)\n--\n\nWhether backward gets zeros, or None, for a "
+     "result that no gradient reached."},
+    {0},
+};
+
+static PyObject *get_saved_tensors(PyObject *self, void *Py_UNUSED(closure)) {
+    Node *node = (Node *)self;
+    PyObject *values = PyTuple_New(node->extras ? node->extras->kept_count : 0);
+    for (Py_ssize_t i = 0; values && i < PyTuple_GET_SIZE(values); i++) {
+        PyObject *value = unpack_kept(node, i, true);
+        PyTuple_SET_ITEM(values, i, value);
+        if (!value)
+            Py_CLEAR(values);
+    }
+    return values ? values : name_error("saved_tensors");
+}
+
+static PyObject *get_needs_input_grad(PyObject *self, void *Py_UNUSED(closure)) {
+    PyObject *needs = ((Context *)self)->needs_input_grad;
+    return needs ? Py_NewRef(needs) : PyTuple_New(0);
+}
+
+static PyObject *get_in_pruned_pass(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(((Context *)self)->in_pruned_pass);
+}
+
+PyGetSetDef context_getset[] = {
+    {"_in_pruned_pass", get_in_pruned_pass, NULL, "Whether backward is for chosen inputs.", NULL},
+    {"saved_tensors", get_saved_tensors, NULL, "What forward passed to save_for_backward.", NULL},
+    {"needs_input_grad", get_needs_input_grad, NULL,
+     "For each argument of forward, whether it requires grad.", NULL},
+    {0},
+};
+
+static PyObject *apply_function(PyObject *Py_UNUSED(module), PyObject *const *args,
+                                Py_ssize_t count) {
+    if (count != 4 || !PyType_Check(args[0]) || args[0] == (PyObject *)&ContextType ||
+        !PyType_IsSubtype((PyTypeObject *)args[0], &ContextType) || !PyTuple_Check(args[3]))
+        return PyErr_Format(PyExc_TypeError, "apply: expected a subclass of Context, forward, "
+                                             "setup_context and a tuple of arguments");
+    PyObject *result = function_apply((PyTypeObject *)args[0], args[1], args[2], args[3]);
+    return result ? result : name_error("apply");
+}
+
+PyMethodDef context_functions[] = {
+    {"_apply_function", (PyCFunction)(void (*)(void))apply_function, METH_FASTCALL,
+     "Runs and records a custom Function."},
+    {0},
+};

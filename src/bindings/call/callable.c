@@ -1,0 +1,361 @@
+#include "bindings/call/callable.h"
+
+#include "bindings/call/out.h"
+#include "interop/python_module.h"
+
+/* Lives for the rest of the process. */
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *name;
+    Signature *overloads;
+    PyObject *home; /* the module that has yet to define the overloads, or NULL */
+    bool in_place, takes_out;
+    bool takes_one_tensor; /* its first overload needs no more */
+} Callable;
+
+/* Two types, because only methods may bind to an instance. */
+static PyTypeObject FunctionType, MethodType;
+
+static PyObject *joined_signatures(const Callable *self, const char *separator) {
+    PyObject *text = PyUnicode_FromString("");
+    for (const Signature *s = self->overloads; s && text; s = s->next_overload)
+        Py_SETREF(text, PyUnicode_FromFormat("%U%U%s%s", text, self->name,
+                                             strchr(s->definition->signature, '('),
+                                             s->next_overload ? separator : ""));
+    return text;
+}
+
+static OUT_OF_LINE void fail_no_overload(const Callable *self, const Misfit *last_misfit) {
+    if (!self->overloads->next_overload) {
+        fail_misfit(self->overloads, last_misfit);
+        return;
+    }
+    PyObject *choices = joined_signatures(self, "\n  ");
+    if (choices)
+        fail(PyExc_TypeError, "the arguments match none of\n  %U", choices);
+    Py_XDECREF(choices);
+}
+
+typedef struct {
+    const OpDefinition *definition;
+    const Call *call;
+} Invocation;
+
+static inline void *invoke(const void *context) {
+    const Invocation *invocation = context;
+    return invocation->definition->call(invocation->call);
+}
+
+ALWAYS_INLINE PyObject *run(const Callable *self, const Signature *signature, BoundCall *bound) {
+    const OpDefinition *definition = signature->definition;
+    if (UNLIKELY(bound->call.out) && !prepare_out(bound, signature))
+        return NULL;
+    bound->call.detail = definition->detail;
+    bound->call.in_place = self->in_place;
+    bool writes = self->in_place || definition->forms & MUTATES;
+    return operands_run(&bound->operands, invoke, &(Invocation){definition, &bound->call},
+                        writes ? bound->call.args[0].tensor : NULL);
+}
+
+ALWAYS_INLINE PyObject *call_overloads(PyObject *object, PyObject *const *args, size_t nargsf,
+                                       PyObject *keywords) {
+    const Callable *self = (Callable *)object;
+    Py_ssize_t count = PyVectorcall_NARGS(nargsf);
+    if (UNLIKELY(Py_IS_TYPE(self, &MethodType) && (count == 0 || !is_variable(args[0]))))
+        return PyErr_Format(PyExc_TypeError, "%U: the method needs a Variable", self->name);
+
+    BoundCall bound;
+    PyObject *result = NULL;
+    Conversion conversion;
+    const Signature *s = self->overloads;
+    do {
+        conversion = bind_quickly(&bound, s, self->takes_out, args, count, keywords);
+        if (conversion == CONVERTED)
+            result = run(self, s, &bound);
+        operands_release(&bound.operands);
+    } while (UNLIKELY(conversion == WRONG_TYPE) && (s = s->next_overload));
+    if (UNLIKELY(conversion == WRONG_TYPE))
+        fail_no_overload(self, &bound.misfit);
+    else if (UNLIKELY(result && bound.call.out))
+        result = deliver_out(result, bound.call.out);
+    return LIKELY(result) ? result : name_error(PyUnicode_DATA(self->name));
+}
+
+static OUT_OF_LINE PyObject *call_with_keywords(PyObject *self, PyObject *const *args,
+                                                size_t nargsf, PyObject *keywords) {
+    return call_overloads(self, args, nargsf, keywords);
+}
+
+static OUT_OF_LINE PyObject *call_by_position(PyObject *self, PyObject *const *args,
+                                              size_t nargsf) {
+    return call_overloads(self, args, nargsf, NULL);
+}
+
+/* The shortest path, for x.f() and f(x). */
+static OUT_OF_LINE PyObject *call_on_one(const Callable *self, Variable *x) {
+    const Signature *signature = self->overloads;
+    Call call;
+    call.detail = signature->definition->detail;
+    call.in_place = self->in_place;
+    call.out = NULL;
+    call.args[0].is_none = false;
+    call.args[0].tensor = x;
+    fill_in_defaults(&call, signature, 1);
+    variable_pin_fitting(x);
+    gil_keepers += call.in_place; /* as in operands_run */
+    PyObject *result = signature->definition->call(&call);
+    gil_keepers -= call.in_place;
+    variable_unpin(x);
+    return LIKELY(result) ? result : name_error(PyUnicode_DATA(self->name));
+}
+
+static PyObject *callable_vectorcall(PyObject *object, PyObject *const *args, size_t nargsf,
+                                     PyObject *keywords) {
+    const Callable *self = (Callable *)object;
+    if (keywords)
+        return call_with_keywords(object, args, nargsf, keywords);
+    if (PyVectorcall_NARGS(nargsf) == 1 && self->takes_one_tensor && is_variable(args[0]) &&
+        is_usual_operand((Variable *)args[0]))
+        return call_on_one(self, (Variable *)args[0]);
+    return call_by_position(object, args, nargsf);
+}
+
+/* Deferred ops. One keeps its first vectorcall until its module is wholly imported, so another
+ * thread never sees only some of the overloads. */
+
+static bool load_overloads(Callable *self) {
+    if (!self->home)
+        return true;
+    PyObject *home = Py_NewRef(self->home), *module = PyImport_Import(home);
+    if (module && !self->overloads) {
+        fail(PyExc_ImportError, "%U does not define the op %U", home, self->name);
+    } else if (module) {
+        self->vectorcall = callable_vectorcall;
+        Py_CLEAR(self->home);
+    }
+    Py_XDECREF(module);
+    Py_DECREF(home);
+    return !PyErr_Occurred();
+}
+
+static PyObject *load_and_call(PyObject *self, PyObject *const *args, size_t nargsf,
+                               PyObject *keywords) {
+    return load_overloads((Callable *)self) ? PyObject_Vectorcall(self, args, nargsf, keywords)
+                                            : NULL;
+}
+
+/* What introspection sees. */
+
+static bool is_method(PyObject *self) {
+    return Py_IS_TYPE(self, &MethodType);
+}
+
+static PyObject *get_name(PyObject *self, void *Py_UNUSED(closure)) {
+    const char *name = PyUnicode_DATA(((Callable *)self)->name), *dot = strrchr(name, '.');
+    return PyUnicode_FromString(dot ? dot + 1 : name);
+}
+
+/* The name as an attribute of the module or of Variable. */
+static PyObject *flat_name(PyObject *name) {
+    if (!strchr(PyUnicode_DATA(name), '.'))
+        return Py_NewRef(name);
+    return PyObject_CallMethod(name, "replace", "ss", ".", "_");
+}
+
+static PyObject *get_qualified_name(PyObject *self, void *Py_UNUSED(closure)) {
+    PyObject *name = ((Callable *)self)->name;
+    return is_method(self) ? PyUnicode_FromFormat("Variable.%U", name) : flat_name(name);
+}
+
+static PyObject *get_module(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure)) {
+    return PyUnicode_FromString("varlib._varext");
+}
+
+/* A merged signature cannot show which arguments go together, so the overloads follow the text. */
+static PyObject *get_doc(PyObject *object, void *Py_UNUSED(closure)) {
+    Callable *self = (Callable *)object;
+    if (!load_overloads(self))
+        return NULL;
+    const char *summary = self->overloads->definition->doc;
+    PyObject *doc = PyUnicode_FromFormat("%s%s", summary ? summary : "",
+                                         self->in_place ? " The result replaces input." : "");
+    if (!doc || !self->overloads->next_overload)
+        return doc;
+    PyObject *overloads = joined_signatures(self, "\n    ");
+    Py_SETREF(doc,
+              overloads ? PyUnicode_FromFormat("%U\n\nOverloads:\n    %U", doc, overloads) : NULL);
+    Py_XDECREF(overloads);
+    return doc;
+}
+
+static PyObject *get_signature(PyObject *self, void *Py_UNUSED(closure)) {
+    static LazyImport signature_of = {.module = "varlib._core.signatures", .name = "signature_of"};
+    return lazy_call(&signature_of, "(O)", self);
+}
+
+/* pydoc and inspect.isroutine take an object for a function only if it binds or is built in.
+ * Binding would change what an op means in the body of a class, such as an Enum, so a function
+ * passes for a built-in one instead. Code that believes it goes on to ask for __self__. */
+static PyObject *get_class(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure)) {
+    return Py_NewRef(&PyCFunction_Type);
+}
+
+static PyObject *get_self(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure)) {
+    Py_RETURN_NONE;
+}
+
+/* The signatures in the notation of ops/op.h. */
+static PyObject *get_overloads(PyObject *self, void *Py_UNUSED(closure)) {
+    if (!load_overloads((Callable *)self))
+        return NULL;
+    PyObject *text = joined_signatures((Callable *)self, "\n");
+    if (text)
+        Py_SETREF(text, PyUnicode_Splitlines(text, 0));
+    return text;
+}
+
+static PyObject *get_takes_out(PyObject *self, void *Py_UNUSED(closure)) {
+    return load_overloads((Callable *)self) ? PyBool_FromLong(((Callable *)self)->takes_out) : NULL;
+}
+
+static PyObject *callable_repr(PyObject *self) {
+    return PyUnicode_FromFormat(is_method(self) ? "<method '%U' of varlib.Variable>"
+                                                : "<function varlib.%U>",
+                                ((Callable *)self)->name);
+}
+
+static PyObject *callable_reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return get_qualified_name(self, NULL);
+}
+
+static PyObject *method_get(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(type)) {
+    return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
+}
+
+/* Methods have all but the first two. */
+static PyGetSetDef function_getset[] = {
+    {.name = "__class__", .get = get_class},
+    {.name = "__self__", .get = get_self},
+    {.name = "__name__", .get = get_name},
+    {.name = "__qualname__", .get = get_qualified_name},
+    {.name = "__module__", .get = get_module},
+    {.name = "__doc__", .get = get_doc},
+    {.name = "__signature__", .get = get_signature},
+    {.name = "_overloads", .get = get_overloads},
+    {.name = "_takes_out", .get = get_takes_out},
+    {0},
+};
+
+static PyMethodDef callable_methods[] = {{"__reduce__", callable_reduce, METH_NOARGS, NULL}, {0}};
+
+#define CALLABLE_FLAGS \
+    (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION)
+
+static PyTypeObject FunctionType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "varlib._varext.OpFunction",
+    .tp_basicsize = sizeof(Callable),
+    .tp_flags = CALLABLE_FLAGS,
+    .tp_vectorcall_offset = offsetof(Callable, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_repr = callable_repr,
+    .tp_getset = function_getset,
+    .tp_methods = callable_methods,
+};
+
+static PyTypeObject MethodType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "varlib._varext.OpMethod",
+    .tp_basicsize = sizeof(Callable),
+    .tp_flags = CALLABLE_FLAGS | Py_TPFLAGS_METHOD_DESCRIPTOR, /* x.f() makes no bound method */
+    .tp_vectorcall_offset = offsetof(Callable, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_descr_get = method_get,
+    .tp_repr = callable_repr,
+    .tp_getset = function_getset + 2,
+    .tp_methods = callable_methods,
+};
+
+/* Registration. */
+
+/* The callable of that name in the namespace, made if it is new. Borrowed. */
+static Callable *find_or_add(PyObject *namespace, PyObject *key, PyObject *name,
+                             PyTypeObject *type) {
+    PyObject *existing = PyDict_GetItemWithError(namespace, key);
+    if (existing && !Py_IS_TYPE(existing, type))
+        return fail(PyExc_ValueError, "the op name %U is taken", name);
+    if (existing || PyErr_Occurred())
+        return (Callable *)existing;
+    Callable *self = PyObject_New(Callable, type);
+    if (!self)
+        return NULL;
+    self->vectorcall = callable_vectorcall;
+    self->name = Py_NewRef(name);
+    self->overloads = NULL;
+    self->home = NULL;
+    return PyDict_SetItem(namespace, key, (PyObject *)self) == 0 ? self : NULL;
+}
+
+static bool add_form(PyObject *module, const OpDefinition *definition, unsigned form) {
+    if (!(definition->forms & form))
+        return true;
+    PyObject *name = definition_name(definition);
+    if (name && form == IN_PLACE)
+        Py_SETREF(name, PyUnicode_FromFormat("%U_", name));
+    if (!name)
+        return false;
+    PyUnicode_InternInPlace(&name);
+    PyObject *namespace = form == FUNCTION ? PyModule_GetDict(module) : VariableType.tp_dict;
+    PyObject *key = flat_name(name);
+    Callable *self =
+        key ? find_or_add(namespace, key, name, form == FUNCTION ? &FunctionType : &MethodType)
+            : NULL;
+    Py_XDECREF(key);
+    Py_DECREF(name);
+    if (!self)
+        return false;
+    self->in_place = form == IN_PLACE;
+    self->takes_out = form == FUNCTION && definition->forms & OUT;
+    Signature **end = &self->overloads;
+    while (*end)
+        end = &(*end)->next_overload;
+    if (!(*end = signature_parse(definition)))
+        return false;
+    const Signature *first = self->overloads;
+    self->takes_one_tensor = first->positional_count > 0 && first->required >> 1 == 0 &&
+                             first->parameters[0].type == TYPE_TENSOR;
+    return true;
+}
+
+bool defer_op(PyObject *module, PyObject *name, unsigned form, PyObject *home) {
+    PyObject *namespace = form == FUNCTION ? PyModule_GetDict(module) : VariableType.tp_dict;
+    PyTypeObject *type = form == FUNCTION ? &FunctionType : &MethodType;
+    PyObject *key = flat_name(name);
+    if (key)
+        PyUnicode_InternInPlace(&key);
+    Callable *self = key ? find_or_add(namespace, key, name, type) : NULL;
+    Py_XDECREF(key);
+    if (!self)
+        return false;
+    Py_XSETREF(self->home, Py_NewRef(home));
+    self->vectorcall = load_and_call;
+    PyType_Modified(&VariableType);
+    return true;
+}
+
+bool register_op(PyObject *module, const OpDefinition *definition) {
+    PyType_Modified(&VariableType);
+    return add_form(module, definition, FUNCTION) && add_form(module, definition, METHOD) &&
+           add_form(module, definition, IN_PLACE);
+}
+
+bool register_ops(PyObject *module, const OpDefinition *definitions) {
+    for (const OpDefinition *definition = definitions; definition->signature; definition++)
+        if (!register_op(module, definition))
+            return false;
+    return true;
+}
+
+bool callables_init(PyObject *module) {
+    return PyModule_AddType(module, &FunctionType) == 0 &&
+           PyModule_AddType(module, &MethodType) == 0;
+}

@@ -1,0 +1,192 @@
+/* Ops whose body is a Python function (see varlib/_composed/compose.py). They go through the same
+ * parser and forms as any other, and the function gets the checked arguments back as plain objects.
+ */
+#include "bindings/slots.h"
+
+#include "bindings/call/callable.h"
+#include "bindings/call/signature.h"
+#include "dispatch/checks.h"
+#include "dispatch/record.h"
+#include "interop/numbers.h"
+#include "ops/common/in_place.h"
+#include "ops/common/named_tuple.h"
+#include "ops/ops.h"
+#include "variable/device_object.h"
+#include "variable/dtype_object.h"
+#include "variable/size_object.h"
+
+/* Lives for the rest of the process, and so do the objects that it points into. */
+typedef struct {
+    OpDefinition definition;
+    Signature *signature;
+    PyObject *function;
+} Composed;
+
+static PyObject *argument_to_object(const Argument *arg, ParameterType type) {
+    if (arg->is_none)
+        Py_RETURN_NONE;
+    switch (type) {
+    case TYPE_TENSOR:
+    case TYPE_OPERAND:
+        return arg->tensor->flags & IS_NUMBER ? scalar_to_object(number_value(arg->tensor))
+                                              : Py_NewRef(arg->tensor);
+    case TYPE_TENSORS:
+        return tuple_of_variables(arg->tensors.items, arg->tensors.count);
+    case TYPE_NUMBER:
+        return scalar_to_object(arg->number);
+    case TYPE_INT:
+        return PyLong_FromLongLong(arg->integer);
+    case TYPE_FLOAT:
+        return PyFloat_FromDouble(arg->real);
+    case TYPE_BOOL:
+        return PyBool_FromLong(arg->flag);
+    case TYPE_STR:
+        return PyUnicode_FromString(arg->text);
+    case TYPE_INTS:
+    case TYPE_SIZES:
+        return tuple_from_integers(arg->ints.values, arg->ints.count);
+    case TYPE_DTYPE:
+        return Py_NewRef(dtype_object(arg->dtype));
+    case TYPE_DEVICE:
+        return Py_NewRef(device_object(arg->device));
+    case TYPE_MEMORY_FORMAT:
+        return Py_NewRef(format_objects[arg->format]);
+    case TYPE_LAYOUT:
+        return Py_NewRef(strided_object);
+    case TYPE_GENERATOR:
+        return Py_NewRef(arg->generator);
+    default:
+        return Py_NewRef(arg->object);
+    }
+}
+
+/* Consumes the value, which may be NULL. */
+static bool pass_argument(const Signature *signature, int index, PyObject *value, PyObject *args,
+                          PyObject **kwargs) {
+    int status = -1;
+    if (value && index >= signature->positional_count) {
+        if (*kwargs || (*kwargs = PyDict_New()))
+            status = PyDict_SetItem(*kwargs, signature->parameters[index].name, value);
+    } else if (value && signature->is_variadic && index == signature->positional_count - 1) {
+        status = PyList_SetSlice(args, index, index, value);
+    } else if (value) {
+        status = PyList_Append(args, value);
+    }
+    Py_XDECREF(value);
+    return status == 0;
+}
+
+static PyObject *call_by_position(const Composed *op, const Call *call) {
+    const Signature *signature = op->signature;
+    PyObject *args[MAX_PARAMETERS] = {NULL};
+    int count = 0;
+    while (count < signature->count && (args[count] = argument_to_object(
+                                            &call->args[count], signature->parameters[count].type)))
+        count++;
+    PyObject *result =
+        count == signature->count ? PyObject_Vectorcall(op->function, args, count, NULL) : NULL;
+    while (count > 0)
+        Py_DECREF(args[--count]);
+    return result;
+}
+
+static PyObject *call_in_any_form(const Composed *op, const Call *call) {
+    const Signature *signature = op->signature;
+    PyObject *args = PyList_New(0), *kwargs = NULL;
+    for (int i = 0; args && i < signature->count; i++) {
+        PyObject *value = argument_to_object(&call->args[i], signature->parameters[i].type);
+        if (!pass_argument(signature, i, value, args, &kwargs))
+            Py_CLEAR(args);
+    }
+    PyObject *result = args ? PyObject_VectorcallDict(op->function, PySequence_Fast_ITEMS(args),
+                                                      PyList_GET_SIZE(args), kwargs)
+                            : NULL;
+    Py_XDECREF(args);
+    Py_XDECREF(kwargs);
+    return result;
+}
+
+static PyObject *run_function(const Composed *op, const Call *call) {
+    const Signature *signature = op->signature;
+    bool is_plain = !signature->is_variadic && signature->positional_count == signature->count;
+    PyObject *result = is_plain ? call_by_position(op, call) : call_in_any_form(op, call);
+    if (!result)
+        unname_error();
+    return result;
+}
+
+static bool write_back(Variable *target, PyObject *object) {
+    if (!is_variable(object))
+        return fail(PyExc_TypeError, "the result is not a Variable");
+    Variable *result = (Variable *)object;
+    if (!dtype_can_cast(result->dtype, target->dtype))
+        return fail(PyExc_RuntimeError, "result type %s can't be cast to the target's dtype %s",
+                    dtype_name(result->dtype), dtype_name(target->dtype));
+    if (!variable_pin(result))
+        return false;
+    bool written = assign(target, result);
+    variable_unpin(result);
+    return written;
+}
+
+/* The function works on a clone, since the graph may save what it is given. */
+static Variable *run_in_place(const Composed *op, const Call *call) {
+    Variable *target = call->args[0].tensor;
+    Call on_clone = *call;
+    Variable *clone = on_clone.args[0].tensor = op_clone(target);
+    PyObject *result = clone ? run_function(op, &on_clone) : NULL;
+    Py_XDECREF(clone);
+    bool written = result && write_back(target, result);
+    Py_XDECREF(result);
+    return written ? variable_ref(target) : NULL;
+}
+
+static void *call_composed(const Call *call) {
+    return call->in_place ? (void *)run_in_place(call->detail, call)
+                          : (void *)run_function(call->detail, call);
+}
+
+static PyObject *define_op(PyObject *module, PyObject *args) {
+    Composed *op = PyMem_RawCalloc(1, sizeof(Composed));
+    if (!op)
+        return PyErr_NoMemory();
+    OpDefinition *definition = &op->definition;
+    *definition = (OpDefinition){.call = call_composed, .detail = op};
+    if (!PyArg_ParseTuple(args, "szIO:_define_op", &definition->signature, &definition->doc,
+                          &definition->forms, &op->function) ||
+        !(op->signature = signature_parse(definition))) {
+        PyMem_RawFree(op);
+        return NULL;
+    }
+    Py_INCREF(args);
+    const Signature *signature = op->signature;
+    if (definition->forms & (IN_PLACE | MUTATES) &&
+        (signature->count == 0 || signature->parameters[0].type != TYPE_TENSOR ||
+         signature->parameters[0].allows_none))
+        return fail(PyExc_ValueError, "%s has no Tensor to write to", definition->signature);
+    return register_op(module, definition) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *defer_ops(PyObject *module, PyObject *args) {
+    PyObject *home, *text;
+    int are_methods;
+    if (!PyArg_ParseTuple(args, "UUp:_defer_ops", &home, &text, &are_methods))
+        return NULL;
+    if (!PyUnicode_IS_ASCII(text))
+        return fail(PyExc_ValueError, "_defer_ops: the names %R are not ASCII", text);
+    PyObject *names = PyUnicode_Split(text, NULL, -1);
+    for (Py_ssize_t i = 0; names && i < PyList_GET_SIZE(names); i++)
+        if (!defer_op(module, PyList_GET_ITEM(names, i), are_methods ? METHOD : FUNCTION, home))
+            Py_CLEAR(names);
+    if (names)
+        Py_SETREF(names, Py_NewRef(Py_None));
+    return names;
+}
+
+PyMethodDef composed_functions[] = {
+    {"_defer_ops", defer_ops, METH_VARARGS,
+     "_defer_ops(module, names, are_methods, /)\n--\n\nAdds ops that the module will define."},
+    {"_define_op", define_op, METH_VARARGS,
+     "_define_op(signature, doc, forms, function, /)\n--\n\nMakes a Python function an op."},
+    {0},
+};

@@ -1,0 +1,107 @@
+/* Methods about how a Variable lies in memory. Those that only describe it take no pin, so they
+ * work even after its storage has shrunk. */
+#include "bindings/slots.h"
+
+#include "bindings/call/arguments.h"
+#include "bindings/tensor/storage_type.h"
+#include "ops/common/dims.h"
+#include "ops/common/in_place.h"
+#include "variable/size_object.h"
+
+static PyObject *dim(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyLong_FromLong(((Variable *)self)->ndim);
+}
+
+static PyObject *numel(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyLong_FromLongLong(((Variable *)self)->numel);
+}
+
+static PyObject *element_size(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyLong_FromLongLong(dtype_size(((Variable *)self)->dtype));
+}
+
+static PyObject *storage_offset(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyLong_FromLongLong(((Variable *)self)->offset);
+}
+
+static PyObject *is_contiguous(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyBool_FromLong(((Variable *)self)->flags & IS_CONTIGUOUS);
+}
+
+static PyObject *is_floating_point(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyBool_FromLong(dtype_is_float(((Variable *)self)->dtype));
+}
+
+static PyObject *is_cow(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return PyBool_FromLong(((Variable *)self)->storage->shared != NULL);
+}
+
+static PyObject *untyped_storage(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return storage_object(storage_retain(((Variable *)self)->storage));
+}
+
+static PyObject *address(const Variable *self) {
+    bool has_bytes = self->numel > 0 && storage_read(self->storage);
+    return PyLong_FromVoidPtr(has_bytes ? (void *)variable_read(self) : NULL);
+}
+
+static PyObject *const_data_ptr(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return address((Variable *)self);
+}
+
+static PyObject *data_ptr(PyObject *object, PyObject *Py_UNUSED(ignored)) {
+    Variable *self = (Variable *)object;
+    self->pins++;
+    bool escaped = storage_escape(self->storage);
+    self->pins--;
+    return escaped ? address(self) : name_error("data_ptr");
+}
+
+/* The detail says whether it is the strides that are wanted. */
+static void *call_size_or_stride(const Call *call) {
+    const Variable *x = (Variable *)call->args[0].object;
+    const int64_t *values = call->detail ? strides_of(x) : x->sizes;
+    if (call->args[1].is_none)
+        return call->detail ? tuple_from_integers(values, x->ndim) : size_from_shape(shape_of(x));
+    int dim;
+    if (x->ndim == 0)
+        return fail(PyExc_IndexError, "the Variable has no dimensions");
+    return wrap_dim(call->args[1].integer, x->ndim, &dim) ? PyLong_FromLongLong(values[dim]) : NULL;
+}
+
+static void *call_resize(const Call *call) {
+    Variable *x = (Variable *)call->args[0].object;
+    return resize_variable(x, ints_as_shape(call->args[1].ints)) ? variable_ref(x) : NULL;
+}
+
+#define NO_ARGUMENTS(name, doc) {#name, name, METH_NOARGS, #name "($self)\n--\n\n" doc}
+
+PyMethodDef layout_methods[] = {
+    NO_ARGUMENTS(dim, "The number of dimensions."),
+    NO_ARGUMENTS(numel, "The number of elements."),
+    {"ndimension", dim, METH_NOARGS, "ndimension($self)\n--\n\nAnother name for dim."},
+    {"nelement", numel, METH_NOARGS, "nelement($self)\n--\n\nAnother name for numel."},
+    NO_ARGUMENTS(element_size, "The bytes in one element."),
+    NO_ARGUMENTS(storage_offset, "How many elements into its storage this Variable starts."),
+    NO_ARGUMENTS(is_contiguous, "Whether the elements lie in row-major order with no gaps."),
+    NO_ARGUMENTS(is_floating_point, "Whether the dtype is float32 or float64."),
+    NO_ARGUMENTS(is_cow, "Whether the storage is in the copy-on-write state."),
+    NO_ARGUMENTS(untyped_storage, "The Storage that holds the elements."),
+    NO_ARGUMENTS(const_data_ptr, "The address of the first element, for reading only."),
+    NO_ARGUMENTS(data_ptr, "The address of the first element, for reading and writing."),
+    {0},
+};
+
+/* A method's first argument is always a Variable; as an `object` it is not pinned. */
+const OpDefinition layout_ops[] = {
+    {"size(input: object, dim: int | None = None) -> Any",
+     "The shape, or the size of one dimension.", METHOD, call_size_or_stride, NULL},
+    {"stride(input: object, dim: int | None = None) -> Any",
+     "The steps between elements, in elements, along each dimension or along one.", METHOD,
+     call_size_or_stride, &(const bool){true}},
+    {"resize_(input: object, *size: Ints) -> Tensor",
+     "Takes a new shape in row-major order, growing the storage if need be. New elements are not "
+     "initialized.",
+     METHOD, call_resize, NULL},
+    {0},
+};

@@ -1,0 +1,203 @@
+/* Python's operators. */
+#include "bindings/slots.h"
+
+#include "bindings/call/operands.h"
+#include "interop/buffer_import.h"
+#include "ops/common/elementwise.h"
+
+typedef struct {
+    const Elementwise *op; /* NULL for @ */
+    bool in_place;
+    Variable *operands[2];
+} Operation;
+
+static inline void *run_operation(const void *context) {
+    const Operation *operation = context;
+    if (!operation->op)
+        return op_matmul(operation->operands[0], operation->operands[1]);
+    return operation->in_place ? elementwise_in_place(operation->op, operation->operands)
+                               : elementwise(operation->op, operation->operands);
+}
+
+/* An array is copied, because the graph could not notice a later write to it. */
+ALWAYS_INLINE Conversion take(Operands *held, PyObject *object, Variable **operand) {
+    Conversion conversion = operands_take(held, object, operand);
+    if (LIKELY(conversion != WRONG_TYPE) || !is_numpy_array(object))
+        return conversion;
+    *operand = operands_hold(held, op_tensor(object, NULL, NULL));
+    return *operand ? CONVERTED : CONVERSION_FAILED;
+}
+
+/* `right` is NULL for a unary operator. */
+static OUT_OF_LINE PyObject *operate(const char *name, const Elementwise *op, bool in_place,
+                                     PyObject *left, PyObject *right) {
+    Operation operation = {op, in_place, {NULL, NULL}};
+    Operands held;
+    operands_init(&held);
+    Conversion conversion = take(&held, left, &operation.operands[0]);
+    if (conversion == CONVERTED && right)
+        conversion = take(&held, right, &operation.operands[1]);
+    PyObject *result = NULL;
+    if (conversion == WRONG_TYPE || (conversion == CONVERTED && !op && held.flags & IS_NUMBER))
+        result = Py_NewRef(Py_NotImplemented);
+    else if (conversion == CONVERTED)
+        result =
+            operands_run(&held, run_operation, &operation, in_place ? operation.operands[0] : NULL);
+    operands_release(&held);
+    return LIKELY(result) ? result : name_error(name);
+}
+
+/* The short path of a binary operator that makes a new result. */
+
+ALWAYS_INLINE PyObject *operate_on_usual(const char *name, const Elementwise *op, Variable *a,
+                                         Variable *b) {
+    variable_pin_fitting(a);
+    variable_pin_fitting(b);
+    Variable *result = op ? elementwise_binary(op, a, b) : op_matmul(a, b);
+    variable_unpin(a);
+    variable_unpin(b);
+    return LIKELY(result) ? (PyObject *)result : name_error(name);
+}
+
+static OUT_OF_LINE PyObject *operate_with_number(const char *name, const Elementwise *op,
+                                                 PyObject *left, PyObject *right) {
+    bool number_leads = !is_variable(left);
+    PyObject *object = number_leads ? left : right, *other = number_leads ? right : left;
+    int64_t integer = 0;
+    bool is_real = PyFloat_CheckExact(object);
+    if (!op || !is_variable(other) || !(is_real || read_small_int(object, &integer)))
+        return operate(name, op, false, left, right);
+    Variable *x = (Variable *)other;
+    Variable *number = variable_from_number(is_real ? real_scalar(PyFloat_AS_DOUBLE(object))
+                                                    : integer_scalar(integer));
+    if (UNLIKELY(!number))
+        return name_error(name);
+    PyObject *result = is_usual_operand(x) ? operate_on_usual(name, op, number_leads ? number : x,
+                                                              number_leads ? x : number)
+                                           : operate(name, op, false, left, right);
+    Py_DECREF(number);
+    return result;
+}
+
+static PyObject *operate_on_two(PyObject *left, PyObject *right, const char *name,
+                                const Elementwise *op) {
+    if (!is_variable(left) || !is_variable(right))
+        return operate_with_number(name, op, left, right);
+    Variable *a = (Variable *)left, *b = (Variable *)right;
+    return is_usual_operand(a) && is_usual_operand(b) ? operate_on_usual(name, op, a, b)
+                                                      : operate(name, op, false, left, right);
+}
+
+#define BINARY_OPERATOR(name, op)                                       \
+    static PyObject *name##_operator(PyObject *left, PyObject *right) { \
+        return operate_on_two(left, right, #name, op);                  \
+    }                                                                   \
+    static PyObject *name##_in_place(PyObject *left, PyObject *right) { \
+        return operate(#name "_", op, true, left, right);               \
+    }
+
+BINARY_OPERATOR(add, &add_op)
+BINARY_OPERATOR(sub, &sub_op)
+BINARY_OPERATOR(mul, &mul_op)
+BINARY_OPERATOR(div, &div_op)
+BINARY_OPERATOR(floor_divide, &floor_divide_op)
+BINARY_OPERATOR(remainder, &remainder_op)
+BINARY_OPERATOR(pow, &pow_op)
+BINARY_OPERATOR(bitwise_and, &and_op)
+BINARY_OPERATOR(bitwise_or, &or_op)
+BINARY_OPERATOR(bitwise_xor, &xor_op)
+BINARY_OPERATOR(bitwise_left_shift, &left_shift_op)
+BINARY_OPERATOR(bitwise_right_shift, &right_shift_op)
+
+static PyObject *power(PyObject *base, PyObject *exponent, PyObject *modulus) {
+    return modulus == Py_None ? pow_operator(base, exponent) : Py_NewRef(Py_NotImplemented);
+}
+
+static PyObject *power_in_place(PyObject *base, PyObject *exponent, PyObject *modulus) {
+    return modulus == Py_None ? pow_in_place(base, exponent) : Py_NewRef(Py_NotImplemented);
+}
+
+static PyObject *matmul_operator(PyObject *left, PyObject *right) {
+    return operate_on_two(left, right, "matmul", NULL);
+}
+
+static PyObject *negative(PyObject *self) {
+    return operate("neg", &neg_op, false, self, NULL);
+}
+
+static PyObject *absolute(PyObject *self) {
+    return operate("abs", &abs_op, false, self, NULL);
+}
+
+static PyObject *invert(PyObject *self) {
+    return operate("bitwise_not", &invert_op, false, self, NULL);
+}
+
+static PyObject *positive(PyObject *self) {
+    if (((Variable *)self)->dtype == DTYPE_BOOL)
+        return PyErr_Format(PyExc_RuntimeError, "positive: not implemented for dtype bool");
+    return Py_NewRef(self);
+}
+
+PyNumberMethods variable_as_number = {
+    .nb_add = add_operator,
+    .nb_inplace_add = add_in_place,
+    .nb_subtract = sub_operator,
+    .nb_inplace_subtract = sub_in_place,
+    .nb_multiply = mul_operator,
+    .nb_inplace_multiply = mul_in_place,
+    .nb_true_divide = div_operator,
+    .nb_inplace_true_divide = div_in_place,
+    .nb_floor_divide = floor_divide_operator,
+    .nb_inplace_floor_divide = floor_divide_in_place,
+    .nb_remainder = remainder_operator,
+    .nb_inplace_remainder = remainder_in_place,
+    .nb_power = power,
+    .nb_inplace_power = power_in_place,
+    .nb_and = bitwise_and_operator,
+    .nb_inplace_and = bitwise_and_in_place,
+    .nb_or = bitwise_or_operator,
+    .nb_inplace_or = bitwise_or_in_place,
+    .nb_xor = bitwise_xor_operator,
+    .nb_inplace_xor = bitwise_xor_in_place,
+    .nb_lshift = bitwise_left_shift_operator,
+    .nb_inplace_lshift = bitwise_left_shift_in_place,
+    .nb_rshift = bitwise_right_shift_operator,
+    .nb_inplace_rshift = bitwise_right_shift_in_place,
+    .nb_matrix_multiply = matmul_operator,
+    .nb_negative = negative,
+    .nb_positive = positive,
+    .nb_absolute = absolute,
+    .nb_invert = invert,
+    .nb_bool = variable_to_bool,
+    .nb_int = variable_to_int,
+    .nb_float = variable_to_float,
+    .nb_index = variable_to_index,
+};
+
+PyObject *variable_richcompare(PyObject *self, PyObject *other, int op) {
+    static const struct {
+        const char *name;
+        const Elementwise *op;
+    } comparisons[] = {
+        [Py_LT] = {"lt", &lt_op}, [Py_LE] = {"le", &le_op}, [Py_EQ] = {"eq", &eq_op},
+        [Py_NE] = {"ne", &ne_op}, [Py_GT] = {"gt", &gt_op}, [Py_GE] = {"ge", &ge_op},
+    };
+    return operate_on_two(self, other, comparisons[op].name, comparisons[op].op);
+}
+
+int variable_contains(PyObject *self, PyObject *value) {
+    PyObject *matches = operate("in", &eq_op, false, self, value);
+    if (matches == Py_NotImplemented) {
+        Py_DECREF(matches);
+        PyErr_Format(PyExc_RuntimeError, "in: expected a Variable or a number, not %s",
+                     Py_TYPE(value)->tp_name);
+        return -1;
+    }
+    Variable *count =
+        matches ? op_sum((Variable *)matches, all_dims(((Variable *)matches)->ndim), false) : NULL;
+    int found = count ? variable_to_bool((PyObject *)count) : -1;
+    Py_XDECREF(matches);
+    Py_XDECREF(count);
+    return found;
+}

@@ -1,0 +1,98 @@
+/* A Variable's elements as Python numbers, lists and text. */
+#include "bindings/slots.h"
+
+#include "dispatch/launch.h"
+#include "graph/history.h"
+#include "interop/nested.h"
+#include "interop/numbers.h"
+#include "interop/python_module.h"
+
+/* `error` is the exception for any count but one, which PyTorch chooses by caller. */
+static bool only_element(PyObject *object, const char *name, PyObject *error, Scalar *value) {
+    const Variable *self = (Variable *)object;
+    if (UNLIKELY(self->numel != 1))
+        fail(error, "expected exactly one element, but shape %s has %lld", SHAPE_TEXT(self),
+             (long long)self->numel);
+    else if (LIKELY(self->device == DEVICE_CPU && !self->storage->shrunk)) {
+        *value = scalar_load(variable_read(self), self->dtype);
+        return true;
+    } else if (variable_load_first(self, value))
+        return true;
+    name_error(name);
+    return false;
+}
+
+static PyObject *item(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    Scalar value;
+    return only_element(self, "item", PyExc_RuntimeError, &value) ? scalar_to_object(value) : NULL;
+}
+
+PyObject *variable_to_float(PyObject *self) {
+    Scalar value;
+    if (!only_element(self, "float", PyExc_ValueError, &value) ||
+        !warn_if_gradient_is_lost((Variable *)self))
+        return NULL;
+    return PyFloat_FromDouble(scalar_as_real(value));
+}
+
+PyObject *variable_to_int(PyObject *self) {
+    Scalar value;
+    if (!only_element(self, "int", PyExc_ValueError, &value))
+        return NULL;
+    return value.kind == KIND_FLOAT ? PyLong_FromDouble(value.real)
+                                    : PyLong_FromLongLong(value.integer);
+}
+
+PyObject *variable_to_index(PyObject *self) {
+    Scalar value;
+    if (dtype_is_float(((Variable *)self)->dtype))
+        return PyErr_Format(PyExc_TypeError, "index: a %s Variable cannot be used as an integer",
+                            dtype_name(((Variable *)self)->dtype));
+    return only_element(self, "index", PyExc_TypeError, &value) ? PyLong_FromLongLong(value.integer)
+                                                                : NULL;
+}
+
+int variable_to_bool(PyObject *self) {
+    Scalar value;
+    return only_element(self, "bool", PyExc_RuntimeError, &value) ? scalar_as_real(value) != 0 : -1;
+}
+
+PyObject *variable_repr(PyObject *self) {
+    static LazyImport format_variable = {.module = "varlib._core.printing",
+                                         .name = "format_variable"};
+    return lazy_call(&format_variable, "(O)", self);
+}
+
+/* A Variable with no dimensions formats as its number does. */
+static PyObject *format(PyObject *object, PyObject *spec) {
+    const Variable *self = (Variable *)object;
+    if (self->ndim > 0 || self->device == DEVICE_META || !PyUnicode_Check(spec))
+        return PyObject_CallMethod((PyObject *)&PyBaseObject_Type, "__format__", "OO", object,
+                                   spec);
+    PyObject *number = item(object, NULL);
+    if (number)
+        Py_SETREF(number, PyObject_Format(number, spec));
+    return number;
+}
+
+static void *call_tolist(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    Variable *host =
+        device_is_cuda(x->device) ? copy_new(x, x->dtype, DEVICE_CPU) : variable_ref(x);
+    PyObject *nested = host ? variable_to_nested(host) : NULL;
+    Py_XDECREF(host);
+    return nested;
+}
+
+PyMethodDef value_methods[] = {
+    {"item", item, METH_NOARGS, "item($self)\n--\n\nThe only element, as a Python number."},
+    {"__format__", format, METH_O, NULL},
+    {0},
+};
+
+const OpDefinition value_ops[] = {
+    {"tolist(input: Tensor) -> Any",
+     "The elements as nested lists, or as a number if there are no dimensions.", METHOD,
+     call_tolist, NULL},
+    {0},
+};

@@ -1,0 +1,212 @@
+#include "graph/node.h"
+
+#include "graph/node_extras.h"
+#include "variable/modes.h"
+#include "variable/pool.h"
+
+/* Nodes that die deeper than this in the C stack wait their turn in a list. */
+#define MAX_DEALLOC_DEPTH 16
+
+const Derivative accumulate_grad = {.name = "AccumulateGrad"};
+uint64_t node_sequence;
+
+ALWAYS_INLINE void initialize(Node *node, const Derivative *derivative) {
+    node->derivative = derivative;
+    node->sequence = node->scratch = 0;
+    node->edge_count = node->output_count = 0;
+    node->freed_saved = false;
+    node->edges = node->inline_edges;
+    node->outputs = &node->inline_output;
+    node->settings = node->inline_settings;
+    node->extras = NULL;
+    node->inline_output.device = DEVICE_CPU;
+    node->inline_output.ndim = 0;
+    for (int i = 0; i < SAVED_SLOTS; i++)
+        node->saved[i].value = NULL;
+    for (int i = 0; i < INLINE_EDGES; i++)
+        node->inline_edges[i].node = NULL;
+}
+
+void node_initialize(Node *node, const Derivative *derivative) {
+    initialize(node, derivative);
+}
+
+static OUT_OF_LINE void *allocate_array(Py_ssize_t count, size_t item_size) {
+    if (count > INT32_MAX)
+        return fail(PyExc_RuntimeError, "cannot record an op with %zd inputs or outputs", count);
+    void *items = PyMem_Calloc(count, item_size);
+    return items ? items : PyErr_NoMemory();
+}
+
+bool node_set_edge_count(Node *node, Py_ssize_t count) {
+    if (UNLIKELY(count > INLINE_EDGES)) {
+        Edge *edges = allocate_array(count, sizeof(Edge));
+        if (!edges)
+            return false;
+        node->edges = edges;
+    }
+    node->edge_count = (int32_t)count;
+    return true;
+}
+
+bool node_set_output_count(Node *node, Py_ssize_t count) {
+    if (UNLIKELY(count > 1)) {
+        OutputInfo *outputs = allocate_array(count, sizeof(OutputInfo));
+        if (!outputs)
+            return false;
+        node->outputs = outputs;
+    }
+    node->output_count = (int32_t)count;
+    return true;
+}
+
+static OUT_OF_LINE bool announce(Node *node) {
+    return !new_nodes || PyList_Append(new_nodes, (PyObject *)node) == 0;
+}
+
+Node *node_new(const Derivative *derivative, Py_ssize_t edge_count, Py_ssize_t output_count) {
+    Node *node = pool_take(&node_pool, &NodeType);
+    if (UNLIKELY(!node))
+        return NULL;
+    initialize(node, derivative);
+    if (!node_set_edge_count(node, edge_count) || !node_set_output_count(node, output_count) ||
+        (UNLIKELY(node_watchers) && !announce(node))) {
+        Py_DECREF(node);
+        return NULL;
+    }
+    PyObject_GC_Track(node);
+    return node;
+}
+
+static OUT_OF_LINE bool note_stream(OutputInfo *info) {
+    info->stream_id = side_streams_used ? cuda_hooks->current_stream_id(info->device) : 0;
+    return true;
+}
+
+bool output_info_set(OutputInfo *info, const Variable *output) {
+    info->sizes = info->inline_sizes;
+    if (UNLIKELY(output->ndim > INLINE_SIZES)) {
+        info->sizes = PyMem_Malloc(output->ndim * sizeof(int64_t));
+        if (!info->sizes)
+            return PyErr_NoMemory();
+        memcpy(info->sizes, output->sizes, output->ndim * sizeof(int64_t));
+    } else {
+        _Static_assert(INLINE_SIZES <= 2 * INLINE_DIMS, "every Variable has that much to read");
+        memcpy(info->sizes, output->sizes, sizeof info->inline_sizes);
+    }
+    info->dtype = output->dtype;
+    info->device = output->device;
+    info->ndim = output->ndim;
+    return LIKELY(!device_is_cuda(info->device)) || note_stream(info);
+}
+
+int64_t *node_reserve_settings(Node *node, Py_ssize_t count) {
+    if (count > INLINE_SETTINGS) {
+        int64_t *settings = PyMem_New(int64_t, count);
+        if (!settings)
+            return (int64_t *)PyErr_NoMemory();
+        node->settings = settings;
+    }
+    return node->settings;
+}
+
+bool node_save_result(Node *node, int slot, Variable *result) {
+    Variable *alias = variable_alias(result);
+    node->saved[slot] = (Saved){alias, result->version->value, .is_result = true};
+    return alias != NULL;
+}
+
+/* A number as the third operand is an option, such as alpha, and does not stop a second pass. */
+void node_free_saved(Node *node) {
+    for (int i = 0; i < SAVED_SLOTS; i++) {
+        if (node->saved[i].value && !(i == 2 && node->saved[i].value->flags & IS_NUMBER)) {
+            node->freed_saved = true;
+            Py_CLEAR(node->saved[i].value);
+        }
+    }
+}
+
+/* Near the end of the stack, Python 3.14 puts off freeing an object, and runs finalizers first. */
+ALWAYS_INLINE bool has_live_accumulator(const Variable *leaf) {
+    return leaf->accumulator && (PY_VERSION_HEX < 0x030E0000 || Py_REFCNT(leaf->accumulator) > 0);
+}
+
+Node *node_accumulator_of(Variable *leaf) {
+    if (has_live_accumulator(leaf))
+        return (Node *)Py_NewRef(leaf->accumulator);
+    Node *node = node_new(&accumulate_grad, 0, 1);
+    if (!node || !node_describe_output(node, 0, leaf)) {
+        Py_XDECREF(node);
+        return NULL;
+    }
+    if (UNLIKELY(has_live_accumulator(leaf))) { /* made meanwhile, by code that allocating ran */
+        Py_SETREF(node, (Node *)Py_NewRef(leaf->accumulator));
+        return node;
+    }
+    node_save_input(node, 0, leaf);
+    node_seal(node);
+    return leaf->accumulator = node;
+}
+
+int node_traverse(PyObject *object, visitproc visit, void *arg) {
+    Node *node = (Node *)object;
+    for (int i = 0; i < node->edge_count; i++)
+        Py_VISIT(node->edges[i].node);
+    for (int i = 0; i < SAVED_SLOTS; i++)
+        Py_VISIT(node->saved[i].value);
+    return node->extras ? extras_traverse(node->extras, visit, arg) : 0;
+}
+
+/* Edges stay, since they alone cannot form a cycle. So does an accumulator's leaf, which may be
+ * alive and about to use it again; a cycle through the leaf is broken there. */
+int node_clear(PyObject *object) {
+    Node *node = (Node *)object;
+    if (!node_leaf(node))
+        node_free_saved(node);
+    if (node->extras)
+        extras_clear(node);
+    return 0;
+}
+
+ALWAYS_INLINE void release_fields(Node *node) {
+    for (int i = 0; i < SAVED_SLOTS; i++)
+        Py_XDECREF(node->saved[i].value);
+    for (int i = 0; i < node->edge_count; i++)
+        Py_XDECREF(node->edges[i].node);
+    if (UNLIKELY(node->extras))
+        extras_destroy(node);
+    for (int i = 0; i < node->output_count; i++)
+        output_info_release(&node->outputs[i]);
+    if (UNLIKELY(node->edges != node->inline_edges))
+        PyMem_Free(node->edges);
+    if (UNLIKELY(node->outputs != &node->inline_output))
+        PyMem_Free(node->outputs);
+    if (UNLIKELY(node->settings != node->inline_settings))
+        PyMem_Free(node->settings);
+}
+
+void node_release_fields(Node *node) {
+    release_fields(node);
+}
+
+void node_dealloc(PyObject *object) {
+    static int depth;
+    static Node *dying;
+
+    Node *node = (Node *)object;
+    PyObject_GC_UnTrack(node);
+    Variable *leaf = node_leaf(node);
+    if (leaf && leaf->accumulator == node)
+        leaf->accumulator = NULL;
+    node->next_dying = dying;
+    dying = node;
+    if (depth >= MAX_DEALLOC_DEPTH)
+        return;
+    depth++;
+    while ((node = dying)) {
+        dying = node->next_dying;
+        release_fields(node);
+        pool_give(&node_pool, node);
+    }
+    depth--;
+}

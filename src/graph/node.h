@@ -1,0 +1,139 @@
+/* Graph nodes: one object per recorded op, with its edges and saved values inline. */
+#pragma once
+
+#include "variable/variable.h"
+
+#define INLINE_EDGES 2
+#define INLINE_SIZES 4
+#define INLINE_SETTINGS 8
+#define SAVED_SLOTS 3
+
+typedef struct Backward Backward;
+typedef struct NodeExtras NodeExtras;
+
+typedef struct {
+    const char *name;
+    /* The gradient for one input, as a new reference (see ops/common/vjp.h). */
+    Variable *(*gradient)(Backward *backward);
+} Derivative;
+
+/* Where an input came from. `node` is NULL if that input needs no gradient. */
+typedef struct {
+    Node *node;
+    uint32_t output_nr;
+} Edge;
+
+typedef struct {
+    Variable *value;
+    uint32_t version, shape_stamp : 30, had_history : 1; /* at the time of saving */
+    uint32_t is_result : 1; /* then `value` is a detached alias, since the result owns the node */
+} Saved;
+
+/* Consumes the value. */
+static inline Saved saved_as_it_is(Variable *value, bool is_result) {
+    return (Saved){value, value->version->value, value->shape_stamp, value->grad_fn != NULL,
+                   is_result};
+}
+
+/* What an output was like, which is what its gradient must be like. */
+typedef struct {
+    DType dtype;
+    Device device;
+    uint8_t ndim;
+    uint32_t stream_id; /* of the stream that made it; set only for a CUDA device */
+    int64_t *sizes;
+    int64_t inline_sizes[INLINE_SIZES];
+} OutputInfo;
+
+struct Node {
+    PyObject_HEAD
+    const Derivative *derivative;
+    /* Grows with each node made. Edges never change and always lead to older nodes, so falling
+     * sequence numbers are a valid order for the backward pass. */
+    uint64_t sequence;
+    union {
+        uint64_t scratch; /* the engine's */
+        Node *next_dying;
+    };
+    int32_t edge_count, output_count;
+    bool freed_saved; /* a backward pass has let go of the saved values */
+    /* Each of these arrays is inline or from PyMem_Malloc. */
+    Edge *edges;
+    OutputInfo *outputs;
+    int64_t *settings;  /* the op's other arguments, laid out as it likes */
+    NodeExtras *extras; /* or NULL; see node_extras.h */
+    OutputInfo inline_output;
+    Edge inline_edges[INLINE_EDGES];
+    Saved saved[SAVED_SLOTS];
+    int64_t inline_settings[INLINE_SETTINGS];
+};
+
+extern PyTypeObject NodeType;
+
+/* Marks the node at which a leaf's gradient is added up. It keeps the leaf in saved[0]. */
+extern const Derivative accumulate_grad;
+
+static inline Variable *node_leaf(const Node *node) {
+    return node->derivative == &accumulate_grad ? node->saved[0].value : NULL;
+}
+
+/* Starts to fetch what a backward pass reads of a node, which may be NULL. */
+ALWAYS_INLINE void node_prefetch(const Node *node) {
+    for (size_t offset = 0; offset < offsetof(Node, inline_settings); offset += CPU_ALIGNMENT)
+        PREFETCH(node, offset);
+}
+
+/* What a gradient that goes along the edge must be like. The edge has a node. */
+static inline const OutputInfo *edge_output(const Edge *edge) {
+    return &edge->node->outputs[edge->output_nr];
+}
+
+static inline Shape output_shape(const OutputInfo *info) {
+    return (Shape){info->ndim, info->sizes};
+}
+
+/* An OutputInfo that is zeroed, or that output_info_set failed on, is safe to release. */
+bool output_info_set(OutputInfo *info, const Variable *output);
+
+static inline void output_info_release(OutputInfo *info) {
+    if (UNLIKELY(info->ndim > INLINE_SIZES))
+        PyMem_Free(info->sizes);
+}
+
+/* A node with empty edges and undescribed outputs. Call node_seal once its edges are set. */
+Node *node_new(const Derivative *derivative, Py_ssize_t edge_count, Py_ssize_t output_count);
+
+/* The steps of node_new and of node_dealloc, for a subtype. Each count is set at most once. */
+void node_initialize(Node *node, const Derivative *derivative);
+bool node_set_edge_count(Node *node, Py_ssize_t count);
+bool node_set_output_count(Node *node, Py_ssize_t count);
+void node_release_fields(Node *node);
+
+extern uint64_t node_sequence;
+
+static inline void node_seal(Node *node) {
+    node->sequence = ++node_sequence;
+}
+
+static inline bool node_describe_output(Node *node, int output_nr, const Variable *output) {
+    return output_info_set(&node->outputs[output_nr], output);
+}
+
+/* Room for more settings than fit inline; NULL on failure. At most once per node. */
+int64_t *node_reserve_settings(Node *node, Py_ssize_t count);
+
+static inline void node_save_input(Node *node, int slot, Variable *input) {
+    node->saved[slot] = saved_as_it_is(variable_ref(input), false);
+}
+
+bool node_save_result(Node *node, int slot, Variable *result);
+
+void node_free_saved(Node *node);
+
+/* The leaf's accumulator, made if no live graph has one. A new reference. */
+Node *node_accumulator_of(Variable *leaf);
+
+/* Type slots. */
+void node_dealloc(PyObject *self);
+int node_traverse(PyObject *self, visitproc visit, void *arg);
+int node_clear(PyObject *self);

@@ -1,0 +1,67 @@
+#include "kernels/cast.h"
+
+#include <string.h>
+
+#include "base/scalar.h"
+#include "kernels/map.h"
+
+/* Below this many bytes, a call to the C library costs more than it saves. */
+#define LIBRARY_COPY_BYTES 256
+
+/* Within one dtype only the width matters. A zero step makes this a fill. */
+#define COPY_LOOP(target, attribute, name, T)                                                     \
+    attribute static void name##_##target(char *out, const char *const *in, const int64_t *steps, \
+                                          int64_t count) {                                        \
+        typedef T __attribute__((may_alias)) Bits;                                                \
+        const Bits *source = (const Bits *)in[0], first = *source;                                \
+        const int64_t out_step = steps[0], in_step = steps[1];                                    \
+        if (out_step == 1 && in_step == 1 && count * sizeof(T) >= LIBRARY_COPY_BYTES)             \
+            memmove(out, source, count * sizeof(T));                                              \
+        else if (out_step == 1 && in_step == 0)                                                   \
+            for (int64_t i = 0; i < count; i++)                                                   \
+                ((Bits *)out)[i] = first;                                                         \
+        else                                                                                      \
+            for (int64_t i = 0; i < count; i++)                                                   \
+                ((Bits *)out)[i * out_step] = source[i * in_step];                                \
+    }
+
+FOR_TARGETS(COPY_LOOP, copy_1_byte, uint8_t)
+FOR_TARGETS(COPY_LOOP, copy_2_bytes, uint16_t)
+FOR_TARGETS(COPY_LOOP, copy_4_bytes, uint32_t)
+FOR_TARGETS(COPY_LOOP, copy_8_bytes, uint64_t)
+
+#define COPY_ENTRIES(target, attribute, name)  \
+    [target] = {[1] = name##_1_byte_##target,  \
+                [2] = name##_2_bytes_##target, \
+                [4] = name##_4_bytes_##target, \
+                [8] = name##_8_bytes_##target},
+
+/* A kernel per result type, whose loops are indexed by the source's dtype. */
+#define CAST_KERNEL(name, R, float_formula, integer_formula)                            \
+    MAP_FLOAT_LOOPS(name, R, 1, float_formula)                                          \
+    MAP_INTEGER_LOOPS(name, R, 1, integer_formula)                                      \
+    MAP_BOOL_LOOPS(name, R, 1, a != 0)                                                  \
+    static const MapKernel name = {.arity = 1,                                          \
+                                   FORMULAS(#float_formula, #integer_formula, "a != 0") \
+                                       FLOAT_ENTRIES(name) MAP_INTEGER_ENTRIES(name)    \
+                                           MAP_BOOL_ENTRIES(name)}
+
+CAST_KERNEL(to_bool, uint8_t, a != 0, a != 0);
+CAST_KERNEL(to_8_bits, uint8_t, truncate_to_integer(a), a);
+CAST_KERNEL(to_int16, int16_t, truncate_to_integer(a), a);
+CAST_KERNEL(to_int32, int32_t, truncate_to_integer(a), a);
+CAST_KERNEL(to_int64, int64_t, truncate_to_integer(a), a);
+CAST_KERNEL(to_float32, float, a, a);
+CAST_KERNEL(to_float64, double, a, a);
+
+static const MapKernel *const casts[DTYPE_COUNT] = {
+    &to_bool, &to_8_bits, &to_8_bits, &to_int16, &to_int32, &to_int64, &to_float32, &to_float64};
+
+Loop cast_loop(DType from, DType to) {
+    static const Loop copies[TARGET_COUNT][9] = {FOR_TARGETS(COPY_ENTRIES, copy)};
+    return from == to ? copies[cpu_target][dtype_size(to)] : casts[to]->loops[cpu_target][from];
+}
+
+const char *cast_formula(DType from, DType to) {
+    return from == to ? "a" : casts[to]->formulas[dtype_kind(from)];
+}

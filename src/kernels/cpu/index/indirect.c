@@ -1,0 +1,197 @@
+#include "kernels/indirect.h"
+
+#include <string.h>
+
+#include "base/compiler.h"
+#include "kernels/cpu/cpu_target.h"
+#include "kernels/cpu/index/indirect_index.h"
+
+typedef void (*RowLoop)(char *to, const char *from, const int64_t *offsets, IndirectAxis row);
+
+/* In each loop, a row with one offset and no gaps is the case that can be vectorized. */
+static inline bool is_plain(IndirectAxis row) {
+    return row.offsets_step == 0 && row.whole_step == 1 && row.part_step == 1;
+}
+
+/* That of gather and scatter along the last dimension. */
+static inline bool is_lookup(IndirectAxis row) {
+    return row.offsets_step == 1 && row.whole_step == 0 && row.part_step == 1;
+}
+
+#define READ_LOOP(dtype, T, name)                                                     \
+    static void name##_##dtype(char *to, const char *from, const int64_t *offsets,    \
+                               IndirectAxis row) {                                    \
+        T *restrict part = (T *)to;                                                   \
+        const T *whole = (const T *)from;                                             \
+        if (is_plain(row))                                                            \
+            memcpy(part, whole + *offsets, row.size * sizeof(T));                     \
+        else if (row.offsets_step == 0 && row.whole_step == -1 && row.part_step == 1) \
+            for (int64_t i = 0, start = *offsets; i < row.size; i++)                  \
+                part[i] = whole[start - i];                                           \
+        else if (is_lookup(row))                                                      \
+            UNROLLED                                                                  \
+        for (int64_t i = 0; i < row.size; i++)                                        \
+            part[i] = whole[offsets[i]];                                              \
+        else for (int64_t i = 0; i < row.size; i++) part[i * row.part_step] =         \
+            whole[i * row.whole_step + offsets[i * row.offsets_step]];                \
+    }
+
+/* The formula sees the element that is there as a, and the part's as b. */
+#define WRITE_LOOP(dtype, T, name, formula)                                                    \
+    static inline void name##_one_##dtype(T *place, T b) {                                     \
+        __attribute__((unused)) const T a = *place;                                            \
+        *place = (T)(formula);                                                                 \
+    }                                                                                          \
+    static void name##_##dtype(char *to, const char *from, const int64_t *offsets,             \
+                               IndirectAxis row) {                                             \
+        T *restrict whole = (T *)to;                                                           \
+        const T *part = (const T *)from;                                                       \
+        if (is_plain(row))                                                                     \
+            for (int64_t i = 0, start = *offsets; i < row.size; i++)                           \
+                name##_one_##dtype(&whole[start + i], part[i]);                                \
+        else if (is_lookup(row))                                                               \
+            for (int64_t i = 0; i < row.size; i++)                                             \
+                name##_one_##dtype(&whole[offsets[i]], part[i]);                               \
+        else                                                                                   \
+            for (int64_t i = 0; i < row.size; i++)                                             \
+                name##_one_##dtype(&whole[i * row.whole_step + offsets[i * row.offsets_step]], \
+                                   part[i * row.part_step]);                                   \
+    }
+
+#define WRITE_LOOPS(name, float_formula, integer_formula, bool_formula) \
+    FOR_FLOATS(WRITE_LOOP, name, float_formula)                         \
+    FOR_INTEGERS(WRITE_LOOP, name, integer_formula)                     \
+    FOR_BOOL(WRITE_LOOP, name, bool_formula)
+
+#define ENTRY(dtype, T, name) [dtype] = name##_##dtype,
+
+// clang-format off
+FOR_DTYPES(READ_LOOP, read)
+WRITE_LOOPS(replace, b, b, b)
+WRITE_LOOPS(add, a + b, a + b, a || b)
+WRITE_LOOPS(multiply, a * b, a * b, a && b)
+WRITE_LOOPS(larger, LARGER_OF(a, b), b > a ? b : a, a || b)
+WRITE_LOOPS(smaller, SMALLER_OF(a, b), b < a ? b : a, a && b)
+
+static const RowLoop read_loops[DTYPE_COUNT] = {FOR_DTYPES(ENTRY, read)};
+// clang-format on
+
+static const RowLoop write_loops[COMBINE_COUNT][DTYPE_COUNT] = {
+    [REPLACE] = {FOR_DTYPES(ENTRY, replace)},      [ADD] = {FOR_DTYPES(ENTRY, add)},
+    [MULTIPLY] = {FOR_DTYPES(ENTRY, multiply)},    [KEEP_LARGER] = {FOR_DTYPES(ENTRY, larger)},
+    [KEEP_SMALLER] = {FOR_DTYPES(ENTRY, smaller)},
+};
+
+static bool continues(const IndirectAxis *outer, IndirectAxis inner) {
+    return outer->whole_step == inner.whole_step * inner.size &&
+           outer->part_step == inner.part_step * inner.size &&
+           outer->offsets_step == inner.offsets_step * inner.size;
+}
+
+void indirect_append(IndirectWalk *walk, IndirectAxis axis) {
+    if (axis.size == 1)
+        return;
+    if (walk->count && continues(&walk->axes[walk->count - 1], axis))
+        axis.size *= walk->axes[--walk->count].size;
+    walk->axes[walk->count++] = axis;
+}
+
+typedef struct {
+    const IndirectWalk *walk;
+    RowLoop loop;
+    int64_t item_size;
+    bool writes_whole;
+    const RawIndex *index; /* if its values stand in for the offsets */
+} Transfer;
+
+#define INDEX_LOOPS(target, attribute, unused)                                                   \
+    attribute static bool all_below_##target(const uint64_t *values, int64_t count,              \
+                                             uint64_t size) {                                    \
+        uint64_t signs = 0; /* with no comparison, for which not every target has vectors */     \
+        for (int64_t i = 0; i < count; i++)                                                      \
+            signs |= values[i] | (size - 1 - values[i]);                                         \
+        return signs >> 63 == 0;                                                                 \
+    }                                                                                            \
+    attribute static void to_offsets_##target(int64_t *restrict offsets, const uint64_t *values, \
+                                              int64_t count, uint64_t size, int64_t step) {      \
+        for (int64_t i = 0; i < count; i++) {                                                    \
+            const uint64_t value = values[i];                                                    \
+            offsets[i] = value < size ? value : 0;                                               \
+        }                                                                                        \
+        for (int64_t i = 0; step != 1 && i < count; i++)                                         \
+            offsets[i] *= step;                                                                  \
+    }
+#define TARGET_ENTRY(target, attribute, name) [target] = name##_##target,
+
+FOR_TARGETS(INDEX_LOOPS, )
+
+bool indices_are_below(const int64_t *values, int64_t count, int64_t size) {
+    static bool (*const loops[TARGET_COUNT])(const uint64_t *, int64_t,
+                                             uint64_t) = {FOR_TARGETS(TARGET_ENTRY, all_below)};
+    return loops[cpu_target]((const uint64_t *)values, count, size);
+}
+
+void index_to_offsets(int64_t *offsets, RawIndex index, int64_t count) {
+    static void (*const loops[TARGET_COUNT])(int64_t *, const uint64_t *, int64_t, uint64_t,
+                                             int64_t) = {FOR_TARGETS(TARGET_ENTRY, to_offsets)};
+    loops[cpu_target](offsets, (const uint64_t *)index.values, count, index.size, index.step);
+}
+
+/* The offsets are made a piece at a time, so they never leave the nearest cache. */
+static OUT_OF_LINE void move_row_by_index(const Transfer *transfer, char *to, const char *from,
+                                          const int64_t *values, IndirectAxis row) {
+    enum { PIECE = 512 };
+    _Alignas(64) int64_t offsets[PIECE];
+    const int64_t to_step = transfer->writes_whole ? row.whole_step : row.part_step;
+    const int64_t from_step = transfer->writes_whole ? row.part_step : row.whole_step;
+    for (int64_t i = 0, length = row.size; i < length; i += PIECE) {
+        row.size = length - i < PIECE ? length - i : PIECE;
+        index_to_offsets(offsets,
+                         (RawIndex){values + i, transfer->index->size, transfer->index->step},
+                         row.size);
+        transfer->loop(to + i * to_step * transfer->item_size,
+                       from + i * from_step * transfer->item_size, offsets, row);
+    }
+}
+
+static void visit(const Transfer *transfer, int depth, char *to, const char *from,
+                  const int64_t *offsets) {
+    const IndirectWalk *walk = transfer->walk;
+    IndirectAxis axis = walk->count ? walk->axes[depth] : (IndirectAxis){.size = 1};
+    if (depth >= walk->count - 1) {
+        if (transfer->index)
+            move_row_by_index(transfer, to, from, offsets, axis);
+        else
+            transfer->loop(to, from, offsets, axis);
+        return;
+    }
+    int64_t to_step = transfer->writes_whole ? axis.whole_step : axis.part_step;
+    int64_t from_step = transfer->writes_whole ? axis.part_step : axis.whole_step;
+    for (int64_t i = 0; i < axis.size; i++)
+        visit(transfer, depth + 1, to + i * to_step * transfer->item_size,
+              from + i * from_step * transfer->item_size, offsets + i * axis.offsets_step);
+}
+
+void indirect_read(const IndirectWalk *walk, DType dtype, char *part, const char *whole,
+                   const int64_t *offsets) {
+    visit(&(Transfer){walk, read_loops[dtype], dtype_size(dtype), false, NULL}, 0, part, whole,
+          offsets);
+}
+
+void indirect_write(const IndirectWalk *walk, DType dtype, Combine combine, char *whole,
+                    const char *part, const int64_t *offsets) {
+    visit(&(Transfer){walk, write_loops[combine][dtype], dtype_size(dtype), true, NULL}, 0, whole,
+          part, offsets);
+}
+
+void indirect_read_by_index(const IndirectWalk *walk, DType dtype, char *part, const char *whole,
+                            RawIndex index) {
+    visit(&(Transfer){walk, read_loops[dtype], dtype_size(dtype), false, &index}, 0, part, whole,
+          index.values);
+}
+
+void indirect_write_by_index(const IndirectWalk *walk, DType dtype, Combine combine, char *whole,
+                             const char *part, RawIndex index) {
+    visit(&(Transfer){walk, write_loops[combine][dtype], dtype_size(dtype), true, &index}, 0, whole,
+          part, index.values);
+}

@@ -1,0 +1,202 @@
+#include "kernels/cpu/iterator.h"
+
+#include <stdlib.h>
+
+#include "base/compiler.h"
+#include "kernels/axes.h"
+#include "kernels/cpu/elementwise/transpose.h"
+#include "kernels/cpu/parallel.h"
+
+/* Up to this many elements, planning a better walk costs more than it saves. */
+#define PLAIN_WALK_ELEMENTS 128
+/* Rows up to this long cost more to start than to compute. */
+#define SHORT_ROW 5
+/* The most elements in a tile that is not for transposing. */
+#define TILE_ELEMENTS 4096
+/* A tile that is turned on its side fits the first-level cache. */
+#define TURNED_ROWS 64
+#define TURNED_ROW_BYTES 384
+#define TURNED_BYTES (TURNED_ROWS * TURNED_ROW_BYTES)
+
+typedef struct {
+    Loop loop;
+    int input_count;
+    int axis_count;
+    int64_t item_sizes[MAX_OPERANDS];
+    WalkAxis axes[MAX_DIMS]; /* innermost first */
+} Walk;
+
+typedef struct {
+    char *out;
+    const char *in[MAX_INPUTS];
+} Position;
+
+static inline void advance(const Walk *walk, Position *at, const WalkAxis *axis, int64_t count) {
+    at->out += count * axis->steps[0] * walk->item_sizes[0];
+    for (int i = 0; i < walk->input_count; i++)
+        at->in[i] += count * axis->steps[1 + i] * walk->item_sizes[1 + i];
+}
+
+/* `across` and `down` are the block's two axes, and hold its sizes. */
+static inline void visit_rows(const Walk *walk, Position at, const WalkAxis *across,
+                              const WalkAxis *down) {
+    for (int64_t row = 0; row < down->size; row++) {
+        walk->loop(at.out, at.in, across->steps, across->size);
+        advance(walk, &at, down, 1);
+    }
+}
+
+/* The plain walk: row by row, on one thread. */
+static void visit(const Walk *walk, Position at, int axis) {
+    if (axis == 1) {
+        visit_rows(walk, at, &walk->axes[0], &walk->axes[1]);
+        return;
+    }
+    for (int64_t i = 0; i < walk->axes[axis].size; i++) {
+        visit(walk, at, axis - 1);
+        advance(walk, &at, &walk->axes[axis], 1);
+    }
+}
+
+/* The tiled walk. The first two axes are cut into tiles, which threads share. */
+
+typedef struct {
+    const Walk *walk;
+    Position start;
+    int64_t columns, rows; /* of a whole tile */
+    int64_t across, down;  /* tiles along the first two axes */
+    unsigned turned;       /* a bit for each input that is read through a transposed copy */
+} Tiling;
+
+static void swap_axes(Walk *walk, int a, int b) {
+    WalkAxis kept = walk->axes[a];
+    walk->axes[a] = walk->axes[b];
+    walk->axes[b] = kept;
+}
+
+static bool is_transposed(const Walk *walk, int input, int axis) {
+    return walk->axes[0].steps[1 + input] > 1 && walk->axes[axis].steps[1 + input] == 1 &&
+           walk->axes[axis].size > SHORT_ROW;
+}
+
+/* An input that runs across the output's rows touches a new cache line at every element. If there
+ * is one, this makes the axis that it runs along the second. */
+static bool find_transposed_input(Walk *walk) {
+    for (int i = 0; i < walk->input_count; i++) {
+        for (int a = 1; a < walk->axis_count; a++) {
+            if (is_transposed(walk, i, a)) {
+                swap_axes(walk, 1, a);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static void plan_turned_tiles(const Walk *walk, Tiling *tiling) {
+    int64_t widest = 4;
+    for (int i = 0; i < walk->input_count; i++) {
+        if (is_transposed(walk, i, 1) && walk->item_sizes[1 + i] >= 4) {
+            tiling->turned |= 1 << i;
+            widest = walk->item_sizes[1 + i] > widest ? walk->item_sizes[1 + i] : widest;
+        }
+    }
+    tiling->rows = TURNED_ROWS;
+    tiling->columns = TURNED_ROW_BYTES / widest;
+}
+
+static void plan_tiles(Walk *walk, Tiling *tiling) {
+    const WalkAxis *first = &walk->axes[0], *second = &walk->axes[1];
+    if (first->size <= SHORT_ROW && second->size >= 4 * first->size) {
+        swap_axes(walk, 0, 1);
+        tiling->rows = second->size;
+        tiling->columns = TILE_ELEMENTS / 8;
+    } else if (find_transposed_input(walk)) {
+        plan_turned_tiles(walk, tiling);
+    } else {
+        tiling->columns = smaller(TILE_ELEMENTS, first->size);
+        tiling->rows = TILE_ELEMENTS / tiling->columns;
+    }
+    tiling->across = (first->size - 1) / tiling->columns + 1;
+    tiling->down = (second->size - 1) / tiling->rows + 1;
+}
+
+/* Where a tile starts. Its sizes go into the two axes. */
+static Position find_tile(const Tiling *tiling, int64_t tile, WalkAxis *across, WalkAxis *down) {
+    const Walk *walk = tiling->walk;
+    Position at = tiling->start;
+    int64_t column = tile % tiling->across * tiling->columns;
+    tile /= tiling->across;
+    int64_t row = tile % tiling->down * tiling->rows;
+    tile /= tiling->down;
+    *across = walk->axes[0];
+    *down = walk->axes[1];
+    across->size = smaller(tiling->columns, across->size - column);
+    down->size = smaller(tiling->rows, down->size - row);
+    advance(walk, &at, across, column);
+    advance(walk, &at, down, row);
+    for (int a = 2; tile; tile /= walk->axes[a++].size)
+        advance(walk, &at, &walk->axes[a], tile % walk->axes[a].size);
+    return at;
+}
+
+static void visit_tiles(const void *job, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    const Tiling *tiling = job;
+    const Walk *walk = tiling->walk;
+    /* Too large for the smallest thread stacks. Without it the inputs are read where they are. */
+    char *buffers = tiling->turned ? malloc(walk->input_count * TURNED_BYTES) : NULL;
+    for (int64_t tile = begin; tile < end; tile++) {
+        WalkAxis across, down;
+        Position at = find_tile(tiling, tile, &across, &down);
+        for (int i = 0; buffers && i < walk->input_count; i++) {
+            if (!(tiling->turned >> i & 1))
+                continue;
+            char *buffer = buffers + i * TURNED_BYTES;
+            transpose_block(buffer, at.in[i], walk->item_sizes[1 + i], across.steps[1 + i],
+                            down.size, across.size);
+            at.in[i] = buffer;
+            across.steps[1 + i] = 1;
+            down.steps[1 + i] = across.size;
+        }
+        visit_rows(walk, at, &across, &down);
+    }
+    free(buffers);
+}
+
+static OUT_OF_LINE void visit_in_tiles(Walk *walk, Position start, double nanoseconds) {
+    Tiling tiling = {.walk = walk, .start = start};
+    plan_tiles(walk, &tiling);
+    int64_t count = tiling.across * tiling.down;
+    for (int a = 2; a < walk->axis_count; a++)
+        count *= walk->axes[a].size;
+    if (walk->axes[0].steps[0] != 1 || tiling.turned)
+        nanoseconds *= 2;
+    parallel_for(parallel_width(nanoseconds), count, 1, visit_tiles, &tiling);
+}
+
+void iterate(Loop loop, double nanoseconds_each, const Output *out, const Input *in,
+             int input_count) {
+    Walk walk;
+    walk.loop = loop;
+    walk.input_count = input_count;
+    walk.axis_count = plan_axes(walk.axes, out, in, input_count);
+    if (walk.axis_count == 0)
+        return;
+    if (walk.axis_count == 1)
+        walk.axes[walk.axis_count++] = (WalkAxis){.size = 1};
+
+    Position start = {.out = out->data};
+    walk.item_sizes[0] = dtype_size(out->dtype);
+    for (int i = 0; i < input_count; i++) {
+        start.in[i] = in[i].data;
+        walk.item_sizes[1 + i] = dtype_size(in[i].dtype);
+    }
+    int64_t count = 1;
+    for (int a = 0; a < walk.axis_count; a++)
+        count *= walk.axes[a].size;
+    if (count <= PLAIN_WALK_ELEMENTS || first_overlapping_axis(walk.axes, walk.axis_count) >= 0)
+        visit(&walk, start, walk.axis_count - 1);
+    else
+        visit_in_tiles(&walk, start, count * nanoseconds_each);
+}

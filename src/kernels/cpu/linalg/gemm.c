@@ -1,0 +1,171 @@
+/* Chooses the loop for a product, and shares the work among threads. */
+#include "kernels/gemm.h"
+
+#include "base/compiler.h"
+#include "kernels/cpu/parallel.h"
+
+/* From this length on, sums along a vector repay adding up their lanes. */
+#define LONG_VECTOR 32
+/* Pieces of a result begin at multiples of these, which suit every target's tiles. */
+#define ROW_GRAIN 24
+#define COLUMN_GRAIN_BYTES 256
+/* A piece with this many rows and columns spends next to nothing on packing. */
+#define AMPLE_SIDE 512
+
+#define INTEGER_PRODUCT(dtype, T, name)                                                           \
+    static void name##_##dtype(const Product *p) {                                                \
+        const T *a = (const T *)p->a, *b = (const T *)p->b, *addend = (const T *)p->addend;       \
+        for (int64_t i = 0; i < p->m; i++)                                                        \
+            for (int64_t j = 0; j < p->n; j++) {                                                  \
+                T sum = addend ? addend[i * p->addend_row + j * p->addend_column] : 0;            \
+                for (int64_t s = 0; s < p->k; s++)                                                \
+                    sum += a[i * p->a_row + s * p->a_column] * b[s * p->b_row + j * p->b_column]; \
+                ((T *)p->out)[i * p->out_row + j] = sum;                                          \
+            }                                                                                     \
+    }
+#define INTEGER_ENTRY(dtype, T, name) [dtype] = name##_##dtype,
+
+FOR_INTEGERS(INTEGER_PRODUCT, multiply)
+
+/* A result of one row as one column, or a contiguous column as a row: (a b).T is b.T a.T. */
+static Product transposed(const Product *p) {
+    return (Product){
+        .out = p->out,
+        .a = p->b,
+        .b = p->a,
+        .m = p->n,
+        .n = p->m,
+        .k = p->k,
+        .out_row = 1,
+        .a_row = p->b_column,
+        .a_column = p->b_row,
+        .b_row = p->a_column,
+        .b_column = p->a_row,
+        .addend = p->addend,
+        .addend_row = p->addend_column,
+        .addend_column = p->addend_row,
+        .subtracts = p->subtracts,
+    };
+}
+
+static OUT_OF_LINE void multiply_thin(const DenseLoops *loops, const Product *whole,
+                                      const Product *p) {
+    const bool is_long = p->k >= LONG_VECTOR && !p->subtracts;
+    /* The matrix that the tiles would have to pack is better read an element at a time, and the one
+     * that they would read so is better read as vectors. */
+    const bool turns = is_long         ? whole->n > 1
+                       : whole->n == 1 ? p->a_row == 1 && p->out_row == 1 && p->addend_row <= 1
+                                       : p->b_column != 1;
+    Product turned;
+    if (turns)
+        turned = transposed(p), p = &turned;
+    if (is_long)
+        loops->multiply_by_vector(p, whole->m == 1 && whole->n == 1);
+    else
+        loops->multiply(p);
+}
+
+/* The order of summing follows from the sizes of the whole, however that is cut into pieces. */
+ALWAYS_INLINE void multiply_piece(DType dtype, const Product *whole, const Product *piece) {
+    static void (*const integer_loops[DTYPE_COUNT])(const Product *) = {
+        FOR_INTEGERS(INTEGER_ENTRY, multiply)};
+    if (!dtype_is_float(dtype))
+        integer_loops[dtype](piece);
+    else if (whole->m == 1 || whole->n == 1)
+        multiply_thin(dense_loops(dtype), whole, piece);
+    else
+        dense_loops(dtype)->multiply(piece);
+}
+
+void gemm_on_this_thread(DType dtype, const Product *product) {
+    multiply_piece(dtype, product, product);
+}
+
+/* Products of one size, each cut into a grid of pieces. */
+typedef struct {
+    DType dtype;
+    const Product *first;
+    const Input *a, *b; /* NULL if there is one product */
+    Shape batch;
+    int64_t piece_rows, piece_columns, pieces_across, pieces;
+} Job;
+
+static Product product_at(const Job *job, int64_t position) {
+    Product p = *job->first;
+    if (position) {
+        p.out += position * p.m * p.n * dtype_size(job->dtype);
+        p.a = matrix_in_batch(job->a, 2, job->batch, position);
+        p.b = matrix_in_batch(job->b, 2, job->batch, position);
+    }
+    return p;
+}
+
+static void multiply_products(const void *context, int64_t begin, int64_t end, int thread) {
+    const Job *job = context;
+    (void)thread;
+    for (int64_t i = begin; i < end; i++) {
+        const Product p = product_at(job, i);
+        multiply_piece(job->dtype, &p, &p);
+    }
+}
+
+static void multiply_pieces(const void *context, int64_t begin, int64_t end, int thread) {
+    const Job *job = context;
+    const int64_t size = dtype_size(job->dtype);
+    (void)thread;
+    for (int64_t i = begin; i < end; i++) {
+        Product p = product_at(job, i / job->pieces);
+        const int64_t down = i % job->pieces / job->pieces_across, across = i % job->pieces_across;
+        keep_rows(&p, size, down * job->piece_rows, job->piece_rows);
+        keep_columns(&p, size, across * job->piece_columns, job->piece_columns);
+        multiply_piece(job->dtype, job->first, &p);
+    }
+}
+
+static int64_t piece_length(int64_t total, int64_t pieces, int64_t grain) {
+    return smaller(total, parts_in(parts_in(total, pieces), grain) * grain);
+}
+
+/* Finds the grid of at most `wanted` pieces whose largest is quickest. Besides its arithmetic, a
+ * piece reads its rows of a and packs its columns of b. */
+static void choose_pieces(Job *job, int64_t wanted) {
+    const int64_t m = job->first->m, n = job->first->n;
+    double least = 0;
+    for (int64_t across = 1; across <= wanted; across++) {
+        int64_t rows = piece_length(m, wanted / across, m < 4 * ROW_GRAIN ? 2 : ROW_GRAIN);
+        int64_t columns = piece_length(n, across, COLUMN_GRAIN_BYTES / dtype_size(job->dtype));
+        double cost = (double)rows * columns + 8.0 * rows + 16.0 * columns;
+        if (across == 1 || cost < least)
+            least = cost, job->piece_rows = rows, job->piece_columns = columns;
+    }
+    job->pieces_across = parts_in(n, job->piece_columns);
+    job->pieces = job->pieces_across * parts_in(m, job->piece_rows);
+}
+
+static void run(Job *job, int64_t count) {
+    const Product *p = job->first;
+    const int width = parallel_width(count * gemm_nanoseconds(job->dtype, p->m, p->n, p->k));
+    if (width == 1 || count >= 4 * width || count % width == 0) {
+        parallel_for(width, count, 1, multiply_products, job);
+        return;
+    }
+    /* More pieces than threads even out their speeds, where the pieces can still be large. */
+    const int64_t ample = (p->m / AMPLE_SIDE) * (p->n / AMPLE_SIDE) / width;
+    choose_pieces(job, width * larger(1, smaller(ample, 4)));
+    parallel_for(width, count * job->pieces, 1, multiply_pieces, job);
+}
+
+void gemm(DType dtype, const Product *product) {
+    if (is_brief_product(product))
+        gemm_on_this_thread(dtype, product);
+    else if (product->m && product->n)
+        run(&(Job){.dtype = dtype, .first = product}, 1);
+}
+
+void gemm_batched(const Output *out, const Input *a, const Input *b) {
+    const Product first = first_product(out, a, b);
+    const Shape batch = {out->shape.ndim - 2, out->shape.sizes};
+    if (first.m && first.n)
+        run(&(Job){.dtype = out->dtype, .first = &first, .a = a, .b = b, .batch = batch},
+            shape_checked_numel(batch));
+}

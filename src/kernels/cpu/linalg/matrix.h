@@ -1,0 +1,28 @@
+/* A floating matrix of any strides, and copying it into rows. */
+#pragma once
+
+#include "base/dtype.h"
+
+typedef struct {
+    const char *data;
+    DType dtype;
+    int64_t rows, columns, row_stride, column_stride;
+} Matrix;
+
+static inline Matrix matrix_transposed(Matrix m) {
+    return (Matrix){m.data, m.dtype, m.columns, m.rows, m.column_stride, m.row_stride};
+}
+
+static inline Matrix matrix_part(const Matrix *m, int64_t row, int64_t column, int64_t rows,
+                                 int64_t columns) {
+    const int64_t offset = row * m->row_stride + column * m->column_stride;
+    return (Matrix){m->data + offset * dtype_size(m->dtype),
+                    m->dtype,
+                    rows,
+                    columns,
+                    m->row_stride,
+                    m->column_stride};
+}
+
+/* Copies the matrix into contiguous rows of a floating dtype that are `step` elements apart. */
+void matrix_convert(void *out, DType dtype, int64_t step, const Matrix *matrix);

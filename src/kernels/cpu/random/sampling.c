@@ -1,0 +1,249 @@
+/* Draws whose parameters are the elements of arrays, on the CPU. */
+#include "kernels/random.h"
+
+#include <float.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/cpu/cpu_target.h"
+#include "kernels/cpu/index/ordering.h"
+#include "kernels/math/vector_math.h"
+#include "kernels/twister.h"
+
+static const Distribution standard_uniform = {DRAW_UNIFORM, .low = 0, .high = 1};
+
+/* Uniform draws in float64 for the methods that cannot tell how many they need. They are made
+ * ahead, by vector loops, but never past a twist, so that those left over can be put back. */
+typedef struct {
+    RandomState *state;
+    int next, end, most;
+    double units[64];
+} RandomSource;
+
+static OUT_OF_LINE void draw_ahead(RandomSource *source) {
+    const int ready = (source->state->end - source->state->next) / 2;
+    source->next = 0;
+    source->end = ready == 0 ? 1 : ready < source->most ? ready : source->most;
+    random_fill(source->state, &standard_uniform, (char *)source->units, DTYPE_FLOAT64,
+                source->end);
+}
+
+static void put_back(RandomSource *source) {
+    source->state->next -= 2 * (source->end - source->next);
+}
+
+static inline double random_unit(RandomSource *source) {
+    if (UNLIKELY(source->next == source->end))
+        draw_ahead(source);
+    return source->units[source->next++];
+}
+
+/* What one element of a short DRAW_NORMAL gets. */
+static inline double random_normal(RandomSource *source) {
+    RandomState *state = source->state;
+    state->has_spare = !state->has_spare;
+    if (!state->has_spare)
+        return state->spare;
+    const double angle = 2 * M_PI * random_unit(source);
+    const double radius = sqrt(-2 * log(1 - random_unit(source)));
+    state->spare = radius * vector_sin(angle);
+    return radius * vector_cos(angle);
+}
+
+#include "kernels/random_draws.h"
+
+typedef union {
+    float singles[RANDOM_BATCH];
+    double doubles[RANDOM_BATCH];
+    char bytes[RANDOM_BATCH * sizeof(double)];
+} Batch;
+
+ALWAYS_INLINE double real_at(const char *values, DType dtype, int64_t i) {
+    return dtype == DTYPE_FLOAT32 ? ((const float *)values)[i] : ((const double *)values)[i];
+}
+
+ALWAYS_INLINE int64_t first_outside(const SampleJob *job, DType dtype) {
+    for (int64_t i = 0; i < job->count; i++)
+        if (!(real_at(job->first, dtype, i) >= 0 && real_at(job->first, dtype, i) <= job->bound))
+            return i;
+    return -1;
+}
+
+/* Categories. */
+
+/* By a power of two, which changes no rounding. */
+static int64_t scale_rows(double *weights, int64_t rows, int64_t categories) {
+    for (int64_t r = 0; r < rows; r++) {
+        double *row = weights + r * categories, largest = 0;
+        for (int64_t i = 0; i < categories; i++)
+            largest = row[i] > largest ? row[i] : largest;
+        if (largest == 0)
+            return r;
+        if (largest < 0x1p-60 || largest > 0x1p60)
+            for (int64_t i = 0, exponent = ilogb(largest); i < categories; i++)
+                row[i] = scalbln(row[i], -exponent);
+    }
+    return -1;
+}
+
+/* Turns weights into running shares of their sum. */
+#define DEFINE_ACCUMULATE(name, T)                      \
+    static void name(double *row, int64_t categories) { \
+        T sum = 0;                                      \
+        for (int64_t i = 0; i < categories; i++)        \
+            row[i] = sum += (T)row[i];                  \
+        for (int64_t i = 0; i < categories; i++)        \
+            row[i] = (T)row[i] / sum;                   \
+    }
+DEFINE_ACCUMULATE(accumulate_singles, float)
+DEFINE_ACCUMULATE(accumulate_doubles, double)
+
+/* Finds the first running share above each uniform draw, which is never that of a weight of 0. A
+ * batch's binary searches take their steps together, so that their cache misses overlap. */
+static void search_shares(RandomState *state, const double *shares, int64_t categories,
+                          int64_t *restrict chosen, int count) {
+    double points[RANDOM_BATCH];
+    random_fill(state, &standard_uniform, (char *)points, DTYPE_FLOAT64, count);
+    memset(chosen, 0, count * sizeof *chosen);
+    for (int64_t length = categories; length > 1; length -= length / 2)
+        for (int i = 0; i < count; i++)
+            chosen[i] += -(int64_t)(shares[chosen[i] + length / 2 - 1] <= points[i]) & length / 2;
+}
+
+static void choose_with_replacement(const SampleJob *job) {
+    for (int64_t r = 0; r < job->count; r++) {
+        double *row = (double *)job->first + r * job->categories;
+        int64_t *chosen = (int64_t *)job->out + r * job->samples;
+        /* A float sum of more would stall, and PyTorch refuses them. */
+        if (job->weight_dtype == DTYPE_FLOAT32 && job->categories <= 1 << FLT_MANT_DIG)
+            accumulate_singles(row, job->categories);
+        else
+            accumulate_doubles(row, job->categories);
+        for (int64_t done = 0; done < job->samples; done += RANDOM_BATCH)
+            search_shares(job->random, row, job->categories, chosen + done,
+                          batch_of(job->samples - done));
+    }
+}
+
+static int64_t place_of_largest(const double *values, int64_t count) {
+    int64_t place = 0;
+    double largest = values[0];
+    for (int64_t i = 1; i < count; i++)
+        if (values[i] > largest)
+            largest = values[place = i];
+    return place;
+}
+
+/* Each category arrives after an exponential time at the rate of its weight. This turns the weights
+ * into the inverses of those times. */
+static void draw_speeds(const SampleJob *job, bool by_columns) {
+    static const Distribution exponential = {DRAW_EXPONENTIAL, .rate = 1};
+    const int64_t total = job->count * job->categories;
+    for (int64_t done = 0; done < total; done += RANDOM_BATCH) {
+        Batch times;
+        const int wanted = batch_of(total - done);
+        random_fill(job->random, &exponential, times.bytes, job->weight_dtype, wanted);
+        for (int64_t i = done; i < done + wanted; i++) {
+            const int64_t at = by_columns ? i % job->count * job->categories + i / job->count : i;
+            ((double *)job->first)[at] /=
+                real_at(times.bytes, job->weight_dtype, i - done) + 0x1p-200; /* never 0 / 0 */
+        }
+    }
+}
+
+/* The earliest to arrive are chosen (Efraimidis and Spirakis, 2006). */
+bool choose_without_replacement(const SampleJob *job, bool by_columns) {
+    int64_t *chosen = (int64_t *)job->out;
+    if (job->samples == 1) {
+        draw_speeds(job, by_columns);
+        for (int64_t r = 0; r < job->count; r++)
+            chosen[r] =
+                place_of_largest((double *)job->first + r * job->categories, job->categories);
+        return true;
+    }
+    Keyed *scratch = calloc(job->categories, 2 * sizeof(Keyed));
+    if (!scratch)
+        return false;
+    draw_speeds(job, by_columns);
+    find_ranks(
+        &(RankJob){job->first, DTYPE_FLOAT64, job->count, job->categories, 1, chosen, scratch},
+        (Ranks){FIRST_RANKS, job->samples, .descending = true});
+    free(scratch);
+    return true;
+}
+
+/* One draw for each element. */
+
+/* A trial takes a uniform draw of its probability's own precision. */
+ALWAYS_INLINE void draw_trials(const SampleJob *job, DType dtype) {
+    const char *chances = job->first;
+    char *out = job->out;
+    for (int64_t done = 0; done < job->count; done += RANDOM_BATCH) {
+        Batch units;
+        const int wanted = batch_of(job->count - done);
+        random_fill(job->random, &standard_uniform, units.bytes, dtype, wanted);
+        for (int64_t i = 0; i < wanted; i++)
+            store_real(out, dtype, done + i,
+                       real_at(units.bytes, dtype, i) < real_at(chances, dtype, done + i) ? 1 : 0);
+    }
+}
+
+/* Each plan is made a draw early, so that a mispredicted branch does not have to wait for it. */
+ALWAYS_INLINE void draw_poissons(const SampleJob *job, DType dtype, RandomSource *source) {
+    PoissonPlan next = plan_poisson(real_at(job->first, dtype, 0));
+    for (int64_t i = 0; i < job->count; i++) {
+        const PoissonPlan plan = next;
+        if (i + 1 < job->count && real_at(job->first, dtype, i + 1) != plan.rate)
+            next = plan_poisson(real_at(job->first, dtype, i + 1));
+        store_real(job->out, dtype, i, random_poisson(source, plan));
+    }
+}
+
+ALWAYS_INLINE void draw_elements(const SampleJob *job, DType dtype) {
+    RandomSource source;
+    source.state = job->random;
+    source.next = source.end = 0;
+    source.most =
+        job->count < COUNT_OF(source.units) / 4 ? 4 * (int)job->count : COUNT_OF(source.units);
+    if (job->kind == SAMPLE_POISSON)
+        draw_poissons(job, dtype, &source);
+    for (int64_t i = 0; job->kind != SAMPLE_POISSON && i < job->count; i++) {
+        const double first = real_at(job->first, dtype, i);
+        const double second = job->second ? real_at(job->second, dtype, i) : 0;
+        store_real(job->out, dtype, i,
+                   random_sample(&source, job->kind, dtype, first, second, job->bound));
+    }
+    put_back(&source);
+}
+
+/* That loop is not vectorized, but the wider targets round without calling the C library. */
+#define DEFINE_DRAW_EACH(target, attribute, name)                                        \
+    attribute __attribute__((flatten)) static void name##_##target(const SampleJob *job, \
+                                                                   DType dtype) {        \
+        draw_elements(job, dtype);                                                       \
+    }
+#define DRAW_EACH_ENTRY(target, attribute, name) [target] = name##_##target,
+FOR_TARGETS(DEFINE_DRAW_EACH, draw_each)
+static void (*const draw_each[])(const SampleJob *,
+                                 DType) = {FOR_TARGETS(DRAW_EACH_ENTRY, draw_each)};
+
+void run_sample_job(DType dtype, const SampleJob *job) {
+    const bool is_single = dtype == DTYPE_FLOAT32; /* a constant dtype lets loops be vectorized */
+    switch (job->kind) {
+    case SAMPLE_CHECK:
+        *job->fault =
+            is_single ? first_outside(job, DTYPE_FLOAT32) : first_outside(job, DTYPE_FLOAT64);
+        break;
+    case SAMPLE_SCALE_ROWS:
+        *job->fault = scale_rows((double *)job->first, job->count, job->categories);
+        break;
+    case SAMPLE_CATEGORIES:
+        choose_with_replacement(job);
+        break;
+    case SAMPLE_BERNOULLI:
+        is_single ? draw_trials(job, DTYPE_FLOAT32) : draw_trials(job, DTYPE_FLOAT64);
+        break;
+    default:
+        draw_each[cpu_target](job, dtype);
+    }
+}

@@ -1,0 +1,121 @@
+/* Running sums and products along lanes, and whole products. Floats run in double. */
+#include <math.h>
+
+#include "kernels/along_dim.h"
+#include "kernels/map.h"
+#include "kernels/spread.h"
+
+/* Neighbouring lanes that advance together. */
+#define COLUMNS 256
+/* Where only the last value of a row is wanted, this many partial results advance side by side. */
+#define CHAINS 16
+
+static inline double log_add_exp(double a, double b) {
+    if (a == b) /* which covers equal infinities */
+        return a + M_LN2;
+    return (a > b ? a : b) + log1p(exp(-fabs(a - b)));
+}
+
+/* The kinds of scan. */
+enum { FORWARD, BACKWARD, LAST_ONLY };
+
+/* A whole product that is not a normal number may have left the range only on the way. */
+#define LAST_VALUE(dtype, T, running, first, pitch)            \
+    (dtype == DTYPE_INT64 || LIKELY(isnormal((double)running)) \
+         ? (T)running                                          \
+         : (T)product_of_lane(&(Lane){(const char *)(first), dtype, length, pitch}))
+
+/* `step` is a formula in the running value and the element x. */
+#define SCAN_LOOP(dtype, T, name, Running, kind, start, step)                                     \
+    ALWAYS_INLINE Running name##_chained_##dtype(const T *in, int64_t length) {                   \
+        Running chains[CHAINS], running = start;                                                  \
+        for (int c = 0; c < CHAINS; c++)                                                          \
+            chains[c] = in[c];                                                                    \
+        for (int64_t i = CHAINS; i < length; i += CHAINS)                                         \
+            for (int c = 0; c < CHAINS; c++) {                                                    \
+                Running running = chains[c], x = in[i + c];                                       \
+                chains[c] = step;                                                                 \
+            }                                                                                     \
+        for (int c = 0; c < CHAINS; c++) {                                                        \
+            Running x = chains[c];                                                                \
+            running = step;                                                                       \
+        }                                                                                         \
+        return running;                                                                           \
+    }                                                                                             \
+                                                                                                  \
+    static void name##_##dtype(const LaneJob *job) {                                              \
+        const int64_t length = job->length, inner = job->inner;                                   \
+        const T *in = (const T *)job->in;                                                         \
+        T *out = (T *)job->out;                                                                   \
+        for (int64_t o = 0; inner == 1 && o < job->outer;                                         \
+             o++) { /* with the state in a register */                                            \
+            int64_t i = kind == LAST_ONLY && length >= 2 * CHAINS ? length - length % CHAINS : 0; \
+            Running running = i ? name##_chained_##dtype(in + o * length, i) : start;             \
+            if (!isnormal((double)running)) /* a chain may have left the range on its own */      \
+                i = 0, running = start;                                                           \
+            for (; i < length; i++) {                                                             \
+                int64_t at = o * length + (kind == BACKWARD ? length - 1 - i : i);                \
+                Running x = in[at];                                                               \
+                running = step;                                                                   \
+                if (kind != LAST_ONLY)                                                            \
+                    out[at] = (T)running;                                                         \
+            }                                                                                     \
+            if (kind == LAST_ONLY)                                                                \
+                out[o] = LAST_VALUE(dtype, T, running, in + o * length, 1);                       \
+        }                                                                                         \
+        for (int64_t o = 0; inner != 1 && o < job->outer; o++)                                    \
+            for (int64_t first = 0; first < inner; first += COLUMNS) {                            \
+                int64_t count = inner - first < COLUMNS ? inner - first : COLUMNS;                \
+                Running states[COLUMNS];                                                          \
+                for (int64_t c = 0; c < count; c++)                                               \
+                    states[c] = start;                                                            \
+                for (int64_t i = 0; i < length; i++) {                                            \
+                    int64_t row = o * length + (kind == BACKWARD ? length - 1 - i : i);           \
+                    for (int64_t c = 0, at = row * inner + first; c < count; c++, at++) {         \
+                        Running running = states[c], x = in[at];                                  \
+                        states[c] = step;                                                         \
+                        if (kind != LAST_ONLY)                                                    \
+                            out[at] = (T)states[c];                                               \
+                    }                                                                             \
+                }                                                                                 \
+                for (int64_t c = 0; kind == LAST_ONLY && c < count; c++)                          \
+                    out[o * inner + first + c] = LAST_VALUE(                                      \
+                        dtype, T, states[c], in + o * length * inner + first + c, inner);         \
+            }                                                                                     \
+    }
+
+/* Narrower integers and bools are widened first. */
+#define FOR_WIDE_DTYPES(X, ...) FOR_FLOATS(X, __VA_ARGS__) X(DTYPE_INT64, int64_t, __VA_ARGS__)
+
+#define SCAN_KERNEL(name, kind, start, step)                          \
+    FOR_FLOATS(SCAN_LOOP, name, double, kind, start, step)            \
+    SCAN_LOOP(DTYPE_INT64, int64_t, name, int64_t, kind, start, step) \
+    const LaneKernel name = {.reduces = kind == LAST_ONLY,            \
+                             FOR_TARGETS(SHARED_ENTRIES, FOR_WIDE_DTYPES, name)}
+
+SCAN_KERNEL(cumsum_kernel, FORWARD, 0, running + x);
+SCAN_KERNEL(reverse_cumsum_kernel, BACKWARD, 0, running + x);
+SCAN_KERNEL(cumprod_kernel, FORWARD, 1, (running) * (x));
+SCAN_KERNEL(prod_kernel, LAST_ONLY, 1, (running) * (x));
+
+FOR_FLOATS(SCAN_LOOP, logcumsumexp, double, FORWARD, -INFINITY, log_add_exp(running, x))
+const LaneKernel logcumsumexp_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, logcumsumexp)};
+
+#define RECURRENCE_LOOP(dtype, T, name, backward)                                            \
+    static void name##_##dtype(const LaneJob *job) {                                         \
+        const int64_t inner = job->inner;                                                    \
+        for (int64_t o = 0; o < job->outer; o++)                                             \
+            for (int64_t i = 0; i < job->length; i++) {                                      \
+                int64_t row = o * job->length + (backward ? job->length - 1 - i : i);        \
+                T *y = (T *)job->out + row * inner;                                          \
+                const T *b = (const T *)job->in + row * inner;                               \
+                const T *a = (const T *)job->other + (row + backward) * inner;               \
+                for (int64_t c = 0; c < inner; c++)                                          \
+                    y[c] = i == 0 ? b[c] : b[c] + a[c] * y[c + (backward ? inner : -inner)]; \
+            }                                                                                \
+    }
+
+FOR_FLOATS(RECURRENCE_LOOP, forward, false)
+FOR_FLOATS(RECURRENCE_LOOP, reverse, true)
+const LaneKernel recurrence_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, forward)};
+const LaneKernel reverse_recurrence_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, reverse)};

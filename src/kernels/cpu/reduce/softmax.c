@@ -1,0 +1,38 @@
+/* softmax, log_softmax and logsumexp along lanes, and the gradients of the first two. */
+#include "kernels/along_dim.h"
+#include "kernels/cpu/blocks.h"
+#include "kernels/map.h"
+#include "kernels/math/formulas.h"
+
+typedef enum { SOFTMAX, LOG_SOFTMAX, LOGSUMEXP } Form;
+
+/* A running sum takes this many terms before it is added to a double, which bounds its error. */
+#define RUN_LENGTH 32
+/* Rows are taken in groups of about this many elements, which stay in the nearest cache. */
+#define GROUP_ELEMENTS 2048
+/* Lanes that lie side by side are taken this many at a time. */
+#define STRIP 512
+
+#define JOIN(function, target, dtype) function##_##target##_##dtype
+#define JOIN_EXPANDED(...) JOIN(__VA_ARGS__)
+#define NAME(function) JOIN_EXPANDED(function, TARGET, DTYPE)
+
+#define TARGET TARGET_PORTABLE
+#define ATTRIBUTE
+#include "kernels/cpu/reduce/softmax_template.h"
+
+#if defined(__x86_64__)
+#define TARGET TARGET_AVX2
+#define ATTRIBUTE WITH_AVX2
+#include "kernels/cpu/reduce/softmax_template.h"
+
+#define TARGET TARGET_AVX512
+#define ATTRIBUTE WITH_AVX512
+#include "kernels/cpu/reduce/softmax_template.h"
+#endif
+
+const LaneKernel softmax_kernel = {FLOAT_ENTRIES(softmax)};
+const LaneKernel log_softmax_kernel = {FLOAT_ENTRIES(log_softmax)};
+const LaneKernel logsumexp_kernel = {.reduces = true, FLOAT_ENTRIES(logsumexp)};
+const LaneKernel softmax_gradient_kernel = {FLOAT_ENTRIES(softmax_gradient)};
+const LaneKernel log_softmax_gradient_kernel = {FLOAT_ENTRIES(log_softmax_gradient)};

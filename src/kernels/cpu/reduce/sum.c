@@ -1,0 +1,334 @@
+/* Sums and moments along lanes. The order of the additions depends on a lane's length and on
+ * `inner` alone, so not on the CPU or on the number of threads. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/along_dim.h"
+#include "kernels/cpu/parallel.h"
+#include "kernels/map.h"
+#include "kernels/spread.h"
+
+/* Long sums stay accurate because few terms are added in the element type before their sum moves
+ * to a double: RUN along a row, in each of WIDTH sums that advance side by side as vectors. */
+#define RUN 32
+#define WIDTH 64
+/* The most lanes in a batch. */
+#define BATCH 512
+/* A long lane is summed in pieces that threads can share: each has at least this many elements,
+ * counting those of the neighbouring lanes. */
+#define PIECE_ELEMENTS 16384
+#define MAX_PIECES 64
+
+/* A batch of lanes. With a pitch of 1 they are rows, one after another. Otherwise they are
+ * neighbouring columns, and the pitch is the step along each. */
+typedef struct {
+    const char *in;
+    int64_t count, length, pitch;
+    const double *centers; /* for sums of squares; NULL for zeros */
+} Batch;
+
+typedef void (*Summation)(const Batch *batch, double *totals);
+
+#define ELEMENT(x) (x)
+#define NUMBER(x) ((x) == (x) ? (x) : 0)
+#define SQUARE(x) (((x) - center) * ((x) - center))
+
+/* Defines a Summation of term(x), with short sums in the type Partial. */
+#define SUMMATION(dtype, T, name, attribute, Partial, term)                                        \
+    ALWAYS_INLINE double name##_row_##dtype(const T *in, int64_t length,                           \
+                                            MAYBE_UNUSED double center) {                          \
+        double total = 0;                                                                          \
+        int64_t i = 0;                                                                             \
+        if (length >= 16) {                                                                        \
+            double totals[8] = {0};                                                                \
+            while (length - i >= WIDTH) {                                                          \
+                Partial partials[WIDTH] = {0};                                                     \
+                for (int64_t run = smaller(RUN, (length - i) / WIDTH); run > 0; run--, i += WIDTH) \
+                    for (int w = 0; w < WIDTH; w++)                                                \
+                        partials[w] += term(in[i + w]);                                            \
+                for (int w = 0; w < WIDTH / 2; w++)                                                \
+                    partials[w] += partials[w + WIDTH / 2];                                        \
+                for (int w = 0; w < 8; w++)                                                        \
+                    totals[w] += ((double)partials[w] + partials[w + 8]) +                         \
+                                 ((double)partials[w + 16] + partials[w + 24]);                    \
+            }                                                                                      \
+            for (; length - i >= 8; i += 8)                                                        \
+                for (int w = 0; w < 8; w++)                                                        \
+                    totals[w] += term(in[i + w]);                                                  \
+            total = ((totals[0] + totals[4]) + (totals[2] + totals[6])) +                          \
+                    ((totals[1] + totals[5]) + (totals[3] + totals[7]));                           \
+        }                                                                                          \
+        for (; i < length; i++)                                                                    \
+            total += term(in[i]);                                                                  \
+        return total;                                                                              \
+    }                                                                                              \
+                                                                                                   \
+    attribute static void name##_##dtype(const Batch *batch, double *restrict totals) {            \
+        const T *in = (const T *)batch->in;                                                        \
+        const int64_t count = batch->count, p = batch->pitch;                                      \
+        const double *centers = batch->centers;                                                    \
+        int64_t left = batch->length;                                                              \
+        if (p == 1) {                                                                              \
+            for (int64_t c = 0; c < count; c++, in += left)                                        \
+                totals[c] = name##_row_##dtype(in, left, centers ? centers[c] : 0);                \
+            return;                                                                                \
+        }                                                                                          \
+        for (int64_t c = 0; c < count; c++)                                                        \
+            totals[c] = 0;                                                                         \
+        for (; left >= 8; left -= 8, in += 8 * p)                                                  \
+            for (int64_t c = 0; c < count; c++) {                                                  \
+                MAYBE_UNUSED double center = centers ? centers[c] : 0;                             \
+                const T *x = in + c;                                                               \
+                totals[c] +=                                                                       \
+                    ((term(x[0]) + term(x[p])) + (term(x[2 * p]) + term(x[3 * p]))) +              \
+                    ((term(x[4 * p]) + term(x[5 * p])) + (term(x[6 * p]) + term(x[7 * p])));       \
+            }                                                                                      \
+        for (; left > 0; left--, in += p)                                                          \
+            for (int64_t c = 0; c < count; c++) {                                                  \
+                MAYBE_UNUSED double center = centers ? centers[c] : 0;                             \
+                totals[c] += term(in[c]);                                                          \
+            }                                                                                      \
+    }
+
+#define SUMMATIONS(target, attribute, name, ...) \
+    FOR_FLOATS(SUMMATION, name##_##target, attribute, __VA_ARGS__)
+
+FOR_TARGETS(SUMMATIONS, elements, __typeof__(+*in), ELEMENT)
+FOR_TARGETS(SUMMATIONS, numbers, __typeof__(+*in), NUMBER)
+FOR_TARGETS(SUMMATIONS, squares, double, SQUARE)
+
+static const struct {
+    Summation loops[TARGET_COUNT][DTYPE_COUNT];
+} of_elements = {FLOAT_ENTRIES(elements)}, of_numbers = {FLOAT_ENTRIES(numbers)},
+  of_squares = {FLOAT_ENTRIES(squares)};
+
+/* Long lanes, in pieces. */
+
+typedef struct {
+    Summation summation;
+    const Batch *batch; /* of columns, or a single row */
+    int64_t item_size, piece_length;
+    double *totals; /* [piece, lane] */
+} Pieces;
+
+static void sum_piece(const Pieces *pieces, int64_t index, double *totals) {
+    Batch piece = *pieces->batch;
+    int64_t start = index * pieces->piece_length;
+    piece.in += start * piece.pitch * pieces->item_size;
+    piece.length = smaller(pieces->piece_length, piece.length - start);
+    pieces->summation(&piece, totals);
+}
+
+static void sum_pieces(const void *job, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    const Pieces *pieces = job;
+    for (int64_t index = begin; index < end; index++)
+        sum_piece(pieces, index, pieces->totals + index * pieces->batch->count);
+}
+
+static int64_t piece_length(const Batch *batch) {
+    int64_t shortest = PIECE_ELEMENTS / smaller(BATCH, batch->pitch);
+    int64_t length = batch->length / MAX_PIECES > shortest ? batch->length / MAX_PIECES : shortest;
+    int64_t multiple = batch->pitch == 1 ? WIDTH : 8;
+    return (length + multiple - 1) / multiple * multiple;
+}
+
+/* Where there is no memory for the threads' results, one thread adds the same numbers. */
+static OUT_OF_LINE void sum_in_pieces(Summation summation, DType dtype, const Batch *batch,
+                                      double *totals) {
+    Pieces pieces = {summation, batch, dtype_size(dtype), piece_length(batch), NULL};
+    int64_t count = (batch->length - 1) / pieces.piece_length + 1;
+    int width = parallel_width(batch->length * batch->count * streaming_nanoseconds(dtype) / 2);
+    if (width > 1 && (pieces.totals = malloc(count * batch->count * sizeof(double))))
+        parallel_for(width, count, 1, sum_pieces, &pieces);
+    for (int64_t c = 0; c < batch->count; c++)
+        totals[c] = 0;
+    for (int64_t index = 0; index < count; index++) {
+        double computed[BATCH];
+        if (!pieces.totals)
+            sum_piece(&pieces, index, computed);
+        const double *piece = pieces.totals ? pieces.totals + index * batch->count : computed;
+        for (int64_t c = 0; c < batch->count; c++)
+            totals[c] += piece[c];
+    }
+    free(pieces.totals);
+}
+
+static inline bool is_long(int64_t length, int64_t pitch) {
+    return length * smaller(BATCH, pitch) > PIECE_ELEMENTS;
+}
+
+static inline void sum_batch(Summation summation, DType dtype, const Batch *batch, double *totals) {
+    if (UNLIKELY(is_long(batch->length, batch->pitch)))
+        sum_in_pieces(summation, dtype, batch, totals);
+    else
+        summation(batch, totals);
+}
+
+/* Moments. */
+
+typedef enum { SUM_OF_NUMBERS, MEAN, VARIANCE, DEVIATION, EUCLIDEAN_NORM } Moment;
+
+typedef struct {
+    const LaneJob *job;
+    DType dtype;
+    Moment moment;
+} Moments;
+
+static Lane lane_of(const Batch *batch, DType dtype, int64_t c) {
+    const int64_t start = batch->pitch == 1 ? c * batch->length : c;
+    return (Lane){batch->in + start * dtype_size(dtype), dtype, batch->length, batch->pitch};
+}
+
+/* A sum that is not finite may have overflowed on the way, unless an element is to blame. */
+static OUT_OF_LINE double sum_again(Moments m, Batch batch, int64_t c, double sum) {
+    const Lane lane = lane_of(&batch, m.dtype, c);
+    const double factor = 0x1p-64;
+    double total = 0;
+    for (int64_t i = 0; i < lane.length; i++) {
+        const double x = lane_element(&lane, i);
+        if (isfinite(x))
+            total += x * factor;
+        else if (isinf(x) || m.moment != SUM_OF_NUMBERS)
+            return sum;
+    }
+    return total / m.job->divisor / factor;
+}
+
+static OUT_OF_LINE double spread_again(Moments m, Batch batch, int64_t c) {
+    const Lane lane = lane_of(&batch, m.dtype, c);
+    const LaneSpread spread = measure_spread(&lane, m.moment != EUCLIDEAN_NORM);
+    const double mean_square = spread.squares / m.job->divisor;
+    return (m.moment == VARIANCE ? mean_square / spread.factor : sqrt(mean_square)) / spread.factor;
+}
+
+/* Whether a mean square is clear of both ends of the range, and of the rounding of the mean. */
+ALWAYS_INLINE bool is_sound_spread(const Moments *m, double square, double center) {
+    const double noise = center * center * (m->dtype == DTYPE_FLOAT32 ? 0x1p-26 : 0x1p-52);
+    return square > noise + FEWEST_SQUARES && square < MOST_SQUARES;
+}
+
+/* The result for a lane, given its total. The rare lane that needs it is computed again. */
+ALWAYS_INLINE double moment_of(const Moments *m, const Batch *batch, int64_t c, double total) {
+    if (m->moment <= MEAN)
+        return LIKELY(isfinite(total)) ? total : sum_again(*m, *batch, c, total);
+    const bool centers = m->moment != EUCLIDEAN_NORM;
+    const bool is_sound = (!centers && m->dtype == DTYPE_FLOAT32) || /* squared in double */
+                          is_sound_spread(m, total, centers ? batch->centers[c] : 0);
+    if (UNLIKELY(!is_sound && batch->length))
+        return spread_again(*m, *batch, c);
+    return m->moment == VARIANCE ? total : sqrt(total);
+}
+
+/* With no branch, so that it runs as vectors: only an exponent of all ones carries into the sign.
+ */
+ALWAYS_INLINE bool are_finite(const double *values, int64_t count) {
+    uint64_t carries = 0;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits;
+        memcpy(&bits, &values[i], sizeof bits);
+        carries |= (bits & (uint64_t)INT64_MAX) + ((uint64_t)1 << 52);
+    }
+    return !(carries >> 63);
+}
+
+ALWAYS_INLINE void find_moments(const Moments *m, Batch batch, int64_t first_lane) {
+    double totals[BATCH], centers[BATCH];
+    if (m->moment == SUM_OF_NUMBERS)
+        sum_batch(of_numbers.loops[cpu_target][m->dtype], m->dtype, &batch, totals);
+    else if (m->moment != EUCLIDEAN_NORM)
+        sum_batch(of_elements.loops[cpu_target][m->dtype], m->dtype, &batch, totals);
+    if (m->moment == VARIANCE || m->moment == DEVIATION) {
+        for (int64_t c = 0; c < batch.count; c++)
+            centers[c] = totals[c] / batch.length;
+        batch.centers = centers;
+    }
+    if (m->moment > MEAN)
+        sum_batch(of_squares.loops[cpu_target][m->dtype], m->dtype, &batch, totals);
+    const double divisor = m->job->divisor;
+    for (int64_t c = 0; divisor != 1 && c < batch.count; c++)
+        totals[c] /= divisor;
+    if (m->moment > MEAN || UNLIKELY(!are_finite(totals, batch.count)))
+        for (int64_t c = 0; c < batch.count; c++)
+            totals[c] = moment_of(m, &batch, c, totals[c]);
+    for (int64_t c = 0; c < batch.count; c++) {
+        if (m->dtype == DTYPE_FLOAT32)
+            ((float *)m->job->out)[first_lane + c] = (float)totals[c];
+        else
+            ((double *)m->job->out)[first_lane + c] = totals[c];
+    }
+}
+
+/* The items are lanes, numbered as in the result. */
+ALWAYS_INLINE void find_moments_of_lanes(const Moments *m, int64_t lane, int64_t end) {
+    const int64_t length = m->job->length, inner = m->job->inner;
+    while (lane < end) {
+        int64_t column = lane && inner > 1 ? lane % inner : 0;
+        int64_t room = inner > 1 ? inner - column : is_long(length, 1) ? 1 : BATCH;
+        Batch batch = {m->job->in + ((lane - column) * length + column) * dtype_size(m->dtype),
+                       smaller(smaller(BATCH, room), end - lane), length, inner, NULL};
+        find_moments(m, batch, lane);
+        lane += batch.count;
+    }
+}
+
+/* Threads take whole batches if there are enough, and otherwise the pieces of each. */
+static void run_moments(const LaneJob *job, DType dtype, RangeTask task) {
+    int64_t lanes = job->outer * job->inner, grain = smaller(BATCH, job->inner);
+    int width = parallel_width(lanes_nanoseconds(&sum_kernel, dtype, job));
+    if (width > 1 && is_long(job->length, job->inner) && lanes / grain < 8 * width)
+        width = 1;
+    parallel_for(width, lanes, grain, task, job);
+}
+
+#define MOMENT_LOOP(dtype, T, name, moment)                                      \
+    static void name##_task_##dtype(const void *job, int64_t begin, int64_t end, \
+                                    MAYBE_UNUSED int thread) {                   \
+        find_moments_of_lanes(&(Moments){job, dtype, moment}, begin, end);       \
+    }                                                                            \
+    static void name##_##dtype(const LaneJob *job) {                             \
+        run_moments(job, dtype, name##_task_##dtype);                            \
+    }
+
+FOR_FLOATS(MOMENT_LOOP, sum, MEAN)
+FOR_FLOATS(MOMENT_LOOP, nansum, SUM_OF_NUMBERS)
+FOR_FLOATS(MOMENT_LOOP, variance, VARIANCE)
+FOR_FLOATS(MOMENT_LOOP, deviation, DEVIATION)
+FOR_FLOATS(MOMENT_LOOP, euclidean_norm, EUCLIDEAN_NORM)
+
+/* Narrower integers and bools are widened first. */
+ALWAYS_INLINE void sum_int64(const LaneJob *job) {
+    const int64_t *in = (const int64_t *)job->in, length = job->length, inner = job->inner;
+    int64_t *restrict out = (int64_t *)job->out;
+    for (int64_t o = 0; o < job->outer; o++, in += length * inner, out += inner) {
+        if (inner == 1) {
+            int64_t total = 0;
+            for (int64_t i = 0; i < length; i++)
+                total += in[i];
+            *out = total;
+            continue;
+        }
+        for (int64_t c = 0; c < inner; c++)
+            out[c] = 0;
+        for (int64_t i = 0; i < length; i++)
+            for (int64_t c = 0; c < inner; c++)
+                out[c] += in[i * inner + c];
+    }
+}
+
+#define INT64_LOOP(target, attribute, name)                     \
+    attribute static void name##_##target(const LaneJob *job) { \
+        name(job);                                              \
+    }
+FOR_TARGETS(INT64_LOOP, sum_int64)
+
+#define INT64_ENTRY(target, attribute, loop) .loops[target][DTYPE_INT64] = loop##_##target,
+
+#define MOMENT_ENTRIES(name) .reduces = true, .is_streaming = true, SCALAR_FLOAT_ENTRIES(name)
+
+const LaneKernel sum_kernel = {MOMENT_ENTRIES(sum) FOR_TARGETS(INT64_ENTRY, sum_int64)};
+const LaneKernel nansum_kernel = {MOMENT_ENTRIES(nansum)};
+const LaneKernel variance_kernel = {MOMENT_ENTRIES(variance)};
+const LaneKernel deviation_kernel = {MOMENT_ENTRIES(deviation)};
+const LaneKernel euclidean_norm_kernel = {MOMENT_ENTRIES(euclidean_norm)};

@@ -1,6 +1,0 @@
-#if defined(__x86_64__)
-#define LOOPS_NAME avx512_float32
-#define VECTOR_BYTES 64
-#define REAL_BYTES 4
-#include "kernels/dense/instance.h"
-#endif

@@ -1,6 +1,0 @@
-#if defined(__x86_64__)
-#define LOOPS_NAME avx512_float64
-#define VECTOR_BYTES 64
-#define REAL_BYTES 8
-#include "kernels/dense/instance.h"
-#endif

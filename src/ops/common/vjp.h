@@ -1,0 +1,69 @@
+/* What a derivative has to work with.
+ *
+ * The engine calls a node's `gradient` once for each input that needs one. The result may have a
+ * broadcast shape or another dtype: the engine sums and casts it to suit the input. Written with
+ * the ops of ops.h, a derivative is itself differentiable, so every order works. */
+#pragma once
+
+#include "graph/history.h"
+#include "ops/ops.h"
+
+#define MAX_TEMPORARIES 20
+
+struct Backward {
+    Node *node;
+    int input;              /* whose gradient is wanted */
+    Variable *grad;         /* of the first output */
+    Variable *const *grads; /* of every output; NULL where none arrived */
+    Variable *saved[SAVED_SLOTS];
+    const int64_t *settings;
+    bool recording; /* false unless create_graph was asked for, and then fused kernels will do */
+    int temporary_count;
+    Variable *temporaries[MAX_TEMPORARIES];
+};
+
+/* Consumes an intermediate result, which may be NULL, and lends it back until `gradient` returns.
+ */
+static inline Variable *temp(Backward *b, Variable *value) {
+    if (UNLIKELY(b->temporary_count == MAX_TEMPORARIES)) {
+        Py_XDECREF(value);
+        return fail(PyExc_SystemError, "the derivative needs more than MAX_TEMPORARIES");
+    }
+    return b->temporaries[b->temporary_count++] = value;
+}
+
+/* A node that saves nothing in this slot can keep there what all its inputs' gradients use. */
+enum { SHARED_SLOT = SAVED_SLOTS - 1 };
+
+/* Consumes the value, which may be NULL. The engine releases it with the saved values. */
+static inline bool share_between_inputs(Backward *b, Variable *value) {
+    if (value && !variable_pin(value))
+        Py_CLEAR(value);
+    return (b->saved[SHARED_SLOT] = value) != NULL;
+}
+
+static inline Variable *constant(Backward *b, double value) {
+    return temp(b, variable_from_number(real_scalar(value)));
+}
+
+/* What the current input was like in the forward pass. */
+static inline const OutputInfo *input_info(const Backward *b) {
+    return edge_output(&b->node->edges[b->input]);
+}
+
+static inline Shape input_shape(const Backward *b) {
+    return output_shape(input_info(b));
+}
+
+/* For ops that only move, repeat or convert elements in ways that the engine undoes. */
+static inline Variable *same_gradient(Backward *b) {
+    return variable_ref(b->grad);
+}
+
+static inline Variable *zeros_for(const OutputInfo *info) {
+    return op_zeros(output_shape(info), info->dtype, info->device);
+}
+
+static inline Variable *zero_gradient(Backward *b) {
+    return zeros_for(input_info(b));
+}

@@ -1,0 +1,310 @@
+/* The activations of nn.functional. An op's settings are its further operands, as numbers. In the
+ * fused gradient kernels, a is the incoming gradient, b is the input and c is a setting. */
+#include "ops/common/algebra.h"
+
+#include "interop/numbers.h"
+#include "kernels/math/formulas.h"
+
+static Variable *fused_with_setting(Backward *b, const MapKernel *kernel, Variable *grad,
+                                    int slot) {
+    if (!grad)
+        return NULL;
+    return map_new(kernel, grad->dtype, (Variable *[]){grad, b->saved[SLOT_A], b->saved[slot]});
+}
+
+#define ACTIVATION(name, node_name, saved) \
+    static const Elementwise name##_op = { \
+        &name##_kernel, {node_name, name##_gradient}, .uses = {saved}}
+
+/* leaky_relu */
+
+FLOAT_KERNEL(leaky_relu_kernel, 2, a > 0 ? a : a * b);
+FLOAT_KERNEL(leaky_relu_gradient_kernel, 3, b > 0 ? a : a * c);
+
+static Variable *leaky_relu_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_with_setting(b, &leaky_relu_gradient_kernel, b->grad, SLOT_B);
+    Variable *positive = with_number(b, &gt_op, b->saved[SLOT_A], 0);
+    return op_where(positive, b->grad, times(b, b->grad, b->saved[SLOT_B]));
+}
+
+ACTIVATION(leaky_relu, "LeakyReluBackward0", USES_BOTH);
+
+/* threshold and hardtanh, whose gradients at the bounds are 0 */
+
+NUMBER_KERNEL(threshold_kernel, 3, a <= b ? c : a, a <= b ? c : a);
+NUMBER_KERNEL(hardtanh_kernel, 3, (a < b) ? b : (a > c) ? c : a, (a < b) ? b : (a > c) ? c : a);
+FLOAT_KERNEL(if_above_kernel, 3, b <= c ? 0 : a);
+FLOAT_KERNEL(if_below_kernel, 3, b >= c ? 0 : a);
+
+static Variable *threshold_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_with_setting(b, &if_above_kernel, b->grad, SLOT_B);
+    return gradient_unless(b, temp(b, op_le(b->saved[SLOT_A], b->saved[SLOT_B])));
+}
+
+static Variable *hardtanh_gradient(Backward *b) {
+    Variable *above = temp(b, threshold_gradient(b));
+    if (!b->recording)
+        return fused_with_setting(b, &if_below_kernel, above, SLOT_C);
+    return op_where(temp(b, op_le(b->saved[SLOT_C], b->saved[SLOT_A])), constant(b, 0), above);
+}
+
+ACTIVATION(threshold, "ThresholdBackward0", USES_BOTH);
+ACTIVATION(hardtanh, "HardtanhBackward0", USES_ALL);
+
+/* elu, celu and selu */
+
+LONG_FLOAT_KERNEL(elu_kernel, 2, a > 0 ? a : b * vector_expm1(a));
+LONG_FLOAT_KERNEL(celu_kernel, 2, a > 0 ? a : b * vector_expm1(a / b));
+LONG_FLOAT_KERNEL(selu_kernel, 1, a > 0 ? a * (T)SELU_SCALE : (T)SELU_DEPTH * vector_expm1(a));
+LONG_FLOAT_KERNEL(elu_gradient_kernel, 3, b <= 0 ? a * c * vector_exp(b) : a);
+LONG_FLOAT_KERNEL(celu_gradient_kernel, 3, b <= 0 ? a * vector_exp(b / c) : a);
+LONG_FLOAT_KERNEL(selu_gradient_kernel, 2,
+                  a *(b <= 0 ? (T)SELU_DEPTH * vector_exp(b) : (T)SELU_SCALE));
+
+/* For a slope of `right` above 0 and of left * exp(exponent) elsewhere. The unused exponents are
+ * cleared, since their overflow would turn the next derivative into NaN. At 0 that is 0. */
+static Variable *exponential_unit_gradient(Backward *b, double right, Variable *left,
+                                           Variable *exponent) {
+    Variable *curved = with_number(b, &le_op, b->saved[SLOT_A], 0);
+    Variable *negative = with_number(b, &lt_op, b->saved[SLOT_A], 0);
+    Variable *curve = temp(b, op_exp(temp(b, op_where(negative, exponent, constant(b, 0)))));
+    return op_mul(b->grad, temp(b, op_where(curved, times(b, curve, left), constant(b, right))));
+}
+
+static Variable *elu_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_with_setting(b, &elu_gradient_kernel, b->grad, SLOT_B);
+    return exponential_unit_gradient(b, 1, b->saved[SLOT_B], b->saved[SLOT_A]);
+}
+
+static Variable *celu_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_with_setting(b, &celu_gradient_kernel, b->grad, SLOT_B);
+    return exponential_unit_gradient(b, 1, constant(b, 1),
+                                     over(b, b->saved[SLOT_A], b->saved[SLOT_B]));
+}
+
+static Variable *selu_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_gradient(b, &selu_gradient_kernel, SLOT_A);
+    return exponential_unit_gradient(b, SELU_SCALE, constant(b, SELU_DEPTH), b->saved[SLOT_A]);
+}
+
+ACTIVATION(elu, "EluBackward0", USES_BOTH);
+ACTIVATION(celu, "CeluBackward0", USES_BOTH);
+ACTIVATION(selu, "EluBackward0", USES_A);
+
+/* softplus and logsigmoid */
+
+LONG_FLOAT_KERNEL(softplus_kernel, 3, a *b > c ? a : vector_softplus(a * b) / b);
+LONG_FLOAT_KERNEL(softplus_slope_kernel, 3, a *b > c ? 1 : vector_sigmoid(a * b));
+LONG_FLOAT_KERNEL(logsigmoid_kernel, 1, 0 - vector_softplus(-a));
+LONG_FLOAT_KERNEL(logsigmoid_gradient_kernel, 2, a *vector_sigmoid(-b));
+
+static Variable *softplus_gradient(Backward *b) {
+    if (!b->recording)
+        return op_mul(b->grad, temp(b, map_new(&softplus_slope_kernel, b->grad->dtype, b->saved)));
+    Variable *z = times(b, b->saved[SLOT_A], b->saved[SLOT_B]);
+    Variable *linear = temp(b, op_lt(b->saved[SLOT_C], z));
+    return op_where(linear, b->grad, times(b, b->grad, function_of(b, &sigmoid_op, z)));
+}
+
+static Variable *logsigmoid_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_gradient(b, &logsigmoid_gradient_kernel, SLOT_A);
+    return op_mul(b->grad, function_of(b, &sigmoid_op, function_of(b, &neg_op, b->saved[SLOT_A])));
+}
+
+ACTIVATION(softplus, "SoftplusBackward0", USES_ALL);
+const Elementwise logsigmoid_op = {
+    &logsigmoid_kernel, {"LogSigmoidBackward0", logsigmoid_gradient}, .uses = {USES_A}};
+
+/* softsign */
+
+FLOAT_KERNEL(softsign_kernel, 1, a / (1 + REAL_FUNCTION(fabs)(a)));
+FLOAT_KERNEL(softsign_gradient_kernel, 2,
+             a / (1 + REAL_FUNCTION(fabs)(b)) / (1 + REAL_FUNCTION(fabs)(b)));
+
+static Variable *softsign_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_gradient(b, &softsign_gradient_kernel, SLOT_A);
+    Variable *bottom = shifted(b, function_of(b, &abs_op, b->saved[SLOT_A]), 1);
+    return op_div(over(b, b->grad, bottom), bottom);
+}
+
+static FLOAT_FUNCTION(softsign, "SoftsignBackward0", USES_A);
+
+/* The rest are x times a gate, so their slopes are gate + x * the gate's slope. */
+
+static Variable *gated_gradient(Backward *b, Variable *gate, Variable *gate_slope) {
+    return op_mul(b->grad, plus(b, gate, times(b, b->saved[SLOT_A], gate_slope)));
+}
+
+/* silu */
+
+LONG_FLOAT_KERNEL(silu_kernel, 1, a *vector_sigmoid(a));
+LONG_FLOAT_KERNEL(silu_gradient_kernel, 2, a *vector_gated_slope(b, b));
+
+static Variable *silu_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_gradient(b, &silu_gradient_kernel, SLOT_A);
+    Variable *gate = function_of(b, &sigmoid_op, b->saved[SLOT_A]);
+    return gated_gradient(b, gate, times(b, gate, one_minus(b, gate)));
+}
+
+ACTIVATION(silu, "SiluBackward0", USES_A);
+
+/* mish */
+
+LONG_FLOAT_KERNEL(mish_kernel, 1, vector_mish(a));
+LONG_FLOAT_KERNEL(mish_gradient_kernel, 2, a *vector_mish_slope(b));
+
+static Variable *mish_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_gradient(b, &mish_gradient_kernel, SLOT_A);
+    Variable *x = b->saved[SLOT_A];
+    Variable *softplus =
+        function_of(b, &neg_op, function_of(b, &logsigmoid_op, function_of(b, &neg_op, x)));
+    Variable *gate = function_of(b, &tanh_op, softplus);
+    return gated_gradient(
+        b, gate, times(b, one_minus(b, times(b, gate, gate)), function_of(b, &sigmoid_op, x)));
+}
+
+ACTIVATION(mish, "MishBackward0", USES_A);
+
+/* gelu. The gate of the tanh form, (1 + tanh(z / 2)) / 2, is taken as sigmoid(z), which does not
+ * cancel in the left tail. Where the gate is flat, the slope of z is left out, lest it overflow. */
+
+LONG_FLOAT_KERNEL(gelu_kernel, 1, a *vector_normal_cdf(a));
+LONG_FLOAT_KERNEL(gelu_gradient_kernel, 2,
+                  a *(vector_normal_cdf(b) + b * vector_normal_density(b)));
+LONG_FLOAT_KERNEL(tanh_gelu_kernel, 1, a *vector_sigmoid(ODD_CUBIC(a, GELU_LINEAR, GELU_CUBIC)));
+LONG_FLOAT_KERNEL(tanh_gelu_gradient_kernel, 2,
+                  a *vector_gated_slope(ODD_CUBIC(b, GELU_LINEAR, GELU_CUBIC),
+                                        REAL_FUNCTION(fabs)(b) > 64
+                                            ? 0
+                                            : ODD_CUBIC(b, GELU_LINEAR, 3 * GELU_CUBIC)));
+
+static Variable *gelu_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_gradient(b, &gelu_gradient_kernel, SLOT_A);
+    Variable *x = b->saved[SLOT_A], *bell = temp(b, op_exp(scaled(b, times(b, x, x), -0.5)));
+    return gated_gradient(b, function_of(b, &ndtr_op, x), scaled(b, bell, NORMAL_DENSITY_AT_ZERO));
+}
+
+static Variable *tanh_gelu_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_gradient(b, &tanh_gelu_gradient_kernel, SLOT_A);
+    Variable *x = b->saved[SLOT_A], *square = times(b, x, x);
+    Variable *z = times(b, x, shifted(b, scaled(b, square, GELU_CUBIC), GELU_LINEAR));
+    Variable *rate = shifted(b, scaled(b, square, 3 * GELU_CUBIC), GELU_LINEAR);
+    Variable *gate = function_of(b, &sigmoid_op, z);
+    return gated_gradient(b, gate, temp(b, op_weigh(rate, times(b, gate, one_minus(b, gate)))));
+}
+
+ACTIVATION(gelu, "GeluBackward0", USES_A);
+ACTIVATION(tanh_gelu, "GeluBackward0", USES_A);
+
+/* Calls. An activation keeps its input's dtype, so integers get their settings truncated.
+ *
+ * `inplace` can be a plain argument because the input is the only Variable: if anything is
+ * volatile, the target already is. */
+
+static void *activate(const Elementwise *op, Variable *x, const Argument *settings, bool in_place) {
+    if (x->dtype == DTYPE_BOOL || !op->kernel->loops[TARGET_PORTABLE][x->dtype])
+        return fail_unsupported_dtype(x->dtype);
+    Scalar numbers[MAX_INPUTS - 1];
+    for (int i = 0; i < op->kernel->arity - 1; i++) {
+        Scalar number = settings[i].number;
+        numbers[i] = number_for(x->dtype, number);
+        if (x->dtype == DTYPE_UINT8 && numbers[i].integer < 0)
+            return fail(PyExc_RuntimeError, "%lld does not fit dtype uint8",
+                        (long long)numbers[i].integer);
+        if (!scalar_check_fits(number, x->dtype))
+            return NULL;
+    }
+    return elementwise_with_numbers(op, x, numbers, in_place);
+}
+
+/* For the parameters (input, settings...). */
+static void *call_activation(const Call *call) {
+    return activate(call->detail, call->args[0].tensor, &call->args[1], false);
+}
+
+/* For the parameters (input, settings..., inplace). */
+static void *call_maybe_in_place(const Call *call) {
+    const Elementwise *op = call->detail;
+    return activate(op, call->args[0].tensor, &call->args[1], call->args[op->kernel->arity].flag);
+}
+
+static void *call_relu6(const Call *call) {
+    const Argument bounds[] = {{.number = integer_scalar(0)}, {.number = integer_scalar(6)}};
+    return activate(&hardtanh_op, call->args[0].tensor, bounds, call->args[1].flag);
+}
+
+static void *call_hardtanh(const Call *call) {
+    double low = scalar_as_real(call->args[1].number), high = scalar_as_real(call->args[2].number);
+    if (!(low <= high))
+        return fail(PyExc_ValueError, "min_val must be at most max_val, but they are %s and %s",
+                    real_text(low).text, real_text(high).text);
+    return call_maybe_in_place(call);
+}
+
+static void *call_celu(const Call *call) {
+    if (scalar_as_real(call->args[1].number) == 0)
+        return fail(PyExc_RuntimeError, "ZeroDivisionError: alpha cannot be 0");
+    return call_maybe_in_place(call);
+}
+
+static void *call_gelu(const Call *call) {
+    const char *form = call->args[1].text;
+    if (strcmp(form, "none") && strcmp(form, "tanh"))
+        return fail(PyExc_RuntimeError, "approximate must be 'none' or 'tanh', not '%s'", form);
+    return activate(form[0] == 't' ? &tanh_gelu_op : &gelu_op, call->args[0].tensor, NULL, false);
+}
+
+static void *call_logsigmoid(const Call *call) {
+    return made_row_major(call_activation(call));
+}
+
+#define SIGNATURE(name, settings) "nn.functional." name "(input: Tensor" settings ") -> Tensor"
+#define INPLACE ", inplace: bool = False"
+
+const OpDefinition activation_ops[] = {
+    {SIGNATURE("relu", INPLACE), "Each element, or 0 where it is negative.", FUNCTION,
+     call_maybe_in_place, &relu_op},
+    {SIGNATURE("relu6", INPLACE), "Each element, kept from 0 to 6.", FUNCTION, call_relu6, NULL},
+    {SIGNATURE("leaky_relu", ", negative_slope: Number = 0.01" INPLACE),
+     "Each element, times negative_slope where it is negative.", FUNCTION, call_maybe_in_place,
+     &leaky_relu_op},
+    {SIGNATURE("threshold", ", threshold: Number, value: Number" INPLACE),
+     "Each element, or `value` where it is at most `threshold`.", FUNCTION, call_maybe_in_place,
+     &threshold_op},
+    {SIGNATURE("hardtanh", ", min_val: Number = -1.0, max_val: Number = 1.0" INPLACE),
+     "Each element, kept from min_val to max_val.", FUNCTION, call_hardtanh, &hardtanh_op},
+    {SIGNATURE("elu", ", alpha: Number = 1.0" INPLACE),
+     "Each element x, or alpha * (exp(x) - 1) where it is negative.", FUNCTION, call_maybe_in_place,
+     &elu_op},
+    {SIGNATURE("celu", ", alpha: Number = 1.0" INPLACE),
+     "Each element x, or alpha * (exp(x / alpha) - 1) where it is negative.", FUNCTION, call_celu,
+     &celu_op},
+    {SIGNATURE("selu", INPLACE), "elu, scaled to keep a mean of 0 and a variance of 1.", FUNCTION,
+     call_maybe_in_place, &selu_op},
+    {SIGNATURE("softplus", ", beta: Number = 1.0, threshold: Number = 20.0"),
+     "log(1 + exp(beta * x)) / beta for each element x, or x where beta * x > threshold.", FUNCTION,
+     call_activation, &softplus_op},
+    {SIGNATURE("logsigmoid", ""), "The logarithm of sigmoid, without its underflow.", FUNCTION,
+     call_logsigmoid, &logsigmoid_op},
+    {SIGNATURE("softsign", ""), "x / (1 + abs(x)) for each element x.", FUNCTION, call_elementwise,
+     &softsign_op},
+    {SIGNATURE("silu", INPLACE), "x * sigmoid(x) for each element x.", FUNCTION,
+     call_maybe_in_place, &silu_op},
+    {SIGNATURE("mish", INPLACE), "x * tanh(softplus(x)) for each element x.", FUNCTION,
+     call_maybe_in_place, &mish_op},
+    {SIGNATURE("gelu", ", approximate: str = 'none'"),
+     "x * ndtr(x) for each element x, or the usual approximation to it if `approximate` is 'tanh'.",
+     FUNCTION, call_gelu, NULL},
+    {0},
+};

@@ -1,0 +1,310 @@
+/* Elementwise arithmetic of two operands. */
+#include "ops/common/elementwise.h"
+
+#include "interop/numbers.h"
+#include "kernels/math/formulas.h"
+
+/* add and sub. Their scaled forms take alpha as a third operand. */
+
+ANY_KERNEL(add_kernel, 2, a + b, a + b, a || b);
+ANY_KERNEL(add_scaled_kernel, 3, a + c * b, a + c * b, a || (b && c));
+NUMBER_KERNEL(sub_kernel, 2, a - b, a - b);
+NUMBER_KERNEL(sub_scaled_kernel, 3, a - c * b, a - c * b);
+
+static Variable *add_scaled_gradient(Backward *b) {
+    return b->input == 0 ? same_gradient(b) : op_mul(b->grad, b->saved[SLOT_C]);
+}
+
+static Variable *sub_gradient(Backward *b) {
+    return b->input == 0 ? same_gradient(b) : op_neg(b->grad);
+}
+
+static Variable *sub_scaled_gradient(Backward *b) {
+    return b->input == 0 ? same_gradient(b) : op_neg(temp(b, add_scaled_gradient(b)));
+}
+
+static bool check_subtraction(Variable *const *operands) {
+    return (operands[0]->dtype != DTYPE_BOOL && operands[1]->dtype != DTYPE_BOOL) ||
+           fail(PyExc_RuntimeError, "cannot subtract with a bool operand; use ~ or ^ on masks");
+}
+
+static const Elementwise *refine_sub(Variable *const *operands, DType Py_UNUSED(dtype)) {
+    return check_subtraction(operands) ? &sub_op : NULL;
+}
+
+const Elementwise add_op = {&add_kernel, .derivative = {"AddBackward0", same_gradient}};
+const Elementwise sub_op = {&sub_kernel, {"SubBackward0", sub_gradient}, .refine = refine_sub};
+static const Elementwise add_scaled_op = {
+    &add_scaled_kernel, {"AddBackward0", add_scaled_gradient}, .uses = {0, USES_C}};
+static const Elementwise sub_scaled_op = {
+    &sub_scaled_kernel, {"SubBackward0", sub_scaled_gradient}, .uses = {0, USES_C}};
+
+Variable *op_add(Variable *a, Variable *b) {
+    return elementwise(&add_op, (Variable *[]){a, b});
+}
+
+Variable *op_sub(Variable *a, Variable *b) {
+    return elementwise(&sub_op, (Variable *[]){a, b});
+}
+
+static void *call_add_or_sub(const Call *call) {
+    const Elementwise *op = call->detail;
+    Variable *operands[] = {call->args[0].tensor, call->args[1].tensor, NULL};
+    Scalar alpha = call->args[2].number;
+    if (alpha.kind == KIND_INTEGER && alpha.integer == 1)
+        return run_elementwise(call, op, operands);
+
+    DType dtype = result_dtype(operands, 2);
+    if (op == &sub_op && !check_subtraction(operands))
+        return NULL;
+    if (alpha.kind == KIND_FLOAT ? !dtype_is_float(dtype)
+                                 : alpha.kind == KIND_BOOL && dtype != DTYPE_BOOL)
+        return fail(PyExc_RuntimeError, "alpha cannot be a %s when the result is %s",
+                    alpha.kind == KIND_FLOAT ? "float" : "bool", dtype_name(dtype));
+    operands[2] = variable_from_number(dtype == DTYPE_BOOL ? bool_scalar(alpha.integer) : alpha);
+    if (!operands[2])
+        return NULL;
+    void *result = run_elementwise(call, op == &add_op ? &add_scaled_op : &sub_scaled_op, operands);
+    Py_DECREF(operands[2]);
+    return result;
+}
+
+/* mul */
+
+ANY_KERNEL(mul_kernel, 2, a *b, a *b, a &&b);
+
+static Variable *mul_gradient(Backward *b) {
+    return op_mul(b->grad, b->saved[b->input == 0 ? SLOT_B : SLOT_A]);
+}
+
+const Elementwise mul_op = {&mul_kernel, {"MulBackward0", mul_gradient}, .uses = {USES_B, USES_A}};
+
+Variable *op_mul(Variable *a, Variable *b) {
+    return elementwise(&mul_op, (Variable *[]){a, b});
+}
+
+/* div */
+
+FLOAT_KERNEL(div_kernel, 2, a / b);
+FLOAT_KERNEL(masked_div_kernel, 2, a / (((a == 0) & (b == 0)) ? 1 : b));
+/* In this order, nothing overflows unless the quotient or the gradient does. */
+FLOAT_KERNEL(divisor_gradient_kernel, 3, -a *(b / c) / c);
+
+static Variable *div_gradient(Backward *b) {
+    Variable *top = b->saved[SLOT_A], *bottom = b->saved[SLOT_B];
+    if (b->input == 0)
+        return op_div(b->grad, bottom);
+    if (!b->recording)
+        return map_new(&divisor_gradient_kernel, b->grad->dtype,
+                       (Variable *[]){b->grad, top, bottom});
+    return op_div(temp(b, op_mul(temp(b, op_neg(b->grad)), temp(b, op_div(top, bottom)))), bottom);
+}
+
+const Elementwise div_op = {
+    &div_kernel, {"DivBackward0", div_gradient}, {USES_B, USES_A | USES_B}, .needs_float = true};
+
+const Elementwise masked_div_op = {
+    &masked_div_kernel, {"DivBackward0", div_gradient}, {USES_B, USES_BOTH}, .needs_float = true};
+
+Variable *op_div(Variable *a, Variable *b) {
+    return elementwise(&div_op, (Variable *[]){a, b});
+}
+
+/* Division with rounding, and remainder. These follow Python's // and %. */
+
+GUARDED_NUMBER_KERNEL(floor_divide_kernel, 2, vector_has_short_quotient(a, b),
+                      vector_floor_divide(a, b), real_floored_quotient(a, b),
+                      floored_quotient(a, b));
+GUARDED_NUMBER_KERNEL(remainder_kernel, 2, vector_has_short_quotient(a, b), vector_remainder(a, b),
+                      real_remainder(a, b), a - floored_quotient(a, b) * b);
+GUARDED_NUMBER_KERNEL(fmod_kernel, 2, vector_has_short_quotient(a, b), vector_fmod(a, b),
+                      REAL_FUNCTION(fmod)(a, b), a - truncated_quotient(a, b) * b);
+LONG_NUMBER_KERNEL(trunc_divide_kernel, 2, REAL_FUNCTION(trunc)(a / b), truncated_quotient(a, b));
+
+PREDICATE_KERNEL(is_zero_kernel, 1, a == 0, a == 0);
+
+static bool check_divisor(Variable *const *operands, DType dtype, const char *op) {
+    if (dtype_kind(dtype) != KIND_INTEGER || !operands[0]->numel)
+        return true;
+    const Complaint complaint = {AS_RUNTIME_ERROR, op,
+                                 "ZeroDivisionError: an integer divisor is 0"};
+    bool found;
+    return find_forbidden(&is_zero_kernel, dtype, operands[1], &complaint, &found) &&
+           (!found ||
+            fail(PyExc_RuntimeError, "ZeroDivisionError: an %s divisor is 0", dtype_name(dtype)));
+}
+
+static const Elementwise trunc_divide_op, fmod_op;
+
+static const Elementwise *refine_floor_divide(Variable *const *operands, DType dtype) {
+    return check_divisor(operands, dtype, "floor_divide") ? &floor_divide_op : NULL;
+}
+
+static const Elementwise *refine_trunc_divide(Variable *const *operands, DType dtype) {
+    return check_divisor(operands, dtype, "div") ? &trunc_divide_op : NULL;
+}
+
+static const Elementwise *refine_remainder(Variable *const *operands, DType dtype) {
+    return check_divisor(operands, dtype, "remainder") ? &remainder_op : NULL;
+}
+
+static const Elementwise *refine_fmod(Variable *const *operands, DType dtype) {
+    return check_divisor(operands, dtype, "fmod") ? &fmod_op : NULL;
+}
+
+static Variable *fmod_gradient(Backward *b) {
+    if (b->input == 0)
+        return same_gradient(b);
+    return op_mul(temp(b, op_neg(b->grad)), temp(b, elementwise(&trunc_divide_op, b->saved)));
+}
+
+static Variable *remainder_gradient(Backward *b) {
+    if (b->input == 0)
+        return same_gradient(b);
+    return op_mul(temp(b, op_neg(b->grad)), temp(b, elementwise(&floor_divide_op, b->saved)));
+}
+
+const Elementwise floor_divide_op = {
+    &floor_divide_kernel, {"DivBackward2", zero_gradient}, .refine = refine_floor_divide};
+static const Elementwise trunc_divide_op = {
+    &trunc_divide_kernel, {"DivBackward2", zero_gradient}, .refine = refine_trunc_divide};
+const Elementwise remainder_op = {&remainder_kernel,
+                                  {"RemainderBackward1", remainder_gradient},
+                                  {0, USES_A | USES_B},
+                                  .refine = refine_remainder};
+static const Elementwise fmod_op = {
+    &fmod_kernel, {"FmodBackward1", fmod_gradient}, {0, USES_BOTH}, .refine = refine_fmod};
+
+static void *call_div(const Call *call) {
+    const char *mode = call->args[2].is_none ? NULL : call->args[2].text;
+    if (mode && strcmp(mode, "floor") && strcmp(mode, "trunc"))
+        return fail(PyExc_RuntimeError, "rounding_mode must be None, 'trunc' or 'floor', not '%s'",
+                    mode);
+    const Elementwise *op = !mode ? &div_op : mode[0] == 'f' ? &floor_divide_op : &trunc_divide_op;
+    return run_elementwise(call, op, (Variable *[]){call->args[0].tensor, call->args[1].tensor});
+}
+
+/* pow */
+
+LONG_NUMBER_KERNEL(pow_kernel, 2, vector_pow(a, b), integer_power(a, b));
+FLOAT_KERNEL(first_power_kernel, 2, a);
+FLOAT_KERNEL(square_kernel, 2, a *a);
+FLOAT_KERNEL(cube_kernel, 2, a * a * a);
+FLOAT_KERNEL(root_kernel, 2, REAL_FUNCTION(sqrt)(a));
+FLOAT_KERNEL(inverse_root_kernel, 2, 1 / REAL_FUNCTION(sqrt)(a));
+FLOAT_KERNEL(inverse_kernel, 2, 1 / a);
+FLOAT_KERNEL(inverse_square_kernel, 2, 1 / (a * a));
+FLOAT_KERNEL(square_gradient_kernel, 2, (2 * b) * a);
+
+/* The gradient of x^0 is 0, even at x = 0. */
+static Variable *base_gradient(Backward *b, Variable *base, Variable *exponent) {
+    bool is_number = exponent->flags & IS_NUMBER;
+    double number = is_number ? scalar_as_real(number_value(exponent)) : NAN;
+    if (number == 0)
+        return zero_gradient(b);
+    if (number == 2 && !b->recording)
+        return fused_gradient(b, &square_gradient_kernel, SLOT_A);
+    if (!is_number)
+        exponent = temp(b, op_cast(exponent, b->grad->dtype));
+    Variable *lower_power =
+        temp(b, op_pow(base, is_number ? constant(b, number - 1)
+                                       : temp(b, op_sub(exponent, constant(b, 1)))));
+    if (is_number)
+        return op_mul(b->grad, temp(b, op_mul(exponent, lower_power)));
+    return elementwise_binary(&masked_product_op, b->grad,
+                              temp(b, op_weigh(lower_power, exponent)));
+}
+
+/* The gradient of 0^y is 0 for y >= 0. */
+static Variable *exponent_gradient(Backward *b, Variable *base, Variable *exponent) {
+    Variable *zero = constant(b, 0);
+    if (!(base->flags & IS_NUMBER))
+        base = temp(b, op_cast(base, b->grad->dtype));
+    Variable *flat = temp(b, op_and(temp(b, op_eq(base, zero)), temp(b, op_le(zero, exponent))));
+    Variable *slope = temp(b, op_mul(b->saved[SLOT_RESULT], temp(b, op_log(base))));
+    return op_mul(b->grad, temp(b, op_where(flat, zero, slope)));
+}
+
+static Variable *pow_gradient(Backward *b) {
+    return (b->input == 0 ? base_gradient : exponent_gradient)(b, b->saved[SLOT_A],
+                                                               b->saved[SLOT_B]);
+}
+
+#define FIXED_POWER(kernel)                                               \
+    {                                                                     \
+        kernel, {"PowBackward0", pow_gradient}, .uses = {USES_A | USES_B} \
+    }
+
+static const Elementwise *refine_pow(Variable *const *operands, DType dtype) {
+    static const struct {
+        double exponent;
+        Elementwise op;
+    } shortcuts[] = {
+        {2, FIXED_POWER(&square_kernel)},
+        {1, FIXED_POWER(&first_power_kernel)},
+        {3, FIXED_POWER(&cube_kernel)},
+        {0.5, FIXED_POWER(&root_kernel)},
+        {-0.5, FIXED_POWER(&inverse_root_kernel)},
+        {-1, FIXED_POWER(&inverse_kernel)},
+        {-2, FIXED_POWER(&inverse_square_kernel)},
+    };
+    static const Elementwise any_fixed_power = FIXED_POWER(&pow_kernel);
+
+    if (!(operands[1]->flags & IS_NUMBER) || operands[0]->flags & IS_NUMBER)
+        return &pow_op;
+    Scalar exponent = number_value(operands[1]);
+    if (!dtype_is_float(dtype) && exponent.integer < 0)
+        return fail(PyExc_RuntimeError, "integers cannot be raised to the negative power %lld",
+                    (long long)exponent.integer);
+    if (!dtype_is_float(dtype))
+        return scalar_check_fits(exponent, dtype) ? &any_fixed_power : NULL;
+    for (int i = 0; i < COUNT_OF(shortcuts); i++)
+        if (shortcuts[i].exponent == scalar_as_real(exponent))
+            return &shortcuts[i].op;
+    return &any_fixed_power;
+}
+
+const Elementwise pow_op = {&pow_kernel,
+                            {"PowBackward1", pow_gradient},
+                            {USES_A | USES_B, USES_A | USES_B | USES_RESULT},
+                            .refine = refine_pow};
+
+Variable *op_pow(Variable *a, Variable *b) {
+    return elementwise(&pow_op, (Variable *[]){a, b});
+}
+
+static void *call_square(const Call *call) {
+    return run_with_numbers(call, &pow_op, (Scalar[]){integer_scalar(2)});
+}
+
+#define OPERANDS "(input: Operand, other: Operand"
+
+const OpDefinition arithmetic_ops[] = {
+    {"add" OPERANDS ", *, alpha: Number = 1) -> Tensor", "input + alpha * other.", ALL_FORMS,
+     call_add_or_sub, &add_op},
+    {"sub" OPERANDS ", *, alpha: Number = 1) -> Tensor", "input - alpha * other.", ALL_FORMS,
+     call_add_or_sub, &sub_op},
+    {"mul" OPERANDS ") -> Tensor", "input * other.", ALL_FORMS, call_elementwise, &mul_op},
+    {"div" OPERANDS ", *, rounding_mode: str | None = None) -> Tensor",
+     "input / other, rounded to an integer if rounding_mode is 'trunc' or 'floor'.", ALL_FORMS,
+     call_div, NULL},
+    {"true_divide" OPERANDS ") -> Tensor", "input / other, as a float.", ALL_FORMS,
+     call_elementwise, &div_op},
+    {"floor_divide" OPERANDS ") -> Tensor", "input // other.", ALL_FORMS, call_elementwise,
+     &floor_divide_op},
+    {"remainder" OPERANDS ") -> Tensor", "input % other, which has the sign of other.", ALL_FORMS,
+     call_elementwise, &remainder_op},
+    {"fmod(input: Tensor, other: Operand) -> Tensor",
+     "The remainder of input / other that has the sign of input.", ALL_FORMS, call_elementwise,
+     &fmod_op},
+    {"pow(input: Operand, exponent: Operand) -> Tensor", "input ** exponent.", ALL_FORMS,
+     call_elementwise, &pow_op},
+    {"square(input: Tensor) -> Tensor", "input ** 2.", ALL_FORMS, call_square, NULL},
+    {"subtract" OPERANDS ", *, alpha: Number = 1) -> Tensor", "Another name for sub.", ALL_FORMS,
+     call_add_or_sub, &sub_op},
+    {"multiply" OPERANDS ") -> Tensor", "Another name for mul.", ALL_FORMS, call_elementwise,
+     &mul_op},
+    {"divide" OPERANDS ", *, rounding_mode: str | None = None) -> Tensor", "Another name for div.",
+     ALL_FORMS, call_div, NULL},
+    {0},
+};

@@ -1,0 +1,55 @@
+/* Ops on how numbers are represented: shifts, divisors, signs and neighbouring floats. */
+#include "ops/common/algebra.h"
+
+#include "kernels/math/formulas.h"
+
+/* A shift by a negative count, or by the width or more, moves every bit out. */
+
+INTEGER_KERNEL(left_shift_kernel, 2, SHIFT_FITS(b) ? a << (b & LAST_BIT) : 0);
+INTEGER_KERNEL(right_shift_kernel, 2, SHIFT_FITS(b) ? a >> (b & LAST_BIT) : a >> LAST_BIT >> 1);
+
+const Elementwise left_shift_op = {.kernel = &left_shift_kernel};
+const Elementwise right_shift_op = {.kernel = &right_shift_kernel};
+
+/* gcd and lcm */
+
+SCALAR_INTEGER_KERNEL(gcd_kernel, 2, greatest_common_divisor(magnitude(a), magnitude(b)));
+SCALAR_INTEGER_KERNEL(lcm_kernel, 2, least_common_multiple(magnitude(a), magnitude(b)));
+
+static const Elementwise gcd_op = {.kernel = &gcd_kernel};
+static const Elementwise lcm_op = {.kernel = &lcm_kernel};
+
+/* copysign, whose gradient at 0 is 0, and nextafter */
+
+LONG_FLOAT_KERNEL(copysign_kernel, 2, REAL_FUNCTION(copysign)(a, b));
+LONG_FLOAT_KERNEL(nextafter_kernel, 2, vector_nextafter(a, b));
+
+static Variable *copysign_gradient(Backward *b) {
+    if (b->input == 1)
+        return zero_gradient(b);
+    Variable *before = temp(b, op_sign(b->saved[SLOT_A]));
+    return op_mul(b->grad, times(b, before, temp(b, op_sign(b->saved[SLOT_RESULT]))));
+}
+
+static Variable *nextafter_gradient(Backward *b) {
+    if (b->input == 1)
+        return zero_gradient(b);
+    return gradient_where(b, temp(b, op_ne(b->saved[SLOT_A], b->saved[SLOT_B])));
+}
+
+static FLOAT_FUNCTION(copysign, "CopysignBackward0", USES_A | USES_RESULT);
+static const Elementwise nextafter_op = {
+    &nextafter_kernel, {"NextafterBackward0", nextafter_gradient}, .uses = {USES_BOTH}};
+
+const OpDefinition bit_ops[] = {
+    {"bitwise_left_shift(input: Operand, other: Operand) -> Tensor",
+     "input << other, for integers.", ALL_FORMS, call_elementwise, &left_shift_op},
+    {"bitwise_right_shift(input: Operand, other: Operand) -> Tensor",
+     "input >> other, for integers.", ALL_FORMS, call_elementwise, &right_shift_op},
+    BINARY("gcd", &gcd_op, "The greatest common divisor of each pair of integers."),
+    BINARY("lcm", &lcm_op, "The least common multiple of each pair of integers."),
+    {"copysign(input: Tensor, other: Operand) -> Tensor",
+     "The magnitude of input with the sign of other.", ALL_FORMS, call_elementwise, &copysign_op},
+    BINARY("nextafter", &nextafter_op, "The float next to input, in the direction of other."),
+    {0},
+};

@@ -1,0 +1,144 @@
+/* Keeping elements within bounds. NaN wins, whether it is an element or a bound, and an element
+ * that equals a bound keeps the whole gradient. */
+#include "ops/common/algebra.h"
+
+#include "interop/numbers.h"
+#include "kernels/math/formulas.h"
+
+NUMBER_KERNEL(clamp_kernel, 3, AT_MOST(AT_LEAST(a, b), c), AT_MOST(AT_LEAST(a, b), c));
+ANY_KERNEL(clamp_min_kernel, 2, AT_LEAST(a, b), AT_LEAST(a, b), a || b);
+ANY_KERNEL(clamp_max_kernel, 2, AT_MOST(a, b), AT_MOST(a, b), a &&b);
+/* For bounds that are not NaN. */
+FLOAT_KERNEL(plain_clamp_kernel, 3, c < (b > a ? b : a) ? c : (b > a ? b : a));
+FLOAT_KERNEL(replace_nans_kernel, 3,
+             a != a
+                 ? b
+                 : REAL_FUNCTION(copysign)(REAL_FUNCTION(fabs)(a) < c ? REAL_FUNCTION(fabs)(a) : c,
+                                           a));
+FLOAT_KERNEL(if_ordered_kernel, 3, b <= c ? a : 0);
+
+/* The gradient where low <= high, and 0 elsewhere. */
+static Variable *if_ordered(Backward *b, Variable *gradient, Variable *low, Variable *high) {
+    if (gradient && !b->recording)
+        return map_new(&if_ordered_kernel, gradient->dtype, (Variable *[]){gradient, low, high});
+    return op_where(temp(b, op_le(low, high)), gradient, constant(b, 0));
+}
+
+static Variable *clamp_gradient(Backward *b) {
+    Variable *x = promoted(b, SLOT_A), *low = promoted(b, SLOT_B), *high = promoted(b, SLOT_C);
+    if (!x || !low || !high)
+        return NULL;
+    if (b->input == 0)
+        return if_ordered(b, temp(b, if_ordered(b, b->grad, low, x)), x, high);
+    if (b->input == 1)
+        return gradient_where(b,
+                              temp(b, op_and(temp(b, op_lt(x, low)), temp(b, op_lt(low, high)))));
+    return gradient_where(b, temp(b, op_or(temp(b, op_lt(high, x)), temp(b, op_lt(high, low)))));
+}
+
+static Variable *one_bound_gradient(Backward *b, Variable *low, Variable *high) {
+    return b->input == 0 ? if_ordered(b, b->grad, low, high)
+                         : gradient_where(b, temp(b, op_lt(high, low)));
+}
+
+static Variable *clamp_min_gradient(Backward *b) {
+    return one_bound_gradient(b, b->saved[SLOT_B], b->saved[SLOT_A]);
+}
+
+static Variable *clamp_max_gradient(Backward *b) {
+    return one_bound_gradient(b, b->saved[SLOT_A], b->saved[SLOT_B]);
+}
+
+/* A number that wrapped around would bound the wrong end. */
+static bool check_bound(const Variable *bound, DType dtype) {
+    if (!(bound->flags & IS_NUMBER))
+        return true;
+    Scalar value = number_value(bound);
+    if (dtype == DTYPE_UINT8 && value.integer < 0)
+        return fail(PyExc_RuntimeError, "the bound %lld does not fit dtype uint8",
+                    (long long)value.integer);
+    return scalar_check_fits(value, dtype);
+}
+
+static bool is_plain_bound(const Variable *bound) {
+    return bound->flags & IS_NUMBER && !isnan(scalar_as_real(number_value(bound)));
+}
+
+static const Elementwise clamp_op, plain_clamp_op, clamp_min_op, clamp_max_op;
+
+static const Elementwise *refine_clamp(Variable *const *operands, DType dtype) {
+    if (!check_bound(operands[1], dtype) || !check_bound(operands[2], dtype))
+        return NULL;
+    const bool is_plain =
+        dtype_is_float(dtype) && is_plain_bound(operands[1]) && is_plain_bound(operands[2]);
+    return is_plain ? &plain_clamp_op : &clamp_op;
+}
+
+static const Elementwise *refine_clamp_min(Variable *const *operands, DType dtype) {
+    return check_bound(operands[1], dtype) ? &clamp_min_op : NULL;
+}
+
+static const Elementwise *refine_clamp_max(Variable *const *operands, DType dtype) {
+    return check_bound(operands[1], dtype) ? &clamp_max_op : NULL;
+}
+
+static const Elementwise clamp_op = {&clamp_kernel,
+                                     {"ClampBackward1", clamp_gradient},
+                                     {USES_ALL, USES_ALL, USES_ALL},
+                                     .refine = refine_clamp};
+static const Elementwise plain_clamp_op = {&plain_clamp_kernel,
+                                           {"ClampBackward1", clamp_gradient},
+                                           {USES_ALL, USES_ALL, USES_ALL},
+                                           .refine = refine_clamp};
+static const Elementwise clamp_min_op = {&clamp_min_kernel,
+                                         {"ClampMinBackward0", clamp_min_gradient},
+                                         {USES_BOTH, USES_BOTH},
+                                         .refine = refine_clamp_min};
+static const Elementwise clamp_max_op = {&clamp_max_kernel,
+                                         {"ClampMaxBackward0", clamp_max_gradient},
+                                         {USES_BOTH, USES_BOTH},
+                                         .refine = refine_clamp_max};
+
+static void *call_clamp(const Call *call) {
+    const Argument *low = &call->args[1], *high = &call->args[2];
+    Variable *x = call->args[0].tensor;
+    if (low->is_none && high->is_none)
+        return fail(PyExc_RuntimeError, "min and max cannot both be None");
+    if (high->is_none)
+        return run_elementwise(call, &clamp_min_op, (Variable *[]){x, low->tensor});
+    if (low->is_none)
+        return run_elementwise(call, &clamp_max_op, (Variable *[]){x, high->tensor});
+    return run_elementwise(call, &clamp_op, (Variable *[]){x, low->tensor, high->tensor});
+}
+
+static Variable *replace_nans_gradient(Backward *b) {
+    Variable *size = function_of(b, &abs_op, b->saved[SLOT_A]);
+    return if_ordered(b, size ? b->grad : NULL, size, b->saved[SLOT_C]);
+}
+
+static void *call_replace_nans(const Call *call) {
+    static const Elementwise op = {&replace_nans_kernel,
+                                   {"NanToNumBackward0", replace_nans_gradient},
+                                   {USES_A | USES_C},
+                                   .needs_float = true};
+    return run_with_numbers(
+        call, &op, (Scalar[]){real_scalar(call->args[1].real), real_scalar(call->args[2].real)});
+}
+
+#define CLAMP(name)                                                                            \
+    {name "(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor", \
+     "Each element, raised to at least `min` and then lowered to at most `max`.", ALL_FORMS,   \
+     call_clamp, NULL}
+
+const OpDefinition clamp_ops[] = {
+    CLAMP("clamp"),
+    CLAMP("clip"),
+    {"clamp_min(input: Tensor, min: Operand) -> Tensor", "Each element, raised to at least `min`.",
+     ALL_FORMS, call_elementwise, &clamp_min_op},
+    {"clamp_max(input: Tensor, max: Operand) -> Tensor", "Each element, lowered to at most `max`.",
+     ALL_FORMS, call_elementwise, &clamp_max_op},
+    {"_replace_nans(input: Tensor, nan: float, limit: float) -> Tensor",
+     "`nan` in place of each NaN, and the other elements clamped to [-limit, limit].", FUNCTION,
+     call_replace_nans, NULL},
+    {0},
+};

@@ -1,0 +1,99 @@
+/* The gamma distribution: its distribution function, and the derivatives of its draws and of
+ * their shares of a sum, which are Dirichlet draws. */
+#include "ops/elementwise/gamma.h"
+
+#include "kernels/math/formulas.h"
+#include "ops/common/algebra.h"
+
+SCALAR_FLOAT_KERNEL(cdf_kernel, 2, gamma_cdf(a, b));
+SCALAR_FLOAT_KERNEL(slope_kernel, 2, gamma_quantile_slope(a, b));
+SCALAR_FLOAT_KERNEL(share_slope_kernel, 3, beta_quantile_slope(a, b, c));
+SCALAR_FLOAT_KERNEL(draw_kernel, 2, b);
+SCALAR_FLOAT_KERNEL(density_kernel, 2,
+                    a > 1 && b > 0 && isfinite(a + b)
+                        ? exp(vector_gamma_log_density((double)a, 1.0, (double)b))
+                    : isinf(b) ? 0
+                               : exp((a == 1 ? 0 : (a - 1.0) * log(b)) - b - lgamma(a)));
+
+static Variable *slope_gradient(Backward *Py_UNUSED(b)) {
+    return fail(
+        PyExc_NotImplementedError,
+        "gamma, beta and Dirichlet draws, and the gamma cdf, have only first derivatives by "
+        "a concentration");
+}
+
+static const Elementwise slope_op = {
+    &slope_kernel, {"StandardGammaGradBackward0", slope_gradient}, {0}, .needs_float = true};
+
+static Variable *draw_gradient(Backward *b) {
+    return op_mul(b->grad, function_of_pair(b, &slope_op, b->saved[SLOT_A], b->saved[SLOT_RESULT]));
+}
+
+const Elementwise gamma_draw_op = {&draw_kernel,
+                                   {"StandardGammaBackward0", draw_gradient},
+                                   {USES_A | USES_RESULT},
+                                   .needs_float = true};
+
+static const Elementwise share_slope_op = {
+    &share_slope_kernel, {"DirichletGradBackward0", slope_gradient}, {0}, .needs_float = true};
+
+static Variable *last_sums(Backward *b, Variable *x) {
+    return x ? temp(b, op_sum(x, single_dim(x->ndim - 1), true)) : NULL;
+}
+
+/* One share moves as its own beta distribution asks, and the others give way in proportion. */
+static Variable *shares_gradient(Backward *b) {
+    Variable *shares = b->saved[SLOT_RESULT];
+    Variable *own = temp(b, op_cast(b->saved[SLOT_A], DTYPE_FLOAT64));
+    Variable *others = minus(b, last_sums(b, own), own);
+    Variable *slopes = temp(b, elementwise(&share_slope_op, (Variable *[]){own, others, shares}));
+    return op_mul(slopes, minus(b, b->grad, last_sums(b, times(b, b->grad, shares))));
+}
+
+static const Elementwise shares_op = {&draw_kernel,
+                                      {"DirichletBackward0", shares_gradient},
+                                      {USES_A | USES_RESULT},
+                                      .needs_float = true};
+
+static void *call_dirichlet_draws(const Call *call) {
+    Variable *concentration = call->args[0].tensor, *shares = call->args[1].tensor;
+    if (concentration->ndim == 0 || variable_requires_grad(shares))
+        return fail(PyExc_RuntimeError, "expected vectors of concentrations, and plain draws");
+    return elementwise_binary(&shares_op, concentration, shares);
+}
+
+static Variable *density_gradient(Backward *b) {
+    if (b->input == 0)
+        return slope_gradient(b);
+    Variable *log_slope = over(b, shifted(b, promoted(b, SLOT_A), -1), b->saved[SLOT_B]);
+    return op_mul(b->grad, times(b, b->saved[SLOT_RESULT], shifted(b, log_slope, -1)));
+}
+
+static const Elementwise density_op = {&density_kernel,
+                                       {"GammaDensityBackward0", density_gradient},
+                                       {0, USES_BOTH | USES_RESULT},
+                                       .needs_float = true};
+
+static Variable *cdf_gradient(Backward *b) {
+    Variable *shape = b->saved[SLOT_A], *x = b->saved[SLOT_B];
+    Variable *density = function_of_pair(b, &density_op, shape, x);
+    if (b->input == 1)
+        return op_mul(b->grad, density);
+    /* At 0 the slope is 0, and the density may be infinite. */
+    Variable *product = times(b, density, function_of_pair(b, &slope_op, shape, x));
+    Variable *is_zero = with_number(b, &eq_op, x, 0);
+    return op_neg(times(b, b->grad, temp(b, op_where(is_zero, constant(b, 0), product))));
+}
+
+static const Elementwise cdf_op = {
+    &cdf_kernel, {"IgammaBackward0", cdf_gradient}, {USES_BOTH, USES_BOTH}, .needs_float = true};
+
+const OpDefinition gamma_ops[] = {
+    {"_gamma_cdf(input: Tensor, other: Tensor) -> Tensor",
+     "The probability that a gamma draw with shape input and rate 1 is below other.", FUNCTION,
+     call_elementwise, &cdf_op},
+    {"_as_dirichlet_draws(concentration: Tensor, shares: Tensor) -> Tensor",
+     "The shares, with the derivatives that they have as draws for these concentrations.", FUNCTION,
+     call_dirichlet_draws, NULL},
+    {0},
+};

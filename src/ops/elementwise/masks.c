@@ -1,0 +1,90 @@
+/* Making masks by testing elements, combining them, and filling through them. */
+#include "ops/common/algebra.h"
+
+#include "interop/numbers.h"
+#include "kernels/math/formulas.h"
+#include "ops/common/in_place.h"
+
+/* Tests of one element. Integers are tested as floats, which keeps their sign and finiteness. */
+
+FLOAT_PREDICATE_KERNEL(isnan_kernel, 1, a != a);
+FLOAT_PREDICATE_KERNEL(isinf_kernel, 1, REAL_FUNCTION(fabs)(a) == INFINITY);
+FLOAT_PREDICATE_KERNEL(isfinite_kernel, 1, REAL_FUNCTION(fabs)(a) < INFINITY);
+FLOAT_PREDICATE_KERNEL(isposinf_kernel, 1, a == INFINITY);
+FLOAT_PREDICATE_KERNEL(isneginf_kernel, 1, a == -INFINITY);
+FLOAT_PREDICATE_KERNEL(signbit_kernel, 1, REAL_FUNCTION(copysign)((T)1, a) < 0);
+
+static const Elementwise isnan_op = {&isnan_kernel, .needs_float = true};
+static const Elementwise isfinite_op = {&isfinite_kernel, .needs_float = true};
+static const Elementwise isinf_op = {&isinf_kernel, .needs_float = true};
+static const Elementwise isposinf_op = {&isposinf_kernel, .needs_float = true};
+static const Elementwise isneginf_op = {&isneginf_kernel, .needs_float = true};
+static const Elementwise signbit_op = {&signbit_kernel, .needs_float = true};
+
+/* The logical ops take any element but 0 as true. */
+
+PREDICATE_KERNEL(logical_not_kernel, 1, a == 0, a == 0);
+static const Elementwise logical_not_op = {.kernel = &logical_not_kernel};
+
+/* The detail is the bitwise op, which is the logical one once the operands are bools. */
+static void *call_logical(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    if (call->in_place && x->dtype != DTYPE_BOOL)
+        return assigned(
+            x, call_logical(&(Call){call->detail, .args = {call->args[0], call->args[1]}}));
+    Variable *a = op_cast(x, DTYPE_BOOL), *b = a ? op_cast(call->args[1].tensor, DTYPE_BOOL) : NULL;
+    void *result = b ? run_elementwise(call, call->detail, (Variable *[]){a, b}) : NULL;
+    Py_XDECREF(a);
+    Py_XDECREF(b);
+    return result;
+}
+
+/* masked_fill. The mask is converted to the input's dtype. */
+
+ANY_KERNEL(masked_fill_kernel, 3, b != 0 ? c : a, b ? c : a, b ? c : a);
+
+static Variable *masked_fill_gradient(Backward *b) {
+    return (b->input == 0 ? gradient_unless : gradient_where)(b, b->saved[SLOT_B]);
+}
+
+const Elementwise masked_fill_op = {&masked_fill_kernel,
+                                    {"MaskedFillBackward0", masked_fill_gradient},
+                                    .uses = {USES_B, 0, USES_B}};
+
+static void *call_masked_fill(const Call *call) {
+    Variable *x = call->args[0].tensor, *mask = call->args[1].tensor, *value = call->args[2].tensor;
+    if (mask->dtype != DTYPE_BOOL)
+        return fail(PyExc_RuntimeError, "the mask must be bool, not %s", dtype_name(mask->dtype));
+    if (value->ndim)
+        return fail(PyExc_RuntimeError, "the value must have no dimensions, but has shape %s",
+                    SHAPE_TEXT(value));
+    if (value->device == DEVICE_CPU && !scalar_check_fits(number_value(value), x->dtype))
+        return NULL;
+    if (!(value = op_cast(value, x->dtype)))
+        return NULL;
+    Variable *result = run_elementwise(call, &masked_fill_op, (Variable *[]){x, mask, value});
+    Py_DECREF(value);
+    return call->in_place ? result : made_row_major(result);
+}
+
+#define TEST(name, op, forms, doc) \
+    {name "(input: Tensor) -> Tensor", doc, forms, call_elementwise, op}
+#define LOGICAL(name, op, doc) \
+    {name "(input: Tensor, other: Tensor) -> Tensor", doc, ALL_FORMS, call_logical, op}
+
+const OpDefinition mask_ops[] = {
+    TEST("isnan", &isnan_op, PLAIN, "Whether each element is NaN."),
+    TEST("isinf", &isinf_op, PLAIN, "Whether each element is infinite."),
+    TEST("isfinite", &isfinite_op, PLAIN, "Whether each element is neither infinite nor NaN."),
+    TEST("isposinf", &isposinf_op, WITH_OUT, "Whether each element is +inf."),
+    TEST("isneginf", &isneginf_op, WITH_OUT, "Whether each element is -inf."),
+    TEST("signbit", &signbit_op, WITH_OUT, "Whether each element has a minus sign, as -0.0 does."),
+    UNARY("logical_not", &logical_not_op, "Whether each element is 0."),
+    LOGICAL("logical_and", &and_op, "Whether both of each pair of elements are not 0."),
+    LOGICAL("logical_or", &or_op, "Whether either of each pair of elements is not 0."),
+    LOGICAL("logical_xor", &xor_op, "Whether exactly one of each pair of elements is not 0."),
+    {"masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor",
+     "`value` where the mask holds, and input elsewhere.", PLAIN | IN_PLACE, call_masked_fill,
+     NULL},
+    {0},
+};

@@ -1,0 +1,142 @@
+/* The circular and hyperbolic functions and their inverses. tanh is in unary.c. */
+#include "ops/common/algebra.h"
+
+#include "kernels/math/formulas.h"
+#include "ops/reduce/lengths.h"
+
+/* sin, cos and tan leave very large angles to the C library. */
+
+GUARDED_FLOAT_KERNEL(sin_kernel, 1, vector_is_moderate_angle(a), vector_sin(a),
+                     REAL_FUNCTION(sin)(a));
+GUARDED_FLOAT_KERNEL(cos_kernel, 1, vector_is_moderate_angle(a), vector_cos(a),
+                     REAL_FUNCTION(cos)(a));
+GUARDED_FLOAT_KERNEL(tan_kernel, 1, vector_is_moderate_angle(a), vector_tan(a),
+                     REAL_FUNCTION(tan)(a));
+
+static const Elementwise sin_op, cos_op, sinh_op, cosh_op;
+
+static Variable *sin_gradient(Backward *b) {
+    return op_mul(b->grad, function_of(b, &cos_op, b->saved[SLOT_A]));
+}
+
+static Variable *cos_gradient(Backward *b) {
+    return op_neg(times(b, b->grad, function_of(b, &sin_op, b->saved[SLOT_A])));
+}
+
+static FLOAT_FUNCTION(sin, "SinBackward0", USES_A);
+static FLOAT_FUNCTION(cos, "CosBackward0", USES_A);
+
+LONG_FLOAT_KERNEL(asin_kernel, 1, vector_asin(a));
+LONG_FLOAT_KERNEL(acos_kernel, 1, vector_acos(a));
+LONG_FLOAT_KERNEL(atan_kernel, 1, vector_atan(a));
+LONG_FLOAT_KERNEL(sinh_kernel, 1, vector_sinh(a));
+LONG_FLOAT_KERNEL(cosh_kernel, 1, vector_cosh(a));
+LONG_FLOAT_KERNEL(asinh_kernel, 1, vector_asinh(a));
+LONG_FLOAT_KERNEL(acosh_kernel, 1, vector_acosh(a));
+LONG_FLOAT_KERNEL(atanh_kernel, 1, vector_atanh(a));
+LONG_FLOAT_KERNEL(atan2_kernel, 2, vector_atan2(a, b));
+LONG_FLOAT_KERNEL(hypot_kernel, 2, vector_hypot(a, b));
+
+static Variable *one_plus_square(Backward *b, Variable *x) {
+    return shifted(b, times(b, x, x), 1);
+}
+
+/* In factors, which do not cancel near 1 and -1. */
+static Variable *one_minus_square(Backward *b, Variable *x) {
+    return times(b, one_minus(b, x), shifted(b, x, 1));
+}
+
+static Variable *tan_gradient(Backward *b) {
+    return op_mul(b->grad, one_plus_square(b, b->saved[SLOT_RESULT]));
+}
+
+static Variable *asin_gradient(Backward *b) {
+    return op_mul(b->grad, function_of(b, &rsqrt_op, one_minus_square(b, b->saved[SLOT_A])));
+}
+
+static Variable *acos_gradient(Backward *b) {
+    return op_neg(temp(b, asin_gradient(b)));
+}
+
+static Variable *atan_gradient(Backward *b) {
+    return op_div(b->grad, one_plus_square(b, b->saved[SLOT_A]));
+}
+
+static Variable *sinh_gradient(Backward *b) {
+    return op_mul(b->grad, function_of(b, &cosh_op, b->saved[SLOT_A]));
+}
+
+static Variable *cosh_gradient(Backward *b) {
+    return op_mul(b->grad, function_of(b, &sinh_op, b->saved[SLOT_A]));
+}
+
+/* This and the next never square x, which could overflow. */
+static Variable *asinh_gradient(Backward *b) {
+    return op_div(b->grad, with_number(b, &hypot_op, b->saved[SLOT_A], 1));
+}
+
+static Variable *acosh_gradient(Backward *b) {
+    Variable *x = b->saved[SLOT_A];
+    return op_mul(b->grad, times(b, function_of(b, &rsqrt_op, shifted(b, x, -1)),
+                                 function_of(b, &rsqrt_op, shifted(b, x, 1))));
+}
+
+static Variable *atanh_gradient(Backward *b) {
+    return op_div(b->grad, one_minus_square(b, b->saved[SLOT_A]));
+}
+
+/* 0 at the origin. */
+static Variable *atan2_gradient(Backward *b) {
+    Variable *y = promoted(b, SLOT_A), *x = promoted(b, SLOT_B);
+    Variable *radius = function_of_pair(b, &hypot_op, y, x);
+    radius = temp(b, op_where(with_number(b, &eq_op, radius, 0), constant(b, 1), radius));
+    Variable *side = b->input == 0 ? x : function_of(b, &neg_op, y);
+    return op_div(times(b, b->grad, over(b, side, radius)), radius);
+}
+
+/* 0 at the origin, as for a norm. */
+static Variable *hypot_gradient(Backward *b) {
+    Variable *side = b->saved[b->input], *length = b->saved[SLOT_RESULT];
+    if (b->recording)
+        return recorded_length_gradient(b, side, length, 0);
+    return op_mul(b->grad, function_of_pair(b, &masked_div_op, side, length));
+}
+
+static FLOAT_FUNCTION(tan, "TanBackward0", USES_RESULT);
+static FLOAT_FUNCTION(asin, "AsinBackward0", USES_A);
+static FLOAT_FUNCTION(acos, "AcosBackward0", USES_A);
+static FLOAT_FUNCTION(atan, "AtanBackward0", USES_A);
+static FLOAT_FUNCTION(sinh, "SinhBackward0", USES_A);
+static FLOAT_FUNCTION(cosh, "CoshBackward0", USES_A);
+static FLOAT_FUNCTION(asinh, "AsinhBackward0", USES_A);
+static FLOAT_FUNCTION(acosh, "AcoshBackward0", USES_A);
+static FLOAT_FUNCTION(atanh, "AtanhBackward0", USES_A);
+static const Elementwise atan2_op = {
+    &atan2_kernel, {"Atan2Backward0", atan2_gradient}, {USES_BOTH, USES_BOTH}, .needs_float = true};
+const Elementwise hypot_op = {&hypot_kernel,
+                              {"HypotBackward0", hypot_gradient},
+                              .uses = {USES_A | USES_RESULT, USES_B | USES_RESULT}};
+
+const OpDefinition trigonometry_ops[] = {
+    UNARY("sin", &sin_op, "The sine of each element, an angle in radians."),
+    UNARY("cos", &cos_op, "The cosine of each element, an angle in radians."),
+    UNARY("tan", &tan_op, "The tangent of each element, an angle in radians."),
+    UNARY("asin", &asin_op, "The inverse sine of each element, in radians."),
+    UNARY("acos", &acos_op, "The inverse cosine of each element, in radians."),
+    UNARY("atan", &atan_op, "The inverse tangent of each element, in radians."),
+    UNARY("sinh", &sinh_op, "The hyperbolic sine of each element."),
+    UNARY("cosh", &cosh_op, "The hyperbolic cosine of each element."),
+    UNARY("asinh", &asinh_op, "The inverse hyperbolic sine of each element."),
+    UNARY("acosh", &acosh_op, "The inverse hyperbolic cosine of each element."),
+    UNARY("atanh", &atanh_op, "The inverse hyperbolic tangent of each element."),
+    BINARY("atan2", &atan2_op, "The angle of the point (other, input), from -pi to pi."),
+    BINARY("hypot", &hypot_op, "sqrt(input ** 2 + other ** 2), without overflow on the way."),
+    UNARY("arcsin", &asin_op, "Another name for asin."),
+    UNARY("arccos", &acos_op, "Another name for acos."),
+    UNARY("arctan", &atan_op, "Another name for atan."),
+    UNARY("arcsinh", &asinh_op, "Another name for asinh."),
+    UNARY("arccosh", &acosh_op, "Another name for acosh."),
+    UNARY("arctanh", &atanh_op, "Another name for atanh."),
+    BINARY("arctan2", &atan2_op, "Another name for atan2."),
+    {0},
+};

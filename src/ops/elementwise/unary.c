@@ -1,0 +1,200 @@
+/* Elementwise ops of one operand. In the fused gradient kernels, a is the incoming gradient and
+ * b is the saved value. */
+#include "ops/common/algebra.h"
+
+#include "kernels/math/formulas.h"
+#include "kernels/math/table_math.h"
+
+/* neg */
+
+NUMBER_KERNEL(neg_kernel, 1, -a, -a);
+
+static Variable *neg_gradient(Backward *b) {
+    return op_neg(b->grad);
+}
+
+const Elementwise neg_op = {.kernel = &neg_kernel, .derivative = {"NegBackward0", neg_gradient}};
+
+Variable *op_neg(Variable *x) {
+    return elementwise(&neg_op, &x);
+}
+
+/* sign */
+
+ANY_KERNEL(sign_kernel, 1, (a > 0 ? (T)1 : 0) - (a < 0 ? (T)1 : 0), a > 0 ? 1 : -(a != 0), a != 0);
+
+static const Elementwise sign_op = {.kernel = &sign_kernel,
+                                    .derivative = {"SignBackward0", zero_gradient}};
+
+Variable *op_sign(Variable *x) {
+    return elementwise(&sign_op, &x);
+}
+
+/* abs, whose gradient at 0 is 0 */
+
+NUMBER_KERNEL(abs_kernel, 1, REAL_FUNCTION(fabs)(a), a > 0 ? a : -a);
+
+static Variable *abs_gradient(Backward *b) {
+    return op_mul(b->grad, temp(b, op_sign(b->saved[SLOT_A])));
+}
+
+const Elementwise abs_op = {&abs_kernel, {"AbsBackward0", abs_gradient}, .uses = {USES_A}};
+
+/* reciprocal. Here and in rsqrt, the incoming gradient meets the result before the result meets
+ * itself, since a power alone can leave the range. */
+
+FLOAT_KERNEL(reciprocal_kernel, 1, 1 / a);
+
+static Variable *reciprocal_gradient(Backward *b) {
+    Variable *y = b->saved[SLOT_RESULT];
+    return op_mul(times(b, temp(b, op_neg(b->grad)), y), y);
+}
+
+static FLOAT_FUNCTION(reciprocal, "ReciprocalBackward0", USES_RESULT);
+
+/* sqrt */
+
+FLOAT_KERNEL(sqrt_kernel, 1, REAL_FUNCTION(sqrt)(a));
+FLOAT_KERNEL(sqrt_gradient_kernel, 2, a / (2 * b));
+
+static Variable *sqrt_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_gradient(b, &sqrt_gradient_kernel, SLOT_RESULT);
+    return op_div(b->grad, temp(b, op_mul(constant(b, 2), b->saved[SLOT_RESULT])));
+}
+
+static FLOAT_FUNCTION(sqrt, "SqrtBackward0", USES_RESULT);
+
+/* rsqrt */
+
+FLOAT_KERNEL(rsqrt_kernel, 1, 1 / REAL_FUNCTION(sqrt)(a));
+FLOAT_KERNEL(rsqrt_gradient_kernel, 2, (T)-0.5 * a * b * b * b);
+
+static Variable *rsqrt_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_gradient(b, &rsqrt_gradient_kernel, SLOT_RESULT);
+    Variable *y = b->saved[SLOT_RESULT];
+    return op_mul(times(b, times(b, scaled(b, b->grad, -0.5), y), y), y);
+}
+
+FLOAT_FUNCTION(rsqrt, "RsqrtBackward0", USES_RESULT);
+
+/* exp */
+
+TABLED_FLOAT_KERNEL(exp_kernel, 1, vector_exp(a));
+
+static Variable *exp_gradient(Backward *b) {
+    return op_mul(b->grad, b->saved[SLOT_RESULT]);
+}
+
+static FLOAT_FUNCTION(exp, "ExpBackward0", USES_RESULT);
+
+Variable *op_exp(Variable *x) {
+    return elementwise(&exp_op, &x);
+}
+
+/* expm1, whose result plus one would lose the left tail of the derivative */
+
+LONG_FLOAT_KERNEL(expm1_kernel, 1, vector_expm1(a));
+
+static Variable *expm1_gradient(Backward *b) {
+    return op_mul(b->grad, temp(b, op_exp(b->saved[SLOT_A])));
+}
+
+static FLOAT_FUNCTION(expm1, "Expm1Backward0", USES_A);
+
+/* log */
+
+TABLED_FLOAT_KERNEL(log_kernel, 1, vector_log(a));
+
+static Variable *log_gradient(Backward *b) {
+    return op_div(b->grad, b->saved[SLOT_A]);
+}
+
+static FLOAT_FUNCTION(log, "LogBackward0", USES_A);
+
+Variable *op_log(Variable *x) {
+    return elementwise(&log_op, &x);
+}
+
+/* log1p */
+
+LONG_FLOAT_KERNEL(log1p_kernel, 1, vector_log1p(a));
+FLOAT_KERNEL(log1p_gradient_kernel, 2, a / (b + 1));
+
+static Variable *log1p_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_gradient(b, &log1p_gradient_kernel, SLOT_A);
+    return op_div(b->grad, temp(b, op_add(b->saved[SLOT_A], constant(b, 1))));
+}
+
+static FLOAT_FUNCTION(log1p, "Log1PBackward0", USES_A);
+
+/* tanh */
+
+LONG_FLOAT_KERNEL(tanh_kernel, 1, vector_tanh(a));
+FLOAT_KERNEL(tanh_gradient_kernel, 2, (1 - b * b) * a);
+
+static Variable *tanh_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_gradient(b, &tanh_gradient_kernel, SLOT_RESULT);
+    Variable *y = b->saved[SLOT_RESULT];
+    return op_mul(temp(b, op_sub(constant(b, 1), temp(b, op_mul(y, y)))), b->grad);
+}
+
+FLOAT_FUNCTION(tanh, "TanhBackward0", USES_RESULT);
+
+/* sigmoid */
+
+LONG_FLOAT_KERNEL(sigmoid_kernel, 1, vector_sigmoid(a));
+FLOAT_KERNEL(sigmoid_gradient_kernel, 2, (1 - b) * a * b);
+
+static Variable *sigmoid_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_gradient(b, &sigmoid_gradient_kernel, SLOT_RESULT);
+    Variable *y = b->saved[SLOT_RESULT];
+    return op_mul(temp(b, op_mul(temp(b, op_sub(constant(b, 1), y)), b->grad)), y);
+}
+
+FLOAT_FUNCTION(sigmoid, "SigmoidBackward0", USES_RESULT);
+
+/* relu, whose gradient at 0 is 0. NaN passes through both ways. */
+
+NUMBER_KERNEL(relu_kernel, 1, a < 0 ? 0 : a, a > 0 ? a : 0);
+FLOAT_KERNEL(relu_gradient_kernel, 2, b <= 0 ? 0 : a);
+
+static Variable *relu_gradient(Backward *b) {
+    if (!b->recording)
+        return fused_gradient(b, &relu_gradient_kernel, SLOT_RESULT);
+    Variable *zero = constant(b, 0);
+    return op_where(temp(b, op_le(b->saved[SLOT_RESULT], zero)), zero, b->grad);
+}
+
+const Elementwise relu_op = {&relu_kernel, {"ReluBackward0", relu_gradient}, .uses = {USES_RESULT}};
+
+/* bitwise_not */
+
+BITWISE_KERNEL(invert_kernel, 1, ~a, !a);
+
+const Elementwise invert_op = {.kernel = &invert_kernel};
+
+const OpDefinition unary_ops[] = {
+    UNARY("neg", &neg_op, "The negative of each element."),
+    UNARY("sign", &sign_op, "-1, 0 or 1, by the sign of each element."),
+    UNARY("abs", &abs_op, "The absolute value of each element."),
+    UNARY("reciprocal", &reciprocal_op, "1 / x for each element x."),
+    UNARY("sqrt", &sqrt_op, "The square root of each element."),
+    UNARY("rsqrt", &rsqrt_op, "1 / sqrt(x) for each element x."),
+    UNARY("exp", &exp_op, "e to the power of each element."),
+    UNARY("expm1", &expm1_op, "exp(x) - 1 for each element x, accurate for small x too."),
+    UNARY("log", &log_op, "The natural logarithm of each element."),
+    UNARY("log1p", &log1p_op, "log(1 + x) for each element x, accurate for small x too."),
+    UNARY("tanh", &tanh_op, "The hyperbolic tangent of each element."),
+    UNARY("sigmoid", &sigmoid_op, "1 / (1 + exp(-x)) for each element x."),
+    UNARY("relu", &relu_op, "Each element, or 0 where it is negative."),
+    UNARY("bitwise_not", &invert_op, "Each integer with its bits flipped, or each bool negated."),
+    UNARY("negative", &neg_op, "Another name for neg."),
+    UNARY("absolute", &abs_op, "Another name for abs."),
+    UNARY("sgn", &sign_op, "Another name for sign."),
+    {0},
+};

@@ -1,0 +1,360 @@
+/* Reading and writing along one dimension: gather, scatter and the index_* ops. */
+#include "ops/index/plan.h"
+
+#include "dispatch/launch.h"
+#include "dispatch/record.h"
+#include "interop/numbers.h"
+#include "ops/common/dims.h"
+#include "ops/common/elementwise.h"
+#include "ops/common/in_place.h"
+
+/* Every op here starts with (input, dim, index). */
+typedef struct {
+    Variable *x, *index;
+    int dim;
+} Along;
+
+static bool read_along(const Call *call, Along *along) {
+    along->x = call->args[0].tensor;
+    along->index = call->args[2].tensor;
+    Device device;
+    return wrap_dim(call->args[1].integer, along->x->ndim, &along->dim) &&
+           common_device((Variable *[]){along->x, along->index}, 2, &device);
+}
+
+/* Reductions */
+
+typedef struct {
+    const char *name;
+    Combine combine;
+    bool averages;
+} Reduction;
+
+static const Reduction *find_reduction(const char *name) {
+    static const Reduction reductions[] = {
+        {"sum", ADD, false},          {"prod", MULTIPLY, false},     {"mean", ADD, true},
+        {"amax", KEEP_LARGER, false}, {"amin", KEEP_SMALLER, false},
+    };
+    for (int i = 0; i < COUNT_OF(reductions); i++)
+        if (strcmp(name, reductions[i].name) == 0)
+            return &reductions[i];
+    return fail(PyExc_RuntimeError,
+                "reduce must be 'sum', 'prod', 'mean', 'amax' or 'amin', not '%s'", name);
+}
+
+/* The value that combines with any other to give that other. */
+static Scalar neutral_value(Combine combine, DType dtype) {
+    if (combine == ADD || combine == MULTIPLY)
+        return integer_scalar(combine == MULTIPLY);
+    bool lowest = combine == KEEP_LARGER;
+    if (dtype_is_float(dtype))
+        return real_scalar(lowest ? -INFINITY : INFINITY);
+    if (dtype == DTYPE_BOOL || dtype == DTYPE_UINT8)
+        return integer_scalar(lowest ? 0 : UINT8_MAX);
+    int64_t highest = INT64_MAX >> (64 - 8 * dtype_size(dtype));
+    return integer_scalar(lowest ? -highest - 1 : highest);
+}
+
+static const Derivative reduce_derivative = {"ScatterReduceBackward0", places_write_gradient};
+
+static Variable *write_constant(Places *places, Variable *x, Scalar value, Combine combine) {
+    Variable *part = x ? op_full((Shape){0}, value, x->dtype, DEVICE_CPU) : NULL;
+    Py_XSETREF(part, places_write(places, x, part, combine, false, &reduce_derivative));
+    return part;
+}
+
+/* Consumes the sums. The mean of integers is rounded down. */
+static Variable *to_means(Places *places, Variable *sums, bool include_self) {
+    bool is_float = dtype_is_float(sums->dtype);
+    Variable *counts = op_full(places->whole, integer_scalar(1), DTYPE_INT64, sums->device);
+    if (!include_self)
+        Py_XSETREF(counts, write_constant(places, counts, integer_scalar(0), REPLACE));
+    Py_XSETREF(counts, write_constant(places, counts, integer_scalar(1), ADD));
+    Variable *means = is_float ? op_div(sums, counts)
+                               : elementwise(&floor_divide_op, (Variable *[]){sums, counts});
+    Py_XSETREF(means, op_cast(means, sums->dtype));
+    Py_XDECREF(counts);
+    Py_DECREF(sums);
+    return means;
+}
+
+/* For (input, dim, index, source, reduce, include_self). */
+static Variable *reduce_into(const Call *call, Places *places, Variable *part) {
+    Variable *x = call->args[0].tensor;
+    const Reduction *reduction = part ? find_reduction(call->args[4].text) : NULL;
+    bool include_self = call->args[5].flag;
+    if (!reduction)
+        return NULL;
+    if (reduction->averages && x->dtype == DTYPE_BOOL)
+        return fail_unsupported_dtype(x->dtype);
+    if (include_self && !reduction->averages)
+        return places_write(places, x, part, reduction->combine, call->in_place,
+                            &reduce_derivative);
+    if (call->in_place && !check_in_place(x, should_record((Variable *[]){x, part}, 2)))
+        return NULL;
+    Variable *result =
+        include_self
+            ? variable_ref(x)
+            : write_constant(places, x, neutral_value(reduction->combine, x->dtype), REPLACE);
+    places->starts_neutral = !include_self;
+    Py_XSETREF(result,
+               places_write(places, result, part, reduction->combine, false, &reduce_derivative));
+    if (result && reduction->averages)
+        result = to_means(places, result, include_self);
+    return call->in_place ? assigned_result(x, result) : result;
+}
+
+/* gather and scatter, for which no dimensions count as one of size 1. */
+
+static int rank_of(const Variable *x) {
+    return x->ndim ? x->ndim : 1;
+}
+
+static int64_t size_at(const Variable *x, int dim) {
+    return x->ndim ? x->sizes[dim] : 1;
+}
+
+static bool check_index_fits(const Variable *index, const Variable *x, int except) {
+    if (rank_of(index) != rank_of(x))
+        return fail(PyExc_RuntimeError,
+                    "an index of shape %s must have as many dimensions as shape %s",
+                    SHAPE_TEXT(index), SHAPE_TEXT(x));
+    for (int d = 0; d < rank_of(x); d++)
+        if (d != except && size_at(index, d) > size_at(x, d))
+            return fail(PyExc_RuntimeError, "an index of shape %s exceeds shape %s in dim %d",
+                        SHAPE_TEXT(index), SHAPE_TEXT(x), d);
+    return true;
+}
+
+/* An empty index may have any shape and dtype. */
+static bool element_places(const Call *call, const char *op, Places *places) {
+    Along a;
+    return read_along(call, &a) &&
+           (a.index->numel == 0 || (check_index_dtype(a.index, PyExc_RuntimeError) &&
+                                    check_index_fits(a.index, a.x, a.dim))) &&
+           places_of_elements(places, shape_of(a.x), a.dim, a.index,
+                              (IndexRule){PyExc_RuntimeError, .op = op});
+}
+
+static void *call_gather(const Call *call) {
+    static const Derivative derivative = {"GatherBackward0", places_read_gradient};
+    Places places;
+    if (call->args[3].flag)
+        return fail(PyExc_NotImplementedError, "sparse gradients are not supported");
+    if (!element_places(call, "gather", &places))
+        return NULL;
+    Variable *result = places_read(&places, call->args[0].tensor, &derivative);
+    places_release(&places);
+    return result;
+}
+
+/* The corner of the source that has the index's shape. */
+static Variable *scattered_part(Variable *source, const Variable *index) {
+    if (shape_equal(shape_of(source), shape_of(index)))
+        return variable_ref(source);
+    if (index->numel && !check_index_fits(index, source, NO_DIM))
+        return NULL;
+    Variable *corner = source->ndim ? variable_ref(source) : op_unsqueeze(source, 0);
+    for (int d = 0; corner && d < corner->ndim; d++)
+        Py_SETREF(corner, op_narrow(corner, d, 0, index->numel ? size_at(index, d) : 0));
+    Py_XSETREF(corner, op_reshape(corner, shape_of(index)));
+    return corner;
+}
+
+static Variable *scatter(const Call *call, const char *op, Combine combine,
+                         const Derivative *derivative) {
+    Variable *x = call->args[0].tensor, *source = call->args[3].tensor;
+    Places places;
+    if (!element_places(call, op, &places))
+        return NULL;
+    bool is_value = call->detail;
+    Variable *part =
+        is_value ? fill_value_for(x, source) : scattered_part(source, call->args[2].tensor);
+    Variable *result = places_write(&places, x, part, combine, call->in_place, derivative);
+    Py_XDECREF(part);
+    places_release(&places);
+    return result;
+}
+
+static void *call_scatter(const Call *call) {
+    static const Derivative derivative = {"ScatterBackward0", places_write_gradient};
+    const Argument *reduce = &call->args[4];
+    if (reduce->is_none)
+        return scatter(call, "scatter", REPLACE, &derivative);
+    bool adds = strcmp(reduce->text, "add") == 0;
+    if (!adds && strcmp(reduce->text, "multiply") != 0)
+        return fail(PyExc_RuntimeError, "reduce must be 'add' or 'multiply', not '%s'",
+                    reduce->text);
+    return scatter(call, "scatter", adds ? ADD : MULTIPLY, &derivative);
+}
+
+static void *call_scatter_add(const Call *call) {
+    static const Derivative derivative = {"ScatterAddBackward0", places_write_gradient};
+    return scatter(call, "scatter_add", ADD, &derivative);
+}
+
+static void *call_scatter_reduce(const Call *call) {
+    Places places;
+    if (!element_places(call, "scatter_reduce", &places))
+        return NULL;
+    Variable *part = scattered_part(call->args[3].tensor, call->args[2].tensor);
+    Variable *result = reduce_into(call, &places, part);
+    Py_XDECREF(part);
+    places_release(&places);
+    return result;
+}
+
+/* The index_* ops, whose index is a vector that names whole slices. */
+
+static bool slice_places(const Call *call, IndexRule rule, Places *places) {
+    Along a;
+    if (!read_along(call, &a) || !check_index_dtype(a.index, PyExc_RuntimeError))
+        return false;
+    if (a.index->ndim > 1)
+        return fail(PyExc_IndexError, "the index must be a vector, but has shape %s",
+                    SHAPE_TEXT(a.index));
+    /* The part has as many dimensions as x, if it can. */
+    Shape shape = {a.x->ndim || a.index->numel != 1, &a.index->numel};
+    Variable *index =
+        shape.ndim == a.index->ndim ? variable_ref(a.index) : op_reshape(a.index, shape);
+    bool made = index && places_of_slices(places, shape_of(a.x), a.dim, 1, index, rule);
+    Py_XDECREF(index);
+    return made;
+}
+
+static void *call_index_select(const Call *call) {
+    static const Derivative derivative = {"IndexSelectBackward0", places_read_gradient};
+    Variable *x = call->args[0].tensor, *index = call->args[2].tensor;
+    if (x->ndim == 0 && index->numel != 1)
+        return fail(PyExc_RuntimeError,
+                    "a Variable with no dimensions takes one index, but got shape %s",
+                    SHAPE_TEXT(index));
+    Places places;
+    if (!slice_places(call, (IndexRule){PyExc_IndexError, .op = "index_select"}, &places))
+        return NULL;
+    Variable *result = places_read(&places, x, &derivative);
+    places_release(&places);
+    return result;
+}
+
+/* The source is never broadcast, except that no dimensions can stand for one of size 1. */
+static Variable *slices_from(Variable *source, const Places *places, PyObject *error) {
+    Shape shape = part_shape(places);
+    if (shape_equal(shape_of(source), shape))
+        return variable_ref(source);
+    if (source->ndim + shape.ndim == 1 && source->numel == shape_checked_numel(shape))
+        return op_reshape(source, shape);
+    return fail(error, "the source has shape %s, but the index selects shape %s",
+                SHAPE_TEXT(source), shape_text(shape).text);
+}
+
+static Variable *times_alpha(Variable *source, Scalar alpha) {
+    if (!source || scalar_as_real(alpha) == 1)
+        return variable_ref(source);
+    if (!scalar_check_fits(alpha, source->dtype))
+        return NULL;
+    Variable *factor = op_full((Shape){0}, alpha, source->dtype, DEVICE_CPU);
+    Py_XSETREF(factor, op_mul(source, factor));
+    return factor;
+}
+
+static void *call_index_add(const Call *call) {
+    static const Derivative derivative = {"IndexAddBackward0", places_write_gradient};
+    Places places;
+    if (!slice_places(call, (IndexRule){PyExc_RuntimeError, .op = "index_add"}, &places))
+        return NULL;
+    Variable *part = slices_from(call->args[3].tensor, &places, PyExc_RuntimeError);
+    Py_XSETREF(part, times_alpha(part, call->args[4].number));
+    Variable *result =
+        places_write(&places, call->args[0].tensor, part, ADD, call->in_place, &derivative);
+    Py_XDECREF(part);
+    places_release(&places);
+    return result;
+}
+
+static void *call_index_copy(const Call *call) {
+    static const Derivative derivative = {"IndexCopyBackward0", places_write_gradient};
+    Places places;
+    if (!slice_places(call, (IndexRule){PyExc_IndexError, .op = "index_copy"}, &places))
+        return NULL;
+    Variable *part = slices_from(call->args[3].tensor, &places, PyExc_IndexError);
+    Variable *result =
+        places_write(&places, call->args[0].tensor, part, REPLACE, call->in_place, &derivative);
+    Py_XDECREF(part);
+    places_release(&places);
+    return result;
+}
+
+static void *call_index_reduce(const Call *call) {
+    Places places;
+    if (!slice_places(call, (IndexRule){PyExc_IndexError, .op = "index_reduce"}, &places))
+        return NULL;
+    Variable *part = slices_from(call->args[3].tensor, &places, PyExc_RuntimeError);
+    Variable *result = reduce_into(call, &places, part);
+    Py_XDECREF(part);
+    places_release(&places);
+    return result;
+}
+
+/* Counting each repeat of an index would multiply the value's gradient, so a value that needs one
+ * is chosen through a mask instead. */
+static Variable *fill_through_mask(Places *places, Variable *x, Variable *value, bool in_place) {
+    if (in_place && !check_in_place(x, true))
+        return NULL;
+    Variable *mask = op_zeros(shape_of(x), DTYPE_BOOL, x->device);
+    Py_XSETREF(mask, write_constant(places, mask, bool_scalar(true), REPLACE));
+    Variable *result = op_where(mask, value, x);
+    Py_XDECREF(mask);
+    return in_place ? assigned_result(x, result) : result;
+}
+
+static void *call_index_fill(const Call *call) {
+    static const Derivative derivative = {"IndexFillBackward0", places_write_gradient};
+    Variable *x = call->args[0].tensor;
+    Places places;
+    if (!slice_places(call, (IndexRule){PyExc_IndexError, .wraps = true, .op = "index_fill"},
+                      &places))
+        return NULL;
+    Variable *value = fill_value_for(x, call->args[3].tensor);
+    Variable *result = value && should_record(&value, 1)
+                           ? fill_through_mask(&places, x, value, call->in_place)
+                           : places_write(&places, x, value, REPLACE, call->in_place, &derivative);
+    Py_XDECREF(value);
+    places_release(&places);
+    return result;
+}
+
+#define ALONG "(input: Tensor, dim: int, index: Tensor"
+
+const OpDefinition gather_ops[] = {
+    {"gather" ALONG ", *, sparse_grad: bool = False) -> Tensor",
+     "For each element of `index`, input's element at that position along `dim`.", WITH_OUT,
+     call_gather, NULL},
+    {"scatter" ALONG ", src: Tensor, *, reduce: str | None = None) -> Tensor",
+     "input, with each element of `src` written to the position along `dim` that `index` gives. "
+     "The last of several wins, unless `reduce` is 'add' or 'multiply'.",
+     ALL_FORMS, call_scatter, NULL},
+    {"scatter" ALONG ", value: Operand, *, reduce: str | None = None) -> Tensor", NULL, ALL_FORMS,
+     call_scatter, "one value"},
+    {"scatter_add" ALONG ", src: Tensor) -> Tensor",
+     "input, with each element of `src` added at the position along `dim` that `index` gives.",
+     ALL_FORMS, call_scatter_add, NULL},
+    {"scatter_reduce" ALONG ", src: Tensor, reduce: str, *, include_self: bool = True) -> Tensor",
+     "As scatter, but combining by 'sum', 'prod', 'mean', 'amax' or 'amin'.", ALL_FORMS,
+     call_scatter_reduce, NULL},
+    {"index_select" ALONG ") -> Tensor", "The slices along `dim` that a vector of indices names.",
+     WITH_OUT, call_index_select, NULL},
+    {"index_add" ALONG ", source: Tensor, *, alpha: Number = 1) -> Tensor",
+     "input, with alpha times each slice of `source` added to the slice that `index` names.",
+     ALL_FORMS, call_index_add, NULL},
+    {"index_copy" ALONG ", source: Tensor) -> Tensor",
+     "input, with each slice of `source` in place of the slice that `index` names.", ALL_FORMS,
+     call_index_copy, NULL},
+    {"index_reduce" ALONG ", source: Tensor, reduce: str, *, include_self: bool = True) -> Tensor",
+     "As index_add, but combining by 'sum', 'prod', 'mean', 'amax' or 'amin'.", ALL_FORMS,
+     call_index_reduce, NULL},
+    {"index_fill" ALONG ", value: Operand) -> Tensor",
+     "input, with one value throughout the slices that `index` names.", PLAIN | IN_PLACE,
+     call_index_fill, NULL},
+    {0},
+};

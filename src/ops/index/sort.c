@@ -1,0 +1,326 @@
+/* Ordering along a dimension: sort, topk, kthvalue, the medians, and searching what is sorted.
+ * The kernel finds indices, and the values are gathered from those, which gives their gradient. */
+#include "ops/index/plan.h"
+
+#include "dispatch/record.h"
+#include "kernels/cpu/index/ordering.h"
+#include "ops/common/cpu_fallback.h"
+#include "ops/common/dims.h"
+#include "ops/common/elementwise.h"
+#include "ops/common/named_tuple.h"
+
+static int64_t lane_length(const Variable *x, int dim) {
+    return x->ndim ? x->sizes[dim] : 1;
+}
+
+typedef struct {
+    int dim;
+    Ranks ranks;
+} RankRequest;
+
+/* For (x, indices). */
+static bool fill_ranks(Variable *const *operands, const void *context) {
+    Variable *x = operands[0], *indices = operands[1];
+    const RankRequest *request = context;
+    const int dim = request->dim;
+    RankJob job = {.dtype = x->dtype, .outer = 1, .length = lane_length(x, dim), .inner = 1};
+    for (int d = 0; d < x->ndim; d++) {
+        job.outer *= d < dim ? x->sizes[d] : 1;
+        job.inner *= d > dim ? x->sizes[d] : 1;
+    }
+    Shape room = {2, (int64_t[]){job.length, 2 * sizeof(Keyed)}};
+    Variable *scratch = variable_new(DTYPE_UINT8, DEVICE_CPU, room, NULL);
+    Variable *source = scratch ? contiguous_values(x, x->dtype) : NULL;
+    if (source) {
+        job.in = variable_read(source);
+        job.indices = (int64_t *)variable_fresh_data(indices);
+        job.scratch = (Keyed *)variable_fresh_data(scratch);
+        find_ranks(&job, request->ranks);
+    }
+    Py_XDECREF(scratch);
+    Py_XDECREF(source);
+    return source != NULL;
+}
+
+/* Shaped as x, but with ranks.count along `dim`. */
+static Variable *rank_indices(Variable *x, int dim, Ranks ranks) {
+    int64_t sizes[MAX_DIMS];
+    for (int d = 0; d < x->ndim; d++)
+        sizes[d] = d == dim ? ranks.count : x->sizes[d];
+    Variable *indices = variable_new(DTYPE_INT64, x->device, (Shape){x->ndim, sizes}, NULL);
+    if (indices && indices->numel && x->device != DEVICE_META &&
+        !run_through_host(fill_ranks, &(RankRequest){dim, ranks}, (Variable *[]){x, indices}, 1, 1))
+        Py_CLEAR(indices);
+    return indices;
+}
+
+static Variable *values_at(Variable *x, int dim, Variable *indices, const Derivative *derivative) {
+    Places places; /* only a sorter can be out of range */
+    if (!indices || !places_of_elements(&places, shape_of(x), dim, indices,
+                                        (IndexRule){PyExc_RuntimeError, .op = "searchsorted"}))
+        return NULL;
+    Variable *values = places_read(&places, x, derivative);
+    places_release(&places);
+    return values;
+}
+
+/* Consumes x, which may be NULL. */
+static Variable *without_dim(Variable *x, int dim) {
+    if (x && x->ndim)
+        Py_SETREF(x, no_longer_a_view(op_select(x, dim, 0)));
+    return x;
+}
+
+static PyObject *ranked(Variable *x, int dim, Ranks ranks, bool keepdim,
+                        const Derivative *derivative) {
+    Variable *indices = rank_indices(x, dim, ranks);
+    Variable *values = values_at(x, dim, indices, derivative);
+    if (values && !keepdim && (values = without_dim(values, dim)))
+        indices = without_dim(indices, dim);
+    return values_and_indices(values, indices);
+}
+
+/* sort and argsort, which are stable whether or not that is asked for. */
+
+static bool read_sort(const Call *call, int *dim, Ranks *ranks) {
+    const Variable *x = call->args[0].tensor;
+    if (!wrap_dim(call->args[1].integer, x->ndim, dim))
+        return false;
+    *ranks = (Ranks){FIRST_RANKS, lane_length(x, *dim), .descending = call->args[2].flag};
+    return true;
+}
+
+static void *call_sort(const Call *call) {
+    static const Derivative derivative = {"SortBackward0", places_read_gradient};
+    int dim;
+    Ranks ranks;
+    return read_sort(call, &dim, &ranks)
+               ? ranked(call->args[0].tensor, dim, ranks, true, &derivative)
+               : NULL;
+}
+
+static void *call_argsort(const Call *call) {
+    int dim;
+    Ranks ranks;
+    return read_sort(call, &dim, &ranks) ? rank_indices(call->args[0].tensor, dim, ranks) : NULL;
+}
+
+/* topk and kthvalue */
+
+static bool check_k(const Variable *x, int dim, int64_t k, int64_t least) {
+    if (x->dtype == DTYPE_BOOL)
+        return fail_unsupported_dtype(x->dtype);
+    return (k >= least && k <= lane_length(x, dim)) ||
+           fail(PyExc_RuntimeError, "k = %lld is out of range for dim %d of shape %s", (long long)k,
+                dim, SHAPE_TEXT(x));
+}
+
+static bool check_lanes_filled(const Variable *x, int dim) {
+    return lane_length(x, dim) > 0 ||
+           fail(PyExc_IndexError, "shape %s has no elements along dim %d", SHAPE_TEXT(x), dim);
+}
+
+static void *call_topk(const Call *call) {
+    static const Derivative derivative = {"TopkBackward0", places_read_gradient};
+    Variable *x = call->args[0].tensor;
+    int64_t k = call->args[1].integer;
+    int dim;
+    if (!wrap_dim(call->args[2].integer, x->ndim, &dim) || !check_k(x, dim, k, 0))
+        return NULL;
+    Ranks ranks = {FIRST_RANKS, x->ndim ? k : 1, .descending = call->args[3].flag};
+    return ranked(x, dim, ranks, true, &derivative);
+}
+
+static void *call_kthvalue(const Call *call) {
+    static const Derivative derivative = {"KthvalueBackward0", places_read_gradient};
+    Variable *x = call->args[0].tensor;
+    int64_t k = call->args[1].integer;
+    int dim;
+    if (!wrap_dim(call->args[2].integer, x->ndim, &dim) || !check_lanes_filled(x, dim) ||
+        !check_k(x, dim, k, 1))
+        return NULL;
+    return ranked(x, dim, (Ranks){ONE_RANK, 1, .rank = k - 1}, call->args[3].flag, &derivative);
+}
+
+/* median and nanmedian */
+
+/* With no index in the result, the elements that equal it share the gradient, as for max. */
+static Variable *shared_gradient(Backward *b) {
+    Variable *x = b->saved[0], *median = b->saved[1];
+    Variable *both_nan = temp(b, op_and(temp(b, op_ne(x, x)), temp(b, op_ne(median, median))));
+    Variable *chosen = temp(b, op_or(temp(b, op_eq(x, median)), both_nan));
+    Variable *count = temp(b, op_sum(chosen, all_dims(x->ndim), false));
+    return op_where(chosen, temp(b, op_div(b->grad, count)), constant(b, 0));
+}
+
+typedef struct {
+    RankChoice choice;
+    Derivative of_all, indexed;
+} Median;
+
+static const Median median = {
+    MEDIAN, {"MedianBackward0", shared_gradient}, {"MedianBackward1", places_read_gradient}};
+static const Median nanmedian = {MEDIAN_OF_REAL,
+                                 {"NanmedianBackward0", shared_gradient},
+                                 {"NanmedianBackward1", places_read_gradient}};
+
+/* Records nothing. */
+static Variable *median_value(const Median *op, Variable *x) {
+    if (x->numel == 0 && !dtype_is_float(x->dtype))
+        return fail(PyExc_RuntimeError, "shape %s has no elements, and %s has no NaN",
+                    SHAPE_TEXT(x), dtype_name(x->dtype));
+    if (x->numel == 0)
+        return op_full((Shape){0}, real_scalar(NAN), x->dtype, x->device);
+    Variable *flat = variable_alias(x);
+    Py_XSETREF(flat, op_reshape(flat, (Shape){1, &x->numel}));
+    if (!flat)
+        return NULL;
+    Variable *index = without_dim(rank_indices(flat, 0, (Ranks){op->choice, .count = 1}), 0);
+    Variable *value = values_at(flat, 0, index, &op->indexed);
+    Py_XDECREF(index);
+    Py_DECREF(flat);
+    return value;
+}
+
+static void *call_median_of_all(const Call *call) {
+    const Median *op = call->detail;
+    Variable *x = call->args[0].tensor;
+    if (x->dtype == DTYPE_BOOL)
+        return fail_unsupported_dtype(x->dtype);
+    Variable *result = median_value(op, x);
+    Node *node = record(&op->of_all, &result, &x, 1);
+    if (node) {
+        node_save_input(node, 0, x);
+        save_result(node, 1, &result);
+    }
+    return result;
+}
+
+static void *call_median(const Call *call) {
+    const Median *op = call->detail;
+    Variable *x = call->args[0].tensor;
+    int dim;
+    if (x->dtype == DTYPE_BOOL)
+        return fail_unsupported_dtype(x->dtype);
+    if (!wrap_dim(call->args[1].integer, x->ndim, &dim) || !check_lanes_filled(x, dim))
+        return NULL;
+    return ranked(x, dim, (Ranks){op->choice, .count = 1}, call->args[2].flag, &op->indexed);
+}
+
+/* searchsorted and bucketize */
+
+static bool check_searchable(const Variable *sorted, const Variable *values) {
+    if (sorted->ndim == 0)
+        return fail(PyExc_RuntimeError, "the sorted sequence has no dimensions");
+    return sorted->ndim == 1 ||
+           shape_equal((Shape){sorted->ndim - 1, sorted->sizes},
+                       (Shape){values->ndim - 1, values->sizes}) ||
+           fail(PyExc_RuntimeError,
+                "sorted sequences of shape %s and values of shape %s may differ only in the last "
+                "dimension",
+                SHAPE_TEXT(sorted), SHAPE_TEXT(values));
+}
+
+/* For (sorted, values, indices). The context is the flag `right`. */
+static bool fill_searched(Variable *const *operands, const void *context) {
+    Variable *sorted = operands[0], *values = operands[1], *indices = operands[2];
+    const bool right = *(const bool *)context;
+    DType dtype = result_dtype((Variable *[]){sorted, values}, 2);
+    sorted = contiguous_values(sorted, dtype);
+    values = sorted ? contiguous_values(values, dtype) : NULL;
+    if (values) {
+        int64_t count = sorted->ndim == 1 ? values->numel : values->sizes[values->ndim - 1];
+        search_sorted(&(SearchJob){variable_read(sorted), variable_read(values),
+                                   (int64_t *)variable_fresh_data(indices), values->numel / count,
+                                   sorted->sizes[sorted->ndim - 1], count, right},
+                      dtype);
+    }
+    Py_XDECREF(sorted);
+    Py_XDECREF(values);
+    return values != NULL;
+}
+
+static Variable *search(Variable *sorted, Variable *values, bool as_int32, bool right) {
+    Device device;
+    if (!sorted || !check_searchable(sorted, values) ||
+        !common_device((Variable *[]){sorted, values}, 2, &device))
+        return NULL;
+    if (as_int32 && sorted->sizes[sorted->ndim - 1] > INT32_MAX)
+        return fail(PyExc_RuntimeError, "positions in shape %s do not fit in int32",
+                    SHAPE_TEXT(sorted));
+    Variable *indices = variable_new(DTYPE_INT64, device, shape_of(values), NULL);
+    if (indices && indices->numel && device != DEVICE_META &&
+        !run_through_host(fill_searched, &right, (Variable *[]){sorted, values, indices}, 2, 1))
+        Py_CLEAR(indices);
+    if (as_int32)
+        Py_XSETREF(indices, op_cast(indices, DTYPE_INT32));
+    return indices;
+}
+
+static Variable *in_order_of(Variable *sequence, Variable *sorter) {
+    static const Derivative derivative = {"GatherBackward0", places_read_gradient};
+    if (!shape_equal(shape_of(sequence), shape_of(sorter)))
+        return fail(PyExc_RuntimeError, "the sorter has shape %s, but the sequence has shape %s",
+                    SHAPE_TEXT(sorter), SHAPE_TEXT(sequence));
+    if (!check_index_dtype(sorter, PyExc_RuntimeError))
+        return NULL;
+    return values_at(sequence, sequence->ndim ? sequence->ndim - 1 : 0, sorter, &derivative);
+}
+
+static void *call_searchsorted(const Call *call) {
+    Variable *sequence = call->args[0].tensor;
+    const Argument *side = &call->args[4], *sorter = &call->args[5];
+    bool right = call->args[3].flag || (!side->is_none && strcmp(side->text, "right") == 0);
+    if (!side->is_none && strcmp(side->text, right ? "right" : "left") != 0)
+        return fail(PyExc_RuntimeError, "side must be %s, not '%s'",
+                    right ? "'right' when right is True" : "'left' or 'right'", side->text);
+    Variable *sorted =
+        sorter->is_none ? variable_ref(sequence) : in_order_of(sequence, sorter->tensor);
+    Py_XSETREF(sorted, search(sorted, call->args[1].tensor, call->args[2].flag, right));
+    return sorted;
+}
+
+static void *call_bucketize(const Call *call) {
+    Variable *boundaries = call->args[1].tensor;
+    if (boundaries->ndim != 1)
+        return fail(PyExc_RuntimeError, "the boundaries must be a vector, but have shape %s",
+                    SHAPE_TEXT(boundaries));
+    return search(boundaries, call->args[0].tensor, call->args[2].flag, call->args[3].flag);
+}
+
+#define SORT_OPTIONS "dim: int = -1, descending: bool = False, *, stable: bool | None = False)"
+#define SEARCH_OPTIONS "*, out_int32: bool = False, right: bool = False"
+
+const OpDefinition sort_ops[] = {
+    {"sort(input: Tensor, " SORT_OPTIONS " -> ValuesIndices",
+     "The elements in order along `dim`, and their indices. NaN counts as the largest, and equal "
+     "elements always keep their order.",
+     WITH_OUT, call_sort, NULL},
+    {"argsort(input: Tensor, " SORT_OPTIONS " -> Tensor", "The indices that sort gives.", WITH_OUT,
+     call_argsort, NULL},
+    {"topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> "
+     "ValuesIndices",
+     "The k largest or smallest elements along `dim`, always in order, and their indices.",
+     WITH_OUT, call_topk, NULL},
+    {"kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesIndices",
+     "The k-th smallest element along `dim`, counting from 1, and its index.", WITH_OUT,
+     call_kthvalue, NULL},
+    {"median(input: Tensor) -> Tensor",
+     "The middle element, or the lower of two; along `dim`, with its index. Any NaN gives NaN.",
+     WITH_OUT, call_median_of_all, &median},
+    {"median(input: Tensor, dim: int, keepdim: bool = False) -> ValuesIndices", NULL, WITH_OUT,
+     call_median, &median},
+    {"nanmedian(input: Tensor) -> Tensor", "As median, but of the elements that are not NaN.",
+     WITH_OUT, call_median_of_all, &nanmedian},
+    {"nanmedian(input: Tensor, dim: int, keepdim: bool = False) -> ValuesIndices", NULL, WITH_OUT,
+     call_median, &nanmedian},
+    {"searchsorted(sorted_sequence: Tensor, input: Operand, " SEARCH_OPTIONS
+     ", side: str | None = None, sorter: Tensor | None = None) -> Tensor",
+     "Where each element would go in the last dimension of the sequence: before those that equal "
+     "it, or with `right`, after them.",
+     FUNCTION | OUT, call_searchsorted, NULL},
+    {"bucketize(input: Operand, boundaries: Tensor, " SEARCH_OPTIONS ") -> Tensor",
+     "searchsorted(boundaries, input), for a vector of boundaries.", FUNCTION | OUT, call_bucketize,
+     NULL},
+    {0},
+};

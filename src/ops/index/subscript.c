@@ -1,0 +1,159 @@
+/* Indexing with integer arrays and masks, and the ops that do the same under other names. */
+#include "ops/index/subscript.h"
+
+#include "dispatch/launch.h"
+#include "dispatch/record.h"
+#include "ops/common/elementwise.h"
+
+bool check_subscript(const Variable *index) {
+    if (index->dtype == DTYPE_UINT8)
+        return PyErr_WarnEx(PyExc_UserWarning,
+                            "a uint8 index acts as a mask, which is deprecated; use dtype bool",
+                            1) == 0;
+    return index->dtype == DTYPE_BOOL || index->dtype == DTYPE_INT32 ||
+           index->dtype == DTYPE_INT64 ||
+           fail(PyExc_IndexError, "an index must have dtype int64, int32 or bool, not %s",
+                dtype_name(index->dtype));
+}
+
+Variable *op_index(Variable *x, const Subscript *subscripts, int count) {
+    static const Derivative derivative = {"IndexBackward0", places_read_gradient};
+    Places places;
+    if (!places_of_subscripts(&places, shape_of(x), subscripts, count))
+        return NULL;
+    Variable *result = places_read(&places, x, &derivative);
+    places_release(&places);
+    return result;
+}
+
+/* As in PyTorch, only a number, or a single value for a single mask, changes its dtype. */
+static Variable *value_to_put(const Variable *x, const Subscript *subscripts, int count,
+                              Variable *value) {
+    if (value->flags & IS_NUMBER)
+        return fill_value_for(x, value);
+    bool fills = count == 1 && is_mask(subscripts[0].index) && value->numel == 1;
+    return fills ? op_cast(value, x->dtype) : variable_ref(value);
+}
+
+/* One value for one mask needs no positions, whose count a device would have to be waited for. */
+static bool is_device_fill(const Variable *x, const Subscript *subscripts, int count,
+                           const Variable *value) {
+    return device_is_cuda(x->device) && count == 1 && is_mask(subscripts->index) &&
+           subscripts->index->device == x->device && value->numel == 1;
+}
+
+static Variable *fill_under_mask(Variable *x, const Subscript *subscript, Variable *value,
+                                 bool in_place) {
+    if (!check_mask_fits(subscript, shape_of(x)))
+        return NULL;
+    int64_t sizes[MAX_DIMS];
+    const Shape aligned = {x->ndim - subscript->dim, sizes};
+    for (int d = 0; d < aligned.ndim; d++)
+        sizes[d] = d < subscript->index->ndim ? subscript->index->sizes[d] : 1;
+    /* The gradient must not see later changes to the user's mask. */
+    Variable *mask = should_record((Variable *[]){x, value}, 2)
+                         ? copy_contiguous(subscript->index, DTYPE_BOOL)
+                         : op_cast(subscript->index, DTYPE_BOOL);
+    Py_XSETREF(mask, op_reshape(mask, aligned));
+    Variable *single = mask ? value_to_put(x, subscript, 1, value) : NULL;
+    if (single)
+        Py_SETREF(single, without_extra_dims(single, 0));
+    Variable *result = single ? run_elementwise(&(Call){.in_place = in_place}, &masked_fill_op,
+                                                (Variable *[]){x, mask, single})
+                              : NULL;
+    Py_XDECREF(mask);
+    Py_XDECREF(single);
+    return result;
+}
+
+static Variable *index_put(Variable *x, const Subscript *subscripts, int count, Variable *value,
+                           Combine combine, bool in_place) {
+    static const Derivative derivative = {"IndexPutBackward0", places_write_gradient};
+    if (combine == REPLACE && is_device_fill(x, subscripts, count, value))
+        return fill_under_mask(x, subscripts, value, in_place);
+    Places places;
+    if (!places_of_subscripts(&places, shape_of(x), subscripts, count))
+        return NULL;
+    Variable *part = value_to_put(x, subscripts, count, value);
+    if (part)
+        Py_SETREF(part, without_extra_dims(part, places.ndim));
+    Variable *result = places_write(&places, x, part, combine, in_place, &derivative);
+    Py_XDECREF(part);
+    places_release(&places);
+    return result;
+}
+
+bool assign_index(Variable *x, const Subscript *subscripts, int count, Variable *value) {
+    Variable *result = index_put(x, subscripts, count, value, REPLACE, true);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+static void *call_index_put(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    Tensors indices = call->args[1].tensors;
+    if (indices.count == 0)
+        return fail(PyExc_RuntimeError, "expected at least one index");
+    Subscript subscripts[MAX_DIMS];
+    for (int i = 0, dim = 0; i < indices.count; i++) {
+        Variable *index = indices.items[i];
+        if (i == MAX_DIMS || dim + dims_indexed_by(index) > x->ndim)
+            return fail(PyExc_IndexError, "too many indices for shape %s", SHAPE_TEXT(x));
+        if (!check_subscript(index))
+            return NULL;
+        subscripts[i] = (Subscript){index, dim};
+        dim += dims_indexed_by(index);
+    }
+    return index_put(x, subscripts, (int)indices.count, call->args[2].tensor,
+                     call->args[3].flag ? ADD : REPLACE, call->in_place);
+}
+
+/* take and put, which index the flattened input. */
+
+static bool flat_places(const Call *call, const char *op, Places *places) {
+    Variable *x = call->args[0].tensor, *index = call->args[1].tensor;
+    return check_index_dtype(index, PyExc_RuntimeError) &&
+           places_of_slices(places, shape_of(x), 0, x->ndim, index,
+                            (IndexRule){PyExc_IndexError, .wraps = true, .op = op});
+}
+
+static void *call_take(const Call *call) {
+    static const Derivative derivative = {"TakeBackward0", places_read_gradient};
+    Places places;
+    if (!flat_places(call, "take", &places))
+        return NULL;
+    Variable *result = places_read(&places, call->args[0].tensor, &derivative);
+    places_release(&places);
+    return result;
+}
+
+static void *call_put(const Call *call) {
+    static const Derivative derivative = {"PutBackward0", places_write_gradient};
+    Variable *index = call->args[1].tensor, *source = call->args[2].tensor;
+    if (index->numel != source->numel)
+        return fail(PyExc_IndexError, "the index has %lld elements, but the source has %lld",
+                    (long long)index->numel, (long long)source->numel);
+    Places places;
+    if (!flat_places(call, "put", &places))
+        return NULL;
+    Variable *part = op_reshape(source, shape_of(index));
+    Variable *result =
+        places_write(&places, call->args[0].tensor, part, call->args[3].flag ? ADD : REPLACE,
+                     call->in_place, &derivative);
+    Py_XDECREF(part);
+    places_release(&places);
+    return result;
+}
+
+const OpDefinition subscript_ops[] = {
+    {"index_put(input: Tensor, indices: Tensors, values: Tensor, accumulate: bool = False) -> "
+     "Tensor",
+     "input after input[indices] = values. With `accumulate`, every value is added instead.",
+     PLAIN | IN_PLACE, call_index_put, NULL},
+    {"take(input: Tensor, index: Tensor) -> Tensor",
+     "The elements at the given positions of the flattened input.", WITH_OUT, call_take, NULL},
+    {"put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor",
+     "input, with `source` written or added at the given positions of the flattened input.",
+     PLAIN | IN_PLACE, call_put, NULL},
+    {0},
+};

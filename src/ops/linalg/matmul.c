@@ -1,0 +1,289 @@
+/* Products of vectors and matrices. */
+#include "ops/common/elementwise.h"
+
+#include "dispatch/record.h"
+#include "interop/blas.h"
+#include "ops/common/in_place.h"
+#include "ops/linalg/direct_product.h"
+#include "ops/linalg/matrices.h"
+
+/* The last two dimensions swapped. A vector counts as a row if `is_row`, and else as a column. */
+static Variable *transposed(Backward *b, Variable *x, bool is_row) {
+    if (x->ndim < 2)
+        return temp(b, op_unsqueeze(x, x->ndim && is_row));
+    return temp(b, op_transpose(x, x->ndim - 2, x->ndim - 1));
+}
+
+/* For operand 0 or 1. settings[0] and settings[1] say which operands were vectors. */
+static Variable *product_gradient(Backward *b, int operand, Variable *grad) {
+    bool left_is_vector = b->settings[0], right_is_vector = b->settings[1];
+    Variable *other = b->saved[1 - operand];
+    if (left_is_vector && right_is_vector)
+        return op_mul(grad, other);
+    if (!b->recording && other->ndim == 2 && grad->ndim == 2 && !left_is_vector &&
+        !right_is_vector) {
+        Factor left = operand == 0 ? factor_of(grad) : swapped(factor_of(other));
+        Factor right = operand == 0 ? swapped(factor_of(other)) : factor_of(grad);
+        if (suits_direct_product(left, right))
+            return direct_matrix_product(left, right);
+    }
+    /* A vector's gradient comes out as a row, which the engine sums to the vector's shape. */
+    if (right_is_vector && operand == 1)
+        return op_matmul(temp(b, op_unsqueeze(grad, grad->ndim - 1)), other);
+    if (left_is_vector || right_is_vector)
+        grad = temp(b, op_unsqueeze(grad, grad->ndim - left_is_vector));
+    if (operand == 0)
+        return op_matmul(grad, transposed(b, other, false));
+    return op_matmul(transposed(b, other, true), grad);
+}
+
+static Variable *matmul_gradient(Backward *b) {
+    return product_gradient(b, b->input, b->grad);
+}
+
+/* The operands are the node's last two inputs. */
+static void save_operands(Node *node, Variable *a, Variable *b) {
+    node->settings[0] = a->ndim == 1;
+    node->settings[1] = b->ndim == 1;
+    if (node->edges[node->edge_count - 1].node)
+        node_save_input(node, 0, a);
+    if (node->edges[node->edge_count - 2].node)
+        node_save_input(node, 1, b);
+}
+
+/* An operand with at least two dimensions. `dims` is room for a vector's sizes and strides. */
+static Input as_matrix(const Variable *x, bool is_row, int64_t *dims) {
+    Input input = input_of(x);
+    if (x->ndim == 1) {
+        dims[is_row] = x->sizes[0];
+        dims[!is_row] = 1;
+        dims[2] = dims[3] = strides_of(x)[0];
+        input.shape = (Shape){2, dims};
+        input.strides = dims + 2;
+    }
+    return input;
+}
+
+/* Fills in the sizes of the product's batch dimensions. */
+static bool check_operands(Variable *a, Variable *b, int64_t *sizes, int *batch_ndim) {
+    *batch_ndim = 0;
+    if (a->ndim == 0 || b->ndim == 0 ||
+        a->sizes[a->ndim - 1] != b->sizes[b->ndim > 1 ? b->ndim - 2 : 0] ||
+        !shape_broadcast(sizes, batch_ndim, batch_shape(a)) ||
+        !shape_broadcast(sizes, batch_ndim, batch_shape(b)))
+        return fail(PyExc_RuntimeError, "shapes %s and %s cannot be multiplied", SHAPE_TEXT(a),
+                    SHAPE_TEXT(b));
+    return check_same_dtype_and_device(a, b) &&
+           (a->dtype != DTYPE_BOOL || fail_unsupported_dtype(a->dtype));
+}
+
+static OUT_OF_LINE Variable *multiply_any(Variable *a, Variable *b) {
+    int64_t sizes[MAX_DIMS];
+    int batch_ndim;
+    if (!check_operands(a, b, sizes, &batch_ndim))
+        return NULL;
+    int64_t rows = a->ndim > 1 ? a->sizes[a->ndim - 2] : 1;
+    int64_t columns = b->ndim > 1 ? b->sizes[b->ndim - 1] : 1;
+    int ndim = batch_ndim;
+    if (a->ndim > 1)
+        sizes[ndim++] = rows;
+    if (b->ndim > 1)
+        sizes[ndim++] = columns;
+    Variable *result = variable_new(a->dtype, a->device, (Shape){ndim, sizes}, NULL);
+    if (!result || result->numel == 0)
+        return result;
+
+    if (a->ndim > 1 && b->ndim > 1 && blas_suits(a, b)) {
+        if (!blas_matmul(result, a, b))
+            Py_CLEAR(result);
+        return result;
+    }
+    int64_t a_dims[4], b_dims[4];
+    Input left = as_matrix(a, true, a_dims), right = as_matrix(b, false, b_dims);
+    sizes[batch_ndim] = rows;
+    sizes[batch_ndim + 1] = columns;
+    Output out = {variable_fresh_data(result), a->dtype, {batch_ndim + 2, sizes}, NULL};
+    double each = gemm_nanoseconds(a->dtype, rows, columns, a->sizes[a->ndim - 1]);
+    Unlocked unlocked;
+    unlock_for(&unlocked, each * result->numel / (rows * columns), (Variable *[]){result, a, b}, 3);
+    bool done = backend_matmul(a->device, &out, &left, &right);
+    relock(&unlocked);
+    if (!done)
+        Py_CLEAR(result);
+    return result;
+}
+
+static Variable *multiply(Variable *a, Variable *b) {
+    if (a->ndim && a->ndim <= 2 && b->ndim && b->ndim <= 2) {
+        Factor left = factor_of(a), right = b->ndim == 2 ? factor_of(b) : swapped(factor_of(b));
+        int64_t sizes[] = {left.rows, right.columns};
+        if (suits_direct_product(left, right))
+            return direct_product(left, right, NULL,
+                                  (Shape){a->ndim + b->ndim - 2, sizes + (a->ndim == 1)});
+    }
+    return multiply_any(a, b);
+}
+
+/* A batch times one matrix is one tall product, whose gradient needs no matrix per batch entry. */
+static Variable *multiply_folded(Variable *a, Variable *b) {
+    int64_t sizes[MAX_DIMS], depth = b->sizes[0];
+    memcpy(sizes, a->sizes, a->ndim * sizeof *sizes);
+    sizes[a->ndim - 1] = b->sizes[1];
+    Variable *tall = op_reshape(a, (Shape){2, (int64_t[]){a->numel / depth, depth}});
+    Variable *product = op_matmul(tall, b);
+    Variable *result = op_reshape(product, (Shape){a->ndim, sizes});
+    Py_XDECREF(tall);
+    Py_XDECREF(product);
+    return no_longer_a_view(result);
+}
+
+Variable *op_matmul(Variable *a, Variable *b) {
+    static const Derivative dot = {"DotBackward0", matmul_gradient};
+    static const Derivative mv = {"MvBackward0", matmul_gradient};
+    static const Derivative mm = {"MmBackward0", matmul_gradient};
+    static const Derivative bmm = {"BmmBackward0", matmul_gradient};
+    if (!a || !b)
+        return NULL;
+    if (a->ndim > 2 && b->ndim == 2 && a->numel && a->sizes[a->ndim - 1] == b->sizes[0])
+        return multiply_folded(a, b);
+    Variable *result = multiply(a, b);
+    int ranks = a->ndim + b->ndim;
+    const Derivative *derivative = ranks == 2 ? &dot : ranks == 3 ? &mv : ranks == 4 ? &mm : &bmm;
+    Node *node = record(derivative, &result, (Variable *[]){a, b}, 2);
+    if (node)
+        save_operands(node, a, b);
+    return result;
+}
+
+/* `ranks` holds the number of dimensions that each operand must have. */
+static bool check_ranks(const int *ranks, const Variable *a, const Variable *b) {
+    if (a->ndim != ranks[0] || b->ndim != ranks[1])
+        return fail(PyExc_RuntimeError, "expected %d and %d dimensions, but got shapes %s and %s",
+                    ranks[0], ranks[1], SHAPE_TEXT(a), SHAPE_TEXT(b));
+    if (ranks[0] == 3 && a->sizes[0] != b->sizes[0])
+        return fail(PyExc_RuntimeError, "the batch sizes of shapes %s and %s differ", SHAPE_TEXT(a),
+                    SHAPE_TEXT(b));
+    return true;
+}
+
+/* The detail, if there is one, is the ranks. */
+static void *call_matmul(const Call *call) {
+    Variable *a = call->args[0].tensor, *b = call->args[1].tensor;
+    return !call->detail || check_ranks(call->detail, a, b) ? op_matmul(a, b) : NULL;
+}
+
+static void *call_outer(const Call *call) {
+    Variable *a = call->args[0].tensor, *b = call->args[1].tensor;
+    Variable *result = check_ranks((const int[]){1, 1}, a, b) ? op_unsqueeze(a, 1) : NULL;
+    Py_XSETREF(result, op_mul(result, b));
+    return result;
+}
+
+/* beta * input + alpha * (a @ b). settings[2] and settings[3] hold the bits of beta and alpha. */
+
+static Variable *add_product_gradient(Backward *b) {
+    double factor;
+    memcpy(&factor, &b->settings[b->input == 0 ? 2 : 3], sizeof factor);
+    if (factor == 0)
+        return zero_gradient(b);
+    Variable *grad = factor == 1 ? b->grad : temp(b, op_mul(b->grad, constant(b, factor)));
+    if (b->input == 0 || !grad)
+        return variable_ref(grad);
+    return product_gradient(b, b->input - 1, grad);
+}
+
+/* Records nothing. */
+static Variable *values_times(Variable *x, Scalar factor) {
+    if (scalar_as_real(factor) == 1)
+        return variable_ref(x);
+    Variable *number = variable_from_number(number_for(x->dtype, factor));
+    Variable *result = number ? map_new(mul_op.kernel, x->dtype, (Variable *[]){x, number}) : NULL;
+    Py_XDECREF(number);
+    return result;
+}
+
+/* Adds to a fresh product. With a beta of 0 the input is not read, so its NaNs do not spread. */
+static bool add_scaled(Variable *product, Variable *input, Scalar beta) {
+    if (!shape_expands_to(shape_of(input), shape_of(product)))
+        return fail(PyExc_RuntimeError, "shape %s does not expand to the product's shape %s",
+                    SHAPE_TEXT(input), SHAPE_TEXT(product));
+    if (!check_same_dtype_and_device(input, product))
+        return false;
+    if (scalar_as_real(beta) == 0)
+        return true;
+    Variable *term = values_times(input, beta);
+    bool added = term && map_in_place(add_op.kernel, term->dtype, (Variable *[]){product, term});
+    Py_XDECREF(term);
+    return added;
+}
+
+typedef struct {
+    int ranks[2];
+    Derivative derivative;
+} AddProduct;
+
+static const AddProduct addmv = {{2, 1}, {"AddmvBackward0", add_product_gradient}};
+static const AddProduct addmm = {{2, 2}, {"AddmmBackward0", add_product_gradient}};
+static const AddProduct baddbmm = {{3, 3}, {"BaddbmmBackward0", add_product_gradient}};
+
+static Variable *add_product(const AddProduct *op, Variable *input, Variable *a, Variable *b,
+                             Scalar beta, Scalar alpha) {
+    Variable *result = check_ranks(op->ranks, a, b) ? multiply(a, b) : NULL;
+    if (result && scalar_as_real(alpha) == 0) /* as in BLAS, the product's NaNs do not spread */
+        Py_SETREF(result, op_zeros(shape_of(result), result->dtype, result->device));
+    else if (result)
+        Py_SETREF(result, values_times(result, alpha));
+    if (result && !add_scaled(result, input, beta))
+        Py_CLEAR(result);
+    Node *node = record(&op->derivative, &result, (Variable *[]){input, a, b}, 3);
+    if (node) {
+        double factors[] = {scalar_as_real(beta), scalar_as_real(alpha)};
+        memcpy(&node->settings[2], factors, sizeof factors);
+        save_operands(node, a, b);
+    }
+    return result;
+}
+
+static void *call_add_product(const Call *call) {
+    Variable *input = call->args[0].tensor;
+    Variable *result = add_product(call->detail, input, call->args[1].tensor, call->args[2].tensor,
+                                   call->args[3].number, call->args[4].number);
+    if (!result || !call->in_place)
+        return result;
+    bool fits = shape_equal(shape_of(input), shape_of(result)) ||
+                fail(PyExc_RuntimeError, "a result of shape %s does not fit in shape %s",
+                     SHAPE_TEXT(result), SHAPE_TEXT(input));
+    bool written = fits && assign(input, result);
+    Py_DECREF(result);
+    return written ? variable_ref(input) : NULL;
+}
+
+#define BETA_ALPHA ", *, beta: Number = 1, alpha: Number = 1) -> Tensor"
+
+const OpDefinition matmul_ops[] = {
+    {"matmul(input: Tensor, other: Tensor) -> Tensor",
+     "input @ other: the product of vectors, matrices, or broadcast batches of matrices.", WITH_OUT,
+     call_matmul, NULL},
+    {"dot(input: Tensor, tensor: Tensor) -> Tensor", "The inner product of two vectors.", WITH_OUT,
+     call_matmul, (const int[]){1, 1}},
+    {"mv(input: Tensor, vec: Tensor) -> Tensor", "A matrix times a vector.", WITH_OUT, call_matmul,
+     (const int[]){2, 1}},
+    {"mm(input: Tensor, mat2: Tensor) -> Tensor", "The product of two matrices.", WITH_OUT,
+     call_matmul, (const int[]){2, 2}},
+    {"bmm(input: Tensor, mat2: Tensor) -> Tensor", "The products of two equal batches of matrices.",
+     WITH_OUT, call_matmul, (const int[]){3, 3}},
+    {"vdot(input: Tensor, other: Tensor) -> Tensor", "As dot, since every dtype is real.", WITH_OUT,
+     call_matmul, (const int[]){1, 1}},
+    {"outer(input: Tensor, vec2: Tensor) -> Tensor",
+     "The matrix of the products of each element of one vector with each of another.", WITH_OUT,
+     call_outer, NULL},
+    {"ger(input: Tensor, vec2: Tensor) -> Tensor", "Another name for outer.", WITH_OUT, call_outer,
+     NULL},
+    {"addmv(input: Tensor, mat: Tensor, vec: Tensor" BETA_ALPHA,
+     "beta * input + alpha * mv(mat, vec).", ALL_FORMS, call_add_product, &addmv},
+    {"addmm(input: Tensor, mat1: Tensor, mat2: Tensor" BETA_ALPHA,
+     "beta * input + alpha * mm(mat1, mat2).", ALL_FORMS, call_add_product, &addmm},
+    {"baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor" BETA_ALPHA,
+     "beta * input + alpha * bmm(batch1, batch2).", ALL_FORMS, call_add_product, &baddbmm},
+    {0},
+};

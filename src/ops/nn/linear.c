@@ -1,0 +1,128 @@
+/* The affine map of a dense layer, as one node of the graph. */
+#include "ops/common/elementwise.h"
+
+#include "dispatch/record.h"
+#include "ops/linalg/direct_product.h"
+
+enum { INPUT, WEIGHT, BIAS };
+
+/* All dimensions but the last as one. */
+static Variable *as_rows(Backward *b, Variable *x) {
+    if (x->ndim == 2)
+        return x;
+    if (x->ndim == 0) /* only a hook on saved values can bring that about */
+        return fail(PyExc_RuntimeError, "the saved input has lost its dimensions");
+    int64_t rows = shape_checked_numel((Shape){x->ndim - 1, x->sizes});
+    return temp(b, op_reshape(x, (Shape){2, (int64_t[]){rows, x->sizes[x->ndim - 1]}}));
+}
+
+/* The product of x's rows, which keeps x's leading dimensions. */
+ALWAYS_INLINE Variable *product_in_shape_of(Variable *x, Factor rows, Factor right,
+                                            Variable *bias) {
+    int64_t sizes[MAX_DIMS];
+    for (int d = 0; d < x->ndim; d++)
+        sizes[d] = d == x->ndim - 1 ? right.columns : x->sizes[d];
+    return direct_product(rows, right, bias, (Shape){x->ndim, sizes});
+}
+
+static Variable *linear_gradient(Backward *b) {
+    if (b->input == BIAS)
+        return same_gradient(b);
+    Variable *other = b->saved[b->input == INPUT ? WEIGHT : INPUT];
+    if (!b->recording && is_one_factor(b->grad) && is_one_factor(other)) {
+        Factor grad = factor_of(b->grad), right = factor_of(other);
+        if (b->input == WEIGHT && suits_direct_product(swapped(grad), right))
+            return direct_matrix_product(swapped(grad), right);
+        if (b->input == INPUT && suits_direct_product(grad, right))
+            return product_in_shape_of(b->grad, grad, right, NULL);
+    }
+    if (b->input == INPUT)
+        return op_matmul(b->grad, b->saved[WEIGHT]);
+    Variable *columns = temp(b, op_transpose(as_rows(b, b->grad), 0, 1));
+    return op_matmul(columns, as_rows(b, b->saved[INPUT]));
+}
+
+/* x @ weight.T with no history, which aliases do not have. */
+static Variable *product_of_values(Variable *x, Variable *weight) {
+    const int64_t *strides = strides_of(weight);
+    Shape swapped = {2, (int64_t[]){weight->sizes[1], weight->sizes[0]}};
+    Variable *right =
+        variable_alias_as(weight, swapped, (int64_t[]){strides[1], strides[0]}, weight->offset);
+    Variable *left = right ? variable_alias(x) : NULL;
+    Variable *product = op_matmul(left, right);
+    Py_XDECREF(left);
+    Py_XDECREF(right);
+    return product;
+}
+
+static bool is_plain_bias(const Variable *bias, const Variable *weight) {
+    return bias->ndim == 1 && bias->numel == weight->sizes[0] && bias->device == weight->device;
+}
+
+/* The direct product rounds in another order than a product and then a sum, so operands that only
+ * their layout keeps from it are copied. */
+static Variable *affine_values(Variable *x, Variable *weight, Variable *bias) {
+    Factor rows = factor_of(x), right = swapped(factor_of(weight));
+    if (!suits_direct_product(rows, right) || (bias && !is_plain_bias(bias, weight))) {
+        Variable *result = product_of_values(x, weight);
+        if (result && bias && !map_in_place(add_op.kernel, x->dtype, (Variable *[]){result, bias}))
+            Py_CLEAR(result);
+        return result;
+    }
+    if (LIKELY(is_one_factor(x) && (!bias || bias->flags & IS_CONTIGUOUS)))
+        return product_in_shape_of(x, rows, right, bias);
+    Variable *dense_x = copy_contiguous(x, x->dtype), *result = NULL;
+    Variable *dense_bias = dense_x && bias ? copy_contiguous(bias, bias->dtype) : NULL;
+    if (dense_x && (dense_bias || !bias))
+        result = product_in_shape_of(x, factor_of(dense_x), right, dense_bias);
+    Py_XDECREF(dense_x);
+    Py_XDECREF(dense_bias);
+    return result;
+}
+
+static bool check_operands(const Variable *x, const Variable *weight, const Variable *bias) {
+    if (x->ndim == 0 || weight->ndim == 0 || weight->ndim > 2 ||
+        x->sizes[x->ndim - 1] != weight->sizes[weight->ndim - 1])
+        return fail(PyExc_RuntimeError, "a weight of shape %s does not suit an input of shape %s",
+                    SHAPE_TEXT(weight), SHAPE_TEXT(x));
+    if (bias && weight->ndim == 1 && bias->ndim != 0)
+        return fail(PyExc_RuntimeError, "a weight of shape %s does not suit a bias of shape %s",
+                    SHAPE_TEXT(weight), SHAPE_TEXT(bias));
+    return !bias || bias->dtype == x->dtype ||
+           fail(PyExc_RuntimeError, "expected one dtype, but got %s and a bias of %s",
+                dtype_name(x->dtype), dtype_name(bias->dtype));
+}
+
+/* A weight that is a vector gives one feature, and no dimension for it. */
+static Variable *single_feature(Variable *x, Variable *weight, Variable *bias) {
+    Variable *result = op_matmul(x, weight);
+    if (bias)
+        Py_XSETREF(result, op_add(result, bias));
+    return result;
+}
+
+static void *call_linear(const Call *call) {
+    static const Derivative with_bias = {"AddmmBackward0", linear_gradient};
+    static const Derivative without_bias = {"MmBackward0", linear_gradient};
+    Variable *x = call->args[INPUT].tensor, *weight = call->args[WEIGHT].tensor;
+    Variable *bias = optional_tensor(&call->args[BIAS]);
+    if (!check_operands(x, weight, bias))
+        return NULL;
+    if (weight->ndim == 1)
+        return single_feature(x, weight, bias);
+
+    Variable *result = affine_values(x, weight, bias);
+    Node *node = record(bias ? &with_bias : &without_bias, &result, (Variable *[]){x, weight, bias},
+                        bias ? 3 : 2);
+    if (node && node->edges[WEIGHT].node)
+        node_save_input(node, INPUT, x);
+    if (node && node->edges[INPUT].node)
+        node_save_input(node, WEIGHT, weight);
+    return result;
+}
+
+const OpDefinition linear_ops[] = {
+    {"nn.functional.linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor",
+     "input @ weight.T + bias.", FUNCTION, call_linear, NULL},
+    {0},
+};

@@ -1,0 +1,187 @@
+/* max_pool and avg_pool. Once the winners are known, both are linear maps. The gradient of taking
+ * is spreading and that of spreading is taking, so every order works. */
+#include "ops/nn/sliding.h"
+
+#include "dispatch/launch.h"
+#include "dispatch/record.h"
+#include "variable/gil.h"
+
+/* Also a node's settings. It saves the winners, if there are any, in slot 0. */
+typedef struct {
+    PoolingSizes sizes;
+    PoolingStep step;
+    int rank;
+} Pooling;
+
+/* x's leading dimensions, and then the images' sizes or the steps. `sizes` has room for AXES + 2.
+ */
+static Shape shape_for(const Pooling *p, const Variable *x, bool of_images, int64_t *sizes) {
+    for (int d = 0; d < x->ndim; d++) {
+        const int a = d - x->ndim + AXES;
+        sizes[d] = a < AXES - p->rank ? x->sizes[d]
+                   : of_images        ? p->sizes.axes[a].size
+                                      : p->sizes.axes[a].steps;
+    }
+    return (Shape){x->ndim, sizes};
+}
+
+/* `winners` is NULL or contiguous, and fresh if this step finds them. */
+static Variable *values_of(const Pooling *p, Variable *x, Variable *winners) {
+    int64_t sizes[AXES + 2];
+    const Shape shape = shape_for(p, x, p->step >= SPREAD_WINNERS, sizes);
+    Variable *result = variable_new(working_dtype(x->dtype), x->device, shape, NULL);
+    if (!result || result->numel == 0)
+        return in_own_dtype(result, x->dtype);
+    Variable *operand = working_copy(x);
+    bool done = operand != NULL;
+    if (done) {
+        const PoolingJob job = {p->sizes, p->step, variable_fresh_data(result),
+                                variable_read(operand),
+                                winners ? (int64_t *)variable_read(winners) : NULL};
+        Unlocked unlocked;
+        unlock_for(&unlocked, pooling_nanoseconds(&p->sizes),
+                   (Variable *[]){result, operand, winners}, 3);
+        done = backend_pool(result->device, result->dtype, &job);
+        relock(&unlocked);
+    }
+    Py_XDECREF(operand);
+    if (!done)
+        Py_CLEAR(result);
+    return in_own_dtype(result, x->dtype);
+}
+
+static Variable *pooling(const Derivative *derivative, const Pooling *p, Variable *x,
+                         Variable *winners) {
+    Variable *result = values_of(p, x, winners);
+    Node *node = record(derivative, &result, &x, 1);
+    if (node && winners)
+        node_save_input(node, 0, winners);
+    if (node)
+        keep_settings(node, p, sizeof *p, &result);
+    return result;
+}
+
+static Variable *pooling_gradient(Backward *b) {
+    static const Derivative derivative = {"PoolingGradientBackward0", pooling_gradient};
+    static const PoolingStep opposites[] = {
+        [FIND_MAXIMA] = SPREAD_WINNERS, [TAKE_WINNERS] = SPREAD_WINNERS,
+        [TAKE_MEANS] = SPREAD_MEANS,    [SPREAD_WINNERS] = TAKE_WINNERS,
+        [SPREAD_MEANS] = TAKE_MEANS,
+    };
+    Pooling p;
+    memcpy(&p, b->settings, sizeof p);
+    p.step = opposites[p.step];
+    Variable *winners = b->saved[0];
+    int64_t sizes[AXES + 2];
+    if (winners && (!check_still_like(winners, shape_for(&p, b->grad, false, sizes), DTYPE_INT64,
+                                      b->grad->device) ||
+                    !(winners = temp(b, working_copy(winners)))))
+        return NULL;
+    return pooling(&derivative, &p, b->grad, winners);
+}
+
+/* Arguments */
+
+typedef struct {
+    int rank;
+    Derivative derivative;
+} Variant;
+
+/* Only a dilation beyond the size lets a window step over the whole input. */
+static bool check_windows_meet_input(const Axis *axis) {
+    const int64_t gap = axis->dilation;
+    for (int64_t step = 0; gap > axis->size && step < axis->steps; step++) {
+        const int64_t outside = axis->before - step * axis->stride;
+        if (outside <= 0)
+            break;
+        if ((gap - outside % gap) % gap >= axis->size)
+            return fail(PyExc_RuntimeError,
+                        "with dilation %lld, a window holds nothing but padding", (long long)gap);
+    }
+    return true;
+}
+
+/* The first four arguments are the same for both ops. */
+static bool read_windows(Pooling *p, const Argument *args, Ints dilation, bool ceil_mode) {
+    const Variable *x = args[0].tensor;
+    if (!check_image_rank(x, p->rank))
+        return false;
+    if (shape_checked_numel((Shape){p->rank + 1, x->sizes + x->ndim - p->rank - 1}) == 0)
+        return fail(PyExc_RuntimeError, "only the batch may be empty, but got shape %s",
+                    SHAPE_TEXT(x));
+    if (x->dtype == DTYPE_BOOL)
+        return fail_unsupported_dtype(x->dtype);
+    const Ints kernel = args[1].ints;
+    const Ints stride = args[2].is_none || args[2].ints.count == 0 ? kernel : args[2].ints;
+    if (!read_axes(x, &(WindowArguments){p->rank, kernel, stride, args[3].ints, dilation},
+                   p->sizes.axes))
+        return false;
+    double taps = 1;
+    for (Axis *axis = p->sizes.axes; axis < p->sizes.axes + AXES; axis++) {
+        if (axis->before > axis->kernel / 2)
+            return fail(PyExc_RuntimeError, "padding %lld must be at most half of kernel_size %lld",
+                        (long long)axis->before, (long long)axis->kernel);
+        if (!count_steps(x, axis, axis->before, ceil_mode) || !check_windows_meet_input(axis))
+            return false;
+        taps *= axis->kernel;
+    }
+    p->sizes.planes = shape_checked_numel((Shape){x->ndim - p->rank, x->sizes});
+    return taps <= 0x1p62 || fail(PyExc_RuntimeError, "kernel_size %s is too large",
+                                  shape_text(ints_as_shape(kernel)).text);
+}
+
+static void *call_max_pool(const Call *call) {
+    const Variant *variant = call->detail;
+    Variable *x = call->args[0].tensor, *winners = NULL;
+    const bool returns_indices = call->args[6].flag;
+    Pooling p = {.step = FIND_MAXIMA, .rank = variant->rank};
+    int64_t sizes[AXES + 2];
+    if (!read_windows(&p, call->args, call->args[4].ints, call->args[5].flag))
+        return NULL;
+    if (!returns_indices && !should_record(&x, 1))
+        return values_of(&p, x, NULL);
+    if (!(winners = variable_new(DTYPE_INT64, x->device, shape_for(&p, x, false, sizes), NULL)))
+        return NULL;
+    PyObject *result = (PyObject *)pooling(&variant->derivative, &p, x, winners);
+    if (result && returns_indices)
+        Py_SETREF(result, PyTuple_Pack(2, result, winners));
+    Py_DECREF(winners);
+    return result;
+}
+
+static void *call_avg_pool(const Call *call) {
+    const Variant *variant = call->detail;
+    const Argument *divisor = &call->args[6];
+    Pooling p = {.step = TAKE_MEANS, .rank = variant->rank};
+    if (!read_windows(&p, call->args, (Ints){1, (const int64_t[]){1}}, call->args[4].flag))
+        return NULL;
+    if (!divisor->is_none && divisor->integer == 0)
+        return fail(PyExc_RuntimeError, "divisor_override must not be 0");
+    p.sizes.divisor = divisor->is_none ? 0 : divisor->integer;
+    p.sizes.counts_padding = call->args[5].flag;
+    return pooling(&variant->derivative, &p, call->args[0].tensor, NULL);
+}
+
+#define WINDOWS \
+    "d(input: Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0, "
+
+#define POOLS(rank)                                                                               \
+    {"nn.functional.max_pool" #rank WINDOWS "dilation: Ints = 1, ceil_mode: bool = False, "       \
+     "return_indices: bool = False) -> Any",                                                      \
+     "The maximum of each window of an input [batch, channels, ...]; the batch is optional. "     \
+     "`return_indices` adds where each one lies in its flattened channel. The first wins a tie.", \
+     FUNCTION, call_max_pool,                                                                     \
+     &(const Variant){rank, {"MaxPool" #rank "DWithIndicesBackward0", pooling_gradient}}},        \
+    {                                                                                             \
+        "nn.functional.avg_pool" #rank WINDOWS                                                    \
+        "ceil_mode: bool = False, count_include_pad: bool = "                                     \
+        "True, divisor_override: int | None = None) -> Tensor",                                   \
+            "The mean of each window of an input [batch, channels, ...]; the batch is optional.", \
+            FUNCTION, call_avg_pool, &(const Variant) {                                           \
+            rank, {                                                                               \
+                "AvgPool" #rank "DBackward0", pooling_gradient                                    \
+            }                                                                                     \
+        }                                                                                         \
+    }
+
+const OpDefinition pooling_ops[] = {POOLS(1), POOLS(2), POOLS(3), {0}};

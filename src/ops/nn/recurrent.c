@@ -1,0 +1,127 @@
+/* One step of an LSTM or a GRU after its linear maps, with one node of the graph for each state.
+ * An LSTM's hidden state comes from its new cell state, so the gradient of that is the whole one.
+ *
+ * The kernels take floats of one dtype on one device. varlib/_composed/rnn_cell.py has the same
+ * steps in plain ops, which serve for anything else and for gradients that are to be
+ * differentiated. */
+#include "ops/common/vjp.h"
+
+#include "dispatch/launch.h"
+#include "dispatch/record.h"
+#include "interop/python_module.h"
+#include "kernels/rnn_cell.h"
+#include "ops/common/named_tuple.h"
+#include "variable/c_stack.h"
+#include "variable/gil.h"
+
+#define IN_PYTHON(function) {.module = "varlib._composed.rnn_cell", .name = function}
+
+/* The last input is the state, and the result has its shape. */
+typedef struct {
+    Derivative derivative; /* first, so that a node leads back here */
+    GatesKind kind;
+    int gate_count, input_count;
+    LazyImport *by_ops;
+} Step;
+
+static bool suits_kernel(const Step *step, Variable *const *inputs) {
+    const Variable *state = inputs[step->input_count - 1];
+    if (!dtype_is_float(state->dtype) || !backends[state->device].gates || state->numel == 0 ||
+        state->ndim == 0)
+        return false;
+    int last = state->ndim - 1;
+    for (int i = 0; i < step->input_count - 1; i++) {
+        const Variable *x = inputs[i];
+        if (x->dtype != state->dtype || x->device != state->device || x->ndim != state->ndim ||
+            !shape_equal((Shape){last, x->sizes}, (Shape){last, state->sizes}) ||
+            x->sizes[last] % step->gate_count ||
+            x->sizes[last] / step->gate_count != state->sizes[last])
+            return false;
+    }
+    return true;
+}
+
+/* Fills the fresh `out`. `grad` is NULL in the forward pass. */
+static bool run_kernel(const Step *step, Variable *const *inputs, Variable *grad, int wanted,
+                       Variable *out) {
+    const Variable *state = inputs[step->input_count - 1];
+    Variable *used[5] = {out}, **dense_grad = used + 1, **dense_inputs = used + 2;
+    bool ok = !grad || (*dense_grad = contiguous_values(grad, grad->dtype));
+    for (int i = 0; ok && i < step->input_count; i++)
+        ok = (dense_inputs[i] = contiguous_values(inputs[i], inputs[i]->dtype)) != NULL;
+    if (ok) {
+        GatesJob job = {
+            .kind = step->kind, .wanted = wanted, .width = state->sizes[state->ndim - 1]};
+        job.rows = state->numel / job.width;
+        job.out = variable_fresh_data(out);
+        job.grad = grad ? variable_read(*dense_grad) : NULL;
+        for (int i = 0; i < step->input_count; i++)
+            job.inputs[i] = variable_read(dense_inputs[i]);
+        Unlocked unlocked;
+        unlock_for(&unlocked, gates_nanoseconds(&job), used, COUNT_OF(used));
+        ok = backends[state->device].gates(state->device, state->dtype, &job);
+        relock(&unlocked);
+    }
+    for (int i = 1; i < COUNT_OF(used); i++)
+        Py_XDECREF(used[i]);
+    return ok;
+}
+
+static Variable *gradient_by_ops(Backward *b, const Step *step) {
+    static LazyImport differentiate = IN_PYTHON("differentiate");
+    if (!check_c_stack() || !lazy_import(step->by_ops))
+        return NULL;
+    PyObject *grad = lazy_call(&differentiate, "(ONOi)", step->by_ops->value,
+                               tuple_of_variables(b->saved, step->input_count), b->grad, b->input);
+    if (grad && !is_variable(grad))
+        Py_SETREF(grad, fail(PyExc_TypeError, "the gradient is not a Variable"));
+    return (Variable *)grad;
+}
+
+static Variable *step_gradient(Backward *b) {
+    const Step *step = (const Step *)b->node->derivative;
+    const Variable *x = b->saved[b->input], *state = b->saved[step->input_count - 1];
+    /* The dtype or the device of a saved value may have been replaced through `.data`. */
+    if (b->recording || !suits_kernel(step, b->saved) ||
+        state->dtype != b->node->outputs[0].dtype || state->device != b->node->outputs[0].device ||
+        !shape_equal(shape_of(state), output_shape(&b->node->outputs[0])))
+        return gradient_by_ops(b, step);
+    Variable *grad = new_like(x);
+    if (grad && !run_kernel(step, b->saved, b->grad, b->input, grad))
+        Py_CLEAR(grad);
+    return grad;
+}
+
+static void *call_step(const Call *call) {
+    const Step *step = call->detail;
+    Variable *inputs[3] = {NULL};
+    for (int i = 0; i < step->input_count; i++)
+        inputs[i] = call->args[i].tensor;
+    if (!suits_kernel(step, inputs))
+        return lazy_call(step->by_ops, "N", tuple_of_variables(inputs, step->input_count));
+    Variable *result = new_like(inputs[step->input_count - 1]);
+    if (result && !run_kernel(step, inputs, NULL, GATES_FORWARD, result))
+        Py_CLEAR(result);
+    Node *node = record(&step->derivative, &result, inputs, step->input_count);
+    for (int i = 0; node && i < step->input_count; i++)
+        node_save_input(node, i, inputs[i]);
+    return result;
+}
+
+static LazyImport cell_by_ops = IN_PYTHON("lstm_cell"), hidden_by_ops = IN_PYTHON("lstm_hidden"),
+                  gru_by_ops = IN_PYTHON("gru_step");
+static const Step lstm_cell = {
+    {"LstmCellBackward0", step_gradient}, GATES_OF_LSTM_CELL, 4, 2, &cell_by_ops};
+static const Step lstm_hidden = {
+    {"LstmHiddenBackward0", step_gradient}, GATES_OF_LSTM_HIDDEN, 4, 2, &hidden_by_ops};
+static const Step gru = {{"GruStepBackward0", step_gradient}, GATES_OF_GRU, 3, 3, &gru_by_ops};
+
+const OpDefinition recurrent_ops[] = {
+    {"_lstm_cell(gates: Tensor, cell: Tensor) -> Tensor", "The next cell state.", FUNCTION,
+     call_step, &lstm_cell},
+    {"_lstm_hidden(gates: Tensor, cell: Tensor) -> Tensor",
+     "The hidden state that goes with a new cell state.", FUNCTION, call_step, &lstm_hidden},
+    {"_gru_step(from_input: Tensor, from_hidden: Tensor, hidden: Tensor) -> Tensor",
+     "The next hidden state.", FUNCTION, call_step, &gru},
+    {0},
+};

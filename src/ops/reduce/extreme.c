@@ -1,0 +1,166 @@
+/* The largest and smallest elements: max, min, amax, amin, argmax and argmin. Their nodes keep the
+ * reduced dimensions in settings[0]. */
+#include "ops/common/elementwise.h"
+
+#include "dispatch/record.h"
+#include "ops/common/dims.h"
+#include "ops/common/named_tuple.h"
+
+/* With no index in the result, tied elements share the gradient equally. */
+static Variable *shared_gradient(Backward *b) {
+    Variable *x = b->saved[0];
+    DimSet dims = b->settings[0];
+    Shape shape = input_shape(b);
+    Variable *extreme = temp(b, op_spread(b->saved[1], dims, shape));
+    Variable *chosen = temp(b, op_or(temp(b, op_eq(x, extreme)), temp(b, op_ne(x, x))));
+    Variable *count = temp(b, op_sum(chosen, dims, b->grad->ndim == shape.ndim));
+    Variable *share = temp(b, op_div(b->grad, temp(b, op_cast(count, b->grad->dtype))));
+    return op_where(chosen, temp(b, op_spread(share, dims, shape)), constant(b, 0));
+}
+
+/* Otherwise the element at the index gets it all. */
+static Variable *indexed_gradient(Backward *b) {
+    DimSet dims = b->settings[0];
+    Shape shape = input_shape(b);
+    int64_t sizes[MAX_DIMS];
+    for (int d = 0; d < shape.ndim; d++)
+        sizes[d] = dims & single_dim(d) ? shape.sizes[d] : 1;
+    Variable *positions = temp(b, op_iota((Shape){shape.ndim, sizes}, b->grad->device));
+    Variable *chosen = temp(b, op_eq(positions, temp(b, op_spread(b->saved[0], dims, shape))));
+    return op_where(chosen, temp(b, op_spread(b->grad, dims, shape)), constant(b, 0));
+}
+
+typedef struct {
+    const LaneKernel *kernel;
+    Derivative of_all, of_dims, indexed;
+} Extreme;
+
+static const Extreme largest = {&max_kernel,
+                                {"MaxBackward1", shared_gradient},
+                                {"AmaxBackward0", shared_gradient},
+                                {"MaxBackward0", indexed_gradient}};
+static const Extreme smallest = {&min_kernel,
+                                 {"MinBackward1", shared_gradient},
+                                 {"AminBackward0", shared_gradient},
+                                 {"MinBackward0", indexed_gradient}};
+
+/* `if_empty` is the exception for lanes with no elements, which PyTorch chooses by overload. */
+static Variable *find(const Extreme *op, Variable *x, DimSet dims, bool keepdim, PyObject *if_empty,
+                      Variable **indices) {
+    *indices = NULL;
+    if (reduced_count(shape_of(x), dims) == 0)
+        return fail(if_empty, "shape %s has no elements along the dimensions to reduce",
+                    SHAPE_TEXT(x));
+    return lanes_new(&(LaneRequest){op->kernel, x->dtype, dims, keepdim, 1}, x, indices);
+}
+
+static Variable *values_only(const Extreme *op, const Derivative *derivative, Variable *x,
+                             DimSet dims, bool keepdim, PyObject *if_empty) {
+    Variable *indices, *values = find(op, x, dims, keepdim, if_empty, &indices);
+    Py_XDECREF(indices);
+    Node *node = record(derivative, &values, &x, 1);
+    if (node) {
+        node->settings[0] = dims;
+        node_save_input(node, 0, x);
+        save_result(node, 1, &values);
+    }
+    return values;
+}
+
+Variable *op_amax(Variable *x, DimSet dims, bool keepdim) {
+    return x ? values_only(&largest, &largest.of_dims, x, dims, keepdim, PyExc_IndexError) : NULL;
+}
+
+Variable *op_amin(Variable *x, DimSet dims, bool keepdim) {
+    return x ? values_only(&smallest, &smallest.of_dims, x, dims, keepdim, PyExc_IndexError) : NULL;
+}
+
+static void *call_of_all(const Call *call) {
+    const Extreme *op = call->detail;
+    Variable *x = call->args[0].tensor;
+    return values_only(op, &op->of_all, x, all_dims(x->ndim), false, PyExc_RuntimeError);
+}
+
+static void *call_of_dims(const Call *call) {
+    const Extreme *op = call->detail;
+    Variable *x = call->args[0].tensor;
+    const Argument *dim = &call->args[1];
+    DimSet dims;
+    if (!reduced_dims(dim, x->ndim, &dims))
+        return NULL;
+    PyObject *if_empty = dim->is_none || !dim->ints.count ? PyExc_RuntimeError : PyExc_IndexError;
+    return values_only(op, &op->of_dims, x, dims, call->args[2].flag, if_empty);
+}
+
+static bool one_dim_or_all(const Argument *dim, int ndim, DimSet *dims) {
+    *dims = all_dims(ndim);
+    return dim->is_none || wrap_dims((Ints){1, &dim->integer}, ndim, dims);
+}
+
+static void *call_with_indices(const Call *call) {
+    const Extreme *op = call->detail;
+    Variable *x = call->args[0].tensor, *indices;
+    DimSet dims;
+    if (!one_dim_or_all(&call->args[1], x->ndim, &dims))
+        return NULL;
+    Variable *values = find(op, x, dims, call->args[2].flag, PyExc_IndexError, &indices);
+    Node *node = record(&op->indexed, &values, &x, 1);
+    if (node) {
+        node->settings[0] = dims;
+        node_save_input(node, 0, indices);
+    }
+    return values_and_indices(values, indices);
+}
+
+static void *call_indices_only(const Call *call) {
+    Variable *x = call->args[0].tensor, *indices;
+    DimSet dims;
+    if (x->dtype == DTYPE_BOOL)
+        return fail_unsupported_dtype(x->dtype);
+    if (!one_dim_or_all(&call->args[1], x->ndim, &dims))
+        return NULL;
+    Py_XDECREF(find(call->detail, x, dims, call->args[2].flag, PyExc_IndexError, &indices));
+    return indices;
+}
+
+/* Where cummax and cummin need a gradient, varlib/_composed/reductions.py gathers the values. */
+static void *call_running_extreme(const Call *call) {
+    Variable *x = call->args[0].tensor, *indices = NULL;
+    const LaneKernel *kernel = call->args[2].flag ? &cummax_kernel : &cummin_kernel;
+    DimSet dims;
+    if (!one_dim_or_all(&call->args[1], x->ndim, &dims))
+        return NULL;
+    Variable *values = lanes_new(&(LaneRequest){kernel, x->dtype, dims, true, 1}, x, &indices);
+    return values_and_indices(values, indices);
+}
+
+const OpDefinition extreme_ops[] = {
+    {"max(input: Tensor) -> Tensor",
+     "The largest element; the largest along `dim`, with their indices; or maximum(input, other).",
+     WITH_OUT, call_of_all, &largest},
+    {"max(input: Tensor, other: Tensor) -> Tensor", NULL, WITH_OUT, call_elementwise, &maximum_op},
+    {"max(input: Tensor, dim: int, keepdim: bool = False) -> ValuesIndices", NULL, WITH_OUT,
+     call_with_indices, &largest},
+    {"min(input: Tensor) -> Tensor",
+     "The smallest element; the smallest along `dim`, with their indices; or minimum(input, "
+     "other).",
+     WITH_OUT, call_of_all, &smallest},
+    {"min(input: Tensor, other: Tensor) -> Tensor", NULL, WITH_OUT, call_elementwise, &minimum_op},
+    {"min(input: Tensor, dim: int, keepdim: bool = False) -> ValuesIndices", NULL, WITH_OUT,
+     call_with_indices, &smallest},
+    {"amax(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor",
+     "The largest elements over the given dimensions, or over all.", WITH_OUT, call_of_dims,
+     &largest},
+    {"amin(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor",
+     "The smallest elements over the given dimensions, or over all.", WITH_OUT, call_of_dims,
+     &smallest},
+    {"argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor",
+     "The index of the first largest element along `dim`, or in the flattened input.", WITH_OUT,
+     call_indices_only, &largest},
+    {"argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor",
+     "The index of the first smallest element along `dim`, or in the flattened input.", WITH_OUT,
+     call_indices_only, &smallest},
+    {"_running_extreme(input: Tensor, dim: int, largest: bool) -> ValuesIndices",
+     "cummax or cummin, with no graph.", FUNCTION, call_running_extreme, NULL},
+    {0},
+};

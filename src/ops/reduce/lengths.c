@@ -1,0 +1,65 @@
+#include "ops/reduce/lengths.h"
+
+#include "dispatch/record.h"
+#include "interop/python_module.h"
+#include "ops/common/algebra.h"
+#include "ops/common/ranges.h"
+
+enum { SLOPE, LENGTH };
+
+/* The derivative of the slope by the length where that is 0. Elsewhere it means nothing. */
+static Variable *curvature(Backward *b) {
+    static LazyImport grad = {.module = "varlib.autograd", .name = "grad"};
+    Variable *slope = b->saved[SLOPE], *length = b->saved[LENGTH];
+    Variable *seed = temp(b, op_cast(with_number(b, &eq_op, length, 0), slope->dtype));
+    /* The flags are retain_graph, create_graph, only_inputs and allow_unused. */
+    PyObject *found = seed ? lazy_call(&grad, "(OOOOOOO)", slope, length, seed, Py_True,
+                                       b->recording ? Py_True : Py_False, Py_True, Py_True)
+                           : NULL;
+    if (!found)
+        return NULL;
+    PyObject *item = PySequence_GetItem(found, 0);
+    Py_DECREF(found);
+    if (!item || is_variable(item))
+        return temp(b, (Variable *)item);
+    Py_DECREF(item);
+    return temp(b, op_zeros(shape_of(length), length->dtype, length->device));
+}
+
+/* The incoming gradient is 0 except where the length is. It is 0 there too if the offset cannot
+ * move, as on the diagonal of cdist(x, x). */
+static Variable *origin_gradient(Backward *b) {
+    bool moves = should_record(&b->grad, 1);
+    if (!moves && !find_any_true(with_number(b, &ne_op, b->grad, 0), &moves))
+        return NULL;
+    return moves ? op_weigh(against_input(b, curvature(b), b->settings[0]), b->grad)
+                 : same_gradient(b);
+}
+
+/* Zeros like `model`, which stand for the offset times the curvature. */
+static Variable *at_origin(Backward *b, const Variable *model, Variable *offset, Variable *length,
+                           DimSet dims) {
+    static const Derivative derivative = {"CurvatureBackward0", origin_gradient};
+    if (!should_record(&b->grad, 1))
+        return constant(b, 0);
+    Variable *zeros = op_zeros(shape_of(model), model->dtype, model->device);
+    Node *node = record(&derivative, &zeros, &offset, 1);
+    if (node) {
+        node->settings[0] = dims;
+        node_save_input(node, SLOPE, b->grad);
+        node_save_input(node, LENGTH, length);
+    }
+    return temp(b, zeros);
+}
+
+Variable *recorded_length_gradient(Backward *b, Variable *offset, Variable *length, DimSet dims) {
+    Variable *slope = against_input(b, b->grad, dims), *divisor = against_input(b, length, dims);
+    if (are_far_from_limits(length))
+        return op_mul(slope, over(b, offset, divisor));
+    /* A length of 0 is replaced before it divides, or the next derivative would meet 0 * inf. */
+    Variable *is_zero = with_number(b, &eq_op, divisor, 0);
+    divisor = temp(b, op_where(is_zero, constant(b, 1), divisor));
+    Variable *elsewhere = temp(b, op_weigh(over(b, offset, divisor), slope));
+    return elsewhere ? op_where(is_zero, at_origin(b, elsewhere, offset, length, dims), elsewhere)
+                     : NULL;
+}

@@ -1,0 +1,316 @@
+/* Norms of vectors and of matrices. At 0, where every norm has a kink, the gradient is 0,
+ * except for the norms of singular values. The nodes keep the reduced dimensions in settings[0]. */
+#include "ops/common/elementwise.h"
+
+#include "dispatch/record.h"
+#include "interop/python_module.h"
+#include "ops/common/dims.h"
+#include "ops/common/ranges.h"
+#include "ops/reduce/lengths.h"
+
+static Variable *absolute(Variable *x) {
+    return elementwise(&abs_op, &x);
+}
+
+/* A norm of 0 is replaced before it divides, or the next derivative would meet 0 * inf. */
+static Variable *ones_for_zeros(Backward *b, Variable *is_zero, Variable *x) {
+    return temp(b, op_where(is_zero, constant(b, 1), x));
+}
+
+FLOAT_KERNEL(euclidean_gradient_kernel, 3, ((a == 0) | (c == 0)) ? 0 : a * (b / c));
+
+static Variable *euclidean_gradient(Backward *b) {
+    const DimSet dims = b->settings[0];
+    if (b->recording)
+        return recorded_length_gradient(b, b->saved[0], b->saved[1], dims);
+    Variable *grad = against_input(b, b->grad, dims), *norm = against_input(b, b->saved[1], dims);
+    if (!norm || !grad)
+        return NULL;
+    return map_new(&euclidean_gradient_kernel, grad->dtype,
+                   (Variable *[]){grad, b->saved[0], norm});
+}
+
+/* sign(x) * (|x| / norm) ** (p - 1). saved[2] is p - 1. */
+static Variable *power_gradient(Backward *b) {
+    const DimSet dims = b->settings[0];
+    Variable *x = b->saved[0], *norm = against_input(b, b->saved[1], dims), *zero = constant(b, 0);
+    Variable *at_kink = temp(b, op_or(temp(b, op_eq(x, zero)), temp(b, op_eq(norm, zero))));
+    Variable *ratio = temp(b, op_div(ones_for_zeros(b, at_kink, temp(b, absolute(x))),
+                                     ones_for_zeros(b, at_kink, norm)));
+    Variable *slope = temp(b, op_mul(temp(b, op_sign(x)), temp(b, op_pow(ratio, b->saved[2]))));
+    return op_where(at_kink, zero, temp(b, op_weigh(slope, against_input(b, b->grad, dims))));
+}
+
+/* Consumes the norm. */
+static Variable *record_norm(const Derivative *derivative, Variable *norm, Variable *x,
+                             DimSet dims) {
+    Node *node = record(derivative, &norm, &x, 1);
+    if (node) {
+        node->settings[0] = dims;
+        node_save_input(node, 0, x);
+        save_result(node, 1, &norm);
+    }
+    return norm;
+}
+
+static Variable *euclidean_norm(Variable *x, DimSet dims, bool keepdim) {
+    static const Derivative derivative = {"LinalgVectorNormBackward0", euclidean_gradient};
+    LaneRequest request = {&euclidean_norm_kernel, x->dtype, dims, keepdim, 1};
+    return record_norm(&derivative, lanes_new(&request, x, NULL), x, dims);
+}
+
+/* Consumes x. */
+static Variable *raised(Variable *x, double exponent) {
+    Variable *number = x ? variable_from_number(real_scalar(exponent)) : NULL;
+    Py_XSETREF(x, op_pow(x, number));
+    Py_XDECREF(number);
+    return x;
+}
+
+static Variable *sum_of_powers(Variable *sizes, double p, DimSet dims, bool keepdim) {
+    Variable *sums = raised(variable_ref(sizes), p);
+    Py_XSETREF(sums, op_sum(sums, dims, keepdim));
+    return sums;
+}
+
+FLOAT_KERNEL(unit_kernel, 2, ((a > 0) & (a < (T)INFINITY) & ((a > b) | (a * b < 1))) ? a : 1);
+
+/* A lane whose largest power is near the limits is measured in units of that element. */
+static Variable *rescaled_norm(Variable *sizes, double p, DimSet dims, bool keepdim) {
+    static const Elementwise unit_op = {.kernel = &unit_kernel};
+    const Scalar limit = real_scalar(pow(safe_limit(sizes->dtype), 1 / fabs(p)));
+    Variable *units = (p > 0 ? op_amax : op_amin)(sizes, dims, true);
+    if (units)
+        Py_SETREF(units, elementwise_with_numbers(&unit_op, units, &limit, false));
+    Variable *norm = op_div(sizes, units);
+    Py_XSETREF(norm, raised(sum_of_powers(norm, p, dims, keepdim), 1 / p));
+    if (norm)
+        Py_SETREF(units, op_reshape(units, shape_of(norm)));
+    Py_XSETREF(norm, op_mul(norm, units));
+    Py_XDECREF(units);
+    return norm;
+}
+
+/* Of magnitudes that have no history. */
+static Variable *norm_of_sizes(Variable *sizes, double p, DimSet dims, bool keepdim) {
+    if (sizes->numel && device_is_cuda(sizes->device))
+        return rescaled_norm(sizes, p, dims, keepdim);
+    Variable *sums = sum_of_powers(sizes, p, dims, keepdim);
+    if (!sums || sizes->numel == 0 || are_far_from_limits(sums))
+        return raised(sums, 1 / p);
+    Py_DECREF(sums);
+    return rescaled_norm(sizes, p, dims, keepdim);
+}
+
+static Variable *power_norm(Variable *x, double p, DimSet dims, bool keepdim) {
+    static const Derivative derivative = {"LinalgVectorNormBackward0", power_gradient};
+    Variable *exponent = variable_from_number(real_scalar(p - 1));
+    Variable *norm = exponent ? variable_alias(x) : NULL;
+    Py_XSETREF(norm, absolute(norm));
+    if (norm)
+        Py_SETREF(norm, norm_of_sizes(norm, p, dims, keepdim));
+    norm = record_norm(&derivative, norm, x, dims);
+    if (norm && norm->grad_fn)
+        node_save_input(norm->grad_fn, 2, exponent);
+    Py_XDECREF(exponent);
+    return norm;
+}
+
+static Variable *count_of_nonzeros(Variable *x, DimSet dims, bool keepdim) {
+    static const Derivative derivative = {"LinalgVectorNormBackward0", zero_gradient};
+    Variable *count = op_cast(x, DTYPE_BOOL);
+    Py_XSETREF(count, op_sum(count, dims, keepdim));
+    Py_XSETREF(count, op_cast(count, x->dtype));
+    return recorded(&derivative, count, x);
+}
+
+/* The norm of order 1, inf or -inf, of values that are not negative. */
+static Variable *sum_or_extreme(Variable *x, double p, DimSet dims, bool keepdim) {
+    if (!x || p == 1 || reduced_count(shape_of(x), dims) == 0)
+        return op_sum(x, dims, keepdim);
+    return (p > 0 ? op_amax : op_amin)(x, dims, keepdim);
+}
+
+/* sum(|x| ** p) ** (1 / p), and its limits. Raises unless x is floating. */
+static Variable *p_norm(Variable *x, double p, DimSet dims, bool keepdim) {
+    if (!check_floating_dtype(x))
+        return NULL;
+    if (p == 2)
+        return euclidean_norm(x, dims, keepdim);
+    if (p == 0)
+        return count_of_nonzeros(x, dims, keepdim);
+    if (p != 1 && !isinf(p))
+        return power_norm(x, p, dims, keepdim);
+    Variable *norm = absolute(x);
+    Py_XSETREF(norm, sum_or_extreme(norm, p, dims, keepdim));
+    return norm;
+}
+
+/* Matrix norms. Each is a vector norm of the elements, of their sums, or of the singular values,
+ * and keeps both dimensions. */
+
+static Variable *norm_of_sums(Variable *x, int summed, int other, bool largest) {
+    Variable *norm = p_norm(x, 1, single_dim(summed), true);
+    Py_XSETREF(norm, sum_or_extreme(norm, largest ? INFINITY : -INFINITY, single_dim(other), true));
+    return norm;
+}
+
+static Variable *norm_of_singular_values(Variable *x, DimSet dims, double p) {
+    static LazyImport svdvals = {.module = "varlib._composed.decompositions", .name = "svdvals"};
+    int64_t order[MAX_DIMS], sizes[MAX_DIMS];
+    for (int d = 0, batch = 0, matrix = x->ndim - 2; d < x->ndim; d++) {
+        order[dims & single_dim(d) ? matrix++ : batch++] = d;
+        sizes[d] = dims & single_dim(d) ? 1 : x->sizes[d];
+    }
+    Variable *moved = op_permute(x, order);
+    PyObject *values = moved ? lazy_call(&svdvals, "(O)", moved) : NULL;
+    Py_XDECREF(moved);
+    Variable *norm = NULL;
+    if (values && is_variable(values) && ((Variable *)values)->ndim == x->ndim - 1)
+        norm = sum_or_extreme((Variable *)values, p, single_dim(x->ndim - 2), false);
+    else if (values)
+        fail(PyExc_SystemError, "svdvals gave %R", values);
+    Py_XDECREF(values);
+    Py_XSETREF(norm, op_reshape(norm, (Shape){x->ndim, sizes}));
+    return no_longer_a_view(norm);
+}
+
+/* What the user asked for. The four functions have the same parameters, under their own names. */
+typedef struct {
+    const char *name; /* "fro" or "nuc", or NULL if the order is p */
+    double p;
+    bool has_order, has_dims, keepdim;
+    Ints dims;
+} NormRequest;
+
+static Variable *matrix_norm_keeping_dims(Variable *x, const NormRequest *request, int row,
+                                          int column) {
+    DimSet dims = single_dim(row) | single_dim(column);
+    double p = request->p;
+    if (request->name && strcmp(request->name, "fro") == 0)
+        return euclidean_norm(x, dims, true);
+    if (request->name && strcmp(request->name, "nuc") == 0)
+        return norm_of_singular_values(x, dims, 1);
+    if (request->name)
+        return fail(PyExc_RuntimeError, "there is no matrix norm '%s'", request->name);
+    if (fabs(p) != 1 && fabs(p) != 2 && !isinf(p))
+        return fail(PyExc_RuntimeError,
+                    "the order of a matrix norm is 'fro', 'nuc', 1, 2, inf or minus one of those");
+    bool no_candidates = fabs(p) == 2 ? reduced_count(shape_of(x), dims) == 0
+                                      : x->sizes[isinf(p) ? row : column] == 0;
+    if (p < 0 && no_candidates)
+        return fail(PyExc_IndexError, "shape %s has nothing to take the smallest of",
+                    SHAPE_TEXT(x));
+    if (fabs(p) == 2)
+        return norm_of_singular_values(x, dims, p * INFINITY);
+    return isinf(p) ? norm_of_sums(x, column, row, p > 0) : norm_of_sums(x, row, column, p > 0);
+}
+
+static Variable *matrix_norm(Variable *x, const NormRequest *request) {
+    Ints dims = request->has_dims ? request->dims : (Ints){2, (const int64_t[]){-2, -1}};
+    int row, column;
+    if (x->ndim < 2 || dims.count != 2)
+        return fail(PyExc_RuntimeError, "a matrix norm needs 2 dimensions, but got %d of shape %s",
+                    x->ndim < 2 ? x->ndim : dims.count, SHAPE_TEXT(x));
+    if (!wrap_dim(dims.values[0], x->ndim, &row) || !wrap_dim(dims.values[1], x->ndim, &column))
+        return NULL;
+    if (row == column)
+        return fail(PyExc_RuntimeError, "dim %d appears more than once", row);
+    Variable *norm = matrix_norm_keeping_dims(x, request, row, column);
+    if (!request->keepdim)
+        Py_XSETREF(norm, op_sum(norm, single_dim(row) | single_dim(column), false));
+    return norm;
+}
+
+static Variable *vector_norm(Variable *x, const NormRequest *request) {
+    DimSet dims = all_dims(x->ndim);
+    if (request->has_dims && request->dims.count && !wrap_dims(request->dims, x->ndim, &dims))
+        return NULL;
+    if ((request->p < 0 || isinf(request->p)) && reduced_count(shape_of(x), dims) == 0)
+        return fail(PyExc_RuntimeError,
+                    "an infinite or negative order needs elements, but shape %s has none along the "
+                    "dimensions to reduce",
+                    SHAPE_TEXT(x));
+    return p_norm(x, request->p, dims, request->keepdim);
+}
+
+/* linalg.norm tells vectors from matrices by the number of dimensions. */
+static Variable *either_norm(Variable *x, const NormRequest *request) {
+    int count = request->has_dims ? request->dims.count : x->ndim;
+    if ((request->has_dims || request->has_order) && count != 1 && count != 2)
+        return fail(PyExc_RuntimeError, "expected 1 or 2 dimensions, but got %d of shape %s", count,
+                    SHAPE_TEXT(x));
+    if (request->name || (request->has_order && count == 2))
+        return matrix_norm(x, request);
+    return vector_norm(x, request);
+}
+
+/* The older `norm` flattens whatever it is given, except for 'nuc'. */
+static Variable *flat_norm(Variable *x, const NormRequest *request) {
+    if (!request->name ||
+        (strcmp(request->name, "fro") == 0 && (!request->has_dims || request->dims.count <= 2)))
+        return vector_norm(x, request);
+    return request->has_dims || x->ndim <= 2
+               ? matrix_norm(x, request)
+               : fail(PyExc_RuntimeError, "'%s' needs `dim` for shape %s", request->name,
+                      SHAPE_TEXT(x));
+}
+
+typedef struct {
+    Variable *(*compute)(Variable *x, const NormRequest *request);
+    bool order_is_text;
+} NormOverload;
+
+static void *call_norm(const Call *call) {
+    const NormOverload *overload = call->detail;
+    Variable *x = call->args[0].tensor;
+    const Argument *order = &call->args[1], *dims = &call->args[2], *dtype = &call->args[4];
+    NormRequest request = {
+        .name = overload->order_is_text ? order->text : NULL,
+        .p = overload->order_is_text || order->is_none ? 2 : order->real,
+        .has_order = !order->is_none,
+        .has_dims = !dims->is_none,
+        .keepdim = call->args[3].flag,
+        .dims = dims->is_none ? (Ints){0} : dims->ints,
+    };
+    if (!check_floating_dtype(x))
+        return NULL;
+    if (dtype->is_none)
+        return overload->compute(x, &request);
+    if (dtype_promote(x->dtype, dtype->dtype) != dtype->dtype)
+        return fail(PyExc_RuntimeError, "dtype %s is narrower than the input's %s",
+                    dtype_name(dtype->dtype), dtype_name(x->dtype));
+    Variable *wide = op_cast(x, dtype->dtype);
+    Variable *norm = wide ? overload->compute(wide, &request) : NULL;
+    Py_XDECREF(wide);
+    return norm;
+}
+
+#define NORM_OPTIONS ", dim: Ints | None = None, keepdim: bool = False, "
+#define NORM_DTYPE "dtype: dtype | None = None) -> Tensor"
+
+const OpDefinition norm_ops[] = {
+    {"norm(input: Tensor, p: float | None = None" NORM_OPTIONS NORM_DTYPE,
+     "The p-norm over the given dimensions, or over all. None and 'fro' mean 2, and 'nuc' is the "
+     "sum of the singular values.",
+     WITH_OUT, call_norm, &(const NormOverload){flat_norm, false}},
+    {"norm(input: Tensor, p: str" NORM_OPTIONS NORM_DTYPE, NULL, WITH_OUT, call_norm,
+     &(const NormOverload){flat_norm, true}},
+    {"linalg.norm(input: Tensor, ord: float | None = None" NORM_OPTIONS "*, " NORM_DTYPE,
+     "vector_norm over one dimension and matrix_norm over two. By default, the 2-norm of all the "
+     "elements.",
+     FUNCTION | OUT, call_norm, &(const NormOverload){either_norm, false}},
+    {"linalg.norm(input: Tensor, ord: str" NORM_OPTIONS "*, " NORM_DTYPE, NULL, FUNCTION | OUT,
+     call_norm, &(const NormOverload){either_norm, true}},
+    {"linalg.vector_norm(x: Tensor, ord: float = 2" NORM_OPTIONS "*, " NORM_DTYPE,
+     "sum(abs(x) ** ord) ** (1 / ord) over the given dimensions, or over all. inf and -inf give "
+     "the largest and smallest magnitude, and 0 counts the nonzero elements.",
+     FUNCTION | OUT, call_norm, &(const NormOverload){vector_norm, false}},
+    {"linalg.matrix_norm(input: Tensor, ord: str = 'fro'" NORM_OPTIONS "*, " NORM_DTYPE,
+     "A norm of each matrix, by default in the last two dimensions: 'fro', 'nuc', or the largest "
+     "column sum (1), singular value (2) or row sum (inf). A negative order takes the smallest.",
+     FUNCTION | OUT, call_norm, &(const NormOverload){matrix_norm, true}},
+    {"linalg.matrix_norm(input: Tensor, ord: float" NORM_OPTIONS "*, " NORM_DTYPE, NULL,
+     FUNCTION | OUT, call_norm, &(const NormOverload){matrix_norm, false}},
+    {0},
+};

@@ -1,0 +1,33 @@
+#include "ops/reduce/shares.h"
+
+#include "kernels/math/formulas.h"
+#include "ops/common/ranges.h"
+
+LONG_FLOAT_KERNEL(share_kernel, 2, vector_exp(LOG_RATIO(a, b)));
+FLOAT_PREDICATE_KERNEL(needs_no_sum_kernel, 2, (REAL_FUNCTION(fabs)(a) <= b) | (a == -(T)INFINITY));
+
+static Variable *share_gradient(Backward *b) {
+    return op_weigh(b->saved[SLOT_RESULT], b->input == 0 ? b->grad : temp(b, op_neg(b->grad)));
+}
+
+Variable *share_of(Backward *b, Variable *x, Variable *y) {
+    static const Elementwise op = {
+        &share_kernel, {"ExpBackward0", share_gradient}, .uses = {USES_RESULT, USES_RESULT}};
+    return function_of_pair(b, &op, x, y);
+}
+
+static double largest_sound_result(DType dtype) {
+    return dtype == DTYPE_FLOAT32 ? 0x1p8 : 0x1p12;
+}
+
+bool has_sound_shares(const Variable *y) {
+    return known_within(y, 0, largest_sound_result(y->dtype));
+}
+
+Variable *corrected_gradient(Backward *b, Variable *grad, Variable *y, Variable *sums) {
+    Variable *operands[] = {y, sums ? constant(b, largest_sound_result(y->dtype)) : NULL};
+    Variable *is_sound =
+        operands[1] ? temp(b, map_new(&needs_no_sum_kernel, y->dtype, operands)) : NULL;
+    Variable *one = constant(b, 1);
+    return temp(b, op_weigh(over(b, one, temp(b, op_where(is_sound, one, sums))), grad));
+}

@@ -1,0 +1,316 @@
+/* Views that show all of a Variable's elements, in another arrangement. */
+#include "ops/common/vjp.h"
+
+#include "dispatch/launch.h"
+#include "dispatch/record.h"
+#include "ops/common/dims.h"
+#include "ops/common/in_place.h"
+
+static Variable *view_with(Variable *x, const Layout *layout) {
+    return view_new(x, layout_shape(layout), layout->strides, x->offset);
+}
+
+/* view, reshape, flatten, squeeze and unsqueeze keep the order of the elements. */
+
+static Variable *reshape_gradient(Backward *b) {
+    return op_reshape(b->grad, input_shape(b));
+}
+
+static const Derivative view_derivative = {"ViewBackward0", reshape_gradient};
+
+/* Replaces a size of -1 by the one that fits. */
+static bool resolve_shape(const Variable *x, Shape wanted, int64_t *sizes) {
+    int unknown = -1;
+    for (int d = 0; d < wanted.ndim; d++) {
+        sizes[d] = wanted.sizes[d];
+        if (sizes[d] == -1 && unknown < 0)
+            sizes[unknown = d] = 1;
+    }
+    int64_t known = shape_checked_numel((Shape){wanted.ndim, sizes});
+    if (unknown < 0 ? known != x->numel : known <= 0 || x->numel % known != 0)
+        return fail(PyExc_RuntimeError, "shape %s is invalid for the %lld elements of shape %s",
+                    shape_text(wanted).text, (long long)x->numel, SHAPE_TEXT(x));
+    if (unknown >= 0)
+        sizes[unknown] = x->numel / known;
+    return true;
+}
+
+static Variable *reshape(Variable *x, Shape wanted, bool may_copy) {
+    int64_t sizes[MAX_DIMS], strides[MAX_DIMS];
+    if (!resolve_shape(x, wanted, sizes))
+        return NULL;
+    Shape shape = {wanted.ndim, sizes};
+    if (x->flags & IS_CONTIGUOUS)
+        return recorded(&view_derivative, view_new(x, shape, NULL, x->offset), x);
+    if (strides_for_view(shape_of(x), strides_of(x), shape, strides))
+        return recorded(&view_derivative, view_new(x, shape, strides, x->offset), x);
+    if (!may_copy)
+        return fail(PyExc_RuntimeError,
+                    "shape %s with strides %s cannot be viewed as %s; use reshape, which may copy",
+                    SHAPE_TEXT(x), shape_text((Shape){x->ndim, strides_of(x)}).text,
+                    shape_text(shape).text);
+    Variable *copy = copy_contiguous(x, x->dtype);
+    if (copy)
+        Py_SETREF(copy, variable_alias_as(copy, shape, NULL, 0));
+    return recorded(&view_derivative, copy, x);
+}
+
+Variable *op_reshape(Variable *x, Shape shape) {
+    return x ? reshape(x, shape, true) : NULL;
+}
+
+static void *call_view(const Call *call) {
+    return reshape(call->args[0].tensor, ints_as_shape(call->args[1].ints), false);
+}
+
+static void *call_reshape(const Call *call) {
+    return reshape(call->args[0].tensor, ints_as_shape(call->args[1].ints), true);
+}
+
+static void *call_view_as(const Call *call) {
+    return reshape(call->args[0].tensor, shape_of(call->args[1].tensor), false);
+}
+
+static void *call_reshape_as(const Call *call) {
+    return reshape(call->args[0].tensor, shape_of(call->args[1].tensor), true);
+}
+
+static void *call_flatten(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    int first, last;
+    if (!wrap_dim(call->args[1].integer, x->ndim, &first) ||
+        !wrap_dim(call->args[2].integer, x->ndim, &last))
+        return NULL;
+    if (first > last)
+        return fail(PyExc_RuntimeError, "start_dim %d comes after end_dim %d", first, last);
+    if (first == last && x->ndim)
+        return variable_ref(x);
+    int64_t sizes[MAX_DIMS] = {1};
+    int ndim = 0;
+    for (int d = 0; d < x->ndim; d++) {
+        if (d > first && d <= last)
+            sizes[ndim - 1] *= x->sizes[d];
+        else
+            sizes[ndim++] = x->sizes[d];
+    }
+    return op_reshape(x, (Shape){ndim ? ndim : 1, sizes});
+}
+
+static void *call_squeeze(const Call *call) {
+    static const Derivative derivative = {"SqueezeBackward0", reshape_gradient};
+    Variable *x = call->args[0].tensor;
+    DimSet dims = all_dims(x->ndim);
+    if (!call->args[1].is_none && !wrap_dims(call->args[1].ints, x->ndim, &dims))
+        return NULL;
+    Layout layout;
+    layout.ndim = 0;
+    for (int d = 0; d < x->ndim; d++)
+        if (x->sizes[d] != 1 || !(dims & single_dim(d)))
+            layout_append(&layout, x->sizes[d], strides_of(x)[d]);
+    return recorded(&derivative, view_with(x, &layout), x);
+}
+
+Variable *op_unsqueeze(Variable *x, int dim) {
+    static const Derivative derivative = {"UnsqueezeBackward0", reshape_gradient};
+    if (!x || !check_ndim(x->ndim + 1))
+        return NULL;
+    Layout layout;
+    layout.ndim = 0;
+    for (int d = 0; d <= x->ndim; d++) {
+        if (d == dim)
+            layout_append(&layout, 1, d < x->ndim ? x->sizes[d] * strides_of(x)[d] : 1);
+        if (d < x->ndim)
+            layout_append(&layout, x->sizes[d], strides_of(x)[d]);
+    }
+    return recorded(&derivative, view_with(x, &layout), x);
+}
+
+static void *call_unsqueeze(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    int dim;
+    return wrap_dim(call->args[1].integer, x->ndim + 1, &dim) ? op_unsqueeze(x, dim) : NULL;
+}
+
+/* permute and transpose. The settings are the permutation that undoes them. */
+
+static Variable *permute(Variable *x, const int64_t *order, const Derivative *derivative) {
+    Layout layout;
+    layout.ndim = 0;
+    for (int d = 0; d < x->ndim; d++)
+        layout_append(&layout, x->sizes[order[d]], strides_of(x)[order[d]]);
+    Variable *result = view_with(x, &layout);
+    Node *node = record(derivative, &result, &x, 1);
+    int64_t *inverse = node ? node_reserve_settings(node, x->ndim) : NULL;
+    if (node && !inverse)
+        Py_CLEAR(result);
+    for (int d = 0; inverse && d < x->ndim; d++)
+        inverse[order[d]] = d;
+    return result;
+}
+
+static Variable *permute_gradient(Backward *b) {
+    return permute(b->grad, b->settings, b->node->derivative);
+}
+
+static const Derivative permute_derivative = {"PermuteBackward0", permute_gradient};
+
+Variable *op_permute(Variable *x, const int64_t *order) {
+    return x ? permute(x, order, &permute_derivative) : NULL;
+}
+
+static void *call_permute(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    Ints dims = call->args[1].ints;
+    DimSet seen;
+    if (dims.count != x->ndim)
+        return fail(PyExc_RuntimeError, "dims %s do not match the %d dimensions of shape %s",
+                    shape_text(ints_as_shape(dims)).text, x->ndim, SHAPE_TEXT(x));
+    if (!wrap_dims(dims, x->ndim, &seen))
+        return NULL;
+    int64_t order[MAX_DIMS];
+    for (int d = 0; d < x->ndim; d++)
+        order[d] = dims.values[d] + (dims.values[d] < 0 ? x->ndim : 0);
+    return permute(x, order, &permute_derivative);
+}
+
+Variable *op_transpose(Variable *x, int dim0, int dim1) {
+    static const Derivative derivative = {"TransposeBackward0", permute_gradient};
+    if (!x)
+        return NULL;
+    int64_t order[MAX_DIMS];
+    for (int d = 0; d < x->ndim; d++)
+        order[d] = d == dim0 ? dim1 : d == dim1 ? dim0 : d;
+    return permute(x, order, &derivative);
+}
+
+static void *call_transpose(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    int dim0, dim1;
+    if (!wrap_dim(call->args[1].integer, x->ndim, &dim0) ||
+        !wrap_dim(call->args[2].integer, x->ndim, &dim1))
+        return NULL;
+    return op_transpose(x, dim0, dim1);
+}
+
+static Variable *reverse_dims(Variable *x, const Derivative *derivative) {
+    int64_t order[MAX_DIMS];
+    for (int d = 0; d < x->ndim; d++)
+        order[d] = x->ndim - 1 - d;
+    return permute(x, order, derivative);
+}
+
+Variable *op_reverse_dims(Variable *x) {
+    return x ? reverse_dims(x, &permute_derivative) : NULL;
+}
+
+Variable *op_matrix_transpose(Variable *x) {
+    if (x && x->ndim == 1)
+        return fail(PyExc_RuntimeError, "expected matrices, but got shape %s", SHAPE_TEXT(x));
+    return x ? op_transpose(x, x->ndim - 2, x->ndim - 1) : NULL;
+}
+
+static void *call_t(const Call *call) {
+    static const Derivative derivative = {"TBackward0", permute_gradient};
+    Variable *x = call->args[0].tensor;
+    if (x->ndim > 2)
+        return fail(PyExc_RuntimeError, "expected at most 2 dimensions, but got shape %s",
+                    SHAPE_TEXT(x));
+    return reverse_dims(x, &derivative);
+}
+
+/* expand */
+
+static Variable *expand(Variable *x, Shape wanted) {
+    static const Derivative derivative = {"ExpandBackward0", same_gradient};
+    int extra = wanted.ndim - x->ndim;
+    Layout layout;
+    layout.ndim = 0;
+    for (int d = 0; d < wanted.ndim && extra >= 0; d++) {
+        bool is_old = d >= extra;
+        int64_t size = wanted.sizes[d] == -1 && is_old ? x->sizes[d - extra] : wanted.sizes[d];
+        bool is_kept = is_old && size == x->sizes[d - extra];
+        layout_append(&layout, size, is_kept ? strides_of(x)[d - extra] : 0);
+    }
+    if (extra < 0 || !shape_expands_to(shape_of(x), layout_shape(&layout)))
+        return fail(PyExc_RuntimeError, "shape %s cannot be expanded to %s", SHAPE_TEXT(x),
+                    shape_text(wanted).text);
+    return recorded(&derivative, view_with(x, &layout), x);
+}
+
+static void *call_expand(const Call *call) {
+    return expand(call->args[0].tensor, ints_as_shape(call->args[1].ints));
+}
+
+static void *call_expand_as(const Call *call) {
+    return expand(call->args[0].tensor, shape_of(call->args[1].tensor));
+}
+
+/* The in-place forms, which change the layout and leave the elements. The detail is the view op.
+ * The first argument is an `object`, because a pinned Variable could not be changed. */
+
+typedef struct {
+    void *(*call)(const Call *call);
+} ViewOp;
+
+static void *call_rearrange_in_place(const Call *call) {
+    Variable *x = (Variable *)call->args[0].object;
+    Call on_tensor = *call;
+    on_tensor.args[0].tensor = x;
+    if (!variable_pin(x))
+        return NULL;
+    Variable *view = ((const ViewOp *)call->detail)->call(&on_tensor);
+    variable_unpin(x);
+    bool done = view && become_view(x, view);
+    Py_XDECREF(view);
+    return done ? variable_ref(x) : NULL;
+}
+
+#define REARRANGE_IN_PLACE(signature, view_op)                                    \
+    {                                                                             \
+        signature " -> Tensor",                                                   \
+            "Gives this Variable the layout of the view that the op without the " \
+            "underscore would make.",                                             \
+            METHOD, call_rearrange_in_place, &(const ViewOp) {                    \
+            view_op                                                               \
+        }                                                                         \
+    }
+
+const OpDefinition reshape_ops[] = {
+    {"view(input: Tensor, *size: Ints) -> Tensor",
+     "The same memory under another shape, in which one size may be -1.", METHOD, call_view, NULL},
+    {"reshape(input: Tensor, *shape: Ints) -> Tensor",
+     "The same elements under another shape: a view if the strides allow, and otherwise a copy.",
+     PLAIN, call_reshape, NULL},
+    {"flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor",
+     "A reshape that merges a range of dimensions.", PLAIN, call_flatten, NULL},
+    {"squeeze(input: Tensor, dim: Ints | None = None) -> Tensor",
+     "A view without the dimensions of size 1, or without those of them that are given.", PLAIN,
+     call_squeeze, NULL},
+    {"unsqueeze(input: Tensor, dim: int) -> Tensor", "A view with a new dimension of size 1.",
+     PLAIN, call_unsqueeze, NULL},
+    {"permute(input: Tensor, *dims: Ints) -> Tensor", "A view with the dimensions in a new order.",
+     PLAIN, call_permute, NULL},
+    {"transpose(input: Tensor, dim0: int, dim1: int) -> Tensor",
+     "A view with two dimensions swapped.", PLAIN, call_transpose, NULL},
+    {"t(input: Tensor) -> Tensor", "The transpose of a matrix, as a view.", PLAIN, call_t, NULL},
+    {"expand(input: Tensor, *size: Ints) -> Tensor",
+     "A view that repeats dimensions of size 1. A size of -1 keeps a dimension as it is.", METHOD,
+     call_expand, NULL},
+    {"broadcast_to(input: Tensor, *size: Ints) -> Tensor", "Another name for expand.", PLAIN,
+     call_expand, NULL},
+    {"expand_as(input: Tensor, other: Tensor) -> Tensor", "expand, to other's shape.", METHOD,
+     call_expand_as, NULL},
+    {"view_as(input: Tensor, other: Tensor) -> Tensor", "view, with other's shape.", METHOD,
+     call_view_as, NULL},
+    {"reshape_as(input: Tensor, other: Tensor) -> Tensor", "reshape, to other's shape.", METHOD,
+     call_reshape_as, NULL},
+    {"swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor", "Another name for transpose.",
+     PLAIN, call_transpose, NULL},
+    {"swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor", "Another name for transpose.",
+     PLAIN, call_transpose, NULL},
+    REARRANGE_IN_PLACE("squeeze_(input: object, dim: Ints | None = None)", call_squeeze),
+    REARRANGE_IN_PLACE("unsqueeze_(input: object, dim: int)", call_unsqueeze),
+    REARRANGE_IN_PLACE("transpose_(input: object, dim0: int, dim1: int)", call_transpose),
+    REARRANGE_IN_PLACE("t_(input: object)", call_t),
+    {0},
+};

@@ -1,0 +1,138 @@
+/* Cutting a Variable into pieces along one dimension. The pieces are views, and share one node,
+ * which keeps the dimension in settings[0]. */
+#include "ops/common/vjp.h"
+
+#include "dispatch/record.h"
+#include "ops/common/dims.h"
+#include "variable/limits.h"
+
+static Variable *split_gradient(Backward *b) {
+    Py_ssize_t count = b->node->output_count;
+    PyObject *pieces = PyTuple_New(count);
+    for (Py_ssize_t i = 0; pieces && i < count; i++) {
+        Variable *piece = b->grads[i] ? variable_ref(b->grads[i]) : zeros_for(&b->node->outputs[i]);
+        PyTuple_SET_ITEM(pieces, i, (PyObject *)piece);
+        if (!piece)
+            Py_CLEAR(pieces);
+    }
+    if (!pieces)
+        return NULL;
+    Variable *gradient =
+        op_cat((Tensors){count, (Variable **)PySequence_Fast_ITEMS(pieces)}, (int)b->settings[0]);
+    Py_DECREF(pieces);
+    return gradient;
+}
+
+/* `lengths` has `count` items that add up to the dimension's size. If it is NULL, each piece but
+ * the last has the length `usual`. */
+static PyObject *cut(Variable *x, int dim, int64_t count, const int64_t *lengths, int64_t usual) {
+    static const Derivative even = {"SplitBackward0", split_gradient};
+    static const Derivative uneven = {"SplitWithSizesBackward0", split_gradient};
+    if (!check_piece_count(count))
+        return NULL;
+    Node *node = NULL;
+    if (count && should_record(&x, 1)) {
+        if (!(node = node_for_inputs(lengths ? &uneven : &even, &x, 1, count)))
+            return NULL;
+        node->settings[0] = dim;
+    }
+    Layout layout;
+    variable_layout(x, &layout);
+    PyObject *pieces = PyTuple_New(count);
+    for (int64_t i = 0, start = 0; pieces && i < count; start += layout.sizes[dim], i++) {
+        layout.sizes[dim] = lengths ? lengths[i] : i + 1 < count ? usual : x->sizes[dim] - start;
+        Variable *piece = view_new(x, layout_shape(&layout), layout.strides,
+                                   x->offset + start * layout.strides[dim]);
+        if (!add_piece(pieces, i, piece, node) || !heed_signals(i))
+            Py_CLEAR(pieces);
+    }
+    Py_XDECREF(node);
+    return pieces;
+}
+
+static bool wrap_split_dim(const Variable *x, int64_t dim, int *result) {
+    return x->ndim ? wrap_dim(dim, x->ndim, result)
+                   : (bool)fail(PyExc_RuntimeError, "the Variable has no dimensions");
+}
+
+static void *call_split(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    int64_t length = call->args[1].integer;
+    int dim;
+    if (!wrap_split_dim(x, call->args[2].integer, &dim))
+        return NULL;
+    int64_t size = x->sizes[dim];
+    if (length < 0 || (length == 0 && size > 0))
+        return fail(PyExc_RuntimeError, "cannot split a size of %lld into pieces of %lld",
+                    (long long)size, (long long)length);
+    return cut(x, dim, size ? parts_in(size, length) : 1, NULL, length);
+}
+
+static bool read_lengths(PyObject *items, int64_t size, int64_t *lengths) {
+    int64_t left = size;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items) && left >= 0; i++) {
+        lengths[i] = PyNumber_AsSsize_t(PyTuple_GET_ITEM(items, i), NULL);
+        if (lengths[i] == -1 && PyErr_Occurred())
+            return PyErr_ExceptionMatches(PyExc_TypeError) &&
+                   fail(PyExc_TypeError, "the sizes must be integers, but are %R", items);
+        left = lengths[i] < 0 ? -1 : left - lengths[i];
+    }
+    return left == 0 ||
+           fail(PyExc_RuntimeError, "the sizes %R must be non-negative and add up to %lld", items,
+                (long long)size);
+}
+
+static void *call_split_with_sizes(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    PyObject *sizes = call->args[1].object;
+    int dim;
+    if (!PyList_Check(sizes) && !PyTuple_Check(sizes))
+        return fail(PyExc_TypeError, "expected a size or a list of sizes, not %s",
+                    Py_TYPE(sizes)->tp_name);
+    PyObject *items =
+        wrap_split_dim(x, call->args[2].integer, &dim) ? PySequence_Tuple(sizes) : NULL;
+    if (!items)
+        return NULL;
+    int64_t *lengths = PyMem_New(int64_t, PyTuple_GET_SIZE(items));
+    PyObject *pieces = !lengths ? PyErr_NoMemory()
+                       : read_lengths(items, x->sizes[dim], lengths)
+                           ? cut(x, dim, PyTuple_GET_SIZE(items), lengths, 0)
+                           : NULL;
+    PyMem_Free(lengths);
+    Py_DECREF(items);
+    return pieces;
+}
+
+static void *call_chunk(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    int64_t chunks = call->args[1].integer;
+    int dim;
+    if (!wrap_split_dim(x, call->args[2].integer, &dim))
+        return NULL;
+    if (chunks <= 0)
+        return fail(PyExc_RuntimeError, "chunks must be positive, but is %lld", (long long)chunks);
+    int64_t size = x->sizes[dim], length = parts_in(size, chunks);
+    return cut(x, dim, size ? parts_in(size, length) : chunks, NULL, length);
+}
+
+#define PIECES ", dim: int = 0) -> tuple[Tensor, ...]"
+
+const OpDefinition split_ops[] = {
+    {"split(tensor: Tensor, split_size_or_sections: int" PIECES,
+     "Views of consecutive pieces along `dim`: of one size (the last may be shorter), or of each "
+     "size in a list.",
+     FUNCTION, call_split, NULL},
+    {"split(tensor: Tensor, split_size_or_sections: object" PIECES, NULL, FUNCTION,
+     call_split_with_sizes, NULL},
+    {"split(input: Tensor, split_size: int" PIECES,
+     "Views of consecutive pieces along `dim`, of one size or of each size in a list.", METHOD,
+     call_split, NULL},
+    {"split(input: Tensor, split_size: object" PIECES, NULL, METHOD, call_split_with_sizes, NULL},
+    {"split_with_sizes(input: Tensor, split_sizes: object" PIECES,
+     "Views of consecutive pieces along `dim`, of each size in a list.", PLAIN,
+     call_split_with_sizes, NULL},
+    {"chunk(input: Tensor, chunks: int" PIECES,
+     "Views of at most `chunks` pieces along `dim`, of one size but for the last.", PLAIN,
+     call_chunk, NULL},
+    {0},
+};

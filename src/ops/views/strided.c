@@ -1,0 +1,142 @@
+/* Views that may show an element many times, and the copies made from them. */
+#include "ops/common/vjp.h"
+
+#include "dispatch/launch.h"
+#include "dispatch/record.h"
+#include "ops/common/dims.h"
+#include "ops/views/region.h"
+
+/* unfold */
+
+typedef struct {
+    int dim;
+    int64_t size, step;
+} Unfolding;
+
+static void lay_out_unfolding(Shape shape, const int64_t *strides, const void *context,
+                              Layout *result) {
+    const Unfolding *unfolding = context;
+    result->ndim = 0;
+    result->offset = 0;
+    for (int d = 0; d < shape.ndim; d++) {
+        int64_t count = (shape.sizes[d] - unfolding->size) / unfolding->step + 1;
+        if (d != unfolding->dim)
+            layout_append(result, shape.sizes[d], strides[d]);
+        else
+            layout_append(result, count, strides[d] * (count > 1 ? unfolding->step : 1));
+    }
+    layout_append(result, unfolding->size, shape.ndim ? strides[unfolding->dim] : 1);
+}
+
+static void *call_unfold(const Call *call) {
+    static const Derivative derivative = {"UnfoldBackward0", window_read_gradient};
+    Variable *x = call->args[0].tensor;
+    Unfolding unfolding = {.size = call->args[2].integer, .step = call->args[3].integer};
+    if (!wrap_dim(call->args[1].integer, x->ndim, &unfolding.dim) || !check_ndim(x->ndim + 1))
+        return NULL;
+    int64_t available = x->ndim ? x->sizes[unfolding.dim] : 1;
+    if (unfolding.size < 0 || unfolding.size > available || unfolding.step <= 0)
+        return fail(PyExc_RuntimeError, "cannot take windows of size %lld and step %lld from %lld",
+                    (long long)unfolding.size, (long long)unfolding.step, (long long)available);
+    return window_view(&derivative, x, lay_out_unfolding, &unfolding);
+}
+
+/* as_strided */
+
+static bool check_within_storage(const Variable *x, Shape shape, Ints strides, int64_t offset) {
+    bool valid = shape.ndim == strides.count && offset >= 0;
+    for (int d = 0; valid && d < strides.count; d++)
+        valid = strides.values[d] >= 0;
+    int64_t span = valid ? strides_span(shape, strides.values) : -1;
+    int64_t room = (int64_t)x->storage->memory.nbytes / dtype_size(x->dtype);
+    return (span >= 0 && (span == 0 || offset <= room - span)) ||
+           fail(PyExc_RuntimeError,
+                "shape %s with strides %s and offset %lld does not lie within a storage of %lld "
+                "elements",
+                shape_text(shape).text, shape_text(ints_as_shape(strides)).text, (long long)offset,
+                (long long)room);
+}
+
+static void *call_as_strided(const Call *call) {
+    static const Derivative derivative = {"AsStridedBackward0", window_read_gradient};
+    Variable *x = call->args[0].tensor;
+    Shape shape = ints_as_shape(call->args[1].ints);
+    int64_t offset = call->args[3].is_none ? x->offset : call->args[3].integer;
+    if (checked_numel(shape, x->dtype) < 0 ||
+        !check_within_storage(x, shape, call->args[2].ints, offset))
+        return NULL;
+    Variable *result = view_new(x, shape, call->args[2].ints.values, offset);
+    Node *node = record(&derivative, &result, &x, 1);
+    Window window;
+    if (node && !(window_of_view(result, x, &window) && window_store(node, &window)))
+        Py_CLEAR(result);
+    return result;
+}
+
+/* repeat: each dimension is expanded to [repeats, size] and copied. */
+
+static Variable *repeat(Variable *x, Ints repeats) {
+    int extra = repeats.count - x->ndim;
+    int64_t sizes[MAX_DIMS], spread_sizes[2 * MAX_DIMS], source_sizes[MAX_DIMS];
+    DimSet repeated = 0;
+    int spread_ndim = 0, source_ndim = 0;
+    for (int d = 0; d < repeats.count; d++) {
+        int64_t size = d < extra ? 1 : x->sizes[d - extra], count = repeats.values[d];
+        if (count < 0 || __builtin_mul_overflow(size, count, &sizes[d]))
+            return fail(PyExc_RuntimeError, "cannot repeat shape %s by %s", SHAPE_TEXT(x),
+                        shape_text(ints_as_shape(repeats)).text);
+        if (count != 1) {
+            repeated |= single_dim(spread_ndim % MAX_DIMS);
+            spread_sizes[spread_ndim++] = count;
+        }
+        if (size != 1)
+            spread_sizes[spread_ndim++] = source_sizes[source_ndim++] = size;
+    }
+    if (!check_ndim(spread_ndim))
+        return NULL;
+    Variable *source = op_reshape(x, (Shape){source_ndim, source_sizes});
+    Variable *spread = op_spread(source, repeated, (Shape){spread_ndim, spread_sizes});
+    Variable *copy =
+        spread && spread->flags & IS_CONTIGUOUS ? op_clone(spread) : op_contiguous(spread);
+    Variable *result = op_reshape(copy, (Shape){repeats.count, sizes});
+    Py_XDECREF(source);
+    Py_XDECREF(spread);
+    Py_XDECREF(copy);
+    return no_longer_a_view(result);
+}
+
+static void *call_repeat(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    Ints repeats = call->args[1].ints;
+    if (repeats.count < x->ndim)
+        return fail(PyExc_RuntimeError, "repeats %s has fewer dimensions than shape %s",
+                    shape_text(ints_as_shape(repeats)).text, SHAPE_TEXT(x));
+    return repeat(x, repeats);
+}
+
+static void *call_tile(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    Ints given = call->args[1].ints;
+    int64_t repeats[MAX_DIMS];
+    int missing = x->ndim > given.count ? x->ndim - given.count : 0;
+    for (int d = 0; d < missing + given.count; d++)
+        repeats[d] = d < missing ? 1 : given.values[d - missing];
+    return repeat(x, (Ints){missing + given.count, repeats});
+}
+
+const OpDefinition strided_ops[] = {
+    {"unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor",
+     "A view of sliding windows along a dimension, each in a new last dimension.", METHOD,
+     call_unfold, NULL},
+    {"as_strided(input: Tensor, size: Ints, stride: Ints, storage_offset: int | None = None) -> "
+     "Tensor",
+     "A view of the storage with any shape and strides that fit in it.", PLAIN, call_as_strided,
+     NULL},
+    {"repeat(input: Tensor, *repeats: Ints) -> Tensor",
+     "Copies of this Variable side by side, so many along each dimension.", METHOD, call_repeat,
+     NULL},
+    {"tile(input: Tensor, *dims: Ints) -> Tensor",
+     "As repeat, but leading dimensions that are not given are not repeated.", PLAIN, call_tile,
+     NULL},
+    {0},
+};
