@@ -136,7 +136,7 @@ static PyObject *op_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignor
 
 static bool fill_module(PyObject *module) {
     return settings_from_environment() && errors_init(module) && memory_init(module) &&
-           unlocked_init() && dtypes_init(module) && devices_init(module) && size_init(module) &&
+           gil_init() && dtypes_init(module) && devices_init(module) && size_init(module) &&
            named_tuples_init(module) && buffer_export_init() && callables_init(module) &&
            PyModule_AddType(module, &VariableType) == 0 &&
            PyModule_AddType(module, &NodeType) == 0 &&

@@ -27,17 +27,17 @@ static bool is_private(const Variable *x) {
     return grad_mode_off && !(x->flags & REQUIRES_GRAD) && gradient_is_private(x);
 }
 
-/* The operands can be the user's own, so they are pinned like any op's. */
-static Variable *pinned_add(Variable *a, Variable *b, bool in_place) {
+/* The operands can be the user's own, so they are locked like any op's. */
+static Variable *locked_add(Variable *a, Variable *b, bool in_place) {
     Variable *sum = NULL;
-    if (variable_pin(a)) {
-        if (variable_pin(b)) {
+    if (variable_lock_layout(a)) {
+        if (variable_lock_layout(b)) {
             Variable *operands[] = {a, b};
             sum =
                 in_place ? elementwise_in_place(&add_op, operands) : elementwise(&add_op, operands);
-            variable_unpin(b);
+            variable_unlock_layout(b);
         }
-        variable_unpin(a);
+        variable_unlock_layout(a);
     }
     return sum;
 }
@@ -49,9 +49,9 @@ bool add_gradient(Variable **total, Variable *addend) {
     }
     Variable *sum;
     if (is_private(*total))
-        sum = pinned_add(*total, addend, true);
+        sum = locked_add(*total, addend, true);
     else
-        sum = pinned_add(addend, *total, is_private(addend));
+        sum = locked_add(addend, *total, is_private(addend));
     Py_DECREF(addend);
     if (sum)
         Py_SETREF(*total, sum);
@@ -77,7 +77,7 @@ static Variable *first_gradient(const Variable *variable, Variable *grad) {
     return recorded(&copy_derivative, copy, grad);
 }
 
-/* The Variable and `grad` are pinned. */
+/* The Variable and `grad` are locked. */
 static Variable *next_gradient(const Variable *variable, Variable *old, Variable *grad) {
     if (!shape_equal(shape_of(grad), shape_of(variable)))
         return fail(PyExc_RuntimeError,
@@ -86,18 +86,19 @@ static Variable *next_gradient(const Variable *variable, Variable *old, Variable
     /* A gradient of another shape is left from before the data was replaced. */
     if (!old || old->device != grad->device || !shape_equal(shape_of(old), shape_of(grad)))
         return first_gradient(variable, grad);
-    /* Pins besides the Variable's own mean that the old values are in use, perhaps as a seed. */
-    bool in_use = old->storage->pins > (old->storage == variable->storage);
+    /* Layout locks besides the Variable's own mean that the old values are in use, perhaps as a
+     * seed. */
+    bool in_use = old->storage->layout_locks > (old->storage == variable->storage);
     /* Only a leaf's gradient changes in place. A retained one is replaced. */
     bool in_place = grad_mode_off && !in_use && !variable->grad_fn && old->dtype == grad->dtype &&
                     old->dtype == variable->dtype && old->device == variable->device &&
                     (old->flags & IS_CONTIGUOUS ||
                      strides_overlap_themselves(shape_of(old), strides_of(old)) == 0);
-    return pinned_add(old, grad, in_place);
+    return locked_add(old, grad, in_place);
 }
 
 /* Another thread can run during any allocation and add to the same gradient. Then this attempt does
- * not count, and leaves *stored false. The Variable and `grad` are pinned. */
+ * not count, and leaves *stored false. The Variable and `grad` are locked. */
 static bool try_to_accumulate(Variable *variable, Variable *grad, bool *stored) {
     Variable *old = variable_ref(variable->grad);
     uint32_t version = old ? old->version->value : 0;
@@ -115,7 +116,7 @@ static bool try_to_accumulate(Variable *variable, Variable *grad, bool *stored) 
     return ok;
 }
 
-static bool accumulate_pinned(Variable *variable, Variable *grad) {
+static bool accumulate_locked(Variable *variable, Variable *grad) {
     bool stored = false;
     for (int attempt = 0; !stored && attempt < MAX_ATTEMPTS; attempt++)
         if (!try_to_accumulate(variable, grad, &stored))
@@ -129,16 +130,16 @@ bool accumulate_into_grad(Variable *variable, Variable *grad) {
         if (!grad)
             return false;
     }
-    bool ok = variable_pin(variable);
+    bool ok = variable_lock_layout(variable);
     if (ok) {
-        ok = variable_pin(grad);
+        ok = variable_lock_layout(grad);
         if (ok) {
             gil_keepers++; /* another thread must not add to a gradient that is half added to */
-            ok = accumulate_pinned(variable, grad);
+            ok = accumulate_locked(variable, grad);
             gil_keepers--;
-            variable_unpin(grad);
+            variable_unlock_layout(grad);
         }
-        variable_unpin(variable);
+        variable_unlock_layout(variable);
     }
     Py_DECREF(grad);
     return ok;

@@ -128,7 +128,7 @@ static bool drain_queue(Pass *pass) {
     return UNLIKELY(side_streams_used) ? drain_across_streams(pass) : drain_on_one_stream(pass);
 }
 
-/* The outputs and seeds are pinned. */
+/* The outputs and seeds are locked. */
 static Variable *seed_gradient(const Variable *output, Variable *seed, Py_ssize_t position) {
     if (seed && !shape_equal(shape_of(seed), shape_of(output)))
         return fail(PyExc_RuntimeError, "gradient %zd has shape %s, but its output has shape %s",
@@ -229,7 +229,7 @@ static bool run_pass(const BackwardRequest *request, const EdgeList *wanted,
     EdgeList roots;
     bool previous_mode = set_grad_enabled(request->create_graph && !in_inference_mode());
     /* A pass that records nothing is no block of the user's. */
-    bool hides_tangents = UNLIKELY(node_watchers) && !request->create_graph;
+    bool hides_tangents = UNLIKELY(active_modes) && !request->create_graph;
     uint64_t previous_since = hides_tangents ? swap_tangents_since(0) : 0;
     bool ok = collect_edges(&roots, request->outputs, "output") &&
               (!wanted || pruning_find(&pass.pruning, roots.edges, roots.count, wanted->edges,

@@ -9,9 +9,9 @@
 #include "autograd/watch.h"
 #include "ops/views/region.h"
 
-/* Consumes a value, which may be NULL, and pins it for the derivative. */
+/* Consumes a value, which may be NULL, and locks it for the derivative. */
 static inline bool hold_saved(Backward *b, int slot, Variable *value) {
-    if (LIKELY(value && variable_pin(value)))
+    if (LIKELY(value && variable_lock_layout(value)))
         return (b->saved[slot] = value);
     Py_XDECREF(value);
     return false;
@@ -22,7 +22,7 @@ static inline bool unpack_slots(Backward *b) {
         if (UNLIKELY(b->node->freed_saved))
             return fail_saved_freed(b->node);
         const Saved *saved = &b->node->saved[slot];
-        if (saved->value && !hold_saved(b, slot, unpack_value(b->node, saved, 0, b->recording)))
+        if (saved->value && !hold_saved(b, slot, unpack_value(b->node, saved, 0, b->create_graph)))
             return false;
     }
     return true;
@@ -31,7 +31,7 @@ static inline bool unpack_slots(Backward *b) {
 /* For a node whose values were saved under hooks. */
 static bool unpack_kept_slots(Backward *b) {
     for (int slot = 0; slot < SAVED_SLOTS; slot++) {
-        PyObject *value = unpack_kept(b->node, slot, b->recording);
+        PyObject *value = unpack_kept(b->node, slot, b->create_graph);
         if (value == Py_None)
             Py_DECREF(value);
         else if (!hold_saved(b, slot, (Variable *)value))
@@ -43,20 +43,20 @@ static bool unpack_kept_slots(Backward *b) {
 ALWAYS_INLINE void release_saved(Backward *b) {
     for (int slot = 0; slot < SAVED_SLOTS; slot++) {
         if (b->saved[slot]) {
-            variable_unpin(b->saved[slot]);
+            variable_unlock_layout(b->saved[slot]);
             Py_DECREF(b->saved[slot]);
         }
     }
 }
 
-static void unpin_grads(Variable *const *grads, int count) {
+static void unlock_grads(Variable *const *grads, int count) {
     for (int i = 0; i < count; i++)
         if (grads[i])
-            variable_unpin(grads[i]);
+            variable_unlock_layout(grads[i]);
 }
 
 /* Derivatives trust their gradients' shapes, and a hook can have changed one while it waited. */
-ALWAYS_INLINE bool pin_grads(const Node *node, Variable *const *grads) {
+ALWAYS_INLINE bool lock_grads(const Node *node, Variable *const *grads) {
     for (int i = 0; i < node->output_count; i++) {
         if (!grads[i])
             continue;
@@ -64,8 +64,8 @@ ALWAYS_INLINE bool pin_grads(const Node *node, Variable *const *grads) {
             gradient_suits(grads[i], &node->outputs[i]) ||
             fail(PyExc_RuntimeError, "the data of a gradient for %s was replaced on its way",
                  node->derivative->name);
-        if (!suits || !variable_pin(grads[i])) {
-            unpin_grads(grads, i);
+        if (!suits || !variable_lock_layout(grads[i])) {
+            unlock_grads(grads, i);
             return false;
         }
     }
@@ -74,7 +74,7 @@ ALWAYS_INLINE bool pin_grads(const Node *node, Variable *const *grads) {
 
 ALWAYS_INLINE Variable *input_gradient(Backward *b) {
     b->temporary_count = 0;
-    Variable *grad = b->node->derivative->gradient(b);
+    Variable *grad = b->node->derivative->vjp(b);
     for (int i = 0; i < b->temporary_count; i++)
         Py_XDECREF(b->temporaries[i]);
     if (grad && !gradient_suits(grad, input_info(b)))
@@ -96,15 +96,15 @@ ALWAYS_INLINE bool begin_backward(Backward *b, Task *task) {
     b->grads = task_grads(task);
     b->grad = b->grads[0];
     b->settings = task->node->settings;
-    b->recording = !grad_mode_off;
+    b->create_graph = !grad_mode_off;
     for (int slot = 0; slot < SAVED_SLOTS; slot++)
         b->saved[slot] = NULL;
-    return pin_grads(task->node, b->grads);
+    return lock_grads(task->node, b->grads);
 }
 
 ALWAYS_INLINE void end_backward(Backward *b) {
     release_saved(b);
-    unpin_grads(b->grads, b->node->output_count);
+    unlock_grads(b->grads, b->node->output_count);
 }
 
 /* Whether the gradient of a view's node went straight into one that waits for its source. */
@@ -112,7 +112,7 @@ static OUT_OF_LINE bool add_part_to_waiting(Backward *b, TaskQueue *queue) {
     Edge edge = b->node->edges[0];
     Task *task = queue_find(queue, edge.node);
     Variable **total = task ? &task_grads(task)[edge.output_nr] : NULL;
-    return total && *total && window_add_gradient(b, total);
+    return total && *total && region_add_gradient(b, total);
 }
 
 bool evaluate_plain_node(Task *task, const Pruning *pruning, bool retain_graph, TaskQueue *queue) {
@@ -123,7 +123,7 @@ bool evaluate_plain_node(Task *task, const Pruning *pruning, bool retain_graph, 
     Backward b;
     if (!begin_backward(&b, task))
         return false;
-    if (node->derivative->gradient == window_read_gradient) {
+    if (node->derivative->vjp == region_read_vjp) {
         bool added = add_part_to_waiting(&b, queue);
         if (added || PyErr_Occurred()) {
             end_backward(&b);

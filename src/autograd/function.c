@@ -53,7 +53,7 @@ static bool survey_arguments(Application *call, Py_ssize_t *variable_count) {
         *variable_count += x != NULL;
         call->recording |= x && variable_requires_grad(x);
         call->is_volatile |= x && x->flags & IS_VOLATILE;
-        hides_tangent |= UNLIKELY(node_watchers) && x && no_grad_hides_tangent(x);
+        hides_tangent |= UNLIKELY(active_modes) && x && no_grad_hides_tangent(x);
         PyTuple_SET_ITEM(needs, i, PyBool_FromLong(x && variable_requires_grad(x)));
     }
     call->recording &= !call->is_volatile && !grad_mode_off;
@@ -91,7 +91,7 @@ static PyObject *call_with_context(PyObject *function, Context *context, PyObjec
 
 static PyObject *run_forward(Application *call, PyObject *forward, PyObject *setup_context) {
     bool previous_mode = set_grad_enabled(false);
-    uint64_t previous_since = UNLIKELY(node_watchers) ? swap_tangents_since(0) : 0;
+    uint64_t previous_since = UNLIKELY(active_modes) ? swap_tangents_since(0) : 0;
     call->context->in_forward = true;
     PyObject *result = setup_context == Py_None
                            ? call_with_context(forward, call->context, call->args)
@@ -149,13 +149,13 @@ static bool describe_outputs(Context *context, PyObject *results) {
 
 /* As if the new values, which come from the node if there is one, had been assigned. */
 static bool record_as_assignment(Variable *output, Node *node, int output_nr) {
-    if (!variable_pin(output))
+    if (!variable_lock_layout(output))
         return false;
     Variable *values = variable_alias(output);
     if (values && node)
         variable_set_history(values, node, output_nr);
     bool written = values && assign(output, values);
-    variable_unpin(output);
+    variable_unlock_layout(output);
     Py_XDECREF(values);
     return written;
 }
@@ -268,7 +268,7 @@ static PyObject *finish(Application *call, PyObject *results) {
             Py_CLEAR(outputs);
     }
     if (outputs && call->recording &&
-        !(keep_saved(call, outputs) && (!node_watchers || watch_node(&context->node))))
+        !(keep_saved(call, outputs) && (!active_modes || watch_node(&context->node))))
         Py_CLEAR(outputs);
     /* A dirty argument may already come from the node, which lacks some of its saved values. */
     context->node.freed_saved |= !outputs;
@@ -347,10 +347,10 @@ static Variable *conform_returned(const Node *node, Py_ssize_t position, PyObjec
                     "input had shape %s",
                     node->derivative->name, position, SHAPE_TEXT(grad),
                     shape_text(output_shape(info)).text);
-    if (!variable_pin(grad))
+    if (!variable_lock_layout(grad))
         return NULL;
     Variable *conformed = conform_gradient(variable_ref(grad), info);
-    variable_unpin(grad);
+    variable_unlock_layout(grad);
     return conformed;
 }
 

@@ -11,7 +11,7 @@ const Derivative forward_only = {"ForwardOnlyBackward", same_gradient};
 
 uint64_t swap_tangents_since(uint64_t value) {
     uint64_t previous = tangents_since;
-    node_watchers += (value != 0) - (previous != 0);
+    active_modes += (value != 0) - (previous != 0);
     tangents_since = value;
     return previous;
 }

@@ -9,13 +9,13 @@ AnomalyMode anomaly_mode = {.checks_nan = true};
 static _Thread_local PyObject *saved_value_hooks;
 
 void set_anomaly_mode(AnomalyMode mode) {
-    node_watchers += mode.enabled - anomaly_mode.enabled;
+    active_modes += mode.enabled - anomaly_mode.enabled;
     anomaly_mode = mode;
 }
 
 PyObject *swap_saved_value_hooks(PyObject *hooks) {
     PyObject *previous = saved_value_hooks;
-    node_watchers += (hooks != NULL) - (previous != NULL);
+    active_modes += (hooks != NULL) - (previous != NULL);
     saved_value_hooks = hooks;
     return previous;
 }

@@ -22,7 +22,7 @@ PyObject *swap_saved_value_hooks(PyObject *hooks);
 /* Packs a finished node's saved values and notes where it was made, as the modes ask. */
 bool watch_node(Node *node);
 
-/* Bracket an op, while node_watchers is not zero. */
+/* Bracket an op, while active_modes is not zero. */
 typedef struct {
     PyObject *outer_nodes;
 } Watch;

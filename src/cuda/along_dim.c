@@ -1,4 +1,4 @@
-/* Kernels along lanes on a device. The order of their arithmetic depends on the shape alone. */
+/* Kernels along slices on a device. The order of their arithmetic depends on the shape alone. */
 #include "cuda/compute.h"
 
 #include "cuda/faults.h"
@@ -11,14 +11,14 @@
 /* About as many as the largest devices run at once. */
 #define BUSY_BLOCKS 1024
 #define BUSY_THREADS (BUSY_BLOCKS * TEAM_BLOCK_THREADS)
-/* A thread's share of a lane is split no further than the first. Past the second, the lane is worth
- * a second launch. */
+/* A thread's share of a slice is split no further than the first. Past the second, the slice is
+ * worth a second launch. */
 #define SHORT_SHARE 8
 #define LONG_SHARE 64
 
 /* A few columns are taken 8 at a time, which still fills each 32-byte read, to have more blocks. */
 static int choose_side_bits(const Teams *teams) {
-    const int widest = teams->lanes < BUSY_BLOCKS * 4 ? 8 : WARP;
+    const int widest = teams->slices < BUSY_BLOCKS * 4 ? 8 : WARP;
     int bits = 0;
     while (1 << bits < widest && 1 << bits < teams->inner)
         bits++;
@@ -32,14 +32,14 @@ static int choose_width_bits(const Teams *teams) {
     for (; 1 << (teams->side_bits + bits) < TEAM_BLOCK_THREADS; bits++) {
         const int64_t share = parts_in(teams->length, 1 << bits);
         const bool has_reason = 1 << (teams->side_bits + bits) < WARP ||
-                                teams->lanes < BUSY_THREADS >> bits || share > LONG_SHARE;
+                                teams->slices < BUSY_THREADS >> bits || share > LONG_SHARE;
         if (share <= SHORT_SHARE || !has_reason)
             break;
     }
     return bits;
 }
 
-/* Each team may read all the summaries of its lane, so they must not outnumber its elements. */
+/* Each team may read all the summaries of its slice, so they must not outnumber its elements. */
 static void cut_into_pieces(Teams *teams, int64_t blocks) {
     const int64_t width = 1 << teams->width_bits;
     teams->pieces = 1;
@@ -57,10 +57,10 @@ static Grid form_teams(Teams *teams) {
     teams->side_bits = choose_side_bits(teams);
     teams->width_bits = choose_width_bits(teams);
     int threads = WARP;
-    while (threads < TEAM_BLOCK_THREADS && (threads >> teams->width_bits < teams->lanes ||
+    while (threads < TEAM_BLOCK_THREADS && (threads >> teams->width_bits < teams->slices ||
                                             threads >> teams->width_bits < 1 << teams->side_bits))
         threads *= 2;
-    const int64_t blocks = parts_in(teams->lanes, threads >> teams->width_bits);
+    const int64_t blocks = parts_in(teams->slices, threads >> teams->width_bits);
     cut_into_pieces(teams, blocks);
     Grid grid = grid_of_blocks(blocks, threads);
     grid.blocks.y = (uint32_t)teams->pieces;
@@ -74,7 +74,7 @@ static bool launch_teams(Device device, const KernelName *name, Teams *teams, bo
     if (teams->pieces == 1)
         return cuda_launch(device, name, grid, teams);
     Allocation scratch;
-    if (!cuda_scratch(device, teams->lanes * teams->pieces, SUMMARY_BYTES, &scratch))
+    if (!cuda_scratch(device, teams->slices * teams->pieces, SUMMARY_BYTES, &scratch))
         return false;
     teams->summaries = scratch.data;
     teams->pass = PASS_SUMMARIZE;
@@ -90,7 +90,7 @@ static bool launch_teams(Device device, const KernelName *name, Teams *teams, bo
 static const char reduce_file[] = "reduce", softmax_file[] = "softmax", scan_file[] = "scan";
 
 static const struct {
-    const LaneKernel *kernel;
+    const DimKernel *kernel;
     const char *file, *operation;
     bool is_backward;
 } forms[] = {
@@ -117,15 +117,17 @@ static const struct {
     {&reverse_recurrence_kernel, scan_file, "Recurrence<T>", true},
 };
 
-bool cuda_lanes(Device device, const LaneKernel *kernel, DType dtype, const LaneJob *job) {
+bool cuda_along_dim(Device device, const DimKernel *kernel, DType dtype, const DimJob *job) {
     for (int i = 0; i < COUNT_OF(forms); i++) {
         if (forms[i].kernel != kernel)
             continue;
         const DType of_sums = dtype_is_float(dtype) ? DTYPE_FLOAT64 : DTYPE_INT64;
         const KernelName name = {forms[i].file, forms[i].operation, dtype, of_sums,
                                  forms[i].is_backward};
-        LaneParameters p = {
-            .teams = {.lanes = job->outer * job->inner, .length = job->length, .inner = job->inner},
+        DimParameters p = {
+            .teams = {.slices = job->outer * job->inner,
+                      .length = job->length,
+                      .inner = job->inner},
             .in = job->in,
             .other = job->other,
             .out = job->out,
@@ -137,19 +139,19 @@ bool cuda_lanes(Device device, const LaneKernel *kernel, DType dtype, const Lane
     return fail_no_device_kernel(device);
 }
 
-bool cuda_standardize(Device device, DType dtype, const StandardizeJob *job) {
+bool cuda_layer_norm(Device device, DType dtype, const LayerNormJob *job) {
     static const char file[] = "layer_norm";
-    StandardizeParameters p = {{.lanes = job->rows, .length = job->length, .inner = 1}, *job};
+    LayerNormParameters p = {{.slices = job->rows, .length = job->length, .inner = 1}, *job};
     const KernelName name = {file, NULL, dtype, dtype, job->grad != NULL};
     return launch_teams(device, &name, &p.teams, false);
 }
 
-bool cuda_labels(Device device, DType dtype, const LabelsJob *job) {
+bool cuda_nll_loss(Device device, DType dtype, const NllLossJob *job) {
     static const char file[] = "nll_loss";
-    static const Complaint complaint = {AS_INDEX_ERROR, "nll_loss or cross_entropy",
+    static const DeferredError error = {AS_INDEX_ERROR, "nll_loss or cross_entropy",
                                         "target %S is out of bounds for %S classes"};
-    LabelsParameters p = {.teams = {.lanes = 1, .length = job->samples, .inner = 1}, .job = *job};
+    NllLossParameters p = {.teams = {.slices = 1, .length = job->samples, .inner = 1}, .job = *job};
     const KernelName name = {file, NULL, dtype, dtype, job->task};
-    return cuda_fault_site(device, complaint, &p.fault) &&
-           launch_teams(device, &name, &p.teams, job->task != LABELS_PLACE && job->adds_up);
+    return cuda_fault_site(device, error, &p.fault) &&
+           launch_teams(device, &name, &p.teams, job->task != NLL_PLACE && job->adds_up);
 }

@@ -12,12 +12,12 @@ bool cuda_map(Device device, const MapKernel *kernel, const Output *out, const I
 extern const IndexingKernels cuda_indexing;
 
 bool cuda_forbid(Device device, const MapKernel *predicate, const char *values, DType dtype,
-                 int64_t count, const Complaint *complaint);
+                 int64_t count, const DeferredError *error);
 
-bool cuda_lanes(Device device, const LaneKernel *kernel, DType dtype, const LaneJob *job);
-bool cuda_standardize(Device device, DType dtype, const StandardizeJob *job);
-bool cuda_labels(Device device, DType dtype, const LabelsJob *job);
-bool cuda_gates(Device device, DType dtype, const GatesJob *job);
+bool cuda_along_dim(Device device, const DimKernel *kernel, DType dtype, const DimJob *job);
+bool cuda_layer_norm(Device device, DType dtype, const LayerNormJob *job);
+bool cuda_nll_loss(Device device, DType dtype, const NllLossJob *job);
+bool cuda_rnn_cell(Device device, DType dtype, const RnnCellJob *job);
 
 /* A copy or cast from the same device, or from a single element on the host. */
 bool cuda_convert(Device device, const Output *out, const Input *in, bool is_on_host);

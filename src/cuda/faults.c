@@ -29,11 +29,11 @@ static bool make_record(Device device) {
     return made;
 }
 
-bool cuda_fault_site(Device device, Complaint complaint, FaultSite *site) {
+bool cuda_fault_site(Device device, DeferredError error, FaultSite *site) {
     if (UNLIKELY(!records[device]) && !make_record(device))
         return false;
     unsettled |= UINT32_C(1) << device;
-    *site = (FaultSite){records[device], complaint};
+    *site = (FaultSite){records[device], error};
     return true;
 }
 
@@ -45,15 +45,15 @@ static void raise_fault(Device device, const FaultRecord *fault) {
         Py_BuildValue("(NLL)", bad, (long long)fault->values[1], (long long)fault->values[2]);
     if (!values)
         return;
-    PyObject *text = PyUnicode_FromFormat(fault->complaint.message, PyTuple_GET_ITEM(values, 0),
+    PyObject *text = PyUnicode_FromFormat(fault->error.message, PyTuple_GET_ITEM(values, 0),
                                           PyTuple_GET_ITEM(values, 1), PyTuple_GET_ITEM(values, 2));
     static LazyImport for_indices = {.module = "varlib.cuda._driver", .name = "DeviceIndexError"};
     PyObject *type = PyExc_RuntimeError;
-    if (text && (fault->complaint.type != AS_INDEX_ERROR || (type = lazy_import(&for_indices))))
+    if (text && (fault->error.type != AS_INDEX_ERROR || (type = lazy_import(&for_indices))))
         PyErr_Format(type,
                      "%s: %U (%s found this after the op had returned; its result, and any "
                      "Variable that it wrote to, hold wrong values)",
-                     fault->complaint.op, text, device_name(device));
+                     fault->error.op, text, device_name(device));
     Py_XDECREF(text);
     Py_DECREF(values);
 }
@@ -90,10 +90,10 @@ bool cuda_await_faults(Device device) {
 }
 
 bool cuda_forbid(Device device, const MapKernel *predicate, const char *values, DType dtype,
-                 int64_t count, const Complaint *complaint) {
+                 int64_t count, const DeferredError *error) {
     static const char file[] = "check";
     CheckParameters p = {.values = values, .count = count};
     const KernelName name = {file, predicate->formulas[dtype_kind(dtype)], dtype, dtype, 0};
-    return cuda_fault_site(device, *complaint, &p.fault) &&
+    return cuda_fault_site(device, *error, &p.fault) &&
            cuda_launch(device, &name, grid_for_items(count), &p);
 }

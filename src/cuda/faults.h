@@ -3,14 +3,14 @@
  *
  * The kernel's parameters hold a FaultSite (cuda/kernels/fault.h). A thread that meets a bad value
  * calls report_fault(p.fault, value, ...), and goes on without touching memory out of bounds. The
- * next wait that reads from the device or synchronizes with it raises the complaint, once. */
+ * next wait that reads from the device or synchronizes with it raises the error, once. */
 #pragma once
 
 #include "cuda/driver.h"
 #include "cuda/kernels/fault.h"
 
 /* Runs no Python code. */
-MUST_CHECK bool cuda_fault_site(Device device, Complaint complaint, FaultSite *site);
+MUST_CHECK bool cuda_fault_site(Device device, DeferredError error, FaultSite *site);
 
 /* For a copy between devices. Wrong values travel with it, so from now on a wait for `to` raises
  * the faults of `from` too. */

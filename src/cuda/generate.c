@@ -97,7 +97,7 @@ static Grid grid_for_rows(const SampleJob *job) {
 bool cuda_sample(Device device, DType dtype, const SampleJob *job) {
     KernelName name = {sample_file, NULL, dtype, dtype, job->kind};
     SampleParameters p = {.job = *job};
-    if (job->complaint && !cuda_fault_site(device, *job->complaint, &p.fault))
+    if (job->error && !cuda_fault_site(device, *job->error, &p.fault))
         return false;
     switch (job->kind) {
     case SAMPLE_CHECK:

@@ -23,7 +23,7 @@ static DType bits_of(DType dtype) {
 
 static bool find_positions(Device device, const PositionsJob *job) {
     PositionsParameters p = {.job = *job};
-    return cuda_fault_site(device, job->complaint, &p.fault) &&
+    return cuda_fault_site(device, job->error, &p.fault) &&
            launch(device, "positions", job->dtype, 0, grid_for_items(job->count), &p);
 }
 
@@ -135,7 +135,7 @@ static bool move_along(Device device, DType dtype, int variant, IndirectParamete
 }
 
 static bool move(Device device, const MoveJob *job, DType dtype, int variant) {
-    static const Complaint changed = {
+    static const DeferredError changed = {
         AS_RUNTIME_ERROR, "backward",
         "the Variables that were saved for the gradient have changed: %S is no position"};
     IndirectParameters p = {.to = job->to,

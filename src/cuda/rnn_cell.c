@@ -1,11 +1,10 @@
 /* The gates of recurrent layers on a device. */
 #include "cuda/compute.h"
 
-bool cuda_gates(Device device, DType dtype, const GatesJob *job) {
+bool cuda_rnn_cell(Device device, DType dtype, const RnnCellJob *job) {
     static const char file[] = "rnn_cell";
-    static const char *const steps[] = {[GATES_OF_LSTM_CELL] = "lstm_cell",
-                                        [GATES_OF_LSTM_HIDDEN] = "lstm_hidden",
-                                        [GATES_OF_GRU] = "gru"};
+    static const char *const steps[] = {
+        [LSTM_CELL] = "lstm_cell", [LSTM_HIDDEN] = "lstm_hidden", [GRU_HIDDEN] = "gru"};
     const KernelName name = {file, steps[job->kind], dtype, dtype, 0};
     return cuda_launch(device, &name, grid_for_items(job->rows * job->width), job);
 }

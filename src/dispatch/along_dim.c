@@ -1,4 +1,4 @@
-/* Kernels along lanes. */
+/* Kernels along slices. */
 #include "dispatch/launch.h"
 
 #include "variable/gil.h"
@@ -22,7 +22,7 @@ static Variable *copy_with_dims_last(Variable *x, DType dtype, DimSet dims) {
 }
 
 /* The elements as a contiguous [outer, length, inner], whose sizes go into the job. */
-static Variable *arrange(Variable *x, DType dtype, DimSet dims, LaneJob *job) {
+static Variable *arrange(Variable *x, DType dtype, DimSet dims, DimJob *job) {
     bool adjacent = are_adjacent(dims);
     job->outer = job->length = job->inner = 1;
     for (int d = 0; d < x->ndim; d++) {
@@ -38,7 +38,7 @@ static Variable *arrange(Variable *x, DType dtype, DimSet dims, LaneJob *job) {
     return contiguous_values(x, dtype);
 }
 
-static Shape result_shape(const LaneRequest *request, const Variable *x, int64_t *sizes) {
+static Shape result_shape(const DimRequest *request, const Variable *x, int64_t *sizes) {
     if (!request->kernel->reduces)
         return shape_of(x);
     int ndim = 0;
@@ -51,14 +51,14 @@ static Shape result_shape(const LaneRequest *request, const Variable *x, int64_t
     return (Shape){ndim, sizes};
 }
 
-ALWAYS_INLINE Variable *launch(const LaneRequest *request, Variable *x, Variable *second,
+ALWAYS_INLINE Variable *launch(const DimRequest *request, Variable *x, Variable *second,
                                Variable **indices) {
-    const LaneKernel *kernel = request->kernel;
+    const DimKernel *kernel = request->kernel;
     if (!kernel->loops[TARGET_PORTABLE][request->dtype])
         return fail_unsupported_dtype(request->dtype);
     int64_t sizes[MAX_DIMS];
     Shape shape = result_shape(request, x, sizes);
-    LaneJob job = {.divisor = request->divisor};
+    DimJob job = {.divisor = request->divisor};
     Variable *source = arrange(x, request->dtype, request->dims, &job);
     Variable *other =
         source && second ? arrange(second, request->dtype, request->dims, &job) : NULL;
@@ -75,12 +75,12 @@ ALWAYS_INLINE Variable *launch(const LaneRequest *request, Variable *x, Variable
         job.in = variable_read(source);
         job.other = other ? variable_read(other) : NULL;
         job.out = variable_fresh_data(result);
-        Unlocked unlocked;
-        unlock_for(&unlocked, lanes_nanoseconds(kernel, request->dtype, &job),
-                   (Variable *[]){source, other, result, kernel->gives_indices ? *indices : NULL},
-                   4);
-        bool done = backend_lanes(source->device, kernel, request->dtype, &job);
-        relock(&unlocked);
+        ReleasedGil gil;
+        release_gil_for(
+            &gil, along_dim_nanoseconds(kernel, request->dtype, &job),
+            (Variable *[]){source, other, result, kernel->gives_indices ? *indices : NULL}, 4);
+        bool done = backend_along_dim(source->device, kernel, request->dtype, &job);
+        reacquire_gil(&gil);
         if (!done) {
             Py_CLEAR(result);
             if (kernel->gives_indices)
@@ -92,11 +92,11 @@ ALWAYS_INLINE Variable *launch(const LaneRequest *request, Variable *x, Variable
     return result;
 }
 
-Variable *lanes_new(const LaneRequest *request, Variable *x, Variable **indices) {
+Variable *along_dim_new(const DimRequest *request, Variable *x, Variable **indices) {
     return launch(request, x, NULL, indices);
 }
 
-Variable *lanes_of_pair_new(const LaneRequest *request, Variable *x, Variable *other) {
+Variable *along_dim_of_pair_new(const DimRequest *request, Variable *x, Variable *other) {
     if (x->device != other->device || !shape_equal(shape_of(x), shape_of(other)))
         return fail(PyExc_RuntimeError, "expected shape %s on %s, but got %s on %s", SHAPE_TEXT(x),
                     device_name(x->device), SHAPE_TEXT(other), device_name(other->device));

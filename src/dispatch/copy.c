@@ -49,11 +49,11 @@ static bool copy_in_order(Variable *target, const Output *out, Variable *source)
     if (device_is_cuda(to) && variable_is_pinned(source) && !cuda_hooks->finish_current_stream(to))
         return false;
     Input in = input_of(source);
-    Unlocked unlocked;
-    unlock_for(&unlocked, target->numel * streaming_nanoseconds(target->dtype),
-               (Variable *[]){target, source}, 2);
+    ReleasedGil gil;
+    release_gil_for(&gil, target->numel * streaming_nanoseconds(target->dtype),
+                    (Variable *[]){target, source}, 2);
     bool done = backend_copy(to, out, source->device, &in);
-    relock(&unlocked);
+    reacquire_gil(&gil);
     return done;
 }
 

@@ -46,9 +46,9 @@ MUST_CHECK bool find_any_true(Variable *mask, bool *found);
 
 /* Tests x, as `dtype`, with a predicate of one operand that uses only C's operators. On the CPU
  * *found is whether it holds anywhere, and the caller raises. A CUDA device does not wait: *found
- * is false, and a later wait raises the complaint, with the element as its value. */
+ * is false, and a later wait raises the error, with the element as its value. */
 MUST_CHECK bool find_forbidden(const MapKernel *predicate, DType dtype, Variable *x,
-                               const Complaint *complaint, bool *found);
+                               const DeferredError *error, bool *found);
 
 /* Raises if the target overlaps itself, so that writing to it has no one meaning. */
 bool check_writable(const Variable *target);
@@ -63,17 +63,17 @@ bool write_could_disturb(const Variable *target, const Variable *source);
 /* Broadcasts and converts the source into the target, even if they overlap. */
 bool copy_into(Variable *target, Variable *source);
 
-/* Applies a kernel to the lanes that run along `dims`, after converting to `dtype`. For a kernel
+/* Applies a kernel to the slices that run along `dims`, after converting to `dtype`. For a kernel
  * that gives indices, *indices receives them. */
 typedef struct {
-    const LaneKernel *kernel;
+    const DimKernel *kernel;
     DType dtype;
     DimSet dims; /* a single one, unless the kernel reduces */
     bool keepdim;
     double divisor;
-} LaneRequest;
+} DimRequest;
 
-Variable *lanes_new(const LaneRequest *request, Variable *x, Variable **indices);
+Variable *along_dim_new(const DimRequest *request, Variable *x, Variable **indices);
 
 /* For a kernel that takes a second input, which must have x's shape and device. */
-Variable *lanes_of_pair_new(const LaneRequest *request, Variable *x, Variable *other);
+Variable *along_dim_of_pair_new(const DimRequest *request, Variable *x, Variable *other);

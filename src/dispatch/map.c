@@ -168,11 +168,11 @@ static bool run_general(const MapKernel *kernel, Device device, Variable *result
         inputs[i] = input_of(operands[i]);
         host_inputs |= (operands[i]->device == DEVICE_CPU) << i;
     }
-    Unlocked unlocked;
-    unlock_for(&unlocked, result->numel * map_nanoseconds(kernel, operands[0]->dtype),
-               (Variable *[]){result, operands[0], operands[1], operands[2]}, 1 + MAX_INPUTS);
+    ReleasedGil gil;
+    release_gil_for(&gil, result->numel * map_nanoseconds(kernel, operands[0]->dtype),
+                    (Variable *[]){result, operands[0], operands[1], operands[2]}, 1 + MAX_INPUTS);
     bool done = backend_map(device, kernel, out, inputs, host_inputs);
-    relock(&unlocked);
+    reacquire_gil(&gil);
     return done;
 }
 
@@ -331,7 +331,7 @@ bool find_any_true(Variable *mask, bool *found) {
 }
 
 bool find_forbidden(const MapKernel *predicate, DType dtype, Variable *x,
-                    const Complaint *complaint, bool *found) {
+                    const DeferredError *error, bool *found) {
     if (!device_is_cuda(x->device) || x->numel == 0 || !predicate->loops[TARGET_PORTABLE][dtype]) {
         Variable *mask = map_new(predicate, dtype, (Variable *[MAX_INPUTS]){x});
         bool is_known = find_any_true(mask, found);
@@ -342,7 +342,7 @@ bool find_forbidden(const MapKernel *predicate, DType dtype, Variable *x,
     bool is_ready = x->dtype == dtype && strides_are_dense(shape_of(x), strides_of(x));
     x = is_ready ? variable_ref(x) : copy_new(x, dtype, x->device);
     bool queued = x && backends[x->device].forbid(x->device, predicate, variable_read(x), dtype,
-                                                  x->numel, complaint);
+                                                  x->numel, error);
     Py_XDECREF(x);
     return queued;
 }

@@ -3,7 +3,7 @@
 #include "graph/node_extras.h"
 #include "ops/views/region.h"
 
-static const Derivative as_strided_derivative = {"AsStridedBackward0", window_read_gradient};
+static const Derivative as_strided_derivative = {"AsStridedBackward0", region_read_vjp};
 
 /* The ops that made the view are forgotten. All that matters is which of the base's elements it
  * shows. */
@@ -19,19 +19,19 @@ static OUT_OF_LINE bool rebuild_view_history(Variable *view) {
                     "this view was not used between a write to its base and that base's detach_() "
                     "or change of data, and its history has since been freed; detach() it now, or "
                     "clone() it before");
-    if (!variable_pin(view))
+    if (!variable_lock_layout(view))
         return false;
     Py_INCREF(base);
     Node *node = NULL;
-    bool rebuilt = variable_pin(base);
+    bool rebuilt = variable_lock_layout(base);
     if (rebuilt) {
-        Window window;
-        rebuilt = window_of_view(view, base, &window) &&
+        ViewRegion region;
+        rebuilt = region_of_view(view, base, &region) &&
                   (node = node_for_inputs(&as_strided_derivative, &base, 1, 1)) &&
-                  window_store(node, &window) && node_describe_output(node, 0, view);
-        variable_unpin(base);
+                  region_store(node, &region) && node_describe_output(node, 0, view);
+        variable_unlock_layout(base);
     }
-    variable_unpin(view);
+    variable_unlock_layout(view);
     if (rebuilt)
         variable_set_history(view, node, 0);
     Py_XDECREF(node);

@@ -70,7 +70,7 @@ Node *node_new(const Derivative *derivative, Py_ssize_t edge_count, Py_ssize_t o
         return NULL;
     initialize(node, derivative);
     if (!node_set_edge_count(node, edge_count) || !node_set_output_count(node, output_count) ||
-        (UNLIKELY(node_watchers) && !announce(node))) {
+        (UNLIKELY(active_modes) && !announce(node))) {
         Py_DECREF(node);
         return NULL;
     }

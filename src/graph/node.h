@@ -14,7 +14,7 @@ typedef struct NodeExtras NodeExtras;
 typedef struct {
     const char *name;
     /* The gradient for one input, as a new reference (see ops/common/vjp.h). */
-    Variable *(*gradient)(Backward *backward);
+    Variable *(*vjp)(Backward *backward);
 } Derivative;
 
 /* Where an input came from. `node` is NULL if that input needs no gradient. */

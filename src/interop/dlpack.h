@@ -10,7 +10,7 @@
 bool device_to_dlpack(Device device, DLDevice *result);
 bool device_from_dlpack(DLDevice device, Device *result);
 
-/* A capsule with write access to a pinned Variable's elements, on the terms of begin_export. Only a
+/* A capsule with write access to a locked Variable's elements, on the terms of begin_export. Only a
  * versioned capsule can carry the flags. */
 PyObject *dlpack_export(Variable *variable, bool versioned, uint64_t flags);
 

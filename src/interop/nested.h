@@ -7,5 +7,5 @@
  * With `dtype` NULL it is inferred. */
 Variable *variable_from_nested(PyObject *data, const DType *dtype);
 
-/* Nested lists, or a number for no dimensions. The Variable is pinned. */
+/* Nested lists, or a number for no dimensions. The Variable is locked. */
 PyObject *variable_to_nested(Variable *variable);

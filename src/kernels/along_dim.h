@@ -1,6 +1,6 @@
-/* Kernels that work along one axis: reductions, and maps such as softmax that need a whole lane.
+/* Kernels that work along one axis: reductions, and maps such as softmax that need a whole slice.
  *
- * They see contiguous data as [outer, length, inner], and a lane is the `length` elements at one
+ * They see contiguous data as [outer, length, inner], and a slice is the `length` elements at one
  * outer and one inner index. The order of the arithmetic therefore depends on the shape alone. */
 #pragma once
 
@@ -14,46 +14,47 @@ typedef struct {
     int64_t outer, length, inner;
     double divisor;    /* of each sum */
     const char *other; /* shaped as the input, for kernels that take two */
-} LaneJob;
+} DimJob;
 
 typedef struct {
     bool reduces;
     bool gives_indices;
     bool is_streaming; /* as quick as memory, and shares its work among threads by itself */
-    void (*loops[TARGET_COUNT][DTYPE_COUNT])(const LaneJob *job); /* NULL where unsupported */
-} LaneKernel;
+    void (*loops[TARGET_COUNT][DTYPE_COUNT])(const DimJob *job); /* NULL where unsupported */
+} DimKernel;
 
 /* A rough time for the job on one thread. */
-static inline double lanes_nanoseconds(const LaneKernel *kernel, DType dtype, const LaneJob *job) {
+static inline double along_dim_nanoseconds(const DimKernel *kernel, DType dtype,
+                                           const DimJob *job) {
     return (double)job->outer * job->length * job->inner * streaming_nanoseconds(dtype) *
            (kernel->is_streaming ? 0.5 : 4);
 }
 
 /* Runs the kernel on the CPU. Threads share the outer indices of a large job. */
-void run_lanes(const LaneKernel *kernel, DType dtype, const LaneJob *job);
+void run_along_dim(const DimKernel *kernel, DType dtype, const DimJob *job);
 
 /* The sum of the elements, over the divisor (which int64 ignores). */
-extern const LaneKernel sum_kernel;
+extern const DimKernel sum_kernel;
 /* The same for floats, with each NaN taken for 0. */
-extern const LaneKernel nansum_kernel;
+extern const DimKernel nansum_kernel;
 /* The sum of squared distances from the mean, over the divisor; and the square root of that. */
-extern const LaneKernel variance_kernel, deviation_kernel;
+extern const DimKernel variance_kernel, deviation_kernel;
 /* The square root of the sum of squares. */
-extern const LaneKernel euclidean_norm_kernel;
-/* The first extreme element and its index. NaN beats everything. Lanes must not be empty. */
-extern const LaneKernel max_kernel, min_kernel;
+extern const DimKernel euclidean_norm_kernel;
+/* The first extreme element and its index. NaN beats everything. Slices must not be empty. */
+extern const DimKernel max_kernel, min_kernel;
 /* The extreme element so far, and the last index at which it was seen. */
-extern const LaneKernel cummax_kernel, cummin_kernel;
-extern const LaneKernel softmax_kernel, log_softmax_kernel;
+extern const DimKernel cummax_kernel, cummin_kernel;
+extern const DimKernel softmax_kernel, log_softmax_kernel;
 /* Their inputs' gradients, from the result and, as the other input, the result's gradient. */
-extern const LaneKernel softmax_gradient_kernel, log_softmax_gradient_kernel;
-/* log(sum(exp(x))), which is -inf for an empty lane. */
-extern const LaneKernel logsumexp_kernel;
-/* For floats and int64. The reverse sum runs from the end of the lane. */
-extern const LaneKernel prod_kernel, cumsum_kernel, reverse_cumsum_kernel, cumprod_kernel;
-extern const LaneKernel logcumsumexp_kernel;
+extern const DimKernel softmax_gradient_kernel, log_softmax_gradient_kernel;
+/* log(sum(exp(x))), which is -inf for an empty slice. */
+extern const DimKernel logsumexp_kernel;
+/* For floats and int64. The reverse sum runs from the end of the slice. */
+extern const DimKernel prod_kernel, cumsum_kernel, reverse_cumsum_kernel, cumprod_kernel;
+extern const DimKernel logcumsumexp_kernel;
 
-/* y[i] = b[i] + a[i] y[i - 1] along each lane of floats, where b is the input and a is the other;
+/* y[i] = b[i] + a[i] y[i - 1] along each slice of floats, where b is the input and a is the other;
  * and in reverse, y[i] = b[i] + a[i + 1] y[i + 1]. Each is the other's transpose, and neither reads
  * a[0]. */
-extern const LaneKernel recurrence_kernel, reverse_recurrence_kernel;
+extern const DimKernel recurrence_kernel, reverse_recurrence_kernel;

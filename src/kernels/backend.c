@@ -17,9 +17,9 @@ static bool cpu_copy(Device to, const Output *out, Device from, const Input *in)
     return true;
 }
 
-static bool cpu_lanes(Device device, const LaneKernel *kernel, DType dtype, const LaneJob *job) {
+static bool cpu_along_dim(Device device, const DimKernel *kernel, DType dtype, const DimJob *job) {
     (void)device;
-    run_lanes(kernel, dtype, job);
+    run_along_dim(kernel, dtype, job);
     return true;
 }
 
@@ -50,7 +50,7 @@ static bool cpu_update(Device device, const UpdateKernel *kernel, DType dtype,
     return true;
 }
 
-static bool cpu_standardize(Device device, DType dtype, const StandardizeJob *job) {
+static bool cpu_layer_norm(Device device, DType dtype, const LayerNormJob *job) {
     (void)device;
     standardize(dtype, job);
     return true;
@@ -68,9 +68,9 @@ static bool cpu_pool(Device device, DType dtype, const PoolingJob *job) {
     return true;
 }
 
-static bool cpu_gates(Device device, DType dtype, const GatesJob *job) {
+static bool cpu_rnn_cell(Device device, DType dtype, const RnnCellJob *job) {
     (void)device;
-    run_gates(dtype, job);
+    run_rnn_cell(dtype, job);
     return true;
 }
 
@@ -87,7 +87,7 @@ static bool meta_copy(Device to, const Output *out, Device from, const Input *in
     return true;
 }
 
-static bool meta_lanes(Device device, const LaneKernel *kernel, DType dtype, const LaneJob *job) {
+static bool meta_along_dim(Device device, const DimKernel *kernel, DType dtype, const DimJob *job) {
     (void)device, (void)kernel, (void)dtype, (void)job;
     return true;
 }
@@ -114,7 +114,7 @@ static bool meta_update(Device device, const UpdateKernel *kernel, DType dtype,
     return true;
 }
 
-static bool meta_standardize(Device device, DType dtype, const StandardizeJob *job) {
+static bool meta_layer_norm(Device device, DType dtype, const LayerNormJob *job) {
     (void)device, (void)dtype, (void)job;
     return true;
 }
@@ -130,10 +130,10 @@ static bool meta_pool(Device device, DType dtype, const PoolingJob *job) {
 }
 
 Backend backends[DEVICE_COUNT] = {
-    [DEVICE_CPU] = {cpu_map, cpu_copy, cpu_lanes, cpu_matmul, cpu_generate, cpu_standardize,
-                    cpu_convolve, .pool = cpu_pool, .gates = cpu_gates, .sample = cpu_sample,
+    [DEVICE_CPU] = {cpu_map, cpu_copy, cpu_along_dim, cpu_matmul, cpu_generate, cpu_layer_norm,
+                    cpu_convolve, .pool = cpu_pool, .gates = cpu_rnn_cell, .sample = cpu_sample,
                     .update = cpu_update},
-    [DEVICE_META] = {meta_map, meta_copy, meta_lanes, meta_matmul, meta_generate, meta_standardize,
-                     meta_convolve, .pool = meta_pool, .sample = meta_sample,
+    [DEVICE_META] = {meta_map, meta_copy, meta_along_dim, meta_matmul, meta_generate,
+                     meta_layer_norm, meta_convolve, .pool = meta_pool, .sample = meta_sample,
                      .update = meta_update},
 };

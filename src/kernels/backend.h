@@ -26,14 +26,14 @@ typedef struct {
                 unsigned host_inputs);
     /* Broadcasts and converts. */
     bool (*copy)(Device to, const Output *out, Device from, const Input *in);
-    bool (*lanes)(Device device, const LaneKernel *kernel, DType dtype, const LaneJob *job);
+    bool (*along_dim)(Device device, const DimKernel *kernel, DType dtype, const DimJob *job);
     bool (*matmul)(Device device, const Output *out, const Input *a, const Input *b);
     bool (*generate)(Device device, char *out, DType dtype, int64_t count, const Series *series);
-    bool (*standardize)(Device device, DType dtype, const StandardizeJob *job);
+    bool (*standardize)(Device device, DType dtype, const LayerNormJob *job);
     bool (*convolve)(Device device, DType dtype, const ConvolutionJob *job);
     bool (*pool)(Device device, DType dtype, const PoolingJob *job);
     /* The meta device lacks this one. */
-    bool (*gates)(Device device, DType dtype, const GatesJob *job);
+    bool (*gates)(Device device, DType dtype, const RnnCellJob *job);
     /* The job has at least one element. */
     bool (*sample)(Device device, DType dtype, const SampleJob *job);
     /* Up to UPDATES_AT_ONCE, as if one after another, and none of them empty. With a count of 0 it
@@ -46,12 +46,12 @@ typedef struct {
     /* One product that is not empty, with a contiguous result, and an addend that is NULL or one
      * contiguous row. */
     bool (*multiply)(Device device, DType dtype, const Product *product);
-    /* Makes a later wait raise the complaint if the predicate holds for one of count > 0 values. */
+    /* Makes a later wait raise the error if the predicate holds for one of count > 0 values. */
     bool (*forbid)(Device device, const MapKernel *predicate, const char *values, DType dtype,
-                   int64_t count, const Complaint *complaint);
+                   int64_t count, const DeferredError *error);
     const IndexingKernels *indexing;
     /* A label out of range makes a later wait raise. */
-    bool (*labels)(Device device, DType dtype, const LabelsJob *job);
+    bool (*labels)(Device device, DType dtype, const NllLossJob *job);
 } Backend;
 
 /* A CUDA device's entry is filled in before the device can be named. */
@@ -68,9 +68,9 @@ static inline MUST_CHECK bool backend_copy(Device to, const Output *out, Device 
     return backends[to == DEVICE_CPU ? from : to].copy(to, out, from, in);
 }
 
-static inline MUST_CHECK bool backend_lanes(Device device, const LaneKernel *kernel, DType dtype,
-                                            const LaneJob *job) {
-    return backends[device].lanes(device, kernel, dtype, job);
+static inline MUST_CHECK bool backend_along_dim(Device device, const DimKernel *kernel, DType dtype,
+                                                const DimJob *job) {
+    return backends[device].along_dim(device, kernel, dtype, job);
 }
 
 static inline MUST_CHECK bool backend_matmul(Device device, const Output *out, const Input *a,
@@ -96,8 +96,8 @@ static inline MUST_CHECK bool backend_update(Device device, const UpdateKernel *
     return backends[device].update(device, kernel, dtype, updates, count);
 }
 
-static inline MUST_CHECK bool backend_standardize(Device device, DType dtype,
-                                                  const StandardizeJob *job) {
+static inline MUST_CHECK bool backend_layer_norm(Device device, DType dtype,
+                                                 const LayerNormJob *job) {
     return backends[device].standardize(device, dtype, job);
 }
 

@@ -21,7 +21,7 @@ typedef struct {
 
 /* How the CPU would go about a job. */
 typedef struct {
-    double nanoseconds, room_bytes;
+    double nanoseconds, workspace_bytes;
     int threads;
     const DenseLoops *direct_loops; /* NULL unless it copies no windows */
 } ConvolutionNeeds;
@@ -34,7 +34,7 @@ typedef struct {
     const char *bias;     /* NULL, or one for each channel of a wanted image or response */
     /* For the CPU alone. */
     ConvolutionNeeds needs;
-    char *room;
+    char *workspace;
 } ConvolutionJob;
 
 ConvolutionNeeds convolution_needs(DType dtype, const ConvolutionSizes *sizes,

@@ -8,4 +8,4 @@ typedef struct {
     ErrorType type;
     const char *op;
     const char *message; /* with a %S for each value that it shows, up to three */
-} Complaint;
+} DeferredError;

@@ -13,7 +13,7 @@ typedef struct {
     const char *index; /* may be the same memory */
     DType dtype;
     int64_t count, lowest, size, step, dim;
-    Complaint complaint; /* shows the index, dim and the size */
+    DeferredError error; /* shows the index, dim and the size */
 } PositionsJob;
 
 /* out[i * out_step] becomes, or grows by, positions[i] / step % size * scale. NOWHERE stays. */

@@ -20,9 +20,9 @@ typedef struct {
     int64_t rows, length;
     double eps;
     bool centers; /* if not, the mean counts as 0 and the variance is the mean square */
-} StandardizeJob;
+} LayerNormJob;
 
-static inline double standardize_nanoseconds(const StandardizeJob *job) {
+static inline double layer_norm_nanoseconds(const LayerNormJob *job) {
     return (double)job->rows * (10 + job->length * (job->grad ? 0.6 : 0.3));
 }
 
@@ -38,4 +38,4 @@ static inline double largest_plain_mean(DType dtype) {
 }
 
 /* For floats, on the CPU. */
-void standardize(DType dtype, const StandardizeJob *job);
+void standardize(DType dtype, const LayerNormJob *job);

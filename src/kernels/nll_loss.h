@@ -8,10 +8,10 @@
 #include <stdint.h>
 
 typedef enum {
-    LABELS_PICK,  /* from the scores, minus each sample's weighted score */
-    LABELS_PLACE, /* the transpose of that, into scores that are zeros */
-    LABELS_WEIGH, /* the total weight; there is no input */
-} LabelsTask;
+    NLL_PICK,  /* from the scores, minus each sample's weighted score */
+    NLL_PLACE, /* the transpose of that, into scores that are zeros */
+    NLL_WEIGH, /* the total weight; there is no input */
+} NllLossTask;
 
 /* Every array is contiguous. */
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct {
     const char *in;
     char *out;
     int64_t samples, classes, inner, ignore_index;
-    LabelsTask task;
+    NllLossTask task;
     bool adds_up;  /* one value stands for all the samples */
     bool averages; /* and is divided by the total weight */
-} LabelsJob;
+} NllLossJob;

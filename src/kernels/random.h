@@ -65,7 +65,7 @@ typedef struct {
     /* The CPU sets *fault to the position that it finds, or to -1. A CUDA device leaves that alone
      * and complains at a later wait, so its draws must end whatever their parameters. */
     int64_t *fault;
-    const Complaint *complaint;
+    const DeferredError *error;
 } SampleJob;
 
 void run_sample_job(DType dtype, const SampleJob *job);

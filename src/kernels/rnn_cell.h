@@ -4,9 +4,9 @@
 #include "base/dtype.h"
 
 /* In place of an input's index: compute the step's result, and no gradient. */
-#define GATES_FORWARD (-1)
+#define CELL_FORWARD (-1)
 
-typedef enum { GATES_OF_LSTM_CELL, GATES_OF_LSTM_HIDDEN, GATES_OF_GRU } GatesKind;
+typedef enum { LSTM_CELL, LSTM_HIDDEN, GRU_HIDDEN } RnnCellKind;
 
 /* Every array is contiguous, with `rows` rows of a multiple of `width` floats.
  *
@@ -18,14 +18,14 @@ typedef enum { GATES_OF_LSTM_CELL, GATES_OF_LSTM_HIDDEN, GATES_OF_GRU } GatesKin
 typedef struct {
     const char *inputs[3], *grad;
     char *out; /* the result, or else the gradient of inputs[wanted] */
-    GatesKind kind;
+    RnnCellKind kind;
     int wanted;
     int64_t rows, width;
-} GatesJob;
+} RnnCellJob;
 
 /* On the CPU. */
-void run_gates(DType dtype, const GatesJob *job);
+void run_rnn_cell(DType dtype, const RnnCellJob *job);
 
-static inline double gates_nanoseconds(const GatesJob *job) {
+static inline double rnn_cell_nanoseconds(const RnnCellJob *job) {
     return 3.0 * job->rows * job->width;
 }

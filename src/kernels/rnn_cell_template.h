@@ -4,12 +4,12 @@
  * A gradient works the gates out again, which costs less than keeping them. `wanted` is a constant
  * wherever these are inlined, so each loop holds only what its output needs. */
 
-ALWAYS_INLINE void NAME(lstm_cell_row)(const GatesJob *job, int64_t row, int64_t begin, int64_t end,
-                                       int wanted) {
+ALWAYS_INLINE void NAME(lstm_cell_row)(const RnnCellJob *job, int64_t row, int64_t begin,
+                                       int64_t end, int wanted) {
     const int64_t n = job->width;
     const T *gates = (const T *)job->inputs[0] + row * 4 * n;
     const T *before = (const T *)job->inputs[1] + row * n;
-    const T *grad = wanted == GATES_FORWARD ? NULL : (const T *)job->grad + row * n;
+    const T *grad = wanted == CELL_FORWARD ? NULL : (const T *)job->grad + row * n;
     T *out = (T *)job->out + row * (wanted == 0 ? 4 * n : n);
     INDEPENDENT_ITERATIONS
     for (int64_t i = begin; i < end; i++) {
@@ -26,12 +26,12 @@ ALWAYS_INLINE void NAME(lstm_cell_row)(const GatesJob *job, int64_t row, int64_t
     }
 }
 
-ALWAYS_INLINE void NAME(lstm_hidden_row)(const GatesJob *job, int64_t row, int64_t begin,
+ALWAYS_INLINE void NAME(lstm_hidden_row)(const RnnCellJob *job, int64_t row, int64_t begin,
                                          int64_t end, int wanted) {
     const int64_t n = job->width;
     const T *gates = (const T *)job->inputs[0] + row * 4 * n;
     const T *cell = (const T *)job->inputs[1] + row * n;
-    const T *grad = wanted == GATES_FORWARD ? NULL : (const T *)job->grad + row * n;
+    const T *grad = wanted == CELL_FORWARD ? NULL : (const T *)job->grad + row * n;
     T *out = (T *)job->out + row * (wanted == 0 ? 4 * n : n);
     INDEPENDENT_ITERATIONS
     for (int64_t i = begin; i < end; i++) {
@@ -45,19 +45,19 @@ ALWAYS_INLINE void NAME(lstm_hidden_row)(const GatesJob *job, int64_t row, int64
     }
 }
 
-ALWAYS_INLINE void NAME(gru_row)(const GatesJob *job, int64_t row, int64_t begin, int64_t end,
+ALWAYS_INLINE void NAME(gru_row)(const RnnCellJob *job, int64_t row, int64_t begin, int64_t end,
                                  int wanted) {
     const int64_t n = job->width;
     const T *x = (const T *)job->inputs[0] + row * 3 * n;
     const T *h = (const T *)job->inputs[1] + row * 3 * n;
     const T *before = (const T *)job->inputs[2] + row * n;
-    const T *grad = wanted == GATES_FORWARD ? NULL : (const T *)job->grad + row * n;
+    const T *grad = wanted == CELL_FORWARD ? NULL : (const T *)job->grad + row * n;
     T *out = (T *)job->out + row * (wanted == 0 || wanted == 1 ? 3 * n : n);
     INDEPENDENT_ITERATIONS
     for (int64_t i = begin; i < end; i++) {
         T reset = vector_sigmoid(x[i] + h[i]), keep = vector_sigmoid(x[n + i] + h[n + i]);
         T candidate = vector_tanh(x[2 * n + i] + reset * h[2 * n + i]);
-        if (wanted == GATES_FORWARD || wanted == 2) {
+        if (wanted == CELL_FORWARD || wanted == 2) {
             out[i] = wanted == 2 ? grad[i] * keep : candidate + keep * (before[i] - candidate);
             continue;
         }
@@ -68,27 +68,28 @@ ALWAYS_INLINE void NAME(gru_row)(const GatesJob *job, int64_t row, int64_t begin
     }
 }
 
-ALWAYS_INLINE void NAME(lstm_cell)(const GatesJob *job, int64_t row, int64_t begin, int64_t end) {
-    if (job->wanted == GATES_FORWARD)
-        NAME(lstm_cell_row)(job, row, begin, end, GATES_FORWARD);
+ALWAYS_INLINE void NAME(lstm_cell)(const RnnCellJob *job, int64_t row, int64_t begin, int64_t end) {
+    if (job->wanted == CELL_FORWARD)
+        NAME(lstm_cell_row)(job, row, begin, end, CELL_FORWARD);
     else if (job->wanted == 0)
         NAME(lstm_cell_row)(job, row, begin, end, 0);
     else
         NAME(lstm_cell_row)(job, row, begin, end, 1);
 }
 
-ALWAYS_INLINE void NAME(lstm_hidden)(const GatesJob *job, int64_t row, int64_t begin, int64_t end) {
-    if (job->wanted == GATES_FORWARD)
-        NAME(lstm_hidden_row)(job, row, begin, end, GATES_FORWARD);
+ALWAYS_INLINE void NAME(lstm_hidden)(const RnnCellJob *job, int64_t row, int64_t begin,
+                                     int64_t end) {
+    if (job->wanted == CELL_FORWARD)
+        NAME(lstm_hidden_row)(job, row, begin, end, CELL_FORWARD);
     else if (job->wanted == 0)
         NAME(lstm_hidden_row)(job, row, begin, end, 0);
     else
         NAME(lstm_hidden_row)(job, row, begin, end, 1);
 }
 
-ALWAYS_INLINE void NAME(gru)(const GatesJob *job, int64_t row, int64_t begin, int64_t end) {
-    if (job->wanted == GATES_FORWARD)
-        NAME(gru_row)(job, row, begin, end, GATES_FORWARD);
+ALWAYS_INLINE void NAME(gru)(const RnnCellJob *job, int64_t row, int64_t begin, int64_t end) {
+    if (job->wanted == CELL_FORWARD)
+        NAME(gru_row)(job, row, begin, end, CELL_FORWARD);
     else if (job->wanted == 0)
         NAME(gru_row)(job, row, begin, end, 0);
     else if (job->wanted == 1)

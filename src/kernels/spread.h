@@ -37,25 +37,25 @@ typedef struct {
     const char *data;
     DType dtype;
     int64_t length, pitch;
-} Lane;
+} Slice;
 
-static inline double lane_element(const Lane *lane, int64_t i) {
-    return lane->dtype == DTYPE_FLOAT32 ? ((const float *)lane->data)[i * lane->pitch]
-                                        : ((const double *)lane->data)[i * lane->pitch];
+static inline double slice_element(const Slice *slice, int64_t i) {
+    return slice->dtype == DTYPE_FLOAT32 ? ((const float *)slice->data)[i * slice->pitch]
+                                         : ((const double *)slice->data)[i * slice->pitch];
 }
 
-/* For a lane whose running product may leave the range, though the whole does not. */
-double product_of_lane(const Lane *lane);
+/* For a slice whose running product may leave the range, though the whole does not. */
+double product_of_slice(const Slice *slice);
 
 /* Of the elements times `factor`. Their mean is anchor + offset. */
 typedef struct {
     double factor, anchor, offset;
     double squares; /* the sum of squared distances from the mean */
-} LaneSpread;
+} SliceSpread;
 
-/* Of a lane that is not empty. Without `centers`, the mean counts as 0. */
-LaneSpread measure_spread(const Lane *lane, bool centers);
+/* Of a slice that is not empty. Without `centers`, the mean counts as 0. */
+SliceSpread measure_spread(const Slice *slice, bool centers);
 
-static inline double distance_from_mean(const LaneSpread *spread, double x) {
+static inline double distance_from_mean(const SliceSpread *spread, double x) {
     return x * spread->factor - spread->anchor - spread->offset;
 }

@@ -3,7 +3,7 @@
  * A definition's signature is written as in a stub. The argument parser, the docstring and the
  * stub all come from it. Its types, and the member of Argument that each one fills:
  *
- *     Tensor    tensor     a Variable, pinned for the call
+ *     Tensor    tensor     a Variable, locked for the call
  *     Operand   tensor     the same, or a number wrapped by variable_from_number
  *     Tensors   tensors    a list or tuple of Variables
  *     Number    number     int  integer     float  real     bool  flag     str  text

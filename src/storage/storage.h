@@ -34,9 +34,9 @@ typedef struct Storage {
      * header stays while the counter has users; the bytes go with the last of `references`. */
     VersionCounter version;
     uint32_t references;
-    uint32_t pins;    /* ops in progress: the size must not change under them */
-    uint32_t exports; /* live arrays and buffers over the bytes: they must not move */
-    uint8_t header;   /* a HeaderKind */
+    uint32_t layout_locks; /* ops in progress: the size must not change under them */
+    uint32_t exports;      /* live arrays and buffers over the bytes: they must not move */
+    uint8_t header;        /* a HeaderKind */
     Device device;
     bool shrunk;        /* a view may now reach past the end */
     bool escaped : 1;   /* a raw writable pointer was given out, and may still be in use */

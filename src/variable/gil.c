@@ -7,45 +7,44 @@ static int kernels_running;
 
 /* A Block that is held cannot be taken over, and an exported storage cannot start to share its
  * bytes. Either way nobody frees them. */
-static void hold(Unlocked *unlocked, Variable *variable) {
+static void hold(ReleasedGil *gil, Variable *variable) {
     Storage *storage = variable->storage;
-    variable_ref(variable)->pins++;
-    storage->pins++;
+    variable_ref(variable)->layout_locks++;
+    storage->layout_locks++;
     storage->exports += !storage->shared;
-    unlocked->held[unlocked->count].variable = variable;
-    unlocked->held[unlocked->count++].block =
-        storage->shared ? block_retain(storage->shared) : NULL;
+    gil->held[gil->count].variable = variable;
+    gil->held[gil->count++].block = storage->shared ? block_retain(storage->shared) : NULL;
 }
 
-void unlock_holding(Unlocked *unlocked, Variable *const *variables, int count) {
-    if (gil_keepers > 0 || count > MAX_UNLOCKED_VARIABLES)
+void release_gil_holding(ReleasedGil *gil, Variable *const *variables, int count) {
+    if (gil_keepers > 0 || count > MAX_HELD_VARIABLES)
         return;
     for (int i = 0; i < count; i++)
         if (variables[i] && variables[i]->device != DEVICE_CPU)
             return;
-    unlocked->count = 0;
+    gil->count = 0;
     for (int i = 0; i < count; i++)
         if (variables[i])
-            hold(unlocked, variables[i]);
+            hold(gil, variables[i]);
     kernels_running++;
-    unlocked->thread = PyEval_SaveThread();
+    gil->thread = PyEval_SaveThread();
 }
 
-void relock_and_let_go(Unlocked *unlocked) {
-    PyEval_RestoreThread(unlocked->thread);
+void reacquire_gil_and_let_go(ReleasedGil *gil) {
+    PyEval_RestoreThread(gil->thread);
     kernels_running--;
-    for (int i = 0; i < unlocked->count; i++) {
-        Variable *variable = unlocked->held[i].variable;
-        Block *block = unlocked->held[i].block;
+    for (int i = 0; i < gil->count; i++) {
+        Variable *variable = gil->held[i].variable;
+        Block *block = gil->held[i].block;
         variable->storage->exports -= !block;
-        variable_unpin(variable);
+        variable_unlock_layout(variable);
         if (block)
             block_release(block);
         Py_DECREF(variable);
     }
 }
 
-void await_unlocked_kernels(void) {
+void await_running_kernels(void) {
     gil_keepers++;
     /* At shutdown, a daemon thread never comes back from its kernel. */
     while (kernels_running && Py_IsInitialized()) {
@@ -56,11 +55,11 @@ void await_unlocked_kernels(void) {
     gil_keepers--;
 }
 
-/* A kernel that ran across a fork would never end in the child, nor unpin its operands. */
+/* A kernel that ran across a fork would never end in the child, nor unlock its operands. */
 
 static PyObject *before_fork(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(ignored)) {
     gil_keepers++;
-    await_unlocked_kernels();
+    await_running_kernels();
     Py_RETURN_NONE;
 }
 
@@ -69,7 +68,7 @@ static PyObject *after_fork(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(ignor
     Py_RETURN_NONE;
 }
 
-bool unlocked_init(void) {
+bool gil_init(void) {
     static PyMethodDef hooks[] = {{"before", before_fork, METH_NOARGS, NULL},
                                   {"after_in_parent", after_fork, METH_NOARGS, NULL},
                                   {"after_in_child", after_fork, METH_NOARGS, NULL}};

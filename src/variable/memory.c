@@ -213,9 +213,9 @@ Storage *storage_clone(Storage *storage) {
 
 /* A new allocation that starts with as many of the storage's bytes as fit. */
 static bool copy_bytes(Storage *storage, size_t nbytes, Allocation *memory) {
-    storage->pins++;
+    storage->layout_locks++;
     bool allocated = memory_allocate(storage_allocator(storage), nbytes, memory);
-    storage->pins--;
+    storage->layout_locks--;
     const Allocation old = storage_allocation(storage);
     size_t kept = nbytes < storage->memory.nbytes ? nbytes : storage->memory.nbytes;
     bool copied = allocated && note_use(storage) && inherit_users(memory, &old) &&
@@ -227,12 +227,12 @@ static bool copy_bytes(Storage *storage, size_t nbytes, Allocation *memory) {
 }
 
 static bool check_movable(const Storage *storage, size_t nbytes) {
-    if (storage->pins)
-        await_unlocked_kernels();
+    if (storage->layout_locks)
+        await_running_kernels();
     const char *obstacle = NULL;
     if (storage->exports)
         obstacle = "an array, buffer or DLPack capsule still uses it";
-    else if (storage->pins)
+    else if (storage->layout_locks)
         obstacle = "an op is using it";
     else if ((storage_is_borrowed(storage) && !storage->shared) || storage->stands_in)
         obstacle = "its memory is borrowed from another library";

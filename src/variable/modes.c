@@ -5,5 +5,5 @@ _Thread_local bool inference_mode_on;
 
 _Thread_local bool imitating_forward_mode;
 
-int node_watchers;
+int active_modes;
 _Thread_local PyObject *new_nodes;

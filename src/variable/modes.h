@@ -21,7 +21,7 @@ extern _Thread_local bool imitating_forward_mode;
 
 /* Anomaly detection, which is for the whole process, counts once, and so does each thread with
  * hooks or in a function that forward mode differentiates. */
-extern int node_watchers;
+extern int active_modes;
 
 /* The list that collects this thread's new nodes during a watched op (see autograd/watch.h), or
  * NULL. Borrowed. */

@@ -1,9 +1,9 @@
 /* Keeping data pointers good while an op on a CUDA device runs Python code.
  *
  * Such an op has taken its pointers by the time that it builds a kernel or obtains scratch memory,
- * and other threads and finalizers can run during either. Pins keep its operands' layouts. A pause
- * keeps their bytes: memory does not start to be shared, and a Block that a storage leaves is
- * neither freed nor taken over until the op has queued its kernels. */
+ * and other threads and finalizers can run during either. Layout locks keep its operands' layouts.
+ * A pause keeps their bytes: memory does not start to be shared, and a Block that a storage leaves
+ * is neither freed nor taken over until the op has queued its kernels. */
 #pragma once
 
 #include "variable/errors.h"

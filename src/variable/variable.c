@@ -71,7 +71,7 @@ ALWAYS_INLINE void initialize(Variable *self, Storage *storage, VersionCounter *
     self->device = storage->device;
     self->ndim = 0;
     self->flags = IS_CONTIGUOUS;
-    self->pins = self->output_nr = self->shape_stamp = 0;
+    self->layout_locks = self->output_nr = self->shape_stamp = 0;
     self->grad_fn = self->accumulator = NULL;
     self->grad = self->base = NULL;
     self->hooks = NULL;
@@ -194,10 +194,11 @@ ALWAYS_INLINE Variable *alias_as(Variable *source, Shape shape, const int64_t *s
     int64_t numel = count_elements(shape, source->dtype);
     if (UNLIKELY(numel < 0))
         return NULL;
-    source->pins++; /* `shape` is often the source's own, and allocating can run Python code */
+    source->layout_locks++; /* `shape` is often the source's own, and allocating can run Python code
+                             */
     Variable *alias = construct(storage_retain(source->storage), source->version, source->dtype,
                                 shape, strides, numel, offset);
-    source->pins--;
+    source->layout_locks--;
     return alias;
 }
 
@@ -266,10 +267,10 @@ bool variable_load_first(const Variable *variable, Scalar *value) {
     return true;
 }
 
-bool variable_check_unpinned(const Variable *variable) {
-    if (variable->pins)
-        await_unlocked_kernels();
-    return variable->pins == 0 ||
+bool variable_check_unlocked(const Variable *variable) {
+    if (variable->layout_locks)
+        await_running_kernels();
+    return variable->layout_locks == 0 ||
            fail(PyExc_RuntimeError,
                 "cannot replace the data of a Variable while an op is using it");
 }

@@ -42,7 +42,7 @@ typedef struct Variable {
     Device device;
     uint8_t ndim;
     uint8_t flags;
-    uint32_t pins; /* ops in progress that rely on all of the above staying as it is */
+    uint32_t layout_locks; /* ops in progress that rely on all of the above staying as it is */
     Node *grad_fn;
     Node *accumulator; /* borrowed: the node through which live graphs reach this leaf */
     struct Variable *grad;
@@ -168,36 +168,36 @@ bool variable_check_readable(const Variable *variable);
 /* The first element, from whichever device it is on. It runs no Python code. */
 bool variable_load_first(const Variable *variable, Scalar *value);
 
-/* Pinning. Python code can run in the middle of an op: in __index__, a finalizer or another
- * thread. So whoever takes a Variable from Python pins it for the length of the op, and whoever
- * would change a layout or a storage's size refuses to while it is pinned. */
+/* Layout locks. Python code can run in the middle of an op: in __index__, a finalizer or another
+ * thread. So whoever takes a Variable from Python locks it for the length of the op, and whoever
+ * would change a layout or a storage's size refuses to while it is locked. */
 
 bool variable_check_fits_storage(const Variable *variable);
 
 /* For a Variable that is known to fit its storage. */
-ALWAYS_INLINE void variable_pin_fitting(Variable *variable) {
-    variable->pins++;
-    variable->storage->pins++;
+ALWAYS_INLINE void variable_lock_fitting_layout(Variable *variable) {
+    variable->layout_locks++;
+    variable->storage->layout_locks++;
 }
 
 /* Fails if the storage has shrunk beneath the Variable. The caller keeps a reference alive. */
-ALWAYS_INLINE bool variable_pin(Variable *variable) {
+ALWAYS_INLINE bool variable_lock_layout(Variable *variable) {
     if (UNLIKELY(variable->storage->shrunk) && !variable_check_fits_storage(variable))
         return false;
-    variable_pin_fitting(variable);
+    variable_lock_fitting_layout(variable);
     return true;
 }
 
-ALWAYS_INLINE void variable_unpin(Variable *variable) {
-    variable->pins--;
-    variable->storage->pins--;
+ALWAYS_INLINE void variable_unlock_layout(Variable *variable) {
+    variable->layout_locks--;
+    variable->storage->layout_locks--;
 }
 
 /* It first waits for the kernels of other threads, so Python code can run. */
-bool variable_check_unpinned(const Variable *variable);
+bool variable_check_unlocked(const Variable *variable);
 
 /* Swaps storage, dtype and layout with a private leaf, whose release then frees the old ones.
- * The target must be unpinned, and stops being a view. Runs no Python code. */
+ * The target must be unlocked, and stops being a view. Runs no Python code. */
 void variable_swap_data(Variable *target, Variable *donor);
 
 /* Type slots. */

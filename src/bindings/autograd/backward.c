@@ -49,10 +49,10 @@ static bool slots_reserve(Slots *slots, Py_ssize_t count) {
     return true;
 }
 
-static void slots_release(Slots *slots, bool pinned) {
+static void slots_release(Slots *slots, bool locked) {
     for (Py_ssize_t i = 0; i < slots->count; i++) {
-        if (slots->items[i] && pinned)
-            variable_unpin(slots->items[i]);
+        if (slots->items[i] && locked)
+            variable_unlock_layout(slots->items[i]);
         Py_XDECREF(slots->items[i]);
     }
     if (slots->items != slots->on_stack)
@@ -65,7 +65,7 @@ static bool take_seed(PyObject *object, Variable **seed) {
     if (!is_variable(object))
         return fail(PyExc_TypeError, "a gradient must be a Variable or None, not %s",
                     Py_TYPE(object)->tp_name);
-    if (!variable_pin((Variable *)object))
+    if (!variable_lock_layout((Variable *)object))
         return false;
     *seed = (Variable *)Py_NewRef(object);
     return true;

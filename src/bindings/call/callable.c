@@ -102,11 +102,11 @@ static OUT_OF_LINE PyObject *call_on_one(const Callable *self, Variable *x) {
     call.args[0].is_none = false;
     call.args[0].tensor = x;
     fill_in_defaults(&call, signature, 1);
-    variable_pin_fitting(x);
+    variable_lock_fitting_layout(x);
     gil_keepers += call.in_place; /* as in operands_run */
     PyObject *result = signature->definition->call(&call);
     gil_keepers -= call.in_place;
-    variable_unpin(x);
+    variable_unlock_layout(x);
     return LIKELY(result) ? result : name_error(PyUnicode_DATA(self->name));
 }
 

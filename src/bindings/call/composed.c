@@ -122,10 +122,10 @@ static bool write_back(Variable *target, PyObject *object) {
     if (!dtype_can_cast(result->dtype, target->dtype))
         return fail(PyExc_RuntimeError, "result type %s can't be cast to the target's dtype %s",
                     dtype_name(result->dtype), dtype_name(target->dtype));
-    if (!variable_pin(result))
+    if (!variable_lock_layout(result))
         return false;
     bool written = assign(target, result);
-    variable_unpin(result);
+    variable_unlock_layout(result);
     return written;
 }
 

@@ -7,9 +7,9 @@ static Variable *const *items_of(PyObject *tuple) {
     return (Variable *const *)((PyTupleObject *)tuple)->ob_item;
 }
 
-static void release_tuple(PyObject *tuple, Py_ssize_t pinned) {
-    for (Py_ssize_t i = 0; i < pinned; i++)
-        variable_unpin(items_of(tuple)[i]);
+static void release_tuple(PyObject *tuple, Py_ssize_t locked) {
+    for (Py_ssize_t i = 0; i < locked; i++)
+        variable_unlock_layout(items_of(tuple)[i]);
     Py_DECREF(tuple);
 }
 
@@ -24,7 +24,7 @@ Conversion operands_take_all(Operands *operands, PyObject *sequence, Tensors *re
     *result = (Tensors){PyTuple_GET_SIZE(tuple), items_of(tuple)};
     for (Py_ssize_t i = 0; i < result->count; i++) {
         bool right_type = is_variable((PyObject *)result->items[i]);
-        if (!right_type || !variable_pin(result->items[i])) {
+        if (!right_type || !variable_lock_layout(result->items[i])) {
             release_tuple(tuple, i);
             return right_type ? CONVERSION_FAILED : WRONG_TYPE;
         }

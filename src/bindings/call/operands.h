@@ -1,4 +1,4 @@
-/* The Variables that one call from Python works on: kept alive, pinned, and watched for volatile.
+/* The Variables that one call from Python works on: kept alive, locked, and watched for volatile.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ static inline void operands_init(Operands *operands) {
 
 /* Consumes a reference, which may be NULL, and lends it back until operands_release. */
 ALWAYS_INLINE Variable *operands_hold(Operands *operands, Variable *variable) {
-    if (UNLIKELY(!variable || !variable_pin(variable))) {
+    if (UNLIKELY(!variable || !variable_lock_layout(variable))) {
         Py_XDECREF(variable);
         return NULL;
     }
@@ -51,16 +51,16 @@ void operands_release_tuples(Operands *operands);
 
 ALWAYS_INLINE void operands_release(Operands *operands) {
     for (int i = 0; i < operands->count; i++) {
-        variable_unpin(operands->held[i]);
+        variable_unlock_layout(operands->held[i]);
         Py_DECREF(operands->held[i]);
     }
     if (UNLIKELY(operands->tuple_count))
         operands_release_tuples(operands);
 }
 
-/* Whether an op on this operand needs nothing from operands_run, and pinning it cannot fail. */
+/* Whether an op on this operand needs nothing from operands_run, and locking it cannot fail. */
 ALWAYS_INLINE bool is_usual_operand(const Variable *x) {
-    return LIKELY(!((x->flags & IS_VOLATILE) | x->storage->shrunk | node_watchers));
+    return LIKELY(!((x->flags & IS_VOLATILE) | x->storage->shrunk | active_modes));
 }
 
 bool operands_require_grad(const Operands *operands);
@@ -78,7 +78,7 @@ ALWAYS_INLINE PyObject *operands_run(const Operands *operands, OpRunner run, con
                                      Variable *target) {
     if (target)
         gil_keepers++;
-    PyObject *result = UNLIKELY((operands->flags & IS_VOLATILE) | node_watchers)
+    PyObject *result = UNLIKELY((operands->flags & IS_VOLATILE) | active_modes)
                            ? run_unusual(operands, run, context, target)
                            : run(context);
     if (target)

@@ -54,14 +54,14 @@ static Variable *target_for(Variable *out, const Variable *result) {
 
 /* check_receiver has passed, so there is nothing to record. */
 static bool write_result(Variable *out, Variable *target, Variable *result) {
-    if (!variable_pin(target))
+    if (!variable_lock_layout(target))
         return false;
-    bool written = variable_pin(result); /* an op may return one of its operands */
+    bool written = variable_lock_layout(result); /* an op may return one of its operands */
     if (written) {
         written = copy_into(target, result);
-        variable_unpin(result);
+        variable_unlock_layout(result);
     }
-    variable_unpin(target);
+    variable_unlock_layout(target);
     if (!written)
         return false;
     bump_version(target);

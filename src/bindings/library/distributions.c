@@ -33,7 +33,7 @@ static PyObject *number_as_variable(PyObject *number, DType dtype, Device device
     return (PyObject *)op_full((Shape){0, &(int64_t){0}}, real_scalar(value), dtype, device);
 }
 
-/* Consumes the Variable. Its own method does the work, and so pins it and records. */
+/* Consumes the Variable. Its own method does the work, and so locks it and records. */
 static PyObject *expanded(PyObject *variable, Shape shape) {
     static PyObject *method;
     if (!variable || shape_equal(shape_of((Variable *)variable), shape))

@@ -229,7 +229,7 @@ int variable_tp_init(PyObject *object, PyObject *args, PyObject *kwargs) {
         return 0;
     }
     Variable *built = build_from_tuple(args, kwargs);
-    if (!built || !variable_keep_former(self) || !variable_check_unpinned(self)) {
+    if (!built || !variable_keep_former(self) || !variable_check_unlocked(self)) {
         Py_XDECREF(built);
         name_error("Variable");
         return -1;

@@ -44,7 +44,7 @@ static bool set_data(Variable *self, PyObject *value) {
         return true;
     bool can_leave = refresh_history(self) && (!self->version->value || variable_keep_former(self));
     Variable *donor = can_leave ? variable_alias((Variable *)value) : NULL;
-    bool ok = donor && variable_check_unpinned(self) &&
+    bool ok = donor && variable_check_unlocked(self) &&
               (!variable_requires_grad(self) || check_can_require_grad(donor->dtype));
     if (ok)
         variable_swap_data(self, donor);

@@ -11,10 +11,10 @@
 #include "ops/ops.h"
 
 static PyObject *checked_export(Variable *self) {
-    if (!variable_check_exportable(self) || !variable_pin(self))
+    if (!variable_check_exportable(self) || !variable_lock_layout(self))
         return NULL;
     PyObject *export = export_writable(self);
-    variable_unpin(self);
+    variable_unlock_layout(self);
     return export;
 }
 
@@ -149,11 +149,11 @@ static Variable *shared_or_copied(PyObject *data, const DType *dtype, const Devi
     else
         return op_tensor(data, dtype, device);
     Variable *result = NULL;
-    if (source && variable_pin(source)) {
+    if (source && variable_lock_layout(source)) {
         result = op_to(source, dtype ? *dtype : source->dtype, device ? *device : source->device);
         if (result)
             result->flags |= source->flags & IS_VOLATILE;
-        variable_unpin(source);
+        variable_unlock_layout(source);
     }
     Py_XDECREF(source);
     return result;

@@ -69,7 +69,7 @@ static bool take_item(IndexArrays *taken, PyObject *item, Operands *operands) {
         Py_DECREF(array);
         return true;
     }
-    if (!array || !variable_pin(array)) {
+    if (!array || !variable_lock_layout(array)) {
         Py_XDECREF(array);
         return false;
     }
@@ -93,7 +93,7 @@ bool index_arrays_take(IndexArrays *taken, PyObject *index, Operands *operands) 
 void index_arrays_release(IndexArrays *taken) {
     for (int i = 0; i < taken->count; i++) {
         if (taken->arrays[i]) {
-            variable_unpin(taken->arrays[i]);
+            variable_unlock_layout(taken->arrays[i]);
             Py_DECREF(taken->arrays[i]);
         }
     }

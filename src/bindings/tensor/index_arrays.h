@@ -11,7 +11,7 @@ bool is_index_array(PyObject *item);
 
 typedef struct {
     PyObject *items;                   /* a tuple */
-    Variable *arrays[MAX_INDEX_ITEMS]; /* pinned; NULL for an item that is not an array */
+    Variable *arrays[MAX_INDEX_ITEMS]; /* locked; NULL for an item that is not an array */
     int count;
 } IndexArrays;
 

@@ -95,7 +95,7 @@ ALWAYS_INLINE int count_unnamed_dims(const Variable *x, Items index) {
     return BAD_INDEX;
 }
 
-/* The source is pinned, since an item's __index__ can run any code. */
+/* The source is locked, since an item's __index__ can run any code. */
 ALWAYS_INLINE bool parse_items(Selection *selection, Items index, int unnamed) {
     const Variable *x = selection->source;
     selection->count = 0;
@@ -252,9 +252,9 @@ static PyObject *variable_subscript(PyObject *self, PyObject *index) {
     int count = pick_shortly(x, index, true, picks);
     if (!count)
         return read_any_index(self, index);
-    variable_pin_fitting(x);
+    variable_lock_fitting_layout(x);
     Variable *result = op_pick(x, picks, count);
-    variable_unpin(x);
+    variable_unlock_layout(x);
     return LIKELY(result) ? (PyObject *)result : name_error("index");
 }
 

@@ -1,4 +1,4 @@
-/* Methods about how a Variable lies in memory. Those that only describe it take no pin, so they
+/* Methods about how a Variable lies in memory. Those that only describe it take no lock, so they
  * work even after its storage has shrunk. */
 #include "bindings/slots.h"
 
@@ -51,9 +51,9 @@ static PyObject *const_data_ptr(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 
 static PyObject *data_ptr(PyObject *object, PyObject *Py_UNUSED(ignored)) {
     Variable *self = (Variable *)object;
-    self->pins++;
+    self->layout_locks++;
     bool escaped = storage_escape(self->storage);
-    self->pins--;
+    self->layout_locks--;
     return escaped ? address(self) : name_error("data_ptr");
 }
 
@@ -92,7 +92,7 @@ PyMethodDef layout_methods[] = {
     {0},
 };
 
-/* A method's first argument is always a Variable; as an `object` it is not pinned. */
+/* A method's first argument is always a Variable; as an `object` it is not locked. */
 const OpDefinition layout_ops[] = {
     {"size(input: object, dim: int | None = None) -> Any",
      "The shape, or the size of one dimension.", METHOD, call_size_or_stride, NULL},

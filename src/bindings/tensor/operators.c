@@ -51,11 +51,11 @@ static OUT_OF_LINE PyObject *operate(const char *name, const Elementwise *op, bo
 
 ALWAYS_INLINE PyObject *operate_on_usual(const char *name, const Elementwise *op, Variable *a,
                                          Variable *b) {
-    variable_pin_fitting(a);
-    variable_pin_fitting(b);
+    variable_lock_fitting_layout(a);
+    variable_lock_fitting_layout(b);
     Variable *result = op ? elementwise_binary(op, a, b) : op_matmul(a, b);
-    variable_unpin(a);
-    variable_unpin(b);
+    variable_unlock_layout(a);
+    variable_unlock_layout(b);
     return LIKELY(result) ? (PyObject *)result : name_error(name);
 }
 

@@ -14,9 +14,9 @@ Storage *storage_on_device(Storage *storage, Device device) {
         return storage;
     Shape shape = {1, (int64_t[]){storage->memory.nbytes}};
     Variable *bytes = variable_adopt(storage, DTYPE_UINT8, shape, NULL, 0), *copy = NULL;
-    if (bytes && variable_pin(bytes)) {
+    if (bytes && variable_lock_layout(bytes)) {
         copy = copy_new(bytes, DTYPE_UINT8, device);
-        variable_unpin(bytes);
+        variable_unlock_layout(bytes);
     }
     Storage *result = copy ? storage_retain(copy->storage) : NULL;
     Py_XDECREF(bytes);
@@ -44,10 +44,10 @@ PyObject *storage_reduce_ex(PyObject *self, PyObject *protocol_object) {
     long protocol = PyLong_AsLong(protocol_object);
     if (protocol == -1 && PyErr_Occurred())
         return NULL;
-    storage->pins++; /* so that the payload has the size that goes with it */
+    storage->layout_locks++; /* so that the payload has the size that goes with it */
     Py_ssize_t nbytes = storage->memory.nbytes;
     PyObject *payload = payload_of(storage, protocol);
-    storage->pins--;
+    storage->layout_locks--;
     if (!payload)
         return name_error("pickle");
     return Py_BuildValue("O(isNnss)", unpickle_function, FORMAT_VERSION, "storage", payload, nbytes,
@@ -79,7 +79,7 @@ static Storage *storage_to_write(Variable *self, int64_t *strides) {
 
 static PyObject *variable_record(Variable *self) {
     int64_t strides[MAX_DIMS];
-    if (!check_has_state(self) || !variable_pin(self))
+    if (!check_has_state(self) || !variable_lock_layout(self))
         return NULL;
     PyObject *storage = storage_object(storage_to_write(self, strides));
     PyObject *size = storage ? tuple_from_integers(self->sizes, self->ndim) : NULL;
@@ -92,7 +92,7 @@ static PyObject *variable_record(Variable *self) {
                             self->flags & IS_VOLATILE ? Py_True : Py_False,
                             Py_IS_TYPE(self, &VariableType) ? Py_None : (PyObject *)Py_TYPE(self))
             : NULL;
-    variable_unpin(self);
+    variable_unlock_layout(self);
     Py_XDECREF(storage);
     Py_XDECREF(size);
     Py_XDECREF(stride);

@@ -54,7 +54,7 @@ static bool check_values(const Variable *self, const Variable *next, bool requir
                          bool is_volatile) {
     if (requires_grad && is_volatile)
         return fail(PyExc_RuntimeError, "a Variable cannot be both volatile and require grad");
-    return variable_check_unpinned(self) && check_has_state(self) &&
+    return variable_check_unlocked(self) && check_has_state(self) &&
            (!requires_grad || check_can_require_grad(next->dtype)) &&
            (!next->grad || check_grad_matches(next->grad, next->grad == self ? self : next));
 }

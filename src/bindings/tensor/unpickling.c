@@ -11,7 +11,7 @@
 
 PyObject *unpickle_function;
 
-/* Turns Python's complaint about a record's fields into the error of any other bad stream. */
+/* Turns Python's error about a record's fields into the error of any other bad stream. */
 static void *fail_malformed(const char *kind) {
     if (PyErr_ExceptionMatches(PyExc_MemoryError) || !PyErr_ExceptionMatches(PyExc_Exception))
         return NULL;
@@ -101,7 +101,7 @@ static bool swap_bytes(Storage *storage, size_t item_size) {
 static bool swap_bytes_anywhere(Storage *storage, size_t item_size) {
     if (storage->device == DEVICE_CPU)
         return swap_bytes(storage, item_size);
-    storage->pins++;
+    storage->layout_locks++;
     Storage *host = storage_on_device(storage_retain(storage), DEVICE_CPU);
     int64_t nbytes = storage->memory.nbytes, stride = 1;
     Output out = {NULL, DTYPE_UINT8, {1, &nbytes}, &stride};
@@ -109,7 +109,7 @@ static bool swap_bytes_anywhere(Storage *storage, size_t item_size) {
                 storage_write(storage, KEEP_CONTENTS, &out.data) &&
                 backend_copy(storage->device, &out, DEVICE_CPU,
                              &(Input){storage_read(host), DTYPE_UINT8, out.shape, &stride});
-    storage->pins--;
+    storage->layout_locks--;
     if (host)
         storage_release(host);
     return done;

@@ -1,13 +1,13 @@
-/* The parameters of the kernels along lanes. */
+/* The parameters of the kernels along slices. */
 #pragma once
 
 #include "cuda/kernels/teams.h"
 
-/* As in a LaneJob. */
+/* As in a DimJob. */
 typedef struct {
     Teams teams;
     const char *in, *other;
     char *out;
     int64_t *indices;
     double divisor;
-} LaneParameters;
+} DimParameters;

@@ -11,7 +11,7 @@ enum { FAULT_NONE, FAULT_BEING_WRITTEN, FAULT_READY };
 typedef struct {
     unsigned state;
     unsigned is_real; /* whether the bad value is `real` rather than values[0] */
-    Complaint complaint;
+    DeferredError error;
     double real;
     int64_t values[3];
 } FaultRecord;
@@ -19,7 +19,7 @@ typedef struct {
 /* A member of the parameters of a kernel that may report. */
 typedef struct {
     FaultRecord *record;
-    Complaint complaint;
+    DeferredError error;
 } FaultSite;
 
 #ifdef __CUDACC__
@@ -32,7 +32,7 @@ static inline void report_fault(const FaultSite &site, Number bad, int64_t secon
     if (*state != FAULT_NONE ||
         atomicCAS(&record->state, FAULT_NONE, FAULT_BEING_WRITTEN) != FAULT_NONE)
         return;
-    record->complaint = site.complaint;
+    record->error = site.error;
     record->is_real = (Number)0.5 != 0;
     record->real = (double)bad;
     record->values[0] = (int64_t)bad;

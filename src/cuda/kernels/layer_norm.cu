@@ -18,7 +18,7 @@ struct Standardizer {
 };
 
 struct Rows {
-    const StandardizeJob &job;
+    const LayerNormJob &job;
 
     const T *in() const {
         return (const T *)job.in;
@@ -49,7 +49,7 @@ struct Forward : Rows {
     void finish(const Team &team, Moments moments) const {
         const Standardizer standardized(anchor(team), moments, job.eps);
         if (job.statistics && team.leads() && team.begin == 0) {
-            T *own = (T *)job.statistics + team.lane;
+            T *own = (T *)job.statistics + team.slice;
             const double factor = moments.factor;
             own[ROW_MEANS * job.rows] = (anchor(team) * factor + moments.offset) / factor;
             own[ROW_VARIANCES * job.rows] = moments.squares / moments.count / factor / factor;
@@ -111,9 +111,9 @@ struct Backward : Rows {
     }
 };
 
-LANE_KERNEL(StandardizeParameters) {
+DIM_KERNEL(LayerNormParameters) {
     if constexpr (VARIANT)
-        summarize_lanes(p.teams, Backward{{p.job}});
+        summarize_slices(p.teams, Backward{{p.job}});
     else
-        summarize_lanes(p.teams, Forward{{p.job}});
+        summarize_slices(p.teams, Forward{{p.job}});
 }

@@ -6,5 +6,5 @@
 
 typedef struct {
     Teams teams;
-    StandardizeJob job;
-} StandardizeParameters;
+    LayerNormJob job;
+} LayerNormParameters;

@@ -1,4 +1,4 @@
-/* The mean and the spread of a lane of floats, measured as kernels/spread.h describes. */
+/* The mean and the spread of a slice of floats, measured as kernels/spread.h describes. */
 #pragma once
 
 #include "cuda/kernels/teams.cuh"
@@ -29,7 +29,7 @@ static inline double sum_of_powers(const Team &team, const T *x, double anchor, 
     return team.total(total);
 }
 
-/* All pieces of a lane have the same. Without `centers`, the mean counts as 0. */
+/* All pieces of a slice have the same. Without `centers`, the mean counts as 0. */
 static inline double anchor_of(const Team &team, const T *x, bool centers) {
     return centers && !team.is_idle && team.all.length ? x[team.origin] : 0;
 }

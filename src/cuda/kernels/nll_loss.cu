@@ -1,10 +1,10 @@
-/* Picks or places the score of each sample's class. VARIANT is the LabelsTask. */
+/* Picks or places the score of each sample's class. VARIANT is the NllLossTask. */
 #include "cuda/kernels/nll_loss.h"
 
 #include "cuda/kernels/teams.cuh"
 
 struct Samples {
-    const LabelsJob &job;
+    const NllLossJob &job;
     const FaultSite &fault;
 
     struct Summary {
@@ -57,7 +57,7 @@ struct Samples {
 
     Summary summarize(const Team &team) const {
         Summary totals = {};
-        if (VARIANT == LABELS_PICK && job.adds_up)
+        if (VARIANT == NLL_PICK && job.adds_up)
             totals.loss = team.sum([&](int64_t sample) { return loss(sample); });
         if (job.averages)
             totals.weight = team.sum([&](int64_t sample) { return weight(sample); });
@@ -66,15 +66,15 @@ struct Samples {
 
     void finish(const Team &team, Summary totals) const {
         const double divisor = job.averages ? totals.weight : 1;
-        if (VARIANT == LABELS_PLACE)
+        if (VARIANT == NLL_PLACE)
             team.for_each([&](int64_t sample, int64_t) { place(sample, divisor); });
-        else if (VARIANT == LABELS_PICK && !job.adds_up)
+        else if (VARIANT == NLL_PICK && !job.adds_up)
             team.for_each([&](int64_t sample, int64_t) { ((T *)job.out)[sample] = loss(sample); });
         else if (team.leads())
-            *(T *)job.out = VARIANT == LABELS_WEIGH ? divisor : totals.loss / divisor;
+            *(T *)job.out = VARIANT == NLL_WEIGH ? divisor : totals.loss / divisor;
     }
 };
 
-LANE_KERNEL(LabelsParameters) {
+DIM_KERNEL(NllLossParameters) {
     summarize_lanes(p.teams, Samples{p.job, p.fault});
 }

@@ -6,7 +6,7 @@
 #include "kernels/nll_loss.h"
 
 typedef struct {
-    Teams teams; /* the samples make one lane */
-    LabelsJob job;
+    Teams teams; /* the samples make one slice */
+    NllLossJob job;
     FaultSite fault;
-} LabelsParameters;
+} NllLossParameters;

@@ -1,10 +1,10 @@
-/* Reductions along lanes. FORMULA names the operation, and U is the type of its sums. */
+/* Reductions along slices. FORMULA names the operation, and U is the type of its sums. */
 #include "cuda/kernels/along_dim.h"
 #include "cuda/kernels/moments.cuh"
 #include "cuda/kernels/product.cuh"
 
 struct Reduction {
-    const LaneParameters &p;
+    const DimParameters &p;
 
     const T *in() const {
         return (const T *)p.in;
@@ -12,7 +12,7 @@ struct Reduction {
 
     void store(const Team &team, T result) const {
         if (team.leads())
-            ((T *)p.out)[team.lane] = result;
+            ((T *)p.out)[team.slice] = result;
     }
 };
 
@@ -138,13 +138,13 @@ template <bool IS_MAX> struct Extreme : Reduction {
     void finish(const Team &team, Summary best) const {
         store(team, best.value);
         if (team.leads())
-            p.indices[team.lane] = best.index;
+            p.indices[team.slice] = best.index;
     }
 };
 
 typedef Extreme<true> Max;
 typedef Extreme<false> Min;
 
-LANE_KERNEL(LaneParameters) {
-    summarize_lanes(p.teams, FORMULA{{p}});
+DIM_KERNEL(DimParameters) {
+    summarize_slices(p.teams, FORMULA{{p}});
 }

@@ -5,7 +5,7 @@
 #define NAME(name) name
 #include "kernels/rnn_cell_template.h"
 
-KERNEL(GatesJob) {
+KERNEL(RnnCellJob) {
     FOR_EACH_ITEM (item, p.rows * p.width) {
         int64_t row = item, column = split_index(&row, p.width);
         FORMULA(&p, row, column, column + 1);

@@ -1,11 +1,11 @@
-/* Running results along lanes, from the end if VARIANT is 1. U is the type of sums.
+/* Running results along slices, from the end if VARIANT is 1. U is the type of sums.
  *
- * FORMULA names a type that stands for a stretch of a lane. It has these members:
+ * FORMULA names a type that stands for a stretch of a slice. It has these members:
  *
  *     none()                no elements
  *     at(p, offset, index)  one element, whose index counts in the direction of the scan
  *     merge(a, b)           a followed by b
- *     value()               the result at the end of a stretch that starts the lane */
+ *     value()               the result at the end of a stretch that starts the slice */
 #include "cuda/kernels/along_dim.h"
 #include "cuda/kernels/product.cuh"
 #include "cuda/kernels/teams.cuh"
@@ -25,7 +25,7 @@ struct Cumsum {
     static Cumsum none() {
         return {0};
     }
-    static Cumsum at(const LaneParameters &p, int64_t offset, int64_t) {
+    static Cumsum at(const DimParameters &p, int64_t offset, int64_t) {
         return {element(p.in, offset)};
     }
     static Cumsum merge(Cumsum a, Cumsum b) {
@@ -40,7 +40,7 @@ struct Cumprod : Product<T> {
     static Cumprod none() {
         return {of(1)};
     }
-    static Cumprod at(const LaneParameters &p, int64_t offset, int64_t) {
+    static Cumprod at(const DimParameters &p, int64_t offset, int64_t) {
         return {of(element(p.in, offset))};
     }
     static Cumprod merge(Cumprod a, Cumprod b) {
@@ -55,7 +55,7 @@ template <typename Real> struct LogSum {
     static LogSum none() {
         return {-INFINITY, 0};
     }
-    static LogSum at(const LaneParameters &p, int64_t offset, int64_t) {
+    static LogSum at(const DimParameters &p, int64_t offset, int64_t) {
         return {element(p.in, offset), 0};
     }
 
@@ -70,7 +70,7 @@ template <typename Real> struct LogSum {
     }
 };
 
-/* The map from y to term + factor y. A stretch that starts the lane has no y, and so no factor. */
+/* The map from y to term + factor y. A stretch that starts the slice has no y, and so no factor. */
 template <typename Real> struct Recurrence {
     typedef Product<Real> Factor;
 
@@ -82,7 +82,7 @@ template <typename Real> struct Recurrence {
         return {Factor::of(1), 0, false};
     }
 
-    static Recurrence at(const LaneParameters &p, int64_t offset, int64_t index) {
+    static Recurrence at(const DimParameters &p, int64_t offset, int64_t index) {
         const Real factor = index ? element(p.other, offset + IS_BACKWARD * p.teams.inner) : 1;
         return {Factor::of(factor), element(p.in, offset), index == 0};
     }
@@ -110,7 +110,7 @@ template <bool IS_MAX> struct Record {
     static Record none() {
         return {0, -1};
     }
-    static Record at(const LaneParameters &p, int64_t offset, int64_t index) {
+    static Record at(const DimParameters &p, int64_t offset, int64_t index) {
         return {element(p.in, offset), index};
     }
 
@@ -125,7 +125,7 @@ template <bool IS_MAX> struct Record {
     }
 };
 
-static inline void store(const LaneParameters &p, int64_t offset, auto stretch) {
+static inline void store(const DimParameters &p, int64_t offset, auto stretch) {
     ((T *)p.out)[offset] = stretch.value();
     if constexpr (requires { stretch.index; })
         p.indices[offset] = stretch.index;
@@ -173,7 +173,7 @@ static inline Stretch earlier_pieces(const Team &team) {
     return carried;
 }
 
-static inline void scan(const LaneParameters &p, const Team &team) {
+static inline void scan(const DimParameters &p, const Team &team) {
     const int64_t last = p.teams.length - 1, end = team.is_idle ? 0 : team.end;
     const auto offset_of = [&](int64_t i) { return team.offset_of(IS_BACKWARD ? last - i : i); };
     Stretch carried = p.teams.pass == PASS_FINISH ? earlier_pieces(team) : Stretch::none();
@@ -198,6 +198,6 @@ static inline void scan(const LaneParameters &p, const Team &team) {
         team.summary_of_piece<Stretch>(blockIdx.y) = carried;
 }
 
-LANE_KERNEL(LaneParameters) {
+DIM_KERNEL(DimParameters) {
     for_each_team(p.teams, [&](const Team &team) { scan(p, team); });
 }

@@ -1,11 +1,11 @@
-/* softmax, log_softmax and logsumexp along lanes, and the gradients of the first two. FORMULA names
- * the operation. */
+/* softmax, log_softmax and logsumexp along slices, and the gradients of the first two. FORMULA
+ * names the operation. */
 #include "cuda/kernels/along_dim.h"
 #include "cuda/kernels/teams.cuh"
 #include "kernels/math/formulas.h"
 
 struct Exponentials {
-    const LaneParameters &p;
+    const DimParameters &p;
 
     /* The total is that of exp(x - shift_for(peak)). A NaN reaches every result through it. */
     struct Summary {
@@ -41,7 +41,7 @@ struct Exponentials {
         return {peak, team.sum([&](int64_t at) { return vector_exp(in()[at] - shift); })};
     }
 
-    /* An infinite peak leaves the shares of the whole lane undefined. */
+    /* An infinite peak leaves the shares of the whole slice undefined. */
     static T total_for_shares(Summary whole) {
         return isinf(whole.peak) ? NAN : (T)whole.total;
     }
@@ -68,14 +68,14 @@ struct LogSumExp : Exponentials {
     void finish(const Team &team, Summary whole) const {
         const T total = whole.total;
         if (team.leads())
-            ((T *)p.out)[team.lane] = shift_for(whole.peak) + vector_log(total);
+            ((T *)p.out)[team.slice] = shift_for(whole.peak) + vector_log(total);
     }
 };
 
 /* With y the result and g its gradient, the input's is y (g - sum(g y)) for softmax, and
  * g - exp(y) sum(g) for log_softmax. As on the CPU, a factor of 0 masks the other. */
 template <bool OF_LOG> struct Gradient {
-    const LaneParameters &p;
+    const DimParameters &p;
     typedef double Summary;
 
     T y(int64_t at) const {
@@ -106,6 +106,6 @@ template <bool OF_LOG> struct Gradient {
 typedef Gradient<false> SoftmaxGradient;
 typedef Gradient<true> LogSoftmaxGradient;
 
-LANE_KERNEL(LaneParameters) {
-    summarize_lanes(p.teams, FORMULA{p});
+DIM_KERNEL(DimParameters) {
+    summarize_slices(p.teams, FORMULA{p});
 }

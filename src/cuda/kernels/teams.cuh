@@ -1,12 +1,12 @@
 /* What the threads of a team do together; teams.h describes the division of the work. Every thread
- * of a block must reach each function that combines values, even if its team has no lane. */
+ * of a block must reach each function that combines values, even if its team has no slice. */
 #pragma once
 
 #include "cuda/kernels/teams.h"
 
 #define WARP 32
 
-#define LANE_KERNEL(Parameters)                                      \
+#define DIM_KERNEL(Parameters)                                       \
     extern "C" __global__ void __launch_bounds__(TEAM_BLOCK_THREADS) \
         KERNEL_NAME(const __grid_constant__ Parameters p)
 
@@ -29,13 +29,13 @@ template <typename Value> static inline const Value *publish(Value value) {
     return values;
 }
 
-/* One thread's view of its team, which has the elements from `begin` to `end` of a lane. */
+/* One thread's view of its team, which has the elements from `begin` to `end` of a slice. */
 struct Team {
     const Teams &all;
-    int64_t lane, origin; /* the origin is the offset of the lane's first element */
+    int64_t slice, origin; /* the origin is the offset of the slice's first element */
     int64_t begin, end;
     int member;
-    bool is_idle; /* its lane is past the last, and must not be touched */
+    bool is_idle; /* its slice is past the last, and must not be touched */
 
     int side() const {
         return 1 << all.side_bits;
@@ -106,34 +106,34 @@ struct Team {
 
     template <typename Summary> Summary &summary_of_piece(int64_t piece) const {
         static_assert(sizeof(Summary) <= SUMMARY_BYTES);
-        return ((Summary *)all.summaries)[lane * all.pieces + piece];
+        return ((Summary *)all.summaries)[slice * all.pieces + piece];
     }
 };
 
-/* Calls work(team) for each lane that this thread has a part in. blockIdx.y is the piece. */
+/* Calls work(team) for each slice that this thread has a part in. blockIdx.y is the piece. */
 static inline void for_each_team(const Teams &all, auto work) {
-    const int thread = threadIdx.x, lanes_in_block = blockDim.x >> all.width_bits;
+    const int thread = threadIdx.x, slices_in_block = blockDim.x >> all.width_bits;
     const int column = thread & ((1 << all.side_bits) - 1), row = thread >> all.side_bits;
     const int member = row & ((1 << all.width_bits) - 1);
     const int64_t begin = blockIdx.y * all.piece_length;
     const int64_t end = min(begin + all.piece_length, all.length);
 #pragma unroll 1
-    for (int64_t first = (int64_t)blockIdx.x * lanes_in_block; first < all.lanes;
-         first += (int64_t)gridDim.x * lanes_in_block) {
-        int64_t lane = first + (row >> all.width_bits << all.side_bits) + column, outer = lane;
+    for (int64_t first = (int64_t)blockIdx.x * slices_in_block; first < all.slices;
+         first += (int64_t)gridDim.x * slices_in_block) {
+        int64_t slice = first + (row >> all.width_bits << all.side_bits) + column, outer = slice;
         int64_t origin = all.inner > 1 ? split_index(&outer, all.inner) : 0;
         origin += outer * all.length * all.inner;
-        work(Team{all, lane, origin, begin, end, member, lane >= all.lanes});
+        work(Team{all, slice, origin, begin, end, member, slice >= all.slices});
     }
 }
 
-/* Runs an operation that needs a summary of the whole lane. It has these members:
+/* Runs an operation that needs a summary of the whole slice. It has these members:
  *
  *     Summary              a type, whose value `none()` stands for no elements
  *     summarize(team)      that of the team's elements, for every member
- *     merge(a, b)          that of two parts of a lane, given in either order
+ *     merge(a, b)          that of two parts of a slice, given in either order
  *     finish(team, whole)  writes the team's results */
-template <typename Operation> static inline void summarize_lanes(const Teams &all, Operation op) {
+template <typename Operation> static inline void summarize_slices(const Teams &all, Operation op) {
     typedef typename Operation::Summary Summary;
     for_each_team(all, [&](const Team &team) {
         Summary summary = op.none();

@@ -1,9 +1,9 @@
-/* How threads share the lanes of contiguous data [outer, length, inner].
+/* How threads share the slices of contiguous data [outer, length, inner].
  *
- * A team is the `width` threads of a block that work on one lane. Neighbouring threads read
- * neighbouring elements: `side` teams are interleaved, so it is 1 for lanes that are rows.
+ * A team is the `width` threads of a block that work on one slice. Neighbouring threads read
+ * neighbouring elements: `side` teams are interleaved, so it is 1 for slices that are rows.
  *
- * Lanes that are too few to fill the device are cut into pieces, with a team for each. A first
+ * Slices that are too few to fill the device are cut into pieces, with a team for each. A first
  * launch then leaves a summary of each piece, and a second merges those and writes the results. */
 #pragma once
 
@@ -16,9 +16,9 @@
 typedef enum { PASS_WHOLE, PASS_SUMMARIZE, PASS_FINISH } Pass;
 
 typedef struct {
-    int64_t lanes, length, inner;
+    int64_t slices, length, inner;
     int64_t pieces, piece_length;
-    char *summaries;               /* [lanes, pieces] */
+    char *summaries;               /* [slices, pieces] */
     int32_t side_bits, width_bits; /* base-2 logarithms */
     Pass pass;
 } Teams;

@@ -3,8 +3,8 @@
 #include "dispatch/launch.h"
 #include "ops/ops.h"
 
-bool run_through_host(HostWork work, const void *context, Variable *const *operands,
-                      int input_count, int output_count) {
+bool cpu_fallback(HostWork work, const void *context, Variable *const *operands, int input_count,
+                  int output_count) {
     const int count = input_count + output_count;
     Variable *on_host[MAX_HOST_OPERANDS] = {0};
     bool ok = true;

@@ -12,5 +12,5 @@ typedef bool (*HostWork)(Variable *const *operands, const void *context);
 
 /* The inputs come first, and then the outputs, which are fresh and contiguous. The work finds those
  * of a device set to zero. Operands that are NULL or on the CPU are passed as they are. */
-MUST_CHECK bool run_through_host(HostWork work, const void *context, Variable *const *operands,
-                                 int input_count, int output_count);
+MUST_CHECK bool cpu_fallback(HostWork work, const void *context, Variable *const *operands,
+                             int input_count, int output_count);

@@ -48,10 +48,10 @@ static inline void *run_with_numbers(const Call *call, const Elementwise *op,
     return elementwise_with_numbers(op, call->args[0].tensor, numbers, call->in_place);
 }
 
-/* Defines `name`_op, a float function of one operand, from `name`_kernel and `name`_gradient. */
+/* Defines `name`_op, a float function of one operand, from `name`_kernel and `name`_vjp. */
 #define FLOAT_FUNCTION(name, node_name, uses) \
     const Elementwise name##_op = {           \
-        &name##_kernel, {node_name, name##_gradient}, {uses}, .needs_float = true}
+        &name##_kernel, {node_name, name##_vjp}, {uses}, .needs_float = true}
 
 /* OpDefinitions with every form. Another name for an op is one more line with the same `op`. */
 #define UNARY(name, op, doc) \

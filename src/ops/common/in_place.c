@@ -56,22 +56,22 @@ bool gradient_is_private(const Variable *x) {
                                        : variable_covers_storage(x);
 }
 
-static Variable *overwrite_gradient(Backward *b) {
+static Variable *overwrite_vjp(Backward *b) {
     return b->input == 0 ? zero_gradient(b) : same_gradient(b);
 }
 
-static const Derivative overwrite_derivative = {"CopyBackwards", overwrite_gradient};
-static const Derivative overwrite_part_derivative = {"CopySlices", window_write_gradient};
+static const Derivative overwrite_derivative = {"CopyBackwards", overwrite_vjp};
+static const Derivative overwrite_part_derivative = {"CopySlices", region_write_vjp};
 
 /* The node for `owner`, the target itself or its base, after the target is overwritten. */
 static Node *overwrite_node(Variable *owner, Variable *target, Variable *source) {
-    Window window;
+    ViewRegion region;
     bool partly = owner != target;
-    if (partly && !window_of_view(target, owner, &window))
+    if (partly && !region_of_view(target, owner, &region))
         return NULL;
     Node *node = node_for_inputs(partly ? &overwrite_part_derivative : &overwrite_derivative,
                                  (Variable *[]){owner, source}, 2, 1);
-    if (node && !(node_describe_output(node, 0, owner) && (!partly || window_store(node, &window))))
+    if (node && !(node_describe_output(node, 0, owner) && (!partly || region_store(node, &region))))
         Py_CLEAR(node);
     return node;
 }
@@ -80,7 +80,7 @@ static Node *overwrite_node(Variable *owner, Variable *target, Variable *source)
  * base's when it is next needed. */
 static bool write_and_record(Variable *target, Variable *source) {
     Variable *owner = variable_ref(view_base(target) ? target->base : target);
-    bool written = variable_pin(owner);
+    bool written = variable_lock_layout(owner);
     if (written) {
         /* Other threads run while a lazy copy is separated, and may write to the base's other parts
          * meanwhile. The node must come after theirs. */
@@ -92,7 +92,7 @@ static bool write_and_record(Variable *target, Variable *source) {
             variable_set_history(owner, node, 0);
         }
         Py_XDECREF(node);
-        variable_unpin(owner);
+        variable_unlock_layout(owner);
     }
     Py_DECREF(owner);
     return written;
@@ -165,7 +165,7 @@ bool become_view(Variable *variable, Variable *view) {
         return check_in_place(variable, true);
     if (variable->grad_fn && !view->grad_fn)
         return fail(PyExc_RuntimeError, "cannot rearrange a recorded result under no_grad()");
-    if (!variable_check_unpinned(variable))
+    if (!variable_check_unlocked(variable))
         return false;
     /* It stays a view of whatever it was a view of. */
     Variable *base = variable_ref(variable->base);
@@ -192,7 +192,7 @@ static bool grow_storage_to_fit(const Variable *layout) {
 Variable *resize_prepare(Variable *variable, Shape shape) {
     if (variable_requires_grad(variable))
         return fail(PyExc_RuntimeError, "cannot resize a Variable that requires grad");
-    if (!variable_check_unpinned(variable))
+    if (!variable_check_unlocked(variable))
         return NULL;
     Variable *resized = variable_alias_as(variable, shape, NULL, variable->offset);
     if (resized && !grow_storage_to_fit(resized))
@@ -201,7 +201,7 @@ Variable *resize_prepare(Variable *variable, Shape shape) {
 }
 
 bool resize_finish(Variable *variable, Variable *resized) {
-    if (!variable_check_unpinned(variable))
+    if (!variable_check_unlocked(variable))
         return false;
     bump_version(variable);
     variable_swap_data(variable, resized);

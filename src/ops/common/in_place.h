@@ -37,11 +37,11 @@ static inline Variable *assigned_result(Variable *target, Variable *result) {
 }
 
 /* Gives the Variable the layout and history of a fresh view of all its elements, which is then of
- * no further use. The Variable must not be pinned. */
+ * no further use. The Variable must not be locked. */
 bool become_view(Variable *variable, Variable *view);
 
 /* Gives the Variable a new shape in row-major order, and grows its storage if need be. The bytes
- * that were there stay. The Variable must not be pinned. */
+ * that were there stay. The Variable must not be locked. */
 bool resize_variable(Variable *variable, Shape shape);
 
 /* The same in two steps. The first obtains all the memory, and gives a new alias with the shape,

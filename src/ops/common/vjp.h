@@ -17,7 +17,7 @@ struct Backward {
     Variable *const *grads; /* of every output; NULL where none arrived */
     Variable *saved[SAVED_SLOTS];
     const int64_t *settings;
-    bool recording; /* false unless create_graph was asked for, and then fused kernels will do */
+    bool create_graph; /* false unless create_graph was asked for, and then fused kernels will do */
     int temporary_count;
     Variable *temporaries[MAX_TEMPORARIES];
 };
@@ -37,7 +37,7 @@ enum { SHARED_SLOT = SAVED_SLOTS - 1 };
 
 /* Consumes the value, which may be NULL. The engine releases it with the saved values. */
 static inline bool share_between_inputs(Backward *b, Variable *value) {
-    if (value && !variable_pin(value))
+    if (value && !variable_lock_layout(value))
         Py_CLEAR(value);
     return (b->saved[SHARED_SLOT] = value) != NULL;
 }

@@ -206,11 +206,11 @@ static Variable *copy_of_variable(Variable *source, const DType *dtype, const De
                      "to keep it there, or detach().clone() if that is meant",
                      1) < 0)
         return NULL;
-    if (!variable_pin(source))
+    if (!variable_lock_layout(source))
         return NULL;
     Variable *copy =
         copy_new(source, dtype ? *dtype : source->dtype, device ? *device : source->device);
-    variable_unpin(source);
+    variable_unlock_layout(source);
     return copy;
 }
 

@@ -108,7 +108,7 @@ static bool is_placeholder(Shape shape) {
     return shape.ndim == 1 && shape.sizes[0] == 0;
 }
 
-static Variable *cat_gradient(Backward *b) {
+static Variable *cat_vjp(Backward *b) {
     Shape shape = input_shape(b);
     int dim = (int)b->settings[0];
     if (is_placeholder(shape))
@@ -139,7 +139,7 @@ static bool cat_shape(Tensors inputs, const Variable *model, int dim, int64_t *s
 }
 
 static Variable *record_cat(Variable *result, Tensors inputs, int dim) {
-    static const Derivative derivative = {"CatBackward0", cat_gradient};
+    static const Derivative derivative = {"CatBackward0", cat_vjp};
     Node *node = record(&derivative, &result, inputs.items, inputs.count);
     if (!node)
         return result;
@@ -190,12 +190,12 @@ static void *call_cat(const Call *call) {
 
 /* stack */
 
-static Variable *stack_gradient(Backward *b) {
+static Variable *stack_vjp(Backward *b) {
     return op_select(b->grad, (int)b->settings[0], b->input);
 }
 
 Variable *op_stack(Tensors inputs, int dim) {
-    static const Derivative derivative = {"StackBackward0", stack_gradient};
+    static const Derivative derivative = {"StackBackward0", stack_vjp};
     const Variable *model = inputs.items[0];
     for (Py_ssize_t i = 1; i < inputs.count; i++)
         if (!shape_equal(shape_of(inputs.items[i]), shape_of(model)))

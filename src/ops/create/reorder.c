@@ -36,12 +36,12 @@ static bool copy_block(Variable *result, int64_t to, const Variable *x, int64_t 
 
 static Variable *flip(Variable *x, DimSet dims);
 
-static Variable *flip_gradient(Backward *b) {
+static Variable *flip_vjp(Backward *b) {
     return flip(b->grad, b->settings[0]);
 }
 
 static Variable *flip(Variable *x, DimSet dims) {
-    static const Derivative derivative = {"FlipBackward0", flip_gradient};
+    static const Derivative derivative = {"FlipBackward0", flip_vjp};
     Variable *result = new_like(x);
     if (result && !copy_block(result, 0, x, 0, x->sizes, dims))
         Py_CLEAR(result);
@@ -69,12 +69,12 @@ static void *call_flip_one(const Call *call) {
 
 static Variable *roll(Variable *x, int dim, int64_t shift);
 
-static Variable *roll_gradient(Backward *b) {
+static Variable *roll_vjp(Backward *b) {
     return roll(b->grad, (int)b->settings[0], -b->settings[1]);
 }
 
 static Variable *roll(Variable *x, int dim, int64_t shift) {
-    static const Derivative derivative = {"RollBackward0", roll_gradient};
+    static const Derivative derivative = {"RollBackward0", roll_vjp};
     Variable *result = x ? new_like(x) : NULL;
     if (!result)
         return NULL;

@@ -13,16 +13,15 @@ static Variable *fused_with_setting(Backward *b, const MapKernel *kernel, Variab
 }
 
 #define ACTIVATION(name, node_name, saved) \
-    static const Elementwise name##_op = { \
-        &name##_kernel, {node_name, name##_gradient}, .uses = {saved}}
+    static const Elementwise name##_op = {&name##_kernel, {node_name, name##_vjp}, .uses = {saved}}
 
 /* leaky_relu */
 
 FLOAT_KERNEL(leaky_relu_kernel, 2, a > 0 ? a : a * b);
 FLOAT_KERNEL(leaky_relu_gradient_kernel, 3, b > 0 ? a : a * c);
 
-static Variable *leaky_relu_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *leaky_relu_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_with_setting(b, &leaky_relu_gradient_kernel, b->grad, SLOT_B);
     Variable *positive = with_number(b, &gt_op, b->saved[SLOT_A], 0);
     return op_where(positive, b->grad, times(b, b->grad, b->saved[SLOT_B]));
@@ -37,15 +36,15 @@ NUMBER_KERNEL(hardtanh_kernel, 3, (a < b) ? b : (a > c) ? c : a, (a < b) ? b : (
 FLOAT_KERNEL(if_above_kernel, 3, b <= c ? 0 : a);
 FLOAT_KERNEL(if_below_kernel, 3, b >= c ? 0 : a);
 
-static Variable *threshold_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *threshold_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_with_setting(b, &if_above_kernel, b->grad, SLOT_B);
     return gradient_unless(b, temp(b, op_le(b->saved[SLOT_A], b->saved[SLOT_B])));
 }
 
-static Variable *hardtanh_gradient(Backward *b) {
-    Variable *above = temp(b, threshold_gradient(b));
-    if (!b->recording)
+static Variable *hardtanh_vjp(Backward *b) {
+    Variable *above = temp(b, threshold_vjp(b));
+    if (!b->create_graph)
         return fused_with_setting(b, &if_below_kernel, above, SLOT_C);
     return op_where(temp(b, op_le(b->saved[SLOT_C], b->saved[SLOT_A])), constant(b, 0), above);
 }
@@ -73,21 +72,21 @@ static Variable *exponential_unit_gradient(Backward *b, double right, Variable *
     return op_mul(b->grad, temp(b, op_where(curved, times(b, curve, left), constant(b, right))));
 }
 
-static Variable *elu_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *elu_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_with_setting(b, &elu_gradient_kernel, b->grad, SLOT_B);
     return exponential_unit_gradient(b, 1, b->saved[SLOT_B], b->saved[SLOT_A]);
 }
 
-static Variable *celu_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *celu_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_with_setting(b, &celu_gradient_kernel, b->grad, SLOT_B);
     return exponential_unit_gradient(b, 1, constant(b, 1),
                                      over(b, b->saved[SLOT_A], b->saved[SLOT_B]));
 }
 
-static Variable *selu_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *selu_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &selu_gradient_kernel, SLOT_A);
     return exponential_unit_gradient(b, SELU_SCALE, constant(b, SELU_DEPTH), b->saved[SLOT_A]);
 }
@@ -103,23 +102,23 @@ LONG_FLOAT_KERNEL(softplus_slope_kernel, 3, a *b > c ? 1 : vector_sigmoid(a * b)
 LONG_FLOAT_KERNEL(logsigmoid_kernel, 1, 0 - vector_softplus(-a));
 LONG_FLOAT_KERNEL(logsigmoid_gradient_kernel, 2, a *vector_sigmoid(-b));
 
-static Variable *softplus_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *softplus_vjp(Backward *b) {
+    if (!b->create_graph)
         return op_mul(b->grad, temp(b, map_new(&softplus_slope_kernel, b->grad->dtype, b->saved)));
     Variable *z = times(b, b->saved[SLOT_A], b->saved[SLOT_B]);
     Variable *linear = temp(b, op_lt(b->saved[SLOT_C], z));
     return op_where(linear, b->grad, times(b, b->grad, function_of(b, &sigmoid_op, z)));
 }
 
-static Variable *logsigmoid_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *logsigmoid_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &logsigmoid_gradient_kernel, SLOT_A);
     return op_mul(b->grad, function_of(b, &sigmoid_op, function_of(b, &neg_op, b->saved[SLOT_A])));
 }
 
 ACTIVATION(softplus, "SoftplusBackward0", USES_ALL);
 const Elementwise logsigmoid_op = {
-    &logsigmoid_kernel, {"LogSigmoidBackward0", logsigmoid_gradient}, .uses = {USES_A}};
+    &logsigmoid_kernel, {"LogSigmoidBackward0", logsigmoid_vjp}, .uses = {USES_A}};
 
 /* softsign */
 
@@ -127,8 +126,8 @@ FLOAT_KERNEL(softsign_kernel, 1, a / (1 + REAL_FUNCTION(fabs)(a)));
 FLOAT_KERNEL(softsign_gradient_kernel, 2,
              a / (1 + REAL_FUNCTION(fabs)(b)) / (1 + REAL_FUNCTION(fabs)(b)));
 
-static Variable *softsign_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *softsign_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &softsign_gradient_kernel, SLOT_A);
     Variable *bottom = shifted(b, function_of(b, &abs_op, b->saved[SLOT_A]), 1);
     return op_div(over(b, b->grad, bottom), bottom);
@@ -147,8 +146,8 @@ static Variable *gated_gradient(Backward *b, Variable *gate, Variable *gate_slop
 LONG_FLOAT_KERNEL(silu_kernel, 1, a *vector_sigmoid(a));
 LONG_FLOAT_KERNEL(silu_gradient_kernel, 2, a *vector_gated_slope(b, b));
 
-static Variable *silu_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *silu_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &silu_gradient_kernel, SLOT_A);
     Variable *gate = function_of(b, &sigmoid_op, b->saved[SLOT_A]);
     return gated_gradient(b, gate, times(b, gate, one_minus(b, gate)));
@@ -161,8 +160,8 @@ ACTIVATION(silu, "SiluBackward0", USES_A);
 LONG_FLOAT_KERNEL(mish_kernel, 1, vector_mish(a));
 LONG_FLOAT_KERNEL(mish_gradient_kernel, 2, a *vector_mish_slope(b));
 
-static Variable *mish_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *mish_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &mish_gradient_kernel, SLOT_A);
     Variable *x = b->saved[SLOT_A];
     Variable *softplus =
@@ -187,15 +186,15 @@ LONG_FLOAT_KERNEL(tanh_gelu_gradient_kernel, 2,
                                             ? 0
                                             : ODD_CUBIC(b, GELU_LINEAR, 3 * GELU_CUBIC)));
 
-static Variable *gelu_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *gelu_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &gelu_gradient_kernel, SLOT_A);
     Variable *x = b->saved[SLOT_A], *bell = temp(b, op_exp(scaled(b, times(b, x, x), -0.5)));
     return gated_gradient(b, function_of(b, &ndtr_op, x), scaled(b, bell, NORMAL_DENSITY_AT_ZERO));
 }
 
-static Variable *tanh_gelu_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *tanh_gelu_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &tanh_gelu_gradient_kernel, SLOT_A);
     Variable *x = b->saved[SLOT_A], *square = times(b, x, x);
     Variable *z = times(b, x, shifted(b, scaled(b, square, GELU_CUBIC), GELU_LINEAR));

@@ -11,16 +11,16 @@ ANY_KERNEL(add_scaled_kernel, 3, a + c * b, a + c * b, a || (b && c));
 NUMBER_KERNEL(sub_kernel, 2, a - b, a - b);
 NUMBER_KERNEL(sub_scaled_kernel, 3, a - c * b, a - c * b);
 
-static Variable *add_scaled_gradient(Backward *b) {
+static Variable *add_scaled_vjp(Backward *b) {
     return b->input == 0 ? same_gradient(b) : op_mul(b->grad, b->saved[SLOT_C]);
 }
 
-static Variable *sub_gradient(Backward *b) {
+static Variable *sub_vjp(Backward *b) {
     return b->input == 0 ? same_gradient(b) : op_neg(b->grad);
 }
 
-static Variable *sub_scaled_gradient(Backward *b) {
-    return b->input == 0 ? same_gradient(b) : op_neg(temp(b, add_scaled_gradient(b)));
+static Variable *sub_scaled_vjp(Backward *b) {
+    return b->input == 0 ? same_gradient(b) : op_neg(temp(b, add_scaled_vjp(b)));
 }
 
 static bool check_subtraction(Variable *const *operands) {
@@ -33,11 +33,11 @@ static const Elementwise *refine_sub(Variable *const *operands, DType Py_UNUSED(
 }
 
 const Elementwise add_op = {&add_kernel, .derivative = {"AddBackward0", same_gradient}};
-const Elementwise sub_op = {&sub_kernel, {"SubBackward0", sub_gradient}, .refine = refine_sub};
+const Elementwise sub_op = {&sub_kernel, {"SubBackward0", sub_vjp}, .refine = refine_sub};
 static const Elementwise add_scaled_op = {
-    &add_scaled_kernel, {"AddBackward0", add_scaled_gradient}, .uses = {0, USES_C}};
+    &add_scaled_kernel, {"AddBackward0", add_scaled_vjp}, .uses = {0, USES_C}};
 static const Elementwise sub_scaled_op = {
-    &sub_scaled_kernel, {"SubBackward0", sub_scaled_gradient}, .uses = {0, USES_C}};
+    &sub_scaled_kernel, {"SubBackward0", sub_scaled_vjp}, .uses = {0, USES_C}};
 
 Variable *op_add(Variable *a, Variable *b) {
     return elementwise(&add_op, (Variable *[]){a, b});
@@ -73,11 +73,11 @@ static void *call_add_or_sub(const Call *call) {
 
 ANY_KERNEL(mul_kernel, 2, a *b, a *b, a &&b);
 
-static Variable *mul_gradient(Backward *b) {
+static Variable *mul_vjp(Backward *b) {
     return op_mul(b->grad, b->saved[b->input == 0 ? SLOT_B : SLOT_A]);
 }
 
-const Elementwise mul_op = {&mul_kernel, {"MulBackward0", mul_gradient}, .uses = {USES_B, USES_A}};
+const Elementwise mul_op = {&mul_kernel, {"MulBackward0", mul_vjp}, .uses = {USES_B, USES_A}};
 
 Variable *op_mul(Variable *a, Variable *b) {
     return elementwise(&mul_op, (Variable *[]){a, b});
@@ -90,21 +90,21 @@ FLOAT_KERNEL(masked_div_kernel, 2, a / (((a == 0) & (b == 0)) ? 1 : b));
 /* In this order, nothing overflows unless the quotient or the gradient does. */
 FLOAT_KERNEL(divisor_gradient_kernel, 3, -a *(b / c) / c);
 
-static Variable *div_gradient(Backward *b) {
+static Variable *div_vjp(Backward *b) {
     Variable *top = b->saved[SLOT_A], *bottom = b->saved[SLOT_B];
     if (b->input == 0)
         return op_div(b->grad, bottom);
-    if (!b->recording)
+    if (!b->create_graph)
         return map_new(&divisor_gradient_kernel, b->grad->dtype,
                        (Variable *[]){b->grad, top, bottom});
     return op_div(temp(b, op_mul(temp(b, op_neg(b->grad)), temp(b, op_div(top, bottom)))), bottom);
 }
 
 const Elementwise div_op = {
-    &div_kernel, {"DivBackward0", div_gradient}, {USES_B, USES_A | USES_B}, .needs_float = true};
+    &div_kernel, {"DivBackward0", div_vjp}, {USES_B, USES_A | USES_B}, .needs_float = true};
 
 const Elementwise masked_div_op = {
-    &masked_div_kernel, {"DivBackward0", div_gradient}, {USES_B, USES_BOTH}, .needs_float = true};
+    &masked_div_kernel, {"DivBackward0", div_vjp}, {USES_B, USES_BOTH}, .needs_float = true};
 
 Variable *op_div(Variable *a, Variable *b) {
     return elementwise(&div_op, (Variable *[]){a, b});
@@ -126,10 +126,10 @@ PREDICATE_KERNEL(is_zero_kernel, 1, a == 0, a == 0);
 static bool check_divisor(Variable *const *operands, DType dtype, const char *op) {
     if (dtype_kind(dtype) != KIND_INTEGER || !operands[0]->numel)
         return true;
-    const Complaint complaint = {AS_RUNTIME_ERROR, op,
+    const DeferredError error = {AS_RUNTIME_ERROR, op,
                                  "ZeroDivisionError: an integer divisor is 0"};
     bool found;
-    return find_forbidden(&is_zero_kernel, dtype, operands[1], &complaint, &found) &&
+    return find_forbidden(&is_zero_kernel, dtype, operands[1], &error, &found) &&
            (!found ||
             fail(PyExc_RuntimeError, "ZeroDivisionError: an %s divisor is 0", dtype_name(dtype)));
 }
@@ -152,13 +152,13 @@ static const Elementwise *refine_fmod(Variable *const *operands, DType dtype) {
     return check_divisor(operands, dtype, "fmod") ? &fmod_op : NULL;
 }
 
-static Variable *fmod_gradient(Backward *b) {
+static Variable *fmod_vjp(Backward *b) {
     if (b->input == 0)
         return same_gradient(b);
     return op_mul(temp(b, op_neg(b->grad)), temp(b, elementwise(&trunc_divide_op, b->saved)));
 }
 
-static Variable *remainder_gradient(Backward *b) {
+static Variable *remainder_vjp(Backward *b) {
     if (b->input == 0)
         return same_gradient(b);
     return op_mul(temp(b, op_neg(b->grad)), temp(b, elementwise(&floor_divide_op, b->saved)));
@@ -169,11 +169,11 @@ const Elementwise floor_divide_op = {
 static const Elementwise trunc_divide_op = {
     &trunc_divide_kernel, {"DivBackward2", zero_gradient}, .refine = refine_trunc_divide};
 const Elementwise remainder_op = {&remainder_kernel,
-                                  {"RemainderBackward1", remainder_gradient},
+                                  {"RemainderBackward1", remainder_vjp},
                                   {0, USES_A | USES_B},
                                   .refine = refine_remainder};
 static const Elementwise fmod_op = {
-    &fmod_kernel, {"FmodBackward1", fmod_gradient}, {0, USES_BOTH}, .refine = refine_fmod};
+    &fmod_kernel, {"FmodBackward1", fmod_vjp}, {0, USES_BOTH}, .refine = refine_fmod};
 
 static void *call_div(const Call *call) {
     const char *mode = call->args[2].is_none ? NULL : call->args[2].text;
@@ -202,7 +202,7 @@ static Variable *base_gradient(Backward *b, Variable *base, Variable *exponent) 
     double number = is_number ? scalar_as_real(number_value(exponent)) : NAN;
     if (number == 0)
         return zero_gradient(b);
-    if (number == 2 && !b->recording)
+    if (number == 2 && !b->create_graph)
         return fused_gradient(b, &square_gradient_kernel, SLOT_A);
     if (!is_number)
         exponent = temp(b, op_cast(exponent, b->grad->dtype));
@@ -225,14 +225,14 @@ static Variable *exponent_gradient(Backward *b, Variable *base, Variable *expone
     return op_mul(b->grad, temp(b, op_where(flat, zero, slope)));
 }
 
-static Variable *pow_gradient(Backward *b) {
+static Variable *pow_vjp(Backward *b) {
     return (b->input == 0 ? base_gradient : exponent_gradient)(b, b->saved[SLOT_A],
                                                                b->saved[SLOT_B]);
 }
 
-#define FIXED_POWER(kernel)                                               \
-    {                                                                     \
-        kernel, {"PowBackward0", pow_gradient}, .uses = {USES_A | USES_B} \
+#define FIXED_POWER(kernel)                                          \
+    {                                                                \
+        kernel, {"PowBackward0", pow_vjp}, .uses = {USES_A | USES_B} \
     }
 
 static const Elementwise *refine_pow(Variable *const *operands, DType dtype) {
@@ -265,7 +265,7 @@ static const Elementwise *refine_pow(Variable *const *operands, DType dtype) {
 }
 
 const Elementwise pow_op = {&pow_kernel,
-                            {"PowBackward1", pow_gradient},
+                            {"PowBackward1", pow_vjp},
                             {USES_A | USES_B, USES_A | USES_B | USES_RESULT},
                             .refine = refine_pow};
 

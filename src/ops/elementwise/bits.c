@@ -24,14 +24,14 @@ static const Elementwise lcm_op = {.kernel = &lcm_kernel};
 LONG_FLOAT_KERNEL(copysign_kernel, 2, REAL_FUNCTION(copysign)(a, b));
 LONG_FLOAT_KERNEL(nextafter_kernel, 2, vector_nextafter(a, b));
 
-static Variable *copysign_gradient(Backward *b) {
+static Variable *copysign_vjp(Backward *b) {
     if (b->input == 1)
         return zero_gradient(b);
     Variable *before = temp(b, op_sign(b->saved[SLOT_A]));
     return op_mul(b->grad, times(b, before, temp(b, op_sign(b->saved[SLOT_RESULT]))));
 }
 
-static Variable *nextafter_gradient(Backward *b) {
+static Variable *nextafter_vjp(Backward *b) {
     if (b->input == 1)
         return zero_gradient(b);
     return gradient_where(b, temp(b, op_ne(b->saved[SLOT_A], b->saved[SLOT_B])));
@@ -39,7 +39,7 @@ static Variable *nextafter_gradient(Backward *b) {
 
 static FLOAT_FUNCTION(copysign, "CopysignBackward0", USES_A | USES_RESULT);
 static const Elementwise nextafter_op = {
-    &nextafter_kernel, {"NextafterBackward0", nextafter_gradient}, .uses = {USES_BOTH}};
+    &nextafter_kernel, {"NextafterBackward0", nextafter_vjp}, .uses = {USES_BOTH}};
 
 const OpDefinition bit_ops[] = {
     {"bitwise_left_shift(input: Operand, other: Operand) -> Tensor",

@@ -18,16 +18,16 @@ FLOAT_KERNEL(late_lerp_kernel, 3,
              REAL_FUNCTION(fabs)(b - a) < (T)INFINITY ? b - (b - a) * (1 - c)
                                                       : a * (1 - c) + b * c);
 
-static Variable *lerp_gradient(Backward *b) {
+static Variable *lerp_vjp(Backward *b) {
     if (b->input == 2)
         return op_weigh(minus(b, b->saved[SLOT_B], b->saved[SLOT_A]), b->grad);
     Variable *weight = promoted(b, SLOT_C);
     return op_mul(b->grad, b->input == 0 ? one_minus(b, weight) : weight);
 }
 
-#define LERP(kernel)                                                                  \
-    {                                                                                 \
-        kernel, {"LerpBackward1", lerp_gradient}, .uses = {USES_C, USES_C, USES_BOTH} \
+#define LERP(kernel)                                                             \
+    {                                                                            \
+        kernel, {"LerpBackward1", lerp_vjp}, .uses = {USES_C, USES_C, USES_BOTH} \
     }
 
 static const Elementwise *lerp_for(const Variable *weight, DType dtype) {
@@ -59,13 +59,13 @@ static void *call_lerp(const Call *call) {
 NUMBER_KERNEL(addcmul_kernel, 3, a + b * c, a + b * c);
 FLOAT_KERNEL(addcdiv_kernel, 3, a + b / c);
 
-static Variable *addcmul_gradient(Backward *b) {
+static Variable *addcmul_vjp(Backward *b) {
     if (b->input == 0)
         return same_gradient(b);
     return op_mul(b->grad, b->saved[b->input == 1 ? SLOT_C : SLOT_B]);
 }
 
-static Variable *addcdiv_gradient(Backward *b) {
+static Variable *addcdiv_vjp(Backward *b) {
     if (b->input == 0)
         return same_gradient(b);
     Variable *bottom = promoted(b, SLOT_C);
@@ -75,9 +75,9 @@ static Variable *addcdiv_gradient(Backward *b) {
 }
 
 static const Elementwise addcmul_op = {
-    &addcmul_kernel, {"AddcmulBackward0", addcmul_gradient}, .uses = {0, USES_C, USES_B}};
+    &addcmul_kernel, {"AddcmulBackward0", addcmul_vjp}, .uses = {0, USES_C, USES_B}};
 static const Elementwise addcdiv_op = {
-    &addcdiv_kernel, {"AddcdivBackward0", addcdiv_gradient}, .uses = {0, USES_C, USES_B | USES_C}};
+    &addcdiv_kernel, {"AddcdivBackward0", addcdiv_vjp}, .uses = {0, USES_C, USES_B | USES_C}};
 
 static Variable *multiple_in_dtype(Variable *x, Scalar value, DType dtype) {
     if (!scalar_check_fits(value, dtype))

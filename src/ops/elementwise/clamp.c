@@ -19,12 +19,12 @@ FLOAT_KERNEL(if_ordered_kernel, 3, b <= c ? a : 0);
 
 /* The gradient where low <= high, and 0 elsewhere. */
 static Variable *if_ordered(Backward *b, Variable *gradient, Variable *low, Variable *high) {
-    if (gradient && !b->recording)
+    if (gradient && !b->create_graph)
         return map_new(&if_ordered_kernel, gradient->dtype, (Variable *[]){gradient, low, high});
     return op_where(temp(b, op_le(low, high)), gradient, constant(b, 0));
 }
 
-static Variable *clamp_gradient(Backward *b) {
+static Variable *clamp_vjp(Backward *b) {
     Variable *x = promoted(b, SLOT_A), *low = promoted(b, SLOT_B), *high = promoted(b, SLOT_C);
     if (!x || !low || !high)
         return NULL;
@@ -41,11 +41,11 @@ static Variable *one_bound_gradient(Backward *b, Variable *low, Variable *high) 
                          : gradient_where(b, temp(b, op_lt(high, low)));
 }
 
-static Variable *clamp_min_gradient(Backward *b) {
+static Variable *clamp_min_vjp(Backward *b) {
     return one_bound_gradient(b, b->saved[SLOT_B], b->saved[SLOT_A]);
 }
 
-static Variable *clamp_max_gradient(Backward *b) {
+static Variable *clamp_max_vjp(Backward *b) {
     return one_bound_gradient(b, b->saved[SLOT_A], b->saved[SLOT_B]);
 }
 
@@ -83,19 +83,19 @@ static const Elementwise *refine_clamp_max(Variable *const *operands, DType dtyp
 }
 
 static const Elementwise clamp_op = {&clamp_kernel,
-                                     {"ClampBackward1", clamp_gradient},
+                                     {"ClampBackward1", clamp_vjp},
                                      {USES_ALL, USES_ALL, USES_ALL},
                                      .refine = refine_clamp};
 static const Elementwise plain_clamp_op = {&plain_clamp_kernel,
-                                           {"ClampBackward1", clamp_gradient},
+                                           {"ClampBackward1", clamp_vjp},
                                            {USES_ALL, USES_ALL, USES_ALL},
                                            .refine = refine_clamp};
 static const Elementwise clamp_min_op = {&clamp_min_kernel,
-                                         {"ClampMinBackward0", clamp_min_gradient},
+                                         {"ClampMinBackward0", clamp_min_vjp},
                                          {USES_BOTH, USES_BOTH},
                                          .refine = refine_clamp_min};
 static const Elementwise clamp_max_op = {&clamp_max_kernel,
-                                         {"ClampMaxBackward0", clamp_max_gradient},
+                                         {"ClampMaxBackward0", clamp_max_vjp},
                                          {USES_BOTH, USES_BOTH},
                                          .refine = refine_clamp_max};
 
@@ -111,14 +111,14 @@ static void *call_clamp(const Call *call) {
     return run_elementwise(call, &clamp_op, (Variable *[]){x, low->tensor, high->tensor});
 }
 
-static Variable *replace_nans_gradient(Backward *b) {
+static Variable *replace_nans_vjp(Backward *b) {
     Variable *size = function_of(b, &abs_op, b->saved[SLOT_A]);
     return if_ordered(b, size ? b->grad : NULL, size, b->saved[SLOT_C]);
 }
 
 static void *call_replace_nans(const Call *call) {
     static const Elementwise op = {&replace_nans_kernel,
-                                   {"NanToNumBackward0", replace_nans_gradient},
+                                   {"NanToNumBackward0", replace_nans_vjp},
                                    {USES_A | USES_C},
                                    .needs_float = true};
     return run_with_numbers(

@@ -63,13 +63,13 @@ static void *call_equal(const Call *call) {
 
 ANY_KERNEL(where_kernel, 3, a != 0 ? b : c, a ? b : c, a ? b : c);
 
-static Variable *where_gradient(Backward *b) {
+static Variable *where_vjp(Backward *b) {
     Variable *condition = b->saved[SLOT_A], *zero = constant(b, 0);
     return b->input == 1 ? op_where(condition, b->grad, zero) : op_where(condition, zero, b->grad);
 }
 
 static const Elementwise where_op = {
-    &where_kernel, {"WhereBackward0", where_gradient}, .uses = {0, USES_A, USES_A}};
+    &where_kernel, {"WhereBackward0", where_vjp}, .uses = {0, USES_A, USES_A}};
 
 Variable *op_where(Variable *condition, Variable *a, Variable *b) {
     if (condition && condition->dtype != DTYPE_BOOL)
@@ -97,20 +97,18 @@ static Variable *choice_gradient(Backward *b, Variable *lost) {
     return op_where(lost, constant(b, 0), share);
 }
 
-static Variable *maximum_gradient(Backward *b) {
+static Variable *maximum_vjp(Backward *b) {
     return choice_gradient(b, temp(b, op_lt(b->saved[b->input], b->saved[1 - b->input])));
 }
 
-static Variable *minimum_gradient(Backward *b) {
+static Variable *minimum_vjp(Backward *b) {
     return choice_gradient(b, temp(b, op_lt(b->saved[1 - b->input], b->saved[b->input])));
 }
 
-const Elementwise maximum_op = {&maximum_kernel,
-                                {"MaximumBackward0", maximum_gradient},
-                                .uses = {USES_A | USES_B, USES_A | USES_B}};
-const Elementwise minimum_op = {&minimum_kernel,
-                                {"MinimumBackward0", minimum_gradient},
-                                .uses = {USES_A | USES_B, USES_A | USES_B}};
+const Elementwise maximum_op = {
+    &maximum_kernel, {"MaximumBackward0", maximum_vjp}, .uses = {USES_A | USES_B, USES_A | USES_B}};
+const Elementwise minimum_op = {
+    &minimum_kernel, {"MinimumBackward0", minimum_vjp}, .uses = {USES_A | USES_B, USES_A | USES_B}};
 
 #define COMPARISON(name, op, doc) \
     {name "(input: Tensor, other: Operand) -> Tensor", doc, ALL_FORMS, call_elementwise, op}

@@ -14,8 +14,8 @@ LONG_FLOAT_KERNEL(normal_kernel, 2,
 FLOAT_KERNEL(normal_distance_gradient_kernel, 3, -c *(a / b) / b);
 FLOAT_KERNEL(normal_scale_gradient_kernel, 3, c *((a / b) * (a / b) - 1) / b);
 
-static Variable *normal_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *normal_vjp(Backward *b) {
+    if (!b->create_graph)
         return map_new(b->input ? &normal_scale_gradient_kernel : &normal_distance_gradient_kernel,
                        b->grad->dtype, (Variable *[]){b->saved[SLOT_A], b->saved[SLOT_B], b->grad});
     Variable *scale = promoted(b, SLOT_B), *z = over(b, promoted(b, SLOT_A), scale);
@@ -24,7 +24,7 @@ static Variable *normal_gradient(Backward *b) {
 }
 
 static const Elementwise normal_op = {&normal_kernel,
-                                      {"NormalLogProbBackward0", normal_gradient},
+                                      {"NormalLogProbBackward0", normal_vjp},
                                       {USES_BOTH, USES_BOTH},
                                       .needs_float = true};
 
@@ -40,11 +40,11 @@ FLOAT_KERNEL(normal_kl_first_slope_kernel, 3, ((b - c) / c) * (1 / b + 1 / c));
 FLOAT_KERNEL(normal_kl_second_slope_kernel, 3,
              -(((b - c) / c) * (b / c + 1) + (a / c) * (a / c)) / c);
 
-static Variable *normal_kl_gradient(Backward *b) {
+static Variable *normal_kl_vjp(Backward *b) {
     static const MapKernel *const slopes[] = {&normal_kl_distance_slope_kernel,
                                               &normal_kl_first_slope_kernel,
                                               &normal_kl_second_slope_kernel};
-    if (!b->recording)
+    if (!b->create_graph)
         return chained(b, temp(b, map_new(slopes[b->input], b->grad->dtype, b->saved)));
     Variable *first = promoted(b, SLOT_B), *second = promoted(b, SLOT_C);
     Variable *shift = over(b, promoted(b, SLOT_A), second);
@@ -58,7 +58,7 @@ static Variable *normal_kl_gradient(Backward *b) {
 }
 
 static const Elementwise normal_kl_op = {&normal_kl_kernel,
-                                         {"NormalKlBackward0", normal_kl_gradient},
+                                         {"NormalKlBackward0", normal_kl_vjp},
                                          {USES_ALL, USES_ALL, USES_ALL},
                                          .needs_float = true};
 
@@ -67,8 +67,8 @@ static const Elementwise normal_kl_op = {&normal_kl_kernel,
 LONG_FLOAT_KERNEL(entropy_kernel, 1, a == -INFINITY ? 0 : -a * vector_exp(a));
 LONG_FLOAT_KERNEL(entropy_gradient_kernel, 2, b == -INFINITY ? 0 : a * (-1 - b) * vector_exp(b));
 
-static Variable *entropy_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *entropy_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &entropy_gradient_kernel, SLOT_A);
     Variable *log_p = b->saved[SLOT_A];
     Variable *is_impossible = temp(b, op_eq(log_p, constant(b, -INFINITY)));
@@ -82,7 +82,7 @@ static FLOAT_FUNCTION(entropy, "EntropyTermsBackward0", USES_A);
 
 LONG_FLOAT_KERNEL(binary_entropy_kernel, 1, vector_binary_entropy(a));
 
-static Variable *binary_entropy_gradient(Backward *b) {
+static Variable *binary_entropy_vjp(Backward *b) {
     Variable *logit = b->saved[SLOT_A], *opposite = temp(b, op_neg(logit));
     Variable *variance =
         times(b, function_of(b, &sigmoid_op, logit), function_of(b, &sigmoid_op, opposite));
@@ -96,7 +96,7 @@ static FLOAT_FUNCTION(binary_entropy, "BinaryEntropyBackward0", USES_A);
 GUARDED_FLOAT_KERNEL(poisson_kernel, 2, (a >= 0) & (a < (T)INFINITY), vector_poisson_log_mass(a, b),
                      a *log(b) - b - lgamma(a + 1.0));
 
-static Variable *poisson_gradient(Backward *b) {
+static Variable *poisson_vjp(Backward *b) {
     Variable *count = promoted(b, SLOT_A), *rate = promoted(b, SLOT_B);
     if (b->input == 1)
         return chained(b, function_of_pair(b, &relative_gap_op, count, rate));
@@ -106,7 +106,7 @@ static Variable *poisson_gradient(Backward *b) {
 }
 
 static const Elementwise poisson_op = {&poisson_kernel,
-                                       {"PoissonLogProbBackward0", poisson_gradient},
+                                       {"PoissonLogProbBackward0", poisson_vjp},
                                        {USES_BOTH, USES_BOTH},
                                        .needs_float = true};
 
@@ -127,8 +127,8 @@ static Variable *digamma_gap(Backward *b, Variable *x, Variable *y) {
     return plus(b, function_of_pair(b, &log_quotient_op, x, y), rests);
 }
 
-static Variable *binomial_gradient(Backward *b) {
-    if (b->input == 2 && !b->recording)
+static Variable *binomial_vjp(Backward *b) {
+    if (b->input == 2 && !b->create_graph)
         return op_mul(b->grad, temp(b, map_new(&binomial_slope_kernel, b->grad->dtype, b->saved)));
     /* The slopes by the two counts need their difference unrounded. */
     DType dtype = b->input == 2 ? b->grad->dtype : DTYPE_FLOAT64;
@@ -146,7 +146,7 @@ static Variable *binomial_gradient(Backward *b) {
 }
 
 static const Elementwise binomial_op = {&binomial_kernel,
-                                        {"BinomialLogProbBackward0", binomial_gradient},
+                                        {"BinomialLogProbBackward0", binomial_vjp},
                                         {USES_ALL, USES_ALL, USES_ALL},
                                         .needs_float = true};
 
@@ -169,17 +169,17 @@ LONG_FLOAT_KERNEL(gamma_shape_slope_kernel, 3,
 FLOAT_KERNEL(gamma_rate_slope_kernel, 3, a / b - c);
 FLOAT_KERNEL(gamma_value_slope_kernel, 3, (a - 1) / VALUE_OR_ONE(c, a) - b);
 
-static Variable *value_or_one_gradient(Backward *b) {
+static Variable *value_or_one_vjp(Backward *b) {
     return b->input ? zero_gradient(b) : same_gradient(b);
 }
 
 static const Elementwise value_or_one_op = {
-    &value_or_one_kernel, {"ValueOrOneBackward0", value_or_one_gradient}, {0}, .needs_float = true};
+    &value_or_one_kernel, {"ValueOrOneBackward0", value_or_one_vjp}, {0}, .needs_float = true};
 
-static Variable *gamma_gradient(Backward *b) {
+static Variable *gamma_vjp(Backward *b) {
     static const MapKernel *const slopes[] = {&gamma_shape_slope_kernel, &gamma_rate_slope_kernel,
                                               &gamma_value_slope_kernel};
-    if (!b->recording)
+    if (!b->create_graph)
         return chained(b, temp(b, map_new(slopes[b->input], b->grad->dtype, b->saved)));
     Variable *shape = promoted(b, SLOT_A), *rate = promoted(b, SLOT_B), *x = promoted(b, SLOT_C);
     if (b->input == 1)
@@ -192,7 +192,7 @@ static Variable *gamma_gradient(Backward *b) {
 }
 
 static const Elementwise gamma_op = {&gamma_kernel,
-                                     {"GammaLogProbBackward0", gamma_gradient},
+                                     {"GammaLogProbBackward0", gamma_vjp},
                                      {USES_ALL, USES_ALL, USES_ALL},
                                      .needs_float = true};
 
@@ -205,8 +205,8 @@ GUARDED_FLOAT_KERNEL(falloff_kernel, 2, (a / b) * (a / b) < (T)INFINITY,
 FLOAT_KERNEL(falloff_distance_gradient_kernel, 3, a == 0 ? a * c : 2 * c / (a + b * (b / a)));
 FLOAT_KERNEL(falloff_scale_gradient_kernel, 3, -2 * c / (1 + (b / a) * (b / a)) / b);
 
-static Variable *falloff_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *falloff_vjp(Backward *b) {
+    if (!b->create_graph)
         return map_new(b->input ? &falloff_scale_gradient_kernel
                                 : &falloff_distance_gradient_kernel,
                        b->grad->dtype, (Variable *[]){b->saved[SLOT_A], b->saved[SLOT_B], b->grad});
@@ -218,7 +218,7 @@ static Variable *falloff_gradient(Backward *b) {
 }
 
 static const Elementwise falloff_op = {&falloff_kernel,
-                                       {"FalloffBackward0", falloff_gradient},
+                                       {"FalloffBackward0", falloff_vjp},
                                        {USES_BOTH, USES_BOTH},
                                        .needs_float = true};
 
@@ -226,7 +226,7 @@ static const Elementwise falloff_op = {&falloff_kernel,
 
 LONG_FLOAT_KERNEL(cauchy_quantile_kernel, 1, vector_cauchy_quantile(a));
 
-static Variable *cauchy_quantile_gradient(Backward *b) {
+static Variable *cauchy_quantile_vjp(Backward *b) {
     Variable *x = b->saved[SLOT_RESULT];
     return chained(b, scaled(b, shifted(b, times(b, x, x), 1), M_PI));
 }

@@ -25,12 +25,12 @@ static Variable *slope_gradient(Backward *Py_UNUSED(b)) {
 static const Elementwise slope_op = {
     &slope_kernel, {"StandardGammaGradBackward0", slope_gradient}, {0}, .needs_float = true};
 
-static Variable *draw_gradient(Backward *b) {
+static Variable *draw_vjp(Backward *b) {
     return op_mul(b->grad, function_of_pair(b, &slope_op, b->saved[SLOT_A], b->saved[SLOT_RESULT]));
 }
 
 const Elementwise gamma_draw_op = {&draw_kernel,
-                                   {"StandardGammaBackward0", draw_gradient},
+                                   {"StandardGammaBackward0", draw_vjp},
                                    {USES_A | USES_RESULT},
                                    .needs_float = true};
 
@@ -42,7 +42,7 @@ static Variable *last_sums(Backward *b, Variable *x) {
 }
 
 /* One share moves as its own beta distribution asks, and the others give way in proportion. */
-static Variable *shares_gradient(Backward *b) {
+static Variable *shares_vjp(Backward *b) {
     Variable *shares = b->saved[SLOT_RESULT];
     Variable *own = temp(b, op_cast(b->saved[SLOT_A], DTYPE_FLOAT64));
     Variable *others = minus(b, last_sums(b, own), own);
@@ -50,10 +50,8 @@ static Variable *shares_gradient(Backward *b) {
     return op_mul(slopes, minus(b, b->grad, last_sums(b, times(b, b->grad, shares))));
 }
 
-static const Elementwise shares_op = {&draw_kernel,
-                                      {"DirichletBackward0", shares_gradient},
-                                      {USES_A | USES_RESULT},
-                                      .needs_float = true};
+static const Elementwise shares_op = {
+    &draw_kernel, {"DirichletBackward0", shares_vjp}, {USES_A | USES_RESULT}, .needs_float = true};
 
 static void *call_dirichlet_draws(const Call *call) {
     Variable *concentration = call->args[0].tensor, *shares = call->args[1].tensor;
@@ -62,7 +60,7 @@ static void *call_dirichlet_draws(const Call *call) {
     return elementwise_binary(&shares_op, concentration, shares);
 }
 
-static Variable *density_gradient(Backward *b) {
+static Variable *density_vjp(Backward *b) {
     if (b->input == 0)
         return slope_gradient(b);
     Variable *log_slope = over(b, shifted(b, promoted(b, SLOT_A), -1), b->saved[SLOT_B]);
@@ -70,11 +68,11 @@ static Variable *density_gradient(Backward *b) {
 }
 
 static const Elementwise density_op = {&density_kernel,
-                                       {"GammaDensityBackward0", density_gradient},
+                                       {"GammaDensityBackward0", density_vjp},
                                        {0, USES_BOTH | USES_RESULT},
                                        .needs_float = true};
 
-static Variable *cdf_gradient(Backward *b) {
+static Variable *cdf_vjp(Backward *b) {
     Variable *shape = b->saved[SLOT_A], *x = b->saved[SLOT_B];
     Variable *density = function_of_pair(b, &density_op, shape, x);
     if (b->input == 1)
@@ -86,7 +84,7 @@ static Variable *cdf_gradient(Backward *b) {
 }
 
 static const Elementwise cdf_op = {
-    &cdf_kernel, {"IgammaBackward0", cdf_gradient}, {USES_BOTH, USES_BOTH}, .needs_float = true};
+    &cdf_kernel, {"IgammaBackward0", cdf_vjp}, {USES_BOTH, USES_BOTH}, .needs_float = true};
 
 const OpDefinition gamma_ops[] = {
     {"_gamma_cdf(input: Tensor, other: Tensor) -> Tensor",

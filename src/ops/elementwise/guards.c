@@ -8,24 +8,24 @@
 NUMBER_KERNEL(weigh_kernel, 2, WEIGHED(a, b), a *b);
 FLOAT_KERNEL(masked_product_kernel, 2, MASKED_PRODUCT(a, b));
 
-static Variable *weigh_gradient(Backward *b) {
+static Variable *weigh_vjp(Backward *b) {
     return b->input == 0 ? op_weigh(b->grad, b->saved[SLOT_B])
                          : op_weigh(b->saved[SLOT_A], b->grad);
 }
 
 static const Elementwise weigh_op = {
-    &weigh_kernel, {"MulBackward0", weigh_gradient}, .uses = {USES_B, USES_A}};
+    &weigh_kernel, {"MulBackward0", weigh_vjp}, .uses = {USES_B, USES_A}};
 
 Variable *op_weigh(Variable *x, Variable *weight) {
     return elementwise_binary(&weigh_op, x, weight);
 }
 
-static Variable *masked_product_gradient(Backward *b) {
+static Variable *masked_product_vjp(Backward *b) {
     return elementwise_binary(&masked_product_op, b->grad, b->saved[1 - b->input]);
 }
 
 const Elementwise masked_product_op = {
-    &masked_product_kernel, {"MulBackward0", masked_product_gradient}, .uses = {USES_B, USES_A}};
+    &masked_product_kernel, {"MulBackward0", masked_product_vjp}, .uses = {USES_B, USES_A}};
 
 static void *call_known_within(const Call *call) {
     return PyBool_FromLong(

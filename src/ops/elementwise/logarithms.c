@@ -9,15 +9,15 @@ LONG_FLOAT_KERNEL(exp2_kernel, 1, vector_exp2(a));
 LONG_FLOAT_KERNEL(log2_kernel, 1, vector_log2(a));
 LONG_FLOAT_KERNEL(log10_kernel, 1, vector_log10(a));
 
-static Variable *exp2_gradient(Backward *b) {
+static Variable *exp2_vjp(Backward *b) {
     return op_mul(b->grad, scaled(b, b->saved[SLOT_RESULT], M_LN2));
 }
 
-static Variable *log2_gradient(Backward *b) {
+static Variable *log2_vjp(Backward *b) {
     return op_div(scaled(b, b->grad, M_LOG2E), b->saved[SLOT_A]);
 }
 
-static Variable *log10_gradient(Backward *b) {
+static Variable *log10_vjp(Backward *b) {
     return op_div(scaled(b, b->grad, M_LOG10E), b->saved[SLOT_A]);
 }
 
@@ -32,31 +32,30 @@ LONG_FLOAT_KERNEL(logaddexp2_kernel, 2, vector_logaddexp2(a, b));
 
 FLOAT_KERNEL(log_ratio_kernel, 2, LOG_RATIO(a, b));
 
-static Variable *log_ratio_gradient(Backward *b) {
+static Variable *log_ratio_vjp(Backward *b) {
     return b->input == 0 ? same_gradient(b) : op_neg(b->grad);
 }
 
 static const Elementwise log_ratio_op = {&log_ratio_kernel,
-                                         .derivative = {"SubBackward0", log_ratio_gradient}};
+                                         .derivative = {"SubBackward0", log_ratio_vjp}};
 
 /* How far the current input is above the other. As in logsumexp, -inf gets no gradient. */
 static Variable *lead(Backward *b) {
     return function_of_pair(b, &log_ratio_op, promoted(b, b->input), promoted(b, 1 - b->input));
 }
 
-static Variable *logaddexp_gradient(Backward *b) {
+static Variable *logaddexp_vjp(Backward *b) {
     return op_mul(b->grad, function_of(b, &sigmoid_op, lead(b)));
 }
 
-static Variable *logaddexp2_gradient(Backward *b) {
+static Variable *logaddexp2_vjp(Backward *b) {
     return op_mul(b->grad, function_of(b, &sigmoid_op, scaled(b, lead(b), M_LN2)));
 }
 
 static const Elementwise logaddexp_op = {
-    &logaddexp_kernel, {"LogaddexpBackward0", logaddexp_gradient}, .uses = {USES_BOTH, USES_BOTH}};
-static const Elementwise logaddexp2_op = {&logaddexp2_kernel,
-                                          {"Logaddexp2Backward0", logaddexp2_gradient},
-                                          .uses = {USES_BOTH, USES_BOTH}};
+    &logaddexp_kernel, {"LogaddexpBackward0", logaddexp_vjp}, .uses = {USES_BOTH, USES_BOTH}};
+static const Elementwise logaddexp2_op = {
+    &logaddexp2_kernel, {"Logaddexp2Backward0", logaddexp2_vjp}, .uses = {USES_BOTH, USES_BOTH}};
 
 /* xlogy and xlog1py. Where x is 0 and the logarithm is not finite, neither gets a gradient. */
 
@@ -75,18 +74,18 @@ static Variable *weighted_log_gradient(Backward *b, const Elementwise *op, doubl
     return op_where(flat, constant(b, 0), function_of_pair(b, op, b->grad, y));
 }
 
-static Variable *xlogy_gradient(Backward *b) {
+static Variable *xlogy_vjp(Backward *b) {
     return weighted_log_gradient(b, &xlogy_op, 0);
 }
 
-static Variable *xlog1py_gradient(Backward *b) {
+static Variable *xlog1py_vjp(Backward *b) {
     return weighted_log_gradient(b, &xlog1py_op, -1);
 }
 
 static const Elementwise xlogy_op = {
-    &xlogy_kernel, {"XlogyBackward0", xlogy_gradient}, {USES_BOTH, USES_BOTH}, .needs_float = true};
+    &xlogy_kernel, {"XlogyBackward0", xlogy_vjp}, {USES_BOTH, USES_BOTH}, .needs_float = true};
 static const Elementwise xlog1py_op = {&xlog1py_kernel,
-                                       {"SpecialXlog1PyBackward0", xlog1py_gradient},
+                                       {"SpecialXlog1PyBackward0", xlog1py_vjp},
                                        {USES_BOTH, USES_BOTH},
                                        .needs_float = true};
 
@@ -94,7 +93,7 @@ static const Elementwise xlog1py_op = {&xlog1py_kernel,
 
 LONG_FLOAT_KERNEL(entr_kernel, 1, a < 0 ? -(T)INFINITY : a == 0 ? 0 : -a * vector_log(a));
 
-static Variable *entr_gradient(Backward *b) {
+static Variable *entr_vjp(Backward *b) {
     return op_neg(times(b, b->grad, shifted(b, temp(b, op_log(b->saved[SLOT_A])), 1)));
 }
 
@@ -115,11 +114,11 @@ static Variable *logit_gradient_within(Backward *b, Variable *eps, double substi
     return op_div(grad, times(b, p, one_minus(b, p)));
 }
 
-static Variable *logit_gradient(Backward *b) {
+static Variable *logit_vjp(Backward *b) {
     return logit_gradient_within(b, constant(b, 0), NAN, false);
 }
 
-static Variable *clamped_logit_gradient(Backward *b) {
+static Variable *clamped_logit_vjp(Backward *b) {
     return logit_gradient_within(b, promoted(b, SLOT_B), 0.5, true);
 }
 

@@ -43,13 +43,12 @@ static void *call_logical(const Call *call) {
 
 ANY_KERNEL(masked_fill_kernel, 3, b != 0 ? c : a, b ? c : a, b ? c : a);
 
-static Variable *masked_fill_gradient(Backward *b) {
+static Variable *masked_fill_vjp(Backward *b) {
     return (b->input == 0 ? gradient_unless : gradient_where)(b, b->saved[SLOT_B]);
 }
 
-const Elementwise masked_fill_op = {&masked_fill_kernel,
-                                    {"MaskedFillBackward0", masked_fill_gradient},
-                                    .uses = {USES_B, 0, USES_B}};
+const Elementwise masked_fill_op = {
+    &masked_fill_kernel, {"MaskedFillBackward0", masked_fill_vjp}, .uses = {USES_B, 0, USES_B}};
 
 static void *call_masked_fill(const Call *call) {
     Variable *x = call->args[0].tensor, *mask = call->args[1].tensor, *value = call->args[2].tensor;

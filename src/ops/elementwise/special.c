@@ -16,11 +16,11 @@ LONG_FLOAT_KERNEL(erfc_kernel, 1, vector_erfc(a));
 LONG_FLOAT_KERNEL(erfcx_kernel, 1, vector_erfcx(a));
 GUARDED_FLOAT_KERNEL(erfinv_kernel, 1, vector_is_central(a), vector_erfinv(a), inverse_erf(a));
 
-static Variable *erf_gradient(Backward *b) {
+static Variable *erf_vjp(Backward *b) {
     return bell_gradient(b, b->saved[SLOT_A], -1, M_2_SQRTPI);
 }
 
-static Variable *erfc_gradient(Backward *b) {
+static Variable *erfc_vjp(Backward *b) {
     return bell_gradient(b, b->saved[SLOT_A], -1, -M_2_SQRTPI);
 }
 
@@ -28,13 +28,13 @@ static Variable *erfc_gradient(Backward *b) {
 GUARDED_FLOAT_KERNEL(erfcx_slope_kernel, 2, !(a > FAR_TAIL), 2 * a * b - (T)M_2_SQRTPI,
                      -M_SQRT2 * b * normal_hazard_excess(M_SQRT2 * a));
 
-static Variable *erfcx_slope_gradient(Backward *b) {
+static Variable *erfcx_slope_vjp(Backward *b) {
     return op_mul(b->grad, scaled(b, b->saved[1 - b->input], 2));
 }
 
-static Variable *erfcx_gradient(Backward *b) {
+static Variable *erfcx_vjp(Backward *b) {
     static const Elementwise slope_op = {&erfcx_slope_kernel,
-                                         {"SpecialErfcxBackwardBackward0", erfcx_slope_gradient},
+                                         {"SpecialErfcxBackwardBackward0", erfcx_slope_vjp},
                                          .uses = {USES_B, USES_A}};
     return op_mul(b->grad, function_of_pair(b, &slope_op, b->saved[SLOT_A], b->saved[SLOT_RESULT]));
 }
@@ -42,7 +42,7 @@ static Variable *erfcx_gradient(Backward *b) {
 static const Elementwise erfinv_op;
 
 /* The result is computed again, since samplers go on to scale it in place. */
-static Variable *erfinv_gradient(Backward *b) {
+static Variable *erfinv_vjp(Backward *b) {
     return bell_gradient(b, function_of(b, &erfinv_op, b->saved[SLOT_A]), 1, 1 / M_2_SQRTPI);
 }
 
@@ -60,18 +60,18 @@ GUARDED_FLOAT_KERNEL(ndtri_kernel, 1, vector_is_central(2 * a - 1), vector_norma
 SCALAR_FLOAT_KERNEL(log_ndtr_kernel, 1, log_normal_cdf(a));
 SCALAR_FLOAT_KERNEL(log_ndtr_slope_kernel, 1, log_normal_cdf_slope(a));
 
-static Variable *ndtr_gradient(Backward *b) {
+static Variable *ndtr_vjp(Backward *b) {
     return bell_gradient(b, b->saved[SLOT_A], -0.5, NORMAL_DENSITY_AT_ZERO);
 }
 
-static Variable *ndtri_gradient(Backward *b) {
+static Variable *ndtri_vjp(Backward *b) {
     return bell_gradient(b, b->saved[SLOT_RESULT], 0.5, 1 / NORMAL_DENSITY_AT_ZERO);
 }
 
 /* x plus the slope at x. */
 GUARDED_FLOAT_KERNEL(excess_kernel, 2, !(a < -FAR_TAIL), a + b, normal_hazard_excess(-a));
 
-static Variable *log_ndtr_slope_gradient(Backward *b) {
+static Variable *log_ndtr_slope_vjp(Backward *b) {
     static const Elementwise excess_op = {&excess_kernel,
                                           .derivative = {"AddBackward0", same_gradient}};
     Variable *slope = b->saved[SLOT_RESULT];
@@ -81,7 +81,7 @@ static Variable *log_ndtr_slope_gradient(Backward *b) {
 
 static FLOAT_FUNCTION(log_ndtr_slope, "SpecialLogNdtrBackwardBackward0", USES_A | USES_RESULT);
 
-static Variable *log_ndtr_gradient(Backward *b) {
+static Variable *log_ndtr_vjp(Backward *b) {
     return op_mul(b->grad, function_of(b, &log_ndtr_slope_op, b->saved[SLOT_A]));
 }
 
@@ -101,15 +101,15 @@ SCALAR_FLOAT_KERNEL(polygamma_kernel, 2, polygamma(b, a));
 
 static const Elementwise digamma_op, polygamma_op;
 
-static Variable *lgamma_gradient(Backward *b) {
+static Variable *lgamma_vjp(Backward *b) {
     return op_mul(b->grad, function_of(b, &digamma_op, b->saved[SLOT_A]));
 }
 
-static Variable *digamma_gradient(Backward *b) {
+static Variable *digamma_vjp(Backward *b) {
     return op_mul(b->grad, with_number(b, &polygamma_op, b->saved[SLOT_A], 1));
 }
 
-static Variable *polygamma_gradient(Backward *b) {
+static Variable *polygamma_vjp(Backward *b) {
     Variable *order = shifted(b, b->saved[SLOT_B], 1);
     return op_mul(b->grad, function_of_pair(b, &polygamma_op, b->saved[SLOT_A], order));
 }

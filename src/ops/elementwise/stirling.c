@@ -11,16 +11,16 @@ FLOAT_KERNEL(relative_gap_kernel, 2, a == 0 ? -1 : (a - b) / b);
 LONG_FLOAT_KERNEL(deviance_kernel, 2, vector_deviance(a, b));
 LONG_FLOAT_KERNEL(unit_deviance_kernel, 2, vector_unit_deviance(a, b));
 
-static Variable *log_quotient_gradient(Backward *b) {
+static Variable *log_quotient_vjp(Backward *b) {
     return chained(b, over(b, constant(b, b->input ? -1 : 1), promoted(b, b->input)));
 }
 
 const Elementwise log_quotient_op = {&log_quotient_kernel,
-                                     {"LogQuotientBackward0", log_quotient_gradient},
+                                     {"LogQuotientBackward0", log_quotient_vjp},
                                      {USES_A, USES_B},
                                      .needs_float = true};
 
-static Variable *relative_gap_gradient(Backward *b) {
+static Variable *relative_gap_vjp(Backward *b) {
     Variable *top = b->saved[SLOT_A], *bottom = promoted(b, SLOT_B);
     if (b->input == 0)
         return chained(b, over(b, constant(b, 1), bottom));
@@ -29,11 +29,11 @@ static Variable *relative_gap_gradient(Backward *b) {
 }
 
 const Elementwise relative_gap_op = {&relative_gap_kernel,
-                                     {"RelativeGapBackward0", relative_gap_gradient},
+                                     {"RelativeGapBackward0", relative_gap_vjp},
                                      {USES_B, USES_BOTH},
                                      .needs_float = true};
 
-static Variable *deviance_gradient(Backward *b) {
+static Variable *deviance_vjp(Backward *b) {
     Variable *count = promoted(b, SLOT_A), *mean = promoted(b, SLOT_B);
     if (b->input == 0)
         return chained(b, function_of_pair(b, &log_quotient_op, count, mean));
@@ -41,18 +41,18 @@ static Variable *deviance_gradient(Backward *b) {
 }
 
 static const Elementwise deviance_op = {&deviance_kernel,
-                                        {"DevianceBackward0", deviance_gradient},
+                                        {"DevianceBackward0", deviance_vjp},
                                         {USES_BOTH, USES_BOTH},
                                         .needs_float = true};
 
-static Variable *unit_deviance_gradient(Backward *b) {
+static Variable *unit_deviance_vjp(Backward *b) {
     Variable *gap = function_of_pair(b, &relative_gap_op, promoted(b, SLOT_A), promoted(b, SLOT_B));
     Variable *slope = over(b, gap, b->saved[b->input]);
     return chained(b, b->input ? temp(b, op_neg(slope)) : slope);
 }
 
 static const Elementwise unit_deviance_op = {&unit_deviance_kernel,
-                                             {"UnitDevianceBackward0", unit_deviance_gradient},
+                                             {"UnitDevianceBackward0", unit_deviance_vjp},
                                              {USES_BOTH, USES_BOTH},
                                              .needs_float = true};
 
@@ -67,15 +67,15 @@ SCALAR_FLOAT_KERNEL(polygamma_rest_kernel, 2, polygamma_rest(b, a));
 
 static const Elementwise polygamma_rest_op;
 
-static Variable *lgamma_rest_gradient(Backward *b) {
+static Variable *lgamma_rest_vjp(Backward *b) {
     return op_neg(times(b, b->grad, function_of(b, &digamma_rest_op, b->saved[SLOT_A])));
 }
 
-static Variable *digamma_rest_gradient(Backward *b) {
+static Variable *digamma_rest_vjp(Backward *b) {
     return op_mul(b->grad, with_number(b, &polygamma_rest_op, b->saved[SLOT_A], 1));
 }
 
-static Variable *polygamma_rest_gradient(Backward *b) {
+static Variable *polygamma_rest_vjp(Backward *b) {
     Variable *order = shifted(b, b->saved[SLOT_B], 1);
     return op_mul(b->grad, function_of_pair(b, &polygamma_rest_op, b->saved[SLOT_A], order));
 }
@@ -83,7 +83,7 @@ static Variable *polygamma_rest_gradient(Backward *b) {
 static FLOAT_FUNCTION(lgamma_rest, "LgammaRestBackward0", USES_A);
 FLOAT_FUNCTION(digamma_rest, "DigammaRestBackward0", USES_A);
 static const Elementwise polygamma_rest_op = {&polygamma_rest_kernel,
-                                              {"PolygammaRestBackward0", polygamma_rest_gradient},
+                                              {"PolygammaRestBackward0", polygamma_rest_vjp},
                                               {USES_BOTH},
                                               .needs_float = true};
 

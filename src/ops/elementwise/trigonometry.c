@@ -15,11 +15,11 @@ GUARDED_FLOAT_KERNEL(tan_kernel, 1, vector_is_moderate_angle(a), vector_tan(a),
 
 static const Elementwise sin_op, cos_op, sinh_op, cosh_op;
 
-static Variable *sin_gradient(Backward *b) {
+static Variable *sin_vjp(Backward *b) {
     return op_mul(b->grad, function_of(b, &cos_op, b->saved[SLOT_A]));
 }
 
-static Variable *cos_gradient(Backward *b) {
+static Variable *cos_vjp(Backward *b) {
     return op_neg(times(b, b->grad, function_of(b, &sin_op, b->saved[SLOT_A])));
 }
 
@@ -46,47 +46,47 @@ static Variable *one_minus_square(Backward *b, Variable *x) {
     return times(b, one_minus(b, x), shifted(b, x, 1));
 }
 
-static Variable *tan_gradient(Backward *b) {
+static Variable *tan_vjp(Backward *b) {
     return op_mul(b->grad, one_plus_square(b, b->saved[SLOT_RESULT]));
 }
 
-static Variable *asin_gradient(Backward *b) {
+static Variable *asin_vjp(Backward *b) {
     return op_mul(b->grad, function_of(b, &rsqrt_op, one_minus_square(b, b->saved[SLOT_A])));
 }
 
-static Variable *acos_gradient(Backward *b) {
-    return op_neg(temp(b, asin_gradient(b)));
+static Variable *acos_vjp(Backward *b) {
+    return op_neg(temp(b, asin_vjp(b)));
 }
 
-static Variable *atan_gradient(Backward *b) {
+static Variable *atan_vjp(Backward *b) {
     return op_div(b->grad, one_plus_square(b, b->saved[SLOT_A]));
 }
 
-static Variable *sinh_gradient(Backward *b) {
+static Variable *sinh_vjp(Backward *b) {
     return op_mul(b->grad, function_of(b, &cosh_op, b->saved[SLOT_A]));
 }
 
-static Variable *cosh_gradient(Backward *b) {
+static Variable *cosh_vjp(Backward *b) {
     return op_mul(b->grad, function_of(b, &sinh_op, b->saved[SLOT_A]));
 }
 
 /* This and the next never square x, which could overflow. */
-static Variable *asinh_gradient(Backward *b) {
+static Variable *asinh_vjp(Backward *b) {
     return op_div(b->grad, with_number(b, &hypot_op, b->saved[SLOT_A], 1));
 }
 
-static Variable *acosh_gradient(Backward *b) {
+static Variable *acosh_vjp(Backward *b) {
     Variable *x = b->saved[SLOT_A];
     return op_mul(b->grad, times(b, function_of(b, &rsqrt_op, shifted(b, x, -1)),
                                  function_of(b, &rsqrt_op, shifted(b, x, 1))));
 }
 
-static Variable *atanh_gradient(Backward *b) {
+static Variable *atanh_vjp(Backward *b) {
     return op_div(b->grad, one_minus_square(b, b->saved[SLOT_A]));
 }
 
 /* 0 at the origin. */
-static Variable *atan2_gradient(Backward *b) {
+static Variable *atan2_vjp(Backward *b) {
     Variable *y = promoted(b, SLOT_A), *x = promoted(b, SLOT_B);
     Variable *radius = function_of_pair(b, &hypot_op, y, x);
     radius = temp(b, op_where(with_number(b, &eq_op, radius, 0), constant(b, 1), radius));
@@ -95,9 +95,9 @@ static Variable *atan2_gradient(Backward *b) {
 }
 
 /* 0 at the origin, as for a norm. */
-static Variable *hypot_gradient(Backward *b) {
+static Variable *hypot_vjp(Backward *b) {
     Variable *side = b->saved[b->input], *length = b->saved[SLOT_RESULT];
-    if (b->recording)
+    if (b->create_graph)
         return recorded_length_gradient(b, side, length, 0);
     return op_mul(b->grad, function_of_pair(b, &masked_div_op, side, length));
 }
@@ -112,9 +112,9 @@ static FLOAT_FUNCTION(asinh, "AsinhBackward0", USES_A);
 static FLOAT_FUNCTION(acosh, "AcoshBackward0", USES_A);
 static FLOAT_FUNCTION(atanh, "AtanhBackward0", USES_A);
 static const Elementwise atan2_op = {
-    &atan2_kernel, {"Atan2Backward0", atan2_gradient}, {USES_BOTH, USES_BOTH}, .needs_float = true};
+    &atan2_kernel, {"Atan2Backward0", atan2_vjp}, {USES_BOTH, USES_BOTH}, .needs_float = true};
 const Elementwise hypot_op = {&hypot_kernel,
-                              {"HypotBackward0", hypot_gradient},
+                              {"HypotBackward0", hypot_vjp},
                               .uses = {USES_A | USES_RESULT, USES_B | USES_RESULT}};
 
 const OpDefinition trigonometry_ops[] = {

@@ -9,11 +9,11 @@
 
 NUMBER_KERNEL(neg_kernel, 1, -a, -a);
 
-static Variable *neg_gradient(Backward *b) {
+static Variable *neg_vjp(Backward *b) {
     return op_neg(b->grad);
 }
 
-const Elementwise neg_op = {.kernel = &neg_kernel, .derivative = {"NegBackward0", neg_gradient}};
+const Elementwise neg_op = {.kernel = &neg_kernel, .derivative = {"NegBackward0", neg_vjp}};
 
 Variable *op_neg(Variable *x) {
     return elementwise(&neg_op, &x);
@@ -34,18 +34,18 @@ Variable *op_sign(Variable *x) {
 
 NUMBER_KERNEL(abs_kernel, 1, REAL_FUNCTION(fabs)(a), a > 0 ? a : -a);
 
-static Variable *abs_gradient(Backward *b) {
+static Variable *abs_vjp(Backward *b) {
     return op_mul(b->grad, temp(b, op_sign(b->saved[SLOT_A])));
 }
 
-const Elementwise abs_op = {&abs_kernel, {"AbsBackward0", abs_gradient}, .uses = {USES_A}};
+const Elementwise abs_op = {&abs_kernel, {"AbsBackward0", abs_vjp}, .uses = {USES_A}};
 
 /* reciprocal. Here and in rsqrt, the incoming gradient meets the result before the result meets
  * itself, since a power alone can leave the range. */
 
 FLOAT_KERNEL(reciprocal_kernel, 1, 1 / a);
 
-static Variable *reciprocal_gradient(Backward *b) {
+static Variable *reciprocal_vjp(Backward *b) {
     Variable *y = b->saved[SLOT_RESULT];
     return op_mul(times(b, temp(b, op_neg(b->grad)), y), y);
 }
@@ -57,8 +57,8 @@ static FLOAT_FUNCTION(reciprocal, "ReciprocalBackward0", USES_RESULT);
 FLOAT_KERNEL(sqrt_kernel, 1, REAL_FUNCTION(sqrt)(a));
 FLOAT_KERNEL(sqrt_gradient_kernel, 2, a / (2 * b));
 
-static Variable *sqrt_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *sqrt_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &sqrt_gradient_kernel, SLOT_RESULT);
     return op_div(b->grad, temp(b, op_mul(constant(b, 2), b->saved[SLOT_RESULT])));
 }
@@ -70,8 +70,8 @@ static FLOAT_FUNCTION(sqrt, "SqrtBackward0", USES_RESULT);
 FLOAT_KERNEL(rsqrt_kernel, 1, 1 / REAL_FUNCTION(sqrt)(a));
 FLOAT_KERNEL(rsqrt_gradient_kernel, 2, (T)-0.5 * a * b * b * b);
 
-static Variable *rsqrt_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *rsqrt_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &rsqrt_gradient_kernel, SLOT_RESULT);
     Variable *y = b->saved[SLOT_RESULT];
     return op_mul(times(b, times(b, scaled(b, b->grad, -0.5), y), y), y);
@@ -83,7 +83,7 @@ FLOAT_FUNCTION(rsqrt, "RsqrtBackward0", USES_RESULT);
 
 TABLED_FLOAT_KERNEL(exp_kernel, 1, vector_exp(a));
 
-static Variable *exp_gradient(Backward *b) {
+static Variable *exp_vjp(Backward *b) {
     return op_mul(b->grad, b->saved[SLOT_RESULT]);
 }
 
@@ -97,7 +97,7 @@ Variable *op_exp(Variable *x) {
 
 LONG_FLOAT_KERNEL(expm1_kernel, 1, vector_expm1(a));
 
-static Variable *expm1_gradient(Backward *b) {
+static Variable *expm1_vjp(Backward *b) {
     return op_mul(b->grad, temp(b, op_exp(b->saved[SLOT_A])));
 }
 
@@ -107,7 +107,7 @@ static FLOAT_FUNCTION(expm1, "Expm1Backward0", USES_A);
 
 TABLED_FLOAT_KERNEL(log_kernel, 1, vector_log(a));
 
-static Variable *log_gradient(Backward *b) {
+static Variable *log_vjp(Backward *b) {
     return op_div(b->grad, b->saved[SLOT_A]);
 }
 
@@ -122,8 +122,8 @@ Variable *op_log(Variable *x) {
 LONG_FLOAT_KERNEL(log1p_kernel, 1, vector_log1p(a));
 FLOAT_KERNEL(log1p_gradient_kernel, 2, a / (b + 1));
 
-static Variable *log1p_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *log1p_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &log1p_gradient_kernel, SLOT_A);
     return op_div(b->grad, temp(b, op_add(b->saved[SLOT_A], constant(b, 1))));
 }
@@ -135,8 +135,8 @@ static FLOAT_FUNCTION(log1p, "Log1PBackward0", USES_A);
 LONG_FLOAT_KERNEL(tanh_kernel, 1, vector_tanh(a));
 FLOAT_KERNEL(tanh_gradient_kernel, 2, (1 - b * b) * a);
 
-static Variable *tanh_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *tanh_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &tanh_gradient_kernel, SLOT_RESULT);
     Variable *y = b->saved[SLOT_RESULT];
     return op_mul(temp(b, op_sub(constant(b, 1), temp(b, op_mul(y, y)))), b->grad);
@@ -149,8 +149,8 @@ FLOAT_FUNCTION(tanh, "TanhBackward0", USES_RESULT);
 LONG_FLOAT_KERNEL(sigmoid_kernel, 1, vector_sigmoid(a));
 FLOAT_KERNEL(sigmoid_gradient_kernel, 2, (1 - b) * a * b);
 
-static Variable *sigmoid_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *sigmoid_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &sigmoid_gradient_kernel, SLOT_RESULT);
     Variable *y = b->saved[SLOT_RESULT];
     return op_mul(temp(b, op_mul(temp(b, op_sub(constant(b, 1), y)), b->grad)), y);
@@ -163,14 +163,14 @@ FLOAT_FUNCTION(sigmoid, "SigmoidBackward0", USES_RESULT);
 NUMBER_KERNEL(relu_kernel, 1, a < 0 ? 0 : a, a > 0 ? a : 0);
 FLOAT_KERNEL(relu_gradient_kernel, 2, b <= 0 ? 0 : a);
 
-static Variable *relu_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *relu_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused_gradient(b, &relu_gradient_kernel, SLOT_RESULT);
     Variable *zero = constant(b, 0);
     return op_where(temp(b, op_le(b->saved[SLOT_RESULT], zero)), zero, b->grad);
 }
 
-const Elementwise relu_op = {&relu_kernel, {"ReluBackward0", relu_gradient}, .uses = {USES_RESULT}};
+const Elementwise relu_op = {&relu_kernel, {"ReluBackward0", relu_vjp}, .uses = {USES_RESULT}};
 
 /* bitwise_not */
 

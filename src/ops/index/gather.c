@@ -55,21 +55,21 @@ static Scalar neutral_value(Combine combine, DType dtype) {
     return integer_scalar(lowest ? -highest - 1 : highest);
 }
 
-static const Derivative reduce_derivative = {"ScatterReduceBackward0", places_write_gradient};
+static const Derivative reduce_derivative = {"ScatterReduceBackward0", index_write_vjp};
 
-static Variable *write_constant(Places *places, Variable *x, Scalar value, Combine combine) {
+static Variable *write_constant(IndexPlan *plan, Variable *x, Scalar value, Combine combine) {
     Variable *part = x ? op_full((Shape){0}, value, x->dtype, DEVICE_CPU) : NULL;
-    Py_XSETREF(part, places_write(places, x, part, combine, false, &reduce_derivative));
+    Py_XSETREF(part, index_write(plan, x, part, combine, false, &reduce_derivative));
     return part;
 }
 
 /* Consumes the sums. The mean of integers is rounded down. */
-static Variable *to_means(Places *places, Variable *sums, bool include_self) {
+static Variable *to_means(IndexPlan *plan, Variable *sums, bool include_self) {
     bool is_float = dtype_is_float(sums->dtype);
-    Variable *counts = op_full(places->whole, integer_scalar(1), DTYPE_INT64, sums->device);
+    Variable *counts = op_full(plan->whole, integer_scalar(1), DTYPE_INT64, sums->device);
     if (!include_self)
-        Py_XSETREF(counts, write_constant(places, counts, integer_scalar(0), REPLACE));
-    Py_XSETREF(counts, write_constant(places, counts, integer_scalar(1), ADD));
+        Py_XSETREF(counts, write_constant(plan, counts, integer_scalar(0), REPLACE));
+    Py_XSETREF(counts, write_constant(plan, counts, integer_scalar(1), ADD));
     Variable *means = is_float ? op_div(sums, counts)
                                : elementwise(&floor_divide_op, (Variable *[]){sums, counts});
     Py_XSETREF(means, op_cast(means, sums->dtype));
@@ -79,7 +79,7 @@ static Variable *to_means(Places *places, Variable *sums, bool include_self) {
 }
 
 /* For (input, dim, index, source, reduce, include_self). */
-static Variable *reduce_into(const Call *call, Places *places, Variable *part) {
+static Variable *reduce_into(const Call *call, IndexPlan *plan, Variable *part) {
     Variable *x = call->args[0].tensor;
     const Reduction *reduction = part ? find_reduction(call->args[4].text) : NULL;
     bool include_self = call->args[5].flag;
@@ -88,19 +88,18 @@ static Variable *reduce_into(const Call *call, Places *places, Variable *part) {
     if (reduction->averages && x->dtype == DTYPE_BOOL)
         return fail_unsupported_dtype(x->dtype);
     if (include_self && !reduction->averages)
-        return places_write(places, x, part, reduction->combine, call->in_place,
-                            &reduce_derivative);
+        return index_write(plan, x, part, reduction->combine, call->in_place, &reduce_derivative);
     if (call->in_place && !check_in_place(x, should_record((Variable *[]){x, part}, 2)))
         return NULL;
     Variable *result =
         include_self
             ? variable_ref(x)
-            : write_constant(places, x, neutral_value(reduction->combine, x->dtype), REPLACE);
-    places->starts_neutral = !include_self;
+            : write_constant(plan, x, neutral_value(reduction->combine, x->dtype), REPLACE);
+    plan->starts_neutral = !include_self;
     Py_XSETREF(result,
-               places_write(places, result, part, reduction->combine, false, &reduce_derivative));
+               index_write(plan, result, part, reduction->combine, false, &reduce_derivative));
     if (result && reduction->averages)
-        result = to_means(places, result, include_self);
+        result = to_means(plan, result, include_self);
     return call->in_place ? assigned_result(x, result) : result;
 }
 
@@ -127,24 +126,24 @@ static bool check_index_fits(const Variable *index, const Variable *x, int excep
 }
 
 /* An empty index may have any shape and dtype. */
-static bool element_places(const Call *call, const char *op, Places *places) {
+static bool element_plan(const Call *call, const char *op, IndexPlan *plan) {
     Along a;
     return read_along(call, &a) &&
            (a.index->numel == 0 || (check_index_dtype(a.index, PyExc_RuntimeError) &&
                                     check_index_fits(a.index, a.x, a.dim))) &&
-           places_of_elements(places, shape_of(a.x), a.dim, a.index,
-                              (IndexRule){PyExc_RuntimeError, .op = op});
+           plan_elements(plan, shape_of(a.x), a.dim, a.index,
+                         (IndexRule){PyExc_RuntimeError, .op = op});
 }
 
 static void *call_gather(const Call *call) {
-    static const Derivative derivative = {"GatherBackward0", places_read_gradient};
-    Places places;
+    static const Derivative derivative = {"GatherBackward0", index_read_vjp};
+    IndexPlan plan;
     if (call->args[3].flag)
         return fail(PyExc_NotImplementedError, "sparse gradients are not supported");
-    if (!element_places(call, "gather", &places))
+    if (!element_plan(call, "gather", &plan))
         return NULL;
-    Variable *result = places_read(&places, call->args[0].tensor, &derivative);
-    places_release(&places);
+    Variable *result = index_read(&plan, call->args[0].tensor, &derivative);
+    plan_release(&plan);
     return result;
 }
 
@@ -164,20 +163,20 @@ static Variable *scattered_part(Variable *source, const Variable *index) {
 static Variable *scatter(const Call *call, const char *op, Combine combine,
                          const Derivative *derivative) {
     Variable *x = call->args[0].tensor, *source = call->args[3].tensor;
-    Places places;
-    if (!element_places(call, op, &places))
+    IndexPlan plan;
+    if (!element_plan(call, op, &plan))
         return NULL;
     bool is_value = call->detail;
     Variable *part =
         is_value ? fill_value_for(x, source) : scattered_part(source, call->args[2].tensor);
-    Variable *result = places_write(&places, x, part, combine, call->in_place, derivative);
+    Variable *result = index_write(&plan, x, part, combine, call->in_place, derivative);
     Py_XDECREF(part);
-    places_release(&places);
+    plan_release(&plan);
     return result;
 }
 
 static void *call_scatter(const Call *call) {
-    static const Derivative derivative = {"ScatterBackward0", places_write_gradient};
+    static const Derivative derivative = {"ScatterBackward0", index_write_vjp};
     const Argument *reduce = &call->args[4];
     if (reduce->is_none)
         return scatter(call, "scatter", REPLACE, &derivative);
@@ -189,24 +188,24 @@ static void *call_scatter(const Call *call) {
 }
 
 static void *call_scatter_add(const Call *call) {
-    static const Derivative derivative = {"ScatterAddBackward0", places_write_gradient};
+    static const Derivative derivative = {"ScatterAddBackward0", index_write_vjp};
     return scatter(call, "scatter_add", ADD, &derivative);
 }
 
 static void *call_scatter_reduce(const Call *call) {
-    Places places;
-    if (!element_places(call, "scatter_reduce", &places))
+    IndexPlan plan;
+    if (!element_plan(call, "scatter_reduce", &plan))
         return NULL;
     Variable *part = scattered_part(call->args[3].tensor, call->args[2].tensor);
-    Variable *result = reduce_into(call, &places, part);
+    Variable *result = reduce_into(call, &plan, part);
     Py_XDECREF(part);
-    places_release(&places);
+    plan_release(&plan);
     return result;
 }
 
 /* The index_* ops, whose index is a vector that names whole slices. */
 
-static bool slice_places(const Call *call, IndexRule rule, Places *places) {
+static bool slice_plan(const Call *call, IndexRule rule, IndexPlan *plan) {
     Along a;
     if (!read_along(call, &a) || !check_index_dtype(a.index, PyExc_RuntimeError))
         return false;
@@ -217,29 +216,29 @@ static bool slice_places(const Call *call, IndexRule rule, Places *places) {
     Shape shape = {a.x->ndim || a.index->numel != 1, &a.index->numel};
     Variable *index =
         shape.ndim == a.index->ndim ? variable_ref(a.index) : op_reshape(a.index, shape);
-    bool made = index && places_of_slices(places, shape_of(a.x), a.dim, 1, index, rule);
+    bool made = index && plan_slices(plan, shape_of(a.x), a.dim, 1, index, rule);
     Py_XDECREF(index);
     return made;
 }
 
 static void *call_index_select(const Call *call) {
-    static const Derivative derivative = {"IndexSelectBackward0", places_read_gradient};
+    static const Derivative derivative = {"IndexSelectBackward0", index_read_vjp};
     Variable *x = call->args[0].tensor, *index = call->args[2].tensor;
     if (x->ndim == 0 && index->numel != 1)
         return fail(PyExc_RuntimeError,
                     "a Variable with no dimensions takes one index, but got shape %s",
                     SHAPE_TEXT(index));
-    Places places;
-    if (!slice_places(call, (IndexRule){PyExc_IndexError, .op = "index_select"}, &places))
+    IndexPlan plan;
+    if (!slice_plan(call, (IndexRule){PyExc_IndexError, .op = "index_select"}, &plan))
         return NULL;
-    Variable *result = places_read(&places, x, &derivative);
-    places_release(&places);
+    Variable *result = index_read(&plan, x, &derivative);
+    plan_release(&plan);
     return result;
 }
 
 /* The source is never broadcast, except that no dimensions can stand for one of size 1. */
-static Variable *slices_from(Variable *source, const Places *places, PyObject *error) {
-    Shape shape = part_shape(places);
+static Variable *slices_from(Variable *source, const IndexPlan *plan, PyObject *error) {
+    Shape shape = part_shape(plan);
     if (shape_equal(shape_of(source), shape))
         return variable_ref(source);
     if (source->ndim + shape.ndim == 1 && source->numel == shape_checked_numel(shape))
@@ -259,68 +258,67 @@ static Variable *times_alpha(Variable *source, Scalar alpha) {
 }
 
 static void *call_index_add(const Call *call) {
-    static const Derivative derivative = {"IndexAddBackward0", places_write_gradient};
-    Places places;
-    if (!slice_places(call, (IndexRule){PyExc_RuntimeError, .op = "index_add"}, &places))
+    static const Derivative derivative = {"IndexAddBackward0", index_write_vjp};
+    IndexPlan plan;
+    if (!slice_plan(call, (IndexRule){PyExc_RuntimeError, .op = "index_add"}, &plan))
         return NULL;
-    Variable *part = slices_from(call->args[3].tensor, &places, PyExc_RuntimeError);
+    Variable *part = slices_from(call->args[3].tensor, &plan, PyExc_RuntimeError);
     Py_XSETREF(part, times_alpha(part, call->args[4].number));
     Variable *result =
-        places_write(&places, call->args[0].tensor, part, ADD, call->in_place, &derivative);
+        index_write(&plan, call->args[0].tensor, part, ADD, call->in_place, &derivative);
     Py_XDECREF(part);
-    places_release(&places);
+    plan_release(&plan);
     return result;
 }
 
 static void *call_index_copy(const Call *call) {
-    static const Derivative derivative = {"IndexCopyBackward0", places_write_gradient};
-    Places places;
-    if (!slice_places(call, (IndexRule){PyExc_IndexError, .op = "index_copy"}, &places))
+    static const Derivative derivative = {"IndexCopyBackward0", index_write_vjp};
+    IndexPlan plan;
+    if (!slice_plan(call, (IndexRule){PyExc_IndexError, .op = "index_copy"}, &plan))
         return NULL;
-    Variable *part = slices_from(call->args[3].tensor, &places, PyExc_IndexError);
+    Variable *part = slices_from(call->args[3].tensor, &plan, PyExc_IndexError);
     Variable *result =
-        places_write(&places, call->args[0].tensor, part, REPLACE, call->in_place, &derivative);
+        index_write(&plan, call->args[0].tensor, part, REPLACE, call->in_place, &derivative);
     Py_XDECREF(part);
-    places_release(&places);
+    plan_release(&plan);
     return result;
 }
 
 static void *call_index_reduce(const Call *call) {
-    Places places;
-    if (!slice_places(call, (IndexRule){PyExc_IndexError, .op = "index_reduce"}, &places))
+    IndexPlan plan;
+    if (!slice_plan(call, (IndexRule){PyExc_IndexError, .op = "index_reduce"}, &plan))
         return NULL;
-    Variable *part = slices_from(call->args[3].tensor, &places, PyExc_RuntimeError);
-    Variable *result = reduce_into(call, &places, part);
+    Variable *part = slices_from(call->args[3].tensor, &plan, PyExc_RuntimeError);
+    Variable *result = reduce_into(call, &plan, part);
     Py_XDECREF(part);
-    places_release(&places);
+    plan_release(&plan);
     return result;
 }
 
 /* Counting each repeat of an index would multiply the value's gradient, so a value that needs one
  * is chosen through a mask instead. */
-static Variable *fill_through_mask(Places *places, Variable *x, Variable *value, bool in_place) {
+static Variable *fill_through_mask(IndexPlan *plan, Variable *x, Variable *value, bool in_place) {
     if (in_place && !check_in_place(x, true))
         return NULL;
     Variable *mask = op_zeros(shape_of(x), DTYPE_BOOL, x->device);
-    Py_XSETREF(mask, write_constant(places, mask, bool_scalar(true), REPLACE));
+    Py_XSETREF(mask, write_constant(plan, mask, bool_scalar(true), REPLACE));
     Variable *result = op_where(mask, value, x);
     Py_XDECREF(mask);
     return in_place ? assigned_result(x, result) : result;
 }
 
 static void *call_index_fill(const Call *call) {
-    static const Derivative derivative = {"IndexFillBackward0", places_write_gradient};
+    static const Derivative derivative = {"IndexFillBackward0", index_write_vjp};
     Variable *x = call->args[0].tensor;
-    Places places;
-    if (!slice_places(call, (IndexRule){PyExc_IndexError, .wraps = true, .op = "index_fill"},
-                      &places))
+    IndexPlan plan;
+    if (!slice_plan(call, (IndexRule){PyExc_IndexError, .wraps = true, .op = "index_fill"}, &plan))
         return NULL;
     Variable *value = fill_value_for(x, call->args[3].tensor);
     Variable *result = value && should_record(&value, 1)
-                           ? fill_through_mask(&places, x, value, call->in_place)
-                           : places_write(&places, x, value, REPLACE, call->in_place, &derivative);
+                           ? fill_through_mask(&plan, x, value, call->in_place)
+                           : index_write(&plan, x, value, REPLACE, call->in_place, &derivative);
     Py_XDECREF(value);
-    places_release(&places);
+    plan_release(&plan);
     return result;
 }
 

@@ -18,7 +18,7 @@ typedef struct {
     int64_t sizes[MAX_DIMS];
     int8_t along[MAX_DIMS]; /* the whole's dimension, or NO_DIM */
     int first;              /* the part's dimension at which those of the positions begin */
-    /* Owned and pinned, contiguous int64: offsets into the whole as if it were in row-major order.
+    /* Owned and locked, contiguous int64: offsets into the whole as if it were in row-major order.
      * They are in range, and are never the user's own index, which could change once it is checked.
      * On a CUDA device, an index out of range has become NOWHERE. */
     Variable *positions;
@@ -28,13 +28,13 @@ typedef struct {
     bool was_saved; /* by a node, whose hooks may have replaced the positions */
     /* The whole holds only a neutral value at the places, which must not count in a tie. */
     bool starts_neutral;
-} Places;
+} IndexPlan;
 
-static inline Shape part_shape(const Places *places) {
-    return (Shape){places->ndim, places->sizes};
+static inline Shape part_shape(const IndexPlan *plan) {
+    return (Shape){plan->ndim, plan->sizes};
 }
 
-/* Building places (plan_build.c). After success the caller owes places_release. */
+/* Building places (plan_build.c). After success the caller owes plan_release. */
 
 typedef struct {
     PyObject *error; /* for an index that is out of range */
@@ -46,15 +46,14 @@ typedef struct {
 bool check_index_dtype(const Variable *index, PyObject *error);
 
 /* As for gather: the index has the part's shape, which fits in the whole's outside `dim`. */
-bool places_of_elements(Places *places, Shape whole, int dim, Variable *index, IndexRule rule);
+bool plan_elements(IndexPlan *plan, Shape whole, int dim, Variable *index, IndexRule rule);
 
 /* Replaces an index that is still the user's own with positions. */
-bool places_settle(Places *places);
+bool plan_settle(IndexPlan *plan);
 
 /* As for index_select: the index's dimensions take the place of the whole's from `dim` to
  * `dim + span`, in which it counts in row-major order. */
-bool places_of_slices(Places *places, Shape whole, int dim, int span, Variable *index,
-                      IndexRule rule);
+bool plan_slices(IndexPlan *plan, Shape whole, int dim, int span, Variable *index, IndexRule rule);
 
 /* An integer index for the dimension `dim`, or a mask for as many as it has from there. */
 typedef struct {
@@ -71,36 +70,36 @@ static inline int dims_indexed_by(const Variable *index) {
 }
 
 /* As for x[i, :, mask]. There is at least one subscript, and they are in order and in range. */
-bool places_of_subscripts(Places *places, Shape whole, const Subscript *subscripts, int count);
+bool plan_subscripts(IndexPlan *plan, Shape whole, const Subscript *subscripts, int count);
 
 /* Raises unless the mask has the shape of the dimensions that it indexes. */
 bool check_mask_fits(const Subscript *mask, Shape whole);
 
-static inline void places_release(Places *places) {
-    variable_unpin(places->positions);
-    Py_DECREF(places->positions);
+static inline void plan_release(IndexPlan *plan) {
+    variable_unlock_layout(plan->positions);
+    Py_DECREF(plan->positions);
 }
 
 /* Moving elements, with no record (plan_move.c). */
 
-Variable *places_read_values(Places *places, Variable *whole);
-bool places_write_values(Places *places, Variable *whole, Variable *part, Combine combine);
+Variable *index_read_values(IndexPlan *plan, Variable *whole);
+bool index_write_values(IndexPlan *plan, Variable *whole, Variable *part, Combine combine);
 
 /* For saved positions that a hook has made unfit. Returns NULL. */
-void *fail_places_changed(void);
+void *fail_plan_changed(void);
 
 /* Using them (plan.c). These record themselves under the given derivative, and pass NULL on. */
 
-/* The part of x, as a contiguous copy. The derivative's gradient is places_read_gradient. */
-Variable *places_read(Places *places, Variable *x, const Derivative *derivative);
+/* The part of x, as a contiguous copy. The derivative's gradient is index_read_vjp. */
+Variable *index_read(IndexPlan *plan, Variable *x, const Derivative *derivative);
 
 /* x with `part`, which has x's dtype and is broadcast, combined into the places: a copy, or x
- * itself. The derivative's gradient is places_write_gradient. */
-Variable *places_write(Places *places, Variable *x, Variable *part, Combine combine, bool in_place,
-                       const Derivative *derivative);
+ * itself. The derivative's gradient is index_write_vjp. */
+Variable *index_write(IndexPlan *plan, Variable *x, Variable *part, Combine combine, bool in_place,
+                      const Derivative *derivative);
 
-Variable *places_read_gradient(Backward *b);
-Variable *places_write_gradient(Backward *b);
+Variable *index_read_vjp(Backward *b);
+Variable *index_write_vjp(Backward *b);
 
 /* A number or a Variable with no dimensions, as a part to write to x. */
 Variable *fill_value_for(const Variable *x, Variable *value);

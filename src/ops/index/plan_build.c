@@ -29,8 +29,8 @@ static Variable *positions_on_device(Variable *index, PositionsJob job, const ch
     job.positions = (int64_t *)variable_fresh_data(result);
     job.index = variable_read(source);
     job.dtype = source->dtype;
-    job.complaint =
-        (Complaint){AS_INDEX_ERROR, op, "index %S is out of bounds for dim %S with size %S"};
+    job.error =
+        (DeferredError){AS_INDEX_ERROR, op, "index %S is out of bounds for dim %S with size %S"};
     if (!backends[index->device].indexing->positions(index->device, &job))
         Py_CLEAR(result);
     return result;
@@ -74,21 +74,21 @@ static Variable *positions_of(Variable *index, Shape whole, int dim, int span, I
 }
 
 /* Consumes the positions, which may be NULL. */
-static bool begin_places(Places *places, Shape whole, Variable *positions) {
-    places->whole = whole;
-    places->ndim = places->first = 0;
-    places->raw_dim = NO_DIM;
-    places->was_saved = places->starts_neutral = false;
-    places->positions = positions;
-    if (positions && variable_pin(positions))
+static bool begin_plan(IndexPlan *plan, Shape whole, Variable *positions) {
+    plan->whole = whole;
+    plan->ndim = plan->first = 0;
+    plan->raw_dim = NO_DIM;
+    plan->was_saved = plan->starts_neutral = false;
+    plan->positions = positions;
+    if (positions && variable_lock_layout(positions))
         return true;
     Py_XDECREF(positions);
     return false;
 }
 
-static void append_dim(Places *places, int64_t size, int along) {
-    places->sizes[places->ndim] = size;
-    places->along[places->ndim++] = (int8_t)along;
+static void append_dim(IndexPlan *plan, int64_t size, int along) {
+    plan->sizes[plan->ndim] = size;
+    plan->along[plan->ndim++] = (int8_t)along;
 }
 
 /* Rows of an index from this length on repay being turned into offsets one by one. */
@@ -101,55 +101,55 @@ static bool can_stay_raw(const Variable *index, Shape whole, int dim) {
            indices_are_below((const int64_t *)variable_read(index), index->numel, whole.sizes[dim]);
 }
 
-bool places_settle(Places *places) {
-    if (places->raw_dim == NO_DIM)
+bool plan_settle(IndexPlan *plan) {
+    if (plan->raw_dim == NO_DIM)
         return true;
-    const Variable *index = places->positions;
-    const Shape whole = places->whole;
-    const int dim = places->raw_dim;
+    const Variable *index = plan->positions;
+    const Shape whole = plan->whole;
+    const int dim = plan->raw_dim;
     Variable *positions = variable_new(DTYPE_INT64, DEVICE_CPU, shape_of(index), NULL);
-    if (!positions || !variable_pin(positions)) {
+    if (!positions || !variable_lock_layout(positions)) {
         Py_XDECREF(positions);
         return false;
     }
     const RawIndex raw = {(const int64_t *)variable_read(index), whole.sizes[dim],
                           size_of_dims(whole, dim + 1, whole.ndim)};
     index_to_offsets((int64_t *)variable_fresh_data(positions), raw, index->numel);
-    places_release(places);
-    places->positions = positions;
-    places->raw_dim = NO_DIM;
+    plan_release(plan);
+    plan->positions = positions;
+    plan->raw_dim = NO_DIM;
     return true;
 }
 
-bool places_of_elements(Places *places, Shape whole, int dim, Variable *index, IndexRule rule) {
+bool plan_elements(IndexPlan *plan, Shape whole, int dim, Variable *index, IndexRule rule) {
     const bool is_raw = can_stay_raw(index, whole, dim);
-    if (!begin_places(places, whole,
-                      is_raw ? variable_ref(index) : positions_of(index, whole, dim, 1, rule)))
+    if (!begin_plan(plan, whole,
+                    is_raw ? variable_ref(index) : positions_of(index, whole, dim, 1, rule)))
         return false;
-    places->raw_dim = is_raw ? dim : NO_DIM;
+    plan->raw_dim = is_raw ? dim : NO_DIM;
     for (int d = 0; d < index->ndim; d++)
-        append_dim(places, index->sizes[d], d == dim || d >= whole.ndim ? NO_DIM : d);
+        append_dim(plan, index->sizes[d], d == dim || d >= whole.ndim ? NO_DIM : d);
     return true;
 }
 
 /* The part has the whole's dimensions that are not indexed, with the positions' before `at`. */
-static bool arrange_slices(Places *places, Shape whole, Variable *positions, DimSet indexed,
+static bool arrange_slices(IndexPlan *plan, Shape whole, Variable *positions, DimSet indexed,
                            int at) {
-    if (!begin_places(places, whole, positions))
+    if (!begin_plan(plan, whole, positions))
         return false;
     bool fits = check_ndim(whole.ndim - __builtin_popcountll(indexed) + positions->ndim);
     for (int d = 0; fits && d <= whole.ndim; d++) {
         if (d == at) {
-            places->first = places->ndim;
+            plan->first = plan->ndim;
             for (int p = 0; p < positions->ndim; p++)
-                append_dim(places, positions->sizes[p], NO_DIM);
+                append_dim(plan, positions->sizes[p], NO_DIM);
         }
         if (d < whole.ndim && !(indexed & single_dim(d)))
-            append_dim(places, whole.sizes[d], d);
+            append_dim(plan, whole.sizes[d], d);
     }
-    if (fits && checked_numel(part_shape(places), DTYPE_BOOL) >= 0)
+    if (fits && checked_numel(part_shape(plan), DTYPE_BOOL) >= 0)
         return true;
-    places_release(places);
+    plan_release(plan);
     return false;
 }
 
@@ -157,9 +157,8 @@ static DimSet dim_range(int dim, int span) {
     return all_dims(dim + span) & ~all_dims(dim);
 }
 
-bool places_of_slices(Places *places, Shape whole, int dim, int span, Variable *index,
-                      IndexRule rule) {
-    return arrange_slices(places, whole, positions_of(index, whole, dim, span, rule),
+bool plan_slices(IndexPlan *plan, Shape whole, int dim, int span, Variable *index, IndexRule rule) {
+    return arrange_slices(plan, whole, positions_of(index, whole, dim, span, rule),
                           dim_range(dim, span) & all_dims(whole.ndim), dim);
 }
 
@@ -224,7 +223,7 @@ static Variable *combined_positions(Shape whole, const Subscript *subscripts, in
     return sum;
 }
 
-bool places_of_subscripts(Places *places, Shape whole, const Subscript *subscripts, int count) {
+bool plan_subscripts(IndexPlan *plan, Shape whole, const Subscript *subscripts, int count) {
     DimSet indexed = 0;
     int at = subscripts[0].dim;
     for (int i = 0; i < count; i++) {
@@ -233,5 +232,5 @@ bool places_of_subscripts(Places *places, Shape whole, const Subscript *subscrip
             subscripts[i].dim != subscripts[i - 1].dim + dims_indexed_by(subscripts[i - 1].index))
             at = 0; /* subscripts that stand apart send their dimensions to the front */
     }
-    return arrange_slices(places, whole, combined_positions(whole, subscripts, count), indexed, at);
+    return arrange_slices(plan, whole, combined_positions(whole, subscripts, count), indexed, at);
 }

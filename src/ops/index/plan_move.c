@@ -4,41 +4,41 @@
 #include "dispatch/launch.h"
 #include "kernels/cpu/index/indirect_index.h"
 
-void *fail_places_changed(void) {
+void *fail_plan_changed(void) {
     return fail(PyExc_RuntimeError, "the Variables that were saved for the gradient have changed");
 }
 
 /* Positions on the CPU go with a whole on any device. */
-static bool check_operands(const Places *places, Variable *whole, Variable *part) {
-    Variable *positions = places->positions->device == DEVICE_CPU ? NULL : places->positions;
+static bool check_operands(const IndexPlan *plan, Variable *whole, Variable *part) {
+    Variable *positions = plan->positions->device == DEVICE_CPU ? NULL : plan->positions;
     Device device;
-    if (places->was_saved && !shape_equal(shape_of(whole), places->whole))
-        return fail_places_changed();
+    if (plan->was_saved && !shape_equal(shape_of(whole), plan->whole))
+        return fail_plan_changed();
     if (positions && positions->device != whole->device)
         return fail_mixed_devices(whole->device, positions->device);
     return common_device((Variable *[]){whole, part}, 2, &device) &&
            (device == whole->device || fail_mixed_devices(whole->device, device));
 }
 
-static DimSet indexed_dims(const Places *places) {
-    DimSet dims = all_dims(places->whole.ndim);
-    for (int d = 0; d < places->ndim; d++)
-        if (places->along[d] != NO_DIM)
-            dims &= ~single_dim(places->along[d]);
+static DimSet indexed_dims(const IndexPlan *plan) {
+    DimSet dims = all_dims(plan->whole.ndim);
+    for (int d = 0; d < plan->ndim; d++)
+        if (plan->along[d] != NO_DIM)
+            dims &= ~single_dim(plan->along[d]);
     return dims;
 }
 
 /* The positions as offsets in the whole's own strides. The whole is not empty. A raw index
  * stays as it is. */
-static Variable *offsets_in(const Places *places, const Variable *whole) {
-    if (whole->flags & IS_CONTIGUOUS || places->raw_dim != NO_DIM)
-        return variable_ref(places->positions);
-    Variable *result = op_zeros(shape_of(places->positions), DTYPE_INT64, DEVICE_CPU);
+static Variable *offsets_in(const IndexPlan *plan, const Variable *whole) {
+    if (whole->flags & IS_CONTIGUOUS || plan->raw_dim != NO_DIM)
+        return variable_ref(plan->positions);
+    Variable *result = op_zeros(shape_of(plan->positions), DTYPE_INT64, DEVICE_CPU);
     if (!result)
         return NULL;
     int64_t *offsets = (int64_t *)variable_fresh_data(result);
-    const int64_t *positions = (const int64_t *)variable_read(places->positions);
-    DimSet indexed = indexed_dims(places);
+    const int64_t *positions = (const int64_t *)variable_read(plan->positions);
+    DimSet indexed = indexed_dims(plan);
     int64_t step = 1;
     for (int d = whole->ndim - 1; d >= 0; step *= whole->sizes[d--])
         for (int64_t i = 0; indexed & single_dim(d) && i < result->numel; i++)
@@ -46,20 +46,20 @@ static Variable *offsets_in(const Places *places, const Variable *whole) {
     return result;
 }
 
-static RawIndex raw_index(const Places *places, const Variable *whole) {
-    return (RawIndex){(const int64_t *)variable_read(places->positions),
-                      whole->sizes[places->raw_dim], strides_of(whole)[places->raw_dim]};
+static RawIndex raw_index(const IndexPlan *plan, const Variable *whole) {
+    return (RawIndex){(const int64_t *)variable_read(plan->positions), whole->sizes[plan->raw_dim],
+                      strides_of(whole)[plan->raw_dim]};
 }
 
-static void plan_walk(IndirectWalk *walk, const Places *places, const Variable *whole,
+static void plan_walk(IndirectWalk *walk, const IndexPlan *plan, const Variable *whole,
                       const Variable *part) {
-    const Variable *positions = places->positions;
+    const Variable *positions = plan->positions;
     walk->count = 0;
-    for (int d = 0; d < places->ndim; d++) {
-        int in_part = d - (places->ndim - part->ndim), in_positions = d - places->first;
-        IndirectAxis axis = {.size = places->sizes[d]};
-        if (places->along[d] != NO_DIM)
-            axis.whole_step = strides_of(whole)[places->along[d]];
+    for (int d = 0; d < plan->ndim; d++) {
+        int in_part = d - (plan->ndim - part->ndim), in_positions = d - plan->first;
+        IndirectAxis axis = {.size = plan->sizes[d]};
+        if (plan->along[d] != NO_DIM)
+            axis.whole_step = strides_of(whole)[plan->along[d]];
         if (in_part >= 0 && part->sizes[in_part] != 1)
             axis.part_step = strides_of(part)[in_part];
         if (in_positions >= 0 && in_positions < positions->ndim)
@@ -84,31 +84,31 @@ static bool check_saved_offsets(const IndirectWalk *walk, const Variable *whole,
     bool outside = false;
     for (int64_t i = 0; i < offsets->numel; i++)
         outside |= values[i] >= limit;
-    return !outside || fail_places_changed();
+    return !outside || fail_plan_changed();
 }
 
-static bool moves_elements(const Places *places, const Variable *whole) {
-    return whole->device != DEVICE_META && shape_checked_numel(part_shape(places)) > 0;
+static bool moves_elements(const IndexPlan *plan, const Variable *whole) {
+    return whole->device != DEVICE_META && shape_checked_numel(part_shape(plan)) > 0;
 }
 
 /* Positions that the places own stay on the device, where the gradient will want them too. */
-static Variable *positions_on(Device device, Places *places) {
-    Variable *positions = op_to(places->positions, DTYPE_INT64, device);
-    if (!positions || positions == places->positions || places->was_saved)
+static Variable *positions_on(Device device, IndexPlan *plan) {
+    Variable *positions = op_to(plan->positions, DTYPE_INT64, device);
+    if (!positions || positions == plan->positions || plan->was_saved)
         return positions;
-    if (!variable_pin(positions)) {
+    if (!variable_lock_layout(positions)) {
         Py_DECREF(positions);
         return NULL;
     }
-    places_release(places);
-    return variable_ref(places->positions = positions);
+    plan_release(plan);
+    return variable_ref(plan->positions = positions);
 }
 
 /* As offsets_in, for a whole on a CUDA device. */
-static Variable *device_offsets_in(Places *places, const Variable *whole) {
+static Variable *device_offsets_in(IndexPlan *plan, const Variable *whole) {
     const Device device = whole->device;
-    const DimSet indexed = indexed_dims(places);
-    Variable *positions = positions_on(device, places);
+    const DimSet indexed = indexed_dims(plan);
+    Variable *positions = positions_on(device, plan);
     if (!positions || whole->flags & IS_CONTIGUOUS || !indexed)
         return positions;
     Variable *result = variable_new(DTYPE_INT64, device, shape_of(positions), NULL);
@@ -129,14 +129,14 @@ static Variable *device_offsets_in(Places *places, const Variable *whole) {
 }
 
 /* Fills in a fresh part, or with `writes`, combines the part into the whole. */
-static OUT_OF_LINE bool move_on_device(Places *places, Variable *whole, Variable *part, bool writes,
-                                       Combine combine) {
+static OUT_OF_LINE bool move_on_device(IndexPlan *plan, Variable *whole, Variable *part,
+                                       bool writes, Combine combine) {
     const IndexingKernels *kernels = backends[whole->device].indexing;
-    Variable *offsets = places_settle(places) ? device_offsets_in(places, whole) : NULL;
+    Variable *offsets = plan_settle(plan) ? device_offsets_in(plan, whole) : NULL;
     if (!offsets)
         return false;
     IndirectWalk walk;
-    plan_walk(&walk, places, whole, part);
+    plan_walk(&walk, plan, whole, part);
     MoveJob job = {&walk, whole->dtype, .limit = offset_limit(&walk, whole), .combine = combine,
                    .is_from_host = part->device == DEVICE_CPU};
     bool queued = variable_write(writes ? whole : part, KEEP_CONTENTS, &job.to);
@@ -148,36 +148,36 @@ static OUT_OF_LINE bool move_on_device(Places *places, Variable *whole, Variable
 }
 
 /* A device has no atomic operations on single bytes, so narrow integers are combined as int32. */
-static bool write_on_device(Places *places, Variable *whole, Variable *part, Combine combine) {
+static bool write_on_device(IndexPlan *plan, Variable *whole, Variable *part, Combine combine) {
     if (combine == REPLACE || dtype_size(whole->dtype) >= 4)
-        return move_on_device(places, whole, part, true, combine);
+        return move_on_device(plan, whole, part, true, combine);
     Variable *wide = copy_contiguous(whole, DTYPE_INT32);
     Variable *values = wide ? copy_contiguous(part, DTYPE_INT32) : NULL;
     bool queued =
-        values && move_on_device(places, wide, values, true, combine) && copy_into(whole, wide);
+        values && move_on_device(plan, wide, values, true, combine) && copy_into(whole, wide);
     Py_XDECREF(wide);
     Py_XDECREF(values);
     return queued;
 }
 
-Variable *places_read_values(Places *places, Variable *whole) {
-    if (!check_operands(places, whole, NULL))
+Variable *index_read_values(IndexPlan *plan, Variable *whole) {
+    if (!check_operands(plan, whole, NULL))
         return NULL;
-    Variable *part = variable_new(whole->dtype, whole->device, part_shape(places), NULL);
-    if (!part || !moves_elements(places, whole))
+    Variable *part = variable_new(whole->dtype, whole->device, part_shape(plan), NULL);
+    if (!part || !moves_elements(plan, whole))
         return part;
     if (UNLIKELY(whole->device != DEVICE_CPU)) {
-        if (!move_on_device(places, whole, part, false, REPLACE))
+        if (!move_on_device(plan, whole, part, false, REPLACE))
             Py_CLEAR(part);
         return part;
     }
     IndirectWalk walk;
-    plan_walk(&walk, places, whole, part);
-    Variable *offsets = offsets_in(places, whole);
-    if (places->raw_dim != NO_DIM)
+    plan_walk(&walk, plan, whole, part);
+    Variable *offsets = offsets_in(plan, whole);
+    if (plan->raw_dim != NO_DIM)
         indirect_read_by_index(&walk, whole->dtype, variable_fresh_data(part), variable_read(whole),
-                               raw_index(places, whole));
-    else if (offsets && (!places->was_saved || check_saved_offsets(&walk, whole, offsets)))
+                               raw_index(plan, whole));
+    else if (offsets && (!plan->was_saved || check_saved_offsets(&walk, whole, offsets)))
         indirect_read(&walk, whole->dtype, variable_fresh_data(part), variable_read(whole),
                       (const int64_t *)variable_read(offsets));
     else
@@ -195,48 +195,46 @@ static bool may_overlap(const Variable *a, const Variable *b) {
 /* Terms that are added to one place, one after another, lose their digits as the total grows. */
 #define MANY_TERMS 16384
 
-static bool piles_up(const Places *places, const Variable *whole, Combine combine) {
+static bool piles_up(const IndexPlan *plan, const Variable *whole, Combine combine) {
     return combine == ADD && whole->dtype == DTYPE_FLOAT32 &&
-           shape_checked_numel(part_shape(places)) / MANY_TERMS >= whole->numel;
+           shape_checked_numel(part_shape(plan)) / MANY_TERMS >= whole->numel;
 }
 
-static OUT_OF_LINE bool add_in_double(Places *places, Variable *whole, Variable *part) {
+static OUT_OF_LINE bool add_in_double(IndexPlan *plan, Variable *whole, Variable *part) {
     Variable *totals = copy_contiguous(whole, DTYPE_FLOAT64);
     Variable *terms = totals ? copy_contiguous(part, DTYPE_FLOAT64) : NULL;
-    bool added =
-        terms && places_write_values(places, totals, terms, ADD) && copy_into(whole, totals);
+    bool added = terms && index_write_values(plan, totals, terms, ADD) && copy_into(whole, totals);
     Py_XDECREF(totals);
     Py_XDECREF(terms);
     return added;
 }
 
-bool places_write_values(Places *places, Variable *whole, Variable *part, Combine combine) {
-    if (!check_operands(places, whole, part))
+bool index_write_values(IndexPlan *plan, Variable *whole, Variable *part, Combine combine) {
+    if (!check_operands(plan, whole, part))
         return false;
-    if (!moves_elements(places, whole))
+    if (!moves_elements(plan, whole))
         return true;
-    if (UNLIKELY(piles_up(places, whole, combine)))
-        return add_in_double(places, whole, part);
-    if (places->raw_dim != NO_DIM && may_overlap(whole, places->positions) &&
-        !places_settle(places))
+    if (UNLIKELY(piles_up(plan, whole, combine)))
+        return add_in_double(plan, whole, part);
+    if (plan->raw_dim != NO_DIM && may_overlap(whole, plan->positions) && !plan_settle(plan))
         return false;
     part = may_overlap(whole, part) ? copy_contiguous(part, part->dtype) : variable_ref(part);
     if (!part)
         return false;
     if (UNLIKELY(whole->device != DEVICE_CPU)) {
-        bool queued = write_on_device(places, whole, part, combine);
+        bool queued = write_on_device(plan, whole, part, combine);
         Py_DECREF(part);
         return queued;
     }
     IndirectWalk walk;
-    plan_walk(&walk, places, whole, part);
-    Variable *offsets = offsets_in(places, whole);
+    plan_walk(&walk, plan, whole, part);
+    Variable *offsets = offsets_in(plan, whole);
     char *data;
     bool ready = offsets && variable_write(whole, KEEP_CONTENTS, &data) &&
-                 (!places->was_saved || check_saved_offsets(&walk, whole, offsets));
-    if (ready && places->raw_dim != NO_DIM)
+                 (!plan->was_saved || check_saved_offsets(&walk, whole, offsets));
+    if (ready && plan->raw_dim != NO_DIM)
         indirect_write_by_index(&walk, whole->dtype, combine, data, variable_read(part),
-                                raw_index(places, whole));
+                                raw_index(plan, whole));
     else if (ready)
         indirect_write(&walk, whole->dtype, combine, data, variable_read(part),
                        (const int64_t *)variable_read(offsets));

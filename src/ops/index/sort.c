@@ -9,7 +9,7 @@
 #include "ops/common/elementwise.h"
 #include "ops/common/named_tuple.h"
 
-static int64_t lane_length(const Variable *x, int dim) {
+static int64_t slice_length(const Variable *x, int dim) {
     return x->ndim ? x->sizes[dim] : 1;
 }
 
@@ -23,7 +23,7 @@ static bool fill_ranks(Variable *const *operands, const void *context) {
     Variable *x = operands[0], *indices = operands[1];
     const RankRequest *request = context;
     const int dim = request->dim;
-    RankJob job = {.dtype = x->dtype, .outer = 1, .length = lane_length(x, dim), .inner = 1};
+    RankJob job = {.dtype = x->dtype, .outer = 1, .length = slice_length(x, dim), .inner = 1};
     for (int d = 0; d < x->ndim; d++) {
         job.outer *= d < dim ? x->sizes[d] : 1;
         job.inner *= d > dim ? x->sizes[d] : 1;
@@ -49,18 +49,18 @@ static Variable *rank_indices(Variable *x, int dim, Ranks ranks) {
         sizes[d] = d == dim ? ranks.count : x->sizes[d];
     Variable *indices = variable_new(DTYPE_INT64, x->device, (Shape){x->ndim, sizes}, NULL);
     if (indices && indices->numel && x->device != DEVICE_META &&
-        !run_through_host(fill_ranks, &(RankRequest){dim, ranks}, (Variable *[]){x, indices}, 1, 1))
+        !cpu_fallback(fill_ranks, &(RankRequest){dim, ranks}, (Variable *[]){x, indices}, 1, 1))
         Py_CLEAR(indices);
     return indices;
 }
 
 static Variable *values_at(Variable *x, int dim, Variable *indices, const Derivative *derivative) {
-    Places places; /* only a sorter can be out of range */
-    if (!indices || !places_of_elements(&places, shape_of(x), dim, indices,
-                                        (IndexRule){PyExc_RuntimeError, .op = "searchsorted"}))
+    IndexPlan plan; /* only a sorter can be out of range */
+    if (!indices || !plan_elements(&plan, shape_of(x), dim, indices,
+                                   (IndexRule){PyExc_RuntimeError, .op = "searchsorted"}))
         return NULL;
-    Variable *values = places_read(&places, x, derivative);
-    places_release(&places);
+    Variable *values = index_read(&plan, x, derivative);
+    plan_release(&plan);
     return values;
 }
 
@@ -86,12 +86,12 @@ static bool read_sort(const Call *call, int *dim, Ranks *ranks) {
     const Variable *x = call->args[0].tensor;
     if (!wrap_dim(call->args[1].integer, x->ndim, dim))
         return false;
-    *ranks = (Ranks){FIRST_RANKS, lane_length(x, *dim), .descending = call->args[2].flag};
+    *ranks = (Ranks){FIRST_RANKS, slice_length(x, *dim), .descending = call->args[2].flag};
     return true;
 }
 
 static void *call_sort(const Call *call) {
-    static const Derivative derivative = {"SortBackward0", places_read_gradient};
+    static const Derivative derivative = {"SortBackward0", index_read_vjp};
     int dim;
     Ranks ranks;
     return read_sort(call, &dim, &ranks)
@@ -110,18 +110,18 @@ static void *call_argsort(const Call *call) {
 static bool check_k(const Variable *x, int dim, int64_t k, int64_t least) {
     if (x->dtype == DTYPE_BOOL)
         return fail_unsupported_dtype(x->dtype);
-    return (k >= least && k <= lane_length(x, dim)) ||
+    return (k >= least && k <= slice_length(x, dim)) ||
            fail(PyExc_RuntimeError, "k = %lld is out of range for dim %d of shape %s", (long long)k,
                 dim, SHAPE_TEXT(x));
 }
 
-static bool check_lanes_filled(const Variable *x, int dim) {
-    return lane_length(x, dim) > 0 ||
+static bool check_slices_filled(const Variable *x, int dim) {
+    return slice_length(x, dim) > 0 ||
            fail(PyExc_IndexError, "shape %s has no elements along dim %d", SHAPE_TEXT(x), dim);
 }
 
 static void *call_topk(const Call *call) {
-    static const Derivative derivative = {"TopkBackward0", places_read_gradient};
+    static const Derivative derivative = {"TopkBackward0", index_read_vjp};
     Variable *x = call->args[0].tensor;
     int64_t k = call->args[1].integer;
     int dim;
@@ -132,11 +132,11 @@ static void *call_topk(const Call *call) {
 }
 
 static void *call_kthvalue(const Call *call) {
-    static const Derivative derivative = {"KthvalueBackward0", places_read_gradient};
+    static const Derivative derivative = {"KthvalueBackward0", index_read_vjp};
     Variable *x = call->args[0].tensor;
     int64_t k = call->args[1].integer;
     int dim;
-    if (!wrap_dim(call->args[2].integer, x->ndim, &dim) || !check_lanes_filled(x, dim) ||
+    if (!wrap_dim(call->args[2].integer, x->ndim, &dim) || !check_slices_filled(x, dim) ||
         !check_k(x, dim, k, 1))
         return NULL;
     return ranked(x, dim, (Ranks){ONE_RANK, 1, .rank = k - 1}, call->args[3].flag, &derivative);
@@ -145,7 +145,7 @@ static void *call_kthvalue(const Call *call) {
 /* median and nanmedian */
 
 /* With no index in the result, the elements that equal it share the gradient, as for max. */
-static Variable *shared_gradient(Backward *b) {
+static Variable *shared_vjp(Backward *b) {
     Variable *x = b->saved[0], *median = b->saved[1];
     Variable *both_nan = temp(b, op_and(temp(b, op_ne(x, x)), temp(b, op_ne(median, median))));
     Variable *chosen = temp(b, op_or(temp(b, op_eq(x, median)), both_nan));
@@ -159,10 +159,9 @@ typedef struct {
 } Median;
 
 static const Median median = {
-    MEDIAN, {"MedianBackward0", shared_gradient}, {"MedianBackward1", places_read_gradient}};
-static const Median nanmedian = {MEDIAN_OF_REAL,
-                                 {"NanmedianBackward0", shared_gradient},
-                                 {"NanmedianBackward1", places_read_gradient}};
+    MEDIAN, {"MedianBackward0", shared_vjp}, {"MedianBackward1", index_read_vjp}};
+static const Median nanmedian = {
+    MEDIAN_OF_REAL, {"NanmedianBackward0", shared_vjp}, {"NanmedianBackward1", index_read_vjp}};
 
 /* Records nothing. */
 static Variable *median_value(const Median *op, Variable *x) {
@@ -202,7 +201,7 @@ static void *call_median(const Call *call) {
     int dim;
     if (x->dtype == DTYPE_BOOL)
         return fail_unsupported_dtype(x->dtype);
-    if (!wrap_dim(call->args[1].integer, x->ndim, &dim) || !check_lanes_filled(x, dim))
+    if (!wrap_dim(call->args[1].integer, x->ndim, &dim) || !check_slices_filled(x, dim))
         return NULL;
     return ranked(x, dim, (Ranks){op->choice, .count = 1}, call->args[2].flag, &op->indexed);
 }
@@ -250,7 +249,7 @@ static Variable *search(Variable *sorted, Variable *values, bool as_int32, bool 
                     SHAPE_TEXT(sorted));
     Variable *indices = variable_new(DTYPE_INT64, device, shape_of(values), NULL);
     if (indices && indices->numel && device != DEVICE_META &&
-        !run_through_host(fill_searched, &right, (Variable *[]){sorted, values, indices}, 2, 1))
+        !cpu_fallback(fill_searched, &right, (Variable *[]){sorted, values, indices}, 2, 1))
         Py_CLEAR(indices);
     if (as_int32)
         Py_XSETREF(indices, op_cast(indices, DTYPE_INT32));
@@ -258,7 +257,7 @@ static Variable *search(Variable *sorted, Variable *values, bool as_int32, bool 
 }
 
 static Variable *in_order_of(Variable *sequence, Variable *sorter) {
-    static const Derivative derivative = {"GatherBackward0", places_read_gradient};
+    static const Derivative derivative = {"GatherBackward0", index_read_vjp};
     if (!shape_equal(shape_of(sequence), shape_of(sorter)))
         return fail(PyExc_RuntimeError, "the sorter has shape %s, but the sequence has shape %s",
                     SHAPE_TEXT(sorter), SHAPE_TEXT(sequence));

@@ -17,12 +17,12 @@ bool check_subscript(const Variable *index) {
 }
 
 Variable *op_index(Variable *x, const Subscript *subscripts, int count) {
-    static const Derivative derivative = {"IndexBackward0", places_read_gradient};
-    Places places;
-    if (!places_of_subscripts(&places, shape_of(x), subscripts, count))
+    static const Derivative derivative = {"IndexBackward0", index_read_vjp};
+    IndexPlan plan;
+    if (!plan_subscripts(&plan, shape_of(x), subscripts, count))
         return NULL;
-    Variable *result = places_read(&places, x, &derivative);
-    places_release(&places);
+    Variable *result = index_read(&plan, x, &derivative);
+    plan_release(&plan);
     return result;
 }
 
@@ -68,18 +68,18 @@ static Variable *fill_under_mask(Variable *x, const Subscript *subscript, Variab
 
 static Variable *index_put(Variable *x, const Subscript *subscripts, int count, Variable *value,
                            Combine combine, bool in_place) {
-    static const Derivative derivative = {"IndexPutBackward0", places_write_gradient};
+    static const Derivative derivative = {"IndexPutBackward0", index_write_vjp};
     if (combine == REPLACE && is_device_fill(x, subscripts, count, value))
         return fill_under_mask(x, subscripts, value, in_place);
-    Places places;
-    if (!places_of_subscripts(&places, shape_of(x), subscripts, count))
+    IndexPlan plan;
+    if (!plan_subscripts(&plan, shape_of(x), subscripts, count))
         return NULL;
     Variable *part = value_to_put(x, subscripts, count, value);
     if (part)
-        Py_SETREF(part, without_extra_dims(part, places.ndim));
-    Variable *result = places_write(&places, x, part, combine, in_place, &derivative);
+        Py_SETREF(part, without_extra_dims(part, plan.ndim));
+    Variable *result = index_write(&plan, x, part, combine, in_place, &derivative);
     Py_XDECREF(part);
-    places_release(&places);
+    plan_release(&plan);
     return result;
 }
 
@@ -110,38 +110,37 @@ static void *call_index_put(const Call *call) {
 
 /* take and put, which index the flattened input. */
 
-static bool flat_places(const Call *call, const char *op, Places *places) {
+static bool flat_plan(const Call *call, const char *op, IndexPlan *plan) {
     Variable *x = call->args[0].tensor, *index = call->args[1].tensor;
     return check_index_dtype(index, PyExc_RuntimeError) &&
-           places_of_slices(places, shape_of(x), 0, x->ndim, index,
-                            (IndexRule){PyExc_IndexError, .wraps = true, .op = op});
+           plan_slices(plan, shape_of(x), 0, x->ndim, index,
+                       (IndexRule){PyExc_IndexError, .wraps = true, .op = op});
 }
 
 static void *call_take(const Call *call) {
-    static const Derivative derivative = {"TakeBackward0", places_read_gradient};
-    Places places;
-    if (!flat_places(call, "take", &places))
+    static const Derivative derivative = {"TakeBackward0", index_read_vjp};
+    IndexPlan plan;
+    if (!flat_plan(call, "take", &plan))
         return NULL;
-    Variable *result = places_read(&places, call->args[0].tensor, &derivative);
-    places_release(&places);
+    Variable *result = index_read(&plan, call->args[0].tensor, &derivative);
+    plan_release(&plan);
     return result;
 }
 
 static void *call_put(const Call *call) {
-    static const Derivative derivative = {"PutBackward0", places_write_gradient};
+    static const Derivative derivative = {"PutBackward0", index_write_vjp};
     Variable *index = call->args[1].tensor, *source = call->args[2].tensor;
     if (index->numel != source->numel)
         return fail(PyExc_IndexError, "the index has %lld elements, but the source has %lld",
                     (long long)index->numel, (long long)source->numel);
-    Places places;
-    if (!flat_places(call, "put", &places))
+    IndexPlan plan;
+    if (!flat_plan(call, "put", &plan))
         return NULL;
     Variable *part = op_reshape(source, shape_of(index));
-    Variable *result =
-        places_write(&places, call->args[0].tensor, part, call->args[3].flag ? ADD : REPLACE,
-                     call->in_place, &derivative);
+    Variable *result = index_write(&plan, call->args[0].tensor, part,
+                                   call->args[3].flag ? ADD : REPLACE, call->in_place, &derivative);
     Py_XDECREF(part);
-    places_release(&places);
+    plan_release(&plan);
     return result;
 }
 

@@ -6,7 +6,7 @@
 /* Raises unless the dtype suits a subscript, and warns of a uint8 mask. */
 bool check_subscript(const Variable *index);
 
-/* x[subscripts] and x[subscripts] = value, on the terms of places_of_subscripts. */
+/* x[subscripts] and x[subscripts] = value, on the terms of plan_subscripts. */
 Variable *op_index(Variable *x, const Subscript *subscripts, int count);
 bool assign_index(Variable *x, const Subscript *subscripts, int count, Variable *value);
 

@@ -33,7 +33,7 @@ static bool factor_all(Variable *factor, Variable *a, const OnFault *on_fault) {
 /* inverse(L).T S inverse(L), where S is half the lower triangle of L.T grad, mirrored (I. Murray,
  * "Differentiation of the Cholesky decomposition"). The input is taken to be symmetric, so its
  * gradient is symmetric too. */
-static Variable *cholesky_gradient(Backward *b) {
+static Variable *cholesky_vjp(Backward *b) {
     Variable *transposed = temp(b, op_matrix_transpose(b->saved[0]));
     Variable *half = temp(b, op_mul(temp(b, op_matmul(transposed, b->grad)), constant(b, 0.5)));
     Variable *mirror = temp(b, op_triangle(temp(b, op_matrix_transpose(half)), 1, true));
@@ -43,7 +43,7 @@ static Variable *cholesky_gradient(Backward *b) {
 }
 
 static Variable *lower_factor(Variable *a, const OnFault *on_fault) {
-    static const Derivative derivative = {"LinalgCholeskyExBackward0", cholesky_gradient};
+    static const Derivative derivative = {"LinalgCholeskyExBackward0", cholesky_vjp};
     Variable *factor = new_like(a);
     if (factor && factor->numel && a->device != DEVICE_META && !factor_all(factor, a, on_fault))
         Py_CLEAR(factor);

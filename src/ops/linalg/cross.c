@@ -53,13 +53,13 @@ static bool fill_cross(Variable *result, Variable *a, Variable *b, int dim) {
 
 static Variable *cross(Variable *a, Variable *b, int64_t wanted_dim);
 
-static Variable *cross_gradient(Backward *b) {
+static Variable *cross_vjp(Backward *b) {
     return b->input == 0 ? cross(b->saved[1], b->grad, b->settings[0])
                          : cross(b->grad, b->saved[0], b->settings[0]);
 }
 
 static Variable *cross(Variable *a, Variable *b, int64_t wanted_dim) {
-    static const Derivative derivative = {"LinalgCrossBackward0", cross_gradient};
+    static const Derivative derivative = {"LinalgCrossBackward0", cross_vjp};
     int64_t sizes[MAX_DIMS];
     int dim, ndim = 0;
     if (!wrap_dim(wanted_dim, a->ndim, &dim))

@@ -119,16 +119,16 @@ static Storage *make_room(Problem *p) {
     p->work_size = 8 * square + 256 * side + 8192;
     p->integers_size = 8 * side;
     const int64_t doubles = 3 * square + side + p->work_size;
-    Storage *room = storage_new(DEVICE_CPU, (doubles + p->integers_size) * sizeof(double));
-    if (room) {
-        p->a = (double *)room->memory.data;
+    Storage *workspace = storage_new(DEVICE_CPU, (doubles + p->integers_size) * sizeof(double));
+    if (workspace) {
+        p->a = (double *)workspace->memory.data;
         p->left = p->a + square;
         p->right = p->left + square;
         p->values = p->right + square;
         p->work = p->values + side;
         p->integers = (int64_t *)(p->a + doubles);
     }
-    return room;
+    return workspace;
 }
 
 static bool allocate_results(Variable *x, const Factor *factors, int count, Variable **results) {
@@ -152,9 +152,9 @@ static bool decompose_each(const Decomposition *how, const Problem *p, Variable 
     for (int i = 0; i < count; i++)
         out[i] = variable_fresh_data(results[i]);
     const int64_t matrices = x->numel / (p->m * p->n);
-    Unlocked unlocked;
-    unlock_for(&unlocked, 50.0 * x->numel, (Variable *[]){x, results[0], results[1], results[2]},
-               1 + MAX_FACTORS);
+    ReleasedGil gil;
+    release_gil_for(&gil, 50.0 * x->numel, (Variable *[]){x, results[0], results[1], results[2]},
+                    1 + MAX_FACTORS);
     bool done = true;
     for (int64_t position = 0; done && position < matrices; position++) {
         const Matrix columns = matrix_transposed(matrix_at(&batch, &batch.a, false, position));
@@ -168,13 +168,13 @@ static bool decompose_each(const Decomposition *how, const Problem *p, Variable 
             out[i] += f.rows * f.columns * dtype_size(batch.a.dtype);
         }
     }
-    relock(&unlocked);
+    reacquire_gil(&gil);
     return done;
 }
 
 static PyObject *decompose(const Decomposition *how, Problem *p, Variable *x) {
-    Storage *room = make_room(p);
-    if (!room)
+    Storage *workspace = make_room(p);
+    if (!workspace)
         return NULL;
     Factor factors[MAX_FACTORS];
     Variable *results[MAX_FACTORS] = {NULL};
@@ -186,7 +186,7 @@ static PyObject *decompose(const Decomposition *how, Problem *p, Variable *x) {
                      : Py_NewRef(Py_None);
     for (int i = 0; i < count; i++)
         Py_XDECREF(results[i]);
-    storage_release(room);
+    storage_release(workspace);
     return answer;
 }
 

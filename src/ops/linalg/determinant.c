@@ -25,8 +25,8 @@ static int64_t multiply_pivots(const Batch *batch, Workspace *work, int64_t posi
     }
     if (UNLIKELY(!logs && !isnormal(product)))
         product = lu_parity(&work->lu) *
-                  product_of_lane(&(Lane){(const char *)factors->data, DTYPE_FLOAT64, factors->rows,
-                                          factors->step + 1});
+                  product_of_slice(&(Slice){(const char *)factors->data, DTYPE_FLOAT64,
+                                            factors->rows, factors->step + 1});
     store_matrix(batch, 0, position, grid_as_matrix(&(Grid){&product, 1, 1, 1}));
     if (logs)
         store_matrix(batch, 1, position, grid_as_matrix(&(Grid){&sum_of_logs, 1, 1, 1}));
@@ -76,7 +76,7 @@ static Variable *cofactors(Variable *a);
 
 /* det is linear in each row. So its slope along grad is the sum, over i, of det(A with row i taken
  * from grad), and this is the gradient of that sum. It costs n factorizations. */
-static Variable *cofactors_gradient(Backward *b) {
+static Variable *cofactors_vjp(Backward *b) {
     Variable *a = b->saved[0];
     int64_t n = column_count(a);
     int copies = a->ndim - 2;
@@ -105,7 +105,7 @@ static bool fill_cofactors(Variable *result, Variable *a) {
 }
 
 static Variable *cofactors(Variable *a) {
-    static const Derivative derivative = {"CofactorsBackward0", cofactors_gradient};
+    static const Derivative derivative = {"CofactorsBackward0", cofactors_vjp};
     if (!a || !check_square_matrices(a))
         return NULL;
     Variable *result = new_like(a);
@@ -114,12 +114,12 @@ static Variable *cofactors(Variable *a) {
     return record_with_input(&derivative, result, a);
 }
 
-static Variable *det_gradient(Backward *b) {
+static Variable *det_vjp(Backward *b) {
     return times_gradient(b, cofactors(b->saved[0]));
 }
 
 static void *call_det(const Call *call) {
-    static const Derivative derivative = {"LinalgDetBackward0", det_gradient};
+    static const Derivative derivative = {"LinalgDetBackward0", det_vjp};
     Variable *a = call->args[0].tensor;
     Variable *result = check_square_matrices(a) ? one_for_each_matrix(a) : NULL;
     if (result && !fill_determinants(result, NULL, a))
@@ -129,7 +129,7 @@ static void *call_det(const Call *call) {
 
 /* slogdet and logdet */
 
-static Variable *log_gradient(Backward *b) {
+static Variable *log_vjp(Backward *b) {
     return times_gradient(b, op_inverse(temp(b, op_matrix_transpose(b->saved[0]))));
 }
 
@@ -146,14 +146,14 @@ static Variable *logs_and_signs(Variable *a, Variable **signs) {
 
 static void *call_slogdet(const Call *call) {
     static const Derivative of_sign = {"LinalgSlogdetBackward0", zero_gradient};
-    static const Derivative of_log = {"LinalgSlogdetBackward0", log_gradient};
+    static const Derivative of_log = {"LinalgSlogdetBackward0", log_vjp};
     Variable *a = call->args[0].tensor, *signs, *logs = logs_and_signs(a, &signs);
     return named_pair(SIGN_LOGABSDET, recorded(&of_sign, signs, a),
                       record_with_input(&of_log, logs, a));
 }
 
 static void *call_logdet(const Call *call) {
-    static const Derivative derivative = {"LogdetBackward0", log_gradient};
+    static const Derivative derivative = {"LogdetBackward0", log_vjp};
     Variable *a = call->args[0].tensor, *signs, *logs = logs_and_signs(a, &signs);
     Py_XSETREF(signs, op_log(signs));
     Py_XSETREF(logs, op_add(logs, signs));

@@ -71,11 +71,11 @@ ALWAYS_INLINE Variable *direct_product(Factor a, Factor b, Variable *bias, Shape
         gemm_on_this_thread(dtype, &product);
         return result;
     }
-    Unlocked unlocked;
-    unlock_for(&unlocked, gemm_nanoseconds(dtype, product.m, product.n, product.k),
-               (Variable *[]){result, a.variable, b.variable, bias}, 4);
+    ReleasedGil gil;
+    release_gil_for(&gil, gemm_nanoseconds(dtype, product.m, product.n, product.k),
+                    (Variable *[]){result, a.variable, b.variable, bias}, 4);
     gemm(dtype, &product);
-    relock(&unlocked);
+    reacquire_gil(&gil);
     return result;
 }
 

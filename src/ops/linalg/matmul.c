@@ -20,7 +20,7 @@ static Variable *product_gradient(Backward *b, int operand, Variable *grad) {
     Variable *other = b->saved[1 - operand];
     if (left_is_vector && right_is_vector)
         return op_mul(grad, other);
-    if (!b->recording && other->ndim == 2 && grad->ndim == 2 && !left_is_vector &&
+    if (!b->create_graph && other->ndim == 2 && grad->ndim == 2 && !left_is_vector &&
         !right_is_vector) {
         Factor left = operand == 0 ? factor_of(grad) : swapped(factor_of(other));
         Factor right = operand == 0 ? swapped(factor_of(other)) : factor_of(grad);
@@ -37,7 +37,7 @@ static Variable *product_gradient(Backward *b, int operand, Variable *grad) {
     return op_matmul(transposed(b, other, true), grad);
 }
 
-static Variable *matmul_gradient(Backward *b) {
+static Variable *matmul_vjp(Backward *b) {
     return product_gradient(b, b->input, b->grad);
 }
 
@@ -104,10 +104,10 @@ static OUT_OF_LINE Variable *multiply_any(Variable *a, Variable *b) {
     sizes[batch_ndim + 1] = columns;
     Output out = {variable_fresh_data(result), a->dtype, {batch_ndim + 2, sizes}, NULL};
     double each = gemm_nanoseconds(a->dtype, rows, columns, a->sizes[a->ndim - 1]);
-    Unlocked unlocked;
-    unlock_for(&unlocked, each * result->numel / (rows * columns), (Variable *[]){result, a, b}, 3);
+    ReleasedGil gil;
+    release_gil_for(&gil, each * result->numel / (rows * columns), (Variable *[]){result, a, b}, 3);
     bool done = backend_matmul(a->device, &out, &left, &right);
-    relock(&unlocked);
+    reacquire_gil(&gil);
     if (!done)
         Py_CLEAR(result);
     return result;
@@ -138,10 +138,10 @@ static Variable *multiply_folded(Variable *a, Variable *b) {
 }
 
 Variable *op_matmul(Variable *a, Variable *b) {
-    static const Derivative dot = {"DotBackward0", matmul_gradient};
-    static const Derivative mv = {"MvBackward0", matmul_gradient};
-    static const Derivative mm = {"MmBackward0", matmul_gradient};
-    static const Derivative bmm = {"BmmBackward0", matmul_gradient};
+    static const Derivative dot = {"DotBackward0", matmul_vjp};
+    static const Derivative mv = {"MvBackward0", matmul_vjp};
+    static const Derivative mm = {"MmBackward0", matmul_vjp};
+    static const Derivative bmm = {"BmmBackward0", matmul_vjp};
     if (!a || !b)
         return NULL;
     if (a->ndim > 2 && b->ndim == 2 && a->numel && a->sizes[a->ndim - 1] == b->sizes[0])
@@ -181,7 +181,7 @@ static void *call_outer(const Call *call) {
 
 /* beta * input + alpha * (a @ b). settings[2] and settings[3] hold the bits of beta and alpha. */
 
-static Variable *add_product_gradient(Backward *b) {
+static Variable *add_product_vjp(Backward *b) {
     double factor;
     memcpy(&factor, &b->settings[b->input == 0 ? 2 : 3], sizeof factor);
     if (factor == 0)
@@ -222,9 +222,9 @@ typedef struct {
     Derivative derivative;
 } AddProduct;
 
-static const AddProduct addmv = {{2, 1}, {"AddmvBackward0", add_product_gradient}};
-static const AddProduct addmm = {{2, 2}, {"AddmmBackward0", add_product_gradient}};
-static const AddProduct baddbmm = {{3, 3}, {"BaddbmmBackward0", add_product_gradient}};
+static const AddProduct addmv = {{2, 1}, {"AddmvBackward0", add_product_vjp}};
+static const AddProduct addmm = {{2, 2}, {"AddmmBackward0", add_product_vjp}};
+static const AddProduct baddbmm = {{3, 3}, {"BaddbmmBackward0", add_product_vjp}};
 
 static Variable *add_product(const AddProduct *op, Variable *input, Variable *a, Variable *b,
                              Scalar beta, Scalar alpha) {

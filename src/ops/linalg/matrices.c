@@ -32,12 +32,12 @@ typedef struct {
     Batch batch;
     int64_t (*task)(const Batch *batch, Workspace *work, int64_t position);
     int32_t *info;
-    char *room;
+    char *workspace;
     int64_t bytes_each;
 } Job;
 
 static Bench *bench_of(const Job *job, int thread) {
-    return (Bench *)(job->room + thread * job->bytes_each);
+    return (Bench *)(job->workspace + thread * job->bytes_each);
 }
 
 /* Of the square grid and of the panel together. */
@@ -108,8 +108,8 @@ bool for_each_matrix(const BatchRequest *request) {
     Variable *a = request->a, *b = request->b, *const *results = request->results;
     Variable *info = request->on_fault ? request->on_fault->info : NULL;
     if (UNLIKELY(a->device != DEVICE_CPU))
-        return run_through_host(repeat_on_host, request,
-                                (Variable *[]){a, b, results[0], results[1], info}, 2, 3);
+        return cpu_fallback(repeat_on_host, request,
+                            (Variable *[]){a, b, results[0], results[1], info}, 2, 3);
     const int64_t n = column_count(a), k = request->k, count = shape_checked_numel(request->shape);
     /* An expanded operand can have more elements than any memory. */
     if ((double)n * ((double)n + k) > 0x1p48)
@@ -135,15 +135,15 @@ bool for_each_matrix(const BatchRequest *request) {
                   request->options},
         .task = request->task,
         .info = info ? (int32_t *)variable_fresh_data(info) : NULL,
-        .room = storage ? storage->memory.data : small,
+        .workspace = storage ? storage->memory.data : small,
         .bytes_each = bytes_each,
     };
     for (int thread = 0; thread < width; thread++)
         lay_out(bench_of(&job, thread), request);
-    Unlocked unlocked;
-    unlock_for(&unlocked, nanoseconds, (Variable *[]){a, b, results[0], results[1], info}, 5);
+    ReleasedGil gil;
+    release_gil_for(&gil, nanoseconds, (Variable *[]){a, b, results[0], results[1], info}, 5);
     parallel_for(width, count, 1, run_tasks, &job);
-    relock(&unlocked);
+    reacquire_gil(&gil);
     const bool ok = check_no_fault(request, &job, width);
     if (storage)
         storage_release(storage);

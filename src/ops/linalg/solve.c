@@ -131,7 +131,7 @@ static Variable *record_solution(const Derivative *derivative, Variable *x, Vari
 
 static Variable *solve(Variable *a, Variable *b, unsigned system, const OnFault *on_fault);
 
-static Variable *solve_gradient(Backward *b) {
+static Variable *solve_vjp(Backward *b) {
     unsigned system = b->settings[0];
     if (!b->saved[SHARED_SLOT]) {
         Variable *transposed = temp(b, op_matrix_transpose(b->saved[0]));
@@ -153,8 +153,8 @@ static Variable *solve_gradient(Backward *b) {
 }
 
 static Variable *solve(Variable *a, Variable *b, unsigned system, const OnFault *on_fault) {
-    static const Derivative general = {"LinalgSolveExBackward0", solve_gradient};
-    static const Derivative triangular = {"LinalgSolveTriangularBackward0", solve_gradient};
+    static const Derivative general = {"LinalgSolveExBackward0", solve_vjp};
+    static const Derivative triangular = {"LinalgSolveTriangularBackward0", solve_vjp};
     if (!a || !b)
         return NULL;
     return record_solution(system & GENERAL ? &general : &triangular,
@@ -220,7 +220,7 @@ static Variable *as_read(Backward *b, Variable *factor) {
 
 /* As in PyTorch, the factor's gradient is that of inverse(L L.T) b for any L, so it is not
  * confined to the triangle. */
-static Variable *cholesky_solve_gradient(Backward *b) {
+static Variable *cholesky_solve_vjp(Backward *b) {
     Variable *factor = b->saved[0];
     if (!b->saved[SHARED_SLOT] &&
         !share_between_inputs(b, cholesky_solve(factor, b->grad, b->settings[0])))
@@ -236,7 +236,7 @@ static Variable *cholesky_solve_gradient(Backward *b) {
 }
 
 static Variable *cholesky_solve(Variable *factor, Variable *b, unsigned triangle) {
-    static const Derivative derivative = {"CholeskySolveBackward0", cholesky_solve_gradient};
+    static const Derivative derivative = {"CholeskySolveBackward0", cholesky_solve_vjp};
     if (!check_square_matrices(factor))
         return NULL;
     Variable *transposed = variable_alias(factor);
@@ -257,13 +257,13 @@ static void *call_cholesky_solve(const Call *call) {
 
 /* inv */
 
-static Variable *inverse_gradient(Backward *b) {
+static Variable *inverse_vjp(Backward *b) {
     Variable *transposed = temp(b, op_matrix_transpose(b->saved[0]));
     return op_neg(temp(b, op_matmul(transposed, temp(b, op_matmul(b->grad, transposed)))));
 }
 
 static Variable *inverse(Variable *a, const OnFault *on_fault) {
-    static const Derivative derivative = {"LinalgInvExBackward0", inverse_gradient};
+    static const Derivative derivative = {"LinalgInvExBackward0", inverse_vjp};
     Variable *result = solution(a, NULL, GENERAL, on_fault);
     Node *node = record(&derivative, &result, &a, 1);
     if (node)

@@ -44,13 +44,13 @@ static Shape shape_for(const Convolution *c, ConvolutionRole role, int64_t *size
 /* The operands are working copies, in the order of a node's inputs. */
 static bool run_kernel(const Convolution *c, Variable *result, Variable *const *operands) {
     ConvolutionNeeds needs = {0};
-    Storage *room = NULL;
+    Storage *workspace = NULL;
     if (result->device == DEVICE_CPU) {
         needs = convolution_needs(result->dtype, &c->sizes, c->wanted);
-        if (needs.room_bytes > 0x1p52)
+        if (needs.workspace_bytes > 0x1p52)
             return fail(OutOfMemoryError, "no room for the windows of shape %s",
                         SHAPE_TEXT(result));
-        if (!(room = storage_new(DEVICE_CPU, (size_t)needs.room_bytes)))
+        if (!(workspace = storage_new(DEVICE_CPU, (size_t)needs.workspace_bytes)))
             return false;
     }
     ConvolutionJob job = {
@@ -58,18 +58,18 @@ static bool run_kernel(const Convolution *c, Variable *result, Variable *const *
         .wanted = c->wanted,
         .out = variable_fresh_data(result),
         .bias = operands[BIAS_INPUT] ? variable_read(operands[BIAS_INPUT]) : NULL,
-        .room = room ? room->memory.data : NULL,
+        .workspace = workspace ? workspace->memory.data : NULL,
         .needs = needs,
     };
     for (int i = 0; i < 2; i++)
         job.given[role_of_input(c, i)] = variable_read(operands[i]);
-    Unlocked unlocked;
-    unlock_for(&unlocked, needs.nanoseconds,
-               (Variable *[]){result, operands[0], operands[1], operands[2]}, 4);
+    ReleasedGil gil;
+    release_gil_for(&gil, needs.nanoseconds,
+                    (Variable *[]){result, operands[0], operands[1], operands[2]}, 4);
     const bool done = backend_convolve(result->device, result->dtype, &job);
-    relock(&unlocked);
-    if (room)
-        storage_release(room);
+    reacquire_gil(&gil);
+    if (workspace)
+        storage_release(workspace);
     return done;
 }
 
@@ -109,7 +109,7 @@ static Variable *values_of(const Convolution *c, Variable *const *inputs, int co
 
 static Variable *convolution(const Convolution *c, Variable *const *inputs, int count);
 
-static Variable *convolution_gradient(Backward *b) {
+static Variable *convolution_vjp(Backward *b) {
     Convolution c;
     memcpy(&c, b->settings, sizeof c);
     if (b->input == BIAS_INPUT)
@@ -129,7 +129,7 @@ static Variable *convolution_gradient(Backward *b) {
 }
 
 static Variable *convolution(const Convolution *c, Variable *const *inputs, int count) {
-    static const Derivative derivative = {"ConvolutionBackward0", convolution_gradient};
+    static const Derivative derivative = {"ConvolutionBackward0", convolution_vjp};
     Variable *result = values_of(c, inputs, count);
     Node *node = record(&derivative, &result, inputs, count);
     if (!node)

@@ -9,7 +9,7 @@
 
 /* A second backward pass goes through this gradient and then through the node itself. It must
  * divide only once, so the division here has the derivative of a copy. */
-static Variable *row_gradient(Backward *b) {
+static Variable *row_vjp(Backward *b) {
     static const Derivative undivided = {"EmbeddingRowsBackwardBackward0", same_gradient};
     if (imitating_forward_mode)
         return same_gradient(b);
@@ -21,18 +21,18 @@ static Variable *row_gradient(Backward *b) {
 }
 
 static Variable *row_counts(const Variable *weight, Variable *indices, bool by_frequency) {
-    static const Derivative never_recorded = {"IndexPutBackward0", places_write_gradient};
+    static const Derivative never_recorded = {"IndexPutBackward0", index_write_vjp};
     Shape column = {2, (int64_t[]){weight->sizes[0], 1}};
     if (!by_frequency)
         return op_full(column, integer_scalar(1), DTYPE_INT64, weight->device);
-    Places places;
-    if (!places_of_slices(&places, column, 0, 1, indices, EMBEDDING_RULE))
+    IndexPlan plan;
+    if (!plan_slices(&plan, column, 0, 1, indices, EMBEDDING_RULE))
         return NULL;
     Variable *counts = op_zeros(column, DTYPE_INT64, weight->device);
     Variable *one = counts ? op_full((Shape){0}, integer_scalar(1), DTYPE_INT64, DEVICE_CPU) : NULL;
-    Py_XSETREF(counts, places_write(&places, counts, one, ADD, true, &never_recorded));
+    Py_XSETREF(counts, index_write(&plan, counts, one, ADD, true, &never_recorded));
     Py_XDECREF(one);
-    places_release(&places);
+    plan_release(&plan);
     return counts;
 }
 
@@ -44,7 +44,7 @@ static bool zero_count(Variable *counts, int64_t row) {
 
 static Variable *with_row_gradient(Variable *weight, Variable *indices, int64_t padding,
                                    bool by_frequency) {
-    static const Derivative derivative = {"EmbeddingRowsBackward0", row_gradient};
+    static const Derivative derivative = {"EmbeddingRowsBackward0", row_vjp};
     if (!should_record(&weight, 1) || (padding < 0 && !by_frequency))
         return variable_ref(weight);
     Variable *counts = row_counts(weight, indices, by_frequency);
@@ -62,20 +62,20 @@ static Variable *with_row_gradient(Variable *weight, Variable *indices, int64_t 
 }
 
 static void *call_embedding(const Call *call) {
-    static const Derivative derivative = {"EmbeddingBackward0", places_read_gradient};
+    static const Derivative derivative = {"EmbeddingBackward0", index_read_vjp};
     Variable *weight = call->args[0].tensor, *indices = call->args[1].tensor;
     if (call->args[4].flag)
         return fail(PyExc_NotImplementedError, "sparse gradients are not supported");
     if (weight->ndim != 2)
         return fail(PyExc_RuntimeError, "the weight must be a matrix, but has shape %s",
                     SHAPE_TEXT(weight));
-    Places places;
+    IndexPlan plan;
     if (!check_index_dtype(indices, PyExc_RuntimeError) ||
-        !places_of_slices(&places, shape_of(weight), 0, 1, indices, EMBEDDING_RULE))
+        !plan_slices(&plan, shape_of(weight), 0, 1, indices, EMBEDDING_RULE))
         return NULL;
     Variable *rows = with_row_gradient(weight, indices, call->args[2].integer, call->args[3].flag);
-    Py_XSETREF(rows, places_read(&places, rows, &derivative));
-    places_release(&places);
+    Py_XSETREF(rows, index_read(&plan, rows, &derivative));
+    plan_release(&plan);
     return rows;
 }
 

@@ -33,7 +33,7 @@ static bool make_contiguous(Variable **x, Variable **held) {
     return !*x || (*x)->flags & IS_CONTIGUOUS || (*x = *held = copy_contiguous(*x, (*x)->dtype));
 }
 
-/* Fills the fresh results, as a StandardizeJob describes. */
+/* Fills the fresh results, as a LayerNormJob describes. */
 static bool run_kernel(const Settings *settings, Operands in, Variable *out,
                        Variable *weight_terms) {
     if (in.x->numel == 0)
@@ -43,7 +43,7 @@ static bool run_kernel(const Settings *settings, Operands in, Variable *out,
               make_contiguous(&in.weight, &held[2]) && make_contiguous(&in.bias, &held[3]);
     if (ok) {
         int64_t length = shape_checked_numel(row_shape(in.x, settings));
-        StandardizeJob job = {
+        LayerNormJob job = {
             .in = variable_read(in.x),
             .grad = read_if_present(in.grad),
             .weight = read_if_present(in.weight),
@@ -56,11 +56,11 @@ static bool run_kernel(const Settings *settings, Operands in, Variable *out,
             .eps = settings->eps,
             .centers = settings->centers,
         };
-        Unlocked unlocked;
-        unlock_for(&unlocked, standardize_nanoseconds(&job),
-                   (Variable *[]){in.x, in.grad, in.weight, in.bias, out, weight_terms}, 6);
-        ok = backend_standardize(in.x->device, in.x->dtype, &job);
-        relock(&unlocked);
+        ReleasedGil gil;
+        release_gil_for(&gil, layer_norm_nanoseconds(&job),
+                        (Variable *[]){in.x, in.grad, in.weight, in.bias, out, weight_terms}, 6);
+        ok = backend_layer_norm(in.x->device, in.x->dtype, &job);
+        reacquire_gil(&gil);
     }
     for (int i = 0; i < COUNT_OF(held); i++)
         Py_XDECREF(held[i]);
@@ -101,7 +101,7 @@ static Variable *less_mean(Backward *b, Variable *x, const Settings *settings) {
 static Variable *standardized(Variable *x, Settings settings, Variable **statistics);
 
 /* The scales s of rows that became y have the slope -s^2 y / length. settings[0] is the length. */
-static Variable *scales_gradient(Backward *b) {
+static Variable *scales_vjp(Backward *b) {
     Variable *y = b->saved[0], *scales = b->saved[1];
     Variable *rate = scaled(b, b->grad, -1.0 / b->settings[0]);
     return op_mul(times(b, times(b, rate, scales), scales), y);
@@ -110,7 +110,7 @@ static Variable *scales_gradient(Backward *b) {
 /* The kernel's own scales, since any formula in plain ops would fail where it does not. */
 static Variable *recorded_scales(Backward *b, Variable *y, Variable *statistics,
                                  const Settings *settings) {
-    static const Derivative derivative = {"RowScalesBackward0", scales_gradient};
+    static const Derivative derivative = {"RowScalesBackward0", scales_vjp};
     int64_t sizes[MAX_DIMS];
     for (int d = 0; d < y->ndim; d++)
         sizes[d] = d < y->ndim - settings->ndim ? y->sizes[d] : 1;
@@ -137,7 +137,7 @@ static Variable *recorded_norm_gradient(Backward *b, const Settings *settings) {
                   recorded_scales(b, y, statistics, settings));
 }
 
-static Variable *norm_gradient(Backward *b) {
+static Variable *norm_vjp(Backward *b) {
     Settings settings;
     memcpy(&settings, b->settings, sizeof settings);
     if (b->input > settings.has_weight)
@@ -147,7 +147,8 @@ static Variable *norm_gradient(Backward *b) {
         (weight && !is_like(weight, row_shape(grad, &settings), grad)))
         return fail(PyExc_RuntimeError, "a value saved for %s has another shape, dtype or device",
                     b->node->derivative->name);
-    return b->recording ? recorded_norm_gradient(b, &settings) : fused_norm_gradient(b, &settings);
+    return b->create_graph ? recorded_norm_gradient(b, &settings)
+                           : fused_norm_gradient(b, &settings);
 }
 
 static bool check_parameter(const char *name, Variable *parameter, Shape shape, Variable *x) {
@@ -185,7 +186,7 @@ static Variable *normalize(const Derivative *derivative, Settings settings, Oper
     return result;
 }
 
-static const Derivative layer_norm_derivative = {"NativeLayerNormBackward0", norm_gradient};
+static const Derivative layer_norm_derivative = {"NativeLayerNormBackward0", norm_vjp};
 
 static Variable *standardized(Variable *x, Settings settings, Variable **statistics) {
     int64_t sizes[MAX_DIMS] = {STATISTIC_COUNT};
@@ -216,7 +217,7 @@ static void *call_layer_norm(const Call *call) {
 }
 
 static void *call_rms_norm(const Call *call) {
-    static const Derivative derivative = {"RmsNormBackward0", norm_gradient};
+    static const Derivative derivative = {"RmsNormBackward0", norm_vjp};
     const Argument *args = call->args;
     double precision = args[0].tensor->dtype == DTYPE_FLOAT32 ? 0x1p-23 : 0x1p-52;
     return normalize(&derivative, (Settings){.eps = args[3].is_none ? precision : args[3].real},

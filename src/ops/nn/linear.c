@@ -25,11 +25,11 @@ ALWAYS_INLINE Variable *product_in_shape_of(Variable *x, Factor rows, Factor rig
     return direct_product(rows, right, bias, (Shape){x->ndim, sizes});
 }
 
-static Variable *linear_gradient(Backward *b) {
+static Variable *linear_vjp(Backward *b) {
     if (b->input == BIAS)
         return same_gradient(b);
     Variable *other = b->saved[b->input == INPUT ? WEIGHT : INPUT];
-    if (!b->recording && is_one_factor(b->grad) && is_one_factor(other)) {
+    if (!b->create_graph && is_one_factor(b->grad) && is_one_factor(other)) {
         Factor grad = factor_of(b->grad), right = factor_of(other);
         if (b->input == WEIGHT && suits_direct_product(swapped(grad), right))
             return direct_matrix_product(swapped(grad), right);
@@ -102,8 +102,8 @@ static Variable *single_feature(Variable *x, Variable *weight, Variable *bias) {
 }
 
 static void *call_linear(const Call *call) {
-    static const Derivative with_bias = {"AddmmBackward0", linear_gradient};
-    static const Derivative without_bias = {"MmBackward0", linear_gradient};
+    static const Derivative with_bias = {"AddmmBackward0", linear_vjp};
+    static const Derivative without_bias = {"MmBackward0", linear_vjp};
     Variable *x = call->args[INPUT].tensor, *weight = call->args[WEIGHT].tensor;
     Variable *bias = optional_tensor(&call->args[BIAS]);
     if (!check_operands(x, weight, bias))

@@ -138,10 +138,10 @@ static bool labels_init(Labels *labels, Request request, Shape scores, Variable 
 
 enum { SAVED_TARGET, SAVED_WEIGHT };
 
-static Variable *pick_gradient(Backward *b);
-static Variable *place_gradient(Backward *b);
-static const Derivative pick_derivative = {"NllLossBackward0", pick_gradient};
-static const Derivative place_derivative = {"NllLossBackwardBackward0", place_gradient};
+static Variable *pick_vjp(Backward *b);
+static Variable *place_vjp(Backward *b);
+static const Derivative pick_derivative = {"NllLossBackward0", pick_vjp};
+static const Derivative place_derivative = {"NllLossBackwardBackward0", place_vjp};
 
 static Variable *record_labels(const Derivative *derivative, Variable *result, Variable *input,
                                const Request *request) {
@@ -189,11 +189,11 @@ static void place_loop(const Labels *labels, Variable *zeros, const Variable *va
 }
 
 /* Fills `result` on a device other than the CPU. Consumes it, and it may be NULL. */
-static Variable *on_device(const Labels *labels, LabelsTask task, Variable *result,
+static Variable *on_device(const Labels *labels, NllLossTask task, Variable *result,
                            const Variable *source) {
     if (!result || labels->device == DEVICE_META)
         return result;
-    const LabelsJob job = {
+    const NllLossJob job = {
         .labels = (const int64_t *)variable_read(labels->indices),
         .weights = labels->weights ? variable_read(labels->weights) : NULL,
         .in = source ? variable_read(source) : NULL,
@@ -221,7 +221,7 @@ static Variable *pick(const Labels *labels, Variable *scores) {
     if (result && labels->device == DEVICE_CPU)
         pick_loop(labels, result, source);
     else
-        result = on_device(labels, LABELS_PICK, result, source);
+        result = on_device(labels, NLL_PICK, result, source);
     Py_XDECREF(source);
     return record_labels(&pick_derivative, result, scores, &labels->request);
 }
@@ -232,7 +232,7 @@ static Variable *place(const Labels *labels, Variable *values) {
     if (result && labels->device == DEVICE_CPU)
         place_loop(labels, result, source);
     else
-        result = on_device(labels, LABELS_PLACE, result, source);
+        result = on_device(labels, NLL_PLACE, result, source);
     Py_XDECREF(source);
     return record_labels(&place_derivative, result, values, &labels->request);
 }
@@ -247,11 +247,11 @@ static Variable *with_labels(Variable *(*operation)(const Labels *, Variable *),
     return result;
 }
 
-static Variable *pick_gradient(Backward *b) {
+static Variable *pick_vjp(Backward *b) {
     return with_labels(place, saved_request(b), input_shape(b), b->grad);
 }
 
-static Variable *place_gradient(Backward *b) {
+static Variable *place_vjp(Backward *b) {
     return with_labels(pick, saved_request(b), shape_of(b->grad), b->grad);
 }
 
@@ -291,7 +291,7 @@ static Variable *uniform_loss(const Labels *labels, Variable *log_probabilities)
         sums = reduce_losses(sums, LOSS_SUM);
     if (sums && labels->request.reduction == LOSS_MEAN && labels->device != DEVICE_CPU) {
         Variable *total = variable_new(sums->dtype, labels->device, shape_of(sums), NULL);
-        total = on_device(labels, LABELS_WEIGH, total, NULL);
+        total = on_device(labels, NLL_WEIGH, total, NULL);
         Py_SETREF(sums, op_div(sums, total));
         Py_XDECREF(total);
     }

@@ -41,11 +41,11 @@ static Variable *difference(Backward *b) {
     return minus(b, promoted(b, b->input), promoted(b, 1 - b->input));
 }
 
-static Variable *squared_gradient(Backward *b) {
+static Variable *squared_vjp(Backward *b) {
     return chain(b, difference(b), 2);
 }
 
-static Variable *absolute_gradient(Backward *b) {
+static Variable *absolute_vjp(Backward *b) {
     return chain(b, temp(b, op_sign(difference(b))), 1);
 }
 
@@ -55,11 +55,11 @@ static Variable *clamped_difference(Backward *b) {
     return function_of_pair(b, &minimum_op, raised, limit);
 }
 
-static Variable *huber_gradient(Backward *b) {
+static Variable *huber_vjp(Backward *b) {
     return chain(b, clamped_difference(b), 1);
 }
 
-static Variable *smooth_gradient(Backward *b) {
+static Variable *smooth_vjp(Backward *b) {
     return chain(b, over(b, clamped_difference(b), b->saved[SETTING]), 1);
 }
 
@@ -68,10 +68,10 @@ NUMBER_KERNEL(absolute_kernel, 2, DISTANCE, a > b ? (uint64_t)a - b : (uint64_t)
 FLOAT_KERNEL(huber_kernel, 3, DISTANCE < c ? (a - b) * (a - b) / 2 : c * (DISTANCE - c / 2));
 FLOAT_KERNEL(smooth_kernel, 3, DISTANCE < c ? (a - b) * (a - b) / 2 / c : DISTANCE - c / 2);
 
-static const Loss squared = {&squared_kernel, {"MseLossBackward0", squared_gradient}};
-static const Loss absolute = {&absolute_kernel, {"L1LossBackward0", absolute_gradient}};
-static const Loss huber = {&huber_kernel, {"HuberLossBackward0", huber_gradient}};
-static const Loss smooth = {&smooth_kernel, {"SmoothL1LossBackward0", smooth_gradient}};
+static const Loss squared = {&squared_kernel, {"MseLossBackward0", squared_vjp}};
+static const Loss absolute = {&absolute_kernel, {"L1LossBackward0", absolute_vjp}};
+static const Loss huber = {&huber_kernel, {"HuberLossBackward0", huber_vjp}};
+static const Loss smooth = {&smooth_kernel, {"SmoothL1LossBackward0", smooth_vjp}};
 
 static bool check_weight_shape(const Variable *weight, const Variable *x) {
     return !weight || shape_equal(shape_of(weight), shape_of(x)) ||
@@ -158,7 +158,7 @@ static void *call_huber(const Call *call) {
 
 #define LOWEST_VARIANCE 1e-12
 
-static Variable *binary_gradient(Backward *b) {
+static Variable *binary_vjp(Backward *b) {
     Variable *p = b->saved[INPUT], *q = one_minus(b, p);
     if (b->input == TARGET)
         return chain(b, minus(b, temp(b, op_log(q)), temp(b, op_log(p))), 1);
@@ -168,16 +168,15 @@ static Variable *binary_gradient(Backward *b) {
 
 LONG_FLOAT_KERNEL(binary_kernel, 2,
                   (b - 1) * FLOORED(vector_log1p(-a)) - b * FLOORED(vector_log(a)));
-static const Loss binary = {&binary_kernel, {"BinaryCrossEntropyBackward0", binary_gradient}};
+static const Loss binary = {&binary_kernel, {"BinaryCrossEntropyBackward0", binary_vjp}};
 
 /* (1 - b) softplus(a) + c b softplus(-a), in a form where nothing overflows or cancels. */
 LONG_FLOAT_KERNEL(logits_kernel, 3,
                   (1 - b + c * b) * vector_log1p(vector_exp(-REAL_FUNCTION(fabs)(a))) +
                       WEIGHED(a, a > 0 ? 1 - b : -c * b));
 
-static Variable *logits_gradient(Backward *b);
-static const Loss logits = {&logits_kernel,
-                            {"BinaryCrossEntropyWithLogitsBackward0", logits_gradient}};
+static Variable *logits_vjp(Backward *b);
+static const Loss logits = {&logits_kernel, {"BinaryCrossEntropyWithLogitsBackward0", logits_vjp}};
 
 static Variable *logits_loss_at(Backward *b, double target) {
     Variable *operands[] = {promoted(b, INPUT), NULL, b->saved[SETTING]};
@@ -188,7 +187,7 @@ static Variable *logits_loss_at(Backward *b, double target) {
     return temp(b, apply_loss(&logits, operands, LOSS_EACH));
 }
 
-static Variable *logits_gradient(Backward *b) {
+static Variable *logits_vjp(Backward *b) {
     if (b->input == TARGET) /* the loss is a straight line in the target */
         return chain(b, minus(b, logits_loss_at(b, 1), logits_loss_at(b, 0)), 1);
     Variable *x = promoted(b, INPUT), *target = promoted(b, TARGET);
@@ -200,11 +199,11 @@ static Variable *logits_gradient(Backward *b) {
 FLOAT_PREDICATE_KERNEL(improbable_kernel, 1, !(a >= 0) | !(a <= 1));
 
 static bool check_probabilities(Variable *x, const char *name) {
-    static const Complaint complaint = {
+    static const DeferredError error = {
         AS_RUNTIME_ERROR, "binary_cross_entropy",
         "all elements of the input and the target must be between 0 and 1, but one is %S"};
     bool found;
-    return find_forbidden(&improbable_kernel, x->dtype, x, &complaint, &found) &&
+    return find_forbidden(&improbable_kernel, x->dtype, x, &error, &found) &&
            (!found || fail(PyExc_RuntimeError, "all elements of %s must be between 0 and 1", name));
 }
 

@@ -38,11 +38,11 @@ static Variable *values_of(const Pooling *p, Variable *x, Variable *winners) {
         const PoolingJob job = {p->sizes, p->step, variable_fresh_data(result),
                                 variable_read(operand),
                                 winners ? (int64_t *)variable_read(winners) : NULL};
-        Unlocked unlocked;
-        unlock_for(&unlocked, pooling_nanoseconds(&p->sizes),
-                   (Variable *[]){result, operand, winners}, 3);
+        ReleasedGil gil;
+        release_gil_for(&gil, pooling_nanoseconds(&p->sizes),
+                        (Variable *[]){result, operand, winners}, 3);
         done = backend_pool(result->device, result->dtype, &job);
-        relock(&unlocked);
+        reacquire_gil(&gil);
     }
     Py_XDECREF(operand);
     if (!done)
@@ -61,8 +61,8 @@ static Variable *pooling(const Derivative *derivative, const Pooling *p, Variabl
     return result;
 }
 
-static Variable *pooling_gradient(Backward *b) {
-    static const Derivative derivative = {"PoolingGradientBackward0", pooling_gradient};
+static Variable *pooling_vjp(Backward *b) {
+    static const Derivative derivative = {"PoolingGradientBackward0", pooling_vjp};
     static const PoolingStep opposites[] = {
         [FIND_MAXIMA] = SPREAD_WINNERS, [TAKE_WINNERS] = SPREAD_WINNERS,
         [TAKE_MEANS] = SPREAD_MEANS,    [SPREAD_WINNERS] = TAKE_WINNERS,
@@ -171,7 +171,7 @@ static void *call_avg_pool(const Call *call) {
      "The maximum of each window of an input [batch, channels, ...]; the batch is optional. "     \
      "`return_indices` adds where each one lies in its flattened channel. The first wins a tie.", \
      FUNCTION, call_max_pool,                                                                     \
-     &(const Variant){rank, {"MaxPool" #rank "DWithIndicesBackward0", pooling_gradient}}},        \
+     &(const Variant){rank, {"MaxPool" #rank "DWithIndicesBackward0", pooling_vjp}}},             \
     {                                                                                             \
         "nn.functional.avg_pool" #rank WINDOWS                                                    \
         "ceil_mode: bool = False, count_include_pad: bool = "                                     \
@@ -179,7 +179,7 @@ static void *call_avg_pool(const Call *call) {
             "The mean of each window of an input [batch, channels, ...]; the batch is optional.", \
             FUNCTION, call_avg_pool, &(const Variant) {                                           \
             rank, {                                                                               \
-                "AvgPool" #rank "DBackward0", pooling_gradient                                    \
+                "AvgPool" #rank "DBackward0", pooling_vjp                                         \
             }                                                                                     \
         }                                                                                         \
     }

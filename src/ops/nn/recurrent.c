@@ -19,7 +19,7 @@
 /* The last input is the state, and the result has its shape. */
 typedef struct {
     Derivative derivative; /* first, so that a node leads back here */
-    GatesKind kind;
+    RnnCellKind kind;
     int gate_count, input_count;
     LazyImport *by_ops;
 } Step;
@@ -50,17 +50,17 @@ static bool run_kernel(const Step *step, Variable *const *inputs, Variable *grad
     for (int i = 0; ok && i < step->input_count; i++)
         ok = (dense_inputs[i] = contiguous_values(inputs[i], inputs[i]->dtype)) != NULL;
     if (ok) {
-        GatesJob job = {
+        RnnCellJob job = {
             .kind = step->kind, .wanted = wanted, .width = state->sizes[state->ndim - 1]};
         job.rows = state->numel / job.width;
         job.out = variable_fresh_data(out);
         job.grad = grad ? variable_read(*dense_grad) : NULL;
         for (int i = 0; i < step->input_count; i++)
             job.inputs[i] = variable_read(dense_inputs[i]);
-        Unlocked unlocked;
-        unlock_for(&unlocked, gates_nanoseconds(&job), used, COUNT_OF(used));
+        ReleasedGil gil;
+        release_gil_for(&gil, rnn_cell_nanoseconds(&job), used, COUNT_OF(used));
         ok = backends[state->device].gates(state->device, state->dtype, &job);
-        relock(&unlocked);
+        reacquire_gil(&gil);
     }
     for (int i = 1; i < COUNT_OF(used); i++)
         Py_XDECREF(used[i]);
@@ -78,11 +78,11 @@ static Variable *gradient_by_ops(Backward *b, const Step *step) {
     return (Variable *)grad;
 }
 
-static Variable *step_gradient(Backward *b) {
+static Variable *step_vjp(Backward *b) {
     const Step *step = (const Step *)b->node->derivative;
     const Variable *x = b->saved[b->input], *state = b->saved[step->input_count - 1];
     /* The dtype or the device of a saved value may have been replaced through `.data`. */
-    if (b->recording || !suits_kernel(step, b->saved) ||
+    if (b->create_graph || !suits_kernel(step, b->saved) ||
         state->dtype != b->node->outputs[0].dtype || state->device != b->node->outputs[0].device ||
         !shape_equal(shape_of(state), output_shape(&b->node->outputs[0])))
         return gradient_by_ops(b, step);
@@ -100,7 +100,7 @@ static void *call_step(const Call *call) {
     if (!suits_kernel(step, inputs))
         return lazy_call(step->by_ops, "N", tuple_of_variables(inputs, step->input_count));
     Variable *result = new_like(inputs[step->input_count - 1]);
-    if (result && !run_kernel(step, inputs, NULL, GATES_FORWARD, result))
+    if (result && !run_kernel(step, inputs, NULL, CELL_FORWARD, result))
         Py_CLEAR(result);
     Node *node = record(&step->derivative, &result, inputs, step->input_count);
     for (int i = 0; node && i < step->input_count; i++)
@@ -110,11 +110,10 @@ static void *call_step(const Call *call) {
 
 static LazyImport cell_by_ops = IN_PYTHON("lstm_cell"), hidden_by_ops = IN_PYTHON("lstm_hidden"),
                   gru_by_ops = IN_PYTHON("gru_step");
-static const Step lstm_cell = {
-    {"LstmCellBackward0", step_gradient}, GATES_OF_LSTM_CELL, 4, 2, &cell_by_ops};
+static const Step lstm_cell = {{"LstmCellBackward0", step_vjp}, LSTM_CELL, 4, 2, &cell_by_ops};
 static const Step lstm_hidden = {
-    {"LstmHiddenBackward0", step_gradient}, GATES_OF_LSTM_HIDDEN, 4, 2, &hidden_by_ops};
-static const Step gru = {{"GruStepBackward0", step_gradient}, GATES_OF_GRU, 3, 3, &gru_by_ops};
+    {"LstmHiddenBackward0", step_vjp}, LSTM_HIDDEN, 4, 2, &hidden_by_ops};
+static const Step gru = {{"GruStepBackward0", step_vjp}, GRU_HIDDEN, 3, 3, &gru_by_ops};
 
 const OpDefinition recurrent_ops[] = {
     {"_lstm_cell(gates: Tensor, cell: Tensor) -> Tensor", "The next cell state.", FUNCTION,

@@ -5,7 +5,7 @@
 #include "variable/gil.h"
 
 static bool hold(Variable **slot, Variable *variable) {
-    if (!variable_pin(variable))
+    if (!variable_lock_layout(variable))
         return false;
     *slot = variable_ref(variable);
     return true;
@@ -13,7 +13,7 @@ static bool hold(Variable **slot, Variable *variable) {
 
 static void let_go(Variable *variable) {
     if (variable) {
-        variable_unpin(variable);
+        variable_unlock_layout(variable);
         Py_DECREF(variable);
     }
 }

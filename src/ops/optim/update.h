@@ -6,7 +6,7 @@
 
 #include "kernels/update.h"
 
-/* It owns and pins its Variables until update_release. */
+/* It owns and locks its Variables until update_release. */
 typedef struct {
     UpdateOptions options;
     Variable *arrays[UPDATE_ARRAYS];

@@ -45,32 +45,32 @@ static bool run(const Variable *reals, const SampleJob *job) {
 }
 
 #define EXPECTED(op, text) \
-    (&(const Complaint){AS_RUNTIME_ERROR, op, "expected " text ", but got %S"})
+    (&(const DeferredError){AS_RUNTIME_ERROR, op, "expected " text ", but got %S"})
 
-static bool check_range(Variable *reals, double limit, const Complaint *complaint) {
+static bool check_range(Variable *reals, double limit, const DeferredError *error) {
     char *values = variable_fresh_data(reals);
     int64_t fault = -1;
     if (!run(reals, &(SampleJob){SAMPLE_CHECK, .first = values, .count = reals->numel,
-                                 .bound = limit, .complaint = complaint, .fault = &fault}))
+                                 .bound = limit, .error = error, .fault = &fault}))
         return false;
     if (fault < 0)
         return true;
     Scalar found = scalar_load(values + fault * dtype_size(reals->dtype), reals->dtype);
     PyObject *value = PyUnicode_FromString(real_text(found.real).text);
     if (value)
-        raise_unnamed(PyExc_RuntimeError, complaint->message, value);
+        raise_unnamed(PyExc_RuntimeError, error->message, value);
     Py_XDECREF(value);
     return false;
 }
 
 /* As reals_from, for parameters that must lie from 0 to `limit`. */
 static Variable *parameters_from(Variable *x, const Workspace *space, double limit,
-                                 const Complaint *complaint) {
+                                 const DeferredError *error) {
     /* A number on the host is checked there, at once. */
     bool stays = x->device == DEVICE_CPU && device_is_cuda(space->device);
     Variable *reals = reals_from(
         x, stays ? &(Workspace){shape_of(x), DEVICE_CPU, .dtype = DTYPE_FLOAT64} : space);
-    if (reals && !check_range(reals, limit, complaint))
+    if (reals && !check_range(reals, limit, error))
         Py_CLEAR(reals);
     if (reals && stays)
         Py_SETREF(reals, reals_from(reals, space));
@@ -234,8 +234,8 @@ static void *call_log_gamma_draws(const Call *call) {
 /* multinomial */
 
 static bool choose(const Call *call, Variable *weights, Variable *result) {
-    static const Complaint all_zero = {AS_RUNTIME_ERROR, "multinomial",
-                                       "the weights of row %S are all zero"};
+    static const DeferredError all_zero = {AS_RUNTIME_ERROR, "multinomial",
+                                           "the weights of row %S are all zero"};
     const Variable *x = call->args[0].tensor;
     int64_t categories = weights->sizes[weights->ndim - 1], empty_row = -1;
     SampleJob job = {SAMPLE_SCALE_ROWS, /* so that a row's sum cannot overflow */
@@ -246,7 +246,7 @@ static bool choose(const Call *call, Variable *weights, Variable *result) {
                      .samples = result->sizes[result->ndim - 1],
                      .weight_dtype = x->dtype,
                      .random = stream_of(&call->args[3], x->device),
-                     .complaint = &all_zero,
+                     .error = &all_zero,
                      .fault = &empty_row};
     if (!run(weights, &job))
         return false;

@@ -7,7 +7,7 @@
 #include "ops/common/named_tuple.h"
 
 /* With no index in the result, tied elements share the gradient equally. */
-static Variable *shared_gradient(Backward *b) {
+static Variable *shared_vjp(Backward *b) {
     Variable *x = b->saved[0];
     DimSet dims = b->settings[0];
     Shape shape = input_shape(b);
@@ -19,7 +19,7 @@ static Variable *shared_gradient(Backward *b) {
 }
 
 /* Otherwise the element at the index gets it all. */
-static Variable *indexed_gradient(Backward *b) {
+static Variable *indexed_vjp(Backward *b) {
     DimSet dims = b->settings[0];
     Shape shape = input_shape(b);
     int64_t sizes[MAX_DIMS];
@@ -31,27 +31,27 @@ static Variable *indexed_gradient(Backward *b) {
 }
 
 typedef struct {
-    const LaneKernel *kernel;
+    const DimKernel *kernel;
     Derivative of_all, of_dims, indexed;
 } Extreme;
 
 static const Extreme largest = {&max_kernel,
-                                {"MaxBackward1", shared_gradient},
-                                {"AmaxBackward0", shared_gradient},
-                                {"MaxBackward0", indexed_gradient}};
+                                {"MaxBackward1", shared_vjp},
+                                {"AmaxBackward0", shared_vjp},
+                                {"MaxBackward0", indexed_vjp}};
 static const Extreme smallest = {&min_kernel,
-                                 {"MinBackward1", shared_gradient},
-                                 {"AminBackward0", shared_gradient},
-                                 {"MinBackward0", indexed_gradient}};
+                                 {"MinBackward1", shared_vjp},
+                                 {"AminBackward0", shared_vjp},
+                                 {"MinBackward0", indexed_vjp}};
 
-/* `if_empty` is the exception for lanes with no elements, which PyTorch chooses by overload. */
+/* `if_empty` is the exception for slices with no elements, which PyTorch chooses by overload. */
 static Variable *find(const Extreme *op, Variable *x, DimSet dims, bool keepdim, PyObject *if_empty,
                       Variable **indices) {
     *indices = NULL;
     if (reduced_count(shape_of(x), dims) == 0)
         return fail(if_empty, "shape %s has no elements along the dimensions to reduce",
                     SHAPE_TEXT(x));
-    return lanes_new(&(LaneRequest){op->kernel, x->dtype, dims, keepdim, 1}, x, indices);
+    return along_dim_new(&(DimRequest){op->kernel, x->dtype, dims, keepdim, 1}, x, indices);
 }
 
 static Variable *values_only(const Extreme *op, const Derivative *derivative, Variable *x,
@@ -126,11 +126,11 @@ static void *call_indices_only(const Call *call) {
 /* Where cummax and cummin need a gradient, varlib/_composed/reductions.py gathers the values. */
 static void *call_running_extreme(const Call *call) {
     Variable *x = call->args[0].tensor, *indices = NULL;
-    const LaneKernel *kernel = call->args[2].flag ? &cummax_kernel : &cummin_kernel;
+    const DimKernel *kernel = call->args[2].flag ? &cummax_kernel : &cummin_kernel;
     DimSet dims;
     if (!one_dim_or_all(&call->args[1], x->ndim, &dims))
         return NULL;
-    Variable *values = lanes_new(&(LaneRequest){kernel, x->dtype, dims, true, 1}, x, &indices);
+    Variable *values = along_dim_new(&(DimRequest){kernel, x->dtype, dims, true, 1}, x, &indices);
     return values_and_indices(values, indices);
 }
 

@@ -14,7 +14,7 @@ static Variable *curvature(Backward *b) {
     Variable *seed = temp(b, op_cast(with_number(b, &eq_op, length, 0), slope->dtype));
     /* The flags are retain_graph, create_graph, only_inputs and allow_unused. */
     PyObject *found = seed ? lazy_call(&grad, "(OOOOOOO)", slope, length, seed, Py_True,
-                                       b->recording ? Py_True : Py_False, Py_True, Py_True)
+                                       b->create_graph ? Py_True : Py_False, Py_True, Py_True)
                            : NULL;
     if (!found)
         return NULL;
@@ -28,7 +28,7 @@ static Variable *curvature(Backward *b) {
 
 /* The incoming gradient is 0 except where the length is. It is 0 there too if the offset cannot
  * move, as on the diagonal of cdist(x, x). */
-static Variable *origin_gradient(Backward *b) {
+static Variable *origin_vjp(Backward *b) {
     bool moves = should_record(&b->grad, 1);
     if (!moves && !find_any_true(with_number(b, &ne_op, b->grad, 0), &moves))
         return NULL;
@@ -39,7 +39,7 @@ static Variable *origin_gradient(Backward *b) {
 /* Zeros like `model`, which stand for the offset times the curvature. */
 static Variable *at_origin(Backward *b, const Variable *model, Variable *offset, Variable *length,
                            DimSet dims) {
-    static const Derivative derivative = {"CurvatureBackward0", origin_gradient};
+    static const Derivative derivative = {"CurvatureBackward0", origin_vjp};
     if (!should_record(&b->grad, 1))
         return constant(b, 0);
     Variable *zeros = op_zeros(shape_of(model), model->dtype, model->device);

@@ -19,9 +19,9 @@ static Variable *ones_for_zeros(Backward *b, Variable *is_zero, Variable *x) {
 
 FLOAT_KERNEL(euclidean_gradient_kernel, 3, ((a == 0) | (c == 0)) ? 0 : a * (b / c));
 
-static Variable *euclidean_gradient(Backward *b) {
+static Variable *euclidean_vjp(Backward *b) {
     const DimSet dims = b->settings[0];
-    if (b->recording)
+    if (b->create_graph)
         return recorded_length_gradient(b, b->saved[0], b->saved[1], dims);
     Variable *grad = against_input(b, b->grad, dims), *norm = against_input(b, b->saved[1], dims);
     if (!norm || !grad)
@@ -31,7 +31,7 @@ static Variable *euclidean_gradient(Backward *b) {
 }
 
 /* sign(x) * (|x| / norm) ** (p - 1). saved[2] is p - 1. */
-static Variable *power_gradient(Backward *b) {
+static Variable *power_vjp(Backward *b) {
     const DimSet dims = b->settings[0];
     Variable *x = b->saved[0], *norm = against_input(b, b->saved[1], dims), *zero = constant(b, 0);
     Variable *at_kink = temp(b, op_or(temp(b, op_eq(x, zero)), temp(b, op_eq(norm, zero))));
@@ -54,9 +54,9 @@ static Variable *record_norm(const Derivative *derivative, Variable *norm, Varia
 }
 
 static Variable *euclidean_norm(Variable *x, DimSet dims, bool keepdim) {
-    static const Derivative derivative = {"LinalgVectorNormBackward0", euclidean_gradient};
-    LaneRequest request = {&euclidean_norm_kernel, x->dtype, dims, keepdim, 1};
-    return record_norm(&derivative, lanes_new(&request, x, NULL), x, dims);
+    static const Derivative derivative = {"LinalgVectorNormBackward0", euclidean_vjp};
+    DimRequest request = {&euclidean_norm_kernel, x->dtype, dims, keepdim, 1};
+    return record_norm(&derivative, along_dim_new(&request, x, NULL), x, dims);
 }
 
 /* Consumes x. */
@@ -75,7 +75,7 @@ static Variable *sum_of_powers(Variable *sizes, double p, DimSet dims, bool keep
 
 FLOAT_KERNEL(unit_kernel, 2, ((a > 0) & (a < (T)INFINITY) & ((a > b) | (a * b < 1))) ? a : 1);
 
-/* A lane whose largest power is near the limits is measured in units of that element. */
+/* A slice whose largest power is near the limits is measured in units of that element. */
 static Variable *rescaled_norm(Variable *sizes, double p, DimSet dims, bool keepdim) {
     static const Elementwise unit_op = {.kernel = &unit_kernel};
     const Scalar limit = real_scalar(pow(safe_limit(sizes->dtype), 1 / fabs(p)));
@@ -103,7 +103,7 @@ static Variable *norm_of_sizes(Variable *sizes, double p, DimSet dims, bool keep
 }
 
 static Variable *power_norm(Variable *x, double p, DimSet dims, bool keepdim) {
-    static const Derivative derivative = {"LinalgVectorNormBackward0", power_gradient};
+    static const Derivative derivative = {"LinalgVectorNormBackward0", power_vjp};
     Variable *exponent = variable_from_number(real_scalar(p - 1));
     Variable *norm = exponent ? variable_alias(x) : NULL;
     Py_XSETREF(norm, absolute(norm));

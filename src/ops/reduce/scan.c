@@ -10,10 +10,10 @@
 #include "ops/common/ranges.h"
 #include "ops/reduce/shares.h"
 
-static Variable *scan(const LaneKernel *kernel, const Derivative *derivative, Variable *x,
+static Variable *scan(const DimKernel *kernel, const Derivative *derivative, Variable *x,
                       DType dtype, int dim) {
     DimSet dims = single_dim(dim) & all_dims(x->ndim);
-    Variable *result = lanes_new(&(LaneRequest){kernel, dtype, dims, true, 1}, x, NULL);
+    Variable *result = along_dim_new(&(DimRequest){kernel, dtype, dims, true, 1}, x, NULL);
     Node *node = record(derivative, &result, &x, 1);
     if (node)
         node->settings[0] = dim;
@@ -29,7 +29,7 @@ static Variable *saving_both(Variable *result, Variable *x) {
     return result;
 }
 
-/* Whether lanes have at most one element, so that a scan changes nothing. */
+/* Whether slices have at most one element, so that a scan changes nothing. */
 static bool is_trivial(const Backward *b) {
     return b->grad->ndim == 0 || b->grad->sizes[b->settings[0]] <= 1;
 }
@@ -41,7 +41,7 @@ static bool check_like_input(const Backward *b, const Variable *saved) {
                 SHAPE_TEXT(saved));
 }
 
-/* x with `first` put before each lane, in place of the lane's last element. */
+/* x with `first` put before each slice, in place of the slice's last element. */
 static Variable *delayed(Backward *b, Variable *x, int dim, double first) {
     Variable *rest = x ? temp(b, op_narrow(x, dim, 0, x->sizes[dim] - 1)) : NULL;
     if (!rest)
@@ -58,7 +58,7 @@ static Variable *delayed(Backward *b, Variable *x, int dim, double first) {
 
 static Variable *recurrence(Variable *a, Variable *terms, int dim, bool backward);
 
-static Variable *recurrence_gradient(Backward *b) {
+static Variable *recurrence_vjp(Backward *b) {
     int dim = (int)b->settings[0];
     bool backward = b->settings[1];
     Variable *of_terms = temp(b, recurrence(b->saved[0], b->grad, dim, !backward));
@@ -69,16 +69,16 @@ static Variable *recurrence_gradient(Backward *b) {
 }
 
 static Variable *recurrence(Variable *a, Variable *terms, int dim, bool backward) {
-    static const Derivative derivative = {"RecurrenceBackward0", recurrence_gradient};
+    static const Derivative derivative = {"RecurrenceBackward0", recurrence_vjp};
     Variable *operands[] = {a, terms};
     if (!a || !terms)
         return NULL;
     if (!shape_equal(shape_of(a), shape_of(terms)))
         return fail(PyExc_RuntimeError, "a saved Variable's shape has changed to %s",
                     SHAPE_TEXT(a));
-    const LaneRequest request = {backward ? &reverse_recurrence_kernel : &recurrence_kernel,
-                                 terms->dtype, single_dim(dim), true, 1};
-    Variable *result = lanes_of_pair_new(&request, terms, a);
+    const DimRequest request = {backward ? &reverse_recurrence_kernel : &recurrence_kernel,
+                                terms->dtype, single_dim(dim), true, 1};
+    Variable *result = along_dim_of_pair_new(&request, terms, a);
     Node *node = record(&derivative, &result, operands, 2);
     if (node) {
         node->settings[0] = dim;
@@ -89,18 +89,18 @@ static Variable *recurrence(Variable *a, Variable *terms, int dim, bool backward
 
 /* cumsum */
 
-static Variable *cumsum_gradient(Backward *b);
-static Variable *reverse_cumsum_gradient(Backward *b);
+static Variable *cumsum_vjp(Backward *b);
+static Variable *reverse_cumsum_vjp(Backward *b);
 
-static const Derivative cumsum_derivative = {"CumsumBackward0", cumsum_gradient};
-static const Derivative reverse_cumsum_derivative = {"CumsumBackward1", reverse_cumsum_gradient};
+static const Derivative cumsum_derivative = {"CumsumBackward0", cumsum_vjp};
+static const Derivative reverse_cumsum_derivative = {"CumsumBackward1", reverse_cumsum_vjp};
 
-static Variable *cumsum_gradient(Backward *b) {
+static Variable *cumsum_vjp(Backward *b) {
     return scan(&reverse_cumsum_kernel, &reverse_cumsum_derivative, b->grad, b->grad->dtype,
                 (int)b->settings[0]);
 }
 
-static Variable *reverse_cumsum_gradient(Backward *b) {
+static Variable *reverse_cumsum_vjp(Backward *b) {
     return scan(&cumsum_kernel, &cumsum_derivative, b->grad, b->grad->dtype, (int)b->settings[0]);
 }
 
@@ -116,21 +116,21 @@ static Variable *through_products(Backward *b, Variable *x, Variable *products, 
     return op_mul(delayed(b, products, dim, 1), temp(b, recurrence(x, grad, dim, true)));
 }
 
-static Variable *cumprod_gradient(Backward *b) {
+static Variable *cumprod_vjp(Backward *b) {
     if (is_trivial(b))
         return same_gradient(b);
     return through_products(b, b->saved[0], b->saved[1], b->grad, (int)b->settings[0]);
 }
 
 static Variable *cumprod(Variable *x, DType dtype, int dim) {
-    static const Derivative derivative = {"CumprodBackward0", cumprod_gradient};
+    static const Derivative derivative = {"CumprodBackward0", cumprod_vjp};
     return saving_both(scan(&cumprod_kernel, &derivative, x, dtype, dim), x);
 }
 
 /* logcumsumexp */
 
 /* Each element's share of its own result is carried on to the later ones. */
-static Variable *logcumsumexp_gradient(Backward *b) {
+static Variable *logcumsumexp_vjp(Backward *b) {
     if (is_trivial(b))
         return same_gradient(b);
     int dim = (int)b->settings[0];
@@ -142,7 +142,7 @@ static Variable *logcumsumexp_gradient(Backward *b) {
 }
 
 static void *call_logcumsumexp(const Call *call) {
-    static const Derivative derivative = {"LogcumsumexpBackward0", logcumsumexp_gradient};
+    static const Derivative derivative = {"LogcumsumexpBackward0", logcumsumexp_vjp};
     Variable *x = call->args[0].tensor;
     int dim;
     if (!wrap_dim(call->args[1].integer, x->ndim, &dim))
@@ -154,7 +154,7 @@ static void *call_logcumsumexp(const Call *call) {
 
 #define ALL_DIMS (-1)
 
-static Variable *prod_gradient(Backward *b) {
+static Variable *prod_vjp(Backward *b) {
     Variable *x = b->saved[0];
     int dim = (int)b->settings[0];
     if (!check_like_input(b, x))
@@ -183,11 +183,11 @@ static Variable *prod_gradient(Backward *b) {
 }
 
 static Variable *prod(Variable *x, DType dtype, int dim, bool keepdim) {
-    static const Derivative of_all = {"ProdBackward0", prod_gradient};
-    static const Derivative of_one = {"ProdBackward1", prod_gradient};
+    static const Derivative of_all = {"ProdBackward0", prod_vjp};
+    static const Derivative of_one = {"ProdBackward1", prod_vjp};
     dim = x->ndim ? dim : ALL_DIMS;
     DimSet dims = dim == ALL_DIMS ? all_dims(x->ndim) : single_dim(dim);
-    Variable *result = lanes_new(&(LaneRequest){&prod_kernel, dtype, dims, keepdim, 1}, x, NULL);
+    Variable *result = along_dim_new(&(DimRequest){&prod_kernel, dtype, dims, keepdim, 1}, x, NULL);
     Node *node = record(dim == ALL_DIMS ? &of_all : &of_one, &result, &x, 1);
     if (node) {
         node->settings[0] = dim;

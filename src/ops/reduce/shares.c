@@ -6,13 +6,13 @@
 LONG_FLOAT_KERNEL(share_kernel, 2, vector_exp(LOG_RATIO(a, b)));
 FLOAT_PREDICATE_KERNEL(needs_no_sum_kernel, 2, (REAL_FUNCTION(fabs)(a) <= b) | (a == -(T)INFINITY));
 
-static Variable *share_gradient(Backward *b) {
+static Variable *share_vjp(Backward *b) {
     return op_weigh(b->saved[SLOT_RESULT], b->input == 0 ? b->grad : temp(b, op_neg(b->grad)));
 }
 
 Variable *share_of(Backward *b, Variable *x, Variable *y) {
     static const Elementwise op = {
-        &share_kernel, {"ExpBackward0", share_gradient}, .uses = {USES_RESULT, USES_RESULT}};
+        &share_kernel, {"ExpBackward0", share_vjp}, .uses = {USES_RESULT, USES_RESULT}};
     return function_of_pair(b, &op, x, y);
 }
 

@@ -7,13 +7,13 @@
 #include "ops/reduce/lengths.h"
 #include "ops/reduce/shares.h"
 
-static Variable *fused(Backward *b, const LaneKernel *kernel) {
-    LaneRequest request = {kernel, b->grad->dtype, b->settings[0], true, 1};
-    return lanes_of_pair_new(&request, b->saved[0], b->grad);
+static Variable *fused(Backward *b, const DimKernel *kernel) {
+    DimRequest request = {kernel, b->grad->dtype, b->settings[0], true, 1};
+    return along_dim_of_pair_new(&request, b->saved[0], b->grad);
 }
 
-static Variable *softmax_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *softmax_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused(b, &softmax_gradient_kernel);
     Variable *y = b->saved[0];
     Variable *terms = function_of_pair(b, &masked_product_op, b->grad, y);
@@ -21,24 +21,24 @@ static Variable *softmax_gradient(Backward *b) {
     return elementwise_binary(&masked_product_op, y, minus(b, b->grad, mean));
 }
 
-static Variable *log_softmax_gradient(Backward *b) {
-    if (!b->recording)
+static Variable *log_softmax_vjp(Backward *b) {
+    if (!b->create_graph)
         return fused(b, &log_softmax_gradient_kernel);
     Variable *total = temp(b, op_sum(b->grad, b->settings[0], true));
     return op_sub(b->grad, temp(b, op_weigh(temp(b, op_exp(b->saved[0])), total)));
 }
 
 typedef struct {
-    const LaneKernel *kernel;
+    const DimKernel *kernel;
     Derivative derivative;
 } Normalization;
 
-static const Normalization softmax = {&softmax_kernel, {"SoftmaxBackward0", softmax_gradient}};
+static const Normalization softmax = {&softmax_kernel, {"SoftmaxBackward0", softmax_vjp}};
 static const Normalization log_softmax = {&log_softmax_kernel,
-                                          {"LogSoftmaxBackward0", log_softmax_gradient}};
+                                          {"LogSoftmaxBackward0", log_softmax_vjp}};
 
 static Variable *normalize(const Normalization *op, Variable *x, DType dtype, DimSet dims) {
-    Variable *result = lanes_new(&(LaneRequest){op->kernel, dtype, dims, true, 1}, x, NULL);
+    Variable *result = along_dim_new(&(DimRequest){op->kernel, dtype, dims, true, 1}, x, NULL);
     Node *node = record(&op->derivative, &result, &x, 1);
     if (node) {
         node->settings[0] = dims;
@@ -63,11 +63,11 @@ static void *call_normalization(const Call *call) {
 /* a is the incoming gradient, b the input and c the result. */
 LONG_FLOAT_KERNEL(logsumexp_gradient_kernel, 3, a *vector_exp(b - c));
 
-static Variable *logsumexp_gradient(Backward *b) {
+static Variable *logsumexp_vjp(Backward *b) {
     const DimSet dims = b->settings[0];
     Variable *x = b->saved[0], *y = b->saved[1], *grad = b->grad;
     const bool is_sound = has_sound_shares(y);
-    if (is_sound && !b->recording) {
+    if (is_sound && !b->create_graph) {
         Variable *operands[] = {against_input(b, grad, dims), x, against_input(b, y, dims)};
         return operands[0] && operands[2]
                    ? map_new(&logsumexp_gradient_kernel, grad->dtype, operands)
@@ -80,13 +80,13 @@ static Variable *logsumexp_gradient(Backward *b) {
 }
 
 static void *call_logsumexp(const Call *call) {
-    static const Derivative derivative = {"LogsumexpBackward0", logsumexp_gradient};
+    static const Derivative derivative = {"LogsumexpBackward0", logsumexp_vjp};
     Variable *x = call->args[0].tensor;
-    LaneRequest request = {&logsumexp_kernel, dtype_is_float(x->dtype) ? x->dtype : default_dtype,
-                           .keepdim = call->args[2].flag};
+    DimRequest request = {&logsumexp_kernel, dtype_is_float(x->dtype) ? x->dtype : default_dtype,
+                          .keepdim = call->args[2].flag};
     if (!reduced_dims(&call->args[1], x->ndim, &request.dims))
         return NULL;
-    Variable *result = lanes_new(&request, x, NULL);
+    Variable *result = along_dim_new(&request, x, NULL);
     Node *node = record(&derivative, &result, &x, 1);
     if (node) {
         node->settings[0] = request.dims;

@@ -9,12 +9,12 @@
 #include "ops/common/ranges.h"
 #include "ops/reduce/lengths.h"
 
-static Variable *spread_gradient(Backward *b) {
+static Variable *spread_vjp(Backward *b) {
     return op_reshape(temp(b, op_sum(b->grad, b->settings[0], true)), input_shape(b));
 }
 
 Variable *op_spread(Variable *x, DimSet dims, Shape shape) {
-    static const Derivative derivative = {"ExpandBackward0", spread_gradient};
+    static const Derivative derivative = {"ExpandBackward0", spread_vjp};
     if (!x)
         return NULL;
     int64_t strides[MAX_DIMS];
@@ -38,8 +38,8 @@ Variable *op_spread(Variable *x, DimSet dims, Shape shape) {
     return result;
 }
 
-static Variable *reduce(const LaneRequest *request, const Derivative *derivative, Variable *x) {
-    Variable *result = lanes_new(request, x, NULL);
+static Variable *reduce(const DimRequest *request, const Derivative *derivative, Variable *x) {
+    Variable *result = along_dim_new(request, x, NULL);
     Node *node = record(derivative, &result, &x, 1);
     if (node)
         node->settings[0] = request->dims;
@@ -48,17 +48,17 @@ static Variable *reduce(const LaneRequest *request, const Derivative *derivative
 
 /* sum */
 
-static Variable *sum_gradient(Backward *b) {
+static Variable *sum_vjp(Backward *b) {
     return op_spread(b->grad, b->settings[0], input_shape(b));
 }
 
 Variable *op_sum(Variable *x, DimSet dims, bool keepdim) {
-    static const Derivative of_all = {"SumBackward0", sum_gradient};
-    static const Derivative of_some = {"SumBackward1", sum_gradient};
+    static const Derivative of_all = {"SumBackward0", sum_vjp};
+    static const Derivative of_some = {"SumBackward1", sum_vjp};
     if (!x)
         return NULL;
     DType dtype = dtype_is_float(x->dtype) ? x->dtype : DTYPE_INT64;
-    return reduce(&(LaneRequest){&sum_kernel, dtype, dims, keepdim, 1},
+    return reduce(&(DimRequest){&sum_kernel, dtype, dims, keepdim, 1},
                   dims == all_dims(x->ndim) ? &of_all : &of_some, x);
 }
 
@@ -78,18 +78,18 @@ Variable *op_sum_to_shape(Variable *x, Shape shape) {
 
 /* mean */
 
-static Variable *mean_gradient(Backward *b) {
+static Variable *mean_vjp(Backward *b) {
     Variable *count = constant(b, reduced_count(input_shape(b), b->settings[0]));
     return op_spread(temp(b, op_div(b->grad, count)), b->settings[0], input_shape(b));
 }
 
 Variable *op_mean(Variable *x, DimSet dims, bool keepdim) {
-    static const Derivative of_all = {"MeanBackward0", mean_gradient};
-    static const Derivative of_some = {"MeanBackward1", mean_gradient};
+    static const Derivative of_all = {"MeanBackward0", mean_vjp};
+    static const Derivative of_some = {"MeanBackward1", mean_vjp};
     if (!x || !check_floating_dtype(x))
         return NULL;
     double count = reduced_count(shape_of(x), dims);
-    return reduce(&(LaneRequest){&sum_kernel, x->dtype, dims, keepdim, count},
+    return reduce(&(DimRequest){&sum_kernel, x->dtype, dims, keepdim, count},
                   dims == all_dims(x->ndim) ? &of_all : &of_some, x);
 }
 
@@ -116,17 +116,17 @@ static void *call_sum_or_mean(const Call *call) {
 
 /* nansum */
 
-static Variable *nansum_gradient(Backward *b) {
+static Variable *nansum_vjp(Backward *b) {
     Variable *x = b->saved[0];
-    return op_where(temp(b, op_eq(x, x)), temp(b, sum_gradient(b)), constant(b, 0));
+    return op_where(temp(b, op_eq(x, x)), temp(b, sum_vjp(b)), constant(b, 0));
 }
 
 static Variable *nansum(Variable *x, DimSet dims, bool keepdim) {
-    static const Derivative derivative = {"NansumBackward0", nansum_gradient};
+    static const Derivative derivative = {"NansumBackward0", nansum_vjp};
     if (!x || !dtype_is_float(x->dtype))
         return op_sum(x, dims, keepdim);
     Variable *result =
-        reduce(&(LaneRequest){&nansum_kernel, x->dtype, dims, keepdim, 1}, &derivative, x);
+        reduce(&(DimRequest){&nansum_kernel, x->dtype, dims, keepdim, 1}, &derivative, x);
     if (result && result->grad_fn)
         node_save_input(result->grad_fn, 0, x);
     return result;
@@ -155,7 +155,7 @@ static void *call_nansum(const Call *call) {
 typedef struct {
     int64_t dims;
     double divisor;
-    double least_deviation; /* no more than any lane's */
+    double least_deviation; /* no more than any slice's */
 } Spreads;
 
 static Spreads spreads_of(const Backward *b) {
@@ -180,17 +180,17 @@ static Variable *scaled_deviations(Backward *b, Variable *scale) {
     }
     if (!mean || !(scale = against_input(b, scale, dims)))
         return NULL;
-    return b->recording ? op_mul(temp(b, op_sub(x, mean)), scale)
-                        : map_new(&centering_kernel, x->dtype, (Variable *[]){x, mean, scale});
+    return b->create_graph ? op_mul(temp(b, op_sub(x, mean)), scale)
+                           : map_new(&centering_kernel, x->dtype, (Variable *[]){x, mean, scale});
 }
 
-static Variable *var_gradient(Backward *b) {
+static Variable *var_vjp(Backward *b) {
     return scaled_deviations(b, temp(b, op_mul(b->grad, constant(b, 2 / spreads_of(b).divisor))));
 }
 
 /* Where all elements are equal, the gradient is 0. */
-static Variable *std_gradient(Backward *b) {
-    if (b->recording) {
+static Variable *std_vjp(Backward *b) {
+    if (b->create_graph) {
         Variable *offset = temp(b, scaled_deviations(b, constant(b, 1 / spreads_of(b).divisor)));
         return recorded_length_gradient(b, offset, b->saved[1], b->settings[0]);
     }
@@ -201,19 +201,19 @@ static Variable *std_gradient(Backward *b) {
 }
 
 typedef struct {
-    const LaneKernel *kernel;
+    const DimKernel *kernel;
     Derivative derivative;
 } Dispersion;
 
-static const Dispersion variance = {&variance_kernel, {"VarBackward0", var_gradient}};
-static const Dispersion deviation = {&deviation_kernel, {"StdBackward0", std_gradient}};
+static const Dispersion variance = {&variance_kernel, {"VarBackward0", var_vjp}};
+static const Dispersion deviation = {&deviation_kernel, {"StdBackward0", std_vjp}};
 
 /* Of a fresh result that is not negative. A device is not waited for, and gives 0. */
 static double least_element(const Variable *x) {
-    const Lane all = {variable_read(x), x->dtype, x->device == DEVICE_CPU ? x->numel : 0, 1};
+    const Slice all = {variable_read(x), x->dtype, x->device == DEVICE_CPU ? x->numel : 0, 1};
     double least = all.length ? INFINITY : 0;
     for (int64_t i = 0; i < all.length; i++)
-        least = lane_element(&all, i) < least ? lane_element(&all, i) : least;
+        least = slice_element(&all, i) < least ? slice_element(&all, i) : least;
     return least;
 }
 
@@ -234,7 +234,7 @@ static Variable *dispersion(const Call *call, const Argument *dim, double correc
                          real_text(correction).text) < 0)
         return NULL;
     Variable *result =
-        reduce(&(LaneRequest){op->kernel, x->dtype, dims, keepdim, divisor}, &op->derivative, x);
+        reduce(&(DimRequest){op->kernel, x->dtype, dims, keepdim, divisor}, &op->derivative, x);
     Node *node = result ? result->grad_fn : NULL;
     if (node) {
         const double least = least_element(result);
@@ -262,7 +262,7 @@ static void *call_with_unbiased_only(const Call *call) {
 
 /* any and all */
 
-static Variable *extreme_truth(const LaneKernel *kernel, Variable *x, DimSet dims, bool keepdim) {
+static Variable *extreme_truth(const DimKernel *kernel, Variable *x, DimSet dims, bool keepdim) {
     if (reduced_count(shape_of(x), dims) == 0) {
         Variable *shaped = op_sum(x, dims, keepdim);
         if (shaped)
@@ -271,7 +271,8 @@ static Variable *extreme_truth(const LaneKernel *kernel, Variable *x, DimSet dim
         return shaped;
     }
     Variable *indices = NULL;
-    Variable *result = lanes_new(&(LaneRequest){kernel, DTYPE_BOOL, dims, keepdim, 1}, x, &indices);
+    Variable *result =
+        along_dim_new(&(DimRequest){kernel, DTYPE_BOOL, dims, keepdim, 1}, x, &indices);
     Py_XDECREF(indices);
     return result;
 }

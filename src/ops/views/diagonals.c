@@ -32,8 +32,8 @@ static void lay_out_diagonal(Shape shape, const int64_t *strides, const void *co
 }
 
 Variable *op_diagonal(Variable *x, int64_t offset, int dim1, int dim2) {
-    static const Derivative derivative = {"DiagonalBackward0", window_read_gradient};
-    return x ? window_view(&derivative, x, lay_out_diagonal, &(Diagonal){offset, dim1, dim2})
+    static const Derivative derivative = {"DiagonalBackward0", region_read_vjp};
+    return x ? region_view(&derivative, x, lay_out_diagonal, &(Diagonal){offset, dim1, dim2})
              : NULL;
 }
 
@@ -52,13 +52,13 @@ static void *call_diagonal(const Call *call) {
 
 /* diag_embed. The settings are the offset and the two dimensions. */
 
-static Variable *diag_embed_gradient(Backward *b) {
+static Variable *diag_embed_vjp(Backward *b) {
     return op_diagonal(b->grad, b->settings[0], (int)b->settings[1], (int)b->settings[2]);
 }
 
 /* x has dimensions, and dim1 and dim2 are the result's. */
 static Variable *diag_embed(Variable *x, int64_t offset, int dim1, int dim2) {
-    static const Derivative derivative = {"DiagEmbedBackward0", diag_embed_gradient};
+    static const Derivative derivative = {"DiagEmbedBackward0", diag_embed_vjp};
     if (!check_ndim(x->ndim + 1))
         return NULL;
     int64_t side, sizes[MAX_DIMS];
@@ -149,13 +149,13 @@ static bool zero_other_triangle(Variable *fresh, int64_t diagonal, bool upper) {
     return true;
 }
 
-static Variable *triangle_gradient(Backward *b) {
+static Variable *triangle_vjp(Backward *b) {
     return op_triangle(b->grad, b->settings[0], b->settings[1]);
 }
 
 Variable *op_triangle(Variable *x, int64_t diagonal, bool upper) {
-    static const Derivative derivatives[] = {{"TrilBackward0", triangle_gradient},
-                                             {"TriuBackward0", triangle_gradient}};
+    static const Derivative derivatives[] = {{"TrilBackward0", triangle_vjp},
+                                             {"TriuBackward0", triangle_vjp}};
     if (!x)
         return NULL;
     if (x->ndim < 2)

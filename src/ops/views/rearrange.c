@@ -148,7 +148,7 @@ static void *call_diff(const Call *call) {
 
 static Variable *pad_constant(Variable *x, Ints amounts, Scalar value);
 
-static Variable *pad_gradient(Backward *b) {
+static Variable *pad_vjp(Backward *b) {
     return pad_constant(b->grad, (Ints){(int)b->settings[0], b->settings + 1}, integer_scalar(0));
 }
 
@@ -170,7 +170,7 @@ static bool copy_inside(Variable *result, Variable *x, const int64_t *starts, Sh
 }
 
 static Variable *pad_constant(Variable *x, Ints amounts, Scalar value) {
-    static const Derivative derivative = {"ConstantPadNdBackward0", pad_gradient};
+    static const Derivative derivative = {"ConstantPadNdBackward0", pad_vjp};
     int64_t sizes[MAX_DIMS], starts[MAX_DIMS], kept[MAX_DIMS];
     for (int d = 0; d < x->ndim; d++) {
         int pair = 2 * (x->ndim - 1 - d);

@@ -1,6 +1,6 @@
-/* Windows: the gradient of any view that shows part of a whole.
+/* View regions: the gradient of any view that shows part of a whole.
  *
- * A window says which elements of the whole a part shows, in terms of a layout for each. Reading
+ * A region says which elements of the whole a part shows, in terms of a layout for each. Reading
  * the part from a whole, and embedding a part in zeros, are each other's derivative. Erasing the
  * part from a whole is its own. Indexing, and in-place ops on views, are built from those three. */
 #pragma once
@@ -11,33 +11,33 @@ typedef struct {
     Shape whole, part;
     const int64_t *whole_strides, *part_strides;
     int64_t offset; /* of the part's first element from the whole's */
-} Window;
+} ViewRegion;
 
-/* The window borrows from both Variables. Raises if the base cannot stand for the view. */
-bool window_of_view(const Variable *view, const Variable *base, Window *window);
+/* The region borrows from both Variables. Raises if the base cannot stand for the view. */
+bool region_of_view(const Variable *view, const Variable *base, ViewRegion *region);
 
-/* Copies the window into a node's settings, for the gradients below. */
-bool window_store(Node *node, const Window *window);
+/* Copies the region into a node's settings, for the gradients below. */
+bool region_store(Node *node, const ViewRegion *region);
 
 /* Works out a view's layout from its source's, with the offset counted from the source's. */
 typedef void (*LayoutRule)(Shape shape, const int64_t *strides, const void *context,
                            Layout *result);
 
-/* Records the view that the rule made of x, for window_read_gradient. Consumes `view`. */
-Variable *window_record(const Derivative *derivative, Variable *view, Variable *x, LayoutRule rule,
+/* Records the view that the rule made of x, for region_read_vjp. Consumes `view`. */
+Variable *region_record(const Derivative *derivative, Variable *view, Variable *x, LayoutRule rule,
                         const void *context);
 
 /* The view that the rule makes of x, recorded if need be. */
-Variable *window_view(const Derivative *derivative, Variable *x, LayoutRule rule,
+Variable *region_view(const Derivative *derivative, Variable *x, LayoutRule rule,
                       const void *context);
 
 /* For a node whose output is the part of its one input. */
-Variable *window_read_gradient(Backward *b);
+Variable *region_read_vjp(Backward *b);
 
-/* Does the work of window_read_gradient and of adding its result to *total, at the cost of the part
- * alone. It may replace *total, which must not be NULL. False with no exception if this window
+/* Does the work of region_read_vjp and of adding its result to *total, at the cost of the part
+ * alone. It may replace *total, which must not be NULL. False with no exception if this region
  * needs the usual way. */
-bool window_add_gradient(Backward *b, Variable **total);
+bool region_add_gradient(Backward *b, Variable **total);
 
 /* For a node whose output is input 0 with the part overwritten by input 1. */
-Variable *window_write_gradient(Backward *b);
+Variable *region_write_vjp(Backward *b);

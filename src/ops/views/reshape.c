@@ -12,11 +12,11 @@ static Variable *view_with(Variable *x, const Layout *layout) {
 
 /* view, reshape, flatten, squeeze and unsqueeze keep the order of the elements. */
 
-static Variable *reshape_gradient(Backward *b) {
+static Variable *reshape_vjp(Backward *b) {
     return op_reshape(b->grad, input_shape(b));
 }
 
-static const Derivative view_derivative = {"ViewBackward0", reshape_gradient};
+static const Derivative view_derivative = {"ViewBackward0", reshape_vjp};
 
 /* Replaces a size of -1 by the one that fits. */
 static bool resolve_shape(const Variable *x, Shape wanted, int64_t *sizes) {
@@ -97,7 +97,7 @@ static void *call_flatten(const Call *call) {
 }
 
 static void *call_squeeze(const Call *call) {
-    static const Derivative derivative = {"SqueezeBackward0", reshape_gradient};
+    static const Derivative derivative = {"SqueezeBackward0", reshape_vjp};
     Variable *x = call->args[0].tensor;
     DimSet dims = all_dims(x->ndim);
     if (!call->args[1].is_none && !wrap_dims(call->args[1].ints, x->ndim, &dims))
@@ -111,7 +111,7 @@ static void *call_squeeze(const Call *call) {
 }
 
 Variable *op_unsqueeze(Variable *x, int dim) {
-    static const Derivative derivative = {"UnsqueezeBackward0", reshape_gradient};
+    static const Derivative derivative = {"UnsqueezeBackward0", reshape_vjp};
     if (!x || !check_ndim(x->ndim + 1))
         return NULL;
     Layout layout;
@@ -148,11 +148,11 @@ static Variable *permute(Variable *x, const int64_t *order, const Derivative *de
     return result;
 }
 
-static Variable *permute_gradient(Backward *b) {
+static Variable *permute_vjp(Backward *b) {
     return permute(b->grad, b->settings, b->node->derivative);
 }
 
-static const Derivative permute_derivative = {"PermuteBackward0", permute_gradient};
+static const Derivative permute_derivative = {"PermuteBackward0", permute_vjp};
 
 Variable *op_permute(Variable *x, const int64_t *order) {
     return x ? permute(x, order, &permute_derivative) : NULL;
@@ -174,7 +174,7 @@ static void *call_permute(const Call *call) {
 }
 
 Variable *op_transpose(Variable *x, int dim0, int dim1) {
-    static const Derivative derivative = {"TransposeBackward0", permute_gradient};
+    static const Derivative derivative = {"TransposeBackward0", permute_vjp};
     if (!x)
         return NULL;
     int64_t order[MAX_DIMS];
@@ -210,7 +210,7 @@ Variable *op_matrix_transpose(Variable *x) {
 }
 
 static void *call_t(const Call *call) {
-    static const Derivative derivative = {"TBackward0", permute_gradient};
+    static const Derivative derivative = {"TBackward0", permute_vjp};
     Variable *x = call->args[0].tensor;
     if (x->ndim > 2)
         return fail(PyExc_RuntimeError, "expected at most 2 dimensions, but got shape %s",
@@ -246,7 +246,7 @@ static void *call_expand_as(const Call *call) {
 }
 
 /* The in-place forms, which change the layout and leave the elements. The detail is the view op.
- * The first argument is an `object`, because a pinned Variable could not be changed. */
+ * The first argument is an `object`, because a locked Variable could not be changed. */
 
 typedef struct {
     void *(*call)(const Call *call);
@@ -256,10 +256,10 @@ static void *call_rearrange_in_place(const Call *call) {
     Variable *x = (Variable *)call->args[0].object;
     Call on_tensor = *call;
     on_tensor.args[0].tensor = x;
-    if (!variable_pin(x))
+    if (!variable_lock_layout(x))
         return NULL;
     Variable *view = ((const ViewOp *)call->detail)->call(&on_tensor);
-    variable_unpin(x);
+    variable_unlock_layout(x);
     bool done = view && become_view(x, view);
     Py_XDECREF(view);
     return done ? variable_ref(x) : NULL;

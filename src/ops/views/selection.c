@@ -44,13 +44,13 @@ static OUT_OF_LINE Variable *record_picks(Variable *result, Variable *x, const P
                                           int count) {
     static const Derivative alias = {"AliasBackward0", same_gradient};
     static const Derivative by_last_pick[] = {
-        [PICK_INDEX] = {"SelectBackward0", window_read_gradient},
-        [PICK_RANGE] = {"SliceBackward0", window_read_gradient},
-        [PICK_NEW_DIM] = {"UnsqueezeBackward0", window_read_gradient},
+        [PICK_INDEX] = {"SelectBackward0", region_read_vjp},
+        [PICK_RANGE] = {"SliceBackward0", region_read_vjp},
+        [PICK_NEW_DIM] = {"UnsqueezeBackward0", region_read_vjp},
     };
     if (count == 0)
         return recorded(&alias, result, x);
-    return window_record(&by_last_pick[picks[count - 1].kind], result, x, lay_out_picks,
+    return region_record(&by_last_pick[picks[count - 1].kind], result, x, lay_out_picks,
                          &(Picks){picks, count});
 }
 
@@ -106,7 +106,7 @@ static void *call_narrow(const Call *call) {
 
 /* unbind. settings[0] is the dimension. */
 
-static Variable *unbind_gradient(Backward *b) {
+static Variable *unbind_vjp(Backward *b) {
     Py_ssize_t count = b->node->output_count;
     Variable *zeros = temp(b, zeros_for(&b->node->outputs[0]));
     if (!zeros)
@@ -122,7 +122,7 @@ static Variable *unbind_gradient(Backward *b) {
 }
 
 PyObject *op_unbind(Variable *x, int dim) {
-    static const Derivative derivative = {"UnbindBackward0", unbind_gradient};
+    static const Derivative derivative = {"UnbindBackward0", unbind_vjp};
     int64_t count = x->sizes[dim];
     if (!check_piece_count(count))
         return NULL;

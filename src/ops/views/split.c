@@ -6,7 +6,7 @@
 #include "ops/common/dims.h"
 #include "variable/limits.h"
 
-static Variable *split_gradient(Backward *b) {
+static Variable *split_vjp(Backward *b) {
     Py_ssize_t count = b->node->output_count;
     PyObject *pieces = PyTuple_New(count);
     for (Py_ssize_t i = 0; pieces && i < count; i++) {
@@ -26,8 +26,8 @@ static Variable *split_gradient(Backward *b) {
 /* `lengths` has `count` items that add up to the dimension's size. If it is NULL, each piece but
  * the last has the length `usual`. */
 static PyObject *cut(Variable *x, int dim, int64_t count, const int64_t *lengths, int64_t usual) {
-    static const Derivative even = {"SplitBackward0", split_gradient};
-    static const Derivative uneven = {"SplitWithSizesBackward0", split_gradient};
+    static const Derivative even = {"SplitBackward0", split_vjp};
+    static const Derivative uneven = {"SplitWithSizesBackward0", split_vjp};
     if (!check_piece_count(count))
         return NULL;
     Node *node = NULL;

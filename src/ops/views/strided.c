@@ -29,7 +29,7 @@ static void lay_out_unfolding(Shape shape, const int64_t *strides, const void *c
 }
 
 static void *call_unfold(const Call *call) {
-    static const Derivative derivative = {"UnfoldBackward0", window_read_gradient};
+    static const Derivative derivative = {"UnfoldBackward0", region_read_vjp};
     Variable *x = call->args[0].tensor;
     Unfolding unfolding = {.size = call->args[2].integer, .step = call->args[3].integer};
     if (!wrap_dim(call->args[1].integer, x->ndim, &unfolding.dim) || !check_ndim(x->ndim + 1))
@@ -38,7 +38,7 @@ static void *call_unfold(const Call *call) {
     if (unfolding.size < 0 || unfolding.size > available || unfolding.step <= 0)
         return fail(PyExc_RuntimeError, "cannot take windows of size %lld and step %lld from %lld",
                     (long long)unfolding.size, (long long)unfolding.step, (long long)available);
-    return window_view(&derivative, x, lay_out_unfolding, &unfolding);
+    return region_view(&derivative, x, lay_out_unfolding, &unfolding);
 }
 
 /* as_strided */
@@ -58,7 +58,7 @@ static bool check_within_storage(const Variable *x, Shape shape, Ints strides, i
 }
 
 static void *call_as_strided(const Call *call) {
-    static const Derivative derivative = {"AsStridedBackward0", window_read_gradient};
+    static const Derivative derivative = {"AsStridedBackward0", region_read_vjp};
     Variable *x = call->args[0].tensor;
     Shape shape = ints_as_shape(call->args[1].ints);
     int64_t offset = call->args[3].is_none ? x->offset : call->args[3].integer;
@@ -67,8 +67,8 @@ static void *call_as_strided(const Call *call) {
         return NULL;
     Variable *result = view_new(x, shape, call->args[2].ints.values, offset);
     Node *node = record(&derivative, &result, &x, 1);
-    Window window;
-    if (node && !(window_of_view(result, x, &window) && window_store(node, &window)))
+    ViewRegion region;
+    if (node && !(region_of_view(result, x, &region) && region_store(node, &region)))
         Py_CLEAR(result);
     return result;
 }

@@ -37,15 +37,15 @@ static inline uint64_t bool_key(uint8_t value) {
     return value != 0;
 }
 
-#define LOAD_LOOP(dtype, T, name, attribute, key_of)                                              \
-    attribute static void name##_##dtype(Keyed *restrict items, const char *lane, int64_t length, \
-                                         int64_t step, uint64_t flip) {                           \
-        if (step == 1)                                                                            \
-            for (int64_t i = 0; i < length; i++)                                                  \
-                items[i].key = key_of(((const T *)lane)[i]) ^ flip, items[i].index = i;           \
-        else                                                                                      \
-            for (int64_t i = 0; i < length; i++)                                                  \
-                items[i] = (Keyed){key_of(((const T *)lane)[i * step]) ^ flip, i};                \
+#define LOAD_LOOP(dtype, T, name, attribute, key_of)                                               \
+    attribute static void name##_##dtype(Keyed *restrict items, const char *slice, int64_t length, \
+                                         int64_t step, uint64_t flip) {                            \
+        if (step == 1)                                                                             \
+            for (int64_t i = 0; i < length; i++)                                                   \
+                items[i].key = key_of(((const T *)slice)[i]) ^ flip, items[i].index = i;           \
+        else                                                                                       \
+            for (int64_t i = 0; i < length; i++)                                                   \
+                items[i] = (Keyed){key_of(((const T *)slice)[i * step]) ^ flip, i};                \
     }
 
 /* Each step of a search waits for the one before, so several searches advance together. */
@@ -273,9 +273,9 @@ static int64_t median_rank(const RankJob *job, RankChoice choice) {
     return choice == MEDIAN && numbers < job->length ? numbers : (numbers - 1) / 2;
 }
 
-static void rank_lane(const RankJob *job, Ranks ranks, const char *lane, int64_t *indices) {
+static void rank_slice(const RankJob *job, Ranks ranks, const char *slice, int64_t *indices) {
     Keyed *items = job->scratch, *spare = items + job->length;
-    loaders[cpu_target][job->dtype](items, lane, job->length, job->inner,
+    loaders[cpu_target][job->dtype](items, slice, job->length, job->inner,
                                     ranks.descending ? UINT64_MAX : 0);
     if (ranks.choice != FIRST_RANKS) {
         int64_t rank = ranks.choice == ONE_RANK ? ranks.rank : median_rank(job, ranks.choice);
@@ -293,7 +293,7 @@ static void rank_lane(const RankJob *job, Ranks ranks, const char *lane, int64_t
 void find_ranks(const RankJob *job, Ranks ranks) {
     for (int64_t o = 0; o < job->outer; o++)
         for (int64_t c = 0; c < job->inner; c++)
-            rank_lane(job, ranks,
-                      job->in + (o * job->length * job->inner + c) * dtype_size(job->dtype),
-                      job->indices + o * ranks.count * job->inner + c);
+            rank_slice(job, ranks,
+                       job->in + (o * job->length * job->inner + c) * dtype_size(job->dtype),
+                       job->indices + o * ranks.count * job->inner + c);
 }

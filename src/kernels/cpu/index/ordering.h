@@ -18,7 +18,7 @@ typedef enum {
 
 typedef struct {
     RankChoice choice;
-    int64_t count; /* of indices per lane: 1, unless the choice is FIRST_RANKS */
+    int64_t count; /* of indices per slice: 1, unless the choice is FIRST_RANKS */
     int64_t rank;
     bool descending;
 } Ranks;
@@ -32,7 +32,7 @@ typedef struct {
     Keyed *scratch;   /* 2 * length */
 } RankJob;
 
-/* Equal elements keep their order. A lane takes O(length log length) at worst. */
+/* Equal elements keep their order. A slice takes O(length log length) at worst. */
 void find_ranks(const RankJob *job, Ranks ranks);
 
 typedef struct {

@@ -155,10 +155,11 @@ void triangular_solve(const Matrix *a, unsigned options, const Grid *b) {
 
 #define CORNER_ORDER 16
 
-static OUT_OF_LINE void solve_corner(const Matrix *a, unsigned options, char *x, double *room) {
+static OUT_OF_LINE void solve_corner(const Matrix *a, unsigned options, char *x,
+                                     double *workspace) {
     _Alignas(64) double converted[CORNER_ORDER * CORNER_ORDER];
     const int64_t n = a->rows;
-    const Grid right = {room, n, 1, 1};
+    const Grid right = {workspace, n, 1, 1};
     const Matrix corner = grid_as_matrix(&(Grid){converted, n, n, CORNER_ORDER});
     if (a->dtype == DTYPE_FLOAT64) {
         const Substitution step = substitution(a, options, &(Grid){(double *)x, n, 1, 1});
@@ -166,15 +167,15 @@ static OUT_OF_LINE void solve_corner(const Matrix *a, unsigned options, char *x,
         return;
     }
     matrix_convert(converted, DTYPE_FLOAT64, CORNER_ORDER, a);
-    matrix_convert(room, DTYPE_FLOAT64, n, &(Matrix){x, a->dtype, 1, n, n, 1});
+    matrix_convert(workspace, DTYPE_FLOAT64, n, &(Matrix){x, a->dtype, 1, n, n, 1});
     const Substitution step = substitution(&corner, options, &right);
     substitute_singly(&step);
-    matrix_convert(x, a->dtype, n, &(Matrix){(char *)room, DTYPE_FLOAT64, 1, n, n, 1});
+    matrix_convert(x, a->dtype, n, &(Matrix){(char *)workspace, DTYPE_FLOAT64, 1, n, n, 1});
 }
 
-void triangular_solve_vector(const Matrix *a, unsigned options, char *x, double *room) {
+void triangular_solve_vector(const Matrix *a, unsigned options, char *x, double *workspace) {
     if (a->rows <= CORNER_ORDER) {
-        solve_corner(a, options, x, room);
+        solve_corner(a, options, x, workspace);
         return;
     }
     const int64_t size = dtype_size(a->dtype), sooner = first_half(a->rows),
@@ -182,18 +183,18 @@ void triangular_solve_vector(const Matrix *a, unsigned options, char *x, double 
     const int64_t first = options & UPPER ? later : 0, second = options & UPPER ? 0 : sooner;
     const Matrix solved = matrix_part(a, first, first, sooner, sooner);
     const Matrix rest = matrix_part(a, second, second, later, later);
-    triangular_solve_vector(&solved, options, x + first * size, room);
+    triangular_solve_vector(&solved, options, x + first * size, workspace);
     Product known =
-        difference(&(Grid){room, later, 1, 1}, matrix_part(a, second, first, later, sooner),
+        difference(&(Grid){workspace, later, 1, 1}, matrix_part(a, second, first, later, sooner),
                    &(Grid){NULL, sooner, 1, 1});
     known.b = x + first * size;
     known.subtracts = false; /* which allows sums along vectors */
     gemm(a->dtype, &known);
     for (int64_t i = 0; a->dtype == DTYPE_FLOAT32 && i < later; i++)
-        ((float *)x)[second + i] -= ((float *)room)[i];
+        ((float *)x)[second + i] -= ((float *)workspace)[i];
     for (int64_t i = 0; a->dtype == DTYPE_FLOAT64 && i < later; i++)
-        ((double *)x)[second + i] -= room[i];
-    triangular_solve_vector(&rest, options, x + second * size, room);
+        ((double *)x)[second + i] -= workspace[i];
+    triangular_solve_vector(&rest, options, x + second * size, workspace);
 }
 
 /* LU */
@@ -317,10 +318,11 @@ static bool has_moderate_products(const Grid *u) {
 }
 
 /* Divides each row of U by a power of two, so that the running product of the pivots stays near 1.
- * The adjugate then lacks the powers of all the other rows in each column. `room` holds 2 n. */
-static void balanced_adjugate(const Grid *u, double *room, const Grid *out) {
+ * The adjugate then lacks the powers of all the other rows in each column. `workspace` holds 2 n.
+ */
+static void balanced_adjugate(const Grid *u, double *workspace, const Grid *out) {
     const int64_t n = u->rows;
-    double *shifts = room + n, fraction = 1, total = 0;
+    double *shifts = workspace + n, fraction = 1, total = 0;
     for (int64_t i = 0; i < n; i++) {
         const double pivot = *at(u, i, i);
         int shift = 0;
@@ -330,7 +332,7 @@ static void balanced_adjugate(const Grid *u, double *room, const Grid *out) {
             *at(u, i, j) = ldexp(*at(u, i, j), -shift);
         total += shifts[i] = shift;
     }
-    upper_adjugate(u, room, out);
+    upper_adjugate(u, workspace, out);
     for (int64_t i = 0; i < n; i++)
         for (int64_t j = i; j < n; j++)
             *at(out, i, j) = ldexp(*at(out, i, j), (int)fmax(-4096, fmin(total - shifts[j], 4096)));

@@ -55,6 +55,7 @@ enum { LOWER = 0, UPPER = 1, UNIT_DIAGONAL = 2 };
 void triangular_solve(const Matrix *a, unsigned options, const Grid *b);
 
 /* The same for one long right side, where reading the matrix is all the cost and it is therefore
- * not converted. x is contiguous and of the matrix's dtype, and `room` holds as many doubles. */
+ * not converted. x is contiguous and of the matrix's dtype, and `workspace` holds as many doubles.
+ */
 #define LONG_RIGHT_SIDE 48
-void triangular_solve_vector(const Matrix *a, unsigned options, char *x, double *room);
+void triangular_solve_vector(const Matrix *a, unsigned options, char *x, double *workspace);

@@ -64,9 +64,9 @@ static void start_cursor(Cursor *c, const Task *task, int thread) {
     const Plan *plan = c->plan = task->plan;
     c->job = task->job;
     c->multiply = c->job->needs.threads == 1 ? gemm : gemm_on_this_thread;
-    c->columns = c->job->room + thread * (int64_t)thread_room(plan) * plan->element;
-    c->responses = c->columns + (int64_t)windows_room(plan) * plan->element;
-    c->transposed_sums = c->responses + (int64_t)responses_room(plan) * plan->element;
+    c->columns = c->job->workspace + thread * (int64_t)thread_workspace(plan) * plan->element;
+    c->responses = c->columns + (int64_t)windows_workspace(plan) * plan->element;
+    c->transposed_sums = c->responses + (int64_t)responses_workspace(plan) * plan->element;
     c->zeroed_patch = -1;
 }
 
@@ -202,7 +202,7 @@ static Rows window_rows(const Cursor *c) {
 static Rows gather_windows(Cursor *c) {
     const Plan *plan = c->plan;
     if (plan->is_padded && c->zeroed_patch != c->patch)
-        memset(c->columns, 0, (int64_t)windows_room(plan) * plan->element);
+        memset(c->columns, 0, (int64_t)windows_workspace(plan) * plan->element);
     c->zeroed_patch = c->patch;
     if (!needs_no_columns(c))
         move_windows(c, false);
@@ -348,8 +348,8 @@ static void compute_images(const void *task, int64_t begin, int64_t end, int thr
 
 static char *sum_at(const Plan *plan, const ConvolutionJob *job, int64_t sum) {
     const int64_t before =
-        job->needs.threads * (int64_t)thread_room(plan) + (sum - 1) * filters_numel(plan);
-    return sum == 0 ? job->out : job->room + before * plan->element;
+        job->needs.threads * (int64_t)thread_workspace(plan) + (sum - 1) * filters_numel(plan);
+    return sum == 0 ? job->out : job->workspace + before * plan->element;
 }
 
 /* One of the sums, for the cursor's group and block. */

@@ -63,7 +63,7 @@ bool direct_convolution_needs(DType dtype, const ConvolutionSizes *s, Convolutio
         return false;
     needs->direct_loops = loops;
     needs->nanoseconds = direct * taps * s->batch * s->groups * dtype_size(dtype) / 400;
-    needs->room_bytes = (double)o.spot_count * (sizeof(Spot) + taps * sizeof(uint16_t));
+    needs->workspace_bytes = (double)o.spot_count * (sizeof(Spot) + taps * sizeof(uint16_t));
     needs->threads = parallel_width(needs->nanoseconds);
     return true;
 }
@@ -194,7 +194,7 @@ void convolve_directly(DType dtype, const ConvolutionJob *job) {
     const Outline o = outline_of(job->needs.direct_loops, sizes, job->wanted);
     const int64_t taps = window_size(sizes->axes), filter = sizes->channels * taps;
     int64_t shifts[MOST_TAPS];
-    Spot *spots = memset(job->room, 0, (size_t)job->needs.room_bytes);
+    Spot *spots = memset(job->workspace, 0, (size_t)job->needs.workspace_bytes);
     uint16_t *inside = (uint16_t *)(spots + o.spot_count);
     fill_table(&o, sizes->axes, spots, inside);
     fill_shifts(&o, sizes->axes, shifts);

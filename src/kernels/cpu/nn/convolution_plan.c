@@ -99,6 +99,7 @@ ConvolutionNeeds convolution_needs(DType dtype, const ConvolutionSizes *sizes,
     if (2 * plan.items <= threads) /* they do better to share each product */
         threads = 1;
     threads = (int)smaller(threads, plan.items);
-    const double room = threads * thread_room(&plan) + (plan.sums - 1.0) * filters_numel(&plan);
+    const double room =
+        threads * thread_workspace(&plan) + (plan.sums - 1.0) * filters_numel(&plan);
     return (ConvolutionNeeds){nanoseconds, room * plan.element, threads, NULL};
 }

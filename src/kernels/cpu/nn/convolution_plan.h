@@ -28,17 +28,17 @@ void plan_convolution(Plan *plan, DType dtype, const ConvolutionSizes *sizes,
 /* The room holds, for each thread, its windows, responses and transposed sums, and then all the
  * sums but the first, which is made in the result. These count elements. */
 
-static inline double windows_room(const Plan *plan) {
+static inline double windows_workspace(const Plan *plan) {
     return (double)plan->block_channels * plan->taps * plan->row_step;
 }
 
-static inline double responses_room(const Plan *plan) {
+static inline double responses_workspace(const Plan *plan) {
     return plan->patch_images > 1 ? (double)plan->sizes.filters * plan->row_step : 0;
 }
 
-static inline double thread_room(const Plan *plan) {
+static inline double thread_workspace(const Plan *plan) {
     const double rows = parts_in(plan->block_channels * plan->taps, 16) * 16;
-    return windows_room(plan) + responses_room(plan) +
+    return windows_workspace(plan) + responses_workspace(plan) +
            (plan->sums_transposed ? rows * plan->sizes.filters : 0);
 }
 

@@ -39,22 +39,22 @@
 /* Rows that the vector loops cannot serve are done in double, an element at a time. */
 
 static double element_or(const char *data, DType dtype, int64_t i, double absent) {
-    return data ? lane_element(&(Lane){data, dtype, .pitch = 1}, i) : absent;
+    return data ? slice_element(&(Slice){data, dtype, .pitch = 1}, i) : absent;
 }
 
-static void store_statistics(const StandardizeJob *job, DType dtype, int64_t row,
+static void store_statistics(const LayerNormJob *job, DType dtype, int64_t row,
                              const double *values) {
     for (int k = 0; k < STATISTIC_COUNT; k++)
         store_real(job->statistics, dtype, k * job->rows + row, values[k]);
 }
 
-static void differentiate_rare_row(const StandardizeJob *job, const Lane *x, int64_t at,
-                                   const LaneSpread *spread, double scale) {
+static void differentiate_rare_row(const LayerNormJob *job, const Slice *x, int64_t at,
+                                   const SliceSpread *spread, double scale) {
     const DType dtype = x->dtype;
     double along_ones = 0, along_y = 0;
     for (int pass = 0; pass < 2; pass++)
         for (int64_t i = 0; i < x->length; i++) {
-            const double y = distance_from_mean(spread, lane_element(x, i)) * scale;
+            const double y = distance_from_mean(spread, slice_element(x, i)) * scale;
             const double grad = element_or(job->grad, dtype, at + i, 0);
             const double of_y = grad * element_or(job->weight, dtype, i, 1);
             if (pass == 0) {
@@ -70,10 +70,10 @@ static void differentiate_rare_row(const StandardizeJob *job, const Lane *x, int
         }
 }
 
-static OUT_OF_LINE void standardize_rare_row(const StandardizeJob *job, DType dtype, int64_t row) {
+static OUT_OF_LINE void standardize_rare_row(const LayerNormJob *job, DType dtype, int64_t row) {
     const int64_t at = row * job->length;
-    const Lane x = {job->in + at * dtype_size(dtype), dtype, job->length, 1};
-    const LaneSpread spread = measure_spread(&x, job->centers);
+    const Slice x = {job->in + at * dtype_size(dtype), dtype, job->length, 1};
+    const SliceSpread spread = measure_spread(&x, job->centers);
     const double factor = spread.factor, variance = spread.squares / x.length;
     const double scale = inverse_deviation(variance, job->eps, factor);
     if (job->grad) {
@@ -81,7 +81,7 @@ static OUT_OF_LINE void standardize_rare_row(const StandardizeJob *job, DType dt
         return;
     }
     for (int64_t i = 0; i < x.length; i++) {
-        const double y = distance_from_mean(&spread, lane_element(&x, i)) * scale;
+        const double y = distance_from_mean(&spread, slice_element(&x, i)) * scale;
         store_real(job->out, dtype, at + i,
                    y * element_or(job->weight, dtype, i, 1) + element_or(job->bias, dtype, i, 0));
     }
@@ -130,7 +130,7 @@ static OUT_OF_LINE void standardize_rare_row(const StandardizeJob *job, DType dt
             out[i] = (out[i] - along_ones - (x[i] - mean) * scale * along_y) * scale;              \
     }                                                                                              \
                                                                                                    \
-    ALWAYS_INLINE void batch_##dtype(const StandardizeJob *job, int64_t first, int count) {        \
+    ALWAYS_INLINE void batch_##dtype(const LayerNormJob *job, int64_t first, int count) {          \
         const int64_t length = job->length;                                                        \
         const T *in = (const T *)job->in + first * length, *weight = (const T *)job->weight;       \
         T means[BATCH], scales[BATCH];                                                             \
@@ -174,12 +174,12 @@ static OUT_OF_LINE void standardize_rare_row(const StandardizeJob *job, DType dt
 
 FOR_FLOATS(DEFINE_ROWS, )
 
-#define DEFINE_TASK(dtype, T, name, attribute)                                              \
-    attribute static void name##_##dtype(const void *job, int64_t begin, int64_t end,       \
-                                         MAYBE_UNUSED int thread) {                         \
-        int step = ((const StandardizeJob *)job)->length > LONGEST_BATCHED_ROW ? 1 : BATCH; \
-        for (int64_t row = begin; row < end; row += step)                                   \
-            batch_##dtype(job, row, end - row < step ? (int)(end - row) : step);            \
+#define DEFINE_TASK(dtype, T, name, attribute)                                            \
+    attribute static void name##_##dtype(const void *job, int64_t begin, int64_t end,     \
+                                         MAYBE_UNUSED int thread) {                       \
+        int step = ((const LayerNormJob *)job)->length > LONGEST_BATCHED_ROW ? 1 : BATCH; \
+        for (int64_t row = begin; row < end; row += step)                                 \
+            batch_##dtype(job, row, end - row < step ? (int)(end - row) : step);          \
     }
 
 #define DEFINE_TASKS(target, attribute, name) FOR_FLOATS(DEFINE_TASK, name##_##target, attribute)
@@ -190,7 +190,7 @@ static const struct {
     RangeTask loops[TARGET_COUNT][DTYPE_COUNT];
 } tasks = {FLOAT_ENTRIES(rows)};
 
-void standardize(DType dtype, const StandardizeJob *job) {
-    parallel_for(parallel_width(standardize_nanoseconds(job)), job->rows, 1,
+void standardize(DType dtype, const LayerNormJob *job) {
+    parallel_for(parallel_width(layer_norm_nanoseconds(job)), job->rows, 1,
                  tasks.loops[cpu_target][dtype], job);
 }

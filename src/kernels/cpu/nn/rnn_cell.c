@@ -18,7 +18,7 @@
     attribute static void kind##_##target##_##dtype(const void *job, int64_t begin, int64_t end, \
                                                     MAYBE_UNUSED int thread) {                   \
         for (int64_t row = begin; row < end; row++)                                              \
-            kind##_##dtype(job, row, 0, ((const GatesJob *)job)->width);                         \
+            kind##_##dtype(job, row, 0, ((const RnnCellJob *)job)->width);                       \
     }
 
 #define DEFINE_TASKS(target, attribute, kind) FOR_FLOATS(DEFINE_TASK, kind, target, attribute)
@@ -29,11 +29,11 @@ FOR_TARGETS(DEFINE_TASKS, gru)
 
 static const struct {
     RangeTask loops[TARGET_COUNT][DTYPE_COUNT];
-} tasks[] = {[GATES_OF_LSTM_CELL] = {FLOAT_ENTRIES(lstm_cell)},
-             [GATES_OF_LSTM_HIDDEN] = {FLOAT_ENTRIES(lstm_hidden)},
-             [GATES_OF_GRU] = {FLOAT_ENTRIES(gru)}};
+} tasks[] = {[LSTM_CELL] = {FLOAT_ENTRIES(lstm_cell)},
+             [LSTM_HIDDEN] = {FLOAT_ENTRIES(lstm_hidden)},
+             [GRU_HIDDEN] = {FLOAT_ENTRIES(gru)}};
 
-void run_gates(DType dtype, const GatesJob *job) {
-    parallel_for(parallel_width(gates_nanoseconds(job)), job->rows, 1,
+void run_rnn_cell(DType dtype, const RnnCellJob *job) {
+    parallel_for(parallel_width(rnn_cell_nanoseconds(job)), job->rows, 1,
                  tasks[job->kind].loops[cpu_target][dtype], job);
 }

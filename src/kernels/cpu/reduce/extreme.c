@@ -1,8 +1,8 @@
-/* The largest and the smallest element of each lane. */
+/* The largest and the smallest element of each slice. */
 #include "kernels/along_dim.h"
 #include "kernels/map.h"
 
-/* A contiguous lane is taken a chunk at a time. Its extreme is found with WIDTH candidates side by
+/* A contiguous slice is taken a chunk at a time. Its extreme is found with WIDTH candidates side by
  * side, as vectors, and only the winning chunk is searched for the place. */
 #define CHUNK 2048
 #define WIDTH 32
@@ -56,7 +56,7 @@
         }                                                                                    \
     }                                                                                        \
                                                                                              \
-    attribute static void name##_##dtype(const LaneJob *job) {                               \
+    attribute static void name##_##dtype(const DimJob *job) {                                \
         const int64_t length = job->length, inner = job->inner;                              \
         for (int64_t o = 0; o < job->outer; o++) {                                           \
             const T *in = (const T *)job->in + o * length * inner;                           \
@@ -82,12 +82,12 @@
     FOR_FLOATS(EXTREME_LOOP, name##_##target, attribute, stays) \
     FOR_INTEGERS(EXTREME_LOOP, name##_##target, attribute, stays)
 
-#define EXTREME_KERNEL(name, stays)                 \
-    FOR_TARGETS(NUMBER_LOOPS, name, stays)          \
-    FOR_BOOL(EXTREME_LOOP, name, , stays)           \
-    const LaneKernel name = {.reduces = true,       \
-                             .gives_indices = true, \
-                             FLOAT_ENTRIES(name) MAP_INTEGER_ENTRIES(name) BOOL_ENTRIES(name)}
+#define EXTREME_KERNEL(name, stays)                \
+    FOR_TARGETS(NUMBER_LOOPS, name, stays)         \
+    FOR_BOOL(EXTREME_LOOP, name, , stays)          \
+    const DimKernel name = {.reduces = true,       \
+                            .gives_indices = true, \
+                            FLOAT_ENTRIES(name) MAP_INTEGER_ENTRIES(name) BOOL_ENTRIES(name)}
 
 EXTREME_KERNEL(max_kernel, <=);
 EXTREME_KERNEL(min_kernel, >=);
@@ -103,7 +103,7 @@ EXTREME_KERNEL(min_kernel, >=);
             while (++i < length && (value == value ? value beats in[i] : in[i] == in[i]));   \
         }                                                                                    \
     }                                                                                        \
-    static void name##_##dtype(const LaneJob *job) {                                         \
+    static void name##_##dtype(const DimJob *job) {                                          \
         const T *in = (const T *)job->in;                                                    \
         T *best = (T *)job->out;                                                             \
         for (int64_t o = 0; job->inner == 1 && o < job->outer; o++)                          \
@@ -121,7 +121,7 @@ EXTREME_KERNEL(min_kernel, >=);
 
 #define RUNNING_KERNEL(name, stays, beats)       \
     FOR_DTYPES(RUNNING_LOOP, name, stays, beats) \
-    const LaneKernel name = {.gives_indices = true, FOR_TARGETS(SHARED_ENTRIES, FOR_DTYPES, name)}
+    const DimKernel name = {.gives_indices = true, FOR_TARGETS(SHARED_ENTRIES, FOR_DTYPES, name)}
 
 RUNNING_KERNEL(cummax_kernel, <=, >);
 RUNNING_KERNEL(cummin_kernel, >=, <);

@@ -1,11 +1,11 @@
-/* Running sums and products along lanes, and whole products. Floats run in double. */
+/* Running sums and products along slices, and whole products. Floats run in double. */
 #include <math.h>
 
 #include "kernels/along_dim.h"
 #include "kernels/map.h"
 #include "kernels/spread.h"
 
-/* Neighbouring lanes that advance together. */
+/* Neighbouring slices that advance together. */
 #define COLUMNS 256
 /* Where only the last value of a row is wanted, this many partial results advance side by side. */
 #define CHAINS 16
@@ -23,7 +23,7 @@ enum { FORWARD, BACKWARD, LAST_ONLY };
 #define LAST_VALUE(dtype, T, running, first, pitch)            \
     (dtype == DTYPE_INT64 || LIKELY(isnormal((double)running)) \
          ? (T)running                                          \
-         : (T)product_of_lane(&(Lane){(const char *)(first), dtype, length, pitch}))
+         : (T)product_of_slice(&(Slice){(const char *)(first), dtype, length, pitch}))
 
 /* `step` is a formula in the running value and the element x. */
 #define SCAN_LOOP(dtype, T, name, Running, kind, start, step)                                     \
@@ -43,7 +43,7 @@ enum { FORWARD, BACKWARD, LAST_ONLY };
         return running;                                                                           \
     }                                                                                             \
                                                                                                   \
-    static void name##_##dtype(const LaneJob *job) {                                              \
+    static void name##_##dtype(const DimJob *job) {                                               \
         const int64_t length = job->length, inner = job->inner;                                   \
         const T *in = (const T *)job->in;                                                         \
         T *out = (T *)job->out;                                                                   \
@@ -90,8 +90,8 @@ enum { FORWARD, BACKWARD, LAST_ONLY };
 #define SCAN_KERNEL(name, kind, start, step)                          \
     FOR_FLOATS(SCAN_LOOP, name, double, kind, start, step)            \
     SCAN_LOOP(DTYPE_INT64, int64_t, name, int64_t, kind, start, step) \
-    const LaneKernel name = {.reduces = kind == LAST_ONLY,            \
-                             FOR_TARGETS(SHARED_ENTRIES, FOR_WIDE_DTYPES, name)}
+    const DimKernel name = {.reduces = kind == LAST_ONLY,             \
+                            FOR_TARGETS(SHARED_ENTRIES, FOR_WIDE_DTYPES, name)}
 
 SCAN_KERNEL(cumsum_kernel, FORWARD, 0, running + x);
 SCAN_KERNEL(reverse_cumsum_kernel, BACKWARD, 0, running + x);
@@ -99,10 +99,10 @@ SCAN_KERNEL(cumprod_kernel, FORWARD, 1, (running) * (x));
 SCAN_KERNEL(prod_kernel, LAST_ONLY, 1, (running) * (x));
 
 FOR_FLOATS(SCAN_LOOP, logcumsumexp, double, FORWARD, -INFINITY, log_add_exp(running, x))
-const LaneKernel logcumsumexp_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, logcumsumexp)};
+const DimKernel logcumsumexp_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, logcumsumexp)};
 
 #define RECURRENCE_LOOP(dtype, T, name, backward)                                            \
-    static void name##_##dtype(const LaneJob *job) {                                         \
+    static void name##_##dtype(const DimJob *job) {                                          \
         const int64_t inner = job->inner;                                                    \
         for (int64_t o = 0; o < job->outer; o++)                                             \
             for (int64_t i = 0; i < job->length; i++) {                                      \
@@ -117,5 +117,5 @@ const LaneKernel logcumsumexp_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, 
 
 FOR_FLOATS(RECURRENCE_LOOP, forward, false)
 FOR_FLOATS(RECURRENCE_LOOP, reverse, true)
-const LaneKernel recurrence_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, forward)};
-const LaneKernel reverse_recurrence_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, reverse)};
+const DimKernel recurrence_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, forward)};
+const DimKernel reverse_recurrence_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, reverse)};

@@ -1,4 +1,4 @@
-/* softmax, log_softmax and logsumexp along lanes, and the gradients of the first two. */
+/* softmax, log_softmax and logsumexp along slices, and the gradients of the first two. */
 #include "kernels/along_dim.h"
 #include "kernels/cpu/blocks.h"
 #include "kernels/map.h"
@@ -10,7 +10,7 @@ typedef enum { SOFTMAX, LOG_SOFTMAX, LOGSUMEXP } Form;
 #define RUN_LENGTH 32
 /* Rows are taken in groups of about this many elements, which stay in the nearest cache. */
 #define GROUP_ELEMENTS 2048
-/* Lanes that lie side by side are taken this many at a time. */
+/* Slices that lie side by side are taken this many at a time. */
 #define STRIP 512
 
 #define JOIN(function, target, dtype) function##_##target##_##dtype
@@ -31,8 +31,8 @@ typedef enum { SOFTMAX, LOG_SOFTMAX, LOGSUMEXP } Form;
 #include "kernels/cpu/reduce/softmax_template.h"
 #endif
 
-const LaneKernel softmax_kernel = {FLOAT_ENTRIES(softmax)};
-const LaneKernel log_softmax_kernel = {FLOAT_ENTRIES(log_softmax)};
-const LaneKernel logsumexp_kernel = {.reduces = true, FLOAT_ENTRIES(logsumexp)};
-const LaneKernel softmax_gradient_kernel = {FLOAT_ENTRIES(softmax_gradient)};
-const LaneKernel log_softmax_gradient_kernel = {FLOAT_ENTRIES(log_softmax_gradient)};
+const DimKernel softmax_kernel = {FLOAT_ENTRIES(softmax)};
+const DimKernel log_softmax_kernel = {FLOAT_ENTRIES(log_softmax)};
+const DimKernel logsumexp_kernel = {.reduces = true, FLOAT_ENTRIES(logsumexp)};
+const DimKernel softmax_gradient_kernel = {FLOAT_ENTRIES(softmax_gradient)};
+const DimKernel log_softmax_gradient_kernel = {FLOAT_ENTRIES(log_softmax_gradient)};

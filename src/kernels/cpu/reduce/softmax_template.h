@@ -88,19 +88,19 @@ HELPER Block NAME(exp)(Block block) {
     return NAME(apply)(block, false);
 }
 
-/* A lane's peak is taken off first, so that exp cannot overflow. A NaN needs no care there: it
+/* A slice's peak is taken off first, so that exp cannot overflow. A NaN needs no care there: it
  * reaches every result through the sum. logsumexp passes an infinite peak on as its result. */
 HELPER Block NAME(shift_for)(Block peaks, Form form) {
     Block finite = NAME(if_above)(NAME(repeated)(1), peaks - peaks, peaks, (Block){0});
     return form == LOGSUMEXP ? finite : peaks;
 }
 
-/* What the last pass needs of each lane's sum of exponentials. */
+/* What the last pass needs of each slice's sum of exponentials. */
 HELPER Block NAME(scale_for)(Block totals, Form form) {
     return form == SOFTMAX ? 1 / totals : NAME(apply)(totals, true);
 }
 
-/* Lanes that are contiguous rows. A row is `whole` elements in whole blocks, and then a last block
+/* Slices that are contiguous rows. A row is `whole` elements in whole blocks, and then a last block
  * that is kept aside. Its padding is a copy of an element, which can be neither a new peak nor slow
  * to exponentiate. */
 
@@ -163,7 +163,7 @@ HELPER void NAME(row_group)(T *out, const T *in, int rows, int64_t length, Form 
     }
 }
 
-/* Lanes that lie side by side, as the `width` columns of rows that are `step` apart. */
+/* Slices that lie side by side, as the `width` columns of rows that are `step` apart. */
 
 /* Block b starts at column c. */
 #define FOR_COLUMN_BLOCKS(b, c, width) for (int64_t c = 0, b = 0; c < (width); c += WIDTH, b++)
@@ -234,7 +234,7 @@ HELPER void NAME(strip)(T *out, const T *in, int64_t width, int64_t length, int6
         }
 }
 
-ATTRIBUTE static OUT_OF_LINE void NAME(normalize)(const LaneJob *job, Form form) {
+ATTRIBUTE static OUT_OF_LINE void NAME(normalize)(const DimJob *job, Form form) {
     const int64_t outer = job->outer, length = job->length, inner = job->inner;
     const int64_t out_length = form == LOGSUMEXP ? 1 : length;
     const T *in = (const T *)job->in;
@@ -258,7 +258,7 @@ ATTRIBUTE static OUT_OF_LINE void NAME(normalize)(const LaneJob *job, Form form)
 
 /* With y the result and g its gradient, the input's is y (g - sum(g y)) for softmax, and
  * g - exp(y) sum(g) for log_softmax. A factor of 0 gives 0 whatever the other is, so that neither a
- * masked class nor a lane that the loss leaves out spreads NaN. */
+ * masked class nor a slice that the loss leaves out spreads NaN. */
 
 HELPER bool NAME(needs_masking)(T sum, Form form) {
     return form == SOFTMAX ? sum != sum : sum == 0;
@@ -318,7 +318,7 @@ HELPER void NAME(strip_gradient)(T *out, const T *y, const T *g, int64_t width, 
             NAME(masked_gradient)(out + c, y + c, g + c, length, step, form);
 }
 
-HELPER void NAME(differentiate)(const LaneJob *job, Form form) {
+HELPER void NAME(differentiate)(const DimJob *job, Form form) {
     const int64_t length = job->length, inner = job->inner, count = job->outer * length * inner;
     const T *y = (const T *)job->in, *g = (const T *)job->other;
     T *out = (T *)job->out;
@@ -330,23 +330,23 @@ HELPER void NAME(differentiate)(const LaneJob *job, Form form) {
                                  length, inner, form);
 }
 
-static void NAME(softmax)(const LaneJob *job) {
+static void NAME(softmax)(const DimJob *job) {
     NAME(normalize)(job, SOFTMAX);
 }
 
-static void NAME(log_softmax)(const LaneJob *job) {
+static void NAME(log_softmax)(const DimJob *job) {
     NAME(normalize)(job, LOG_SOFTMAX);
 }
 
-static void NAME(logsumexp)(const LaneJob *job) {
+static void NAME(logsumexp)(const DimJob *job) {
     NAME(normalize)(job, LOGSUMEXP);
 }
 
-ATTRIBUTE static void NAME(softmax_gradient)(const LaneJob *job) {
+ATTRIBUTE static void NAME(softmax_gradient)(const DimJob *job) {
     NAME(differentiate)(job, SOFTMAX);
 }
 
-ATTRIBUTE static void NAME(log_softmax_gradient)(const LaneJob *job) {
+ATTRIBUTE static void NAME(log_softmax_gradient)(const DimJob *job) {
     NAME(differentiate)(job, LOG_SOFTMAX);
 }
 

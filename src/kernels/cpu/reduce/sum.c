@@ -1,4 +1,4 @@
-/* Sums and moments along lanes. The order of the additions depends on a lane's length and on
+/* Sums and moments along slices. The order of the additions depends on a slice's length and on
  * `inner` alone, so not on the CPU or on the number of threads. */
 #include <math.h>
 #include <stdlib.h>
@@ -13,14 +13,14 @@
  * to a double: RUN along a row, in each of WIDTH sums that advance side by side as vectors. */
 #define RUN 32
 #define WIDTH 64
-/* The most lanes in a batch. */
+/* The most slices in a batch. */
 #define BATCH 512
-/* A long lane is summed in pieces that threads can share: each has at least this many elements,
- * counting those of the neighbouring lanes. */
+/* A long slice is summed in pieces that threads can share: each has at least this many elements,
+ * counting those of the neighbouring slices. */
 #define PIECE_ELEMENTS 16384
 #define MAX_PIECES 64
 
-/* A batch of lanes. With a pitch of 1 they are rows, one after another. Otherwise they are
+/* A batch of slices. With a pitch of 1 they are rows, one after another. Otherwise they are
  * neighbouring columns, and the pitch is the step along each. */
 typedef struct {
     const char *in;
@@ -103,13 +103,13 @@ static const struct {
 } of_elements = {FLOAT_ENTRIES(elements)}, of_numbers = {FLOAT_ENTRIES(numbers)},
   of_squares = {FLOAT_ENTRIES(squares)};
 
-/* Long lanes, in pieces. */
+/* Long slices, in pieces. */
 
 typedef struct {
     Summation summation;
     const Batch *batch; /* of columns, or a single row */
     int64_t item_size, piece_length;
-    double *totals; /* [piece, lane] */
+    double *totals; /* [piece, slice] */
 } Pieces;
 
 static void sum_piece(const Pieces *pieces, int64_t index, double *totals) {
@@ -171,23 +171,23 @@ static inline void sum_batch(Summation summation, DType dtype, const Batch *batc
 typedef enum { SUM_OF_NUMBERS, MEAN, VARIANCE, DEVIATION, EUCLIDEAN_NORM } Moment;
 
 typedef struct {
-    const LaneJob *job;
+    const DimJob *job;
     DType dtype;
     Moment moment;
 } Moments;
 
-static Lane lane_of(const Batch *batch, DType dtype, int64_t c) {
+static Slice slice_of(const Batch *batch, DType dtype, int64_t c) {
     const int64_t start = batch->pitch == 1 ? c * batch->length : c;
-    return (Lane){batch->in + start * dtype_size(dtype), dtype, batch->length, batch->pitch};
+    return (Slice){batch->in + start * dtype_size(dtype), dtype, batch->length, batch->pitch};
 }
 
 /* A sum that is not finite may have overflowed on the way, unless an element is to blame. */
 static OUT_OF_LINE double sum_again(Moments m, Batch batch, int64_t c, double sum) {
-    const Lane lane = lane_of(&batch, m.dtype, c);
+    const Slice slice = slice_of(&batch, m.dtype, c);
     const double factor = 0x1p-64;
     double total = 0;
-    for (int64_t i = 0; i < lane.length; i++) {
-        const double x = lane_element(&lane, i);
+    for (int64_t i = 0; i < slice.length; i++) {
+        const double x = slice_element(&slice, i);
         if (isfinite(x))
             total += x * factor;
         else if (isinf(x) || m.moment != SUM_OF_NUMBERS)
@@ -197,8 +197,8 @@ static OUT_OF_LINE double sum_again(Moments m, Batch batch, int64_t c, double su
 }
 
 static OUT_OF_LINE double spread_again(Moments m, Batch batch, int64_t c) {
-    const Lane lane = lane_of(&batch, m.dtype, c);
-    const LaneSpread spread = measure_spread(&lane, m.moment != EUCLIDEAN_NORM);
+    const Slice slice = slice_of(&batch, m.dtype, c);
+    const SliceSpread spread = measure_spread(&slice, m.moment != EUCLIDEAN_NORM);
     const double mean_square = spread.squares / m.job->divisor;
     return (m.moment == VARIANCE ? mean_square / spread.factor : sqrt(mean_square)) / spread.factor;
 }
@@ -209,7 +209,7 @@ ALWAYS_INLINE bool is_sound_spread(const Moments *m, double square, double cente
     return square > noise + FEWEST_SQUARES && square < MOST_SQUARES;
 }
 
-/* The result for a lane, given its total. The rare lane that needs it is computed again. */
+/* The result for a slice, given its total. The rare slice that needs it is computed again. */
 ALWAYS_INLINE double moment_of(const Moments *m, const Batch *batch, int64_t c, double total) {
     if (m->moment <= MEAN)
         return LIKELY(isfinite(total)) ? total : sum_again(*m, *batch, c, total);
@@ -233,7 +233,7 @@ ALWAYS_INLINE bool are_finite(const double *values, int64_t count) {
     return !(carries >> 63);
 }
 
-ALWAYS_INLINE void find_moments(const Moments *m, Batch batch, int64_t first_lane) {
+ALWAYS_INLINE void find_moments(const Moments *m, Batch batch, int64_t first_slice) {
     double totals[BATCH], centers[BATCH];
     if (m->moment == SUM_OF_NUMBERS)
         sum_batch(of_numbers.loops[cpu_target][m->dtype], m->dtype, &batch, totals);
@@ -254,40 +254,40 @@ ALWAYS_INLINE void find_moments(const Moments *m, Batch batch, int64_t first_lan
             totals[c] = moment_of(m, &batch, c, totals[c]);
     for (int64_t c = 0; c < batch.count; c++) {
         if (m->dtype == DTYPE_FLOAT32)
-            ((float *)m->job->out)[first_lane + c] = (float)totals[c];
+            ((float *)m->job->out)[first_slice + c] = (float)totals[c];
         else
-            ((double *)m->job->out)[first_lane + c] = totals[c];
+            ((double *)m->job->out)[first_slice + c] = totals[c];
     }
 }
 
-/* The items are lanes, numbered as in the result. */
-ALWAYS_INLINE void find_moments_of_lanes(const Moments *m, int64_t lane, int64_t end) {
+/* The items are slices, numbered as in the result. */
+ALWAYS_INLINE void find_moments_of_slices(const Moments *m, int64_t slice, int64_t end) {
     const int64_t length = m->job->length, inner = m->job->inner;
-    while (lane < end) {
-        int64_t column = lane && inner > 1 ? lane % inner : 0;
+    while (slice < end) {
+        int64_t column = slice && inner > 1 ? slice % inner : 0;
         int64_t room = inner > 1 ? inner - column : is_long(length, 1) ? 1 : BATCH;
-        Batch batch = {m->job->in + ((lane - column) * length + column) * dtype_size(m->dtype),
-                       smaller(smaller(BATCH, room), end - lane), length, inner, NULL};
-        find_moments(m, batch, lane);
-        lane += batch.count;
+        Batch batch = {m->job->in + ((slice - column) * length + column) * dtype_size(m->dtype),
+                       smaller(smaller(BATCH, room), end - slice), length, inner, NULL};
+        find_moments(m, batch, slice);
+        slice += batch.count;
     }
 }
 
 /* Threads take whole batches if there are enough, and otherwise the pieces of each. */
-static void run_moments(const LaneJob *job, DType dtype, RangeTask task) {
-    int64_t lanes = job->outer * job->inner, grain = smaller(BATCH, job->inner);
-    int width = parallel_width(lanes_nanoseconds(&sum_kernel, dtype, job));
-    if (width > 1 && is_long(job->length, job->inner) && lanes / grain < 8 * width)
+static void run_moments(const DimJob *job, DType dtype, RangeTask task) {
+    int64_t slices = job->outer * job->inner, grain = smaller(BATCH, job->inner);
+    int width = parallel_width(along_dim_nanoseconds(&sum_kernel, dtype, job));
+    if (width > 1 && is_long(job->length, job->inner) && slices / grain < 8 * width)
         width = 1;
-    parallel_for(width, lanes, grain, task, job);
+    parallel_for(width, slices, grain, task, job);
 }
 
 #define MOMENT_LOOP(dtype, T, name, moment)                                      \
     static void name##_task_##dtype(const void *job, int64_t begin, int64_t end, \
                                     MAYBE_UNUSED int thread) {                   \
-        find_moments_of_lanes(&(Moments){job, dtype, moment}, begin, end);       \
+        find_moments_of_slices(&(Moments){job, dtype, moment}, begin, end);      \
     }                                                                            \
-    static void name##_##dtype(const LaneJob *job) {                             \
+    static void name##_##dtype(const DimJob *job) {                              \
         run_moments(job, dtype, name##_task_##dtype);                            \
     }
 
@@ -298,7 +298,7 @@ FOR_FLOATS(MOMENT_LOOP, deviation, DEVIATION)
 FOR_FLOATS(MOMENT_LOOP, euclidean_norm, EUCLIDEAN_NORM)
 
 /* Narrower integers and bools are widened first. */
-ALWAYS_INLINE void sum_int64(const LaneJob *job) {
+ALWAYS_INLINE void sum_int64(const DimJob *job) {
     const int64_t *in = (const int64_t *)job->in, length = job->length, inner = job->inner;
     int64_t *restrict out = (int64_t *)job->out;
     for (int64_t o = 0; o < job->outer; o++, in += length * inner, out += inner) {
@@ -317,9 +317,9 @@ ALWAYS_INLINE void sum_int64(const LaneJob *job) {
     }
 }
 
-#define INT64_LOOP(target, attribute, name)                     \
-    attribute static void name##_##target(const LaneJob *job) { \
-        name(job);                                              \
+#define INT64_LOOP(target, attribute, name)                    \
+    attribute static void name##_##target(const DimJob *job) { \
+        name(job);                                             \
     }
 FOR_TARGETS(INT64_LOOP, sum_int64)
 
@@ -327,8 +327,8 @@ FOR_TARGETS(INT64_LOOP, sum_int64)
 
 #define MOMENT_ENTRIES(name) .reduces = true, .is_streaming = true, SCALAR_FLOAT_ENTRIES(name)
 
-const LaneKernel sum_kernel = {MOMENT_ENTRIES(sum) FOR_TARGETS(INT64_ENTRY, sum_int64)};
-const LaneKernel nansum_kernel = {MOMENT_ENTRIES(nansum)};
-const LaneKernel variance_kernel = {MOMENT_ENTRIES(variance)};
-const LaneKernel deviation_kernel = {MOMENT_ENTRIES(deviation)};
-const LaneKernel euclidean_norm_kernel = {MOMENT_ENTRIES(euclidean_norm)};
+const DimKernel sum_kernel = {MOMENT_ENTRIES(sum) FOR_TARGETS(INT64_ENTRY, sum_int64)};
+const DimKernel nansum_kernel = {MOMENT_ENTRIES(nansum)};
+const DimKernel variance_kernel = {MOMENT_ENTRIES(variance)};
+const DimKernel deviation_kernel = {MOMENT_ENTRIES(deviation)};
+const DimKernel euclidean_norm_kernel = {MOMENT_ENTRIES(euclidean_norm)};

@@ -14,21 +14,21 @@ const DenseLoops *const float_dense_loops[TARGET_COUNT][2] = {
 #endif
 };
 
-static pthread_key_t room_key;
-static bool has_room_key;
+static pthread_key_t workspace_key;
+static bool has_workspace_key;
 
-__attribute__((constructor)) static void create_room_key(void) {
-    has_room_key = pthread_key_create(&room_key, free) == 0;
+__attribute__((constructor)) static void create_workspace_key(void) {
+    has_workspace_key = pthread_key_create(&workspace_key, free) == 0;
 }
 
-void *packing_room(void) {
-    if (!has_room_key)
+void *packing_workspace(void) {
+    if (!has_workspace_key)
         return NULL;
-    void *room = pthread_getspecific(room_key);
-    if (!room && (room = aligned_alloc(4096, PACKING_BYTES)) &&
-        pthread_setspecific(room_key, room) != 0) {
-        free(room);
+    void *workspace = pthread_getspecific(workspace_key);
+    if (!workspace && (workspace = aligned_alloc(4096, PACKING_BYTES)) &&
+        pthread_setspecific(workspace_key, workspace) != 0) {
+        free(workspace);
         return NULL;
     }
-    return room;
+    return workspace;
 }

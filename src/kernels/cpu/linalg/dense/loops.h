@@ -99,7 +99,7 @@ static inline const DenseLoops *dense_loops(DType floating_dtype) {
 /* The calling thread's room for packed operands, which it keeps until it ends so that no product
  * pays for fresh pages. NULL if memory has run out, and then products pack less at a time. */
 #define PACKING_BYTES (608 * 1024)
-void *packing_room(void);
+void *packing_workspace(void);
 
 /* These narrow a product to at most `count` rows or columns of its result. */
 

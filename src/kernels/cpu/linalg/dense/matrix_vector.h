@@ -72,14 +72,15 @@ VECTOR_INLINE Real lone_dot(const Real *a, const Real *x, int64_t length) {
     return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
-VECTOR_INLINE const Real *contiguous(const Real *from, int64_t step, int64_t length, Real *room) {
+VECTOR_INLINE const Real *contiguous(const Real *from, int64_t step, int64_t length,
+                                     Real *workspace) {
     for (int64_t s = 0; step != 1 && s < length; s++)
-        room[s] = from[s * step];
-    return step == 1 ? from : room;
+        workspace[s] = from[s * step];
+    return step == 1 ? from : workspace;
 }
 
-VECTOR_FUNCTION void add_run_by_rows(VectorRoom *room, const Run *run, bool is_lone) {
-    double *totals = room->totals;
+VECTOR_FUNCTION void add_run_by_rows(VectorRoom *workspace, const Run *run, bool is_lone) {
+    double *totals = workspace->totals;
     int64_t i = 0;
     for (; run->a_column == 1 && i + 8 <= run->rows; i += 8)
         add_dots(totals + i, run->a + i * run->a_row, run->a_row, run, 8);
@@ -87,7 +88,7 @@ VECTOR_FUNCTION void add_run_by_rows(VectorRoom *room, const Run *run, bool is_l
         add_dots(totals + i, run->a + i * run->a_row, run->a_row, run, 2);
     for (; i < run->rows; i++) {
         const Real *row =
-            contiguous(run->a + i * run->a_row, run->a_column, run->length, room->row);
+            contiguous(run->a + i * run->a_row, run->a_column, run->length, workspace->row);
         if (is_lone)
             totals[i] += lone_dot(row, run->x, run->length);
         else
@@ -117,8 +118,8 @@ VECTOR_INLINE void add_columns(Vector *sums, const Run *run, int64_t s, int coun
 }
 
 /* Neighbours are added as soon as both are complete, so few partial sums are pending at a time. */
-VECTOR_FUNCTION void add_run_by_columns(VectorRoom *restrict room, const Run *run) {
-    Vector(*pending)[ROWS_AT_ONCE / LANES] = room->pending;
+VECTOR_FUNCTION void add_run_by_columns(VectorRoom *restrict workspace, const Run *run) {
+    Vector(*pending)[ROWS_AT_ONCE / LANES] = workspace->pending;
     int top = 0;
     for (int lane = 0; lane < LANES; lane++, top++) {
         int64_t s = lane;
@@ -133,11 +134,11 @@ VECTOR_FUNCTION void add_run_by_columns(VectorRoom *restrict room, const Run *ru
                 pending[top - 1][v] += pending[top][v];
     }
     for (int64_t i = 0; i < run->rows; i++)
-        room->totals[i] += ((const Real *)pending[0])[i];
+        workspace->totals[i] += ((const Real *)pending[0])[i];
 }
 
-VECTOR_FUNCTION void multiply_by_vector_in(VectorRoom *room, const Product *p, bool is_lone) {
-    double *totals = room->totals;
+VECTOR_FUNCTION void multiply_by_vector_in(VectorRoom *workspace, const Product *p, bool is_lone) {
+    double *totals = workspace->totals;
     for (int64_t i = 0; i < p->m; i += ROWS_AT_ONCE) {
         const int64_t rows = smaller(p->m - i, ROWS_AT_ONCE);
         for (int64_t r = 0; r < rows; r++)
@@ -146,27 +147,27 @@ VECTOR_FUNCTION void multiply_by_vector_in(VectorRoom *room, const Product *p, b
             const int64_t length = smaller(p->k - s, RUN);
             const Real *a = (const Real *)p->a + i * p->a_row + s * p->a_column;
             const Real *x =
-                contiguous((const Real *)p->b + s * p->b_row, p->b_row, length, room->x);
+                contiguous((const Real *)p->b + s * p->b_row, p->b_row, length, workspace->x);
             const Run run = {a, x, rows, length, p->a_row, p->a_column};
             if (p->a_row == 1 && p->a_column != 1 && !is_lone)
-                add_run_by_columns(room, &run);
+                add_run_by_columns(workspace, &run);
             else
-                add_run_by_rows(room, &run, is_lone);
+                add_run_by_rows(workspace, &run, is_lone);
         }
         for (int64_t r = 0; r < rows; r++)
             ((Real *)p->out)[(i + r) * p->out_row] = (Real)totals[r];
     }
 }
 
-VECTOR_FUNCTION void multiply_by_vector_without_room(const Product *p, bool is_lone) {
-    VectorRoom room;
-    multiply_by_vector_in(&room, p, is_lone);
+VECTOR_FUNCTION void multiply_by_vector_without_workspace(const Product *p, bool is_lone) {
+    VectorRoom workspace;
+    multiply_by_vector_in(&workspace, p, is_lone);
 }
 
 VECTOR_FUNCTION void multiply_by_vector(const Product *p, bool is_lone) {
-    VectorRoom *room = packing_room();
-    if (room)
-        multiply_by_vector_in(room, p, is_lone);
+    VectorRoom *workspace = packing_workspace();
+    if (workspace)
+        multiply_by_vector_in(workspace, p, is_lone);
     else
-        multiply_by_vector_without_room(p, is_lone);
+        multiply_by_vector_without_workspace(p, is_lone);
 }

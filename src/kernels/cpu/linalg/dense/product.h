@@ -214,13 +214,13 @@ VECTOR_INLINE bool should_pack_a(const Product *p) {
            p->a_column * p->k * REAL_BYTES > 4 * FIRST_LEVEL_BYTES;
 }
 
-VECTOR_INLINE void multiply_row_blocks(const Product *p, int64_t panel_step, Real *room_for_a) {
+VECTOR_INLINE void multiply_row_blocks(const Product *p, int64_t panel_step, Real *packed_a) {
     for (int64_t i = 0; i < p->m; i += BLOCK_ROWS) {
         Product block = *p;
         keep_rows(&block, REAL_BYTES, i, BLOCK_ROWS);
-        if (room_for_a) {
-            copy_rows(room_for_a, BLOCK_ROWS, (const Real *)block.a, p->a_column, p->k, block.m);
-            block.a = (const char *)room_for_a;
+        if (packed_a) {
+            copy_rows(packed_a, BLOCK_ROWS, (const Real *)block.a, p->a_column, p->k, block.m);
+            block.a = (const char *)packed_a;
             block.a_column = BLOCK_ROWS;
         }
         multiply_block(&block, panel_step);
@@ -229,8 +229,8 @@ VECTOR_INLINE void multiply_row_blocks(const Product *p, int64_t panel_step, Rea
 
 /* An operand for which there is room is packed. `width` is how many columns of b that room holds.
  */
-VECTOR_FUNCTION void multiply_blocks(const Product *p, int64_t width, Real *room_for_a,
-                                     Real *room_for_b) {
+VECTOR_FUNCTION void multiply_blocks(const Product *p, int64_t width, Real *packed_a,
+                                     Real *packed_b) {
     for (int64_t j = 0; j < p->n; j += width)
         for (int64_t s = 0; s < p->k || s == 0; s += DEPTH) {
             Product block = *p;
@@ -240,25 +240,25 @@ VECTOR_FUNCTION void multiply_blocks(const Product *p, int64_t width, Real *room
             block.b += s * p->b_row * REAL_BYTES;
             if (s > 0)
                 block.addend = block.out, block.addend_row = p->out_row, block.addend_column = 1;
-            if (room_for_b)
-                pack_b(&block, room_for_b);
-            multiply_row_blocks(&block, PANEL_COLUMNS * (room_for_b ? block.k : 1), room_for_a);
+            if (packed_b)
+                pack_b(&block, packed_b);
+            multiply_row_blocks(&block, PANEL_COLUMNS * (packed_b ? block.k : 1), packed_a);
         }
 }
 
-VECTOR_FUNCTION void multiply_without_room(const Product *p) {
+VECTOR_FUNCTION void multiply_without_workspace(const Product *p) {
     Vector panel[DEPTH];
     multiply_blocks(p, LANES, NULL, (Real *)panel);
 }
 
 VECTOR_FUNCTION void multiply_in_blocks(const Product *p) {
     const bool packs_a = should_pack_a(p), packs_b = should_pack_b(p);
-    Real *room = packs_a || packs_b ? packing_room() : NULL;
-    if (!room && (packs_a || packs_b))
-        multiply_without_room(p);
+    Real *workspace = packs_a || packs_b ? packing_workspace() : NULL;
+    if (!workspace && (packs_a || packs_b))
+        multiply_without_workspace(p);
     else
-        multiply_blocks(p, BLOCK_COLUMNS, packs_a ? room + BLOCK_COLUMNS * DEPTH : NULL,
-                        packs_b ? room : NULL);
+        multiply_blocks(p, BLOCK_COLUMNS, packs_a ? workspace + BLOCK_COLUMNS * DEPTH : NULL,
+                        packs_b ? workspace : NULL);
 }
 
 /* For a b of one small panel. Even the smallest thread stacks have room for a tiny one. */
@@ -268,9 +268,9 @@ VECTOR_FUNCTION void multiply_in_blocks(const Product *p) {
 VECTOR_FUNCTION void multiply_small_packed(const Product *p) {
     Vector tiny[TINY_PANEL_BYTES / VECTOR_BYTES];
     Vector *panel =
-        p->k * packed_row(p->n) * REAL_BYTES <= TINY_PANEL_BYTES ? tiny : packing_room();
+        p->k * packed_row(p->n) * REAL_BYTES <= TINY_PANEL_BYTES ? tiny : packing_workspace();
     if (!panel) {
-        multiply_without_room(p);
+        multiply_without_workspace(p);
         return;
     }
     Product packed = *p;
