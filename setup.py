@@ -26,6 +26,7 @@ FLAGS = [
     "-g1",
     "-Wall",
     "-Wextra",
+    "-Wno-missing-field-initializers",  # ops and jobs leave out the fields that are zero
     "-fwrapv",
     "-fvisibility=hidden",
     "-ffp-contract=off",

@@ -10,6 +10,7 @@
 #include "interop/buffer_export.h"
 #include "ops/common/named_tuple.h"
 #include "ops/families.h"
+#include "ops/views/region.h"
 #include "variable/device_object.h"
 #include "variable/dtype_object.h"
 #include "variable/gil.h"
@@ -135,6 +136,7 @@ static PyObject *op_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignor
 }
 
 static bool fill_module(PyObject *module) {
+    node_for_view = region_node_for_view;
     return settings_from_environment() && errors_init(module) && memory_init(module) &&
            gil_init() && dtypes_init(module) && devices_init(module) && size_init(module) &&
            named_tuples_init(module) && buffer_export_init() && callables_init(module) &&

@@ -34,7 +34,7 @@ static Variable *locked_add(Variable *a, Variable *b, bool in_place) {
         if (variable_lock_layout(b)) {
             Variable *operands[] = {a, b};
             sum =
-                in_place ? elementwise_in_place(&add_op, operands) : elementwise(&add_op, operands);
+                in_place ? apply_in_place(&add_op, operands) : apply_elementwise(&add_op, operands);
             variable_unlock_layout(b);
         }
         variable_unlock_layout(a);
@@ -60,21 +60,15 @@ bool add_gradient(Variable **total, Variable *addend) {
 
 /* A first gradient shares memory with nothing, and has a dense leaf's order of dimensions. */
 static Variable *first_gradient(const Variable *variable, Variable *grad) {
-    static const Derivative copy_derivative = {"CloneBackward0", same_gradient};
     bool row_major = variable->flags & IS_CONTIGUOUS || variable->grad_fn ||
                      !strides_are_dense(shape_of(variable), strides_of(variable));
     if (row_major && grad->flags & IS_CONTIGUOUS && is_private(grad))
         return no_longer_a_view(variable_ref(grad));
     if (row_major)
-        return grad->flags & IS_CONTIGUOUS && !grad_mode_off
-                   ? op_clone(grad)
-                   : recorded(&copy_derivative, copy_contiguous(grad, grad->dtype), grad);
+        return grad->flags & IS_CONTIGUOUS && !grad_mode_off ? op_clone(grad) : op_copy(grad, NULL);
     int64_t strides[MAX_DIMS];
     dense_strides_like(shape_of(variable), strides_of(variable), strides);
-    Variable *copy = variable_new(grad->dtype, grad->device, shape_of(grad), strides);
-    if (copy && !copy_into(copy, grad))
-        Py_CLEAR(copy);
-    return recorded(&copy_derivative, copy, grad);
+    return op_copy(grad, strides);
 }
 
 /* The Variable and `grad` are locked. */

@@ -60,10 +60,9 @@ ALWAYS_INLINE bool lock_grads(const Node *node, Variable *const *grads) {
     for (int i = 0; i < node->output_count; i++) {
         if (!grads[i])
             continue;
-        bool suits =
-            gradient_suits(grads[i], &node->outputs[i]) ||
-            fail(PyExc_RuntimeError, "the data of a gradient for %s was replaced on its way",
-                 node->derivative->name);
+        bool suits = gradient_suits(grads[i], &node->outputs[i]) ||
+                     fail(PyExc_RuntimeError,
+                          "the data of a gradient for %s was replaced on its way", node->op->name);
         if (!suits || !variable_lock_layout(grads[i])) {
             unlock_grads(grads, i);
             return false;
@@ -74,7 +73,7 @@ ALWAYS_INLINE bool lock_grads(const Node *node, Variable *const *grads) {
 
 ALWAYS_INLINE Variable *input_gradient(Backward *b) {
     b->temporary_count = 0;
-    Variable *grad = b->node->derivative->vjp(b);
+    Variable *grad = b->node->op->vjp(b);
     for (int i = 0; i < b->temporary_count; i++)
         Py_XDECREF(b->temporaries[i]);
     if (grad && !gradient_suits(grad, input_info(b)))
@@ -95,7 +94,7 @@ ALWAYS_INLINE bool begin_backward(Backward *b, Task *task) {
     b->node = task->node;
     b->grads = task_grads(task);
     b->grad = b->grads[0];
-    b->settings = task->node->settings;
+    b->params = task->node->params;
     b->create_graph = !grad_mode_off;
     for (int slot = 0; slot < SAVED_SLOTS; slot++)
         b->saved[slot] = NULL;
@@ -123,7 +122,7 @@ bool evaluate_plain_node(Task *task, const Pruning *pruning, bool retain_graph, 
     Backward b;
     if (!begin_backward(&b, task))
         return false;
-    if (node->derivative->vjp == region_read_vjp) {
+    if (node->op->vjp == region_read_vjp) {
         bool added = add_part_to_waiting(&b, queue);
         if (added || PyErr_Occurred()) {
             end_backward(&b);
@@ -151,7 +150,7 @@ static bool compute_gradients(Task *task, const Pruning *pruning, Variable **res
         ((Context *)node)->in_pruned_pass = pruning->oldest > 0;
         return function_backward((Context *)node, task_grads(task), results);
     }
-    if (!task_has_gradient(task) || (node->derivative == &forward_only && !imitating_forward_mode))
+    if (!task_has_gradient(task) || (node->op == &forward_only && !imitating_forward_mode))
         return true;
     Backward b;
     if (!begin_backward(&b, task))

@@ -27,15 +27,15 @@ static bool contains(const TupleIndex *index, const Variable *variable) {
 /* Before forward. */
 
 static Context *context_new(PyTypeObject *type) {
-    static const Derivative unnamed = {.name = "FunctionBackward"};
+    static const Primitive unnamed = {.name = "FunctionBackward"};
     Context *self = (Context *)type->tp_alloc(type, 0);
     if (!self)
         return NULL;
     node_initialize(&self->node, &unnamed);
     self->name = PyType_GetName(type);
-    self->derivative.name = self->name ? PyUnicode_AsUTF8(self->name) : NULL;
-    if (self->derivative.name && node_extras(&self->node)) {
-        self->node.derivative = &self->derivative;
+    self->op.name = self->name ? PyUnicode_AsUTF8(self->name) : NULL;
+    if (self->op.name && node_extras(&self->node)) {
+        self->node.op = &self->op;
         return self;
     }
     Py_DECREF(self);
@@ -339,13 +339,13 @@ static Variable *conform_returned(const Node *node, Py_ssize_t position, PyObjec
                                   const OutputInfo *info) {
     if (!is_variable(object))
         return fail(PyExc_TypeError, "gradient %zd from %s must be a Variable or None, not %s",
-                    position, node->derivative->name, Py_TYPE(object)->tp_name);
+                    position, node->op->name, Py_TYPE(object)->tp_name);
     Variable *grad = (Variable *)object;
     if (!shape_expands_to(output_shape(info), shape_of(grad)))
         return fail(PyExc_RuntimeError,
                     "Function %s returned an invalid gradient at index %zd: got shape %s, but the "
                     "input had shape %s",
-                    node->derivative->name, position, SHAPE_TEXT(grad),
+                    node->op->name, position, SHAPE_TEXT(grad),
                     shape_text(output_shape(info)).text);
     if (!variable_lock_layout(grad))
         return NULL;
@@ -364,7 +364,7 @@ static bool take_returned(const Context *context, PyObject *returned, Variable *
     if (count != expected)
         return fail(PyExc_RuntimeError,
                     "function %s returned an incorrect number of gradients (expected %zd, got %zd)",
-                    node->derivative->name, expected, PyTuple_GET_SIZE(returned));
+                    node->op->name, expected, PyTuple_GET_SIZE(returned));
     for (Py_ssize_t position = 0, next = 0; position < count; position++) {
         PyObject *grad = PyTuple_GET_ITEM(returned, position);
         bool has_edge = next < node->edge_count && node->settings[next] == position;
@@ -372,7 +372,7 @@ static bool take_returned(const Context *context, PyObject *returned, Variable *
             return fail(PyExc_RuntimeError,
                         "function %s returned a gradient for argument %zd, which was not a "
                         "Variable; return None for it",
-                        node->derivative->name, position);
+                        node->op->name, position);
         if (!has_edge)
             continue;
         const Edge *edge = &node->edges[next];

@@ -13,7 +13,7 @@ typedef enum { TO_SAVE, DIRTY, NON_DIFFERENTIABLE, DECLARATION_COUNT } Declarati
  * It has an output for each of forward's results, Variable or not. */
 typedef struct {
     Node node;
-    Derivative derivative; /* only a name, which `name` keeps alive */
+    Primitive op; /* only a name, which `name` keeps alive */
     PyObject *name;
     PyObject *needs_input_grad; /* a bool for each argument */
     PyObject *declared[DECLARATION_COUNT];
@@ -25,7 +25,7 @@ typedef struct {
 extern PyTypeObject ContextType;
 
 static inline bool is_custom_node(const Node *node) {
-    return !node->derivative->vjp && !node_leaf(node);
+    return !node->op->vjp && !node_leaf(node);
 }
 
 /* Calls forward(ctx, *args), or forward(*args) and setup_context(ctx, args, result) if that is not

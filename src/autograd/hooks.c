@@ -139,10 +139,10 @@ static bool replace_gradients(const Node *node, Variable **grads, bool of_inputs
     bool ok = result != NULL, replaces = ok && result != Py_None;
     if (replaces && !PyTuple_Check(result))
         ok = fail(PyExc_TypeError, "a hook on %s must return None or a tuple, not %s",
-                  node->derivative->name, Py_TYPE(result)->tp_name);
+                  node->op->name, Py_TYPE(result)->tp_name);
     else if (replaces && PyTuple_GET_SIZE(result) != count)
         ok = fail(PyExc_RuntimeError, "a hook on %s returned %zd gradients in place of %d",
-                  node->derivative->name, PyTuple_GET_SIZE(result), count);
+                  node->op->name, PyTuple_GET_SIZE(result), count);
     for (int i = 0; ok && replaces && i < count; i++) {
         const OutputInfo *info = expected_at(node, i, of_inputs);
         if (PyTuple_GET_ITEM(result, i) == Py_None)
@@ -152,7 +152,7 @@ static bool replace_gradients(const Node *node, Variable **grads, bool of_inputs
         else
             ok = fail(PyExc_RuntimeError,
                       "a hook on %s returned a gradient at position %d, which takes none",
-                      node->derivative->name, i);
+                      node->op->name, i);
     }
     Py_XDECREF(result);
     return ok;

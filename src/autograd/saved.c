@@ -9,7 +9,7 @@ static void *fail_modified(const Node *node, const Variable *value, uint32_t sav
                 "one of the variables needed for gradient computation has been modified by an "
                 "inplace operation: %s saved a %s Variable of shape %s at version %u, and it is "
                 "now at version %u",
-                node->derivative->name, dtype_name(value->dtype), SHAPE_TEXT(value), saved_version,
+                node->op->name, dtype_name(value->dtype), SHAPE_TEXT(value), saved_version,
                 value->version->value);
 }
 
@@ -19,21 +19,21 @@ void *fail_saved_changed(const Node *node, const Saved *saved) {
     return fail(PyExc_RuntimeError,
                 "%s saved a Variable whose data has since been replaced by data of another "
                 "shape, %s",
-                node->derivative->name, SHAPE_TEXT(saved->value));
+                node->op->name, SHAPE_TEXT(saved->value));
 }
 
 void *fail_saved_detached(const Node *node) {
     return fail(PyExc_RuntimeError,
                 "%s saved a Variable that has since been detached in place, so create_graph cannot "
                 "follow it; use detach() instead",
-                node->derivative->name);
+                node->op->name);
 }
 
 void *fail_saved_freed(const Node *node) {
     return fail(PyExc_RuntimeError,
                 "trying to backward through the graph a second time, but %s has freed its saved "
                 "values; pass retain_graph=True the first time",
-                node->derivative->name);
+                node->op->name);
 }
 
 /* Hooks are no part of the computation, so nothing that they do is recorded. */
@@ -58,7 +58,7 @@ static bool check_unpacked(const Node *node, const KeptValue *kept, const Variab
         return fail_modified(node, value, kept->saved.version);
     return gradient_suits(value, &kept->info) ||
            fail(PyExc_RuntimeError, "%s saved %s %s on %s, but the unpack hook gave %s %s on %s",
-                node->derivative->name, dtype_name(kept->info.dtype),
+                node->op->name, dtype_name(kept->info.dtype),
                 shape_text(output_shape(&kept->info)).text, device_name(kept->info.device),
                 dtype_name(value->dtype), SHAPE_TEXT(value), device_name(value->device));
 }

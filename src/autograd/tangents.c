@@ -7,7 +7,7 @@
 
 _Thread_local uint64_t tangents_since;
 
-const Derivative forward_only = {"ForwardOnlyBackward", same_gradient};
+const Primitive forward_only = {"ForwardOnlyBackward", .vjp = same_gradient};
 
 uint64_t swap_tangents_since(uint64_t value) {
     uint64_t previous = tangents_since;
@@ -34,9 +34,9 @@ static bool put_behind_node(PyObject *object, uint64_t sequence) {
     Variable *result = (Variable *)object;
     if (!is_variable(object) || !result->grad_fn || result->grad_fn->sequence <= sequence)
         return true;
-    Node *node = node_for_inputs(&forward_only, &result, 1, 1);
+    Node *node = node_for_existing(&forward_only, result, &result, 1, NULL);
     /* With extras it takes the engine's long path, on which a node can give no gradient. */
-    bool ready = node && node_describe_output(node, 0, result) && node_extras(node);
+    bool ready = node && node_extras(node);
     if (ready)
         variable_set_history(result, node, 0);
     Py_XDECREF(node);

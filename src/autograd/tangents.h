@@ -11,7 +11,7 @@
  * outside one, and within a custom Function's forward. */
 extern _Thread_local uint64_t tangents_since;
 
-extern const Derivative forward_only;
+extern const Primitive forward_only;
 
 /* Returns the previous value. */
 uint64_t swap_tangents_since(uint64_t value);

@@ -117,7 +117,9 @@ static const struct {
     {&reverse_recurrence_kernel, scan_file, "Recurrence<T>", true},
 };
 
-bool cuda_along_dim(Device device, const DimKernel *kernel, DType dtype, const DimJob *job) {
+bool cuda_along_dim(Device device, DType dtype, void *context) {
+    const DimJob *job = context;
+    const DimKernel *kernel = job->kernel;
     for (int i = 0; i < COUNT_OF(forms); i++) {
         if (forms[i].kernel != kernel)
             continue;

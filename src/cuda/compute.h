@@ -1,20 +1,20 @@
-/* The entries of a CUDA device's table of kernels; kernels/backend.h gives their terms. Each queues
- * its work on the current stream, and does not wait. */
+/* The kernels' functions for a CUDA device. kernels/kernel.h gives their terms. */
 #pragma once
 
 #include "cuda/launch.h"
 
 #include "kernels/backend.h"
+#include "kernels/predicates.h"
 
-bool cuda_map(Device device, const MapKernel *kernel, const Output *out, const Input *in,
-              unsigned host_inputs);
+bool cuda_map(Device device, DType dtype, void *job);
+/* Any strides and dtypes. It is done with the CPU's memory when it returns. */
+bool cuda_transfer(Device device, DType dtype, void *job);
 
 extern const IndexingKernels cuda_indexing;
 
-bool cuda_forbid(Device device, const MapKernel *predicate, const char *values, DType dtype,
-                 int64_t count, const DeferredError *error);
+bool cuda_forbid(Device device, DType dtype, void *job);
+bool cuda_along_dim(Device device, DType dtype, void *job);
 
-bool cuda_along_dim(Device device, const DimKernel *kernel, DType dtype, const DimJob *job);
 bool cuda_layer_norm(Device device, DType dtype, const LayerNormJob *job);
 bool cuda_nll_loss(Device device, DType dtype, const NllLossJob *job);
 bool cuda_rnn_cell(Device device, DType dtype, const RnnCellJob *job);

@@ -7,7 +7,7 @@
 #include "base/scalar.h"
 #include "cuda/compute.h"
 #include "cuda/faults.h"
-#include "kernels/cast.h"
+#include "kernels/map_job.h"
 
 #define MAX_PITCH INT32_MAX
 /* Reading up to this many times the elements, gaps and all, beats picking them out. */
@@ -227,7 +227,7 @@ static char *staging_new(int64_t count, DType dtype) {
 }
 
 static void copy_on_host(const Output *out, const Input *in) {
-    iterate(cast_loop(in->dtype, out->dtype), streaming_nanoseconds(out->dtype), out, in, 1);
+    copy_elements(DEVICE_CPU, out, DEVICE_CPU, in);
 }
 
 static bool upload(Device device, const Output *out, const Input *in) {
@@ -272,7 +272,11 @@ static bool copy_through_staging(Device to, const Output *out, Device from, cons
     return done;
 }
 
-bool cuda_copy(Device to, const Output *out, Device from, const Input *in) {
+bool cuda_transfer(Device Py_UNUSED(device), DType Py_UNUSED(dtype), void *context) {
+    const TransferJob *job = context;
+    const Output *out = &job->out;
+    const Input *in = &job->in;
+    const Device to = job->to, from = job->from;
     if (shape_checked_numel(out->shape) == 0)
         return true;
     if (from == DEVICE_CPU)

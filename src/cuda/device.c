@@ -120,21 +120,21 @@ void cuda_install_device(Device device, CUcontext context) {
         return;
     cuda_hooks = &hooks;
     cuda_contexts[device] = context;
-    backends[device] = (Backend){cuda_map,
-                                 cuda_copy,
-                                 cuda_along_dim,
-                                 cuda_matmul,
-                                 cuda_generate,
-                                 cuda_layer_norm,
-                                 cuda_convolve,
-                                 cuda_pool,
-                                 .multiply = cuda_multiply,
-                                 .gates = cuda_rnn_cell,
-                                 .labels = cuda_nll_loss,
-                                 .sample = cuda_sample,
-                                 .update = cuda_update,
-                                 .forbid = cuda_forbid,
-                                 .indexing = &cuda_indexing};
+    backends[device].matmul = cuda_matmul;
+    backends[device].multiply = cuda_multiply;
+    backends[device].update = cuda_update;
+    kernel_map.on_cuda = cuda_map;
+    backends[device].layer_norm = cuda_layer_norm;
+    backends[device].convolve = cuda_convolve;
+    backends[device].pool = cuda_pool;
+    backends[device].gates = cuda_rnn_cell;
+    backends[device].labels = cuda_nll_loss;
+    kernel_transfer.on_cuda = cuda_transfer;
+    backends[device].generate = cuda_generate;
+    backends[device].sample = cuda_sample;
+    kernel_along_dim.on_cuda = cuda_along_dim;
+    backends[device].indexing = &cuda_indexing;
+    kernel_forbid.on_cuda = cuda_forbid;
     streams_open(device);
     cuda_allocators_open(device);
 }

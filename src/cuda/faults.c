@@ -89,11 +89,11 @@ bool cuda_await_faults(Device device) {
     return cuda_check_faults(device);
 }
 
-bool cuda_forbid(Device device, const MapKernel *predicate, const char *values, DType dtype,
-                 int64_t count, const DeferredError *error) {
+bool cuda_forbid(Device device, DType dtype, void *context) {
     static const char file[] = "check";
-    CheckParameters p = {.values = values, .count = count};
-    const KernelName name = {file, predicate->formulas[dtype_kind(dtype)], dtype, dtype, 0};
-    return cuda_fault_site(device, *error, &p.fault) &&
-           cuda_launch(device, &name, grid_for_items(count), &p);
+    const ForbidJob *job = context;
+    CheckParameters p = {.values = job->run.values, .count = job->run.count};
+    const KernelName name = {file, job->predicate->formulas[dtype_kind(dtype)], dtype, dtype, 0};
+    return cuda_fault_site(device, job->error, &p.fault) &&
+           cuda_launch(device, &name, grid_for_items(p.count), &p);
 }

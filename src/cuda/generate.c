@@ -34,8 +34,8 @@ static bool generate_on_host(Device device, char *out, DType dtype, int64_t coun
     generate_series(values, dtype, count, series);
     const Shape shape = {1, &count};
     const int64_t stride = 1;
-    bool done = cuda_copy(device, &(Output){out, dtype, shape, &stride}, DEVICE_CPU,
-                          &(Input){values, dtype, shape, &stride});
+    bool done = copy_elements(device, &(Output){out, dtype, shape, &stride}, DEVICE_CPU,
+                              &(Input){values, dtype, shape, &stride});
     PyMem_RawFree(values);
     return done;
 }

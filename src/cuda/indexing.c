@@ -61,8 +61,8 @@ static void set_axes(IndirectParameters *p, const IndirectAxis *axes, int count,
 
 static bool clear_claims(Device device, Claim *claims, int64_t count) {
     const int64_t nbytes = count * sizeof(Claim), step = 1;
-    return cuda_copy(device, &(Output){(char *)claims, DTYPE_UINT8, {1, &nbytes}, &step},
-                     DEVICE_CPU, &(Input){.data = &(char){0}, .dtype = DTYPE_UINT8});
+    return copy_elements(device, &(Output){(char *)claims, DTYPE_UINT8, {1, &nbytes}, &step},
+                         DEVICE_CPU, &(Input){.data = &(char){0}, .dtype = DTYPE_UINT8});
 }
 
 /* As on the CPU, the last of several writes to one place wins. A first pass finds which that is. */

@@ -2,7 +2,7 @@
 #include "cuda/compute.h"
 
 #include "cuda/kernels/map.h"
-#include "kernels/cast.h"
+#include "kernels/map_job.h"
 
 static const char map_file[] = "map";
 
@@ -57,37 +57,37 @@ static bool launch_all(const MapLaunch *launch, MapParameters *p, WalkAxis *axes
     return queued;
 }
 
-static bool run_formula(Device device, const char *formula, int arity, const Output *out,
-                        const Input *in, unsigned host_inputs) {
-    WalkAxis axes[MAX_DIMS];
-    int count = plan_axes(axes, out, in, arity);
-    if (count == 0)
-        return true;
-    const MapLaunch launch = {device,
-                              {map_file, formula, in->dtype, out->dtype, arity},
-                              arity,
-                              dtype_size(out->dtype),
-                              dtype_size(in->dtype)};
+bool cuda_map(Device device, DType dtype, void *context) {
+    MapJob *job = context;
+    const int arity = job->kernel->arity;
+    const MapLaunch launch = {
+        device,
+        {map_file, job->kernel->formulas[dtype_kind(dtype)], dtype, job->out_dtype, arity},
+        arity,
+        dtype_size(job->out_dtype),
+        dtype_size(dtype)};
     MapParameters p;
-    p.out = out->data;
+    p.out = job->out;
     for (int k = 0; k < arity; k++) {
-        p.in[k] = host_inputs >> k & 1 ? NULL : in[k].data;
+        Element spare;
+        p.in[k] = job->host_inputs >> k & 1 ? NULL : job->in[k];
         if (!p.in[k])
-            memcpy(&p.constants[k], in[k].data, launch.in_size);
+            memcpy(&p.constants[k], element_as(dtype, job->in[k], job->in_dtypes[k], &spare),
+                   launch.in_size);
     }
-    return launch_all(&launch, &p, axes, count);
-}
-
-bool cuda_map(Device device, const MapKernel *kernel, const Output *out, const Input *in,
-              unsigned host_inputs) {
-    return run_formula(device, kernel->formulas[dtype_kind(in->dtype)], kernel->arity, out, in,
-                       host_inputs);
+    return launch_all(&launch, &p, job->axes, job->axis_count);
 }
 
 bool cuda_convert(Device device, const Output *out, const Input *in, bool is_on_host) {
-    return run_formula(device, cast_formula(in->dtype, out->dtype), 1, out, in, is_on_host);
+    MapJob job;
+    if (!plan_copy(&job, out, in))
+        return true;
+    job.host_inputs = is_on_host;
+    job.in_dtypes[0] = in->dtype;
+    return cuda_map(device, in->dtype, &job);
 }
 
 bool cuda_load_copy(Device device, DType dtype) {
-    return cuda_load(device, &(KernelName){map_file, cast_formula(dtype, dtype), dtype, dtype, 1});
+    const char *formula = cast_kernel(dtype, dtype)->formulas[dtype_kind(dtype)];
+    return cuda_load(device, &(KernelName){map_file, formula, dtype, dtype, 1});
 }

@@ -1,7 +1,6 @@
-/* Kernels along slices. */
-#include "dispatch/launch.h"
+#include "dispatch/along_dim.h"
 
-#include "variable/gil.h"
+#include "dispatch/copy.h"
 
 static bool are_adjacent(DimSet dims) {
     return dims == 0 || ((dims + (dims & -dims)) & dims) == 0;
@@ -38,67 +37,49 @@ static Variable *arrange(Variable *x, DType dtype, DimSet dims, DimJob *job) {
     return contiguous_values(x, dtype);
 }
 
-static Shape result_shape(const DimRequest *request, const Variable *x, int64_t *sizes) {
-    if (!request->kernel->reduces)
-        return shape_of(x);
+static Shape reduced_shape(const DimParams *params, const Variable *x, int64_t *sizes) {
     int ndim = 0;
     for (int d = 0; d < x->ndim; d++) {
-        if (!(request->dims & single_dim(d)))
+        if (!(params->dims & single_dim(d)))
             sizes[ndim++] = x->sizes[d];
-        else if (request->keepdim)
+        else if (params->keepdim)
             sizes[ndim++] = 1;
     }
     return (Shape){ndim, sizes};
 }
 
-ALWAYS_INLINE Variable *launch(const DimRequest *request, Variable *x, Variable *second,
-                               Variable **indices) {
-    const DimKernel *kernel = request->kernel;
-    if (!kernel->loops[TARGET_PORTABLE][request->dtype])
-        return fail_unsupported_dtype(request->dtype);
-    int64_t sizes[MAX_DIMS];
-    Shape shape = result_shape(request, x, sizes);
-    DimJob job = {.divisor = request->divisor};
-    Variable *source = arrange(x, request->dtype, request->dims, &job);
-    Variable *other =
-        source && second ? arrange(second, request->dtype, request->dims, &job) : NULL;
-    bool arranged = second ? other : source;
-    Variable *result = arranged ? variable_new(request->dtype, x->device, shape, NULL) : NULL;
-    if (kernel->gives_indices) {
-        *indices = result ? variable_new(DTYPE_INT64, x->device, shape, NULL) : NULL;
-        if (*indices)
-            job.indices = (int64_t *)variable_fresh_data(*indices);
-        else
-            Py_CLEAR(result);
-    }
-    if (result && result->numel) {
-        job.in = variable_read(source);
-        job.other = other ? variable_read(other) : NULL;
-        job.out = variable_fresh_data(result);
-        ReleasedGil gil;
-        release_gil_for(
-            &gil, along_dim_nanoseconds(kernel, request->dtype, &job),
-            (Variable *[]){source, other, result, kernel->gives_indices ? *indices : NULL}, 4);
-        bool done = backend_along_dim(source->device, kernel, request->dtype, &job);
-        reacquire_gil(&gil);
-        if (!done) {
-            Py_CLEAR(result);
-            if (kernel->gives_indices)
-                Py_CLEAR(*indices);
-        }
-    }
-    Py_XDECREF(source);
-    Py_XDECREF(other);
-    return result;
-}
-
-Variable *along_dim_new(const DimRequest *request, Variable *x, Variable **indices) {
-    return launch(request, x, NULL, indices);
-}
-
-Variable *along_dim_of_pair_new(const DimRequest *request, Variable *x, Variable *other) {
-    if (x->device != other->device || !shape_equal(shape_of(x), shape_of(other)))
+Variable *along_dim_new(const DimKernel *kernel, const DimParams *params, Variable *x,
+                        Variable *other) {
+    const DType dtype = params->dtype;
+    if (other && (x->device != other->device || !shape_equal(shape_of(x), shape_of(other))))
         return fail(PyExc_RuntimeError, "expected shape %s on %s, but got %s on %s", SHAPE_TEXT(x),
                     device_name(x->device), SHAPE_TEXT(other), device_name(other->device));
-    return launch(request, x, other, NULL);
+    if (!kernel->loops[TARGET_PORTABLE][dtype])
+        return fail_unsupported_dtype(dtype);
+    int64_t sizes[MAX_DIMS];
+    const Shape shape = kernel->reduces ? reduced_shape(params, x, sizes) : shape_of(x);
+    DimJob job = {kernel, .divisor = params->divisor};
+    Variable *first = arrange(x, dtype, params->dims, &job), *second = NULL;
+    Variable *result = NULL, *indices = NULL;
+    bool ok =
+        first && (!other || (second = arrange(other, dtype, params->dims, &job))) &&
+        (result = variable_new(dtype, x->device, shape, NULL)) &&
+        (!kernel->gives_indices || (indices = variable_new(DTYPE_INT64, x->device, shape, NULL))) &&
+        (result->numel == 0 ||
+         launch(&(Launch){&kernel_along_dim, x->device, dtype, &job,
+                          ACCESSES(reads(first, &job.in), reads(second, &job.other),
+                                   fills(result, &job.out), fills(indices, &job.indices)),
+                          along_dim_nanoseconds(kernel, dtype, &job)}));
+    Py_XDECREF(first);
+    Py_XDECREF(second);
+    if (ok && params->indices)
+        *params->indices = indices;
+    else
+        Py_XDECREF(indices);
+    return result_if(ok, result);
+}
+
+Variable *along_dim_forward(const Primitive *op, Variable *const *in, Py_ssize_t count,
+                            const void *params) {
+    return along_dim_new(op->detail, params, in[0], count > 1 ? in[1] : NULL);
 }

@@ -1,12 +1,11 @@
-/* Copying Variables, and the checks that come before any write to one. */
-#include "dispatch/launch.h"
+#include "dispatch/copy.h"
 
-#include "dispatch/short_map.h"
-#include "kernels/cast.h"
-#include "ops/create/transfer.h"
-#include "variable/gil.h"
+#include "cuda/allocators.h"
 
-/* Writing into an existing Variable. It keeps the GIL, for the reason that map.c gives. */
+bool variable_is_pinned(const Variable *x) {
+    Allocation memory = storage_allocation(x->storage);
+    return allocation_is_pinned(&memory);
+}
 
 bool check_writable(const Variable *target) {
     if (LIKELY(target->flags & IS_CONTIGUOUS))
@@ -42,19 +41,72 @@ bool write_could_disturb(const Variable *target, const Variable *source) {
            !shape_equal(target_strides, (Shape){source->ndim, strides_of(source)});
 }
 
+/* As plan_axes for a target and up to two sources, of which the last is `from` and any other is the
+ * target. The usual parts are told quickly. */
+ALWAYS_INLINE bool plan_parts(MapJob *job, int arity, const Part *to, const Part *from) {
+    if (to->shape.ndim <= 1 && from->shape.ndim <= 1) {
+        const bool is_row = to->shape.ndim, moves = from->shape.ndim && from->shape.sizes[0] != 1;
+        WalkAxis *axis = job->axes;
+        axis->size = is_row ? to->shape.sizes[0] : 1;
+        axis->steps[0] = axis->steps[1] = is_row ? to->strides[0] : 1;
+        axis->steps[arity] = moves ? from->strides[0] : 0;
+        return (job->axis_count = axis->size > 0);
+    }
+    const Input in[] = {{.shape = to->shape, .strides = to->strides},
+                        {.shape = from->shape, .strides = from->strides}};
+    const Output out = {.shape = to->shape, .strides = to->strides};
+    return (job->axis_count = plan_axes(job->axes, &out, in + 2 - arity, arity));
+}
+
 /* The host itself may read a source on its way to a device. Pinned memory can still be waiting for
  * a copy on the same stream, which has to come first. */
-static bool copy_in_order(Variable *target, const Output *out, Variable *source) {
-    Device to = target->device;
-    if (device_is_cuda(to) && variable_is_pinned(source) && !cuda_hooks->finish_current_stream(to))
+static OUT_OF_LINE bool transfer_part(AccessKind kind, const Part *to, const Part *from) {
+    Variable *target = to->variable, *source = from->variable;
+    if (device_is_cuda(target->device) && variable_is_pinned(source) &&
+        !cuda_hooks->finish_current_stream(target->device))
         return false;
-    Input in = input_of(source);
-    ReleasedGil gil;
-    release_gil_for(&gil, target->numel * streaming_nanoseconds(target->dtype),
-                    (Variable *[]){target, source}, 2);
-    bool done = backend_copy(to, out, source->device, &in);
-    reacquire_gil(&gil);
-    return done;
+    TransferJob job = {{NULL, target->dtype, to->shape, to->strides},
+                       {NULL, source->dtype, from->shape, from->strides},
+                       target->device,
+                       source->device};
+    return launch_any(&(Launch){&kernel_transfer, job.to == DEVICE_CPU ? job.from : job.to,
+                                source->dtype, &job,
+                                ACCESSES({kind, target, &job.out.data, to->offset},
+                                         {READ, source, &job.in.data, from->offset})});
+}
+
+/* Completes a job that has its axes. */
+ALWAYS_INLINE bool launch_copy(MapJob *job, AccessKind kind, const Part *to, const Part *from) {
+    Variable *target = to->variable, *source = from->variable;
+    job->kernel = cast_kernel(source->dtype, target->dtype);
+    job->out_dtype = target->dtype;
+    job->host_inputs = 0;
+    return launch(&(Launch){
+        &kernel_map, DEVICE_CPU, source->dtype, job,
+        ACCESSES({kind, target, &job->out, to->offset}, {READ, source, &job->in[0], from->offset}),
+        target->numel > SHORT_PATH_ELEMENTS
+            ? shape_checked_numel(to->shape) * streaming_nanoseconds(target->dtype)
+            : 0});
+}
+
+bool copy_part(AccessKind kind, const Part *to, const Part *from) {
+    if (UNLIKELY(to->variable->device != DEVICE_CPU || from->variable->device != DEVICE_CPU))
+        return transfer_part(kind, to, from);
+    MapJob job;
+    return !plan_parts(&job, 1, to, from) || launch_copy(&job, kind, to, from);
+}
+
+bool combine_part(const MapKernel *kernel, const Part *to, const Part *from) {
+    Variable *target = to->variable, *source = from->variable;
+    MapJob job;
+    job.kernel = kernel;
+    job.out_dtype = job.in_dtypes[1] = target->dtype;
+    job.host_inputs = (source->device != target->device) << 1;
+    return !plan_parts(&job, 2, to, from) ||
+           launch(&(Launch){&kernel_map, target->device, target->dtype, &job,
+                            ACCESSES({UPDATE, target, &job.out, to->offset},
+                                     {READ, target, &job.in[0], to->offset},
+                                     {READ, source, &job.in[1], from->offset})});
 }
 
 bool copy_into(Variable *target, Variable *source) {
@@ -68,30 +120,26 @@ bool copy_into(Variable *target, Variable *source) {
     bool can_fail = device_is_cuda(source->device) || device_is_cuda(target->device);
     bool replaces_all = target->storage->shared && !can_fail &&
                         target->storage != source->storage && variable_covers_storage(target);
-    Output out;
-    gil_keepers++;
-    bool written = begin_write(target, replaces_all ? DISCARD_CONTENTS : KEEP_CONTENTS, &out) &&
-                   copy_in_order(target, &out, source);
-    gil_keepers--;
+    const Part to = all_of(target), from = all_of(source);
+    bool written = copy_part(replaces_all ? OVERWRITE : UPDATE, &to, &from);
     Py_DECREF(source);
     return written;
 }
 
 /* Fresh copies. */
 
-static Variable *copy_with_strides(Variable *source, DType dtype, Device device,
-                                   const int64_t *strides) {
+Variable *copy_with_strides(Variable *source, DType dtype, Device device, const int64_t *strides) {
     Variable *copy = variable_new(dtype, device, shape_of(source), strides);
     if (!copy || copy->numel == 0)
         return copy;
-    Input in = input_of(source);
-    Output out = fresh_output_of(copy);
-    if (device == DEVICE_CPU && source->device == DEVICE_CPU && source->flags & IS_CONTIGUOUS &&
-        copy->numel <= SHORT_PATH_ELEMENTS)
-        cast_loop(in.dtype, dtype)(out.data, &in.data, (const int64_t[]){1, 1}, copy->numel);
-    else if (!copy_in_order(copy, &out, source))
-        Py_CLEAR(copy);
-    return copy;
+    const Part to = all_of(copy), from = all_of(source);
+    if (device != DEVICE_CPU || source->device != DEVICE_CPU ||
+        !(source->flags & copy->flags & IS_CONTIGUOUS))
+        return result_if(copy_part(FILL, &to, &from), copy);
+    MapJob job;
+    job.axis_count = 1;
+    job.axes[0] = (WalkAxis){copy->numel, {1, 1}};
+    return result_if(launch_copy(&job, FILL, &to, &from), copy);
 }
 
 Variable *copy_new(Variable *source, DType dtype, Device device) {

@@ -1,22 +1,125 @@
-/* Running kernels on Variables: results, broadcasting, casts and overlap. Nothing here records. */
+/* The one way in which an op runs a kernel. The op fills in a job but for its pointers, and says
+ * how the kernel accesses each Variable:
+ *
+ *     LayerNormJob job = {.rows = rows, .length = length};
+ *     launch(&(Launch){&kernel_layer_norm, x->device, x->dtype, &job,
+ *                      ACCESSES(reads(x, &job.in), fills(result, &job.out))});
+ *
+ * So no op holds a data pointer, which any allocation could leave stale, and a mode sees every
+ * byte that is read or written. */
 #pragma once
 
 #include "dispatch/checks.h"
+#include "dispatch/mode.h"
+#include "kernels/axes.h"
+#include "kernels/backend.h" /* TRANSITION */
+#include "kernels/kernel.h"
+#include "variable/gil.h"
 
-#include "kernels/backend.h"
+typedef enum {
+    READ,
+    FILL,      /* a fresh result, which nobody else has seen. The kernel only writes to it */
+    UPDATE,    /* any other Variable, through the write gate */
+    OVERWRITE, /* the same, where the kernel cannot fail and writes every byte of the storage */
+    WORKSPACE, /* no Variable, but memory for the CPU's function to work in */
+} AccessKind;
 
-static inline Input input_of(const Variable *x) {
-    return (Input){variable_read(x), x->dtype, shape_of(x), strides_of(x)};
+typedef struct {
+    AccessKind kind;
+    Variable *variable; /* if NULL, so is the pointer */
+    void *pointer;      /* the field of the job that gets the address of its first element */
+    int64_t offset;     /* in elements, from that one. For a workspace, its size in bytes */
+} Access;
+
+static inline Access reads(const Variable *x, void *pointer) {
+    return (Access){READ, (Variable *)x, pointer, 0};
 }
 
-static inline Output fresh_output_of(Variable *x) {
-    return (Output){variable_fresh_data(x), x->dtype, shape_of(x), strides_of(x)};
+static inline Access fills(Variable *x, void *pointer) {
+    return (Access){FILL, x, pointer, 0};
 }
 
-/* Write access to an existing Variable, on the terms of storage_write. */
-static inline bool begin_write(Variable *target, WriteIntent intent, Output *out) {
-    *out = (Output){NULL, target->dtype, shape_of(target), strides_of(target)};
-    return variable_write(target, intent, &out->data);
+static inline Access updates(Variable *x, void *pointer) {
+    return (Access){UPDATE, x, pointer, 0};
+}
+
+/* Aligned to CPU_ALIGNMENT, and NULL if the size is 0. A launch has at most one. */
+static inline Access workspace(int64_t nbytes, void *pointer) {
+    return (Access){WORKSPACE, NULL, pointer, nbytes};
+}
+
+static inline Access at_offset(Access access, int64_t offset) {
+    access.offset = offset;
+    return access;
+}
+
+/* For a job's Input or Output. An access to its `data` completes it. */
+static inline Input input_like(const Variable *x) {
+    return (Input){NULL, x->dtype, shape_of(x), strides_of(x)};
+}
+
+static inline Output output_like(const Variable *x) {
+    return (Output){NULL, x->dtype, shape_of(x), strides_of(x)};
+}
+
+struct Launch {
+    const Kernel *kernel;
+    Device device;
+    DType dtype;
+    void *job;
+    const Access *accesses;
+    int access_count;
+    /* Optional: a rough time on one thread. A long kernel on the CPU lets other Python threads run,
+     * unless it writes to an existing Variable, which they must not see half done. */
+    double nanoseconds;
+    int64_t *outcome; /* optional: gets the kernel's, which is 0 unless the CPU ran it */
+};
+
+#define ACCESSES(...) \
+    .accesses = (Access[]){__VA_ARGS__}, .access_count = COUNT_OF(((Access[]){__VA_ARGS__}))
+
+/* `launch` for any number of accesses, out of line. */
+MUST_CHECK bool launch_any(const Launch *call);
+
+/* The same without asking the thread's mode. */
+MUST_CHECK bool launch_plain(const Launch *call);
+
+ALWAYS_INLINE void bind_pointer(const Access *access) {
+    const Variable *x = access->variable;
+    const char *data = x ? element_at(x, storage_read(x->storage), access->offset) : NULL;
+    memcpy(access->pointer, &data, sizeof data);
+}
+
+ALWAYS_INLINE bool is_ready(const Access *access) {
+    if (access->kind == WORKSPACE)
+        return access->offset == 0;
+    return access->kind <= FILL || !access->variable || !access->variable->storage->shared;
+}
+
+/* For up to MAX_HELD_VARIABLES accesses. To the op it is one more place where Python code can run.
+ */
+ALWAYS_INLINE MUST_CHECK bool launch(const Launch *call) {
+    bool is_usual =
+        call->device == DEVICE_CPU && !active_modes && call->nanoseconds < RELEASE_GIL_NANOSECONDS;
+    UNROLLED
+    for (int i = 0; i < call->access_count; i++)
+        is_usual &= is_ready(&call->accesses[i]);
+    if (UNLIKELY(!is_usual)) {
+        /* Only these copies have addresses, so the usual path need not build the originals. */
+        Access accesses[MAX_HELD_VARIABLES];
+        UNROLLED
+        for (int i = 0; i < call->access_count; i++)
+            accesses[i] = call->accesses[i];
+        return launch_any(&(Launch){call->kernel, call->device, call->dtype, call->job, accesses,
+                                    call->access_count, call->nanoseconds, call->outcome});
+    }
+    UNROLLED
+    for (int i = 0; i < call->access_count; i++)
+        bind_pointer(&call->accesses[i]);
+    const int64_t outcome = call->kernel->on_cpu(call->dtype, call->job);
+    if (call->outcome)
+        *call->outcome = outcome;
+    return outcome != KERNEL_FAILED;
 }
 
 /* Uninitialized, in row-major order. */
@@ -24,56 +127,18 @@ static inline Variable *new_like(const Variable *x) {
     return variable_new(x->dtype, x->device, shape_of(x), NULL);
 }
 
-/* Broadcasts the operands, converts them to `dtype` and applies the kernel. */
-Variable *map_new(const MapKernel *kernel, DType dtype, Variable *const *operands);
-
-/* As map_new, but into operands[0], which check_writable has passed. */
-bool map_in_place(const MapKernel *kernel, DType dtype, Variable *const *operands);
-
-/* A copy whose dimensions keep their order in memory, and one in row-major order. */
-Variable *copy_new(Variable *source, DType dtype, Device device);
-Variable *copy_contiguous(Variable *source, DType dtype);
-
-/* The values as a kernel reads them: x itself if it is contiguous and of that dtype, or a copy. */
-static inline Variable *contiguous_values(Variable *x, DType dtype) {
-    return x->flags & IS_CONTIGUOUS && x->dtype == dtype ? variable_ref(x)
-                                                         : copy_contiguous(x, dtype);
+/* The result if a launch has filled it, and otherwise NULL. Consumes it. */
+static inline Variable *result_if(bool is_filled, Variable *result) {
+    if (UNLIKELY(!is_filled))
+        Py_CLEAR(result);
+    return result;
 }
 
-/* Whether a dense result of a predicate is true anywhere. On a CUDA device this waits for it, and
- * on the meta device it is false. NULL passes through as a failure. */
-MUST_CHECK bool find_any_true(Variable *mask, bool *found);
+/* TRANSITION */
+static inline Input input_of(const Variable *x) {
+    return (Input){variable_read(x), x->dtype, shape_of(x), strides_of(x)};
+}
 
-/* Tests x, as `dtype`, with a predicate of one operand that uses only C's operators. On the CPU
- * *found is whether it holds anywhere, and the caller raises. A CUDA device does not wait: *found
- * is false, and a later wait raises the error, with the element as its value. */
-MUST_CHECK bool find_forbidden(const MapKernel *predicate, DType dtype, Variable *x,
-                               const DeferredError *error, bool *found);
-
-/* Raises if the target overlaps itself, so that writing to it has no one meaning. */
-bool check_writable(const Variable *target);
-
-/* Raises unless copy_into can take this source. */
-bool check_assignable(const Variable *target, const Variable *source);
-
-/* Whether writing to the target, element by element, could change a part of the source that is yet
- * to be read. It goes by addresses, since two storages can borrow the same memory. */
-bool write_could_disturb(const Variable *target, const Variable *source);
-
-/* Broadcasts and converts the source into the target, even if they overlap. */
-bool copy_into(Variable *target, Variable *source);
-
-/* Applies a kernel to the slices that run along `dims`, after converting to `dtype`. For a kernel
- * that gives indices, *indices receives them. */
-typedef struct {
-    const DimKernel *kernel;
-    DType dtype;
-    DimSet dims; /* a single one, unless the kernel reduces */
-    bool keepdim;
-    double divisor;
-} DimRequest;
-
-Variable *along_dim_new(const DimRequest *request, Variable *x, Variable **indices);
-
-/* For a kernel that takes a second input, which must have x's shape and device. */
-Variable *along_dim_of_pair_new(const DimRequest *request, Variable *x, Variable *other);
+#include "dispatch/copy.h"
+#include "dispatch/map.h"
+#include "dispatch/predicates.h"

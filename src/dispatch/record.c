@@ -1,9 +1,8 @@
 #include "dispatch/record.h"
 
 #include "graph/node_extras.h"
-#include "ops/views/region.h"
 
-static const Derivative as_strided_derivative = {"AsStridedBackward0", region_read_vjp};
+Node *(*node_for_view)(Variable *view, Variable *base);
 
 /* The ops that made the view are forgotten. All that matters is which of the base's elements it
  * shows. */
@@ -14,7 +13,7 @@ static OUT_OF_LINE bool rebuild_view_history(Variable *view) {
                     "Function has been modified in place, so the view's history is lost; clone() "
                     "the view first");
     Variable *base = view->base->hooks ? history_source_of_view(view) : view->base;
-    if (base->grad_fn && base->grad_fn->derivative == &freed_history)
+    if (base->grad_fn && base->grad_fn->op == &freed_history)
         return fail(PyExc_RuntimeError,
                     "this view was not used between a write to its base and that base's detach_() "
                     "or change of data, and its history has since been freed; detach() it now, or "
@@ -23,15 +22,12 @@ static OUT_OF_LINE bool rebuild_view_history(Variable *view) {
         return false;
     Py_INCREF(base);
     Node *node = NULL;
-    bool rebuilt = variable_lock_layout(base);
-    if (rebuilt) {
-        ViewRegion region;
-        rebuilt = region_of_view(view, base, &region) &&
-                  (node = node_for_inputs(&as_strided_derivative, &base, 1, 1)) &&
-                  region_store(node, &region) && node_describe_output(node, 0, view);
+    if (variable_lock_layout(base)) {
+        node = node_for_view(view, base);
         variable_unlock_layout(base);
     }
     variable_unlock_layout(view);
+    const bool rebuilt = node != NULL;
     if (rebuilt)
         variable_set_history(view, node, 0);
     Py_XDECREF(node);
@@ -47,8 +43,8 @@ bool refresh_history(Variable *variable) {
  * derivatives take their inputs' shapes from those nodes. So a node of the present shape comes
  * between them, and the engine checks the gradient that it passes on. Consumes the edge. */
 static OUT_OF_LINE bool bridge_shapes(Variable *variable, Edge *edge) {
-    static const Derivative derivative = {"ReplacedDataBackward", same_gradient};
-    Node *bridge = node_new(&derivative, 1, 1);
+    static const Primitive op = {"ReplacedDataBackward", .vjp = same_gradient};
+    Node *bridge = node_new(&op, 1, 1);
     if (!bridge || !node_describe_output(bridge, 0, variable)) {
         Py_XDECREF(bridge);
         Py_CLEAR(edge->node);
@@ -91,13 +87,15 @@ bool gradient_edge(Variable *variable, Edge *edge) {
            finish_unusual_edge(variable, edge);
 }
 
-Node *node_for_inputs(const Derivative *derivative, Variable *const *inputs, Py_ssize_t count,
-                      Py_ssize_t output_count) {
-    Node *node = node_new(derivative, count, output_count);
+/* A sealed node with edges to the inputs. Its outputs are yet to be described. */
+ALWAYS_INLINE Node *node_for_inputs(const Primitive *op, Variable *const *in, Py_ssize_t count,
+                                    Py_ssize_t output_count) {
+    count -= op->constant_inputs;
+    Node *node = node_new(op, count, output_count);
     if (!node)
         return NULL;
     for (Py_ssize_t i = 0; i < count; i++) {
-        if (!gradient_edge(inputs[i], &node->edges[i])) {
+        if (!gradient_edge(in[i], &node->edges[i])) {
             Py_DECREF(node);
             return NULL;
         }
@@ -106,24 +104,79 @@ Node *node_for_inputs(const Derivative *derivative, Variable *const *inputs, Py_
     return node;
 }
 
-bool attach_output(Node *node, uint32_t output_nr, Variable *result) {
-    if (!node_describe_output(node, output_nr, result))
-        return false;
-    result->grad_fn = (Node *)Py_NewRef(node);
-    result->output_nr = output_nr;
-    result->flags |= REQUIRES_GRAD;
-    return true;
+static OUT_OF_LINE bool copy_params(Node *node, const void *params) {
+    void *copy = node_reserve_params(node, node->op->params_size);
+    return copy && memcpy(copy, params, node->op->params_size);
 }
 
-Node *record_now(const Derivative *derivative, Variable **result, Variable *const *inputs,
-                 Py_ssize_t count) {
-    if (!dtype_is_float((*result)->dtype))
-        return NULL;
-    Node *node = node_for_inputs(derivative, inputs, count, 1);
-    bool attached = node && attach_output(node, 0, *result);
+/* Gives the node what the needed gradients use, and nothing else. */
+ALWAYS_INLINE bool save_for_vjp(Node *node, Variable *const *in, Py_ssize_t count, Variable *result,
+                                const void *params) {
+    const Primitive *op = node->op;
+    unsigned uses = 0;
+    for (int i = 0; i < node->edge_count && i < SAVED_SLOTS; i++)
+        if (node->edges[i].node)
+            uses |= op->saves[i];
+    for (int i = 0; uses && i < count && i < SAVED_SLOTS; i++)
+        if (uses & USES_A << i)
+            node_save_input(node, i, in[i]);
+    return (!(uses & USES_RESULT) || node_save_result(node, SLOT_RESULT, result)) &&
+           (!op->params_size || copy_params(node, params)) &&
+           (!op->save || op->save(node, in, result, params));
+}
+
+ALWAYS_INLINE void attach_output(Node *node, uint32_t output_nr, Variable *result) {
+    result->grad_fn = node;
+    result->output_nr = output_nr;
+    result->flags |= REQUIRES_GRAD;
+}
+
+ALWAYS_INLINE Node *node_for(const Primitive *op, Variable *output, Variable *const *in,
+                             Py_ssize_t count, const void *params) {
+    Node *node = node_for_inputs(op, in, count, 1);
+    if (node &&
+        !(node_describe_output(node, 0, output) && save_for_vjp(node, in, count, output, params)))
+        Py_CLEAR(node);
+    return node;
+}
+
+Node *node_for_existing(const Primitive *op, Variable *output, Variable *const *in,
+                        Py_ssize_t count, const void *params) {
+    return node_for(op, output, in, count, params);
+}
+
+Variable *record_result(const Primitive *op, Variable *result, Variable *const *in,
+                        Py_ssize_t count, const void *params) {
+    if (!dtype_is_float(result->dtype) || !op->vjp)
+        return result;
+    Node *node = node_for(op, result, in, count, params);
+    if (LIKELY(node))
+        attach_output(node, 0, result);
+    else
+        Py_CLEAR(result);
+    return result;
+}
+
+PyObject *record_results(const Primitive *op, PyObject *tuple, Variable *x, const void *params) {
+    const Py_ssize_t count = PyTuple_GET_SIZE(tuple);
+    if (count == 0)
+        return tuple;
+    Node *node = node_for_inputs(op, &x, 1, count);
+    bool ok = node && save_for_vjp(node, &x, 1, NULL, params);
+    for (Py_ssize_t i = 0; ok && i < count; i++) {
+        Variable *result = (Variable *)PyTuple_GET_ITEM(tuple, i);
+        if ((ok = node_describe_output(node, (int)i, result)))
+            attach_output((Node *)Py_NewRef(node), (uint32_t)i, result);
+    }
     Py_XDECREF(node);
-    if (attached)
-        return node;
-    Py_CLEAR(*result);
-    return NULL;
+    if (!ok)
+        Py_CLEAR(tuple);
+    return tuple;
+}
+
+/* TRANSITION */
+Node *record_now(const Primitive *op, Variable **result, Variable *const *inputs,
+                 Py_ssize_t count) {
+    *result = record_result(op, *result, inputs, count, NULL);
+    return *result ? (*result)->grad_fn : NULL;
 }

@@ -16,29 +16,37 @@ bool refresh_history(Variable *variable);
 /* Where the Variable's gradient goes: a new reference, or a NULL node if it needs none. */
 bool gradient_edge(Variable *variable, Edge *edge);
 
-/* A sealed node with edges to the inputs. Its outputs are yet to be described. */
-Node *node_for_inputs(const Derivative *derivative, Variable *const *inputs, Py_ssize_t count,
-                      Py_ssize_t output_count);
+/* For `apply`. Each gives the fresh results a node, unless they are no floats or the op has no vjp.
+ * It consumes them, and returns them or NULL. */
+Variable *record_result(const Primitive *op, Variable *result, Variable *const *in,
+                        Py_ssize_t count, const void *params);
+PyObject *record_results(const Primitive *op, PyObject *tuple, Variable *x, const void *params);
 
-/* Makes a fresh result an output of the node. */
-bool attach_output(Node *node, uint32_t output_nr, Variable *result);
+/* A node for a Variable that exists already and is about to get it as its history, as after a
+ * write. A new reference. */
+Node *node_for_existing(const Primitive *op, Variable *output, Variable *const *in,
+                        Py_ssize_t count, const void *params);
 
+/* The node through which a view reads its base. ops/views/ provides it at start-up. */
+extern Node *(*node_for_view)(Variable *view, Variable *base);
+
+/* TRANSITION from here on */
+typedef Primitive Derivative;
 /* If the op should be recorded, gives the fresh *result a node and returns it (borrowed), for the
  * caller to add settings and saved values. Otherwise returns NULL. On failure it also releases and
  * clears *result, and a NULL *result passes through, so the caller just returns *result. */
-Node *record_now(const Derivative *derivative, Variable **result, Variable *const *inputs,
-                 Py_ssize_t count);
+Node *record_now(const Primitive *op, Variable **result, Variable *const *inputs, Py_ssize_t count);
 
-static inline Node *record(const Derivative *derivative, Variable **result, Variable *const *inputs,
+static inline Node *record(const Primitive *op, Variable **result, Variable *const *inputs,
                            Py_ssize_t count) {
     if (!*result || !should_record(inputs, count))
         return NULL;
-    return record_now(derivative, result, inputs, count);
+    return record_now(op, result, inputs, count);
 }
 
 /* The whole of recording, for an op with one input and nothing to remember. Consumes `result`. */
-static inline Variable *recorded(const Derivative *derivative, Variable *result, Variable *input) {
-    record(derivative, &result, &input, 1);
+static inline Variable *recorded(const Primitive *op, Variable *result, Variable *input) {
+    record(op, &result, &input, 1);
     return result;
 }
 
@@ -46,14 +54,4 @@ static inline Variable *recorded(const Derivative *derivative, Variable *result,
 static inline void save_result(Node *node, int slot, Variable **result) {
     if (!node_save_result(node, slot, *result))
         Py_CLEAR(*result);
-}
-
-/* Puts one of an op's several views in its fresh tuple. Consumes the view, which may be NULL. The
- * node is NULL if the op is not recorded. */
-static inline bool add_piece(PyObject *pieces, int64_t position, Variable *view, Node *node) {
-    PyTuple_SET_ITEM(pieces, position, (PyObject *)view);
-    if (!view || (node && !attach_output(node, (uint32_t)position, view)))
-        return false;
-    view->flags |= VIEW_AMONG_MANY;
-    return true;
 }

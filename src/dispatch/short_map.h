@@ -1,11 +1,11 @@
-/* The shortest path of an elementwise kernel, inline for its few callers: small, contiguous CPU
- * floats of one dtype and shape, and Python numbers. */
+/* The one path that goes around `launch`, inline for its few callers: an elementwise kernel on
+ * small, contiguous CPU floats of one dtype and shape, and Python numbers. No mode ever takes it.
+ */
 #pragma once
 
-#include "dispatch/launch.h"
-
-/* From here on the general path costs little beside the loop, and can use threads. */
-#define SHORT_PATH_ELEMENTS 8192
+#include "dispatch/map.h"
+#include "kernels/map_job.h"
+#include "variable/modes.h"
 
 ALWAYS_INLINE bool is_like_model(const Variable *x, const Variable *model) {
     if (x->dtype != model->dtype || x->device != DEVICE_CPU || x->ndim != model->ndim ||
@@ -23,7 +23,7 @@ ALWAYS_INLINE const Variable *short_map_model(int arity, Variable *const *operan
     const Variable *model = operands[0];
     if (arity > 1 && UNLIKELY(model->flags & IS_NUMBER))
         model = operands[1];
-    if (!dtype_is_float(model->dtype) || model->device != DEVICE_CPU ||
+    if (UNLIKELY(active_modes) || !dtype_is_float(model->dtype) || model->device != DEVICE_CPU ||
         (model->flags & (IS_CONTIGUOUS | IS_NUMBER)) != IS_CONTIGUOUS ||
         (uint64_t)model->numel - 1 >= SHORT_PATH_ELEMENTS)
         return NULL;
@@ -40,19 +40,13 @@ ALWAYS_INLINE void short_map_run(Loop loop, int arity, Variable *const *operands
     int64_t steps[1 + MAX_INPUTS] = {1};
     const char *data[MAX_INPUTS];
     Element converted[MAX_INPUTS];
-    int64_t item_size = model->dtype == DTYPE_FLOAT32 ? sizeof(float) : sizeof(double);
+    const int64_t item_size = dtype_size(model->dtype);
     for (int i = 0; i < arity; i++) {
         const Variable *x = operands[i];
         steps[1 + i] = !(x->flags & IS_NUMBER);
-        if (LIKELY(x->dtype == model->dtype)) {
-            data[i] = storage_read(x->storage) + x->offset * item_size;
-            continue;
-        }
-        if (x->dtype == DTYPE_FLOAT64)
-            converted[i].single = (float)*(const double *)variable_read(x);
-        else
-            scalar_store(&converted[i], model->dtype, scalar_load(variable_read(x), x->dtype));
-        data[i] = converted[i].bytes;
+        data[i] = LIKELY(x->dtype == model->dtype)
+                      ? storage_read(x->storage) + x->offset * item_size
+                      : element_as(model->dtype, variable_read(x), x->dtype, &converted[i]);
     }
     loop(out, data, steps, model->numel);
 }
@@ -66,4 +60,23 @@ ALWAYS_INLINE Variable *short_map_new(const MapKernel *kernel, int arity, Variab
         short_map_run(kernel->loops[cpu_target][model->dtype], arity, operands, model,
                       variable_fresh_data(result));
     return result;
+}
+
+/* map_in_place, if the operands are of that kind and no other can overlap the target. */
+ALWAYS_INLINE bool short_map_in_place(const MapKernel *kernel, int arity,
+                                      Variable *const *operands) {
+    Variable *target = operands[0];
+    if (kernel->gives_bool || short_map_model(arity, operands) != target || target->storage->shared)
+        return false;
+    Loop loop = kernel->loops[cpu_target][target->dtype];
+    char *out = variable_write_unshared(target);
+    uintptr_t nbytes = target->numel * dtype_size(target->dtype);
+    for (int i = 1; i < arity; i++) {
+        uintptr_t distance = (uintptr_t)variable_read(operands[i]) - (uintptr_t)out;
+        if (distance != 0 && distance + nbytes - 1 < 2 * nbytes - 1)
+            return false;
+    }
+    if (loop)
+        short_map_run(loop, arity, operands, target, out);
+    return loop != NULL;
 }

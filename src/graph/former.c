@@ -71,7 +71,7 @@ static Variable *take_needless_former(Variable *base) {
     return NULL;
 }
 
-const Derivative freed_history = {.name = "FreedHistory"};
+const Primitive freed_history = {.name = "FreedHistory"};
 
 /* The node that is left keeps the old one's place in the order, so the same views lag behind it. */
 static bool let_go_of_graph(Variable *former) {

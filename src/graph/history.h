@@ -97,7 +97,7 @@ void variable_forget_history(Variable *variable);
 bool variable_keep_former(Variable *base);
 
 /* Marks the node of a former self that has had to let go of its graph. It never runs. */
-extern const Derivative freed_history;
+extern const Primitive freed_history;
 
 /* variable_keep_former, and then variable_forget_history. */
 bool variable_detach(Variable *result);

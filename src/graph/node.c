@@ -7,17 +7,17 @@
 /* Nodes that die deeper than this in the C stack wait their turn in a list. */
 #define MAX_DEALLOC_DEPTH 16
 
-const Derivative accumulate_grad = {.name = "AccumulateGrad"};
+const Primitive accumulate_grad = {.name = "AccumulateGrad"};
 uint64_t node_sequence;
 
-ALWAYS_INLINE void initialize(Node *node, const Derivative *derivative) {
-    node->derivative = derivative;
+ALWAYS_INLINE void initialize(Node *node, const Primitive *op) {
+    node->op = op;
     node->sequence = node->scratch = 0;
     node->edge_count = node->output_count = 0;
     node->freed_saved = false;
     node->edges = node->inline_edges;
     node->outputs = &node->inline_output;
-    node->settings = node->inline_settings;
+    node->params = node->inline_params;
     node->extras = NULL;
     node->inline_output.device = DEVICE_CPU;
     node->inline_output.ndim = 0;
@@ -27,8 +27,8 @@ ALWAYS_INLINE void initialize(Node *node, const Derivative *derivative) {
         node->inline_edges[i].node = NULL;
 }
 
-void node_initialize(Node *node, const Derivative *derivative) {
-    initialize(node, derivative);
+void node_initialize(Node *node, const Primitive *op) {
+    initialize(node, op);
 }
 
 static OUT_OF_LINE void *allocate_array(Py_ssize_t count, size_t item_size) {
@@ -64,11 +64,11 @@ static OUT_OF_LINE bool announce(Node *node) {
     return !new_nodes || PyList_Append(new_nodes, (PyObject *)node) == 0;
 }
 
-Node *node_new(const Derivative *derivative, Py_ssize_t edge_count, Py_ssize_t output_count) {
+Node *node_new(const Primitive *op, Py_ssize_t edge_count, Py_ssize_t output_count) {
     Node *node = pool_take(&node_pool, &NodeType);
     if (UNLIKELY(!node))
         return NULL;
-    initialize(node, derivative);
+    initialize(node, op);
     if (!node_set_edge_count(node, edge_count) || !node_set_output_count(node, output_count) ||
         (UNLIKELY(active_modes) && !announce(node))) {
         Py_DECREF(node);
@@ -100,14 +100,14 @@ bool output_info_set(OutputInfo *info, const Variable *output) {
     return LIKELY(!device_is_cuda(info->device)) || note_stream(info);
 }
 
-int64_t *node_reserve_settings(Node *node, Py_ssize_t count) {
-    if (count > INLINE_SETTINGS) {
-        int64_t *settings = PyMem_New(int64_t, count);
-        if (!settings)
-            return (int64_t *)PyErr_NoMemory();
-        node->settings = settings;
+void *node_reserve_params(Node *node, size_t nbytes) {
+    if (nbytes > sizeof node->inline_params) {
+        void *params = PyMem_Malloc(nbytes);
+        if (!params)
+            return PyErr_NoMemory();
+        node->params = params;
     }
-    return node->settings;
+    return node->params;
 }
 
 bool node_save_result(Node *node, int slot, Variable *result) {
@@ -181,8 +181,8 @@ ALWAYS_INLINE void release_fields(Node *node) {
         PyMem_Free(node->edges);
     if (UNLIKELY(node->outputs != &node->inline_output))
         PyMem_Free(node->outputs);
-    if (UNLIKELY(node->settings != node->inline_settings))
-        PyMem_Free(node->settings);
+    if (UNLIKELY(node->params != node->inline_params))
+        PyMem_Free(node->params);
 }
 
 void node_release_fields(Node *node) {

@@ -1,21 +1,13 @@
 /* Graph nodes: one object per recorded op, with its edges and saved values inline. */
 #pragma once
 
-#include "variable/variable.h"
+#include "graph/primitive.h"
 
 #define INLINE_EDGES 2
 #define INLINE_SIZES 4
-#define INLINE_SETTINGS 8
-#define SAVED_SLOTS 3
+#define INLINE_PARAM_WORDS 8
 
-typedef struct Backward Backward;
 typedef struct NodeExtras NodeExtras;
-
-typedef struct {
-    const char *name;
-    /* The gradient for one input, as a new reference (see ops/common/vjp.h). */
-    Variable *(*vjp)(Backward *backward);
-} Derivative;
 
 /* Where an input came from. `node` is NULL if that input needs no gradient. */
 typedef struct {
@@ -47,7 +39,7 @@ typedef struct {
 
 struct Node {
     PyObject_HEAD
-    const Derivative *derivative;
+    const Primitive *op;
     /* Grows with each node made. Edges never change and always lead to older nodes, so falling
      * sequence numbers are a valid order for the backward pass. */
     uint64_t sequence;
@@ -60,26 +52,29 @@ struct Node {
     /* Each of these arrays is inline or from PyMem_Malloc. */
     Edge *edges;
     OutputInfo *outputs;
-    int64_t *settings;  /* the op's other arguments, laid out as it likes */
+    union {
+        void *params;
+        int64_t *settings; /* TRANSITION */
+    };
     NodeExtras *extras; /* or NULL; see node_extras.h */
     OutputInfo inline_output;
     Edge inline_edges[INLINE_EDGES];
     Saved saved[SAVED_SLOTS];
-    int64_t inline_settings[INLINE_SETTINGS];
+    int64_t inline_params[INLINE_PARAM_WORDS];
 };
 
 extern PyTypeObject NodeType;
 
 /* Marks the node at which a leaf's gradient is added up. It keeps the leaf in saved[0]. */
-extern const Derivative accumulate_grad;
+extern const Primitive accumulate_grad;
 
 static inline Variable *node_leaf(const Node *node) {
-    return node->derivative == &accumulate_grad ? node->saved[0].value : NULL;
+    return node->op == &accumulate_grad ? node->saved[0].value : NULL;
 }
 
 /* Starts to fetch what a backward pass reads of a node, which may be NULL. */
 ALWAYS_INLINE void node_prefetch(const Node *node) {
-    for (size_t offset = 0; offset < offsetof(Node, inline_settings); offset += CPU_ALIGNMENT)
+    for (size_t offset = 0; offset < offsetof(Node, inline_params); offset += CPU_ALIGNMENT)
         PREFETCH(node, offset);
 }
 
@@ -101,10 +96,10 @@ static inline void output_info_release(OutputInfo *info) {
 }
 
 /* A node with empty edges and undescribed outputs. Call node_seal once its edges are set. */
-Node *node_new(const Derivative *derivative, Py_ssize_t edge_count, Py_ssize_t output_count);
+Node *node_new(const Primitive *op, Py_ssize_t edge_count, Py_ssize_t output_count);
 
 /* The steps of node_new and of node_dealloc, for a subtype. Each count is set at most once. */
-void node_initialize(Node *node, const Derivative *derivative);
+void node_initialize(Node *node, const Primitive *op);
 bool node_set_edge_count(Node *node, Py_ssize_t count);
 bool node_set_output_count(Node *node, Py_ssize_t count);
 void node_release_fields(Node *node);
@@ -119,8 +114,12 @@ static inline bool node_describe_output(Node *node, int output_nr, const Variabl
     return output_info_set(&node->outputs[output_nr], output);
 }
 
-/* Room for more settings than fit inline; NULL on failure. At most once per node. */
-int64_t *node_reserve_settings(Node *node, Py_ssize_t count);
+/* Memory for the node's params, or NULL on failure. At most once per node, and `params_size`
+ * counts.
+ */
+void *node_reserve_params(Node *node, size_t nbytes);
+#define node_reserve_settings(node, n) \
+    ((int64_t *)node_reserve_params(node, (n) * 8)) /* TRANSITION */
 
 static inline void node_save_input(Node *node, int slot, Variable *input) {
     node->saved[slot] = saved_as_it_is(variable_ref(input), false);

@@ -1,7 +1,6 @@
 #include "interop/borrowed.h"
 
-#include "kernels/backend.h"
-#include "kernels/cast.h"
+#include "kernels/map_job.h"
 
 /* Giving one loan back can end another, as after `x = from_numpy(x.numpy())` in a long loop. Past
  * this depth they wait in a list. */
@@ -107,9 +106,8 @@ void foreign_array_copy(const ForeignArray *array, char *out, DType out_dtype) {
         return;
     }
     contiguous_strides(shape, out_strides);
-    iterate(cast_loop(array->dtype, out_dtype), streaming_nanoseconds(out_dtype),
-            &(Output){out, out_dtype, shape, out_strides},
-            &(Input){array->data, array->dtype, shape, in_strides}, 1);
+    copy_elements(DEVICE_CPU, &(Output){out, out_dtype, shape, out_strides}, DEVICE_CPU,
+                  &(Input){array->data, array->dtype, shape, in_strides});
 }
 
 static Variable *copy_of(const ForeignArray *array) {
@@ -143,8 +141,8 @@ static bool find_span(const ForeignArray *array, int64_t *start, int64_t *nbytes
 static bool copy_run(Variable *target, Device from, const char *source) {
     int64_t nbytes = target->storage->memory.nbytes, stride = 1;
     Output out = {variable_fresh_data(target), DTYPE_UINT8, {1, &nbytes}, &stride};
-    return backend_copy(target->device, &out, from,
-                        &(Input){source, DTYPE_UINT8, out.shape, &stride});
+    return copy_elements(target->device, &out, from,
+                         &(Input){source, DTYPE_UINT8, out.shape, &stride});
 }
 
 /* The host puts the elements in order. */

@@ -4,10 +4,14 @@
  * outer and one inner index. The order of the arithmetic therefore depends on the shape alone. */
 #pragma once
 
+#include "kernels/axes.h"
 #include "kernels/cpu/cpu_target.h"
-#include "kernels/cpu/iterator.h"
+#include "kernels/kernel.h"
+
+typedef struct DimKernel DimKernel;
 
 typedef struct {
+    const DimKernel *kernel;
     const char *in;
     char *out;        /* [outer, inner] for a reduction, and otherwise shaped as the input */
     int64_t *indices; /* shaped as `out`, for kernels that choose elements */
@@ -16,12 +20,12 @@ typedef struct {
     const char *other; /* shaped as the input, for kernels that take two */
 } DimJob;
 
-typedef struct {
+struct DimKernel {
     bool reduces;
     bool gives_indices;
     bool is_streaming; /* as quick as memory, and shares its work among threads by itself */
     void (*loops[TARGET_COUNT][DTYPE_COUNT])(const DimJob *job); /* NULL where unsupported */
-} DimKernel;
+};
 
 /* A rough time for the job on one thread. */
 static inline double along_dim_nanoseconds(const DimKernel *kernel, DType dtype,
@@ -30,8 +34,7 @@ static inline double along_dim_nanoseconds(const DimKernel *kernel, DType dtype,
            (kernel->is_streaming ? 0.5 : 4);
 }
 
-/* Runs the kernel on the CPU. Threads share the outer indices of a large job. */
-void run_along_dim(const DimKernel *kernel, DType dtype, const DimJob *job);
+extern Kernel kernel_along_dim;
 
 /* The sum of the elements, over the divisor (which int64 ignores). */
 extern const DimKernel sum_kernel;

@@ -1,9 +1,25 @@
-/* Planning a walk over operands of any strides, for the CPU's iterator and for devices. */
+/* Operands of any strides, and planning a walk over them, for the CPU and for devices. */
 #pragma once
 
-#include "kernels/cpu/iterator.h"
+#include "base/dtype.h"
+#include "base/shape.h"
 
+#define MAX_INPUTS 3
 #define MAX_OPERANDS (1 + MAX_INPUTS)
+
+typedef struct {
+    const char *data;
+    DType dtype;
+    Shape shape;
+    const int64_t *strides;
+} Input;
+
+typedef struct {
+    char *data;
+    DType dtype;
+    Shape shape;
+    const int64_t *strides;
+} Output;
 
 typedef struct {
     int64_t size;
@@ -16,3 +32,8 @@ int plan_axes(WalkAxis *axes, const Output *out, const Input *in, int input_coun
 
 /* The first of such axes along which the output may come back to the same memory, or -1. */
 int first_overlapping_axis(const WalkAxis *axes, int count);
+
+/* Per element, for a loop that does little but move its operands through the cache. */
+static inline double streaming_nanoseconds(DType dtype) {
+    return dtype_size(dtype) == 8 ? 0.16 : 0.08;
+}

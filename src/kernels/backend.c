@@ -1,27 +1,7 @@
 #include "kernels/backend.h"
 
-#include "kernels/cast.h"
 #include "kernels/gemm.h"
-
-static bool cpu_map(Device device, const MapKernel *kernel, const Output *out, const Input *in,
-                    unsigned host_inputs) {
-    (void)device, (void)host_inputs;
-    iterate(kernel->loops[cpu_target][in[0].dtype], map_nanoseconds(kernel, in[0].dtype), out, in,
-            kernel->arity);
-    return true;
-}
-
-static bool cpu_copy(Device to, const Output *out, Device from, const Input *in) {
-    (void)to, (void)from;
-    iterate(cast_loop(in->dtype, out->dtype), streaming_nanoseconds(out->dtype), out, in, 1);
-    return true;
-}
-
-static bool cpu_along_dim(Device device, const DimKernel *kernel, DType dtype, const DimJob *job) {
-    (void)device;
-    run_along_dim(kernel, dtype, job);
-    return true;
-}
+#include "kernels/map_job.h"
 
 static bool cpu_matmul(Device device, const Output *out, const Input *a, const Input *b) {
     (void)device;
@@ -76,22 +56,6 @@ static bool cpu_rnn_cell(Device device, DType dtype, const RnnCellJob *job) {
 
 /* The meta device has no values, so all that is left of an op there is its checks and shapes. */
 
-static bool meta_map(Device device, const MapKernel *kernel, const Output *out, const Input *in,
-                     unsigned host_inputs) {
-    (void)device, (void)host_inputs, (void)kernel, (void)out, (void)in;
-    return true;
-}
-
-static bool meta_copy(Device to, const Output *out, Device from, const Input *in) {
-    (void)to, (void)out, (void)from, (void)in;
-    return true;
-}
-
-static bool meta_along_dim(Device device, const DimKernel *kernel, DType dtype, const DimJob *job) {
-    (void)device, (void)kernel, (void)dtype, (void)job;
-    return true;
-}
-
 static bool meta_matmul(Device device, const Output *out, const Input *a, const Input *b) {
     (void)device, (void)out, (void)a, (void)b;
     return true;
@@ -130,10 +94,26 @@ static bool meta_pool(Device device, DType dtype, const PoolingJob *job) {
 }
 
 Backend backends[DEVICE_COUNT] = {
-    [DEVICE_CPU] = {cpu_map, cpu_copy, cpu_along_dim, cpu_matmul, cpu_generate, cpu_layer_norm,
-                    cpu_convolve, .pool = cpu_pool, .gates = cpu_rnn_cell, .sample = cpu_sample,
-                    .update = cpu_update},
-    [DEVICE_META] = {meta_map, meta_copy, meta_along_dim, meta_matmul, meta_generate,
-                     meta_layer_norm, meta_convolve, .pool = meta_pool, .sample = meta_sample,
-                     .update = meta_update},
+    [DEVICE_CPU].matmul = cpu_matmul,
+    [DEVICE_META].matmul = meta_matmul,
+
+    [DEVICE_CPU].update = cpu_update,
+    [DEVICE_META].update = meta_update,
+
+    [DEVICE_CPU].layer_norm = cpu_layer_norm,
+    [DEVICE_META].layer_norm = meta_layer_norm,
+
+    [DEVICE_CPU].convolve = cpu_convolve,
+    [DEVICE_META].convolve = meta_convolve,
+
+    [DEVICE_CPU].pool = cpu_pool,
+    [DEVICE_META].pool = meta_pool,
+
+    [DEVICE_CPU].generate = cpu_generate,
+    [DEVICE_META].generate = meta_generate,
+
+    [DEVICE_CPU].sample = cpu_sample,
+    [DEVICE_META].sample = meta_sample,
+
+    [DEVICE_CPU].gates = cpu_rnn_cell,
 };

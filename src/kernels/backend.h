@@ -13,23 +13,16 @@
 #include "kernels/device_indexing.h"
 #include "kernels/generate.h"
 #include "kernels/layer_norm.h"
-#include "kernels/map.h"
+#include "kernels/map_job.h"
 #include "kernels/nll_loss.h"
 #include "kernels/pooling.h"
 #include "kernels/rnn_cell.h"
 #include "kernels/update.h"
 
 typedef struct {
-    /* The inputs have one dtype, which the kernel supports. `host_inputs` has a bit for each that
-     * is a single element on the CPU. */
-    bool (*map)(Device device, const MapKernel *kernel, const Output *out, const Input *in,
-                unsigned host_inputs);
-    /* Broadcasts and converts. */
-    bool (*copy)(Device to, const Output *out, Device from, const Input *in);
-    bool (*along_dim)(Device device, const DimKernel *kernel, DType dtype, const DimJob *job);
     bool (*matmul)(Device device, const Output *out, const Input *a, const Input *b);
     bool (*generate)(Device device, char *out, DType dtype, int64_t count, const Series *series);
-    bool (*standardize)(Device device, DType dtype, const LayerNormJob *job);
+    bool (*layer_norm)(Device device, DType dtype, const LayerNormJob *job);
     bool (*convolve)(Device device, DType dtype, const ConvolutionJob *job);
     bool (*pool)(Device device, DType dtype, const PoolingJob *job);
     /* The meta device lacks this one. */
@@ -46,9 +39,6 @@ typedef struct {
     /* One product that is not empty, with a contiguous result, and an addend that is NULL or one
      * contiguous row. */
     bool (*multiply)(Device device, DType dtype, const Product *product);
-    /* Makes a later wait raise the error if the predicate holds for one of count > 0 values. */
-    bool (*forbid)(Device device, const MapKernel *predicate, const char *values, DType dtype,
-                   int64_t count, const DeferredError *error);
     const IndexingKernels *indexing;
     /* A label out of range makes a later wait raise. */
     bool (*labels)(Device device, DType dtype, const NllLossJob *job);
@@ -57,21 +47,8 @@ typedef struct {
 /* A CUDA device's entry is filled in before the device can be named. */
 extern Backend backends[DEVICE_COUNT];
 
-static inline MUST_CHECK bool backend_map(Device device, const MapKernel *kernel, const Output *out,
-                                          const Input *in, unsigned host_inputs) {
-    return backends[device].map(device, kernel, out, in, host_inputs);
-}
-
-/* The CPU's kernel cannot read another device's bytes, so that device's does the fetching. */
-static inline MUST_CHECK bool backend_copy(Device to, const Output *out, Device from,
-                                           const Input *in) {
-    return backends[to == DEVICE_CPU ? from : to].copy(to, out, from, in);
-}
-
-static inline MUST_CHECK bool backend_along_dim(Device device, const DimKernel *kernel, DType dtype,
-                                                const DimJob *job) {
-    return backends[device].along_dim(device, kernel, dtype, job);
-}
+#define backend_copy copy_elements                                         /* TRANSITION */
+#define cast_loop(from, to) cast_kernel(from, to)->loops[cpu_target][from] /* TRANSITION */
 
 static inline MUST_CHECK bool backend_matmul(Device device, const Output *out, const Input *a,
                                              const Input *b) {
@@ -98,7 +75,7 @@ static inline MUST_CHECK bool backend_update(Device device, const UpdateKernel *
 
 static inline MUST_CHECK bool backend_layer_norm(Device device, DType dtype,
                                                  const LayerNormJob *job) {
-    return backends[device].standardize(device, dtype, job);
+    return backends[device].layer_norm(device, dtype, job);
 }
 
 static inline MUST_CHECK bool backend_convolve(Device device, DType dtype,

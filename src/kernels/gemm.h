@@ -2,7 +2,7 @@
  * and neither on their strides nor on the number of threads. */
 #pragma once
 
-#include "kernels/cpu/iterator.h"
+#include "kernels/axes.h"
 #include "kernels/cpu/linalg/dense/loops.h"
 
 /* Roughly how long one thread takes: for the arithmetic, and for one pass over the operands. */

@@ -8,8 +8,11 @@
 #pragma once
 
 #include "base/compiler.h"
+#include "kernels/axes.h"
 #include "kernels/cpu/blocks.h"
-#include "kernels/cpu/iterator.h"
+
+/* Computes `count` elements. steps[0] is the output's stride and steps[1 + i] is input i's. */
+typedef void (*Loop)(char *out, const char *const *in, const int64_t *steps, int64_t count);
 
 typedef struct {
     int arity;

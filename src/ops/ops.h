@@ -70,6 +70,8 @@ typedef struct {
 Variable *op_pick(Variable *x, const Pick *picks, int count);
 Variable *op_select(Variable *x, int dim, int64_t index);
 Variable *op_narrow(Variable *x, int dim, int64_t start, int64_t length);
+
+/* split.c */
 PyObject *op_unbind(Variable *x, int dim);
 
 /* nonzero.c */
@@ -88,6 +90,8 @@ Variable *op_stack(Tensors inputs, int dim);
 /* copy.c */
 Variable *op_alias(Variable *x); /* a view of all of x */
 Variable *op_clone(Variable *x);
+/* A clone that is never lazy, with dense strides, or in row-major order for NULL. */
+Variable *op_copy(Variable *x, const int64_t *strides);
 /* x itself if there is nothing to change. */
 Variable *op_to(Variable *x, DType dtype, Device device);
 Variable *op_contiguous(Variable *x);

@@ -1,6 +1,6 @@
 #include "variable/variable.h"
 
-#include "kernels/backend.h"
+#include "kernels/map_job.h"
 #include "variable/gil.h"
 #include "variable/modes.h"
 #include "variable/pool.h"
@@ -10,13 +10,6 @@
 #define POOLED_BYTES_LIMIT 4096
 
 DType default_dtype = DTYPE_FLOAT32;
-
-void variable_layout(const Variable *variable, Layout *layout) {
-    layout->ndim = 0;
-    layout->offset = variable->offset;
-    for (int d = 0; d < variable->ndim; d++)
-        layout_append(layout, variable->sizes[d], strides_of(variable)[d]);
-}
 
 int64_t variable_span_bytes(const Variable *variable) {
     int64_t span = variable->flags & IS_CONTIGUOUS
@@ -261,7 +254,7 @@ bool variable_load_first(const Variable *variable, Scalar *value) {
     Input first = {.data = variable_read(variable), .dtype = variable->dtype};
     Output host = {.data = fetched.bytes, .dtype = variable->dtype};
     if (variable->device != DEVICE_CPU &&
-        !backend_copy(DEVICE_CPU, &host, variable->device, &first))
+        !copy_elements(DEVICE_CPU, &host, variable->device, &first))
         return false;
     *value = scalar_load(variable->device == DEVICE_CPU ? first.data : host.data, variable->dtype);
     return true;

@@ -93,8 +93,6 @@ VariableHooks *variable_hooks(Variable *variable);
 /* The shape as text, for one error message. */
 #define SHAPE_TEXT(variable) (shape_text(shape_of(variable)).text)
 
-void variable_layout(const Variable *variable, Layout *layout);
-
 /* Bytes from the first element to the end of the last. */
 int64_t variable_span_bytes(const Variable *variable);
 
@@ -128,10 +126,15 @@ int64_t checked_numel(Shape shape, DType dtype);
 
 /* Access to the elements. */
 
-/* The first element's address, given the storage's. An empty view may have any offset, and a meta
+/* An element's address, given the storage's. An empty view may have any offset, and a meta
  * storage has no address, so this is arithmetic on integers: on pointers it would be undefined. */
+static inline char *element_at(const Variable *variable, const char *start, int64_t offset) {
+    return (char *)((uintptr_t)start +
+                    ((uintptr_t)variable->offset + offset) * dtype_size(variable->dtype));
+}
+
 static inline char *first_element(const Variable *variable, const char *start) {
-    return (char *)((uintptr_t)start + (uintptr_t)variable->offset * dtype_size(variable->dtype));
+    return element_at(variable, start, 0);
 }
 
 static inline const char *variable_read(const Variable *variable) {

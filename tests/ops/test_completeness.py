@@ -27,11 +27,12 @@ TESTED_ELSEWHERE = {
     "../distributions/test_accuracy.py": "_poisson_log_prob _binomial_log_prob _gamma_log_prob "
     "_normal_kl "
     "_falloff _cauchy_quantile _binary_entropy _deviance _unit_deviance _lgamma_rest _digamma_rest",
-    "../gpu/test_lanes.py": "_running_extreme",
+    "../gpu/test_along_dim.py": "_running_extreme",
     "test_linalg.py": "_decompose_small",
     "test_masking.py": "_weigh",
+    "../optim/test_lbfgs.py": "_lbfgs_direction",
     "test_scales.py": "_known_within _known_finite",
-    "test_long_lanes.py": "_replace_nans",
+    "test_long_slices.py": "_replace_nans",
     "../nn/test_gates.py": "_lstm_cell _lstm_hidden _gru_step",
     "../interop/test_numpy.py": "from_numpy",
     "test_functional.py": "_reduce_losses _constant_pad",

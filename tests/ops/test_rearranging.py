@@ -118,7 +118,7 @@ def test_products_have_exact_derivatives_of_every_order_at_zeros(values):
                 assert derivative.item() == math.prod(others)
 
 
-def test_lanes_of_minus_infinity_get_no_gradient():
+def test_slices_of_minus_infinity_get_no_gradient():
     x = leaf([[-math.inf, -math.inf], [-math.inf, 2]])
     for result in (x.logsumexp(1)[1], x.logcumsumexp(1)[1, 1]):
         assert varlib.autograd.grad(result, x)[0].tolist() == [[0, 0], [0, 1]]

@@ -108,7 +108,7 @@ def test_a_shift_changes_no_gradient(name, device):
 
 
 @pytest.mark.parametrize("scale", [1e30, 1e300, 1e-300])
-def test_long_lanes_whose_pieces_differ_in_scale(scale, device):
+def test_long_slices_whose_pieces_differ_in_scale(scale, device):
     dtype = "float32" if scale == 1e30 else "float64"
     points = np.random.default_rng(0).standard_normal(17_000)
     points[:9000] = 0

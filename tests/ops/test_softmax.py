@@ -48,12 +48,12 @@ def test_values_and_gradients(name, dtype):
 
 
 @pytest.mark.parametrize("shape", [(20, 3, 1), (20, 37, 1), (1, 3, 20), (1, 37, 20)], ids=str)
-def test_a_lane_does_not_depend_on_its_neighbours(name, dtype, shape):
+def test_a_slice_does_not_depend_on_its_neighbours(name, dtype, shape):
     x, grad = seeded(shape).standard_normal((2, *shape)).astype(dtype)
     axis = 0 if shape[0] > 1 else 2
     clean = value_and_gradient(name, x, grad)
-    lanes = np.moveaxis(x, axis, 0)
-    lanes[0], lanes[1].flat[-1], lanes[2].flat[-1], lanes[3].flat[0] = (
+    slices = np.moveaxis(x, axis, 0)
+    slices[0], slices[1].flat[-1], slices[2].flat[-1], slices[3].flat[0] = (
         -np.inf,
         np.nan,
         np.inf,
@@ -72,7 +72,7 @@ def test_a_lane_does_not_depend_on_its_neighbours(name, dtype, shape):
 
 
 @pytest.mark.parametrize("shape", [(1, 300_001, 1), (1, 100_001, 2)], ids=str)
-def test_long_lanes_do_not_drift(name, dtype, shape):
+def test_long_slices_do_not_drift(name, dtype, shape):
     x = (seeded(shape).random(shape) * 0.001).astype(dtype)
     x[:, 0] = 2
     exact = reference(name, x.astype(np.longdouble), x)[0]

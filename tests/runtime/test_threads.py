@@ -68,7 +68,7 @@ REDUCTIONS = {
 @pytest.mark.parametrize("name", REDUCTIONS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("shape", [(1_100_003,), (3, 70_001), (70_001, 3), (5, 67, 1031)])
-def test_lanes_give_the_same_bits_at_any_thread_count(name, dtype, shape):
+def test_slices_give_the_same_bits_at_any_thread_count(name, dtype, shape):
     ours, reference = REDUCTIONS[name]
     array = normal(shape, dtype) + 5
     x = varlib.tensor(array)

@@ -36,7 +36,7 @@ PyObject *node_for_python(Node *node) {
         Py_RETURN_NONE;
     Py_INCREF(node);
     if (Py_IS_TYPE(node, &NodeType)) {
-        PyTypeObject *type = named_type(node->derivative->name);
+        PyTypeObject *type = named_type(node->op->name);
         if (type)
             Py_SET_TYPE(node, type);
         else
@@ -52,15 +52,15 @@ bool check_creator(PyObject *object) {
     const Node *node = (Node *)object;
     return (node->sequence && node->output_count && dtype_is_float(node->outputs[0].dtype)) ||
            fail(PyExc_RuntimeError, "%s has no first output that could take a gradient",
-                node->derivative->name);
+                node->op->name);
 }
 
 PyObject *node_repr(PyObject *self) {
-    return PyUnicode_FromFormat("<%s object at %p>", ((Node *)self)->derivative->name, self);
+    return PyUnicode_FromFormat("<%s object at %p>", ((Node *)self)->op->name, self);
 }
 
 static PyObject *node_name(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return PyUnicode_FromString(((Node *)self)->derivative->name);
+    return PyUnicode_FromString(((Node *)self)->op->name);
 }
 
 PyObject *add_hook(PyObject *hooks, PyObject *hook) {
@@ -110,7 +110,7 @@ static PyObject *get_variable(PyObject *self, void *Py_UNUSED(closure)) {
     if (node_leaf(node))
         return Py_NewRef(node_leaf(node));
     return PyErr_Format(PyExc_AttributeError, "'%s' object has no attribute 'variable'",
-                        node->derivative->name);
+                        node->op->name);
 }
 
 PyGetSetDef node_getset[] = {

@@ -6,6 +6,7 @@
 #include "cuda/faults.h"
 #include "cuda/history.h"
 #include "cuda/launch.h"
+#include "dispatch/copy.h"
 #include "interop/borrowed.h"
 #include "interop/python_module.h"
 #include "ops/create/transfer.h"

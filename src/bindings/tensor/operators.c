@@ -6,7 +6,7 @@
 #include "ops/common/elementwise.h"
 
 typedef struct {
-    const Elementwise *op; /* NULL for @ */
+    const Primitive *op; /* NULL for @ */
     bool in_place;
     Variable *operands[2];
 } Operation;
@@ -15,8 +15,8 @@ static inline void *run_operation(const void *context) {
     const Operation *operation = context;
     if (!operation->op)
         return op_matmul(operation->operands[0], operation->operands[1]);
-    return operation->in_place ? elementwise_in_place(operation->op, operation->operands)
-                               : elementwise(operation->op, operation->operands);
+    return operation->in_place ? apply_in_place(operation->op, operation->operands)
+                               : apply_elementwise(operation->op, operation->operands);
 }
 
 /* An array is copied, because the graph could not notice a later write to it. */
@@ -29,7 +29,7 @@ ALWAYS_INLINE Conversion take(Operands *held, PyObject *object, Variable **opera
 }
 
 /* `right` is NULL for a unary operator. */
-static OUT_OF_LINE PyObject *operate(const char *name, const Elementwise *op, bool in_place,
+static OUT_OF_LINE PyObject *operate(const char *name, const Primitive *op, bool in_place,
                                      PyObject *left, PyObject *right) {
     Operation operation = {op, in_place, {NULL, NULL}};
     Operands held;
@@ -49,17 +49,17 @@ static OUT_OF_LINE PyObject *operate(const char *name, const Elementwise *op, bo
 
 /* The short path of a binary operator that makes a new result. */
 
-ALWAYS_INLINE PyObject *operate_on_usual(const char *name, const Elementwise *op, Variable *a,
+ALWAYS_INLINE PyObject *operate_on_usual(const char *name, const Primitive *op, Variable *a,
                                          Variable *b) {
     variable_lock_fitting_layout(a);
     variable_lock_fitting_layout(b);
-    Variable *result = op ? elementwise_binary(op, a, b) : op_matmul(a, b);
+    Variable *result = op ? apply_binary(op, a, b) : op_matmul(a, b);
     variable_unlock_layout(a);
     variable_unlock_layout(b);
     return LIKELY(result) ? (PyObject *)result : name_error(name);
 }
 
-static OUT_OF_LINE PyObject *operate_with_number(const char *name, const Elementwise *op,
+static OUT_OF_LINE PyObject *operate_with_number(const char *name, const Primitive *op,
                                                  PyObject *left, PyObject *right) {
     bool number_leads = !is_variable(left);
     PyObject *object = number_leads ? left : right, *other = number_leads ? right : left;
@@ -80,7 +80,7 @@ static OUT_OF_LINE PyObject *operate_with_number(const char *name, const Element
 }
 
 static PyObject *operate_on_two(PyObject *left, PyObject *right, const char *name,
-                                const Elementwise *op) {
+                                const Primitive *op) {
     if (!is_variable(left) || !is_variable(right))
         return operate_with_number(name, op, left, right);
     Variable *a = (Variable *)left, *b = (Variable *)right;
@@ -178,7 +178,7 @@ PyNumberMethods variable_as_number = {
 PyObject *variable_richcompare(PyObject *self, PyObject *other, int op) {
     static const struct {
         const char *name;
-        const Elementwise *op;
+        const Primitive *op;
     } comparisons[] = {
         [Py_LT] = {"lt", &lt_op}, [Py_LE] = {"le", &le_op}, [Py_EQ] = {"eq", &eq_op},
         [Py_NE] = {"ne", &ne_op}, [Py_GT] = {"gt", &gt_op}, [Py_GE] = {"ge", &ge_op},

@@ -6,7 +6,7 @@
 #include "bindings/tensor/storage_type.h"
 #include "interop/buffer_import.h"
 #include "interop/python_module.h"
-#include "kernels/backend.h"
+#include "kernels/map_job.h"
 #include "variable/device_object.h"
 
 PyObject *unpickle_function;
@@ -107,8 +107,8 @@ static bool swap_bytes_anywhere(Storage *storage, size_t item_size) {
     Output out = {NULL, DTYPE_UINT8, {1, &nbytes}, &stride};
     bool done = host && swap_bytes(host, item_size) &&
                 storage_write(storage, KEEP_CONTENTS, &out.data) &&
-                backend_copy(storage->device, &out, DEVICE_CPU,
-                             &(Input){storage_read(host), DTYPE_UINT8, out.shape, &stride});
+                copy_elements(storage->device, &out, DEVICE_CPU,
+                              &(Input){storage_read(host), DTYPE_UINT8, out.shape, &stride});
     storage->layout_locks--;
     if (host)
         storage_release(host);

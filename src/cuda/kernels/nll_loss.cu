@@ -76,5 +76,5 @@ struct Samples {
 };
 
 DIM_KERNEL(NllLossParameters) {
-    summarize_lanes(p.teams, Samples{p.job, p.fault});
+    summarize_slices(p.teams, Samples{p.job, p.fault});
 }

@@ -1,9 +1,9 @@
-#include "kernels/cpu/iterator.h"
+/* The one iterator: runs a MapJob's loop over operands of any strides. */
+#include "kernels/map_job.h"
 
 #include <stdlib.h>
 
 #include "base/compiler.h"
-#include "kernels/axes.h"
 #include "kernels/cpu/elementwise/transpose.h"
 #include "kernels/cpu/parallel.h"
 
@@ -175,28 +175,70 @@ static OUT_OF_LINE void visit_in_tiles(Walk *walk, Position start, double nanose
     parallel_for(parallel_width(nanoseconds), count, 1, visit_tiles, &tiling);
 }
 
-void iterate(Loop loop, double nanoseconds_each, const Output *out, const Input *in,
-             int input_count) {
+/* Visits each index of the output once, in an order that suits its memory. An output that overlaps
+ * itself is walked in order, by one thread. */
+static OUT_OF_LINE void iterate(const MapJob *job, DType dtype, const char *const *in) {
     Walk walk;
-    walk.loop = loop;
-    walk.input_count = input_count;
-    walk.axis_count = plan_axes(walk.axes, out, in, input_count);
-    if (walk.axis_count == 0)
-        return;
+    walk.loop = job->kernel->loops[cpu_target][dtype];
+    walk.input_count = job->kernel->arity;
+    walk.axis_count = job->axis_count;
+    int64_t count = 1;
+    for (int a = 0; a < walk.axis_count; a++)
+        count *= (walk.axes[a] = job->axes[a]).size;
     if (walk.axis_count == 1)
         walk.axes[walk.axis_count++] = (WalkAxis){.size = 1};
 
-    Position start = {.out = out->data};
-    walk.item_sizes[0] = dtype_size(out->dtype);
-    for (int i = 0; i < input_count; i++) {
-        start.in[i] = in[i].data;
-        walk.item_sizes[1 + i] = dtype_size(in[i].dtype);
+    Position start = {.out = job->out};
+    walk.item_sizes[0] = dtype_size(job->out_dtype);
+    for (int i = 0; i < walk.input_count; i++) {
+        start.in[i] = in[i];
+        walk.item_sizes[1 + i] = dtype_size(dtype);
     }
-    int64_t count = 1;
-    for (int a = 0; a < walk.axis_count; a++)
-        count *= walk.axes[a].size;
+    const DType widest = dtype_size(dtype) > walk.item_sizes[0] ? dtype : job->out_dtype;
     if (count <= PLAIN_WALK_ELEMENTS || first_overlapping_axis(walk.axes, walk.axis_count) >= 0)
         visit(&walk, start, walk.axis_count - 1);
     else
-        visit_in_tiles(&walk, start, count * nanoseconds_each);
+        visit_in_tiles(&walk, start, count * map_nanoseconds(job->kernel, widest));
 }
+
+static OUT_OF_LINE void visit_short_rows(const MapJob *job, DType dtype, const char **in) {
+    const Loop loop = job->kernel->loops[cpu_target][dtype];
+    const WalkAxis *across = &job->axes[0], *down = &job->axes[1];
+    const int64_t item_size = dtype_size(dtype);
+    const int64_t row_bytes = down->steps[0] * dtype_size(job->out_dtype);
+    char *out = job->out;
+    for (int64_t rows = down->size; rows > 0; rows--, out += row_bytes) {
+        loop(out, in, across->steps, across->size);
+        for (int i = 0; i < MAX_INPUTS && i < job->kernel->arity; i++)
+            in[i] += down->steps[1 + i] * item_size;
+    }
+}
+
+static OUT_OF_LINE void run_any_map(DType dtype, const MapJob *job) {
+    const char *in[MAX_INPUTS];
+    Element spare[MAX_INPUTS];
+    for (int i = 0; i < MAX_INPUTS; i++)
+        in[i] = job->host_inputs >> i & 1
+                    ? element_as(dtype, job->in[i], job->in_dtypes[i], &spare[i])
+                    : job->in[i];
+    const WalkAxis *axes = job->axes;
+    if (job->axis_count == 1 && axes->size <= SHORT_PATH_ELEMENTS)
+        job->kernel->loops[cpu_target][dtype](job->out, in, axes->steps, axes->size);
+    else if (job->axis_count == 2 && axes[1].size <= MAX_SHORT_ROWS &&
+             axes->size <= SHORT_PATH_ELEMENTS / MAX_SHORT_ROWS)
+        visit_short_rows(job, dtype, in);
+    else
+        iterate(job, dtype, in);
+}
+
+static int64_t run_map(DType dtype, void *context) {
+    const MapJob *job = context;
+    const WalkAxis *axes = job->axes;
+    if (!job->host_inputs && job->axis_count == 1 && axes->size <= SHORT_PATH_ELEMENTS)
+        job->kernel->loops[cpu_target][dtype](job->out, job->in, axes->steps, axes->size);
+    else
+        run_any_map(dtype, job);
+    return 0;
+}
+
+Kernel kernel_map = {"map", .on_cpu = run_map};

@@ -20,16 +20,16 @@ static inline Variable *over(Backward *b, Variable *x, Variable *y) {
     return temp(b, op_div(x, y));
 }
 
-static inline Variable *function_of(Backward *b, const Elementwise *op, Variable *x) {
-    return temp(b, elementwise(op, &x));
+static inline Variable *function_of(Backward *b, const Primitive *op, Variable *x) {
+    return temp(b, apply_elementwise(op, &x));
 }
 
-static inline Variable *function_of_pair(Backward *b, const Elementwise *op, Variable *x,
+static inline Variable *function_of_pair(Backward *b, const Primitive *op, Variable *x,
                                          Variable *y) {
-    return temp(b, elementwise(op, (Variable *[]){x, y}));
+    return temp(b, apply_elementwise(op, (Variable *[]){x, y}));
 }
 
-static inline Variable *with_number(Backward *b, const Elementwise *op, Variable *x, double y) {
+static inline Variable *with_number(Backward *b, const Primitive *op, Variable *x, double y) {
     Variable *number = x ? variable_from_number(real_scalar(y)) : NULL;
     Variable *result = function_of_pair(b, op, x, number);
     Py_XDECREF(number);

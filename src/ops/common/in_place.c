@@ -1,7 +1,5 @@
 #include "ops/common/in_place.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "ops/views/region.h"
 
 /* Why the graph cannot follow a write to this Variable, or NULL if it can. */
@@ -60,20 +58,15 @@ static Variable *overwrite_vjp(Backward *b) {
     return b->input == 0 ? zero_gradient(b) : same_gradient(b);
 }
 
-static const Derivative overwrite_derivative = {"CopyBackwards", overwrite_vjp};
-static const Derivative overwrite_part_derivative = {"CopySlices", region_write_vjp};
-
 /* The node for `owner`, the target itself or its base, after the target is overwritten. */
 static Node *overwrite_node(Variable *owner, Variable *target, Variable *source) {
+    static const Primitive whole = {"CopyBackwards", .vjp = overwrite_vjp};
+    static const Primitive part = {"CopySlices", region_write_vjp, .save = save_region};
     ViewRegion region;
-    bool partly = owner != target;
-    if (partly && !region_of_view(target, owner, &region))
+    if (owner != target && !region_of_view(target, owner, &region))
         return NULL;
-    Node *node = node_for_inputs(partly ? &overwrite_part_derivative : &overwrite_derivative,
-                                 (Variable *[]){owner, source}, 2, 1);
-    if (node && !(node_describe_output(node, 0, owner) && (!partly || region_store(node, &region))))
-        Py_CLEAR(node);
-    return node;
+    return node_for_existing(owner != target ? &part : &whole, owner, (Variable *[]){owner, source},
+                             2, &region);
 }
 
 /* Everything that can fail comes before the write. A view's own history is rebuilt from its

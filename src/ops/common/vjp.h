@@ -1,29 +1,18 @@
-/* What a derivative has to work with.
+/* Writing a vjp, and all that an op's file needs of dispatch/.
  *
- * The engine calls a node's `gradient` once for each input that needs one. The result may have a
+ * The engine calls a node's vjp once for each input that needs a gradient. The result may have a
  * broadcast shape or another dtype: the engine sums and casts it to suit the input. Written with
- * the ops of ops.h, a derivative is itself differentiable, so every order works. */
+ * the ops of ops.h, a vjp is itself differentiable, so every order works. */
 #pragma once
 
-#include "graph/history.h"
+#include "dispatch/along_dim.h"
+#include "dispatch/apply.h"
+#include "dispatch/copy.h"
+#include "dispatch/map.h"
+#include "dispatch/predicates.h"
 #include "ops/ops.h"
 
-#define MAX_TEMPORARIES 20
-
-struct Backward {
-    Node *node;
-    int input;              /* whose gradient is wanted */
-    Variable *grad;         /* of the first output */
-    Variable *const *grads; /* of every output; NULL where none arrived */
-    Variable *saved[SAVED_SLOTS];
-    const int64_t *settings;
-    bool create_graph; /* false unless create_graph was asked for, and then fused kernels will do */
-    int temporary_count;
-    Variable *temporaries[MAX_TEMPORARIES];
-};
-
-/* Consumes an intermediate result, which may be NULL, and lends it back until `gradient` returns.
- */
+/* Consumes an intermediate result, which may be NULL, and lends it back until the vjp returns. */
 static inline Variable *temp(Backward *b, Variable *value) {
     if (UNLIKELY(b->temporary_count == MAX_TEMPORARIES)) {
         Py_XDECREF(value);
@@ -46,6 +35,11 @@ static inline Variable *constant(Backward *b, double value) {
     return temp(b, variable_from_number(real_scalar(value)));
 }
 
+/* Of an op whose params start with its dimensions, as DimParams do. */
+static inline DimSet dims_of(const Backward *b) {
+    return *(const DimSet *)b->params;
+}
+
 /* What the current input was like in the forward pass. */
 static inline const OutputInfo *input_info(const Backward *b) {
     return edge_output(&b->node->edges[b->input]);
@@ -53,11 +47,6 @@ static inline const OutputInfo *input_info(const Backward *b) {
 
 static inline Shape input_shape(const Backward *b) {
     return output_shape(input_info(b));
-}
-
-/* For ops that only move, repeat or convert elements in ways that the engine undoes. */
-static inline Variable *same_gradient(Backward *b) {
-    return variable_ref(b->grad);
 }
 
 static inline Variable *zeros_for(const OutputInfo *info) {

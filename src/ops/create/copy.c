@@ -1,8 +1,6 @@
 /* Copies, conversions and overwriting. */
 #include "ops/common/vjp.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "interop/numbers.h"
 #include "ops/common/in_place.h"
 #include "ops/create/transfer.h"
@@ -12,22 +10,36 @@
 
 /* clone */
 
-static const Derivative clone_derivative = {"CloneBackward0", same_gradient};
-
 /* The same layout over a clone of the whole storage. */
-static Variable *clone_with_storage(Variable *x) {
+static Variable *share_storage(FORWARD_ARGUMENTS) {
+    const Variable *x = in[0];
     Storage *storage = storage_clone(x->storage);
     return storage ? variable_adopt(storage, x->dtype, shape_of(x), strides_of(x), x->offset)
                    : NULL;
 }
 
-Variable *op_clone(Variable *x) {
-    if (!x)
-        return NULL;
+static Variable *clone_forward(FORWARD_ARGUMENTS) {
+    Variable *x = in[0];
     bool lazy = x->storage->memory.nbytes >= LAZY_CLONE_BYTES && variable_covers_storage(x) &&
                 storage_can_share(x->storage);
-    return recorded(&clone_derivative,
-                    lazy ? clone_with_storage(x) : copy_new(x, x->dtype, x->device), x);
+    return lazy ? share_storage(op, in, count, params) : copy_new(x, x->dtype, x->device);
+}
+
+/* The params are the strides. */
+static Variable *copy_forward(FORWARD_ARGUMENTS) {
+    return copy_with_strides(in[0], in[0]->dtype, in[0]->device, params);
+}
+
+static const Primitive clone_op = {"CloneBackward0", same_gradient, .forward = clone_forward};
+static const Primitive lazy_clone_op = {"CloneBackward0", same_gradient, .forward = share_storage};
+static const Primitive copy_op = {"CloneBackward0", same_gradient, .forward = copy_forward};
+
+Variable *op_clone(Variable *x) {
+    return apply_to(&clone_op, x, NULL);
+}
+
+Variable *op_copy(Variable *x, const int64_t *strides) {
+    return apply_to(&copy_op, x, strides);
 }
 
 static bool wants_row_major(const Argument *format) {
@@ -41,14 +53,11 @@ static void *call_clone(const Call *call) {
 }
 
 static void *call_lazy_clone(const Call *call) {
-    Variable *x = call->args[0].tensor;
-    return recorded(&clone_derivative, clone_with_storage(x), x);
+    return apply_to(&lazy_clone_op, call->args[0].tensor, NULL);
 }
 
 Variable *op_contiguous(Variable *x) {
-    if (!x || x->flags & IS_CONTIGUOUS)
-        return variable_ref(x);
-    return recorded(&clone_derivative, copy_contiguous(x, x->dtype), x);
+    return !x || x->flags & IS_CONTIGUOUS ? variable_ref(x) : op_copy(x, NULL);
 }
 
 static void *call_contiguous(const Call *call) {
@@ -58,9 +67,13 @@ static void *call_contiguous(const Call *call) {
     return op_contiguous(x);
 }
 
+static Variable *alias_forward(FORWARD_ARGUMENTS) {
+    return view_new(in[0], shape_of(in[0]), strides_of(in[0]), in[0]->offset);
+}
+
 Variable *op_alias(Variable *x) {
-    static const Derivative derivative = {"AliasBackward0", same_gradient};
-    return x ? recorded(&derivative, view_new(x, shape_of(x), strides_of(x), x->offset), x) : NULL;
+    static const Primitive op = {"AliasBackward0", same_gradient, .forward = alias_forward};
+    return apply_to(&op, x, NULL);
 }
 
 static void *call_detach(const Call *call) {
@@ -69,11 +82,21 @@ static void *call_detach(const Call *call) {
 
 /* to */
 
+typedef struct {
+    DType dtype;
+    Device device;
+} Destination;
+
+static Variable *to_forward(FORWARD_ARGUMENTS) {
+    const Destination *to = params;
+    return copy_new(in[0], to->dtype, to->device);
+}
+
 Variable *op_to(Variable *x, DType dtype, Device device) {
-    static const Derivative derivative = {"ToCopyBackward0", same_gradient};
+    static const Primitive op = {"ToCopyBackward0", same_gradient, .forward = to_forward};
     if (!x || (x->dtype == dtype && x->device == device))
         return variable_ref(x);
-    return recorded(&derivative, copy_new(x, dtype, device), x);
+    return apply_to(&op, x, &(Destination){dtype, device});
 }
 
 /* The options are non_blocking and copy. */

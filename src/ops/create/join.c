@@ -1,8 +1,6 @@
 /* Joining Variables into one: cat and stack. Their nodes keep the dimension in settings[0]. */
 #include "ops/common/vjp.h"
 
-#include "dispatch/record.h"
-#include "dispatch/short_map.h"
 #include "ops/common/dims.h"
 
 /* The result, with the inputs' promoted dtype. */

@@ -1,8 +1,6 @@
 /* flip and roll: copies with the slices along some dimensions in another order. */
 #include "ops/common/vjp.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "kernels/indirect.h"
 #include "ops/common/dims.h"
 

@@ -2,8 +2,6 @@
 
 #include "cuda/allocators.h"
 #include "cuda/copy.h"
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "ops/common/in_place.h"
 #include "ops/common/vjp.h"
 
@@ -22,11 +20,6 @@ Variable *variable_new_pinned(DType dtype, Shape shape, const int64_t *strides) 
     Storage *storage = storage_adopt(&memory);
     return storage ? variable_adopt(storage, dtype, shape, strides, 0)
                    : (Variable *)PyErr_NoMemory();
-}
-
-bool variable_is_pinned(const Variable *x) {
-    Allocation memory = storage_allocation(x->storage);
-    return allocation_is_pinned(&memory);
 }
 
 Variable *op_pin_memory(Variable *x) {

@@ -9,8 +9,6 @@ bool check_can_pin(Device device);
 /* As variable_new on the CPU. */
 Variable *variable_new_pinned(DType dtype, Shape shape, const int64_t *strides);
 
-bool variable_is_pinned(const Variable *x);
-
 /* x itself if it is pinned already. */
 Variable *op_pin_memory(Variable *x);
 

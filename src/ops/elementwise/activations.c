@@ -12,8 +12,9 @@ static Variable *fused_with_setting(Backward *b, const MapKernel *kernel, Variab
     return map_new(kernel, grad->dtype, (Variable *[]){grad, b->saved[SLOT_A], b->saved[slot]});
 }
 
-#define ACTIVATION(name, node_name, saved) \
-    static const Elementwise name##_op = {&name##_kernel, {node_name, name##_vjp}, .uses = {saved}}
+#define ACTIVATION(name, node_name, saved)                                               \
+    static const Primitive name##_op = {node_name, name##_vjp, .kernel = &name##_kernel, \
+                                        .saves = {saved}}
 
 /* leaky_relu */
 
@@ -117,8 +118,8 @@ static Variable *logsigmoid_vjp(Backward *b) {
 }
 
 ACTIVATION(softplus, "SoftplusBackward0", USES_ALL);
-const Elementwise logsigmoid_op = {
-    &logsigmoid_kernel, {"LogSigmoidBackward0", logsigmoid_vjp}, .uses = {USES_A}};
+const Primitive logsigmoid_op = {"LogSigmoidBackward0", logsigmoid_vjp,
+                                 .kernel = &logsigmoid_kernel, .saves = {USES_A}};
 
 /* softsign */
 
@@ -211,7 +212,7 @@ ACTIVATION(tanh_gelu, "GeluBackward0", USES_A);
  * `inplace` can be a plain argument because the input is the only Variable: if anything is
  * volatile, the target already is. */
 
-static void *activate(const Elementwise *op, Variable *x, const Argument *settings, bool in_place) {
+static void *activate(const Primitive *op, Variable *x, const Argument *settings, bool in_place) {
     if (x->dtype == DTYPE_BOOL || !op->kernel->loops[TARGET_PORTABLE][x->dtype])
         return fail_unsupported_dtype(x->dtype);
     Scalar numbers[MAX_INPUTS - 1];
@@ -224,7 +225,7 @@ static void *activate(const Elementwise *op, Variable *x, const Argument *settin
         if (!scalar_check_fits(number, x->dtype))
             return NULL;
     }
-    return elementwise_with_numbers(op, x, numbers, in_place);
+    return apply_with_numbers(op, x, numbers, in_place);
 }
 
 /* For the parameters (input, settings...). */
@@ -234,7 +235,7 @@ static void *call_activation(const Call *call) {
 
 /* For the parameters (input, settings..., inplace). */
 static void *call_maybe_in_place(const Call *call) {
-    const Elementwise *op = call->detail;
+    const Primitive *op = call->detail;
     return activate(op, call->args[0].tensor, &call->args[1], call->args[op->kernel->arity].flag);
 }
 

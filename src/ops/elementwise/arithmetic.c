@@ -28,27 +28,27 @@ static bool check_subtraction(Variable *const *operands) {
            fail(PyExc_RuntimeError, "cannot subtract with a bool operand; use ~ or ^ on masks");
 }
 
-static const Elementwise *refine_sub(Variable *const *operands, DType Py_UNUSED(dtype)) {
+static const Primitive *refine_sub(Variable *const *operands, DType Py_UNUSED(dtype)) {
     return check_subtraction(operands) ? &sub_op : NULL;
 }
 
-const Elementwise add_op = {&add_kernel, .derivative = {"AddBackward0", same_gradient}};
-const Elementwise sub_op = {&sub_kernel, {"SubBackward0", sub_vjp}, .refine = refine_sub};
-static const Elementwise add_scaled_op = {
-    &add_scaled_kernel, {"AddBackward0", add_scaled_vjp}, .uses = {0, USES_C}};
-static const Elementwise sub_scaled_op = {
-    &sub_scaled_kernel, {"SubBackward0", sub_scaled_vjp}, .uses = {0, USES_C}};
+const Primitive add_op = {"AddBackward0", same_gradient, .kernel = &add_kernel};
+const Primitive sub_op = {"SubBackward0", sub_vjp, .kernel = &sub_kernel, .refine = refine_sub};
+static const Primitive add_scaled_op = {"AddBackward0", add_scaled_vjp,
+                                        .kernel = &add_scaled_kernel, .saves = {0, USES_C}};
+static const Primitive sub_scaled_op = {"SubBackward0", sub_scaled_vjp,
+                                        .kernel = &sub_scaled_kernel, .saves = {0, USES_C}};
 
 Variable *op_add(Variable *a, Variable *b) {
-    return elementwise(&add_op, (Variable *[]){a, b});
+    return apply_elementwise(&add_op, (Variable *[]){a, b});
 }
 
 Variable *op_sub(Variable *a, Variable *b) {
-    return elementwise(&sub_op, (Variable *[]){a, b});
+    return apply_elementwise(&sub_op, (Variable *[]){a, b});
 }
 
 static void *call_add_or_sub(const Call *call) {
-    const Elementwise *op = call->detail;
+    const Primitive *op = call->detail;
     Variable *operands[] = {call->args[0].tensor, call->args[1].tensor, NULL};
     Scalar alpha = call->args[2].number;
     if (alpha.kind == KIND_INTEGER && alpha.integer == 1)
@@ -77,10 +77,11 @@ static Variable *mul_vjp(Backward *b) {
     return op_mul(b->grad, b->saved[b->input == 0 ? SLOT_B : SLOT_A]);
 }
 
-const Elementwise mul_op = {&mul_kernel, {"MulBackward0", mul_vjp}, .uses = {USES_B, USES_A}};
+const Primitive mul_op = {"MulBackward0", mul_vjp, .kernel = &mul_kernel,
+                          .saves = {USES_B, USES_A}};
 
 Variable *op_mul(Variable *a, Variable *b) {
-    return elementwise(&mul_op, (Variable *[]){a, b});
+    return apply_elementwise(&mul_op, (Variable *[]){a, b});
 }
 
 /* div */
@@ -100,14 +101,14 @@ static Variable *div_vjp(Backward *b) {
     return op_div(temp(b, op_mul(temp(b, op_neg(b->grad)), temp(b, op_div(top, bottom)))), bottom);
 }
 
-const Elementwise div_op = {
-    &div_kernel, {"DivBackward0", div_vjp}, {USES_B, USES_A | USES_B}, .needs_float = true};
+const Primitive div_op = {"DivBackward0", div_vjp, .kernel = &div_kernel,
+                          .saves = {USES_B, USES_A | USES_B}, .needs_float = true};
 
-const Elementwise masked_div_op = {
-    &masked_div_kernel, {"DivBackward0", div_vjp}, {USES_B, USES_BOTH}, .needs_float = true};
+const Primitive masked_div_op = {"DivBackward0", div_vjp, .kernel = &masked_div_kernel,
+                                 .saves = {USES_B, USES_BOTH}, .needs_float = true};
 
 Variable *op_div(Variable *a, Variable *b) {
-    return elementwise(&div_op, (Variable *[]){a, b});
+    return apply_elementwise(&div_op, (Variable *[]){a, b});
 }
 
 /* Division with rounding, and remainder. These follow Python's // and %. */
@@ -134,53 +135,51 @@ static bool check_divisor(Variable *const *operands, DType dtype, const char *op
             fail(PyExc_RuntimeError, "ZeroDivisionError: an %s divisor is 0", dtype_name(dtype)));
 }
 
-static const Elementwise trunc_divide_op, fmod_op;
+static const Primitive trunc_divide_op, fmod_op;
 
-static const Elementwise *refine_floor_divide(Variable *const *operands, DType dtype) {
+static const Primitive *refine_floor_divide(Variable *const *operands, DType dtype) {
     return check_divisor(operands, dtype, "floor_divide") ? &floor_divide_op : NULL;
 }
 
-static const Elementwise *refine_trunc_divide(Variable *const *operands, DType dtype) {
+static const Primitive *refine_trunc_divide(Variable *const *operands, DType dtype) {
     return check_divisor(operands, dtype, "div") ? &trunc_divide_op : NULL;
 }
 
-static const Elementwise *refine_remainder(Variable *const *operands, DType dtype) {
+static const Primitive *refine_remainder(Variable *const *operands, DType dtype) {
     return check_divisor(operands, dtype, "remainder") ? &remainder_op : NULL;
 }
 
-static const Elementwise *refine_fmod(Variable *const *operands, DType dtype) {
+static const Primitive *refine_fmod(Variable *const *operands, DType dtype) {
     return check_divisor(operands, dtype, "fmod") ? &fmod_op : NULL;
 }
 
 static Variable *fmod_vjp(Backward *b) {
     if (b->input == 0)
         return same_gradient(b);
-    return op_mul(temp(b, op_neg(b->grad)), temp(b, elementwise(&trunc_divide_op, b->saved)));
+    return op_mul(temp(b, op_neg(b->grad)), temp(b, apply_elementwise(&trunc_divide_op, b->saved)));
 }
 
 static Variable *remainder_vjp(Backward *b) {
     if (b->input == 0)
         return same_gradient(b);
-    return op_mul(temp(b, op_neg(b->grad)), temp(b, elementwise(&floor_divide_op, b->saved)));
+    return op_mul(temp(b, op_neg(b->grad)), temp(b, apply_elementwise(&floor_divide_op, b->saved)));
 }
 
-const Elementwise floor_divide_op = {
-    &floor_divide_kernel, {"DivBackward2", zero_gradient}, .refine = refine_floor_divide};
-static const Elementwise trunc_divide_op = {
-    &trunc_divide_kernel, {"DivBackward2", zero_gradient}, .refine = refine_trunc_divide};
-const Elementwise remainder_op = {&remainder_kernel,
-                                  {"RemainderBackward1", remainder_vjp},
-                                  {0, USES_A | USES_B},
-                                  .refine = refine_remainder};
-static const Elementwise fmod_op = {
-    &fmod_kernel, {"FmodBackward1", fmod_vjp}, {0, USES_BOTH}, .refine = refine_fmod};
+const Primitive floor_divide_op = {"DivBackward2", zero_gradient, .kernel = &floor_divide_kernel,
+                                   .refine = refine_floor_divide};
+static const Primitive trunc_divide_op = {
+    "DivBackward2", zero_gradient, .kernel = &trunc_divide_kernel, .refine = refine_trunc_divide};
+const Primitive remainder_op = {"RemainderBackward1", remainder_vjp, .kernel = &remainder_kernel,
+                                .saves = {0, USES_A | USES_B}, .refine = refine_remainder};
+static const Primitive fmod_op = {"FmodBackward1", fmod_vjp, .kernel = &fmod_kernel,
+                                  .saves = {0, USES_BOTH}, .refine = refine_fmod};
 
 static void *call_div(const Call *call) {
     const char *mode = call->args[2].is_none ? NULL : call->args[2].text;
     if (mode && strcmp(mode, "floor") && strcmp(mode, "trunc"))
         return fail(PyExc_RuntimeError, "rounding_mode must be None, 'trunc' or 'floor', not '%s'",
                     mode);
-    const Elementwise *op = !mode ? &div_op : mode[0] == 'f' ? &floor_divide_op : &trunc_divide_op;
+    const Primitive *op = !mode ? &div_op : mode[0] == 'f' ? &floor_divide_op : &trunc_divide_op;
     return run_elementwise(call, op, (Variable *[]){call->args[0].tensor, call->args[1].tensor});
 }
 
@@ -211,8 +210,7 @@ static Variable *base_gradient(Backward *b, Variable *base, Variable *exponent) 
                                        : temp(b, op_sub(exponent, constant(b, 1)))));
     if (is_number)
         return op_mul(b->grad, temp(b, op_mul(exponent, lower_power)));
-    return elementwise_binary(&masked_product_op, b->grad,
-                              temp(b, op_weigh(lower_power, exponent)));
+    return apply_binary(&masked_product_op, b->grad, temp(b, op_weigh(lower_power, exponent)));
 }
 
 /* The gradient of 0^y is 0 for y >= 0. */
@@ -230,15 +228,15 @@ static Variable *pow_vjp(Backward *b) {
                                                                b->saved[SLOT_B]);
 }
 
-#define FIXED_POWER(kernel)                                          \
-    {                                                                \
-        kernel, {"PowBackward0", pow_vjp}, .uses = {USES_A | USES_B} \
+#define FIXED_POWER(formula)                                                   \
+    {                                                                          \
+        "PowBackward0", pow_vjp, .kernel = formula, .saves = {USES_A | USES_B} \
     }
 
-static const Elementwise *refine_pow(Variable *const *operands, DType dtype) {
+static const Primitive *refine_pow(Variable *const *operands, DType dtype) {
     static const struct {
         double exponent;
-        Elementwise op;
+        Primitive op;
     } shortcuts[] = {
         {2, FIXED_POWER(&square_kernel)},
         {1, FIXED_POWER(&first_power_kernel)},
@@ -248,7 +246,7 @@ static const Elementwise *refine_pow(Variable *const *operands, DType dtype) {
         {-1, FIXED_POWER(&inverse_kernel)},
         {-2, FIXED_POWER(&inverse_square_kernel)},
     };
-    static const Elementwise any_fixed_power = FIXED_POWER(&pow_kernel);
+    static const Primitive any_fixed_power = FIXED_POWER(&pow_kernel);
 
     if (!(operands[1]->flags & IS_NUMBER) || operands[0]->flags & IS_NUMBER)
         return &pow_op;
@@ -264,13 +262,12 @@ static const Elementwise *refine_pow(Variable *const *operands, DType dtype) {
     return &any_fixed_power;
 }
 
-const Elementwise pow_op = {&pow_kernel,
-                            {"PowBackward1", pow_vjp},
-                            {USES_A | USES_B, USES_A | USES_B | USES_RESULT},
-                            .refine = refine_pow};
+const Primitive pow_op = {"PowBackward1", pow_vjp, .kernel = &pow_kernel,
+                          .saves = {USES_A | USES_B, USES_A | USES_B | USES_RESULT},
+                          .refine = refine_pow};
 
 Variable *op_pow(Variable *a, Variable *b) {
-    return elementwise(&pow_op, (Variable *[]){a, b});
+    return apply_elementwise(&pow_op, (Variable *[]){a, b});
 }
 
 static void *call_square(const Call *call) {

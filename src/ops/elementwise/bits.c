@@ -8,16 +8,16 @@
 INTEGER_KERNEL(left_shift_kernel, 2, SHIFT_FITS(b) ? a << (b & LAST_BIT) : 0);
 INTEGER_KERNEL(right_shift_kernel, 2, SHIFT_FITS(b) ? a >> (b & LAST_BIT) : a >> LAST_BIT >> 1);
 
-const Elementwise left_shift_op = {.kernel = &left_shift_kernel};
-const Elementwise right_shift_op = {.kernel = &right_shift_kernel};
+const Primitive left_shift_op = {"left_shift", .kernel = &left_shift_kernel};
+const Primitive right_shift_op = {"right_shift", .kernel = &right_shift_kernel};
 
 /* gcd and lcm */
 
 SCALAR_INTEGER_KERNEL(gcd_kernel, 2, greatest_common_divisor(magnitude(a), magnitude(b)));
 SCALAR_INTEGER_KERNEL(lcm_kernel, 2, least_common_multiple(magnitude(a), magnitude(b)));
 
-static const Elementwise gcd_op = {.kernel = &gcd_kernel};
-static const Elementwise lcm_op = {.kernel = &lcm_kernel};
+static const Primitive gcd_op = {"gcd", .kernel = &gcd_kernel};
+static const Primitive lcm_op = {"lcm", .kernel = &lcm_kernel};
 
 /* copysign, whose gradient at 0 is 0, and nextafter */
 
@@ -38,8 +38,8 @@ static Variable *nextafter_vjp(Backward *b) {
 }
 
 static FLOAT_FUNCTION(copysign, "CopysignBackward0", USES_A | USES_RESULT);
-static const Elementwise nextafter_op = {
-    &nextafter_kernel, {"NextafterBackward0", nextafter_vjp}, .uses = {USES_BOTH}};
+static const Primitive nextafter_op = {"NextafterBackward0", nextafter_vjp,
+                                       .kernel = &nextafter_kernel, .saves = {USES_BOTH}};
 
 const OpDefinition bit_ops[] = {
     {"bitwise_left_shift(input: Operand, other: Operand) -> Tensor",

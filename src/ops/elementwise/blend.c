@@ -25,17 +25,17 @@ static Variable *lerp_vjp(Backward *b) {
     return op_mul(b->grad, b->input == 0 ? one_minus(b, weight) : weight);
 }
 
-#define LERP(kernel)                                                             \
-    {                                                                            \
-        kernel, {"LerpBackward1", lerp_vjp}, .uses = {USES_C, USES_C, USES_BOTH} \
+#define LERP(formula)                                                                      \
+    {                                                                                      \
+        "LerpBackward1", lerp_vjp, .kernel = formula, .saves = {USES_C, USES_C, USES_BOTH} \
     }
 
-static const Elementwise *lerp_for(const Variable *weight, DType dtype) {
-    static const Elementwise any = LERP(&lerp_kernel), early = LERP(&early_lerp_kernel),
-                             late = LERP(&late_lerp_kernel);
+static const Primitive *lerp_for(const Variable *weight, DType dtype) {
+    static const Primitive any = LERP(&lerp_kernel), early = LERP(&early_lerp_kernel),
+                           late = LERP(&late_lerp_kernel);
     if (!(weight->flags & IS_NUMBER) || weight->dtype != DTYPE_FLOAT64)
         return &any;
-    const double exact = *(const double *)variable_read(weight);
+    const double exact = number_value(weight).real;
     const double rounded = dtype == DTYPE_FLOAT32 ? (float)exact : exact;
     return !(rounded > 0 && rounded < 1) ? &any : rounded < 0.5 ? &early : &late;
 }
@@ -74,10 +74,10 @@ static Variable *addcdiv_vjp(Backward *b) {
     return op_neg(over(b, times(b, b->grad, over(b, promoted(b, SLOT_B), bottom)), bottom));
 }
 
-static const Elementwise addcmul_op = {
-    &addcmul_kernel, {"AddcmulBackward0", addcmul_vjp}, .uses = {0, USES_C, USES_B}};
-static const Elementwise addcdiv_op = {
-    &addcdiv_kernel, {"AddcdivBackward0", addcdiv_vjp}, .uses = {0, USES_C, USES_B | USES_C}};
+static const Primitive addcmul_op = {"AddcmulBackward0", addcmul_vjp, .kernel = &addcmul_kernel,
+                                     .saves = {0, USES_C, USES_B}};
+static const Primitive addcdiv_op = {"AddcdivBackward0", addcdiv_vjp, .kernel = &addcdiv_kernel,
+                                     .saves = {0, USES_C, USES_B | USES_C}};
 
 static Variable *multiple_in_dtype(Variable *x, Scalar value, DType dtype) {
     if (!scalar_check_fits(value, dtype))

@@ -64,9 +64,9 @@ static bool is_plain_bound(const Variable *bound) {
     return bound->flags & IS_NUMBER && !isnan(scalar_as_real(number_value(bound)));
 }
 
-static const Elementwise clamp_op, plain_clamp_op, clamp_min_op, clamp_max_op;
+static const Primitive clamp_op, plain_clamp_op, clamp_min_op, clamp_max_op;
 
-static const Elementwise *refine_clamp(Variable *const *operands, DType dtype) {
+static const Primitive *refine_clamp(Variable *const *operands, DType dtype) {
     if (!check_bound(operands[1], dtype) || !check_bound(operands[2], dtype))
         return NULL;
     const bool is_plain =
@@ -74,30 +74,25 @@ static const Elementwise *refine_clamp(Variable *const *operands, DType dtype) {
     return is_plain ? &plain_clamp_op : &clamp_op;
 }
 
-static const Elementwise *refine_clamp_min(Variable *const *operands, DType dtype) {
+static const Primitive *refine_clamp_min(Variable *const *operands, DType dtype) {
     return check_bound(operands[1], dtype) ? &clamp_min_op : NULL;
 }
 
-static const Elementwise *refine_clamp_max(Variable *const *operands, DType dtype) {
+static const Primitive *refine_clamp_max(Variable *const *operands, DType dtype) {
     return check_bound(operands[1], dtype) ? &clamp_max_op : NULL;
 }
 
-static const Elementwise clamp_op = {&clamp_kernel,
-                                     {"ClampBackward1", clamp_vjp},
-                                     {USES_ALL, USES_ALL, USES_ALL},
-                                     .refine = refine_clamp};
-static const Elementwise plain_clamp_op = {&plain_clamp_kernel,
-                                           {"ClampBackward1", clamp_vjp},
-                                           {USES_ALL, USES_ALL, USES_ALL},
-                                           .refine = refine_clamp};
-static const Elementwise clamp_min_op = {&clamp_min_kernel,
-                                         {"ClampMinBackward0", clamp_min_vjp},
-                                         {USES_BOTH, USES_BOTH},
-                                         .refine = refine_clamp_min};
-static const Elementwise clamp_max_op = {&clamp_max_kernel,
-                                         {"ClampMaxBackward0", clamp_max_vjp},
-                                         {USES_BOTH, USES_BOTH},
-                                         .refine = refine_clamp_max};
+static const Primitive clamp_op = {"ClampBackward1", clamp_vjp, .kernel = &clamp_kernel,
+                                   .saves = {USES_ALL, USES_ALL, USES_ALL}, .refine = refine_clamp};
+static const Primitive plain_clamp_op = {"ClampBackward1", clamp_vjp, .kernel = &plain_clamp_kernel,
+                                         .saves = {USES_ALL, USES_ALL, USES_ALL},
+                                         .refine = refine_clamp};
+static const Primitive clamp_min_op = {"ClampMinBackward0", clamp_min_vjp,
+                                       .kernel = &clamp_min_kernel, .saves = {USES_BOTH, USES_BOTH},
+                                       .refine = refine_clamp_min};
+static const Primitive clamp_max_op = {"ClampMaxBackward0", clamp_max_vjp,
+                                       .kernel = &clamp_max_kernel, .saves = {USES_BOTH, USES_BOTH},
+                                       .refine = refine_clamp_max};
 
 static void *call_clamp(const Call *call) {
     const Argument *low = &call->args[1], *high = &call->args[2];
@@ -117,10 +112,9 @@ static Variable *replace_nans_vjp(Backward *b) {
 }
 
 static void *call_replace_nans(const Call *call) {
-    static const Elementwise op = {&replace_nans_kernel,
-                                   {"NanToNumBackward0", replace_nans_vjp},
-                                   {USES_A | USES_C},
-                                   .needs_float = true};
+    static const Primitive op = {"NanToNumBackward0", replace_nans_vjp,
+                                 .kernel = &replace_nans_kernel, .saves = {USES_A | USES_C},
+                                 .needs_float = true};
     return run_with_numbers(
         call, &op, (Scalar[]){real_scalar(call->args[1].real), real_scalar(call->args[2].real)});
 }

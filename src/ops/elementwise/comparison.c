@@ -11,38 +11,38 @@ BITWISE_KERNEL(and_kernel, 2, a &b, (a != 0) & (b != 0));
 BITWISE_KERNEL(or_kernel, 2, a | b, (a | b) != 0);
 BITWISE_KERNEL(xor_kernel, 2, a ^ b, !a != !b);
 
-const Elementwise eq_op = {.kernel = &eq_kernel};
-const Elementwise ne_op = {.kernel = &ne_kernel};
-const Elementwise lt_op = {.kernel = &lt_kernel};
-const Elementwise le_op = {.kernel = &le_kernel};
-const Elementwise gt_op = {.kernel = &gt_kernel};
-const Elementwise ge_op = {.kernel = &ge_kernel};
-const Elementwise and_op = {.kernel = &and_kernel};
-const Elementwise or_op = {.kernel = &or_kernel};
-const Elementwise xor_op = {.kernel = &xor_kernel};
+const Primitive eq_op = {"eq", .kernel = &eq_kernel};
+const Primitive ne_op = {"ne", .kernel = &ne_kernel};
+const Primitive lt_op = {"lt", .kernel = &lt_kernel};
+const Primitive le_op = {"le", .kernel = &le_kernel};
+const Primitive gt_op = {"gt", .kernel = &gt_kernel};
+const Primitive ge_op = {"ge", .kernel = &ge_kernel};
+const Primitive and_op = {"and", .kernel = &and_kernel};
+const Primitive or_op = {"or", .kernel = &or_kernel};
+const Primitive xor_op = {"xor", .kernel = &xor_kernel};
 
 Variable *op_eq(Variable *a, Variable *b) {
-    return elementwise(&eq_op, (Variable *[]){a, b});
+    return apply_elementwise(&eq_op, (Variable *[]){a, b});
 }
 
 Variable *op_ne(Variable *a, Variable *b) {
-    return elementwise(&ne_op, (Variable *[]){a, b});
+    return apply_elementwise(&ne_op, (Variable *[]){a, b});
 }
 
 Variable *op_lt(Variable *a, Variable *b) {
-    return elementwise(&lt_op, (Variable *[]){a, b});
+    return apply_elementwise(&lt_op, (Variable *[]){a, b});
 }
 
 Variable *op_le(Variable *a, Variable *b) {
-    return elementwise(&le_op, (Variable *[]){a, b});
+    return apply_elementwise(&le_op, (Variable *[]){a, b});
 }
 
 Variable *op_and(Variable *a, Variable *b) {
-    return elementwise(&and_op, (Variable *[]){a, b});
+    return apply_elementwise(&and_op, (Variable *[]){a, b});
 }
 
 Variable *op_or(Variable *a, Variable *b) {
-    return elementwise(&or_op, (Variable *[]){a, b});
+    return apply_elementwise(&or_op, (Variable *[]){a, b});
 }
 
 /* equal */
@@ -68,14 +68,14 @@ static Variable *where_vjp(Backward *b) {
     return b->input == 1 ? op_where(condition, b->grad, zero) : op_where(condition, zero, b->grad);
 }
 
-static const Elementwise where_op = {
-    &where_kernel, {"WhereBackward0", where_vjp}, .uses = {0, USES_A, USES_A}};
+static const Primitive where_op = {"WhereBackward0", where_vjp, .kernel = &where_kernel,
+                                   .saves = {0, USES_A, USES_A}};
 
 Variable *op_where(Variable *condition, Variable *a, Variable *b) {
     if (condition && condition->dtype != DTYPE_BOOL)
         return fail(PyExc_RuntimeError, "the condition must be bool, not %s",
                     dtype_name(condition->dtype));
-    return elementwise(&where_op, (Variable *[]){condition, a, b});
+    return apply_elementwise(&where_op, (Variable *[]){condition, a, b});
 }
 
 static void *call_where(const Call *call) {
@@ -105,10 +105,10 @@ static Variable *minimum_vjp(Backward *b) {
     return choice_gradient(b, temp(b, op_lt(b->saved[1 - b->input], b->saved[b->input])));
 }
 
-const Elementwise maximum_op = {
-    &maximum_kernel, {"MaximumBackward0", maximum_vjp}, .uses = {USES_A | USES_B, USES_A | USES_B}};
-const Elementwise minimum_op = {
-    &minimum_kernel, {"MinimumBackward0", minimum_vjp}, .uses = {USES_A | USES_B, USES_A | USES_B}};
+const Primitive maximum_op = {"MaximumBackward0", maximum_vjp, .kernel = &maximum_kernel,
+                              .saves = {USES_A | USES_B, USES_A | USES_B}};
+const Primitive minimum_op = {"MinimumBackward0", minimum_vjp, .kernel = &minimum_kernel,
+                              .saves = {USES_A | USES_B, USES_A | USES_B}};
 
 #define COMPARISON(name, op, doc) \
     {name "(input: Tensor, other: Operand) -> Tensor", doc, ALL_FORMS, call_elementwise, op}

@@ -23,10 +23,8 @@ static Variable *normal_vjp(Backward *b) {
     return op_mul(b->grad, over(b, top, scale));
 }
 
-static const Elementwise normal_op = {&normal_kernel,
-                                      {"NormalLogProbBackward0", normal_vjp},
-                                      {USES_BOTH, USES_BOTH},
-                                      .needs_float = true};
+static const Primitive normal_op = {"NormalLogProbBackward0", normal_vjp, .kernel = &normal_kernel,
+                                    .saves = {USES_BOTH, USES_BOTH}, .needs_float = true};
 
 /* The divergence of one normal distribution from another. Their means are a apart, and their
  * standard deviations are b and c. */
@@ -57,10 +55,9 @@ static Variable *normal_kl_vjp(Backward *b) {
     return chained(b, scaled(b, over(b, plus(b, stretch, times(b, shift, shift)), second), -1));
 }
 
-static const Elementwise normal_kl_op = {&normal_kl_kernel,
-                                         {"NormalKlBackward0", normal_kl_vjp},
-                                         {USES_ALL, USES_ALL, USES_ALL},
-                                         .needs_float = true};
+static const Primitive normal_kl_op = {
+    "NormalKlBackward0", normal_kl_vjp, .kernel = &normal_kl_kernel,
+    .saves = {USES_ALL, USES_ALL, USES_ALL}, .needs_float = true};
 
 /* -p log(p), from a = log(p). It and its slope are 0 where p is. */
 
@@ -105,10 +102,9 @@ static Variable *poisson_vjp(Backward *b) {
                            function_of(b, &digamma_rest_op, next)));
 }
 
-static const Elementwise poisson_op = {&poisson_kernel,
-                                       {"PoissonLogProbBackward0", poisson_vjp},
-                                       {USES_BOTH, USES_BOTH},
-                                       .needs_float = true};
+static const Primitive poisson_op = {"PoissonLogProbBackward0", poisson_vjp,
+                                     .kernel = &poisson_kernel, .saves = {USES_BOTH, USES_BOTH},
+                                     .needs_float = true};
 
 /* The binomial log-mass of a successes in b trials, whose log-odds are c. */
 
@@ -145,10 +141,9 @@ static Variable *binomial_vjp(Backward *b) {
                                  times(b, failures, function_of(b, &sigmoid_op, logit))));
 }
 
-static const Elementwise binomial_op = {&binomial_kernel,
-                                        {"BinomialLogProbBackward0", binomial_vjp},
-                                        {USES_ALL, USES_ALL, USES_ALL},
-                                        .needs_float = true};
+static const Primitive binomial_op = {"BinomialLogProbBackward0", binomial_vjp,
+                                      .kernel = &binomial_kernel,
+                                      .saves = {USES_ALL, USES_ALL, USES_ALL}, .needs_float = true};
 
 /* The gamma log-density at c, for the shape a and the rate b. */
 
@@ -173,8 +168,8 @@ static Variable *value_or_one_vjp(Backward *b) {
     return b->input ? zero_gradient(b) : same_gradient(b);
 }
 
-static const Elementwise value_or_one_op = {
-    &value_or_one_kernel, {"ValueOrOneBackward0", value_or_one_vjp}, {0}, .needs_float = true};
+static const Primitive value_or_one_op = {"ValueOrOneBackward0", value_or_one_vjp,
+                                          .kernel = &value_or_one_kernel, .needs_float = true};
 
 static Variable *gamma_vjp(Backward *b) {
     static const MapKernel *const slopes[] = {&gamma_shape_slope_kernel, &gamma_rate_slope_kernel,
@@ -191,10 +186,8 @@ static Variable *gamma_vjp(Backward *b) {
                            function_of(b, &digamma_rest_op, shape)));
 }
 
-static const Elementwise gamma_op = {&gamma_kernel,
-                                     {"GammaLogProbBackward0", gamma_vjp},
-                                     {USES_ALL, USES_ALL, USES_ALL},
-                                     .needs_float = true};
+static const Primitive gamma_op = {"GammaLogProbBackward0", gamma_vjp, .kernel = &gamma_kernel,
+                                   .saves = {USES_ALL, USES_ALL, USES_ALL}, .needs_float = true};
 
 /* log(1 + (a / b)^2), by which Cauchy's and Student's densities fall. The square may overflow. */
 
@@ -217,10 +210,8 @@ static Variable *falloff_vjp(Backward *b) {
     return op_mul(b->grad, scaled(b, half, b->input ? -2 : 2));
 }
 
-static const Elementwise falloff_op = {&falloff_kernel,
-                                       {"FalloffBackward0", falloff_vjp},
-                                       {USES_BOTH, USES_BOTH},
-                                       .needs_float = true};
+static const Primitive falloff_op = {"FalloffBackward0", falloff_vjp, .kernel = &falloff_kernel,
+                                     .saves = {USES_BOTH, USES_BOTH}, .needs_float = true};
 
 /* The inverse of the standard Cauchy distribution function. */
 

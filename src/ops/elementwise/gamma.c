@@ -22,20 +22,18 @@ static Variable *slope_gradient(Backward *Py_UNUSED(b)) {
         "a concentration");
 }
 
-static const Elementwise slope_op = {
-    &slope_kernel, {"StandardGammaGradBackward0", slope_gradient}, {0}, .needs_float = true};
+static const Primitive slope_op = {"StandardGammaGradBackward0", slope_gradient,
+                                   .kernel = &slope_kernel, .needs_float = true};
 
 static Variable *draw_vjp(Backward *b) {
     return op_mul(b->grad, function_of_pair(b, &slope_op, b->saved[SLOT_A], b->saved[SLOT_RESULT]));
 }
 
-const Elementwise gamma_draw_op = {&draw_kernel,
-                                   {"StandardGammaBackward0", draw_vjp},
-                                   {USES_A | USES_RESULT},
-                                   .needs_float = true};
+const Primitive gamma_draw_op = {"StandardGammaBackward0", draw_vjp, .kernel = &draw_kernel,
+                                 .saves = {USES_A | USES_RESULT}, .needs_float = true};
 
-static const Elementwise share_slope_op = {
-    &share_slope_kernel, {"DirichletGradBackward0", slope_gradient}, {0}, .needs_float = true};
+static const Primitive share_slope_op = {"DirichletGradBackward0", slope_gradient,
+                                         .kernel = &share_slope_kernel, .needs_float = true};
 
 static Variable *last_sums(Backward *b, Variable *x) {
     return x ? temp(b, op_sum(x, single_dim(x->ndim - 1), true)) : NULL;
@@ -46,18 +44,19 @@ static Variable *shares_vjp(Backward *b) {
     Variable *shares = b->saved[SLOT_RESULT];
     Variable *own = temp(b, op_cast(b->saved[SLOT_A], DTYPE_FLOAT64));
     Variable *others = minus(b, last_sums(b, own), own);
-    Variable *slopes = temp(b, elementwise(&share_slope_op, (Variable *[]){own, others, shares}));
+    Variable *slopes =
+        temp(b, apply_elementwise(&share_slope_op, (Variable *[]){own, others, shares}));
     return op_mul(slopes, minus(b, b->grad, last_sums(b, times(b, b->grad, shares))));
 }
 
-static const Elementwise shares_op = {
-    &draw_kernel, {"DirichletBackward0", shares_vjp}, {USES_A | USES_RESULT}, .needs_float = true};
+static const Primitive shares_op = {"DirichletBackward0", shares_vjp, .kernel = &draw_kernel,
+                                    .saves = {USES_A | USES_RESULT}, .needs_float = true};
 
 static void *call_dirichlet_draws(const Call *call) {
     Variable *concentration = call->args[0].tensor, *shares = call->args[1].tensor;
     if (concentration->ndim == 0 || variable_requires_grad(shares))
         return fail(PyExc_RuntimeError, "expected vectors of concentrations, and plain draws");
-    return elementwise_binary(&shares_op, concentration, shares);
+    return apply_binary(&shares_op, concentration, shares);
 }
 
 static Variable *density_vjp(Backward *b) {
@@ -67,10 +66,9 @@ static Variable *density_vjp(Backward *b) {
     return op_mul(b->grad, times(b, b->saved[SLOT_RESULT], shifted(b, log_slope, -1)));
 }
 
-static const Elementwise density_op = {&density_kernel,
-                                       {"GammaDensityBackward0", density_vjp},
-                                       {0, USES_BOTH | USES_RESULT},
-                                       .needs_float = true};
+static const Primitive density_op = {"GammaDensityBackward0", density_vjp,
+                                     .kernel = &density_kernel,
+                                     .saves = {0, USES_BOTH | USES_RESULT}, .needs_float = true};
 
 static Variable *cdf_vjp(Backward *b) {
     Variable *shape = b->saved[SLOT_A], *x = b->saved[SLOT_B];
@@ -83,8 +81,8 @@ static Variable *cdf_vjp(Backward *b) {
     return op_neg(times(b, b->grad, temp(b, op_where(is_zero, constant(b, 0), product))));
 }
 
-static const Elementwise cdf_op = {
-    &cdf_kernel, {"IgammaBackward0", cdf_vjp}, {USES_BOTH, USES_BOTH}, .needs_float = true};
+static const Primitive cdf_op = {"IgammaBackward0", cdf_vjp, .kernel = &cdf_kernel,
+                                 .saves = {USES_BOTH, USES_BOTH}, .needs_float = true};
 
 const OpDefinition gamma_ops[] = {
     {"_gamma_cdf(input: Tensor, other: Tensor) -> Tensor",

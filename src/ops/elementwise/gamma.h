@@ -4,4 +4,4 @@
 #include "ops/common/elementwise.h"
 
 /* Takes shapes and the draws that were made with them, and gives the draws a history. */
-extern const Elementwise gamma_draw_op;
+extern const Primitive gamma_draw_op;

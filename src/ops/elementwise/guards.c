@@ -3,7 +3,6 @@
 #include "ops/common/algebra.h"
 
 #include "kernels/math/formulas.h"
-#include "ops/common/ranges.h"
 
 NUMBER_KERNEL(weigh_kernel, 2, WEIGHED(a, b), a *b);
 FLOAT_KERNEL(masked_product_kernel, 2, MASKED_PRODUCT(a, b));
@@ -13,19 +12,19 @@ static Variable *weigh_vjp(Backward *b) {
                          : op_weigh(b->saved[SLOT_A], b->grad);
 }
 
-static const Elementwise weigh_op = {
-    &weigh_kernel, {"MulBackward0", weigh_vjp}, .uses = {USES_B, USES_A}};
+static const Primitive weigh_op = {"MulBackward0", weigh_vjp, .kernel = &weigh_kernel,
+                                   .saves = {USES_B, USES_A}};
 
 Variable *op_weigh(Variable *x, Variable *weight) {
-    return elementwise_binary(&weigh_op, x, weight);
+    return apply_binary(&weigh_op, x, weight);
 }
 
 static Variable *masked_product_vjp(Backward *b) {
-    return elementwise_binary(&masked_product_op, b->grad, b->saved[1 - b->input]);
+    return apply_binary(&masked_product_op, b->grad, b->saved[1 - b->input]);
 }
 
-const Elementwise masked_product_op = {
-    &masked_product_kernel, {"MulBackward0", masked_product_vjp}, .uses = {USES_B, USES_A}};
+const Primitive masked_product_op = {"MulBackward0", masked_product_vjp,
+                                     .kernel = &masked_product_kernel, .saves = {USES_B, USES_A}};
 
 static void *call_known_within(const Call *call) {
     return PyBool_FromLong(

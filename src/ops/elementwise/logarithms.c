@@ -36,8 +36,7 @@ static Variable *log_ratio_vjp(Backward *b) {
     return b->input == 0 ? same_gradient(b) : op_neg(b->grad);
 }
 
-static const Elementwise log_ratio_op = {&log_ratio_kernel,
-                                         .derivative = {"SubBackward0", log_ratio_vjp}};
+static const Primitive log_ratio_op = {"SubBackward0", log_ratio_vjp, .kernel = &log_ratio_kernel};
 
 /* How far the current input is above the other. As in logsumexp, -inf gets no gradient. */
 static Variable *lead(Backward *b) {
@@ -52,24 +51,25 @@ static Variable *logaddexp2_vjp(Backward *b) {
     return op_mul(b->grad, function_of(b, &sigmoid_op, scaled(b, lead(b), M_LN2)));
 }
 
-static const Elementwise logaddexp_op = {
-    &logaddexp_kernel, {"LogaddexpBackward0", logaddexp_vjp}, .uses = {USES_BOTH, USES_BOTH}};
-static const Elementwise logaddexp2_op = {
-    &logaddexp2_kernel, {"Logaddexp2Backward0", logaddexp2_vjp}, .uses = {USES_BOTH, USES_BOTH}};
+static const Primitive logaddexp_op = {"LogaddexpBackward0", logaddexp_vjp,
+                                       .kernel = &logaddexp_kernel,
+                                       .saves = {USES_BOTH, USES_BOTH}};
+static const Primitive logaddexp2_op = {"Logaddexp2Backward0", logaddexp2_vjp,
+                                        .kernel = &logaddexp2_kernel,
+                                        .saves = {USES_BOTH, USES_BOTH}};
 
 /* xlogy and xlog1py. Where x is 0 and the logarithm is not finite, neither gets a gradient. */
 
 LONG_FLOAT_KERNEL(xlogy_kernel, 2, ((a == 0) & (b == b)) ? 0 : a * vector_log(b));
 LONG_FLOAT_KERNEL(xlog1py_kernel, 2, ((a == 0) & (b == b)) ? 0 : a * vector_log1p(b));
 
-static const Elementwise xlogy_op, xlog1py_op;
+static const Primitive xlogy_op, xlog1py_op;
 
 /* `pole` is the y at which the logarithm is -inf. */
-static Variable *weighted_log_gradient(Backward *b, const Elementwise *op, double pole) {
+static Variable *weighted_log_gradient(Backward *b, const Primitive *op, double pole) {
     Variable *x = b->saved[SLOT_A], *y = promoted(b, SLOT_B);
     if (b->input == 1)
-        return elementwise_binary(&masked_div_op, times(b, b->grad, x),
-                                  pole ? shifted(b, y, -pole) : y);
+        return apply_binary(&masked_div_op, times(b, b->grad, x), pole ? shifted(b, y, -pole) : y);
     Variable *flat = temp(b, op_and(with_number(b, &eq_op, x, 0), with_number(b, &le_op, y, pole)));
     return op_where(flat, constant(b, 0), function_of_pair(b, op, b->grad, y));
 }
@@ -82,12 +82,11 @@ static Variable *xlog1py_vjp(Backward *b) {
     return weighted_log_gradient(b, &xlog1py_op, -1);
 }
 
-static const Elementwise xlogy_op = {
-    &xlogy_kernel, {"XlogyBackward0", xlogy_vjp}, {USES_BOTH, USES_BOTH}, .needs_float = true};
-static const Elementwise xlog1py_op = {&xlog1py_kernel,
-                                       {"SpecialXlog1PyBackward0", xlog1py_vjp},
-                                       {USES_BOTH, USES_BOTH},
-                                       .needs_float = true};
+static const Primitive xlogy_op = {"XlogyBackward0", xlogy_vjp, .kernel = &xlogy_kernel,
+                                   .saves = {USES_BOTH, USES_BOTH}, .needs_float = true};
+static const Primitive xlog1py_op = {"SpecialXlog1PyBackward0", xlog1py_vjp,
+                                     .kernel = &xlog1py_kernel, .saves = {USES_BOTH, USES_BOTH},
+                                     .needs_float = true};
 
 /* entr */
 

@@ -14,17 +14,17 @@ FLOAT_PREDICATE_KERNEL(isposinf_kernel, 1, a == INFINITY);
 FLOAT_PREDICATE_KERNEL(isneginf_kernel, 1, a == -INFINITY);
 FLOAT_PREDICATE_KERNEL(signbit_kernel, 1, REAL_FUNCTION(copysign)((T)1, a) < 0);
 
-static const Elementwise isnan_op = {&isnan_kernel, .needs_float = true};
-static const Elementwise isfinite_op = {&isfinite_kernel, .needs_float = true};
-static const Elementwise isinf_op = {&isinf_kernel, .needs_float = true};
-static const Elementwise isposinf_op = {&isposinf_kernel, .needs_float = true};
-static const Elementwise isneginf_op = {&isneginf_kernel, .needs_float = true};
-static const Elementwise signbit_op = {&signbit_kernel, .needs_float = true};
+static const Primitive isnan_op = {"isnan", .kernel = &isnan_kernel, .needs_float = true};
+static const Primitive isfinite_op = {"isfinite", .kernel = &isfinite_kernel, .needs_float = true};
+static const Primitive isinf_op = {"isinf", .kernel = &isinf_kernel, .needs_float = true};
+static const Primitive isposinf_op = {"isposinf", .kernel = &isposinf_kernel, .needs_float = true};
+static const Primitive isneginf_op = {"isneginf", .kernel = &isneginf_kernel, .needs_float = true};
+static const Primitive signbit_op = {"signbit", .kernel = &signbit_kernel, .needs_float = true};
 
 /* The logical ops take any element but 0 as true. */
 
 PREDICATE_KERNEL(logical_not_kernel, 1, a == 0, a == 0);
-static const Elementwise logical_not_op = {.kernel = &logical_not_kernel};
+static const Primitive logical_not_op = {"logical_not", .kernel = &logical_not_kernel};
 
 /* The detail is the bitwise op, which is the logical one once the operands are bools. */
 static void *call_logical(const Call *call) {
@@ -47,8 +47,8 @@ static Variable *masked_fill_vjp(Backward *b) {
     return (b->input == 0 ? gradient_unless : gradient_where)(b, b->saved[SLOT_B]);
 }
 
-const Elementwise masked_fill_op = {
-    &masked_fill_kernel, {"MaskedFillBackward0", masked_fill_vjp}, .uses = {USES_B, 0, USES_B}};
+const Primitive masked_fill_op = {"MaskedFillBackward0", masked_fill_vjp,
+                                  .kernel = &masked_fill_kernel, .saves = {USES_B, 0, USES_B}};
 
 static void *call_masked_fill(const Call *call) {
     Variable *x = call->args[0].tensor, *mask = call->args[1].tensor, *value = call->args[2].tensor;

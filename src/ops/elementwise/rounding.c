@@ -9,14 +9,11 @@ NUMBER_KERNEL(trunc_kernel, 1, REAL_FUNCTION(trunc)(a), a);
 NUMBER_KERNEL(round_kernel, 1, REAL_FUNCTION(rint)(a), a);
 FLOAT_KERNEL(frac_kernel, 1, a - REAL_FUNCTION(trunc)(a));
 
-static const Elementwise floor_op = {&floor_kernel,
-                                     .derivative = {"FloorBackward0", zero_gradient}};
-static const Elementwise ceil_op = {&ceil_kernel, .derivative = {"CeilBackward0", zero_gradient}};
-static const Elementwise trunc_op = {&trunc_kernel,
-                                     .derivative = {"TruncBackward0", zero_gradient}};
-static const Elementwise round_op = {&round_kernel,
-                                     .derivative = {"RoundBackward0", zero_gradient}};
-static const Elementwise frac_op = {&frac_kernel, .derivative = {"FracBackward0", same_gradient}};
+static const Primitive floor_op = {"FloorBackward0", zero_gradient, .kernel = &floor_kernel};
+static const Primitive ceil_op = {"CeilBackward0", zero_gradient, .kernel = &ceil_kernel};
+static const Primitive trunc_op = {"TruncBackward0", zero_gradient, .kernel = &trunc_kernel};
+static const Primitive round_op = {"RoundBackward0", zero_gradient, .kernel = &round_kernel};
+static const Primitive frac_op = {"FracBackward0", same_gradient, .kernel = &frac_kernel};
 
 /* Rounding to decimals, where b is a power of ten. A product that overflows had no digits to drop,
  * and an infinite step leaves none to keep. */
@@ -28,10 +25,10 @@ LONG_FLOAT_KERNEL(round_coarse_kernel, 2,
                   : b < (T)INFINITY                     ? REAL_FUNCTION(rint)(a / b) * b
                                                         : a * 0);
 
-static const Elementwise round_fine_op = {&round_fine_kernel,
-                                          .derivative = {"RoundBackward1", zero_gradient}};
-static const Elementwise round_coarse_op = {&round_coarse_kernel,
-                                            .derivative = {"RoundBackward1", zero_gradient}};
+static const Primitive round_fine_op = {"RoundBackward1", zero_gradient,
+                                        .kernel = &round_fine_kernel};
+static const Primitive round_coarse_op = {"RoundBackward1", zero_gradient,
+                                          .kernel = &round_coarse_kernel};
 
 static void *call_round(const Call *call) {
     Variable *x = call->args[0].tensor;

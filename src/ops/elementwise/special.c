@@ -33,13 +33,12 @@ static Variable *erfcx_slope_vjp(Backward *b) {
 }
 
 static Variable *erfcx_vjp(Backward *b) {
-    static const Elementwise slope_op = {&erfcx_slope_kernel,
-                                         {"SpecialErfcxBackwardBackward0", erfcx_slope_vjp},
-                                         .uses = {USES_B, USES_A}};
+    static const Primitive slope_op = {"SpecialErfcxBackwardBackward0", erfcx_slope_vjp,
+                                       .kernel = &erfcx_slope_kernel, .saves = {USES_B, USES_A}};
     return op_mul(b->grad, function_of_pair(b, &slope_op, b->saved[SLOT_A], b->saved[SLOT_RESULT]));
 }
 
-static const Elementwise erfinv_op;
+static const Primitive erfinv_op;
 
 /* The result is computed again, since samplers go on to scale it in place. */
 static Variable *erfinv_vjp(Backward *b) {
@@ -72,8 +71,7 @@ static Variable *ndtri_vjp(Backward *b) {
 GUARDED_FLOAT_KERNEL(excess_kernel, 2, !(a < -FAR_TAIL), a + b, normal_hazard_excess(-a));
 
 static Variable *log_ndtr_slope_vjp(Backward *b) {
-    static const Elementwise excess_op = {&excess_kernel,
-                                          .derivative = {"AddBackward0", same_gradient}};
+    static const Primitive excess_op = {"AddBackward0", same_gradient, .kernel = &excess_kernel};
     Variable *slope = b->saved[SLOT_RESULT];
     Variable *excess = function_of_pair(b, &excess_op, b->saved[SLOT_A], slope);
     return op_neg(times(b, b->grad, times(b, slope, excess)));
@@ -99,7 +97,7 @@ GUARDED_FLOAT_KERNEL(digamma_kernel, 1, vector_is_finite_positive(a), vector_dig
                      digamma(a));
 SCALAR_FLOAT_KERNEL(polygamma_kernel, 2, polygamma(b, a));
 
-static const Elementwise digamma_op, polygamma_op;
+static const Primitive digamma_op, polygamma_op;
 
 static Variable *lgamma_vjp(Backward *b) {
     return op_mul(b->grad, function_of(b, &digamma_op, b->saved[SLOT_A]));

@@ -15,10 +15,9 @@ static Variable *log_quotient_vjp(Backward *b) {
     return chained(b, over(b, constant(b, b->input ? -1 : 1), promoted(b, b->input)));
 }
 
-const Elementwise log_quotient_op = {&log_quotient_kernel,
-                                     {"LogQuotientBackward0", log_quotient_vjp},
-                                     {USES_A, USES_B},
-                                     .needs_float = true};
+const Primitive log_quotient_op = {"LogQuotientBackward0", log_quotient_vjp,
+                                   .kernel = &log_quotient_kernel, .saves = {USES_A, USES_B},
+                                   .needs_float = true};
 
 static Variable *relative_gap_vjp(Backward *b) {
     Variable *top = b->saved[SLOT_A], *bottom = promoted(b, SLOT_B);
@@ -28,10 +27,9 @@ static Variable *relative_gap_vjp(Backward *b) {
     return chained(b, scaled(b, function_of_pair(b, &masked_div_op, ratio, bottom), -1));
 }
 
-const Elementwise relative_gap_op = {&relative_gap_kernel,
-                                     {"RelativeGapBackward0", relative_gap_vjp},
-                                     {USES_B, USES_BOTH},
-                                     .needs_float = true};
+const Primitive relative_gap_op = {"RelativeGapBackward0", relative_gap_vjp,
+                                   .kernel = &relative_gap_kernel, .saves = {USES_B, USES_BOTH},
+                                   .needs_float = true};
 
 static Variable *deviance_vjp(Backward *b) {
     Variable *count = promoted(b, SLOT_A), *mean = promoted(b, SLOT_B);
@@ -40,10 +38,8 @@ static Variable *deviance_vjp(Backward *b) {
     return chained(b, scaled(b, function_of_pair(b, &relative_gap_op, count, mean), -1));
 }
 
-static const Elementwise deviance_op = {&deviance_kernel,
-                                        {"DevianceBackward0", deviance_vjp},
-                                        {USES_BOTH, USES_BOTH},
-                                        .needs_float = true};
+static const Primitive deviance_op = {"DevianceBackward0", deviance_vjp, .kernel = &deviance_kernel,
+                                      .saves = {USES_BOTH, USES_BOTH}, .needs_float = true};
 
 static Variable *unit_deviance_vjp(Backward *b) {
     Variable *gap = function_of_pair(b, &relative_gap_op, promoted(b, SLOT_A), promoted(b, SLOT_B));
@@ -51,10 +47,9 @@ static Variable *unit_deviance_vjp(Backward *b) {
     return chained(b, b->input ? temp(b, op_neg(slope)) : slope);
 }
 
-static const Elementwise unit_deviance_op = {&unit_deviance_kernel,
-                                             {"UnitDevianceBackward0", unit_deviance_vjp},
-                                             {USES_BOTH, USES_BOTH},
-                                             .needs_float = true};
+static const Primitive unit_deviance_op = {"UnitDevianceBackward0", unit_deviance_vjp,
+                                           .kernel = &unit_deviance_kernel,
+                                           .saves = {USES_BOTH, USES_BOTH}, .needs_float = true};
 
 /* lgamma and its derivatives. */
 
@@ -65,7 +60,7 @@ GUARDED_FLOAT_KERNEL(lgamma_rest_kernel, 1, vector_is_finite_positive(a), vector
 GUARDED_FLOAT_KERNEL(digamma_rest_kernel, 1, a > 0, vector_digamma_rest(a), NAN);
 SCALAR_FLOAT_KERNEL(polygamma_rest_kernel, 2, polygamma_rest(b, a));
 
-static const Elementwise polygamma_rest_op;
+static const Primitive polygamma_rest_op;
 
 static Variable *lgamma_rest_vjp(Backward *b) {
     return op_neg(times(b, b->grad, function_of(b, &digamma_rest_op, b->saved[SLOT_A])));
@@ -82,10 +77,9 @@ static Variable *polygamma_rest_vjp(Backward *b) {
 
 static FLOAT_FUNCTION(lgamma_rest, "LgammaRestBackward0", USES_A);
 FLOAT_FUNCTION(digamma_rest, "DigammaRestBackward0", USES_A);
-static const Elementwise polygamma_rest_op = {&polygamma_rest_kernel,
-                                              {"PolygammaRestBackward0", polygamma_rest_vjp},
-                                              {USES_BOTH},
-                                              .needs_float = true};
+static const Primitive polygamma_rest_op = {"PolygammaRestBackward0", polygamma_rest_vjp,
+                                            .kernel = &polygamma_rest_kernel, .saves = {USES_BOTH},
+                                            .needs_float = true};
 
 const OpDefinition stirling_ops[] = {
     {"_deviance(count: Tensor, mean: Tensor) -> Tensor",

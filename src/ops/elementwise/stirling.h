@@ -4,9 +4,9 @@
 
 #include "ops/common/algebra.h"
 
-extern const Elementwise log_quotient_op; /* log(a / b) */
-extern const Elementwise relative_gap_op; /* (a - b) / b, and -1 wherever a is 0 */
-extern const Elementwise digamma_rest_op; /* log(a) - digamma(a) */
+extern const Primitive log_quotient_op; /* log(a / b) */
+extern const Primitive relative_gap_op; /* (a - b) / b, and -1 wherever a is 0 */
+extern const Primitive digamma_rest_op; /* log(a) - digamma(a) */
 
 /* The incoming gradient times a slope. An infinite slope that the loss does not use gives 0. */
 static inline Variable *chained(Backward *b, Variable *slope) {

@@ -13,7 +13,7 @@ GUARDED_FLOAT_KERNEL(cos_kernel, 1, vector_is_moderate_angle(a), vector_cos(a),
 GUARDED_FLOAT_KERNEL(tan_kernel, 1, vector_is_moderate_angle(a), vector_tan(a),
                      REAL_FUNCTION(tan)(a));
 
-static const Elementwise sin_op, cos_op, sinh_op, cosh_op;
+static const Primitive sin_op, cos_op, sinh_op, cosh_op;
 
 static Variable *sin_vjp(Backward *b) {
     return op_mul(b->grad, function_of(b, &cos_op, b->saved[SLOT_A]));
@@ -111,11 +111,10 @@ static FLOAT_FUNCTION(cosh, "CoshBackward0", USES_A);
 static FLOAT_FUNCTION(asinh, "AsinhBackward0", USES_A);
 static FLOAT_FUNCTION(acosh, "AcoshBackward0", USES_A);
 static FLOAT_FUNCTION(atanh, "AtanhBackward0", USES_A);
-static const Elementwise atan2_op = {
-    &atan2_kernel, {"Atan2Backward0", atan2_vjp}, {USES_BOTH, USES_BOTH}, .needs_float = true};
-const Elementwise hypot_op = {&hypot_kernel,
-                              {"HypotBackward0", hypot_vjp},
-                              .uses = {USES_A | USES_RESULT, USES_B | USES_RESULT}};
+static const Primitive atan2_op = {"Atan2Backward0", atan2_vjp, .kernel = &atan2_kernel,
+                                   .saves = {USES_BOTH, USES_BOTH}, .needs_float = true};
+const Primitive hypot_op = {"HypotBackward0", hypot_vjp, .kernel = &hypot_kernel,
+                            .saves = {USES_A | USES_RESULT, USES_B | USES_RESULT}};
 
 const OpDefinition trigonometry_ops[] = {
     UNARY("sin", &sin_op, "The sine of each element, an angle in radians."),

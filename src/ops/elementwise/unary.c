@@ -13,21 +13,20 @@ static Variable *neg_vjp(Backward *b) {
     return op_neg(b->grad);
 }
 
-const Elementwise neg_op = {.kernel = &neg_kernel, .derivative = {"NegBackward0", neg_vjp}};
+const Primitive neg_op = {"NegBackward0", neg_vjp, .kernel = &neg_kernel};
 
 Variable *op_neg(Variable *x) {
-    return elementwise(&neg_op, &x);
+    return apply_elementwise(&neg_op, &x);
 }
 
 /* sign */
 
 ANY_KERNEL(sign_kernel, 1, (a > 0 ? (T)1 : 0) - (a < 0 ? (T)1 : 0), a > 0 ? 1 : -(a != 0), a != 0);
 
-static const Elementwise sign_op = {.kernel = &sign_kernel,
-                                    .derivative = {"SignBackward0", zero_gradient}};
+static const Primitive sign_op = {"SignBackward0", zero_gradient, .kernel = &sign_kernel};
 
 Variable *op_sign(Variable *x) {
-    return elementwise(&sign_op, &x);
+    return apply_elementwise(&sign_op, &x);
 }
 
 /* abs, whose gradient at 0 is 0 */
@@ -38,7 +37,7 @@ static Variable *abs_vjp(Backward *b) {
     return op_mul(b->grad, temp(b, op_sign(b->saved[SLOT_A])));
 }
 
-const Elementwise abs_op = {&abs_kernel, {"AbsBackward0", abs_vjp}, .uses = {USES_A}};
+const Primitive abs_op = {"AbsBackward0", abs_vjp, .kernel = &abs_kernel, .saves = {USES_A}};
 
 /* reciprocal. Here and in rsqrt, the incoming gradient meets the result before the result meets
  * itself, since a power alone can leave the range. */
@@ -90,7 +89,7 @@ static Variable *exp_vjp(Backward *b) {
 static FLOAT_FUNCTION(exp, "ExpBackward0", USES_RESULT);
 
 Variable *op_exp(Variable *x) {
-    return elementwise(&exp_op, &x);
+    return apply_elementwise(&exp_op, &x);
 }
 
 /* expm1, whose result plus one would lose the left tail of the derivative */
@@ -114,7 +113,7 @@ static Variable *log_vjp(Backward *b) {
 static FLOAT_FUNCTION(log, "LogBackward0", USES_A);
 
 Variable *op_log(Variable *x) {
-    return elementwise(&log_op, &x);
+    return apply_elementwise(&log_op, &x);
 }
 
 /* log1p */
@@ -170,13 +169,14 @@ static Variable *relu_vjp(Backward *b) {
     return op_where(temp(b, op_le(b->saved[SLOT_RESULT], zero)), zero, b->grad);
 }
 
-const Elementwise relu_op = {&relu_kernel, {"ReluBackward0", relu_vjp}, .uses = {USES_RESULT}};
+const Primitive relu_op = {"ReluBackward0", relu_vjp, .kernel = &relu_kernel,
+                           .saves = {USES_RESULT}};
 
 /* bitwise_not */
 
 BITWISE_KERNEL(invert_kernel, 1, ~a, !a);
 
-const Elementwise invert_op = {.kernel = &invert_kernel};
+const Primitive invert_op = {"invert", .kernel = &invert_kernel};
 
 const OpDefinition unary_ops[] = {
     UNARY("neg", &neg_op, "The negative of each element."),

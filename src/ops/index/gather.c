@@ -1,8 +1,6 @@
 /* Reading and writing along one dimension: gather, scatter and the index_* ops. */
 #include "ops/index/plan.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "interop/numbers.h"
 #include "ops/common/dims.h"
 #include "ops/common/elementwise.h"
@@ -71,7 +69,7 @@ static Variable *to_means(IndexPlan *plan, Variable *sums, bool include_self) {
         Py_XSETREF(counts, write_constant(plan, counts, integer_scalar(0), REPLACE));
     Py_XSETREF(counts, write_constant(plan, counts, integer_scalar(1), ADD));
     Variable *means = is_float ? op_div(sums, counts)
-                               : elementwise(&floor_divide_op, (Variable *[]){sums, counts});
+                               : apply_elementwise(&floor_divide_op, (Variable *[]){sums, counts});
     Py_XSETREF(means, op_cast(means, sums->dtype));
     Py_XDECREF(counts);
     Py_DECREF(sums);

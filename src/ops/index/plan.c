@@ -1,8 +1,6 @@
 /* Reading and writing places as recorded ops, and the derivatives of both. */
 #include "ops/index/plan.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "ops/common/in_place.h"
 
 /* Recording. The settings are a Header, the whole's sizes, the part's sizes and `along`. */

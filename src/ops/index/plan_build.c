@@ -2,7 +2,6 @@
  * at once on the CPU, and by a kernel that reports later on a CUDA device. */
 #include "ops/index/plan.h"
 
-#include "dispatch/launch.h"
 #include "kernels/cpu/index/indirect_index.h"
 #include "ops/common/dims.h"
 

@@ -1,7 +1,6 @@
 /* Moving elements between a whole and its places, on any device. Nothing here records. */
 #include "ops/index/plan.h"
 
-#include "dispatch/launch.h"
 #include "kernels/cpu/index/indirect_index.h"
 
 void *fail_plan_changed(void) {

@@ -2,7 +2,6 @@
  * The kernel finds indices, and the values are gathered from those, which gives their gradient. */
 #include "ops/index/plan.h"
 
-#include "dispatch/record.h"
 #include "kernels/cpu/index/ordering.h"
 #include "ops/common/cpu_fallback.h"
 #include "ops/common/dims.h"

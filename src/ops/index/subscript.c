@@ -1,8 +1,6 @@
 /* Indexing with integer arrays and masks, and the ops that do the same under other names. */
 #include "ops/index/subscript.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "ops/common/elementwise.h"
 
 bool check_subscript(const Variable *index) {

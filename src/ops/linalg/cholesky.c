@@ -1,8 +1,6 @@
 /* The Cholesky factorization. */
 #include "ops/linalg/matrices.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "interop/lapack.h"
 
 static int64_t factor_one(const Batch *batch, Workspace *work, int64_t position) {

@@ -1,8 +1,6 @@
 /* The cross product. Its node keeps the dimension in settings[0]. */
 #include "ops/common/vjp.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "kernels/math/cross_product.h"
 #include "ops/common/dims.h"
 

@@ -2,7 +2,6 @@
  * float64. The checks, the derivatives and all other cases are in varlib/_composed/. */
 #include "ops/op.h"
 
-#include "dispatch/launch.h"
 #include "interop/lapack_routines.h"
 #include "ops/linalg/matrices.h"
 #include "variable/gil.h"

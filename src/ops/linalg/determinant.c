@@ -1,8 +1,6 @@
 /* det, slogdet and logdet. */
 #include "ops/linalg/matrices.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "interop/lapack.h"
 #include "kernels/spread.h"
 

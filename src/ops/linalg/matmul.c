@@ -1,7 +1,6 @@
 /* Products of vectors and matrices. */
 #include "ops/common/elementwise.h"
 
-#include "dispatch/record.h"
 #include "interop/blas.h"
 #include "ops/common/in_place.h"
 #include "ops/linalg/direct_product.h"

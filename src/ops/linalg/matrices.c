@@ -1,6 +1,5 @@
 #include "ops/linalg/matrices.h"
 
-#include "dispatch/launch.h"
 #include "kernels/cpu/parallel.h"
 #include "ops/common/cpu_fallback.h"
 #include "variable/gil.h"

@@ -1,8 +1,6 @@
 /* Linear systems: solve, solve_triangular, cholesky_solve and inv. */
 #include "ops/linalg/matrices.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "interop/lapack.h"
 
 /* A system is described by the options of triangular_solve, or by GENERAL. With VECTORS, the

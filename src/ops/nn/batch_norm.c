@@ -4,7 +4,6 @@
 
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
-#include "ops/common/ranges.h"
 #include "ops/nn/layer_norm.h"
 
 enum { INPUT, RUNNING_MEAN, RUNNING_VAR, WEIGHT, BIAS, USES_OWN_STATISTICS, MOMENTUM, EPS };
@@ -21,13 +20,13 @@ static Variable *hold(Held *held, Variable *x) {
     return held->items[held->count++] = x;
 }
 
-static Variable *with(Held *held, const Elementwise *op, Variable *a, Variable *b) {
-    return hold(held, elementwise(op, (Variable *[]){a, b}));
+static Variable *with(Held *held, const Primitive *op, Variable *a, Variable *b) {
+    return hold(held, apply_elementwise(op, (Variable *[]){a, b}));
 }
 
-static Variable *with_real(Held *held, const Elementwise *op, Variable *x, double number) {
+static Variable *with_real(Held *held, const Primitive *op, Variable *x, double number) {
     Scalar scalar = real_scalar(number);
-    return x ? hold(held, elementwise_with_numbers(op, x, &scalar, false)) : NULL;
+    return x ? hold(held, apply_with_numbers(op, x, &scalar, false)) : NULL;
 }
 
 /* A vector of one value for each channel, shaped to broadcast against x. */
@@ -82,7 +81,7 @@ typedef struct {
 
 static bool find_scale(Held *held, const Argument *args, Standardized *s) {
     Variable *padded = with_real(held, &add_op, s->variance, args[EPS].real);
-    return (s->scale = hold(held, elementwise(&rsqrt_op, &padded))) != NULL;
+    return (s->scale = hold(held, apply_elementwise(&rsqrt_op, &padded))) != NULL;
 }
 
 /* Plain ops need no transposing. *is_sound says whether their sums could be trusted. */

@@ -28,7 +28,7 @@ static Variable *drop(const Argument *args, Shape mask_shape, const Variable *la
     if (!mask)
         return NULL;
     Variable *result =
-        args[3].flag ? elementwise_in_place(&mul_op, (Variable *[]){x, mask}) : op_mul(x, mask);
+        args[3].flag ? apply_in_place(&mul_op, (Variable *[]){x, mask}) : op_mul(x, mask);
     Py_DECREF(mask);
     return result;
 }

@@ -1,6 +1,5 @@
 /* embedding. Its options concern only the gradient, so they go into a node of their own, which
  * divides each row by a saved count, and gives nothing to a row whose count is 0. */
-#include "dispatch/record.h"
 #include "ops/common/elementwise.h"
 #include "ops/index/plan.h"
 #include "variable/modes.h"

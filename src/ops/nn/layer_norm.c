@@ -1,7 +1,6 @@
 /* layer_norm and rms_norm, each as one node of the graph. */
 #include "ops/nn/layer_norm.h"
 
-#include "dispatch/record.h"
 #include "ops/common/algebra.h"
 #include "variable/gil.h"
 
@@ -146,7 +145,7 @@ static Variable *norm_vjp(Backward *b) {
     if (!is_like(b->saved[INPUT], shape_of(grad), grad) ||
         (weight && !is_like(weight, row_shape(grad, &settings), grad)))
         return fail(PyExc_RuntimeError, "a value saved for %s has another shape, dtype or device",
-                    b->node->derivative->name);
+                    b->node->op->name);
     return b->create_graph ? recorded_norm_gradient(b, &settings)
                            : fused_norm_gradient(b, &settings);
 }

@@ -1,7 +1,6 @@
 /* The affine map of a dense layer, as one node of the graph. */
 #include "ops/common/elementwise.h"
 
-#include "dispatch/record.h"
 #include "ops/linalg/direct_product.h"
 
 enum { INPUT, WEIGHT, BIAS };

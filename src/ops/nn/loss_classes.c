@@ -5,8 +5,6 @@
  * position among zeros, are each other's derivative. */
 #include "ops/nn/loss.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "ops/common/vjp.h"
 
 typedef struct {

@@ -2,7 +2,6 @@
  * which keeps in settings[0] the count that the sum was divided by. */
 #include "ops/nn/loss.h"
 
-#include "dispatch/record.h"
 #include "kernels/math/formulas.h"
 #include "ops/common/algebra.h"
 

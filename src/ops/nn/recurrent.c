@@ -6,8 +6,6 @@
  * differentiated. */
 #include "ops/common/vjp.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "interop/python_module.h"
 #include "kernels/rnn_cell.h"
 #include "ops/common/named_tuple.h"
@@ -79,7 +77,7 @@ static Variable *gradient_by_ops(Backward *b, const Step *step) {
 }
 
 static Variable *step_vjp(Backward *b) {
-    const Step *step = (const Step *)b->node->derivative;
+    const Step *step = (const Step *)b->node->op;
     const Variable *x = b->saved[b->input], *state = b->saved[step->input_count - 1];
     /* The dtype or the device of a saved value may have been replaced through `.data`. */
     if (b->create_graph || !suits_kernel(step, b->saved) ||

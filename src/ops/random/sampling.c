@@ -7,8 +7,6 @@
 
 #include <float.h>
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/in_place.h"
 #include "ops/elementwise/gamma.h"
@@ -217,7 +215,7 @@ static void *call_standard_gamma(const Call *call) {
         parameters_from(shape, &space, INFINITY, EXPECTED("_standard_gamma", "shapes >= 0")),
         (SampleJob){SAMPLE_GAMMA, .bound = smallest}, &call->args[1]);
     if (draws)
-        Py_SETREF(draws, elementwise(&gamma_draw_op, (Variable *[]){shape, draws}));
+        Py_SETREF(draws, apply_elementwise(&gamma_draw_op, (Variable *[]){shape, draws}));
     return draws;
 }
 

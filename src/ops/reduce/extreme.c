@@ -1,17 +1,15 @@
-/* The largest and smallest elements: max, min, amax, amin, argmax and argmin. Their nodes keep the
- * reduced dimensions in settings[0]. */
+/* The largest and smallest elements: max, min, amax, amin, argmax and argmin. */
 #include "ops/common/elementwise.h"
 
-#include "dispatch/record.h"
 #include "ops/common/dims.h"
 #include "ops/common/named_tuple.h"
 
 /* With no index in the result, tied elements share the gradient equally. */
 static Variable *shared_vjp(Backward *b) {
     Variable *x = b->saved[0];
-    DimSet dims = b->settings[0];
+    DimSet dims = dims_of(b);
     Shape shape = input_shape(b);
-    Variable *extreme = temp(b, op_spread(b->saved[1], dims, shape));
+    Variable *extreme = temp(b, op_spread(b->saved[SLOT_RESULT], dims, shape));
     Variable *chosen = temp(b, op_or(temp(b, op_eq(x, extreme)), temp(b, op_ne(x, x))));
     Variable *count = temp(b, op_sum(chosen, dims, b->grad->ndim == shape.ndim));
     Variable *share = temp(b, op_div(b->grad, temp(b, op_cast(count, b->grad->dtype))));
@@ -20,7 +18,7 @@ static Variable *shared_vjp(Backward *b) {
 
 /* Otherwise the element at the index gets it all. */
 static Variable *indexed_vjp(Backward *b) {
-    DimSet dims = b->settings[0];
+    DimSet dims = dims_of(b);
     Shape shape = input_shape(b);
     int64_t sizes[MAX_DIMS];
     for (int d = 0; d < shape.ndim; d++)
@@ -30,55 +28,49 @@ static Variable *indexed_vjp(Backward *b) {
     return op_where(chosen, temp(b, op_spread(b->grad, dims, shape)), constant(b, 0));
 }
 
+static bool save_indices(SAVE_ARGUMENTS) {
+    node_save_input(node, 0, *((const DimParams *)params)->indices);
+    return true;
+}
+
 typedef struct {
-    const DimKernel *kernel;
-    Derivative of_all, of_dims, indexed;
+    Primitive of_all, of_dims, indexed, only_indices, running;
 } Extreme;
 
-static const Extreme largest = {&max_kernel,
-                                {"MaxBackward1", shared_vjp},
-                                {"AmaxBackward0", shared_vjp},
-                                {"MaxBackward0", indexed_vjp}};
-static const Extreme smallest = {&min_kernel,
-                                 {"MinBackward1", shared_vjp},
-                                 {"AminBackward0", shared_vjp},
-                                 {"MinBackward0", indexed_vjp}};
+#define EXTREME(Name, name)                                                                        \
+    {                                                                                              \
+        {Name "Backward1", shared_vjp, ALONG_DIM(name##_kernel), .saves = {USES_A | USES_RESULT}}, \
+            {"A" #name "Backward0", shared_vjp, ALONG_DIM(name##_kernel),                          \
+             .saves = {USES_A | USES_RESULT}},                                                     \
+            {Name "Backward0", indexed_vjp, ALONG_DIM(name##_kernel), .save = save_indices},       \
+            {"arg" #name, ALONG_DIM(name##_kernel)}, {                                             \
+            "cum" #name, ALONG_DIM(cum##name##_kernel)                                             \
+        }                                                                                          \
+    }
+
+static const Extreme largest = EXTREME("Max", max), smallest = EXTREME("Min", min);
 
 /* `if_empty` is the exception for slices with no elements, which PyTorch chooses by overload. */
-static Variable *find(const Extreme *op, Variable *x, DimSet dims, bool keepdim, PyObject *if_empty,
-                      Variable **indices) {
-    *indices = NULL;
+static Variable *find(const Primitive *op, Variable *x, DimSet dims, bool keepdim,
+                      PyObject *if_empty, Variable **indices) {
     if (reduced_count(shape_of(x), dims) == 0)
         return fail(if_empty, "shape %s has no elements along the dimensions to reduce",
                     SHAPE_TEXT(x));
-    return along_dim_new(&(DimRequest){op->kernel, x->dtype, dims, keepdim, 1}, x, indices);
-}
-
-static Variable *values_only(const Extreme *op, const Derivative *derivative, Variable *x,
-                             DimSet dims, bool keepdim, PyObject *if_empty) {
-    Variable *indices, *values = find(op, x, dims, keepdim, if_empty, &indices);
-    Py_XDECREF(indices);
-    Node *node = record(derivative, &values, &x, 1);
-    if (node) {
-        node->settings[0] = dims;
-        node_save_input(node, 0, x);
-        save_result(node, 1, &values);
-    }
-    return values;
+    return apply_to(op, x, &(DimParams){dims, x->dtype, keepdim, 1, indices});
 }
 
 Variable *op_amax(Variable *x, DimSet dims, bool keepdim) {
-    return x ? values_only(&largest, &largest.of_dims, x, dims, keepdim, PyExc_IndexError) : NULL;
+    return x ? find(&largest.of_dims, x, dims, keepdim, PyExc_IndexError, NULL) : NULL;
 }
 
 Variable *op_amin(Variable *x, DimSet dims, bool keepdim) {
-    return x ? values_only(&smallest, &smallest.of_dims, x, dims, keepdim, PyExc_IndexError) : NULL;
+    return x ? find(&smallest.of_dims, x, dims, keepdim, PyExc_IndexError, NULL) : NULL;
 }
 
 static void *call_of_all(const Call *call) {
     const Extreme *op = call->detail;
     Variable *x = call->args[0].tensor;
-    return values_only(op, &op->of_all, x, all_dims(x->ndim), false, PyExc_RuntimeError);
+    return find(&op->of_all, x, all_dims(x->ndim), false, PyExc_RuntimeError, NULL);
 }
 
 static void *call_of_dims(const Call *call) {
@@ -89,7 +81,7 @@ static void *call_of_dims(const Call *call) {
     if (!reduced_dims(dim, x->ndim, &dims))
         return NULL;
     PyObject *if_empty = dim->is_none || !dim->ints.count ? PyExc_RuntimeError : PyExc_IndexError;
-    return values_only(op, &op->of_dims, x, dims, call->args[2].flag, if_empty);
+    return find(&op->of_dims, x, dims, call->args[2].flag, if_empty, NULL);
 }
 
 static bool one_dim_or_all(const Argument *dim, int ndim, DimSet *dims) {
@@ -99,38 +91,34 @@ static bool one_dim_or_all(const Argument *dim, int ndim, DimSet *dims) {
 
 static void *call_with_indices(const Call *call) {
     const Extreme *op = call->detail;
-    Variable *x = call->args[0].tensor, *indices;
+    Variable *x = call->args[0].tensor, *indices = NULL;
     DimSet dims;
     if (!one_dim_or_all(&call->args[1], x->ndim, &dims))
         return NULL;
-    Variable *values = find(op, x, dims, call->args[2].flag, PyExc_IndexError, &indices);
-    Node *node = record(&op->indexed, &values, &x, 1);
-    if (node) {
-        node->settings[0] = dims;
-        node_save_input(node, 0, indices);
-    }
+    Variable *values = find(&op->indexed, x, dims, call->args[2].flag, PyExc_IndexError, &indices);
     return values_and_indices(values, indices);
 }
 
 static void *call_indices_only(const Call *call) {
-    Variable *x = call->args[0].tensor, *indices;
+    const Extreme *op = call->detail;
+    Variable *x = call->args[0].tensor, *indices = NULL;
     DimSet dims;
     if (x->dtype == DTYPE_BOOL)
         return fail_unsupported_dtype(x->dtype);
     if (!one_dim_or_all(&call->args[1], x->ndim, &dims))
         return NULL;
-    Py_XDECREF(find(call->detail, x, dims, call->args[2].flag, PyExc_IndexError, &indices));
+    Py_XDECREF(find(&op->only_indices, x, dims, call->args[2].flag, PyExc_IndexError, &indices));
     return indices;
 }
 
 /* Where cummax and cummin need a gradient, varlib/_composed/reductions.py gathers the values. */
 static void *call_running_extreme(const Call *call) {
     Variable *x = call->args[0].tensor, *indices = NULL;
-    const DimKernel *kernel = call->args[2].flag ? &cummax_kernel : &cummin_kernel;
+    const Extreme *op = call->args[2].flag ? &largest : &smallest;
     DimSet dims;
     if (!one_dim_or_all(&call->args[1], x->ndim, &dims))
         return NULL;
-    Variable *values = along_dim_new(&(DimRequest){kernel, x->dtype, dims, true, 1}, x, &indices);
+    Variable *values = apply_to(&op->running, x, &(DimParams){dims, x->dtype, true, 1, &indices});
     return values_and_indices(values, indices);
 }
 

@@ -1,15 +1,13 @@
 #include "ops/reduce/lengths.h"
 
-#include "dispatch/record.h"
 #include "interop/python_module.h"
 #include "ops/common/algebra.h"
-#include "ops/common/ranges.h"
 
-enum { SLOPE, LENGTH };
+enum { OFFSET, SLOPE, LENGTH };
 
 /* The derivative of the slope by the length where that is 0. Elsewhere it means nothing. */
 static Variable *curvature(Backward *b) {
-    static LazyImport grad = {.module = "varlib.autograd", .name = "grad"};
+    static LazyImport grad = {.module = "varlib._varext", .name = "grad"};
     Variable *slope = b->saved[SLOPE], *length = b->saved[LENGTH];
     Variable *seed = temp(b, op_cast(with_number(b, &eq_op, length, 0), slope->dtype));
     /* The flags are retain_graph, create_graph, only_inputs and allow_unused. */
@@ -32,24 +30,28 @@ static Variable *origin_vjp(Backward *b) {
     bool moves = should_record(&b->grad, 1);
     if (!moves && !find_any_true(with_number(b, &ne_op, b->grad, 0), &moves))
         return NULL;
-    return moves ? op_weigh(against_input(b, curvature(b), b->settings[0]), b->grad)
-                 : same_gradient(b);
+    return moves ? op_weigh(against_input(b, curvature(b), dims_of(b)), b->grad) : same_gradient(b);
+}
+
+typedef struct {
+    DimSet dims; /* all that the node keeps */
+    const Variable *model;
+} Origin;
+
+static Variable *zeros_like_model(FORWARD_ARGUMENTS) {
+    const Variable *model = ((const Origin *)params)->model;
+    return op_zeros(shape_of(model), model->dtype, model->device);
 }
 
 /* Zeros like `model`, which stand for the offset times the curvature. */
 static Variable *at_origin(Backward *b, const Variable *model, Variable *offset, Variable *length,
                            DimSet dims) {
-    static const Derivative derivative = {"CurvatureBackward0", origin_vjp};
+    static const Primitive op = {"CurvatureBackward0",       origin_vjp,
+                                 zeros_like_model,           .params_size = sizeof dims,
+                                 .saves = {USES_B | USES_C}, .constant_inputs = 2};
     if (!should_record(&b->grad, 1))
         return constant(b, 0);
-    Variable *zeros = op_zeros(shape_of(model), model->dtype, model->device);
-    Node *node = record(&derivative, &zeros, &offset, 1);
-    if (node) {
-        node->settings[0] = dims;
-        node_save_input(node, SLOPE, b->grad);
-        node_save_input(node, LENGTH, length);
-    }
-    return temp(b, zeros);
+    return temp(b, apply(&op, (Variable *[]){offset, b->grad, length}, 3, &(Origin){dims, model}));
 }
 
 Variable *recorded_length_gradient(Backward *b, Variable *offset, Variable *length, DimSet dims) {

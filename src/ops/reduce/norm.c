@@ -1,15 +1,15 @@
 /* Norms of vectors and of matrices. At 0, where every norm has a kink, the gradient is 0,
- * except for the norms of singular values. The nodes keep the reduced dimensions in settings[0]. */
+ * except for the norms of singular values. */
 #include "ops/common/elementwise.h"
 
-#include "dispatch/record.h"
 #include "interop/python_module.h"
 #include "ops/common/dims.h"
-#include "ops/common/ranges.h"
 #include "ops/reduce/lengths.h"
 
+#define NODE_NAME "LinalgVectorNormBackward0"
+
 static Variable *absolute(Variable *x) {
-    return elementwise(&abs_op, &x);
+    return apply_elementwise(&abs_op, &x);
 }
 
 /* A norm of 0 is replaced before it divides, or the next derivative would meet 0 * inf. */
@@ -20,43 +20,40 @@ static Variable *ones_for_zeros(Backward *b, Variable *is_zero, Variable *x) {
 FLOAT_KERNEL(euclidean_gradient_kernel, 3, ((a == 0) | (c == 0)) ? 0 : a * (b / c));
 
 static Variable *euclidean_vjp(Backward *b) {
-    const DimSet dims = b->settings[0];
+    const DimSet dims = dims_of(b);
     if (b->create_graph)
-        return recorded_length_gradient(b, b->saved[0], b->saved[1], dims);
-    Variable *grad = against_input(b, b->grad, dims), *norm = against_input(b, b->saved[1], dims);
+        return recorded_length_gradient(b, b->saved[0], b->saved[SLOT_RESULT], dims);
+    Variable *grad = against_input(b, b->grad, dims),
+             *norm = against_input(b, b->saved[SLOT_RESULT], dims);
     if (!norm || !grad)
         return NULL;
     return map_new(&euclidean_gradient_kernel, grad->dtype,
                    (Variable *[]){grad, b->saved[0], norm});
 }
 
-/* sign(x) * (|x| / norm) ** (p - 1). saved[2] is p - 1. */
+typedef struct {
+    DimSet dims;
+    bool keepdim;
+    double p;
+} NormParams;
+
+/* sign(x) * (|x| / norm) ** (p - 1). */
 static Variable *power_vjp(Backward *b) {
-    const DimSet dims = b->settings[0];
-    Variable *x = b->saved[0], *norm = against_input(b, b->saved[1], dims), *zero = constant(b, 0);
+    const DimSet dims = dims_of(b);
+    Variable *x = b->saved[0], *norm = against_input(b, b->saved[SLOT_RESULT], dims),
+             *zero = constant(b, 0);
     Variable *at_kink = temp(b, op_or(temp(b, op_eq(x, zero)), temp(b, op_eq(norm, zero))));
     Variable *ratio = temp(b, op_div(ones_for_zeros(b, at_kink, temp(b, absolute(x))),
                                      ones_for_zeros(b, at_kink, norm)));
-    Variable *slope = temp(b, op_mul(temp(b, op_sign(x)), temp(b, op_pow(ratio, b->saved[2]))));
+    Variable *exponent = constant(b, ((const NormParams *)b->params)->p - 1);
+    Variable *slope = temp(b, op_mul(temp(b, op_sign(x)), temp(b, op_pow(ratio, exponent))));
     return op_where(at_kink, zero, temp(b, op_weigh(slope, against_input(b, b->grad, dims))));
 }
 
-/* Consumes the norm. */
-static Variable *record_norm(const Derivative *derivative, Variable *norm, Variable *x,
-                             DimSet dims) {
-    Node *node = record(derivative, &norm, &x, 1);
-    if (node) {
-        node->settings[0] = dims;
-        node_save_input(node, 0, x);
-        save_result(node, 1, &norm);
-    }
-    return norm;
-}
-
 static Variable *euclidean_norm(Variable *x, DimSet dims, bool keepdim) {
-    static const Derivative derivative = {"LinalgVectorNormBackward0", euclidean_vjp};
-    DimRequest request = {&euclidean_norm_kernel, x->dtype, dims, keepdim, 1};
-    return record_norm(&derivative, along_dim_new(&request, x, NULL), x, dims);
+    static const Primitive op = {NODE_NAME, euclidean_vjp, ALONG_DIM(euclidean_norm_kernel),
+                                 .saves = {USES_A | USES_RESULT}};
+    return apply_to(&op, x, &(DimParams){dims, x->dtype, keepdim, .divisor = 1});
 }
 
 /* Consumes x. */
@@ -77,11 +74,11 @@ FLOAT_KERNEL(unit_kernel, 2, ((a > 0) & (a < (T)INFINITY) & ((a > b) | (a * b < 
 
 /* A slice whose largest power is near the limits is measured in units of that element. */
 static Variable *rescaled_norm(Variable *sizes, double p, DimSet dims, bool keepdim) {
-    static const Elementwise unit_op = {.kernel = &unit_kernel};
+    static const Primitive unit_op = {"unit", .kernel = &unit_kernel};
     const Scalar limit = real_scalar(pow(safe_limit(sizes->dtype), 1 / fabs(p)));
     Variable *units = (p > 0 ? op_amax : op_amin)(sizes, dims, true);
     if (units)
-        Py_SETREF(units, elementwise_with_numbers(&unit_op, units, &limit, false));
+        Py_SETREF(units, apply_with_numbers(&unit_op, units, &limit, false));
     Variable *norm = op_div(sizes, units);
     Py_XSETREF(norm, raised(sum_of_powers(norm, p, dims, keepdim), 1 / p));
     if (norm)
@@ -102,27 +99,27 @@ static Variable *norm_of_sizes(Variable *sizes, double p, DimSet dims, bool keep
     return rescaled_norm(sizes, p, dims, keepdim);
 }
 
-static Variable *power_norm(Variable *x, double p, DimSet dims, bool keepdim) {
-    static const Derivative derivative = {"LinalgVectorNormBackward0", power_vjp};
-    Variable *exponent = variable_from_number(real_scalar(p - 1));
-    Variable *norm = exponent ? variable_alias(x) : NULL;
+static Variable *power_norm(FORWARD_ARGUMENTS) {
+    const NormParams *p = params;
+    Variable *norm = variable_alias(in[0]);
     Py_XSETREF(norm, absolute(norm));
     if (norm)
-        Py_SETREF(norm, norm_of_sizes(norm, p, dims, keepdim));
-    norm = record_norm(&derivative, norm, x, dims);
-    if (norm && norm->grad_fn)
-        node_save_input(norm->grad_fn, 2, exponent);
-    Py_XDECREF(exponent);
+        Py_SETREF(norm, norm_of_sizes(norm, p->p, p->dims, p->keepdim));
     return norm;
 }
 
-static Variable *count_of_nonzeros(Variable *x, DimSet dims, bool keepdim) {
-    static const Derivative derivative = {"LinalgVectorNormBackward0", zero_gradient};
-    Variable *count = op_cast(x, DTYPE_BOOL);
-    Py_XSETREF(count, op_sum(count, dims, keepdim));
-    Py_XSETREF(count, op_cast(count, x->dtype));
-    return recorded(&derivative, count, x);
+static Variable *count_nonzeros(FORWARD_ARGUMENTS) {
+    const NormParams *p = params;
+    Variable *norm = op_cast(in[0], DTYPE_BOOL);
+    Py_XSETREF(norm, op_sum(norm, p->dims, p->keepdim));
+    Py_XSETREF(norm, op_cast(norm, in[0]->dtype));
+    return norm;
 }
+
+static const Primitive power_norm_op = {NODE_NAME, power_vjp, power_norm,
+                                        .params_size = sizeof(NormParams),
+                                        .saves = {USES_A | USES_RESULT}};
+static const Primitive zero_norm_op = {NODE_NAME, zero_gradient, .forward = count_nonzeros};
 
 /* The norm of order 1, inf or -inf, of values that are not negative. */
 static Variable *sum_or_extreme(Variable *x, double p, DimSet dims, bool keepdim) {
@@ -137,10 +134,9 @@ static Variable *p_norm(Variable *x, double p, DimSet dims, bool keepdim) {
         return NULL;
     if (p == 2)
         return euclidean_norm(x, dims, keepdim);
-    if (p == 0)
-        return count_of_nonzeros(x, dims, keepdim);
     if (p != 1 && !isinf(p))
-        return power_norm(x, p, dims, keepdim);
+        return apply_to(p == 0 ? &zero_norm_op : &power_norm_op, x,
+                        &(NormParams){dims, keepdim, p});
     Variable *norm = absolute(x);
     Py_XSETREF(norm, sum_or_extreme(norm, p, dims, keepdim));
     return norm;

@@ -1,37 +1,25 @@
-/* Running sums and products, and prod. Their nodes keep the dimension in settings[0].
+/* Running sums and products, and prod.
  *
  * No gradient here divides by the input, so zeros need no special case, at any order: products of
  * "all the other elements" come from a linear recurrence, which is its own derivative. */
 #include "ops/common/algebra.h"
 
-#include "dispatch/record.h"
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
-#include "ops/common/ranges.h"
 #include "ops/reduce/shares.h"
 
-static Variable *scan(const DimKernel *kernel, const Derivative *derivative, Variable *x,
-                      DType dtype, int dim) {
-    DimSet dims = single_dim(dim) & all_dims(x->ndim);
-    Variable *result = along_dim_new(&(DimRequest){kernel, dtype, dims, true, 1}, x, NULL);
-    Node *node = record(derivative, &result, &x, 1);
-    if (node)
-        node->settings[0] = dim;
-    return result;
+static Variable *scan(const Primitive *op, Variable *x, DType dtype, int dim) {
+    return apply_to(op, x, &(DimParams){single_dim(dim) & all_dims(x->ndim), dtype, .divisor = 1});
 }
 
-/* Takes the result of `scan`, and saves what most gradients here use. */
-static Variable *saving_both(Variable *result, Variable *x) {
-    if (result && result->grad_fn) {
-        node_save_input(result->grad_fn, 0, x);
-        save_result(result->grad_fn, 1, &result);
-    }
-    return result;
+/* The one dimension that the node's op ran along, which is 0 if its input had none. */
+static int dim_of(const Backward *b) {
+    return dims_of(b) ? __builtin_ctzll(dims_of(b)) : 0;
 }
 
 /* Whether slices have at most one element, so that a scan changes nothing. */
 static bool is_trivial(const Backward *b) {
-    return b->grad->ndim == 0 || b->grad->sizes[b->settings[0]] <= 1;
+    return b->grad->ndim == 0 || b->grad->sizes[dim_of(b)] <= 1;
 }
 
 /* Takes a saved value, which `.data =` may have given another shape. */
@@ -54,59 +42,53 @@ static Variable *delayed(Backward *b, Variable *x, int dim, double first) {
     return head ? temp(b, op_cat((Tensors){2, (Variable *[]){head, rest}}, dim)) : NULL;
 }
 
-/* The linear recurrence of kernels/along_dim.h. settings[1] says whether it runs backward. */
+/* The linear recurrence of kernels/along_dim.h. */
 
 static Variable *recurrence(Variable *a, Variable *terms, int dim, bool backward);
 
 static Variable *recurrence_vjp(Backward *b) {
-    int dim = (int)b->settings[0];
-    bool backward = b->settings[1];
-    Variable *of_terms = temp(b, recurrence(b->saved[0], b->grad, dim, !backward));
+    const int dim = dim_of(b);
+    const bool backward = b->node->op->detail == &reverse_recurrence_kernel;
+    Variable *of_terms = temp(b, recurrence(b->saved[SLOT_A], b->grad, dim, !backward));
     if (b->input == 1)
         return variable_ref(of_terms);
-    Variable *y = b->saved[1];
+    Variable *y = b->saved[SLOT_RESULT];
     return op_mul(backward ? y : of_terms, delayed(b, backward ? of_terms : y, dim, 0));
 }
 
-static Variable *recurrence(Variable *a, Variable *terms, int dim, bool backward) {
-    static const Derivative derivative = {"RecurrenceBackward0", recurrence_vjp};
-    Variable *operands[] = {a, terms};
-    if (!a || !terms)
-        return NULL;
-    if (!shape_equal(shape_of(a), shape_of(terms)))
+static Variable *recur(FORWARD_ARGUMENTS) {
+    if (!shape_equal(shape_of(in[0]), shape_of(in[1])))
         return fail(PyExc_RuntimeError, "a saved Variable's shape has changed to %s",
-                    SHAPE_TEXT(a));
-    const DimRequest request = {backward ? &reverse_recurrence_kernel : &recurrence_kernel,
-                                terms->dtype, single_dim(dim), true, 1};
-    Variable *result = along_dim_of_pair_new(&request, terms, a);
-    Node *node = record(&derivative, &result, operands, 2);
-    if (node) {
-        node->settings[0] = dim;
-        node->settings[1] = backward;
+                    SHAPE_TEXT(in[0]));
+    return along_dim_new(op->detail, params, in[1], in[0]);
+}
+
+#define RECURRENCE(kernel)                                                                       \
+    {                                                                                            \
+        "RecurrenceBackward0", recurrence_vjp, recur, .detail = &kernel,                         \
+            .params_size = sizeof(DimSet), .saves = {USES_A | USES_RESULT, USES_A | USES_RESULT} \
     }
-    return saving_both(result, a);
+
+static Variable *recurrence(Variable *a, Variable *terms, int dim, bool backward) {
+    static const Primitive ops[] = {RECURRENCE(recurrence_kernel),
+                                    RECURRENCE(reverse_recurrence_kernel)};
+    return terms ? apply(&ops[backward], (Variable *[]){a, terms}, 2,
+                         &(DimParams){single_dim(dim), terms->dtype, .divisor = 1})
+                 : NULL;
 }
 
 /* cumsum */
 
-static Variable *cumsum_vjp(Backward *b);
-static Variable *reverse_cumsum_vjp(Backward *b);
-
-static const Derivative cumsum_derivative = {"CumsumBackward0", cumsum_vjp};
-static const Derivative reverse_cumsum_derivative = {"CumsumBackward1", reverse_cumsum_vjp};
+static const Primitive cumsum_op, reverse_cumsum_op;
 
 static Variable *cumsum_vjp(Backward *b) {
-    return scan(&reverse_cumsum_kernel, &reverse_cumsum_derivative, b->grad, b->grad->dtype,
-                (int)b->settings[0]);
+    return scan(b->node->op == &cumsum_op ? &reverse_cumsum_op : &cumsum_op, b->grad,
+                b->grad->dtype, dim_of(b));
 }
 
-static Variable *reverse_cumsum_vjp(Backward *b) {
-    return scan(&cumsum_kernel, &cumsum_derivative, b->grad, b->grad->dtype, (int)b->settings[0]);
-}
-
-static Variable *cumsum(Variable *x, DType dtype, int dim) {
-    return scan(&cumsum_kernel, &cumsum_derivative, x, dtype, dim);
-}
+static const Primitive cumsum_op = {"CumsumBackward0", cumsum_vjp, ALONG_DIM(cumsum_kernel)};
+static const Primitive reverse_cumsum_op = {"CumsumBackward1", cumsum_vjp,
+                                            ALONG_DIM(reverse_cumsum_kernel)};
 
 /* cumprod */
 
@@ -119,13 +101,11 @@ static Variable *through_products(Backward *b, Variable *x, Variable *products, 
 static Variable *cumprod_vjp(Backward *b) {
     if (is_trivial(b))
         return same_gradient(b);
-    return through_products(b, b->saved[0], b->saved[1], b->grad, (int)b->settings[0]);
+    return through_products(b, b->saved[0], b->saved[SLOT_RESULT], b->grad, dim_of(b));
 }
 
-static Variable *cumprod(Variable *x, DType dtype, int dim) {
-    static const Derivative derivative = {"CumprodBackward0", cumprod_vjp};
-    return saving_both(scan(&cumprod_kernel, &derivative, x, dtype, dim), x);
-}
+static const Primitive cumprod_op = {"CumprodBackward0", cumprod_vjp, ALONG_DIM(cumprod_kernel),
+                                     .saves = {USES_A | USES_RESULT}};
 
 /* logcumsumexp */
 
@@ -133,8 +113,8 @@ static Variable *cumprod(Variable *x, DType dtype, int dim) {
 static Variable *logcumsumexp_vjp(Backward *b) {
     if (is_trivial(b))
         return same_gradient(b);
-    int dim = (int)b->settings[0];
-    Variable *x = b->saved[0], *y = b->saved[1], *grad = b->grad;
+    int dim = dim_of(b);
+    Variable *x = b->saved[0], *y = b->saved[SLOT_RESULT], *grad = b->grad;
     Variable *shares = share_of(b, x, y), *decay = share_of(b, delayed(b, y, dim, -INFINITY), y);
     if (!has_sound_shares(y))
         grad = corrected_gradient(b, grad, y, temp(b, recurrence(decay, shares, dim, false)));
@@ -142,30 +122,30 @@ static Variable *logcumsumexp_vjp(Backward *b) {
 }
 
 static void *call_logcumsumexp(const Call *call) {
-    static const Derivative derivative = {"LogcumsumexpBackward0", logcumsumexp_vjp};
+    static const Primitive op = {"LogcumsumexpBackward0", logcumsumexp_vjp,
+                                 ALONG_DIM(logcumsumexp_kernel), .saves = {USES_A | USES_RESULT}};
     Variable *x = call->args[0].tensor;
     int dim;
     if (!wrap_dim(call->args[1].integer, x->ndim, &dim))
         return NULL;
-    return saving_both(scan(&logcumsumexp_kernel, &derivative, x, x->dtype, dim), x);
+    return scan(&op, x, x->dtype, dim);
 }
 
 /* prod, which is the last element of cumprod. ALL_DIMS stands for the flattened input. */
 
 #define ALL_DIMS (-1)
 
+static const Primitive prod_of_all;
+
 static Variable *prod_vjp(Backward *b) {
     Variable *x = b->saved[0];
-    int dim = (int)b->settings[0];
+    int dim = dim_of(b);
     if (!check_like_input(b, x))
         return NULL;
     if (x->numel == 0)
         return zero_gradient(b);
-    if (dim == ALL_DIMS) {
-        dim = 0;
-        if (!(x = temp(b, op_reshape(x, (Shape){1, &x->numel}))))
-            return NULL;
-    }
+    if (b->node->op == &prod_of_all && !(x = temp(b, op_reshape(x, (Shape){1, &x->numel}))))
+        return NULL;
     int64_t sizes[MAX_DIMS];
     for (int d = 0; d < x->ndim; d++)
         sizes[d] = d == dim ? x->sizes[d] : 1;
@@ -173,27 +153,25 @@ static Variable *prod_vjp(Backward *b) {
     Variable *last = temp(b, variable_from_number(integer_scalar(x->sizes[dim] - 1)));
     Variable *spread = temp(b, op_spread(b->grad, single_dim(dim), shape_of(x)));
     Variable *grad = temp(b, op_where(temp(b, op_eq(positions, last)), spread, constant(b, 0)));
-    Variable *products = temp(b, cumprod(x, b->grad->dtype, dim));
+    Variable *products = temp(b, scan(&cumprod_op, x, b->grad->dtype, dim));
     if (products && products->dtype == DTYPE_FLOAT32 && !are_far_from_limits(products)) {
         /* A running product may have left the range where the whole has not. */
-        products = temp(b, cumprod(x, DTYPE_FLOAT64, dim));
+        products = temp(b, scan(&cumprod_op, x, DTYPE_FLOAT64, dim));
         grad = temp(b, op_cast(grad, DTYPE_FLOAT64));
     }
     return op_reshape(temp(b, through_products(b, x, products, grad, dim)), input_shape(b));
 }
 
+static const Primitive prod_of_all = {"ProdBackward0", prod_vjp, ALONG_DIM(prod_kernel),
+                                      .saves = {USES_A}};
+static const Primitive prod_of_one = {"ProdBackward1", prod_vjp, ALONG_DIM(prod_kernel),
+                                      .saves = {USES_A}};
+
 static Variable *prod(Variable *x, DType dtype, int dim, bool keepdim) {
-    static const Derivative of_all = {"ProdBackward0", prod_vjp};
-    static const Derivative of_one = {"ProdBackward1", prod_vjp};
-    dim = x->ndim ? dim : ALL_DIMS;
-    DimSet dims = dim == ALL_DIMS ? all_dims(x->ndim) : single_dim(dim);
-    Variable *result = along_dim_new(&(DimRequest){&prod_kernel, dtype, dims, keepdim, 1}, x, NULL);
-    Node *node = record(dim == ALL_DIMS ? &of_all : &of_one, &result, &x, 1);
-    if (node) {
-        node->settings[0] = dim;
-        node_save_input(node, 0, x);
-    }
-    return result;
+    const bool is_whole = dim == ALL_DIMS || x->ndim == 0;
+    const DimSet dims = is_whole ? all_dims(x->ndim) : single_dim(dim);
+    return apply_to(is_whole ? &prod_of_all : &prod_of_one, x,
+                    &(DimParams){dims, dtype, keepdim, .divisor = 1});
 }
 
 /* What the three have in common: `dtype` converts the input, and integers work as int64. */
@@ -207,7 +185,7 @@ static Variable *accumulate(Accumulation kind, Variable *input, int dim, bool ke
         return NULL;
     DType wide = dtype_is_float(x->dtype) ? x->dtype : DTYPE_INT64;
     Variable *result = kind == PROD ? prod(x, wide, dim, keepdim)
-                                    : (kind == CUMSUM ? cumsum : cumprod)(x, wide, dim);
+                                    : scan(kind == CUMSUM ? &cumsum_op : &cumprod_op, x, wide, dim);
     Py_DECREF(x);
     if (result && !dtype->is_none)
         Py_SETREF(result, op_cast(result, dtype->dtype));

@@ -1,7 +1,6 @@
 #include "ops/reduce/shares.h"
 
 #include "kernels/math/formulas.h"
-#include "ops/common/ranges.h"
 
 LONG_FLOAT_KERNEL(share_kernel, 2, vector_exp(LOG_RATIO(a, b)));
 FLOAT_PREDICATE_KERNEL(needs_no_sum_kernel, 2, (REAL_FUNCTION(fabs)(a) <= b) | (a == -(T)INFINITY));
@@ -11,8 +10,8 @@ static Variable *share_vjp(Backward *b) {
 }
 
 Variable *share_of(Backward *b, Variable *x, Variable *y) {
-    static const Elementwise op = {
-        &share_kernel, {"ExpBackward0", share_vjp}, .uses = {USES_RESULT, USES_RESULT}};
+    static const Primitive op = {"ExpBackward0", share_vjp, .kernel = &share_kernel,
+                                 .saves = {USES_RESULT, USES_RESULT}};
     return function_of_pair(b, &op, x, y);
 }
 

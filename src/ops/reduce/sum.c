@@ -1,22 +1,23 @@
-/* Reductions that add up: sum, mean, var, std, any and all. Their nodes keep the reduced
- * dimensions in settings[0]. */
+/* Reductions that add up: sum, mean, var, std, any and all. */
 #include "ops/common/vjp.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "kernels/spread.h"
 #include "ops/common/dims.h"
-#include "ops/common/ranges.h"
 #include "ops/reduce/lengths.h"
 
 static Variable *spread_vjp(Backward *b) {
-    return op_reshape(temp(b, op_sum(b->grad, b->settings[0], true)), input_shape(b));
+    return op_reshape(temp(b, op_sum(b->grad, dims_of(b), true)), input_shape(b));
 }
 
-Variable *op_spread(Variable *x, DimSet dims, Shape shape) {
-    static const Derivative derivative = {"ExpandBackward0", spread_vjp};
-    if (!x)
-        return NULL;
+typedef struct {
+    DimSet dims; /* all that the node keeps */
+    Shape shape;
+} Spread;
+
+static Variable *spread(FORWARD_ARGUMENTS) {
+    Variable *x = in[0];
+    const DimSet dims = ((const Spread *)params)->dims;
+    const Shape shape = ((const Spread *)params)->shape;
     int64_t strides[MAX_DIMS];
     bool kept = x->ndim == shape.ndim;
     int source = 0;
@@ -31,35 +32,28 @@ Variable *op_spread(Variable *x, DimSet dims, Shape shape) {
     if (x->numel == 0 && shape_checked_numel(shape) != 0)
         return fail(PyExc_RuntimeError, "shape %s has no elements to spread over %s", SHAPE_TEXT(x),
                     shape_text(shape).text);
-    Variable *result = view_new(x, shape, strides, x->offset);
-    Node *node = record(&derivative, &result, &x, 1);
-    if (node)
-        node->settings[0] = dims;
-    return result;
+    return view_new(x, shape, strides, x->offset);
 }
 
-static Variable *reduce(const DimRequest *request, const Derivative *derivative, Variable *x) {
-    Variable *result = along_dim_new(request, x, NULL);
-    Node *node = record(derivative, &result, &x, 1);
-    if (node)
-        node->settings[0] = request->dims;
-    return result;
+Variable *op_spread(Variable *x, DimSet dims, Shape shape) {
+    static const Primitive op = {"ExpandBackward0", spread_vjp, spread, .params_size = sizeof dims};
+    return apply_to(&op, x, &(Spread){dims, shape});
 }
 
 /* sum */
 
 static Variable *sum_vjp(Backward *b) {
-    return op_spread(b->grad, b->settings[0], input_shape(b));
+    return op_spread(b->grad, dims_of(b), input_shape(b));
 }
 
 Variable *op_sum(Variable *x, DimSet dims, bool keepdim) {
-    static const Derivative of_all = {"SumBackward0", sum_vjp};
-    static const Derivative of_some = {"SumBackward1", sum_vjp};
+    static const Primitive of_all = {"SumBackward0", sum_vjp, ALONG_DIM(sum_kernel)};
+    static const Primitive of_some = {"SumBackward1", sum_vjp, ALONG_DIM(sum_kernel)};
     if (!x)
         return NULL;
     DType dtype = dtype_is_float(x->dtype) ? x->dtype : DTYPE_INT64;
-    return reduce(&(DimRequest){&sum_kernel, dtype, dims, keepdim, 1},
-                  dims == all_dims(x->ndim) ? &of_all : &of_some, x);
+    return apply_to(dims == all_dims(x->ndim) ? &of_all : &of_some, x,
+                    &(DimParams){dims, dtype, keepdim, .divisor = 1});
 }
 
 Variable *op_sum_to_shape(Variable *x, Shape shape) {
@@ -79,18 +73,18 @@ Variable *op_sum_to_shape(Variable *x, Shape shape) {
 /* mean */
 
 static Variable *mean_vjp(Backward *b) {
-    Variable *count = constant(b, reduced_count(input_shape(b), b->settings[0]));
-    return op_spread(temp(b, op_div(b->grad, count)), b->settings[0], input_shape(b));
+    Variable *count = constant(b, reduced_count(input_shape(b), dims_of(b)));
+    return op_spread(temp(b, op_div(b->grad, count)), dims_of(b), input_shape(b));
 }
 
 Variable *op_mean(Variable *x, DimSet dims, bool keepdim) {
-    static const Derivative of_all = {"MeanBackward0", mean_vjp};
-    static const Derivative of_some = {"MeanBackward1", mean_vjp};
+    static const Primitive of_all = {"MeanBackward0", mean_vjp, ALONG_DIM(sum_kernel)};
+    static const Primitive of_some = {"MeanBackward1", mean_vjp, ALONG_DIM(sum_kernel)};
     if (!x || !check_floating_dtype(x))
         return NULL;
     double count = reduced_count(shape_of(x), dims);
-    return reduce(&(DimRequest){&sum_kernel, x->dtype, dims, keepdim, count},
-                  dims == all_dims(x->ndim) ? &of_all : &of_some, x);
+    return apply_to(dims == all_dims(x->ndim) ? &of_all : &of_some, x,
+                    &(DimParams){dims, x->dtype, keepdim, .divisor = count});
 }
 
 typedef struct {
@@ -122,14 +116,11 @@ static Variable *nansum_vjp(Backward *b) {
 }
 
 static Variable *nansum(Variable *x, DimSet dims, bool keepdim) {
-    static const Derivative derivative = {"NansumBackward0", nansum_vjp};
+    static const Primitive op = {"NansumBackward0", nansum_vjp, ALONG_DIM(nansum_kernel),
+                                 .saves = {USES_A}};
     if (!x || !dtype_is_float(x->dtype))
         return op_sum(x, dims, keepdim);
-    Variable *result =
-        reduce(&(DimRequest){&nansum_kernel, x->dtype, dims, keepdim, 1}, &derivative, x);
-    if (result && result->grad_fn)
-        node_save_input(result->grad_fn, 0, x);
-    return result;
+    return apply_to(&op, x, &(DimParams){dims, x->dtype, keepdim, .divisor = 1});
 }
 
 /* A cast to integers would make numbers of the NaNs, so they go first. */
@@ -151,17 +142,15 @@ static void *call_nansum(const Call *call) {
 
 /* var and std */
 
-/* A node's settings. */
+/* What a node keeps. */
 typedef struct {
-    int64_t dims;
+    DimSet dims;
     double divisor;
     double least_deviation; /* no more than any slice's */
 } Spreads;
 
 static Spreads spreads_of(const Backward *b) {
-    Spreads spreads;
-    memcpy(&spreads, b->settings, sizeof spreads);
-    return spreads;
+    return *(const Spreads *)b->params;
 }
 
 FLOAT_KERNEL(centering_kernel, 3, (a - b) * c);
@@ -171,7 +160,7 @@ FLOAT_KERNEL(std_scale_kernel, 3, b == 0 ? 0 : a / b / c);
  * mean is taken off too. */
 static Variable *scaled_deviations(Backward *b, Variable *scale) {
     Variable *x = b->saved[0];
-    const DimSet dims = b->settings[0] & all_dims(x->ndim);
+    const DimSet dims = dims_of(b) & all_dims(x->ndim);
     const double largest_mean = spreads_of(b).least_deviation * largest_plain_mean(x->dtype);
     Variable *mean = temp(b, op_mean(x, dims, true));
     if (mean && !known_within(mean, 0, largest_mean)) {
@@ -192,34 +181,32 @@ static Variable *var_vjp(Backward *b) {
 static Variable *std_vjp(Backward *b) {
     if (b->create_graph) {
         Variable *offset = temp(b, scaled_deviations(b, constant(b, 1 / spreads_of(b).divisor)));
-        return recorded_length_gradient(b, offset, b->saved[1], b->settings[0]);
+        return recorded_length_gradient(b, offset, b->saved[SLOT_RESULT], dims_of(b));
     }
-    Variable *operands[] = {b->grad, b->saved[1], constant(b, spreads_of(b).divisor)};
+    Variable *operands[] = {b->grad, b->saved[SLOT_RESULT], constant(b, spreads_of(b).divisor)};
     if (!operands[2])
         return NULL;
     return scaled_deviations(b, temp(b, map_new(&std_scale_kernel, b->grad->dtype, operands)));
 }
 
-typedef struct {
-    const DimKernel *kernel;
-    Derivative derivative;
-} Dispersion;
-
-static const Dispersion variance = {&variance_kernel, {"VarBackward0", var_vjp}};
-static const Dispersion deviation = {&deviation_kernel, {"StdBackward0", std_vjp}};
-
-/* Of a fresh result that is not negative. A device is not waited for, and gives 0. */
-static double least_element(const Variable *x) {
-    const Slice all = {variable_read(x), x->dtype, x->device == DEVICE_CPU ? x->numel : 0, 1};
-    double least = all.length ? INFINITY : 0;
-    for (int64_t i = 0; i < all.length; i++)
-        least = slice_element(&all, i) < least ? slice_element(&all, i) : least;
-    return least;
+static bool save_spreads(SAVE_ARGUMENTS) {
+    const DimParams *reduction = params;
+    double least;
+    if (!find_least(result, &least))
+        return false;
+    *(Spreads *)node->params = (Spreads){reduction->dims, reduction->divisor,
+                                         node->op->vjp == var_vjp ? sqrt(least) : least};
+    return true;
 }
+
+static const Primitive variance = {"VarBackward0", var_vjp, ALONG_DIM(variance_kernel),
+                                   .saves = {USES_A}, .save = save_spreads};
+static const Primitive deviation = {"StdBackward0", std_vjp, ALONG_DIM(deviation_kernel),
+                                    .saves = {USES_A | USES_RESULT}, .save = save_spreads};
 
 static Variable *dispersion(const Call *call, const Argument *dim, double correction,
                             bool keepdim) {
-    const Dispersion *op = call->detail;
+    const Primitive *op = call->detail;
     Variable *x = call->args[0].tensor;
     DimSet dims;
     if (!check_floating_dtype(x) || !reduced_dims(dim, x->ndim, &dims))
@@ -233,18 +220,7 @@ static Variable *dispersion(const Call *call, const Argument *dim, double correc
                          op == &variance ? "var" : "std", (long long)count,
                          real_text(correction).text) < 0)
         return NULL;
-    Variable *result =
-        reduce(&(DimRequest){op->kernel, x->dtype, dims, keepdim, divisor}, &op->derivative, x);
-    Node *node = result ? result->grad_fn : NULL;
-    if (node) {
-        const double least = least_element(result);
-        const Spreads spreads = {dims, divisor, op == &variance ? sqrt(least) : least};
-        memcpy(node->settings, &spreads, sizeof spreads);
-        node_save_input(node, 0, x);
-        if (op == &deviation)
-            save_result(node, 1, &result);
-    }
-    return result;
+    return apply_to(op, x, &(DimParams){dims, x->dtype, keepdim, .divisor = divisor});
 }
 
 static void *call_with_correction(const Call *call) {
@@ -262,19 +238,18 @@ static void *call_with_unbiased_only(const Call *call) {
 
 /* any and all */
 
-static Variable *extreme_truth(const DimKernel *kernel, Variable *x, DimSet dims, bool keepdim) {
+static const Primitive any_op = {"any", ALONG_DIM(max_kernel)};
+static const Primitive all_op = {"all", ALONG_DIM(min_kernel)};
+
+static Variable *extreme_truth(const Primitive *op, Variable *x, DimSet dims, bool keepdim) {
     if (reduced_count(shape_of(x), dims) == 0) {
         Variable *shaped = op_sum(x, dims, keepdim);
         if (shaped)
-            Py_SETREF(shaped, op_full(shape_of(shaped), bool_scalar(kernel == &min_kernel),
-                                      DTYPE_BOOL, x->device));
+            Py_SETREF(shaped,
+                      op_full(shape_of(shaped), bool_scalar(op == &all_op), DTYPE_BOOL, x->device));
         return shaped;
     }
-    Variable *indices = NULL;
-    Variable *result =
-        along_dim_new(&(DimRequest){kernel, DTYPE_BOOL, dims, keepdim, 1}, x, &indices);
-    Py_XDECREF(indices);
-    return result;
+    return apply_to(op, x, &(DimParams){dims, DTYPE_BOOL, keepdim, .divisor = 1});
 }
 
 static void *call_any_or_all(const Call *call) {
@@ -310,9 +285,9 @@ const OpDefinition sum_ops[] = {
                "The variance, with the count less `correction` (by default 1) as its divisor."),
     DISPERSION("std", &deviation, "The standard deviation: the square root of var."),
     {"any" OVER_DIMS ", keepdim: bool = False) -> Tensor", "Whether any element is nonzero.",
-     WITH_OUT, call_any_or_all, &max_kernel},
+     WITH_OUT, call_any_or_all, &any_op},
     {"all" OVER_DIMS ", keepdim: bool = False) -> Tensor", "Whether every element is nonzero.",
-     WITH_OUT, call_any_or_all, &min_kernel},
+     WITH_OUT, call_any_or_all, &all_op},
     {"nansum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: dtype | None "
      "= None) -> Tensor",
      "As sum, but passing over NaNs.", WITH_OUT, call_nansum, NULL},

@@ -1,8 +1,6 @@
 /* Diagonals and triangles of matrices. */
 #include "ops/common/vjp.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
 #include "ops/views/region.h"
@@ -31,10 +29,10 @@ static void lay_out_diagonal(Shape shape, const int64_t *strides, const void *co
     layout_append(result, length, length > 1 ? strides[rows] + strides[columns] : 1);
 }
 
+static const Primitive diagonal_op = VIEW_BY_RULE("DiagonalBackward0", lay_out_diagonal);
+
 Variable *op_diagonal(Variable *x, int64_t offset, int dim1, int dim2) {
-    static const Derivative derivative = {"DiagonalBackward0", region_read_vjp};
-    return x ? region_view(&derivative, x, lay_out_diagonal, &(Diagonal){offset, dim1, dim2})
-             : NULL;
+    return apply_to(&diagonal_op, x, &(Diagonal){offset, dim1, dim2});
 }
 
 static bool wrap_two_dims(const Argument *args, int ndim, int *dim1, int *dim2) {

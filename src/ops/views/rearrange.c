@@ -1,7 +1,6 @@
 /* Conveniences that come down to a few views, joins or subtractions, and turn up in inner loops. */
 #include "ops/common/elementwise.h"
 
-#include "dispatch/record.h"
 #include "interop/numbers.h"
 #include "ops/common/dims.h"
 #include "variable/limits.h"
@@ -107,8 +106,8 @@ static Variable *differences(Variable *x, int dim) {
     int64_t length = x->sizes[dim] ? x->sizes[dim] - 1 : 0;
     Variable *earlier = op_narrow(x, dim, 0, length);
     Variable *later = earlier ? op_narrow(x, dim, x->sizes[dim] - length, length) : NULL;
-    Variable *result =
-        elementwise(x->dtype == DTYPE_BOOL ? &xor_op : &sub_op, (Variable *[]){later, earlier});
+    Variable *result = apply_elementwise(x->dtype == DTYPE_BOOL ? &xor_op : &sub_op,
+                                         (Variable *[]){later, earlier});
     Py_XDECREF(earlier);
     Py_XDECREF(later);
     return result;

@@ -1,8 +1,5 @@
 #include "ops/views/region.h"
 
-#include "dispatch/record.h"
-#include "dispatch/short_map.h"
-#include "kernels/cast.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/in_place.h"
 
@@ -26,10 +23,10 @@ bool region_of_view(const Variable *view, const Variable *base, ViewRegion *regi
     return true;
 }
 
-/* The settings are the two ranks in one number, the offset, and then the four arrays. */
-bool region_store(Node *node, const ViewRegion *region) {
+/* A node keeps the two ranks in one number, the offset, and then the four arrays. */
+static bool region_store(Node *node, const ViewRegion *region) {
     int whole = region->whole.ndim, part = region->part.ndim;
-    int64_t *next = node_reserve_settings(node, 2 + 2 * (whole + part));
+    int64_t *next = node_reserve_params(node, (2 + 2 * (whole + part)) * sizeof *next);
     if (!next)
         return false;
     *next++ = whole << 8 | part;
@@ -47,40 +44,47 @@ bool region_store(Node *node, const ViewRegion *region) {
 }
 
 static ViewRegion region_load(const Backward *b) {
-    int whole = (int)(b->settings[0] >> 8), part = b->settings[0] & 0xff;
-    const int64_t *whole_dims = b->settings + 2, *part_dims = whole_dims + 2 * whole;
-    return (ViewRegion){{whole, whole_dims},
-                        {part, part_dims},
-                        whole_dims + whole,
-                        part_dims + part,
-                        b->settings[1]};
+    const int64_t *kept = b->params;
+    int whole = (int)(kept[0] >> 8), part = kept[0] & 0xff;
+    const int64_t *whole_dims = kept + 2, *part_dims = whole_dims + 2 * whole;
+    return (ViewRegion){
+        {whole, whole_dims}, {part, part_dims}, whole_dims + whole, part_dims + part, kept[1]};
 }
 
-static Variable *record_region(const Derivative *derivative, Variable *result, Variable *input,
-                               const ViewRegion *region) {
-    Node *node = record(derivative, &result, &input, 1);
-    if (node && !region_store(node, region))
-        Py_CLEAR(result);
-    return result;
+bool save_region(SAVE_ARGUMENTS) {
+    return region_store(node, params);
+}
+
+bool save_region_of_view(SAVE_ARGUMENTS) {
+    ViewRegion region;
+    return region_of_view(result, in[0], &region) && region_store(node, &region);
+}
+
+Node *region_node_for_view(Variable *view, Variable *base) {
+    static const Primitive op = {"AsStridedBackward0", region_read_vjp,
+                                 .save = save_region_of_view};
+    return node_for_existing(&op, view, &base, 1, NULL);
 }
 
 /* The region is laid over a contiguous whole, so the gradient is small whatever x's strides. */
-Variable *region_record(const Derivative *derivative, Variable *view, Variable *x, LayoutRule rule,
-                        const void *context) {
+bool save_region_by_rule(Node *node, const Variable *x, LayoutRule rule, const void *context) {
     int64_t strides[MAX_DIMS];
     Layout part;
     contiguous_strides(shape_of(x), strides);
     rule(shape_of(x), strides, context, &part);
-    ViewRegion region = {shape_of(x), layout_shape(&part), strides, part.strides, part.offset};
-    return record_region(derivative, view, x, &region);
+    return region_store(
+        node, &(ViewRegion){shape_of(x), layout_shape(&part), strides, part.strides, part.offset});
 }
 
-Variable *region_view(const Derivative *derivative, Variable *x, LayoutRule rule,
-                      const void *context) {
+Variable *view_by_rule(FORWARD_ARGUMENTS) {
+    Variable *x = in[0];
     Layout layout;
-    rule(shape_of(x), strides_of(x), context, &layout);
-    Variable *view = view_new(x, layout_shape(&layout), layout.strides, x->offset + layout.offset);
-    return should_record(&x, 1) ? region_record(derivative, view, x, rule, context) : view;
+    (*(const LayoutRule *)op->detail)(shape_of(x), strides_of(x), params, &layout);
+    return view_new(x, layout_shape(&layout), layout.strides, x->offset + layout.offset);
+}
+
+bool save_view_by_rule(SAVE_ARGUMENTS) {
+    return save_region_by_rule(node, in[0], *(const LayoutRule *)node->op->detail, params);
 }
 
 /* A whole in the region's layout, gaps and all, that is zero throughout. */
@@ -101,18 +105,6 @@ static Variable *laid_out(const ViewRegion *region, Variable *values) {
     return whole;
 }
 
-/* Whether one call of a loop can walk both the part and the values, and with which steps. */
-static bool is_one_run(const ViewRegion *region, const Variable *values, int64_t *part_step,
-                       int64_t *value_step) {
-    if (values->device != DEVICE_CPU || values->ndim != region->part.ndim ||
-        (uint64_t)values->numel - 1 >= SHORT_PATH_ELEMENTS)
-        return false;
-    *part_step = values->ndim == 1 ? region->part_strides[0] : 1;
-    *value_step = values->ndim == 1 ? strides_of(values)[0] : 1;
-    return values->ndim <= 1 || (values->flags & IS_CONTIGUOUS &&
-                                 strides_are_contiguous(region->part, region->part_strides));
-}
-
 /* As strides_overlap_themselves, which need not sort the dimensions of the usual parts. */
 static int part_overlaps(const ViewRegion *region) {
     if (region->part.ndim == 0 || (region->part.ndim == 1 && region->part_strides[0] > 0) ||
@@ -121,61 +113,70 @@ static int part_overlaps(const ViewRegion *region) {
     return strides_overlap_themselves(region->part, region->part_strides);
 }
 
-/* The whole is fresh or private, and not shared. */
-static char *part_data(Variable *whole, const ViewRegion *region) {
-    return variable_write_unshared(whole) + region->offset * dtype_size(whole->dtype);
+static Part part_in(Variable *whole, const ViewRegion *region) {
+    return (Part){whole, region->part, region->part_strides, region->offset};
 }
 
+/* The whole is fresh or private. */
 static bool write_part(Variable *whole, const ViewRegion *region, const Variable *values) {
-    Output part = {part_data(whole, region), whole->dtype, region->part, region->part_strides};
-    Input source = input_of(values);
-    int64_t steps[2];
-    if (!is_one_run(region, values, &steps[0], &steps[1]))
-        return backend_copy(whole->device, &part, values->device, &source);
-    cast_loop(values->dtype, whole->dtype)(part.data, &source.data, steps, values->numel);
-    return true;
+    const Part to = part_in(whole, region), from = all_of(values);
+    return copy_part(UPDATE, &to, &from);
 }
 
-/* Rows that overlap, as sliding windows do, add up, since the iterator takes one row at a time. */
-static bool add_to_part(Variable *whole, const ViewRegion *region, Variable *values) {
-    char *data = part_data(whole, region);
-    int64_t steps[3];
-    if (is_one_run(region, values, &steps[0], &steps[2])) {
-        steps[1] = steps[0];
-        add_op.kernel->loops[cpu_target][whole->dtype](
-            data, (const char *[]){data, variable_read(values)}, steps, values->numel);
-        return true;
-    }
-    Input inputs[] = {{data, whole->dtype, region->part, region->part_strides}, input_of(values)};
-    return backend_map(whole->device, add_op.kernel,
-                       &(Output){data, whole->dtype, region->part, region->part_strides}, inputs,
-                       (values->device == DEVICE_CPU) << 1);
+/* Rows that overlap, as sliding windows do, add up. */
+static bool add_to_part(Variable *whole, const ViewRegion *region, const Variable *values) {
+    const Part to = part_in(whole, region), from = all_of(values);
+    return combine_part(add_op.kernel, &to, &from);
 }
-
-static Variable *read_gradient_of_embedding(Backward *b);
-static Variable *erase_vjp(Backward *b);
-
-static const Derivative read_derivative = {"RegionReadBackward0", region_read_vjp};
-static const Derivative embed_derivative = {"RegionEmbedBackward0", read_gradient_of_embedding};
-static const Derivative erase_derivative = {"RegionEraseBackward0", erase_vjp};
 
 static bool has_whole_layout(const ViewRegion *region, const Variable *whole) {
     return whole->flags & IS_CONTIGUOUS &&
            strides_are_contiguous(region->whole, region->whole_strides);
 }
 
+/* The three ops. Their params are a ViewRegion. */
+
 /* The part of a whole, as a copy. */
-static Variable *region_read(Backward *b, const ViewRegion *region, Variable *whole) {
-    Variable *source = has_whole_layout(region, whole) ? whole : temp(b, laid_out(region, whole));
-    Variable *part = source ? temp(b, variable_alias_as(source, region->part, region->part_strides,
-                                                        source->offset + region->offset))
-                            : NULL;
-    return record_region(&read_derivative, part ? copy_contiguous(part, part->dtype) : NULL, whole,
-                         region);
+static Variable *read_forward(FORWARD_ARGUMENTS) {
+    const ViewRegion *region = params;
+    Variable *whole =
+        has_whole_layout(region, in[0]) ? variable_ref(in[0]) : laid_out(region, in[0]);
+    Variable *part = whole ? variable_new(whole->dtype, whole->device, region->part, NULL) : NULL;
+    if (part) {
+        const Part to = all_of(part), from = part_in(whole, region);
+        part = result_if(copy_part(FILL, &to, &from), part);
+    }
+    Py_XDECREF(whole);
+    return part;
 }
 
 /* Zeros, but for the part. An element that the part shows many times gets their sum. */
-static Variable *region_embed(Backward *b, ViewRegion region, Variable *part) {
+static Variable *embed_forward(FORWARD_ARGUMENTS) {
+    const int overlap = part_overlaps(params);
+    Variable *whole = overlap < 0 ? (Variable *)PyErr_NoMemory() : zero_whole(params, in[0]);
+    return result_if(whole && (overlap ? add_to_part : write_part)(whole, params, in[0]), whole);
+}
+
+static Variable *erase_forward(FORWARD_ARGUMENTS) {
+    Variable *zero = op_zeros((Shape){0}, in[0]->dtype, in[0]->device);
+    Variable *result = zero ? laid_out(params, in[0]) : NULL;
+    result = result_if(result && write_part(result, params, zero), result);
+    Py_XDECREF(zero);
+    return result;
+}
+
+static Variable *embed_vjp(Backward *b);
+static Variable *erase_vjp(Backward *b);
+
+static const Primitive read_op = {"RegionReadBackward0", region_read_vjp, read_forward,
+                                  .save = save_region};
+static const Primitive embed_op = {"RegionEmbedBackward0", embed_vjp, embed_forward,
+                                   .save = save_region};
+static const Primitive erase_op = {"RegionEraseBackward0", erase_vjp, erase_forward,
+                                   .save = save_region};
+
+Variable *region_read_vjp(Backward *b) {
+    ViewRegion region = region_load(b);
     int64_t distinct[MAX_DIMS];
     DimSet repeated = 0;
     for (int d = 0; d < region.part.ndim; d++) {
@@ -184,35 +185,18 @@ static Variable *region_embed(Backward *b, ViewRegion region, Variable *part) {
         distinct[d] = repeats ? 1 : region.part.sizes[d];
     }
     region.part.sizes = distinct;
-    if (repeated && !(part = temp(b, op_sum(part, repeated, true))))
-        return NULL;
-    int overlap = part_overlaps(&region);
-    Variable *whole = overlap < 0 ? (Variable *)PyErr_NoMemory() : zero_whole(&region, part);
-    if (whole && !(overlap ? add_to_part(whole, &region, part) : write_part(whole, &region, part)))
-        Py_CLEAR(whole);
-    return record_region(&embed_derivative, whole, part, &region);
+    return apply_to(&embed_op, repeated ? temp(b, op_sum(b->grad, repeated, true)) : b->grad,
+                    &region);
 }
 
-static Variable *region_erase(Backward *b, const ViewRegion *region, Variable *whole) {
-    Variable *zero = temp(b, op_zeros((Shape){0}, whole->dtype, whole->device));
-    Variable *result = zero ? laid_out(region, whole) : NULL;
-    if (result && !write_part(result, region, zero))
-        Py_CLEAR(result);
-    return record_region(&erase_derivative, result, whole, region);
-}
-
-Variable *region_read_vjp(Backward *b) {
-    return region_embed(b, region_load(b), b->grad);
-}
-
-static Variable *read_gradient_of_embedding(Backward *b) {
-    ViewRegion region = region_load(b);
-    return region_read(b, &region, b->grad);
+static Variable *embed_vjp(Backward *b) {
+    const ViewRegion region = region_load(b);
+    return apply_to(&read_op, b->grad, &region);
 }
 
 static Variable *erase_vjp(Backward *b) {
-    ViewRegion region = region_load(b);
-    return region_erase(b, &region, b->grad);
+    const ViewRegion region = region_load(b);
+    return apply_to(&erase_op, b->grad, &region);
 }
 
 /* A loop over the rows of a Variable sends it one gradient for each row. Each of those changes the
@@ -225,13 +209,13 @@ static bool can_change_in_place(const ViewRegion *region, const Variable *whole)
 }
 
 /* Gives a private whole, inputs[0], the history of the change that is about to be made to it. */
-static bool record_change(const Derivative *derivative, Variable *const *inputs, int count,
+static bool record_change(const Primitive *op, Variable *const *inputs, int count,
                           const ViewRegion *region) {
     if (!should_record(inputs, count))
         return true;
     variable_lock_fitting_layout(inputs[0]);
-    Node *node = node_for_inputs(derivative, inputs, count, 1);
-    bool ready = node && node_describe_output(node, 0, inputs[0]) && region_store(node, region);
+    Node *node = node_for_existing(op, inputs[0], inputs, count, region);
+    const bool ready = node != NULL;
     if (ready)
         variable_set_history(inputs[0], node, 0);
     Py_XDECREF(node);
@@ -239,13 +223,12 @@ static bool record_change(const Derivative *derivative, Variable *const *inputs,
     return ready;
 }
 
-static Variable *gradient_of_addition(Backward *b) {
-    return b->input == 0 ? same_gradient(b) : read_gradient_of_embedding(b);
+static Variable *addition_vjp(Backward *b) {
+    return b->input == 0 ? same_gradient(b) : embed_vjp(b);
 }
 
 bool region_add_gradient(Backward *b, Variable **total) {
-    static const Derivative copy_derivative = {"CloneBackward0", same_gradient};
-    static const Derivative add_derivative = {"RegionAddBackward0", gradient_of_addition};
+    static const Primitive add_in_op = {"RegionAddBackward0", addition_vjp, .save = save_region};
     ViewRegion region = region_load(b);
     Variable *whole = *total, *part = b->grad;
     if (whole->device != DEVICE_CPU || part->device != DEVICE_CPU || whole->dtype != part->dtype ||
@@ -256,33 +239,32 @@ bool region_add_gradient(Backward *b, Variable **total) {
     if (!can_change_in_place(&region, whole)) {
         if (!variable_lock_layout(whole))
             return false;
-        Variable *copy = recorded(&copy_derivative, copy_contiguous(whole, whole->dtype), whole);
+        Variable *copy = op_copy(whole, NULL);
         variable_unlock_layout(whole);
         if (!copy)
             return false;
         Py_SETREF(*total, copy);
     }
-    return record_change(&add_derivative, (Variable *[]){*total, part}, 2, &region) &&
+    return record_change(&add_in_op, (Variable *[]){*total, part}, 2, &region) &&
            add_to_part(*total, &region, part);
 }
 
 /* The part is read first, and kept for the gradient of input 1. */
 static Variable *erase_in_place(Backward *b, const ViewRegion *region) {
-    if (b->node->edges[1].node && !share_between_inputs(b, region_read(b, region, b->grad)))
+    if (b->node->edges[1].node && !share_between_inputs(b, apply_to(&read_op, b->grad, region)))
         return NULL;
     Variable *zero = constant(b, 0);
-    bool erased = zero && record_change(&erase_derivative, &b->grad, 1, region) &&
-                  write_part(b->grad, region, zero);
+    bool erased =
+        zero && record_change(&erase_op, &b->grad, 1, region) && write_part(b->grad, region, zero);
     return erased ? variable_ref(b->grad) : NULL;
 }
 
 Variable *region_write_vjp(Backward *b) {
     ViewRegion region = region_load(b);
     if (b->input == 1)
-        return b->saved[SHARED_SLOT] ? variable_ref(b->saved[SHARED_SLOT])
-                                     : region_read(b, &region, b->grad);
+        return b->saved[SHARED_SLOT] ? variable_ref(b->saved[SHARED_SLOT]) : embed_vjp(b);
     /* A hook on the node is still to be shown the gradient as it came. */
     if (!b->node->extras && can_change_in_place(&region, b->grad))
         return erase_in_place(b, &region);
-    return region_erase(b, &region, b->grad);
+    return erase_vjp(b);
 }

@@ -16,20 +16,27 @@ typedef struct {
 /* The region borrows from both Variables. Raises if the base cannot stand for the view. */
 bool region_of_view(const Variable *view, const Variable *base, ViewRegion *region);
 
-/* Copies the region into a node's settings, for the gradients below. */
-bool region_store(Node *node, const ViewRegion *region);
+/* Two saves for the vjps below: of the params, which are a ViewRegion, and of the region that the
+ * result shows of the first input. */
+bool save_region(SAVE_ARGUMENTS);
+bool save_region_of_view(SAVE_ARGUMENTS);
+
+/* For node_for_view. */
+Node *region_node_for_view(Variable *view, Variable *base);
 
 /* Works out a view's layout from its source's, with the offset counted from the source's. */
 typedef void (*LayoutRule)(Shape shape, const int64_t *strides, const void *context,
                            Layout *result);
 
-/* Records the view that the rule made of x, for region_read_vjp. Consumes `view`. */
-Variable *region_record(const Derivative *derivative, Variable *view, Variable *x, LayoutRule rule,
-                        const void *context);
+bool save_region_by_rule(Node *node, const Variable *x, LayoutRule rule, const void *context);
 
-/* The view that the rule makes of x, recorded if need be. */
-Variable *region_view(const Derivative *derivative, Variable *x, LayoutRule rule,
-                      const void *context);
+Variable *view_by_rule(FORWARD_ARGUMENTS);
+bool save_view_by_rule(SAVE_ARGUMENTS);
+
+/* A Primitive for the view that a rule makes. Its params are the rule's context. */
+#define VIEW_BY_RULE(name, rule)                                               \
+    {name, region_read_vjp, view_by_rule, .detail = &(const LayoutRule){rule}, \
+     .save = save_view_by_rule}
 
 /* For a node whose output is the part of its one input. */
 Variable *region_read_vjp(Backward *b);

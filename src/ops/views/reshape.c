@@ -1,8 +1,6 @@
 /* Views that show all of a Variable's elements, in another arrangement. */
 #include "ops/common/vjp.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
 
@@ -15,8 +13,6 @@ static Variable *view_with(Variable *x, const Layout *layout) {
 static Variable *reshape_vjp(Backward *b) {
     return op_reshape(b->grad, input_shape(b));
 }
-
-static const Derivative view_derivative = {"ViewBackward0", reshape_vjp};
 
 /* Replaces a size of -1 by the one that fits. */
 static bool resolve_shape(const Variable *x, Shape wanted, int64_t *sizes) {
@@ -35,16 +31,23 @@ static bool resolve_shape(const Variable *x, Shape wanted, int64_t *sizes) {
     return true;
 }
 
-static Variable *reshape(Variable *x, Shape wanted, bool may_copy) {
+typedef struct {
+    Shape wanted;
+    bool may_copy;
+} Reshaping;
+
+static Variable *reshape_forward(FORWARD_ARGUMENTS) {
+    const Reshaping *p = params;
+    Variable *x = in[0];
     int64_t sizes[MAX_DIMS], strides[MAX_DIMS];
-    if (!resolve_shape(x, wanted, sizes))
+    if (!resolve_shape(x, p->wanted, sizes))
         return NULL;
-    Shape shape = {wanted.ndim, sizes};
+    Shape shape = {p->wanted.ndim, sizes};
     if (x->flags & IS_CONTIGUOUS)
-        return recorded(&view_derivative, view_new(x, shape, NULL, x->offset), x);
+        return view_new(x, shape, NULL, x->offset);
     if (strides_for_view(shape_of(x), strides_of(x), shape, strides))
-        return recorded(&view_derivative, view_new(x, shape, strides, x->offset), x);
-    if (!may_copy)
+        return view_new(x, shape, strides, x->offset);
+    if (!p->may_copy)
         return fail(PyExc_RuntimeError,
                     "shape %s with strides %s cannot be viewed as %s; use reshape, which may copy",
                     SHAPE_TEXT(x), shape_text((Shape){x->ndim, strides_of(x)}).text,
@@ -52,11 +55,16 @@ static Variable *reshape(Variable *x, Shape wanted, bool may_copy) {
     Variable *copy = copy_contiguous(x, x->dtype);
     if (copy)
         Py_SETREF(copy, variable_alias_as(copy, shape, NULL, 0));
-    return recorded(&view_derivative, copy, x);
+    return copy;
+}
+
+static Variable *reshape(Variable *x, Shape wanted, bool may_copy) {
+    static const Primitive op = {"ViewBackward0", reshape_vjp, .forward = reshape_forward};
+    return apply_to(&op, x, &(Reshaping){wanted, may_copy});
 }
 
 Variable *op_reshape(Variable *x, Shape shape) {
-    return x ? reshape(x, shape, true) : NULL;
+    return reshape(x, shape, true);
 }
 
 static void *call_view(const Call *call) {
@@ -96,33 +104,43 @@ static void *call_flatten(const Call *call) {
     return op_reshape(x, (Shape){ndim ? ndim : 1, sizes});
 }
 
+static Variable *squeeze(FORWARD_ARGUMENTS) {
+    Variable *x = in[0];
+    Layout layout;
+    layout.ndim = 0;
+    for (int d = 0; d < x->ndim; d++)
+        if (x->sizes[d] != 1 || !(*(const DimSet *)params & single_dim(d)))
+            layout_append(&layout, x->sizes[d], strides_of(x)[d]);
+    return view_with(x, &layout);
+}
+
 static void *call_squeeze(const Call *call) {
-    static const Derivative derivative = {"SqueezeBackward0", reshape_vjp};
+    static const Primitive op = {"SqueezeBackward0", reshape_vjp, .forward = squeeze};
     Variable *x = call->args[0].tensor;
     DimSet dims = all_dims(x->ndim);
     if (!call->args[1].is_none && !wrap_dims(call->args[1].ints, x->ndim, &dims))
         return NULL;
-    Layout layout;
-    layout.ndim = 0;
-    for (int d = 0; d < x->ndim; d++)
-        if (x->sizes[d] != 1 || !(dims & single_dim(d)))
-            layout_append(&layout, x->sizes[d], strides_of(x)[d]);
-    return recorded(&derivative, view_with(x, &layout), x);
+    return apply_to(&op, x, &dims);
 }
 
-Variable *op_unsqueeze(Variable *x, int dim) {
-    static const Derivative derivative = {"UnsqueezeBackward0", reshape_vjp};
-    if (!x || !check_ndim(x->ndim + 1))
+static Variable *unsqueeze(FORWARD_ARGUMENTS) {
+    Variable *x = in[0];
+    if (!check_ndim(x->ndim + 1))
         return NULL;
     Layout layout;
     layout.ndim = 0;
     for (int d = 0; d <= x->ndim; d++) {
-        if (d == dim)
+        if (d == *(const int *)params)
             layout_append(&layout, 1, d < x->ndim ? x->sizes[d] * strides_of(x)[d] : 1);
         if (d < x->ndim)
             layout_append(&layout, x->sizes[d], strides_of(x)[d]);
     }
-    return recorded(&derivative, view_with(x, &layout), x);
+    return view_with(x, &layout);
+}
+
+Variable *op_unsqueeze(Variable *x, int dim) {
+    static const Primitive op = {"UnsqueezeBackward0", reshape_vjp, .forward = unsqueeze};
+    return apply_to(&op, x, &dim);
 }
 
 static void *call_unsqueeze(const Call *call) {
@@ -131,31 +149,38 @@ static void *call_unsqueeze(const Call *call) {
     return wrap_dim(call->args[1].integer, x->ndim + 1, &dim) ? op_unsqueeze(x, dim) : NULL;
 }
 
-/* permute and transpose. The settings are the permutation that undoes them. */
+/* permute and transpose. The params are the new order, and a node keeps the one that undoes it. */
 
-static Variable *permute(Variable *x, const int64_t *order, const Derivative *derivative) {
+static Variable *permute(FORWARD_ARGUMENTS) {
+    const int64_t *order = params;
+    Variable *x = in[0];
     Layout layout;
     layout.ndim = 0;
     for (int d = 0; d < x->ndim; d++)
         layout_append(&layout, x->sizes[order[d]], strides_of(x)[order[d]]);
-    Variable *result = view_with(x, &layout);
-    Node *node = record(derivative, &result, &x, 1);
-    int64_t *inverse = node ? node_reserve_settings(node, x->ndim) : NULL;
-    if (node && !inverse)
-        Py_CLEAR(result);
-    for (int d = 0; inverse && d < x->ndim; d++)
+    return view_with(x, &layout);
+}
+
+static bool save_inverse(SAVE_ARGUMENTS) {
+    const int64_t *order = params;
+    int64_t *inverse = node_reserve_params(node, result->ndim * sizeof *order);
+    for (int d = 0; inverse && d < result->ndim; d++)
         inverse[order[d]] = d;
-    return result;
+    return inverse != NULL;
 }
 
 static Variable *permute_vjp(Backward *b) {
-    return permute(b->grad, b->settings, b->node->derivative);
+    return apply_to(b->node->op, b->grad, b->params);
 }
 
-static const Derivative permute_derivative = {"PermuteBackward0", permute_vjp};
+static const Primitive permute_op = {"PermuteBackward0", permute_vjp, permute,
+                                     .save = save_inverse};
+static const Primitive transpose_op = {"TransposeBackward0", permute_vjp, permute,
+                                       .save = save_inverse};
+static const Primitive t_op = {"TBackward0", permute_vjp, permute, .save = save_inverse};
 
 Variable *op_permute(Variable *x, const int64_t *order) {
-    return x ? permute(x, order, &permute_derivative) : NULL;
+    return apply_to(&permute_op, x, order);
 }
 
 static void *call_permute(const Call *call) {
@@ -170,17 +195,16 @@ static void *call_permute(const Call *call) {
     int64_t order[MAX_DIMS];
     for (int d = 0; d < x->ndim; d++)
         order[d] = dims.values[d] + (dims.values[d] < 0 ? x->ndim : 0);
-    return permute(x, order, &permute_derivative);
+    return op_permute(x, order);
 }
 
 Variable *op_transpose(Variable *x, int dim0, int dim1) {
-    static const Derivative derivative = {"TransposeBackward0", permute_vjp};
     if (!x)
         return NULL;
     int64_t order[MAX_DIMS];
     for (int d = 0; d < x->ndim; d++)
         order[d] = d == dim0 ? dim1 : d == dim1 ? dim0 : d;
-    return permute(x, order, &derivative);
+    return apply_to(&transpose_op, x, order);
 }
 
 static void *call_transpose(const Call *call) {
@@ -192,15 +216,15 @@ static void *call_transpose(const Call *call) {
     return op_transpose(x, dim0, dim1);
 }
 
-static Variable *reverse_dims(Variable *x, const Derivative *derivative) {
+static Variable *reverse_dims(Variable *x, const Primitive *op) {
     int64_t order[MAX_DIMS];
     for (int d = 0; d < x->ndim; d++)
         order[d] = x->ndim - 1 - d;
-    return permute(x, order, derivative);
+    return apply_to(op, x, order);
 }
 
 Variable *op_reverse_dims(Variable *x) {
-    return x ? reverse_dims(x, &permute_derivative) : NULL;
+    return x ? reverse_dims(x, &permute_op) : NULL;
 }
 
 Variable *op_matrix_transpose(Variable *x) {
@@ -210,18 +234,18 @@ Variable *op_matrix_transpose(Variable *x) {
 }
 
 static void *call_t(const Call *call) {
-    static const Derivative derivative = {"TBackward0", permute_vjp};
     Variable *x = call->args[0].tensor;
     if (x->ndim > 2)
         return fail(PyExc_RuntimeError, "expected at most 2 dimensions, but got shape %s",
                     SHAPE_TEXT(x));
-    return reverse_dims(x, &derivative);
+    return reverse_dims(x, &t_op);
 }
 
 /* expand */
 
-static Variable *expand(Variable *x, Shape wanted) {
-    static const Derivative derivative = {"ExpandBackward0", same_gradient};
+static Variable *expand_forward(FORWARD_ARGUMENTS) {
+    const Shape wanted = *(const Shape *)params;
+    Variable *x = in[0];
     int extra = wanted.ndim - x->ndim;
     Layout layout;
     layout.ndim = 0;
@@ -234,7 +258,12 @@ static Variable *expand(Variable *x, Shape wanted) {
     if (extra < 0 || !shape_expands_to(shape_of(x), layout_shape(&layout)))
         return fail(PyExc_RuntimeError, "shape %s cannot be expanded to %s", SHAPE_TEXT(x),
                     shape_text(wanted).text);
-    return recorded(&derivative, view_with(x, &layout), x);
+    return view_with(x, &layout);
+}
+
+static Variable *expand(Variable *x, Shape wanted) {
+    static const Primitive op = {"ExpandBackward0", same_gradient, .forward = expand_forward};
+    return apply_to(&op, x, &wanted);
 }
 
 static void *call_expand(const Call *call) {

@@ -1,10 +1,8 @@
 /* Views that show some of a Variable's elements. */
 #include "ops/common/vjp.h"
 
-#include "dispatch/record.h"
 #include "ops/common/dims.h"
 #include "ops/views/region.h"
-#include "variable/limits.h"
 
 /* The layout that the picks leave, with its offset counted from the source's. */
 ALWAYS_INLINE void apply_picks(Shape shape, const int64_t *strides, const Pick *picks, int count,
@@ -40,31 +38,26 @@ static void lay_out_picks(Shape shape, const int64_t *strides, const void *conte
     apply_picks(shape, strides, all->picks, all->count, result);
 }
 
-static OUT_OF_LINE Variable *record_picks(Variable *result, Variable *x, const Pick *picks,
-                                          int count) {
-    static const Derivative alias = {"AliasBackward0", same_gradient};
-    static const Derivative by_last_pick[] = {
-        [PICK_INDEX] = {"SelectBackward0", region_read_vjp},
-        [PICK_RANGE] = {"SliceBackward0", region_read_vjp},
-        [PICK_NEW_DIM] = {"UnsqueezeBackward0", region_read_vjp},
-    };
-    if (count == 0)
-        return recorded(&alias, result, x);
-    return region_record(&by_last_pick[picks[count - 1].kind], result, x, lay_out_picks,
-                         &(Picks){picks, count});
-}
-
-static Variable *picked_view(Variable *x, const Pick *picks, int count) {
+static Variable *pick(FORWARD_ARGUMENTS) {
+    const Picks *all = params;
+    Variable *x = in[0];
     Layout layout;
-    apply_picks(shape_of(x), strides_of(x), picks, count, &layout);
+    apply_picks(shape_of(x), strides_of(x), all->picks, all->count, &layout);
     return view_new(x, layout_shape(&layout), layout.strides, x->offset + layout.offset);
 }
 
+static bool save_picks(SAVE_ARGUMENTS) {
+    return save_region_by_rule(node, in[0], lay_out_picks, params);
+}
+
 Variable *op_pick(Variable *x, const Pick *picks, int count) {
-    if (!x)
-        return NULL;
-    Variable *result = picked_view(x, picks, count);
-    return should_record(&x, 1) ? record_picks(result, x, picks, count) : result;
+    static const Primitive by_last_pick[] = {
+        [PICK_INDEX] = {"SelectBackward0", region_read_vjp, pick, .save = save_picks},
+        [PICK_RANGE] = {"SliceBackward0", region_read_vjp, pick, .save = save_picks},
+        [PICK_NEW_DIM] = {"UnsqueezeBackward0", region_read_vjp, pick, .save = save_picks},
+    };
+    return count ? apply_to(&by_last_pick[picks[count - 1].kind], x, &(Picks){picks, count})
+                 : op_alias(x);
 }
 
 Variable *op_select(Variable *x, int dim, int64_t index) {
@@ -102,44 +95,6 @@ static void *call_narrow(const Call *call) {
         return fail(PyExc_RuntimeError, "length %lld from %lld does not fit dim %d of shape %s",
                     (long long)length, (long long)start, dim, SHAPE_TEXT(x));
     return op_narrow(x, dim, start, length);
-}
-
-/* unbind. settings[0] is the dimension. */
-
-static Variable *unbind_vjp(Backward *b) {
-    Py_ssize_t count = b->node->output_count;
-    Variable *zeros = temp(b, zeros_for(&b->node->outputs[0]));
-    if (!zeros)
-        return NULL;
-    Variable **pieces = PyMem_New(Variable *, count);
-    if (!pieces)
-        return (Variable *)PyErr_NoMemory();
-    for (Py_ssize_t i = 0; i < count; i++)
-        pieces[i] = b->grads[i] ? b->grads[i] : zeros;
-    Variable *gradient = op_stack((Tensors){count, pieces}, (int)b->settings[0]);
-    PyMem_Free(pieces);
-    return gradient;
-}
-
-PyObject *op_unbind(Variable *x, int dim) {
-    static const Derivative derivative = {"UnbindBackward0", unbind_vjp};
-    int64_t count = x->sizes[dim];
-    if (!check_piece_count(count))
-        return NULL;
-    Node *node = NULL;
-    if (count && should_record(&x, 1)) {
-        if (!(node = node_for_inputs(&derivative, &x, 1, count)))
-            return NULL;
-        node->settings[0] = dim;
-    }
-    PyObject *pieces = PyTuple_New(count);
-    for (int64_t i = 0; pieces && i < count; i++) {
-        Variable *piece = picked_view(x, &(Pick){.kind = PICK_INDEX, .dim = dim, .start = i}, 1);
-        if (!add_piece(pieces, i, piece, node) || !heed_signals(i))
-            Py_CLEAR(pieces);
-    }
-    Py_XDECREF(node);
-    return pieces;
 }
 
 static void *call_unbind(const Call *call) {

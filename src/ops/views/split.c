@@ -1,53 +1,77 @@
-/* Cutting a Variable into pieces along one dimension. The pieces are views, and share one node,
- * which keeps the dimension in settings[0]. */
+/* Cutting a Variable into pieces along one dimension. The pieces are views, and share one node. */
 #include "ops/common/vjp.h"
 
-#include "dispatch/record.h"
 #include "ops/common/dims.h"
 #include "variable/limits.h"
 
-static Variable *split_vjp(Backward *b) {
-    Py_ssize_t count = b->node->output_count;
-    PyObject *pieces = PyTuple_New(count);
-    for (Py_ssize_t i = 0; pieces && i < count; i++) {
-        Variable *piece = b->grads[i] ? variable_ref(b->grads[i]) : zeros_for(&b->node->outputs[i]);
-        PyTuple_SET_ITEM(pieces, i, (PyObject *)piece);
+typedef struct {
+    int dim;
+    bool drops_dim; /* for pieces of length 1, as in unbind */
+    int64_t count;
+    /* These add up to the dimension's size. Without them, all pieces but the last are `usual`. */
+    const int64_t *lengths;
+    int64_t usual;
+} Cuts;
+
+static Variable *cut_vjp(Backward *b) {
+    const Cuts *cuts = b->params;
+    const OutputInfo *outputs = b->node->outputs;
+    PyObject *tuple = PyTuple_New(cuts->count);
+    Variable *zeros = NULL; /* borrowed, for the last piece that lacked a gradient */
+    for (Py_ssize_t i = 0; tuple && i < cuts->count; i++) {
+        Variable *piece = variable_ref(b->grads[i]);
         if (!piece)
-            Py_CLEAR(pieces);
+            piece = zeros = zeros && cuts->drops_dim ? variable_ref(zeros) : zeros_for(&outputs[i]);
+        PyTuple_SET_ITEM(tuple, i, (PyObject *)piece);
+        if (!piece)
+            Py_CLEAR(tuple);
     }
-    if (!pieces)
+    if (!tuple)
         return NULL;
-    Variable *gradient =
-        op_cat((Tensors){count, (Variable **)PySequence_Fast_ITEMS(pieces)}, (int)b->settings[0]);
-    Py_DECREF(pieces);
+    const Tensors pieces = {cuts->count, (Variable **)PySequence_Fast_ITEMS(tuple)};
+    Variable *gradient = cuts->drops_dim ? op_stack(pieces, cuts->dim) : op_cat(pieces, cuts->dim);
+    Py_DECREF(tuple);
     return gradient;
 }
 
-/* `lengths` has `count` items that add up to the dimension's size. If it is NULL, each piece but
- * the last has the length `usual`. */
-static PyObject *cut(Variable *x, int dim, int64_t count, const int64_t *lengths, int64_t usual) {
-    static const Derivative even = {"SplitBackward0", split_vjp};
-    static const Derivative uneven = {"SplitWithSizesBackward0", split_vjp};
-    if (!check_piece_count(count))
+static PyObject *cut_forward(Variable *x, const void *params) {
+    const Cuts *cuts = params;
+    const int dim = cuts->dim;
+    if (!check_piece_count(cuts->count))
         return NULL;
-    Node *node = NULL;
-    if (count && should_record(&x, 1)) {
-        if (!(node = node_for_inputs(lengths ? &uneven : &even, &x, 1, count)))
-            return NULL;
-        node->settings[0] = dim;
-    }
     Layout layout;
-    variable_layout(x, &layout);
-    PyObject *pieces = PyTuple_New(count);
-    for (int64_t i = 0, start = 0; pieces && i < count; start += layout.sizes[dim], i++) {
-        layout.sizes[dim] = lengths ? lengths[i] : i + 1 < count ? usual : x->sizes[dim] - start;
+    layout.ndim = 0;
+    for (int d = 0; d < x->ndim; d++)
+        if (d != dim || !cuts->drops_dim)
+            layout_append(&layout, x->sizes[d], strides_of(x)[d]);
+    PyObject *pieces = PyTuple_New(cuts->count);
+    for (int64_t i = 0, start = 0, length; pieces && i < cuts->count; start += length, i++) {
+        length = cuts->lengths         ? cuts->lengths[i]
+                 : i + 1 < cuts->count ? cuts->usual
+                                       : x->sizes[dim] - start;
+        if (!cuts->drops_dim)
+            layout.sizes[dim] = length;
         Variable *piece = view_new(x, layout_shape(&layout), layout.strides,
-                                   x->offset + start * layout.strides[dim]);
-        if (!add_piece(pieces, i, piece, node) || !heed_signals(i))
+                                   x->offset + start * strides_of(x)[dim]);
+        PyTuple_SET_ITEM(pieces, i, (PyObject *)piece);
+        if (piece)
+            piece->flags |= VIEW_AMONG_MANY;
+        if (!piece || !heed_signals(i))
             Py_CLEAR(pieces);
     }
-    Py_XDECREF(node);
     return pieces;
+}
+
+#define CUT(name) {name, cut_vjp, .forward_many = cut_forward, .params_size = sizeof(Cuts)}
+
+static PyObject *cut(Variable *x, int dim, int64_t count, const int64_t *lengths, int64_t usual) {
+    static const Primitive even = CUT("SplitBackward0"), uneven = CUT("SplitWithSizesBackward0");
+    return apply_many(lengths ? &uneven : &even, x, &(Cuts){dim, false, count, lengths, usual});
+}
+
+PyObject *op_unbind(Variable *x, int dim) {
+    static const Primitive op = CUT("UnbindBackward0");
+    return apply_many(&op, x, &(Cuts){dim, true, x->sizes[dim], NULL, 1});
 }
 
 static bool wrap_split_dim(const Variable *x, int64_t dim, int *result) {

@@ -1,8 +1,6 @@
 /* Views that may show an element many times, and the copies made from them. */
 #include "ops/common/vjp.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
 #include "ops/common/dims.h"
 #include "ops/views/region.h"
 
@@ -28,8 +26,9 @@ static void lay_out_unfolding(Shape shape, const int64_t *strides, const void *c
     layout_append(result, unfolding->size, shape.ndim ? strides[unfolding->dim] : 1);
 }
 
+static const Primitive unfold_op = VIEW_BY_RULE("UnfoldBackward0", lay_out_unfolding);
+
 static void *call_unfold(const Call *call) {
-    static const Derivative derivative = {"UnfoldBackward0", region_read_vjp};
     Variable *x = call->args[0].tensor;
     Unfolding unfolding = {.size = call->args[2].integer, .step = call->args[3].integer};
     if (!wrap_dim(call->args[1].integer, x->ndim, &unfolding.dim) || !check_ndim(x->ndim + 1))
@@ -38,7 +37,7 @@ static void *call_unfold(const Call *call) {
     if (unfolding.size < 0 || unfolding.size > available || unfolding.step <= 0)
         return fail(PyExc_RuntimeError, "cannot take windows of size %lld and step %lld from %lld",
                     (long long)unfolding.size, (long long)unfolding.step, (long long)available);
-    return region_view(&derivative, x, lay_out_unfolding, &unfolding);
+    return apply_to(&unfold_op, x, &unfolding);
 }
 
 /* as_strided */
@@ -57,20 +56,21 @@ static bool check_within_storage(const Variable *x, Shape shape, Ints strides, i
                 (long long)room);
 }
 
+static Variable *as_strided(FORWARD_ARGUMENTS) {
+    const Part *part = params;
+    return view_new(in[0], part->shape, part->strides, in[0]->offset + part->offset);
+}
+
 static void *call_as_strided(const Call *call) {
-    static const Derivative derivative = {"AsStridedBackward0", region_read_vjp};
+    static const Primitive op = {"AsStridedBackward0", region_read_vjp, as_strided,
+                                 .save = save_region_of_view};
     Variable *x = call->args[0].tensor;
     Shape shape = ints_as_shape(call->args[1].ints);
     int64_t offset = call->args[3].is_none ? x->offset : call->args[3].integer;
     if (checked_numel(shape, x->dtype) < 0 ||
         !check_within_storage(x, shape, call->args[2].ints, offset))
         return NULL;
-    Variable *result = view_new(x, shape, call->args[2].ints.values, offset);
-    Node *node = record(&derivative, &result, &x, 1);
-    ViewRegion region;
-    if (node && !(region_of_view(result, x, &region) && region_store(node, &region)))
-        Py_CLEAR(result);
-    return result;
+    return apply_to(&op, x, &(Part){x, shape, call->args[2].ints.values, offset - x->offset});
 }
 
 /* repeat: each dimension is expanded to [repeats, size] and copied. */

@@ -1,9 +1,8 @@
-#include "kernels/cast.h"
+#include "kernels/map_job.h"
 
 #include <string.h>
 
 #include "base/scalar.h"
-#include "kernels/map.h"
 
 /* Below this many bytes, a call to the C library costs more than it saves. */
 #define LIBRARY_COPY_BYTES 256
@@ -30,11 +29,14 @@ FOR_TARGETS(COPY_LOOP, copy_2_bytes, uint16_t)
 FOR_TARGETS(COPY_LOOP, copy_4_bytes, uint32_t)
 FOR_TARGETS(COPY_LOOP, copy_8_bytes, uint64_t)
 
-#define COPY_ENTRIES(target, attribute, name)  \
-    [target] = {[1] = name##_1_byte_##target,  \
-                [2] = name##_2_bytes_##target, \
-                [4] = name##_4_bytes_##target, \
-                [8] = name##_8_bytes_##target},
+#define COPY_ENTRY(dtype, T, target)                                 \
+    .loops[target][dtype] = sizeof(T) == 1   ? copy_1_byte_##target  \
+                            : sizeof(T) == 2 ? copy_2_bytes_##target \
+                            : sizeof(T) == 4 ? copy_4_bytes_##target \
+                                             : copy_8_bytes_##target,
+#define COPY_ENTRIES(target, attribute, unused) FOR_DTYPES(COPY_ENTRY, target)
+
+static const MapKernel copy = {.arity = 1, FORMULAS("a", "a", "a") FOR_TARGETS(COPY_ENTRIES, 0)};
 
 /* A kernel per result type, whose loops are indexed by the source's dtype. */
 #define CAST_KERNEL(name, R, float_formula, integer_formula)                            \
@@ -57,11 +59,25 @@ CAST_KERNEL(to_float64, double, a, a);
 static const MapKernel *const casts[DTYPE_COUNT] = {
     &to_bool, &to_8_bits, &to_8_bits, &to_int16, &to_int32, &to_int64, &to_float32, &to_float64};
 
-Loop cast_loop(DType from, DType to) {
-    static const Loop copies[TARGET_COUNT][9] = {FOR_TARGETS(COPY_ENTRIES, copy)};
-    return from == to ? copies[cpu_target][dtype_size(to)] : casts[to]->loops[cpu_target][from];
+const MapKernel *cast_kernel(DType from, DType to) {
+    return from == to ? &copy : casts[to];
 }
 
-const char *cast_formula(DType from, DType to) {
-    return from == to ? "a" : casts[to]->formulas[dtype_kind(from)];
+bool plan_copy(MapJob *job, const Output *out, const Input *in) {
+    job->kernel = cast_kernel(in->dtype, out->dtype);
+    job->out = out->data;
+    job->in[0] = in->data;
+    job->out_dtype = out->dtype;
+    job->host_inputs = 0;
+    return (job->axis_count = plan_axes(job->axes, out, in, 1)) > 0;
+}
+
+Kernel kernel_transfer = {.name = "transfer"};
+
+bool copy_elements(Device to, const Output *out, Device from, const Input *in) {
+    if (to != DEVICE_CPU || from != DEVICE_CPU)
+        return run_on_device(&kernel_transfer, to == DEVICE_CPU ? from : to, in->dtype,
+                             &(TransferJob){*out, *in, to, from}) != KERNEL_FAILED;
+    MapJob job;
+    return !plan_copy(&job, out, in) || kernel_map.on_cpu(in->dtype, &job) == 0;
 }

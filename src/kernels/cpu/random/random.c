@@ -5,7 +5,7 @@
  * precision. The others are made in float64. Nothing is fused, so every CPU gives the same bits. */
 #include "kernels/random.h"
 
-#include "kernels/cast.h"
+#include "kernels/map_job.h"
 #include "kernels/math/vector_math.h"
 #include "kernels/twister.h"
 
@@ -21,8 +21,9 @@ ALWAYS_INLINE void store_batch(char *out, DType dtype, int64_t start, const void
             ((float *)out)[start + i] = (float)((const double *)values)[i];
         return;
     }
-    cast_loop(from, dtype)(out + start * dtype_size(dtype), (const char *[]){values},
-                           (int64_t[]){1, 1}, count);
+    cast_kernel(from, dtype)
+        ->loops[cpu_target][from](out + start * dtype_size(dtype), (const char *[]){values},
+                                  (int64_t[]){1, 1}, count);
 }
 
 /* Integers. The remainder of a word favours small values by up to one part in 16, as PyTorch's. */

@@ -3,7 +3,6 @@
 #include "kernels/cpu/parallel.h"
 
 typedef struct {
-    const DimKernel *kernel;
     DType dtype;
     const DimJob *whole;
 } SharedJob;
@@ -15,19 +14,26 @@ static void run_part(const void *job, int64_t begin, int64_t end, int thread) {
     int64_t slices = begin * part.inner, size = dtype_size(shared->dtype);
     part.outer = end - begin;
     part.in += slices * part.length * size;
-    int64_t results = slices * (shared->kernel->reduces ? 1 : part.length);
+    int64_t results = slices * (part.kernel->reduces ? 1 : part.length);
     part.out += results * size;
     if (part.other)
         part.other += slices * part.length * size;
     if (part.indices)
         part.indices += results;
-    shared->kernel->loops[cpu_target][shared->dtype](&part);
+    part.kernel->loops[cpu_target][shared->dtype](&part);
 }
 
-void run_along_dim(const DimKernel *kernel, DType dtype, const DimJob *job) {
-    int width = parallel_width(along_dim_nanoseconds(kernel, dtype, job));
-    if (width == 1 || kernel->is_streaming)
+/* Threads share the outer indices of a large job. */
+static int64_t run_along_dim(DType dtype, void *context) {
+    const DimJob *job = context;
+    const DimKernel *kernel = job->kernel;
+    int width =
+        kernel->is_streaming ? 1 : parallel_width(along_dim_nanoseconds(kernel, dtype, job));
+    if (width == 1)
         kernel->loops[cpu_target][dtype](job);
     else
-        parallel_for(width, job->outer, 1, run_part, &(SharedJob){kernel, dtype, job});
+        parallel_for(width, job->outer, 1, run_part, &(SharedJob){dtype, job});
+    return 0;
 }
+
+Kernel kernel_along_dim = {"along_dim", .on_cpu = run_along_dim};

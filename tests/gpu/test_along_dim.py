@@ -1,4 +1,4 @@
-"""The kernels along lanes, at sizes that cross the bounds of their teams, blocks and pieces."""
+"""The kernels along slices, at sizes that cross the bounds of their teams, blocks and pieces."""
 
 import math
 
@@ -159,7 +159,7 @@ def test_a_long_sum_is_accurate():
 
 
 @only_with_all
-def test_more_lanes_than_one_grid_has_teams():
+def test_more_slices_than_one_grid_has_teams():
     x = varlib.arange(4_200_000, dtype=varlib.int64).view(-1, 1)
     assert varlib.equal(x.cuda().sum(1).cpu(), x[:, 0])
 

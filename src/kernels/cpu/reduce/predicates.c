@@ -1,8 +1,10 @@
-#include "ops/common/ranges.h"
+#include "kernels/predicates.h"
 
 #include <math.h>
+#include <string.h>
 
-#include "kernels/map.h"
+#include "base/scalar.h"
+#include "kernels/spread.h"
 
 /* The bits of floats that are not negative are in the order of their values, with NaN last. A
  * magnitude is outside if either difference is negative. */
@@ -31,27 +33,43 @@ static const struct {
 } scans = {FLOAT_ENTRIES(scan)};
 
 /* Over the dimensions from `dim` on. The last ones make a run of `run` contiguous elements. */
-static bool is_part_within(const Variable *x, const char *data, int dim, int outer, int64_t run,
-                           double low, double high) {
+static bool is_part_within(const WithinJob *job, const char *data, int dim, int outer,
+                           int64_t run) {
+    const Input *in = &job->in;
     if (dim == outer)
-        return scans.loops[cpu_target][x->dtype](data, run, low, high);
-    const int64_t step = strides_of(x)[dim] * dtype_size(x->dtype);
-    for (int64_t i = 0; i < (step ? x->sizes[dim] : 1); i++)
-        if (!is_part_within(x, data + i * step, dim + 1, outer, run, low, high))
+        return scans.loops[cpu_target][in->dtype](data, run, job->low, job->high);
+    const int64_t step = in->strides[dim] * dtype_size(in->dtype);
+    for (int64_t i = 0; i < (step ? in->shape.sizes[dim] : 1); i++)
+        if (!is_part_within(job, data + i * step, dim + 1, outer, run))
             return false;
     return true;
 }
 
-bool known_within(const Variable *x, double low, double high) {
-    if (x->numel == 0 || x->device == DEVICE_META)
-        return true;
-    if (x->device != DEVICE_CPU || !dtype_is_float(x->dtype))
-        return false;
-    if (x->flags & IS_CONTIGUOUS || strides_are_dense(shape_of(x), strides_of(x)))
-        return scans.loops[cpu_target][x->dtype](variable_read(x), x->numel, low, high);
-    int outer = x->ndim;
+static int64_t run_within(MAYBE_UNUSED DType dtype, void *context) {
+    const WithinJob *job = context;
+    int outer = job->in.shape.ndim;
     int64_t run = 1;
-    while (outer > 0 && strides_of(x)[outer - 1] == run)
-        run *= x->sizes[--outer];
-    return is_part_within(x, variable_read(x), 0, outer, run, low, high);
+    while (outer > 0 && (job->is_dense || job->in.strides[outer - 1] == run))
+        run *= job->in.shape.sizes[--outer];
+    return is_part_within(job, job->in.data, 0, outer, run);
 }
+
+static int64_t run_any_true(MAYBE_UNUSED DType dtype, void *context) {
+    const RunJob *job = context;
+    return memchr(job->values, 1, job->count) != NULL;
+}
+
+static int64_t run_least(DType dtype, void *context) {
+    const RunJob *job = context;
+    const Slice all = {job->values, dtype, job->count, 1};
+    Element least = {.real = INFINITY};
+    for (int64_t i = 0; i < all.length; i++)
+        if (slice_element(&all, i) < least.real)
+            least.real = fabs(slice_element(&all, i));
+    return least.integer;
+}
+
+Kernel kernel_within = {"within", .on_cpu = run_within};
+Kernel kernel_any_true = {"any_true", .on_cpu = run_any_true};
+Kernel kernel_least = {"least", .on_cpu = run_least};
+Kernel kernel_forbid = {.name = "forbid"};

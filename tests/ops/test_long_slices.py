@@ -15,41 +15,41 @@ LANES = {
     "whole range": RANDOM.integers(-(2**63), 2**63 - 1, 999),
     "special": RANDOM.choice([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1], 900),
 }
-each_lane = pytest.mark.parametrize("lane", LANES.values(), ids=LANES)
+each_slice = pytest.mark.parametrize("slice", LANES.values(), ids=LANES)
 
 
-@each_lane
-def test_selection_agrees_with_a_stable_sort(lane):
-    x, order = varlib.tensor(lane), np.argsort(lane, kind="stable")
-    for k in (1, 2, len(lane) // 2, len(lane)):
+@each_slice
+def test_selection_agrees_with_a_stable_sort(slice):
+    x, order = varlib.tensor(slice), np.argsort(slice, kind="stable")
+    for k in (1, 2, len(slice) // 2, len(slice)):
         assert x.kthvalue(k).indices == order[k - 1]
     for k in (1, 5, 64, 65):
         assert x.topk(k, largest=False).indices.tolist() == order[:k].tolist()
 
 
-@each_lane
+@each_slice
 @pytest.mark.parametrize("side", ["left", "right"])
-def test_searching_for_many_values(lane, side):
-    ordered = np.sort(lane)
-    found = varlib.searchsorted(varlib.tensor(ordered), varlib.tensor(lane[:53]), side=side)
-    assert found.tolist() == np.searchsorted(ordered, lane[:53], side).tolist()
+def test_searching_for_many_values(slice, side):
+    ordered = np.sort(slice)
+    found = varlib.searchsorted(varlib.tensor(ordered), varlib.tensor(slice[:53]), side=side)
+    assert found.tolist() == np.searchsorted(ordered, slice[:53], side).tolist()
 
 
-@each_lane
+@each_slice
 @pytest.mark.parametrize("name", ["cummax", "cummin"])
-def test_a_running_extreme_is_the_same_along_rows_and_columns(lane, name):
-    x = varlib.tensor(lane)
+def test_a_running_extreme_is_the_same_along_rows_and_columns(slice, name):
+    x = varlib.tensor(slice)
     along_row, along_columns = getattr(x, name)(0), getattr(x[:, None].expand(-1, 2), name)(0)
     for row, columns in zip(along_row, along_columns, strict=True):
         np.testing.assert_array_equal(row.numpy(), columns[:, 0].numpy())
 
 
 def test_replacing_nans():
-    lane = LANES["special"]
-    x = varlib.tensor(lane, requires_grad=True)
-    assert x.nan_to_num(7).tolist() == np.nan_to_num(lane, nan=7).tolist()
-    assert varlib.autograd.grad(x.nan_to_num().sum(), x)[0].tolist() == np.isfinite(lane).tolist()
-    assert varlib.autograd.grad(x.nansum(), x)[0].tolist() == (lane == lane).tolist()
+    slice = LANES["special"]
+    x = varlib.tensor(slice, requires_grad=True)
+    assert x.nan_to_num(7).tolist() == np.nan_to_num(slice, nan=7).tolist()
+    assert varlib.autograd.grad(x.nan_to_num().sum(), x)[0].tolist() == np.isfinite(slice).tolist()
+    assert varlib.autograd.grad(x.nansum(), x)[0].tolist() == (slice == slice).tolist()
     assert x[x != -np.inf].nansum() == np.inf
     assert varlib.tensor([1.5, np.nan, 2.5]).nansum(dtype=varlib.int64).item() == 3
 

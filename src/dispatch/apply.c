@@ -1,0 +1,133 @@
+#include "dispatch/apply.h"
+
+#include "dispatch/short_map.h"
+
+_Thread_local const Mode *current_mode;
+
+const Mode *swap_mode(const Mode *mode) {
+    const Mode *previous = current_mode;
+    active_modes += (mode != NULL) - (previous != NULL);
+    current_mode = mode;
+    return previous;
+}
+
+/* Elementwise ops. */
+
+DType result_dtype(Variable *const *operands, Py_ssize_t count) {
+    if (count == 2 && operands[0]->dtype == operands[1]->dtype)
+        return operands[0]->dtype;
+    enum { DIMENSIONED, DIMENSIONLESS, NUMBER, RANK_COUNT };
+    DType widest[RANK_COUNT] = {DTYPE_BOOL, DTYPE_BOOL, DTYPE_BOOL};
+    bool only_numbers = true;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        const Variable *x = operands[i];
+        int rank = x->ndim ? DIMENSIONED : x->flags & IS_NUMBER ? NUMBER : DIMENSIONLESS;
+        widest[rank] = dtype_promote(widest[rank], x->dtype);
+        only_numbers &= rank == NUMBER;
+    }
+    if (only_numbers)
+        return widest[NUMBER];
+    if (dtype_is_float(widest[NUMBER]))
+        widest[NUMBER] = default_dtype;
+    DType dtype = widest[DIMENSIONED];
+    for (int rank = DIMENSIONLESS; rank < RANK_COUNT; rank++)
+        if (dtype_kind(widest[rank]) > dtype_kind(dtype))
+            dtype = widest[rank];
+    return dtype;
+}
+
+ALWAYS_INLINE bool are_all_numbers(Variable *const *operands, int arity) {
+    for (int i = 0; i < arity; i++)
+        if (LIKELY(!(operands[i]->flags & IS_NUMBER)))
+            return false;
+    return true;
+}
+
+DType computing_dtype(const Primitive *op, Variable *const *operands) {
+    const int arity = op->kernel->arity;
+    /* The common case: one float dtype, apart from numbers. */
+    const Variable *lead = operands[0]->flags & IS_NUMBER ? operands[arity - 1] : operands[0];
+    bool common = dtype_is_float(lead->dtype) && !(lead->flags & IS_NUMBER);
+    for (int i = 0; i < arity; i++)
+        common &= operands[i]->dtype == lead->dtype || operands[i]->flags & IS_NUMBER;
+    if (LIKELY(common))
+        return lead->dtype;
+
+    DType dtype = result_dtype(operands, arity);
+    if (!op->needs_float || dtype_is_float(dtype))
+        return dtype;
+    return are_all_numbers(operands, arity) ? DTYPE_FLOAT64 : default_dtype;
+}
+
+static OUT_OF_LINE Variable *map_and_record(const Primitive *op, Variable *const *operands) {
+    const int arity = op->kernel->arity;
+    const DType dtype = computing_dtype(op, operands);
+    if (op->refine && !(op = op->refine(operands, dtype)))
+        return NULL;
+    Variable *result = map_planned(op->kernel, dtype, operands);
+    if (UNLIKELY(!result))
+        return NULL;
+    if (should_record(operands, arity))
+        return record_result(op, result, operands, op->kernel->arity, NULL);
+    if (UNLIKELY(are_all_numbers(operands, arity)))
+        result->flags |= IS_NUMBER;
+    return result;
+}
+
+ALWAYS_INLINE Variable *apply_with_arity(const Primitive *op, int arity,
+                                         Variable *const *operands) {
+    if (!are_all_given(operands, arity))
+        return NULL;
+    const Variable *model = short_map_model(arity, operands);
+    if (!model)
+        return UNLIKELY(active_modes) ? apply_in_modes(op, operands, arity, NULL)
+                                      : map_and_record(op, operands);
+    const Primitive *chosen = op->refine ? op->refine(operands, model->dtype) : op;
+    if (UNLIKELY(!chosen))
+        return NULL;
+    Variable *result =
+        LIKELY(chosen->kernel->arity == arity && chosen->kernel->loops[cpu_target][model->dtype])
+            ? short_map_new(chosen->kernel, arity, operands, model)
+            : map_new(chosen->kernel, model->dtype, operands);
+    return result && should_record(operands, arity)
+               ? record_result(chosen, result, operands, chosen->kernel->arity, NULL)
+               : result;
+}
+
+OUT_OF_LINE Variable *apply_binary(const Primitive *op, Variable *a, Variable *b) {
+    return apply_with_arity(op, 2, (Variable *[]){a, b});
+}
+
+static OUT_OF_LINE Variable *apply_unary(const Primitive *op, Variable *x) {
+    return apply_with_arity(op, 1, &x);
+}
+
+static OUT_OF_LINE Variable *apply_ternary(const Primitive *op, Variable *const *operands) {
+    return apply_with_arity(op, 3, operands);
+}
+
+Variable *apply_elementwise(const Primitive *op, Variable *const *operands) {
+    if (op->kernel->arity == 2)
+        return apply_binary(op, operands[0], operands[1]);
+    return op->kernel->arity == 1 ? apply_unary(op, operands[0]) : apply_ternary(op, operands);
+}
+
+/* Any op. */
+
+void *apply_plain(const Primitive *op, Variable *const *in, Py_ssize_t count, const void *params) {
+    if (op->kernel)
+        return map_and_record(op, in);
+    if (op->forward)
+        return forward_and_record(op, in, count, params);
+    PyObject *results = op->forward_many(in[0], params);
+    return results && should_record(in, 1) ? record_results(op, results, in[0], params) : results;
+}
+
+void *apply_in_modes(const Primitive *op, Variable *const *in, Py_ssize_t count,
+                     const void *params) {
+    return (current_mode ? current_mode->apply : apply_plain)(op, in, count, params);
+}
+
+PyObject *apply_many(const Primitive *op, Variable *x, const void *params) {
+    return !x ? NULL : (UNLIKELY(active_modes) ? apply_in_modes : apply_plain)(op, &x, 1, params);
+}

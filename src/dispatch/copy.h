@@ -1,0 +1,52 @@
+/* Copying Variables, and the checks that come before any write to one. Nothing here records. */
+#pragma once
+
+#include "dispatch/launch.h"
+#include "kernels/map_job.h"
+
+/* A copy whose dimensions keep their order in memory, and one in row-major order. */
+Variable *copy_new(Variable *source, DType dtype, Device device);
+Variable *copy_contiguous(Variable *source, DType dtype);
+
+/* The strides are dense, or NULL for row-major order. */
+Variable *copy_with_strides(Variable *source, DType dtype, Device device, const int64_t *strides);
+
+/* The values as a kernel reads them: x itself if it is contiguous and of that dtype, or a copy. */
+static inline Variable *contiguous_values(Variable *x, DType dtype) {
+    return x->flags & IS_CONTIGUOUS && x->dtype == dtype ? variable_ref(x)
+                                                         : copy_contiguous(x, dtype);
+}
+
+/* Raises if the target overlaps itself, so that writing to it has no one meaning. */
+bool check_writable(const Variable *target);
+
+/* Raises unless copy_into can take this source. */
+bool check_assignable(const Variable *target, const Variable *source);
+
+/* Whether writing to the target, element by element, could change a part of the source that is yet
+ * to be read. It goes by addresses, since two storages can borrow the same memory. */
+bool write_could_disturb(const Variable *target, const Variable *source);
+
+/* Broadcasts and converts the source into the target, even if they overlap. */
+bool copy_into(Variable *target, Variable *source);
+
+/* Some of a Variable's elements: a view that needs no object. The offset counts from its first. */
+typedef struct {
+    Variable *variable;
+    Shape shape;
+    const int64_t *strides;
+    int64_t offset;
+} Part;
+
+static inline Part all_of(const Variable *x) {
+    return (Part){(Variable *)x, shape_of(x), strides_of(x), 0};
+}
+
+/* Broadcasts and converts between parts that do not overlap, on any devices. `kind` is how the
+ * target is accessed. */
+MUST_CHECK bool copy_part(AccessKind kind, const Part *to, const Part *from);
+
+/* to = kernel(to, from), in the one dtype of both. Rows of `to` that overlap take their turns. */
+MUST_CHECK bool combine_part(const MapKernel *kernel, const Part *to, const Part *from);
+
+bool variable_is_pinned(const Variable *x);

@@ -1,0 +1,35 @@
+/* Kernels that look at elements and write nothing. */
+#pragma once
+
+#include "kernels/deferred_error.h"
+#include "kernels/kernel.h"
+#include "kernels/map.h"
+
+typedef struct {
+    const char *values;
+    int64_t count;
+} RunJob;
+
+/* The outcome is whether one of the bools is true. */
+extern Kernel kernel_any_true;
+/* Of floats that are not negative. The outcome is the bits of the least, as a double. */
+extern Kernel kernel_least;
+
+/* The outcome is whether the magnitude of every float is from low to high, which NaN never is. */
+typedef struct {
+    Input in;
+    bool is_dense;
+    double low, high;
+} WithinJob;
+
+extern Kernel kernel_within;
+
+/* For CUDA alone: makes a later wait raise the error if the predicate holds for one of the values,
+ * of which there is at least one. */
+typedef struct {
+    RunJob run;
+    const MapKernel *predicate;
+    DeferredError error;
+} ForbidJob;
+
+extern Kernel kernel_forbid;
