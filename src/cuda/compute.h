@@ -30,7 +30,7 @@ bool cuda_convolve(Device device, DType dtype, const ConvolutionJob *job);
 bool cuda_pool(Device device, DType dtype, const PoolingJob *job);
 
 /* A permutation is made on the host and uploaded, and so is everything where NVRTC is missing. */
-bool cuda_generate(Device device, char *out, DType dtype, int64_t count, const Series *series);
+bool cuda_generate(Device device, DType dtype, void *job);
 
 bool cuda_sample(Device device, DType dtype, const SampleJob *job);
 

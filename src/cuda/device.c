@@ -130,7 +130,7 @@ void cuda_install_device(Device device, CUcontext context) {
     backends[device].gates = cuda_rnn_cell;
     backends[device].labels = cuda_nll_loss;
     kernel_transfer.on_cuda = cuda_transfer;
-    backends[device].generate = cuda_generate;
+    kernel_generate.on_cuda = cuda_generate;
     backends[device].sample = cuda_sample;
     kernel_along_dim.on_cuda = cuda_along_dim;
     backends[device].indexing = &cuda_indexing;

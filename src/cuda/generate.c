@@ -26,15 +26,14 @@ static bool launch_with_key(Device device, const KernelName *name, int64_t items
 
 /* Series. */
 
-static bool generate_on_host(Device device, char *out, DType dtype, int64_t count,
-                             const Series *series) {
-    char *values = PyMem_RawMalloc(count * dtype_size(dtype));
+static bool generate_on_host(Device device, DType dtype, const GenerateJob *job) {
+    char *values = PyMem_RawMalloc(job->count * dtype_size(dtype));
     if (!values)
         return PyErr_NoMemory();
-    generate_series(values, dtype, count, series);
-    const Shape shape = {1, &count};
+    kernel_generate.on_cpu(dtype, &(GenerateJob){values, job->count, job->series});
+    const Shape shape = {1, &job->count};
     const int64_t stride = 1;
-    bool done = copy_elements(device, &(Output){out, dtype, shape, &stride}, DEVICE_CPU,
+    bool done = copy_elements(device, &(Output){job->out, dtype, shape, &stride}, DEVICE_CPU,
                               &(Input){values, dtype, shape, &stride});
     PyMem_RawFree(values);
     return done;
@@ -53,13 +52,12 @@ static double scale_of(const Distribution *d) {
     }
 }
 
-static bool fill_at_random(Device device, char *out, DType dtype, int64_t count,
-                           const Series *series) {
-    const Distribution *d = series->distribution;
+static bool fill_at_random(Device device, DType dtype, const GenerateJob *job) {
+    const Distribution *d = &job->series.distribution;
     const DType real = dtype == DTYPE_FLOAT32 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
     RandomParameters p = {
-        out,
-        count,
+        job->out,
+        job->count,
         .threshold = llround(d->probability * (dtype == DTYPE_FLOAT64 ? 0x1p53 : 0x1p32)),
         .first = d->first,
         .span = (uint64_t)d->last - d->first,
@@ -68,20 +66,22 @@ static bool fill_at_random(Device device, char *out, DType dtype, int64_t count,
     store_real(p.scale.bytes, real, 0, scale_of(d));
     store_real(p.high.bytes, real, 0, d->high);
     return launch_with_key(device, &(KernelName){random_file, NULL, dtype, real, d->kind},
-                           items_for_draws(count), &p, &p.key, series->random);
+                           items_for_draws(job->count), &p, &p.key, job->series.random);
 }
 
-bool cuda_generate(Device device, char *out, DType dtype, int64_t count, const Series *series) {
-    if (count == 0)
+bool cuda_generate(Device device, DType dtype, void *data) {
+    const GenerateJob *job = data;
+    const Series *series = &job->series;
+    if (job->count == 0)
         return true;
     bool is_random = series->kind == SERIES_RANDOM;
-    if ((is_random && series->distribution->kind == DRAW_PERMUTATION) || !cuda_can_compile())
-        return generate_on_host(device, out, dtype, count, series);
+    if ((is_random && series->distribution.kind == DRAW_PERMUTATION) || !cuda_can_compile())
+        return generate_on_host(device, dtype, job);
     if (is_random)
-        return fill_at_random(device, out, dtype, count, series);
-    StepsParameters p = {out, count, *series, spacing_between(series, count)};
+        return fill_at_random(device, dtype, job);
+    StepsParameters p = {job->out, job->count, *series, spacing_between(series, job->count)};
     return cuda_launch(device, &(KernelName){steps_file, NULL, dtype, dtype, series->kind},
-                       grid_for_items(count), &p);
+                       grid_for_items(job->count), &p);
 }
 
 /* Sampling. */

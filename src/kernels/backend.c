@@ -9,13 +9,6 @@ static bool cpu_matmul(Device device, const Output *out, const Input *a, const I
     return true;
 }
 
-static bool cpu_generate(Device device, char *out, DType dtype, int64_t count,
-                         const Series *series) {
-    (void)device;
-    generate_series(out, dtype, count, series);
-    return true;
-}
-
 static bool cpu_sample(Device device, DType dtype, const SampleJob *job) {
     (void)device;
     run_sample_job(dtype, job);
@@ -61,12 +54,6 @@ static bool meta_matmul(Device device, const Output *out, const Input *a, const 
     return true;
 }
 
-static bool meta_generate(Device device, char *out, DType dtype, int64_t count,
-                          const Series *series) {
-    (void)device, (void)out, (void)dtype, (void)count, (void)series;
-    return true;
-}
-
 static bool meta_sample(Device device, DType dtype, const SampleJob *job) {
     (void)device, (void)dtype, (void)job;
     return true;
@@ -108,9 +95,6 @@ Backend backends[DEVICE_COUNT] = {
 
     [DEVICE_CPU].pool = cpu_pool,
     [DEVICE_META].pool = meta_pool,
-
-    [DEVICE_CPU].generate = cpu_generate,
-    [DEVICE_META].generate = meta_generate,
 
     [DEVICE_CPU].sample = cpu_sample,
     [DEVICE_META].sample = meta_sample,

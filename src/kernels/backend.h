@@ -21,7 +21,6 @@
 
 typedef struct {
     bool (*matmul)(Device device, const Output *out, const Input *a, const Input *b);
-    bool (*generate)(Device device, char *out, DType dtype, int64_t count, const Series *series);
     bool (*layer_norm)(Device device, DType dtype, const LayerNormJob *job);
     bool (*convolve)(Device device, DType dtype, const ConvolutionJob *job);
     bool (*pool)(Device device, DType dtype, const PoolingJob *job);
@@ -57,11 +56,6 @@ static inline MUST_CHECK bool backend_matmul(Device device, const Output *out, c
 
 static inline MUST_CHECK bool backend_multiply(Device device, DType dtype, const Product *product) {
     return backends[device].multiply(device, dtype, product);
-}
-
-static inline MUST_CHECK bool backend_generate(Device device, char *out, DType dtype, int64_t count,
-                                               const Series *series) {
-    return backends[device].generate(device, out, dtype, count, series);
 }
 
 static inline MUST_CHECK bool backend_sample(Device device, DType dtype, const SampleJob *job) {

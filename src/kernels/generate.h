@@ -14,11 +14,23 @@ typedef enum {
 
 typedef struct {
     SeriesKind kind;
-    Scalar start, step, end;
-    double base;
-    const Distribution *distribution;
+    union {
+        struct {
+            Scalar start, step, end;
+            double base;
+        };
+        Distribution distribution;
+    };
     RandomState *random;
 } Series;
+
+typedef struct {
+    char *out; /* consecutive elements */
+    int64_t count;
+    Series series;
+} GenerateJob;
+
+extern Kernel kernel_generate;
 
 /* The formulas, for any device. */
 
@@ -47,6 +59,3 @@ static inline double point_between(const Series *series, double spacing, int64_t
     return i == 0 || i < count / 2 ? scalar_as_real(series->start) + i * spacing
                                    : scalar_as_real(series->end) - (count - 1 - i) * spacing;
 }
-
-/* On the CPU. */
-void generate_series(char *out, DType dtype, int64_t count, const Series *series);

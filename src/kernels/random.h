@@ -4,6 +4,7 @@
 
 #include "base/scalar.h"
 #include "kernels/deferred_error.h"
+#include "kernels/kernel.h"
 
 typedef struct RandomState RandomState; /* kernels/twister.h */
 

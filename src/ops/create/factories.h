@@ -3,6 +3,7 @@
 
 #include "dispatch/launch.h"
 #include "graph/history.h"
+#include "kernels/generate.h"
 #include "ops/create/transfer.h"
 #include "ops/op.h"
 
@@ -51,8 +52,10 @@ static inline Variable *new_leaf(Options options, Shape shape, const int64_t *st
 
 /* Takes a fresh, dense Variable, or NULL, and returns it or releases it. */
 static inline Variable *generated(Variable *fresh, const Series *series) {
-    if (fresh && !backend_generate(fresh->device, variable_fresh_data(fresh), fresh->dtype,
-                                   fresh->numel, series))
-        Py_CLEAR(fresh);
-    return fresh;
+    if (!fresh)
+        return NULL;
+    GenerateJob job = {.count = fresh->numel, .series = *series};
+    return result_if(launch(&(Launch){&kernel_generate, fresh->device, fresh->dtype, &job,
+                                      ACCESSES(fills(fresh, &job.out))}),
+                     fresh);
 }

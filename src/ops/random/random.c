@@ -158,11 +158,11 @@ static Variable *random_in_place(Distribution *d, Variable *target, const Argume
                                        strides_in_order_of(target, shape_of(target), strides));
         return assigned(target, drawn(fresh, d, generator));
     }
-    Series series = {SERIES_RANDOM, .distribution = d,
-                     .random = stream_of(generator, target->device)};
-    char *data;
-    if (!variable_write(target, KEEP_CONTENTS, &data) ||
-        !backend_generate(target->device, data, target->dtype, target->numel, &series))
+    GenerateJob job = {.count = target->numel,
+                       .series = {SERIES_RANDOM, .distribution = *d,
+                                  .random = stream_of(generator, target->device)}};
+    if (!launch(&(Launch){&kernel_generate, target->device, target->dtype, &job,
+                          ACCESSES(updates(target, &job.out))}))
         return NULL;
     bump_version(target);
     return variable_ref(target);

@@ -24,6 +24,6 @@ static inline const int64_t *strides_in_order_of(const Variable *layout, Shape s
 static inline Variable *drawn(Variable *fresh, const Distribution *d, const Argument *generator) {
     if (!fresh)
         return NULL;
-    return generated(fresh, &(Series){SERIES_RANDOM, .distribution = d,
+    return generated(fresh, &(Series){SERIES_RANDOM, .distribution = *d,
                                       .random = stream_of(generator, fresh->device)});
 }

@@ -19,17 +19,16 @@ static void generate_between(char *out, DType dtype, int64_t count, Series serie
     }
 }
 
-void generate_series(char *out, DType dtype, int64_t count, const Series *series) {
-    switch (series->kind) {
-    case SERIES_STEPS:
-        generate_steps(out, dtype, count, *series);
-        break;
-    case SERIES_BETWEEN:
-    case SERIES_POWERS:
-        generate_between(out, dtype, count, *series);
-        break;
-    case SERIES_RANDOM:
-        random_fill(series->random, series->distribution, out, dtype, count);
-        break;
-    }
+static int64_t generate(DType dtype, void *data) {
+    const GenerateJob *job = data;
+    const Series *series = &job->series;
+    if (series->kind == SERIES_RANDOM)
+        random_fill(series->random, &series->distribution, job->out, dtype, job->count);
+    else if (series->kind == SERIES_STEPS)
+        generate_steps(job->out, dtype, job->count, *series);
+    else
+        generate_between(job->out, dtype, job->count, *series);
+    return 0;
 }
+
+Kernel kernel_generate = {"generate", generate};
