@@ -141,14 +141,16 @@ bool cuda_along_dim(Device device, DType dtype, void *context) {
     return fail_no_device_kernel(device);
 }
 
-bool cuda_layer_norm(Device device, DType dtype, const LayerNormJob *job) {
+bool cuda_layer_norm(Device device, DType dtype, void *data) {
+    const LayerNormJob *job = data;
     static const char file[] = "layer_norm";
     LayerNormParameters p = {{.slices = job->rows, .length = job->length, .inner = 1}, *job};
     const KernelName name = {file, NULL, dtype, dtype, job->grad != NULL};
     return launch_teams(device, &name, &p.teams, false);
 }
 
-bool cuda_nll_loss(Device device, DType dtype, const NllLossJob *job) {
+bool cuda_nll_loss(Device device, DType dtype, void *data) {
+    const NllLossJob *job = data;
     static const char file[] = "nll_loss";
     static const DeferredError error = {AS_INDEX_ERROR, "nll_loss or cross_entropy",
                                         "target %S is out of bounds for %S classes"};

@@ -15,9 +15,9 @@ extern const IndexingKernels cuda_indexing;
 bool cuda_forbid(Device device, DType dtype, void *job);
 bool cuda_along_dim(Device device, DType dtype, void *job);
 
-bool cuda_layer_norm(Device device, DType dtype, const LayerNormJob *job);
-bool cuda_nll_loss(Device device, DType dtype, const NllLossJob *job);
-bool cuda_rnn_cell(Device device, DType dtype, const RnnCellJob *job);
+bool cuda_layer_norm(Device device, DType dtype, void *job);
+bool cuda_nll_loss(Device device, DType dtype, void *job);
+bool cuda_rnn_cell(Device device, DType dtype, void *job);
 
 /* A copy or cast from the same device, or from a single element on the host. */
 bool cuda_convert(Device device, const Output *out, const Input *in, bool is_on_host);
@@ -26,13 +26,13 @@ bool cuda_load_copy(Device device, DType dtype);
 
 bool cuda_matmul(Device device, const Output *out, const Input *a, const Input *b);
 bool cuda_multiply(Device device, DType dtype, const Product *product);
-bool cuda_convolve(Device device, DType dtype, const ConvolutionJob *job);
-bool cuda_pool(Device device, DType dtype, const PoolingJob *job);
+bool cuda_convolve(Device device, DType dtype, void *job);
+bool cuda_pool(Device device, DType dtype, void *job);
 
 /* A permutation is made on the host and uploaded, and so is everything where NVRTC is missing. */
 bool cuda_generate(Device device, DType dtype, void *job);
 
-bool cuda_sample(Device device, DType dtype, const SampleJob *job);
+bool cuda_sample(Device device, DType dtype, void *job);
 
 bool cuda_update(Device device, const UpdateKernel *kernel, DType dtype,
                  const UpdateArrays *updates, int *count);

@@ -3,6 +3,7 @@
 
 #include "cuda/contraction.h"
 #include "cuda/kernels/convolve.h"
+#include "kernels/convolution.h"
 
 static int64_t common_divisor(int64_t a, int64_t b) {
     return b ? common_divisor(b, a % b) : a;
@@ -36,7 +37,8 @@ static void size_for_windows(ConvolveParameters *p, ConvolutionRole wanted) {
     c->out_count = c->entries * c->rows * c->columns;
 }
 
-bool cuda_convolve(Device device, DType dtype, const ConvolutionJob *job) {
+bool cuda_convolve(Device device, DType dtype, void *data) {
+    const ConvolutionJob *job = data;
     static const char *const classes[] = {
         [IMAGE] = "Image", [FILTERS] = "Filters", [RESPONSE] = "Response"};
     const ConvolutionSizes *sizes = &job->sizes;

@@ -5,6 +5,12 @@
 #include "cuda/copy.h"
 #include "cuda/history.h"
 #include "kernels/backend.h"
+#include "kernels/convolution.h"
+#include "kernels/generate.h"
+#include "kernels/layer_norm.h"
+#include "kernels/nll_loss.h"
+#include "kernels/pooling.h"
+#include "kernels/rnn_cell.h"
 #include "variable/variable.h"
 
 /* Lazy copies. An eager copy would have had memory of its own, and so would have needed no care
@@ -124,14 +130,14 @@ void cuda_install_device(Device device, CUcontext context) {
     backends[device].multiply = cuda_multiply;
     backends[device].update = cuda_update;
     kernel_map.on_cuda = cuda_map;
-    backends[device].layer_norm = cuda_layer_norm;
-    backends[device].convolve = cuda_convolve;
-    backends[device].pool = cuda_pool;
-    backends[device].gates = cuda_rnn_cell;
-    backends[device].labels = cuda_nll_loss;
+    kernel_layer_norm.on_cuda = cuda_layer_norm;
+    kernel_convolve.on_cuda = cuda_convolve;
+    kernel_pool.on_cuda = cuda_pool;
+    kernel_rnn_cell.on_cuda = cuda_rnn_cell;
+    kernel_nll_loss.on_cuda = cuda_nll_loss;
     kernel_transfer.on_cuda = cuda_transfer;
     kernel_generate.on_cuda = cuda_generate;
-    backends[device].sample = cuda_sample;
+    kernel_sample.on_cuda = cuda_sample;
     kernel_along_dim.on_cuda = cuda_along_dim;
     backends[device].indexing = &cuda_indexing;
     kernel_forbid.on_cuda = cuda_forbid;

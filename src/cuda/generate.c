@@ -94,7 +94,8 @@ static Grid grid_for_rows(const SampleJob *job) {
     return grid_of_blocks(job->count, threads);
 }
 
-bool cuda_sample(Device device, DType dtype, const SampleJob *job) {
+bool cuda_sample(Device device, DType dtype, void *data) {
+    const SampleJob *job = data;
     KernelName name = {sample_file, NULL, dtype, dtype, job->kind};
     SampleParameters p = {.job = *job};
     if (job->error && !cuda_fault_site(device, *job->error, &p.fault))

@@ -6,7 +6,8 @@
 /* From this many taps on, a window gives each lane of a warp enough to do. */
 #define LARGE_WINDOW 128
 
-bool cuda_pool(Device device, DType dtype, const PoolingJob *job) {
+bool cuda_pool(Device device, DType dtype, void *data) {
+    const PoolingJob *job = data;
     const Axis *axes = job->sizes.axes;
     const bool spreads = job->step >= SPREAD_WINNERS;
     const bool visits_taps = job->step == FIND_MAXIMA || job->step == TAKE_MEANS;

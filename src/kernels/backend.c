@@ -9,41 +9,11 @@ static bool cpu_matmul(Device device, const Output *out, const Input *a, const I
     return true;
 }
 
-static bool cpu_sample(Device device, DType dtype, const SampleJob *job) {
-    (void)device;
-    run_sample_job(dtype, job);
-    return true;
-}
-
 static bool cpu_update(Device device, const UpdateKernel *kernel, DType dtype,
                        const UpdateArrays *updates, int *count) {
     (void)device;
     for (int i = 0; i < *count; i++)
         run_update(kernel, dtype, &updates[i]);
-    return true;
-}
-
-static bool cpu_layer_norm(Device device, DType dtype, const LayerNormJob *job) {
-    (void)device;
-    standardize(dtype, job);
-    return true;
-}
-
-static bool cpu_convolve(Device device, DType dtype, const ConvolutionJob *job) {
-    (void)device;
-    convolve(dtype, job);
-    return true;
-}
-
-static bool cpu_pool(Device device, DType dtype, const PoolingJob *job) {
-    (void)device;
-    pool_windows(dtype, job);
-    return true;
-}
-
-static bool cpu_rnn_cell(Device device, DType dtype, const RnnCellJob *job) {
-    (void)device;
-    run_rnn_cell(dtype, job);
     return true;
 }
 
@@ -54,29 +24,9 @@ static bool meta_matmul(Device device, const Output *out, const Input *a, const 
     return true;
 }
 
-static bool meta_sample(Device device, DType dtype, const SampleJob *job) {
-    (void)device, (void)dtype, (void)job;
-    return true;
-}
-
 static bool meta_update(Device device, const UpdateKernel *kernel, DType dtype,
                         const UpdateArrays *updates, int *count) {
     (void)device, (void)kernel, (void)dtype, (void)updates, (void)count;
-    return true;
-}
-
-static bool meta_layer_norm(Device device, DType dtype, const LayerNormJob *job) {
-    (void)device, (void)dtype, (void)job;
-    return true;
-}
-
-static bool meta_convolve(Device device, DType dtype, const ConvolutionJob *job) {
-    (void)device, (void)dtype, (void)job;
-    return true;
-}
-
-static bool meta_pool(Device device, DType dtype, const PoolingJob *job) {
-    (void)device, (void)dtype, (void)job;
     return true;
 }
 
@@ -86,18 +36,4 @@ Backend backends[DEVICE_COUNT] = {
 
     [DEVICE_CPU].update = cpu_update,
     [DEVICE_META].update = meta_update,
-
-    [DEVICE_CPU].layer_norm = cpu_layer_norm,
-    [DEVICE_META].layer_norm = meta_layer_norm,
-
-    [DEVICE_CPU].convolve = cpu_convolve,
-    [DEVICE_META].convolve = meta_convolve,
-
-    [DEVICE_CPU].pool = cpu_pool,
-    [DEVICE_META].pool = meta_pool,
-
-    [DEVICE_CPU].sample = cpu_sample,
-    [DEVICE_META].sample = meta_sample,
-
-    [DEVICE_CPU].gates = cpu_rnn_cell,
 };

@@ -8,26 +8,14 @@
 #include "base/compiler.h"
 #include "base/device.h"
 #include "kernels/along_dim.h"
-#include "kernels/convolution.h"
 #include "kernels/deferred_error.h"
 #include "kernels/device_indexing.h"
-#include "kernels/generate.h"
-#include "kernels/layer_norm.h"
+#include "kernels/gemm.h"
 #include "kernels/map_job.h"
-#include "kernels/nll_loss.h"
-#include "kernels/pooling.h"
-#include "kernels/rnn_cell.h"
 #include "kernels/update.h"
 
 typedef struct {
     bool (*matmul)(Device device, const Output *out, const Input *a, const Input *b);
-    bool (*layer_norm)(Device device, DType dtype, const LayerNormJob *job);
-    bool (*convolve)(Device device, DType dtype, const ConvolutionJob *job);
-    bool (*pool)(Device device, DType dtype, const PoolingJob *job);
-    /* The meta device lacks this one. */
-    bool (*gates)(Device device, DType dtype, const RnnCellJob *job);
-    /* The job has at least one element. */
-    bool (*sample)(Device device, DType dtype, const SampleJob *job);
     /* Up to UPDATES_AT_ONCE, as if one after another, and none of them empty. With a count of 0 it
      * only makes the kernel ready. A failure lowers *count to the number that were applied. */
     bool (*update)(Device device, const UpdateKernel *kernel, DType dtype,
@@ -39,8 +27,6 @@ typedef struct {
      * contiguous row. */
     bool (*multiply)(Device device, DType dtype, const Product *product);
     const IndexingKernels *indexing;
-    /* A label out of range makes a later wait raise. */
-    bool (*labels)(Device device, DType dtype, const NllLossJob *job);
 } Backend;
 
 /* A CUDA device's entry is filled in before the device can be named. */
@@ -58,25 +44,7 @@ static inline MUST_CHECK bool backend_multiply(Device device, DType dtype, const
     return backends[device].multiply(device, dtype, product);
 }
 
-static inline MUST_CHECK bool backend_sample(Device device, DType dtype, const SampleJob *job) {
-    return backends[device].sample(device, dtype, job);
-}
-
 static inline MUST_CHECK bool backend_update(Device device, const UpdateKernel *kernel, DType dtype,
                                              const UpdateArrays *updates, int *count) {
     return backends[device].update(device, kernel, dtype, updates, count);
-}
-
-static inline MUST_CHECK bool backend_layer_norm(Device device, DType dtype,
-                                                 const LayerNormJob *job) {
-    return backends[device].layer_norm(device, dtype, job);
-}
-
-static inline MUST_CHECK bool backend_convolve(Device device, DType dtype,
-                                               const ConvolutionJob *job) {
-    return backends[device].convolve(device, dtype, job);
-}
-
-static inline MUST_CHECK bool backend_pool(Device device, DType dtype, const PoolingJob *job) {
-    return backends[device].pool(device, dtype, job);
 }

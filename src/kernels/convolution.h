@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/linalg/dense/loops.h"
+#include "kernels/kernel.h"
 #include "kernels/sliding.h"
 
 /* The three contiguous arrays that a convolution relates:
@@ -40,4 +41,4 @@ typedef struct {
 ConvolutionNeeds convolution_needs(DType dtype, const ConvolutionSizes *sizes,
                                    ConvolutionRole wanted);
 
-void convolve(DType dtype, const ConvolutionJob *job);
+extern Kernel kernel_convolve;

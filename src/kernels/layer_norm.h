@@ -1,7 +1,7 @@
 /* Scaling each row of a matrix to zero mean and unit variance, and the gradient of that. */
 #pragma once
 
-#include "base/dtype.h"
+#include "kernels/kernel.h"
 
 /* A row's scale is 1 / sqrt(variance + eps). */
 enum { ROW_MEANS, ROW_VARIANCES, ROW_SCALES, STATISTIC_COUNT };
@@ -22,8 +22,8 @@ typedef struct {
     bool centers; /* if not, the mean counts as 0 and the variance is the mean square */
 } LayerNormJob;
 
-static inline double layer_norm_nanoseconds(const LayerNormJob *job) {
-    return (double)job->rows * (10 + job->length * (job->grad ? 0.6 : 0.3));
+static inline double layer_norm_nanoseconds(const LayerNormJob *job, bool has_grad) {
+    return (double)job->rows * (10 + job->length * (has_grad ? 0.6 : 0.3));
 }
 
 /* Sums in the dtype itself serve where the scale and its inverse are below the first, so that no
@@ -37,5 +37,5 @@ static inline double largest_plain_mean(DType dtype) {
     return dtype == DTYPE_FLOAT32 ? 0x1p6 : 0x1p12;
 }
 
-/* For floats, on the CPU. */
-void standardize(DType dtype, const LayerNormJob *job);
+/* For floats. */
+extern Kernel kernel_layer_norm;

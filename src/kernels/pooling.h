@@ -1,7 +1,7 @@
 /* Maxima and means over windows, and their gradients, in float32, float64 and int64. */
 #pragma once
 
-#include "base/dtype.h"
+#include "kernels/kernel.h"
 #include "kernels/sliding.h"
 
 /* The first three go from images [planes, size...] to [planes, steps...], and the others back. */
@@ -38,4 +38,4 @@ static inline double pooling_nanoseconds(const PoolingSizes *sizes) {
            (1 + 0.4 * axes[0].kernel * axes[1].kernel * axes[2].kernel);
 }
 
-void pool_windows(DType dtype, const PoolingJob *job);
+extern Kernel kernel_pool;

@@ -42,35 +42,39 @@ void random_fill(RandomState *state, const Distribution *distribution, char *out
 /* Draws whose parameters are the elements of arrays, and the checks of those. With the members of
  * SampleJob that each one uses. */
 typedef enum {
+    /* These replace each element of first with its draw. */
     SAMPLE_BERNOULLI, /* first is the probability */
     SAMPLE_POISSON,   /* first is the rate */
     SAMPLE_BINOMIAL,  /* first is the number of trials, and second the probability */
     SAMPLE_GAMMA,     /* first is the shape, and no draw is below bound */
     SAMPLE_LOG_GAMMA, /* the logarithm of such a draw, which does not underflow */
-    SAMPLE_CHECK,     /* finds the first element of first that is not from 0 to bound */
-    /* In the next two, first has `count` rows of `categories` float64 weights, and is overwritten.
-     */
-    SAMPLE_SCALE_ROWS, /* brings each one's largest near 1, and finds the first that is all zero */
-    SAMPLE_CATEGORIES, /* out gets `samples` int64 indices for each row, drawn with replacement */
+
+    SAMPLE_CHECK, /* an element of first that is not from 0 to bound is a fault */
+
+    /* Here first has `count` rows of `categories` float64 weights, and is overwritten. */
+    SAMPLE_SCALE_ROWS, /* brings each one's largest near 1. One that is all zero is a fault */
+    SAMPLE_CATEGORIES, /* `chosen` gets `samples` indices for each row, drawn with replacement */
+    SAMPLE_DISTINCT,   /* the same without replacement, on the CPU alone */
 } SampleKind;
 
-/* The arrays are dense, and have one layout and one float dtype. */
+/* The arrays are dense and not empty, and the floats have one layout and one dtype. */
 typedef struct {
     SampleKind kind;
-    char *out, *first; /* may be the same */
+    char *first;
     const char *second;
+    int64_t *chosen;
     int64_t count, categories, samples;
     double bound;
     DType weight_dtype; /* the one that the weights came in, and that the CPU sums them in */
+    bool by_columns;    /* the order in which SAMPLE_DISTINCT gives each weight a draw */
+    void *workspace;
     RandomState *random;
-    /* The CPU sets *fault to the position that it finds, or to -1. A CUDA device leaves that alone
-     * and complains at a later wait, so its draws must end whatever their parameters. */
-    int64_t *fault;
-    const DeferredError *error;
+    const DeferredError *error; /* static */
+    double fault;               /* the first bad element, or the number of the first bad row */
 } SampleJob;
 
-void run_sample_job(DType dtype, const SampleJob *job);
+int64_t sample_workspace_bytes(const SampleJob *job);
 
-/* As SAMPLE_CATEGORIES, on the CPU alone. Each weight takes a draw, row by row or else column by
- * column. False, with nothing drawn, if memory is out. */
-bool choose_without_replacement(const SampleJob *job, bool by_columns);
+/* The outcome is whether there is a fault. A CUDA device raises `error` at a later wait instead,
+ * so its draws must end whatever their parameters. */
+extern Kernel kernel_sample;

@@ -1,7 +1,7 @@
 /* The elementwise part of one step of an LSTM or a GRU, and its gradients. */
 #pragma once
 
-#include "base/dtype.h"
+#include "kernels/kernel.h"
 
 /* In place of an input's index: compute the step's result, and no gradient. */
 #define CELL_FORWARD (-1)
@@ -23,8 +23,7 @@ typedef struct {
     int64_t rows, width;
 } RnnCellJob;
 
-/* On the CPU. */
-void run_rnn_cell(DType dtype, const RnnCellJob *job);
+extern Kernel kernel_rnn_cell;
 
 static inline double rnn_cell_nanoseconds(const RnnCellJob *job) {
     return 3.0 * job->rows * job->width;

@@ -32,7 +32,7 @@ __all__ = [
     "unit_interval",
 ]
 
-# The kinds of range, as in src/bindings/library/distributions.c.
+# The kinds of range, as in src/kernels/range.h.
 _CLOSED, _OPEN_BELOW, _OPEN_ABOVE, _WHOLE = 0, 1, 2, 4
 
 

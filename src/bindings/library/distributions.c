@@ -3,7 +3,9 @@
 
 #include <math.h>
 
+#include "dispatch/launch.h"
 #include "interop/python_module.h"
+#include "kernels/range.h"
 #include "ops/ops.h"
 #include "variable/size_object.h"
 
@@ -98,39 +100,8 @@ static PyObject *plain_common_shape(PyObject *Py_UNUSED(module), PyObject *const
 
 /* Ranges. */
 
-/* As in varlib/distributions/constraints.py. */
-enum { OPEN_BELOW = 1, OPEN_ABOVE = 2, WHOLE = 4 };
-
 /* Beyond this many elements, the ops' vector loops and threads are the quicker way. */
 #define MOST_CHECKED_HERE 512
-
-typedef struct {
-    double lowest, highest;
-    long flags;
-    DType dtype;
-} Range;
-
-static inline bool contains(const Range *range, const char *element) {
-    double x = range->dtype == DTYPE_FLOAT32   ? *(const float *)element
-               : range->dtype == DTYPE_FLOAT64 ? *(const double *)element
-                                               : scalar_as_real(scalar_load(element, range->dtype));
-    if (LIKELY(x > range->lowest && x < range->highest))
-        return !(range->flags & WHOLE) || x == (double)truncate_to_integer(x);
-    bool is_at_end = x == range->lowest ? !(range->flags & OPEN_BELOW) : x > range->lowest;
-    is_at_end &= x == range->highest ? !(range->flags & OPEN_ABOVE) : x < range->highest;
-    return is_at_end && (!(range->flags & WHOLE) || x == (double)truncate_to_integer(x));
-}
-
-/* Looks once at what is repeated by a stride of zero. */
-static bool contains_all(const Range *range, const Variable *x, int dim, const char *data) {
-    if (dim == x->ndim)
-        return contains(range, data);
-    int64_t step = strides_of(x)[dim] * dtype_size(x->dtype), count = step ? x->sizes[dim] : 1;
-    for (int64_t i = 0; i < count; i++, data += step)
-        if (!(dim == x->ndim - 1 ? contains(range, data) : contains_all(range, x, dim + 1, data)))
-            return false;
-    return true;
-}
 
 /* Comparisons round a Python number to the Variable's precision, or to float32 beside integers. */
 static bool read_bound(PyObject *bound, DType dtype, double *value) {
@@ -150,17 +121,22 @@ static PyObject *surely_within(PyObject *Py_UNUSED(module), PyObject *const *arg
                                Py_ssize_t count) {
     if (count != 4)
         return PyErr_Format(PyExc_TypeError, "_surely_within: expected 4 arguments");
-    Range range = {.flags = PyLong_AsLong(args[3])};
-    if (range.flags == -1 && PyErr_Occurred())
+    RangeJob job = {.flags = PyLong_AsLong(args[3])};
+    if (job.flags == -1 && PyErr_Occurred())
         return NULL;
-    const Variable *x = (Variable *)args[0];
+    Variable *x = (Variable *)args[0];
     if (!is_variable(args[0]) || x->device != DEVICE_CPU || x->storage->shrunk || x->numel == 0 ||
-        x->numel > MOST_CHECKED_HERE)
+        x->numel > MOST_CHECKED_HERE || !read_bound(args[1], x->dtype, &job.lowest) ||
+        !read_bound(args[2], x->dtype, &job.highest))
         Py_RETURN_FALSE;
-    range.dtype = x->dtype;
-    return PyBool_FromLong(read_bound(args[1], x->dtype, &range.lowest) &&
-                           read_bound(args[2], x->dtype, &range.highest) &&
-                           contains_all(&range, x, 0, variable_read(x)));
+    if (!variable_lock_layout(x))
+        return NULL;
+    job.in = input_like(x);
+    int64_t is_within;
+    const bool ok = launch(&(Launch){&kernel_in_range, DEVICE_CPU, x->dtype, &job,
+                                     ACCESSES(reads(x, &job.in.data)), .outcome = &is_within});
+    variable_unlock_layout(x);
+    return ok ? PyBool_FromLong(is_within) : NULL;
 }
 
 PyMethodDef distribution_functions[] = {

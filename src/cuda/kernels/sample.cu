@@ -79,7 +79,7 @@ static inline void search_sums(const SampleJob &job, uint64_t key) {
         int64_t r = i;
         split_index(&r, job.samples);
         const double *sums = (const double *)job.first + r * job.categories;
-        ((int64_t *)job.out)[i] = random_category(&source, sums, job.categories);
+        job.chosen[i] = random_category(&source, sums, job.categories);
     }
 }
 
@@ -98,7 +98,7 @@ KERNEL(SampleParameters) {
     } else {
         FOR_EACH_ITEM (i, p.job.count) {
             RandomSource source = random_source(p.key, i);
-            ((T *)p.job.out)[i] = draw(p.job, &source, i);
+            ((T *)p.job.first)[i] = draw(p.job, &source, i);
         }
     }
 }

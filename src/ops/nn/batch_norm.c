@@ -1,5 +1,5 @@
 /* batch_norm and instance_norm, for inputs [batch, channels, ...]. They are made of recorded ops,
- * and so have no derivatives of their own. */
+ * and so have no vjp of their own. */
 #include "ops/common/elementwise.h"
 
 #include "ops/common/dims.h"

@@ -5,12 +5,9 @@
  * gradient, which takes the result's role. So one op serves every order. */
 #include "ops/nn/sliding.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
-#include "variable/gil.h"
+#include "kernels/convolution.h"
 
-/* Also a node's settings. Its inputs are the two given roles, in order, and then any bias. Each
- * role is its own saved slot. */
+/* The op's params. Its inputs are the two given roles, in order, and then any bias. */
 typedef struct {
     ConvolutionSizes sizes;
     ConvolutionRole wanted;
@@ -41,36 +38,20 @@ static Shape shape_for(const Convolution *c, ConvolutionRole role, int64_t *size
     return (Shape){ndim, sizes};
 }
 
-/* The operands are working copies, in the order of a node's inputs. */
+/* The operands are working copies of the inputs. */
 static bool run_kernel(const Convolution *c, Variable *result, Variable *const *operands) {
-    ConvolutionNeeds needs = {0};
-    Storage *workspace = NULL;
-    if (result->device == DEVICE_CPU) {
-        needs = convolution_needs(result->dtype, &c->sizes, c->wanted);
-        if (needs.workspace_bytes > 0x1p52)
-            return fail(OutOfMemoryError, "no room for the windows of shape %s",
-                        SHAPE_TEXT(result));
-        if (!(workspace = storage_new(DEVICE_CPU, (size_t)needs.workspace_bytes)))
-            return false;
-    }
-    ConvolutionJob job = {
-        .sizes = c->sizes,
-        .wanted = c->wanted,
-        .out = variable_fresh_data(result),
-        .bias = operands[BIAS_INPUT] ? variable_read(operands[BIAS_INPUT]) : NULL,
-        .workspace = workspace ? workspace->memory.data : NULL,
-        .needs = needs,
-    };
-    for (int i = 0; i < 2; i++)
-        job.given[role_of_input(c, i)] = variable_read(operands[i]);
-    ReleasedGil gil;
-    release_gil_for(&gil, needs.nanoseconds,
-                    (Variable *[]){result, operands[0], operands[1], operands[2]}, 4);
-    const bool done = backend_convolve(result->device, result->dtype, &job);
-    reacquire_gil(&gil);
-    if (workspace)
-        storage_release(workspace);
-    return done;
+    ConvolutionJob job = {.sizes = c->sizes, .wanted = c->wanted};
+    if (result->device == DEVICE_CPU)
+        job.needs = convolution_needs(result->dtype, &c->sizes, c->wanted);
+    if (job.needs.workspace_bytes > 0x1p52)
+        return fail(OutOfMemoryError, "no room for the windows of shape %s", SHAPE_TEXT(result));
+    return launch(&(Launch){&kernel_convolve, result->device, result->dtype, &job,
+                            ACCESSES(fills(result, &job.out),
+                                     reads(operands[0], &job.given[role_of_input(c, 0)]),
+                                     reads(operands[1], &job.given[role_of_input(c, 1)]),
+                                     reads(operands[BIAS_INPUT], &job.bias),
+                                     workspace((int64_t)job.needs.workspace_bytes, &job.workspace)),
+                            .nanoseconds = job.needs.nanoseconds});
 }
 
 /* Sums of no terms leave only the bias. */
@@ -87,31 +68,27 @@ static bool fill_with_bias(const Convolution *c, Variable *result, Variable *bia
     return done;
 }
 
-static Variable *values_of(const Convolution *c, Variable *const *inputs, int count) {
+static Variable *convolution_forward(FORWARD_ARGUMENTS) {
+    const Convolution *c = params;
     int64_t sizes[AXES + 2];
-    const DType dtype = inputs[0]->dtype;
+    const DType dtype = in[0]->dtype;
     Variable *operands[3] = {NULL};
     Variable *result =
-        variable_new(working_dtype(dtype), inputs[0]->device, shape_for(c, c->wanted, sizes), NULL);
-    if (result && result->numel) {
-        bool ok = true;
-        for (int i = 0; ok && i < count; i++)
-            ok = (operands[i] = working_copy(inputs[i])) != NULL;
-        if (!ok || !(inputs[0]->numel && inputs[1]->numel
-                         ? run_kernel(c, result, operands)
-                         : fill_with_bias(c, result, operands[BIAS_INPUT])))
-            Py_CLEAR(result);
-    }
+        variable_new(working_dtype(dtype), in[0]->device, shape_for(c, c->wanted, sizes), NULL);
+    if (!result || result->numel == 0)
+        return in_own_dtype(result, dtype);
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++)
+        ok = (operands[i] = working_copy(in[i])) != NULL;
+    ok = ok && (in[0]->numel && in[1]->numel ? run_kernel(c, result, operands)
+                                             : fill_with_bias(c, result, operands[BIAS_INPUT]));
     for (int i = 0; i < count; i++)
         Py_XDECREF(operands[i]);
-    return in_own_dtype(result, dtype);
+    return in_own_dtype(result_if(ok, result), dtype);
 }
 
-static Variable *convolution(const Convolution *c, Variable *const *inputs, int count);
-
 static Variable *convolution_vjp(Backward *b) {
-    Convolution c;
-    memcpy(&c, b->settings, sizeof c);
+    Convolution c = *(const Convolution *)b->params;
     if (b->input == BIAS_INPUT)
         return op_sum(b->grad, all_dims(b->grad->ndim) & ~single_dim(c.has_batch), false);
     const ConvolutionRole of_result = c.wanted;
@@ -120,26 +97,17 @@ static Variable *convolution_vjp(Backward *b) {
     for (int i = 0; i < 2; i++) {
         const ConvolutionRole role = role_of_input(&c, i);
         int64_t sizes[AXES + 2];
-        inputs[i] = role == of_result ? b->grad : b->saved[role];
+        inputs[i] = role == of_result ? b->grad : b->saved[1 - b->input];
         if (!check_still_like(inputs[i], shape_for(&c, role, sizes), b->grad->dtype,
                               b->grad->device))
             return NULL;
     }
-    return convolution(&c, inputs, 2);
+    return apply(b->node->op, inputs, 2, &c);
 }
 
-static Variable *convolution(const Convolution *c, Variable *const *inputs, int count) {
-    static const Derivative derivative = {"ConvolutionBackward0", convolution_vjp};
-    Variable *result = values_of(c, inputs, count);
-    Node *node = record(&derivative, &result, inputs, count);
-    if (!node)
-        return result;
-    for (int i = 0; i < 2; i++)
-        if (node->edges[1 - i].node)
-            node_save_input(node, role_of_input(c, i), inputs[i]);
-    keep_settings(node, c, sizeof *c, &result);
-    return result;
-}
+static const Primitive convolution_op = {"ConvolutionBackward0", convolution_vjp,
+                                         convolution_forward, .params_size = sizeof(Convolution),
+                                         .saves = {USES_B, USES_A}};
 
 /* Arguments */
 
@@ -245,7 +213,7 @@ static void *call_convolution(const Call *call) {
         !(is_transposed ? fit_image(x, c.sizes.axes, args[5].ints, c.rank)
                         : fit_windows(x, c.sizes.axes, is_named ? args[4].text : NULL)))
         return NULL;
-    return convolution(&c, inputs, inputs[BIAS_INPUT] ? 3 : 2);
+    return apply(&convolution_op, inputs, inputs[BIAS_INPUT] ? 3 : 2, &c);
 }
 
 #define OPERANDS "d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Ints = 1, "

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/layer_norm.h"
 #include "ops/op.h"
 
 /* layer_norm over the last `ndim` dimensions of floats, with no weight or bias. *statistics gets

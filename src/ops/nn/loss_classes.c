@@ -5,6 +5,7 @@
  * position among zeros, are each other's derivative. */
 #include "ops/nn/loss.h"
 
+#include "kernels/nll_loss.h"
 #include "ops/common/vjp.h"
 
 typedef struct {
@@ -13,15 +14,15 @@ typedef struct {
     LossReduction reduction;
 } Request;
 
-/* A checked request, ready for loops that see the scores as [outer, classes, inner]. */
 typedef struct {
-    Request request;
-    Shape scores; /* borrowed */
-    int64_t classes, inner;
-    Device device;
-    Variable *indices, *weights; /* owned: the target as int64 and the weight, both contiguous */
-    double divisor; /* for a mean on the CPU, the total weight of the samples that count */
-} Labels;
+    NllLossTask task;
+    LossReduction reduction;
+    int64_t ignore_index;
+    Shape scores; /* a node keeps all but this */
+} NllLossParams;
+
+/* An op's inputs. The first is what it picks from or places, and the weight is optional. */
+enum { VALUES, TARGET, WEIGHT };
 
 static int class_dim(int ndim) {
     return ndim > 1;
@@ -33,15 +34,6 @@ static Shape sample_shape(Shape scores, int64_t *sizes) {
         if (d != class_dim(scores.ndim))
             sizes[ndim++] = scores.sizes[d];
     return (Shape){ndim, sizes};
-}
-
-static double element(const Variable *x, int64_t i) {
-    const char *data = variable_read(x);
-    return x->dtype == DTYPE_FLOAT32 ? ((const float *)data)[i] : ((const double *)data)[i];
-}
-
-static void set_element(Variable *fresh, int64_t i, double value) {
-    store_real(variable_fresh_data(fresh), fresh->dtype, i, value);
 }
 
 /* Contiguous values in the dtype, to be read and never recorded. Only a single one changes device.
@@ -77,180 +69,92 @@ static bool check_weight_count(const Variable *weight, int64_t classes) {
                 (long long)classes, SHAPE_TEXT(weight));
 }
 
-/* Whether the sample counts, and if so its class and weight. The range is tested at every use,
- * since a finalizer could write to the target between two loops. */
-static inline bool read_label(const Labels *labels, int64_t sample, int64_t *label,
-                              double *weight) {
-    *label = ((const int64_t *)variable_read(labels->indices))[sample];
-    if (*label == labels->request.ignore_index || *label < 0 || *label >= labels->classes)
-        return false;
-    *weight = labels->weights ? element(labels->weights, *label) : 1;
-    return true;
-}
+/* Picking and placing. */
 
-static bool add_up_weights(Labels *labels) {
-    double total = 0, weight;
-    for (int64_t i = 0, label; i < labels->indices->numel; i++) {
-        if (read_label(labels, i, &label, &weight))
-            total += weight;
-        else if (label != labels->request.ignore_index)
-            return fail(PyExc_IndexError, "target %lld is out of bounds for %lld classes",
-                        (long long)label, (long long)labels->classes);
-    }
-    if (labels->request.reduction == LOSS_MEAN)
-        labels->divisor = total;
-    return true;
-}
-
-static void labels_release(Labels *labels) {
-    Py_XDECREF(labels->indices);
-    Py_XDECREF(labels->weights);
-}
-
-/* `values` are those to be picked from or placed. After success the caller owes labels_release. */
-static bool labels_init(Labels *labels, Request request, Shape scores, Variable *values) {
-    Variable *target = request.target, *weight = request.weight;
-    if (!check_target(target, scores))
-        return false;
-    int dim = class_dim(scores.ndim);
-    *labels = (Labels){request, scores, scores.sizes[dim], .divisor = 1};
-    labels->inner = shape_checked_numel((Shape){scores.ndim - dim - 1, scores.sizes + dim + 1});
-    if (!check_float_kernel(values))
-        return false;
-    if (weight && weight->dtype != values->dtype)
-        return fail(PyExc_RuntimeError, "expected one dtype, but got %s and a weight of %s",
-                    dtype_name(values->dtype), dtype_name(weight->dtype));
-    if (!check_weight_count(weight, labels->classes) ||
-        !common_device((Variable *[]){values, target, weight}, 3, &labels->device))
-        return false;
-    bool ready = (labels->indices = packed(target, DTYPE_INT64, labels->device)) &&
-                 (!weight || (labels->weights = packed(weight, weight->dtype, labels->device))) &&
-                 (labels->device != DEVICE_CPU || add_up_weights(labels));
-    if (!ready)
-        labels_release(labels);
-    return ready;
-}
-
-/* Picking and placing. A sample that is ignored or has no weight gives exactly 0, whatever its
- * scores or gradient. */
-
-enum { SAVED_TARGET, SAVED_WEIGHT };
-
-static Variable *pick_vjp(Backward *b);
-static Variable *place_vjp(Backward *b);
-static const Derivative pick_derivative = {"NllLossBackward0", pick_vjp};
-static const Derivative place_derivative = {"NllLossBackwardBackward0", place_vjp};
-
-static Variable *record_labels(const Derivative *derivative, Variable *result, Variable *input,
-                               const Request *request) {
-    Node *node = record(derivative, &result, &input, 1);
-    if (node) {
-        node->settings[0] = request->ignore_index;
-        node->settings[1] = request->reduction;
-        node_save_input(node, SAVED_TARGET, request->target);
-        if (request->weight)
-            node_save_input(node, SAVED_WEIGHT, request->weight);
-    }
-    return result;
-}
-
-static Request saved_request(const Backward *b) {
-    return (Request){b->saved[SAVED_TARGET], b->saved[SAVED_WEIGHT], b->settings[0],
-                     (LossReduction)b->settings[1]};
-}
-
-static void pick_loop(const Labels *labels, Variable *result, const Variable *scores) {
-    bool each = labels->request.reduction == LOSS_EACH;
-    double total = 0, weight;
-    for (int64_t o = 0, sample = 0, label; sample < labels->indices->numel; o++) {
-        for (int64_t i = 0; i < labels->inner; i++, sample++) {
-            double loss = 0;
-            if (read_label(labels, sample, &label, &weight) && weight != 0)
-                loss -= weight * element(scores, (o * labels->classes + label) * labels->inner + i);
-            total += loss;
-            if (each)
-                set_element(result, sample, loss);
-        }
-    }
-    if (!each)
-        set_element(result, 0, total / labels->divisor);
-}
-
-static void place_loop(const Labels *labels, Variable *zeros, const Variable *values) {
-    bool each = labels->request.reduction == LOSS_EACH;
-    double weight;
-    for (int64_t o = 0, sample = 0, label; sample < labels->indices->numel; o++)
-        for (int64_t i = 0; i < labels->inner; i++, sample++)
-            if (read_label(labels, sample, &label, &weight) && weight != 0)
-                set_element(zeros, (o * labels->classes + label) * labels->inner + i,
-                            -weight * (element(values, each ? sample : 0) / labels->divisor));
-}
-
-/* Fills `result` on a device other than the CPU. Consumes it, and it may be NULL. */
-static Variable *on_device(const Labels *labels, NllLossTask task, Variable *result,
-                           const Variable *source) {
-    if (!result || labels->device == DEVICE_META)
-        return result;
-    const NllLossJob job = {
-        .labels = (const int64_t *)variable_read(labels->indices),
-        .weights = labels->weights ? variable_read(labels->weights) : NULL,
-        .in = source ? variable_read(source) : NULL,
-        .out = variable_fresh_data(result),
-        .samples = labels->indices->numel,
-        .classes = labels->classes,
-        .inner = labels->inner,
-        .ignore_index = labels->request.ignore_index,
-        .task = task,
-        .adds_up = labels->request.reduction != LOSS_EACH,
-        .averages = labels->request.reduction == LOSS_MEAN,
-    };
-    if (!backends[labels->device].labels(labels->device, result->dtype, &job))
-        Py_CLEAR(result);
-    return result;
-}
-
-static Variable *pick(const Labels *labels, Variable *scores) {
+static Variable *new_result(const NllLossParams *p, DType dtype, Device device) {
+    if (p->task == NLL_PLACE)
+        return op_zeros(p->scores, dtype, device);
     int64_t sizes[MAX_DIMS];
-    Shape shape = sample_shape(labels->scores, sizes);
-    if (labels->request.reduction != LOSS_EACH)
-        shape.ndim = 0;
-    Variable *source = packed(scores, scores->dtype, labels->device);
-    Variable *result = source ? variable_new(scores->dtype, labels->device, shape, NULL) : NULL;
-    if (result && labels->device == DEVICE_CPU)
-        pick_loop(labels, result, source);
-    else
-        result = on_device(labels, NLL_PICK, result, source);
-    Py_XDECREF(source);
-    return record_labels(&pick_derivative, result, scores, &labels->request);
+    Shape shape = p->reduction == LOSS_EACH ? sample_shape(p->scores, sizes) : (Shape){0, sizes};
+    return variable_new(dtype, device, shape, NULL);
 }
 
-static Variable *place(const Labels *labels, Variable *values) {
-    Variable *source = packed(values, values->dtype, labels->device);
-    Variable *result = source ? op_zeros(labels->scores, values->dtype, labels->device) : NULL;
-    if (result && labels->device == DEVICE_CPU)
-        place_loop(labels, result, source);
-    else
-        result = on_device(labels, NLL_PLACE, result, source);
-    Py_XDECREF(source);
-    return record_labels(&place_derivative, result, values, &labels->request);
+/* The operands are packed. */
+static bool run_kernel(const NllLossParams *p, Variable *const *operands, Variable *result) {
+    const int after = class_dim(p->scores.ndim) + 1;
+    NllLossJob job = {
+        .samples = operands[TARGET]->numel,
+        .classes = p->scores.sizes[after - 1],
+        .inner = shape_checked_numel((Shape){p->scores.ndim - after, p->scores.sizes + after}),
+        .ignore_index = p->ignore_index,
+        .task = p->task,
+        .adds_up = p->reduction != LOSS_EACH,
+        .averages = p->reduction == LOSS_MEAN,
+    };
+    int64_t has_bad_label;
+    return launch(&(Launch){
+               &kernel_nll_loss, result->device, result->dtype, &job,
+               ACCESSES(reads(operands[VALUES], &job.in), reads(operands[TARGET], &job.labels),
+                        reads(operands[WEIGHT], &job.weights),
+                        p->task == NLL_PLACE ? updates(result, &job.out) : fills(result, &job.out)),
+               .outcome = &has_bad_label}) &&
+           (!has_bad_label ||
+            fail(PyExc_IndexError, "target %lld is out of bounds for %lld classes",
+                 (long long)job.bad_label, (long long)job.classes));
 }
 
-static Variable *with_labels(Variable *(*operation)(const Labels *, Variable *), Request request,
-                             Shape scores, Variable *values) {
-    Labels labels;
-    if (!labels_init(&labels, request, scores, values))
+static Variable *nll_loss_forward(FORWARD_ARGUMENTS) {
+    const NllLossParams *p = params;
+    const DType dtype = in[VALUES]->dtype;
+    const Variable *weight = count > WEIGHT ? in[WEIGHT] : NULL;
+    Device device;
+    if (!check_target(in[TARGET], p->scores) || !check_float_kernel(in[VALUES]))
         return NULL;
-    Variable *result = operation(&labels, values);
-    labels_release(&labels);
+    if (weight && weight->dtype != dtype)
+        return fail(PyExc_RuntimeError, "expected one dtype, but got %s and a weight of %s",
+                    dtype_name(dtype), dtype_name(weight->dtype));
+    if (!check_weight_count(weight, p->scores.sizes[class_dim(p->scores.ndim)]) ||
+        !common_device(in, count, &device))
+        return NULL;
+    Variable *operands[3] = {NULL};
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++)
+        ok = (operands[i] = packed(in[i], i == TARGET ? DTYPE_INT64 : dtype, device)) != NULL;
+    Variable *result = ok ? new_result(p, dtype, device) : NULL;
+    result = result_if(result && run_kernel(p, operands, result), result);
+    for (int i = 0; i < count; i++)
+        Py_XDECREF(operands[i]);
     return result;
 }
 
-static Variable *pick_vjp(Backward *b) {
-    return with_labels(place, saved_request(b), input_shape(b), b->grad);
+static Variable *nll_loss_vjp(Backward *b);
+
+#define NLL_LOSS(name, vjp, constants)               \
+    {name,                                           \
+     vjp,                                            \
+     nll_loss_forward,                               \
+     .params_size = offsetof(NllLossParams, scores), \
+     .saves = {USES_B | USES_C},                     \
+     .constant_inputs = constants}
+#define WITH_OR_WITHOUT_WEIGHT(name, vjp) {NLL_LOSS(name, vjp, 1), NLL_LOSS(name, vjp, 2)}
+
+static Variable *nll_loss(NllLossTask task, Request request, Shape scores, Variable *values) {
+    static const Primitive ops[][2] = {
+        [NLL_PICK] = WITH_OR_WITHOUT_WEIGHT("NllLossBackward0", nll_loss_vjp),
+        [NLL_PLACE] = WITH_OR_WITHOUT_WEIGHT("NllLossBackwardBackward0", nll_loss_vjp),
+        [NLL_WEIGH] = WITH_OR_WITHOUT_WEIGHT("cross_entropy", NULL),
+    };
+    const bool has_weight = request.weight;
+    return apply(&ops[task < NLL_WEIGH ? task : NLL_WEIGH][has_weight],
+                 (Variable *[]){values, request.target, request.weight}, 2 + has_weight,
+                 &(NllLossParams){task, request.reduction, request.ignore_index, scores});
 }
 
-static Variable *place_vjp(Backward *b) {
-    return with_labels(pick, saved_request(b), shape_of(b->grad), b->grad);
+static Variable *nll_loss_vjp(Backward *b) {
+    const NllLossParams *p = b->params;
+    const Request request = {b->saved[TARGET], b->saved[WEIGHT], p->ignore_index, p->reduction};
+    return p->task == NLL_PICK ? nll_loss(NLL_PLACE, request, input_shape(b), b->grad)
+                               : nll_loss(NLL_PICK, request, shape_of(b->grad), b->grad);
 }
 
 /* cross_entropy */
@@ -273,44 +177,45 @@ static Variable *sum_over_classes(Variable *terms, Variable *weight) {
 }
 
 /* The loss against a target that has the same share for every class. */
-static Variable *uniform_loss(const Labels *labels, Variable *log_probabilities) {
-    Variable *sums = sum_over_classes(variable_ref(log_probabilities), labels->request.weight);
-    Variable *ignored =
-        sums ? variable_from_number(integer_scalar(labels->request.ignore_index)) : NULL;
+static Variable *uniform_loss(Request request, Variable *log_probabilities) {
+    const Shape scores = shape_of(log_probabilities);
+    Variable *sums = sum_over_classes(variable_ref(log_probabilities), request.weight);
+    Variable *ignored = sums ? variable_from_number(integer_scalar(request.ignore_index)) : NULL;
     Variable *zero = ignored ? variable_from_number(real_scalar(0)) : NULL;
-    Variable *counts = zero ? op_ne(labels->indices, ignored) : NULL;
+    Variable *counts = zero ? op_cast(request.target, DTYPE_INT64) : NULL;
+    Py_XSETREF(counts, op_ne(counts, ignored));
     if (counts)
         Py_SETREF(counts, op_reshape(counts, shape_of(sums)));
     Py_XSETREF(sums, op_where(counts, sums, zero));
     Py_XDECREF(ignored);
     Py_XDECREF(zero);
     Py_XDECREF(counts);
-    if (labels->request.reduction != LOSS_EACH)
+    if (request.reduction != LOSS_EACH)
         sums = reduce_losses(sums, LOSS_SUM);
-    if (sums && labels->request.reduction == LOSS_MEAN && labels->device != DEVICE_CPU) {
-        Variable *total = variable_new(sums->dtype, labels->device, shape_of(sums), NULL);
-        total = on_device(labels, NLL_WEIGH, total, NULL);
-        Py_SETREF(sums, op_div(sums, total));
-        Py_XDECREF(total);
+    if (sums && request.reduction == LOSS_MEAN) {
+        const bool is_share = sums->device == DEVICE_CPU;
+        Variable *by =
+            nll_loss(is_share ? NLL_SHARE : NLL_WEIGH, request, scores, log_probabilities);
+        Py_SETREF(sums, is_share ? op_weigh(sums, by) : op_div(sums, by));
+        Py_XDECREF(by);
+        if (is_share)
+            return sums;
     }
-    return rescale(sums, -1 / (labels->classes * labels->divisor));
+    return rescale(sums, -1.0 / scores.sizes[class_dim(scores.ndim)]);
 }
 
 static Variable *entropy_of_indices(Request request, Variable *log_probabilities,
                                     double smoothing) {
-    Labels labels;
-    if (!check_constant(request.weight, "weight") ||
-        !labels_init(&labels, request, shape_of(log_probabilities), log_probabilities))
+    if (!check_constant(request.weight, "weight"))
         return NULL;
-    Variable *result = pick(&labels, log_probabilities);
+    Variable *result = nll_loss(NLL_PICK, request, shape_of(log_probabilities), log_probabilities);
     if (result && smoothing > 0) {
         result = rescale(result, 1 - smoothing);
-        Variable *uniform = result ? uniform_loss(&labels, log_probabilities) : NULL;
+        Variable *uniform = result ? uniform_loss(request, log_probabilities) : NULL;
         uniform = rescale(uniform, smoothing);
         Py_XSETREF(result, op_add(result, uniform));
         Py_XDECREF(uniform);
     }
-    labels_release(&labels);
     return result;
 }
 

@@ -1,5 +1,5 @@
-/* Losses that compare each element with its target. The reduction is part of the loss's own node,
- * which keeps in settings[0] the count that the sum was divided by. */
+/* Losses that compare each element with its target. The reduction is part of the loss's own node.
+ */
 #include "ops/nn/loss.h"
 
 #include "kernels/math/formulas.h"
@@ -9,28 +9,43 @@
 enum { INPUT, TARGET, SETTING };
 
 typedef struct {
-    const MapKernel *kernel;
-    Derivative derivative;
-} Loss;
+    LossReduction reduction;
+    double divisor; /* of the sum */
+} LossParams;
 
-static Variable *apply_loss(const Loss *loss, Variable *const *operands, LossReduction reduction) {
-    DType dtype = dtype_promote(operands[INPUT]->dtype, operands[TARGET]->dtype);
-    Variable *result = map_new(loss->kernel, dtype, operands);
-    int64_t divisor = result && reduction == LOSS_MEAN ? result->numel : 1;
-    result = reduce_losses(result, reduction);
-    Node *node = record(&loss->derivative, &result, operands, 2);
-    if (node) {
-        node->settings[0] = divisor;
-        for (int i = 0; i < loss->kernel->arity; i++)
-            node_save_input(node, i, operands[i]);
-    }
-    return result;
+static Variable *loss_forward(FORWARD_ARGUMENTS) {
+    const DType dtype = dtype_promote(in[INPUT]->dtype, in[TARGET]->dtype);
+    return reduce_losses(map_new(op->detail, dtype, in), ((const LossParams *)params)->reduction);
+}
+
+#define LOSS(name, vjp, kernel, arity)  \
+    {name,                              \
+     vjp,                               \
+     loss_forward,                      \
+     .detail = &kernel,                 \
+     .params_size = sizeof(LossParams), \
+     .saves = {USES_ALL, USES_ALL},     \
+     .constant_inputs = arity - 2}
+
+/* How many elements the two have once they are broadcast, if they can be. */
+static double count_pairs(const Variable *a, const Variable *b) {
+    double count = a->numel;
+    for (int d = 1; d <= b->ndim; d++)
+        if (d > a->ndim || a->sizes[a->ndim - d] == 1)
+            count *= b->sizes[b->ndim - d];
+    return count;
+}
+
+static Variable *apply_loss(const Primitive *loss, Variable *const *operands,
+                            LossReduction reduction) {
+    double divisor = reduction == LOSS_MEAN ? count_pairs(operands[INPUT], operands[TARGET]) : 1;
+    return apply(loss, operands, 2 + loss->constant_inputs, &(LossParams){reduction, divisor});
 }
 
 /* The chain rule, given the slope of each element's loss as slope * factor. An element that the
  * total leaves out gets 0, even if its target is NaN. */
 static Variable *chain(Backward *b, Variable *slope, double factor) {
-    return op_weigh(slope, scaled(b, b->grad, factor / b->settings[0]));
+    return op_weigh(slope, scaled(b, b->grad, factor / ((const LossParams *)b->params)->divisor));
 }
 
 /* Losses of the difference. */
@@ -67,10 +82,10 @@ NUMBER_KERNEL(absolute_kernel, 2, DISTANCE, a > b ? (uint64_t)a - b : (uint64_t)
 FLOAT_KERNEL(huber_kernel, 3, DISTANCE < c ? (a - b) * (a - b) / 2 : c * (DISTANCE - c / 2));
 FLOAT_KERNEL(smooth_kernel, 3, DISTANCE < c ? (a - b) * (a - b) / 2 / c : DISTANCE - c / 2);
 
-static const Loss squared = {&squared_kernel, {"MseLossBackward0", squared_vjp}};
-static const Loss absolute = {&absolute_kernel, {"L1LossBackward0", absolute_vjp}};
-static const Loss huber = {&huber_kernel, {"HuberLossBackward0", huber_vjp}};
-static const Loss smooth = {&smooth_kernel, {"SmoothL1LossBackward0", smooth_vjp}};
+static const Primitive squared = LOSS("MseLossBackward0", squared_vjp, squared_kernel, 2);
+static const Primitive absolute = LOSS("L1LossBackward0", absolute_vjp, absolute_kernel, 2);
+static const Primitive huber = LOSS("HuberLossBackward0", huber_vjp, huber_kernel, 3);
+static const Primitive smooth = LOSS("SmoothL1LossBackward0", smooth_vjp, smooth_kernel, 3);
 
 static bool check_weight_shape(const Variable *weight, const Variable *x) {
     return !weight || shape_equal(shape_of(weight), shape_of(x)) ||
@@ -87,7 +102,7 @@ static bool warn_of_broadcast(const Variable *x, const Variable *target) {
                             SHAPE_TEXT(target), SHAPE_TEXT(x)) == 0;
 }
 
-static Variable *weighted_loss(const Loss *loss, Variable *const *operands, Variable *weight,
+static Variable *weighted_loss(const Primitive *loss, Variable *const *operands, Variable *weight,
                                LossReduction reduction) {
     if (!weight)
         return apply_loss(loss, operands, reduction);
@@ -97,13 +112,13 @@ static Variable *weighted_loss(const Loss *loss, Variable *const *operands, Vari
 }
 
 /* `limit` is where the quadratic part ends, for the losses that have one. */
-static Variable *distance_loss(const Call *call, const Loss *loss, double limit, Variable *weight,
-                               LossReduction reduction) {
+static Variable *distance_loss(const Call *call, const Primitive *loss, double limit,
+                               Variable *weight, LossReduction reduction) {
     Variable *operands[] = {call->args[INPUT].tensor, call->args[TARGET].tensor, NULL};
     if (!check_weight_shape(weight, operands[INPUT]) ||
         !warn_of_broadcast(operands[INPUT], operands[TARGET]))
         return NULL;
-    if (loss->kernel->arity == 3 && !(operands[SETTING] = variable_from_number(real_scalar(limit))))
+    if (loss->constant_inputs && !(operands[SETTING] = variable_from_number(real_scalar(limit))))
         return NULL;
     Variable *result = weighted_loss(loss, operands, weight, reduction);
     Py_XDECREF(operands[SETTING]);
@@ -167,7 +182,7 @@ static Variable *binary_vjp(Backward *b) {
 
 LONG_FLOAT_KERNEL(binary_kernel, 2,
                   (b - 1) * FLOORED(vector_log1p(-a)) - b * FLOORED(vector_log(a)));
-static const Loss binary = {&binary_kernel, {"BinaryCrossEntropyBackward0", binary_vjp}};
+static const Primitive binary = LOSS("BinaryCrossEntropyBackward0", binary_vjp, binary_kernel, 2);
 
 /* (1 - b) softplus(a) + c b softplus(-a), in a form where nothing overflows or cancels. */
 LONG_FLOAT_KERNEL(logits_kernel, 3,
@@ -175,7 +190,8 @@ LONG_FLOAT_KERNEL(logits_kernel, 3,
                       WEIGHED(a, a > 0 ? 1 - b : -c * b));
 
 static Variable *logits_vjp(Backward *b);
-static const Loss logits = {&logits_kernel, {"BinaryCrossEntropyWithLogitsBackward0", logits_vjp}};
+static const Primitive logits =
+    LOSS("BinaryCrossEntropyWithLogitsBackward0", logits_vjp, logits_kernel, 3);
 
 static Variable *logits_loss_at(Backward *b, double target) {
     Variable *operands[] = {promoted(b, INPUT), NULL, b->saved[SETTING]};
@@ -223,7 +239,7 @@ static bool read_binary_call(const Call *call, LossReduction *reduction) {
 }
 
 /* The result has the target's dtype, whatever those of the input and the weights are. */
-static Variable *binary_loss(const Call *call, const Loss *loss, Variable *setting,
+static Variable *binary_loss(const Call *call, const Primitive *loss, Variable *setting,
                              LossReduction reduction) {
     Variable *operands[] = {call->args[INPUT].tensor, call->args[TARGET].tensor, setting};
     Variable *result = weighted_loss(loss, operands, optional_tensor(&call->args[2]), reduction);

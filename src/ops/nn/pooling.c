@@ -2,15 +2,14 @@
  * is spreading and that of spreading is taking, so every order works. */
 #include "ops/nn/sliding.h"
 
-#include "dispatch/launch.h"
-#include "dispatch/record.h"
-#include "variable/gil.h"
+#include "kernels/pooling.h"
 
-/* Also a node's settings. It saves the winners, if there are any, in slot 0. */
+/* The params. A step that follows winners has them as a second input. */
 typedef struct {
     PoolingSizes sizes;
     PoolingStep step;
     int rank;
+    Variable **winners; /* gets those that FIND_MAXIMA finds, unless it is NULL */
 } Pooling;
 
 /* x's leading dimensions, and then the images' sizes or the steps. `sizes` has room for AXES + 2.
@@ -25,66 +24,63 @@ static Shape shape_for(const Pooling *p, const Variable *x, bool of_images, int6
     return (Shape){x->ndim, sizes};
 }
 
-/* `winners` is NULL or contiguous, and fresh if this step finds them. */
-static Variable *values_of(const Pooling *p, Variable *x, Variable *winners) {
+static Variable *pooling_forward(FORWARD_ARGUMENTS) {
+    const Pooling *p = params;
+    Variable *x = in[0], *found = NULL, *given = NULL, *operand = NULL;
     int64_t sizes[AXES + 2];
     const Shape shape = shape_for(p, x, p->step >= SPREAD_WINNERS, sizes);
+    if (p->winners && !(found = *p->winners = variable_new(DTYPE_INT64, x->device, shape, NULL)))
+        return NULL;
     Variable *result = variable_new(working_dtype(x->dtype), x->device, shape, NULL);
     if (!result || result->numel == 0)
         return in_own_dtype(result, x->dtype);
-    Variable *operand = working_copy(x);
-    bool done = operand != NULL;
-    if (done) {
-        const PoolingJob job = {p->sizes, p->step, variable_fresh_data(result),
-                                variable_read(operand),
-                                winners ? (int64_t *)variable_read(winners) : NULL};
-        ReleasedGil gil;
-        release_gil_for(&gil, pooling_nanoseconds(&p->sizes),
-                        (Variable *[]){result, operand, winners}, 3);
-        done = backend_pool(result->device, result->dtype, &job);
-        reacquire_gil(&gil);
-    }
+    PoolingJob job = {.sizes = p->sizes, .step = p->step};
+    const bool ok =
+        (operand = working_copy(x)) && (count == 1 || (given = working_copy(in[1]))) &&
+        launch(&(Launch){&kernel_pool, result->device, result->dtype, &job,
+                         ACCESSES(fills(result, &job.out), reads(operand, &job.in),
+                                  given ? reads(given, &job.winners) : fills(found, &job.winners)),
+                         .nanoseconds = pooling_nanoseconds(&p->sizes)});
     Py_XDECREF(operand);
-    if (!done)
-        Py_CLEAR(result);
-    return in_own_dtype(result, x->dtype);
+    Py_XDECREF(given);
+    return in_own_dtype(result_if(ok, result), x->dtype);
 }
 
-static Variable *pooling(const Derivative *derivative, const Pooling *p, Variable *x,
-                         Variable *winners) {
-    Variable *result = values_of(p, x, winners);
-    Node *node = record(derivative, &result, &x, 1);
-    if (node && winners)
-        node_save_input(node, 0, winners);
-    if (node)
-        keep_settings(node, p, sizeof *p, &result);
-    return result;
+static bool save_winners(SAVE_ARGUMENTS) {
+    Variable **winners = ((const Pooling *)params)->winners;
+    if (winners) /* a finalizer may have turned recording on since that was decided */
+        node_save_input(node, SLOT_B, *winners);
+    return winners || fail(PyExc_RuntimeError, "the input came to require grad during the op");
 }
+
+#define POOLING(name) name, pooling_vjp, pooling_forward, .params_size = sizeof(Pooling)
 
 static Variable *pooling_vjp(Backward *b) {
-    static const Derivative derivative = {"PoolingGradientBackward0", pooling_vjp};
+    static const Primitive of_means = {POOLING("PoolingGradientBackward0")};
+    static const Primitive of_winners = {POOLING("PoolingGradientBackward0"), .saves = {USES_B},
+                                         .constant_inputs = 1};
     static const PoolingStep opposites[] = {
         [FIND_MAXIMA] = SPREAD_WINNERS, [TAKE_WINNERS] = SPREAD_WINNERS,
         [TAKE_MEANS] = SPREAD_MEANS,    [SPREAD_WINNERS] = TAKE_WINNERS,
         [SPREAD_MEANS] = TAKE_MEANS,
     };
-    Pooling p;
-    memcpy(&p, b->settings, sizeof p);
-    p.step = opposites[p.step];
-    Variable *winners = b->saved[0];
+    const Pooling *forward = b->params;
+    const Pooling p = {forward->sizes, opposites[forward->step], forward->rank, NULL};
+    Variable *winners = b->saved[SLOT_B];
     int64_t sizes[AXES + 2];
-    if (winners && (!check_still_like(winners, shape_for(&p, b->grad, false, sizes), DTYPE_INT64,
-                                      b->grad->device) ||
-                    !(winners = temp(b, working_copy(winners)))))
+    if (!winners)
+        return apply_to(&of_means, b->grad, &p);
+    if (!check_still_like(winners, shape_for(&p, b->grad, false, sizes), DTYPE_INT64,
+                          b->grad->device))
         return NULL;
-    return pooling(&derivative, &p, b->grad, winners);
+    return apply(&of_winners, (Variable *[]){b->grad, winners}, 2, &p);
 }
 
 /* Arguments */
 
 typedef struct {
     int rank;
-    Derivative derivative;
+    Primitive op;
 } Variant;
 
 /* Only a dilation beyond the size lets a window step over the whole input. */
@@ -135,17 +131,14 @@ static void *call_max_pool(const Call *call) {
     Variable *x = call->args[0].tensor, *winners = NULL;
     const bool returns_indices = call->args[6].flag;
     Pooling p = {.step = FIND_MAXIMA, .rank = variant->rank};
-    int64_t sizes[AXES + 2];
     if (!read_windows(&p, call->args, call->args[4].ints, call->args[5].flag))
         return NULL;
-    if (!returns_indices && !should_record(&x, 1))
-        return values_of(&p, x, NULL);
-    if (!(winners = variable_new(DTYPE_INT64, x->device, shape_for(&p, x, false, sizes), NULL)))
-        return NULL;
-    PyObject *result = (PyObject *)pooling(&variant->derivative, &p, x, winners);
+    if (returns_indices || should_record(&x, 1))
+        p.winners = &winners;
+    PyObject *result = (PyObject *)apply_to(&variant->op, x, &p);
     if (result && returns_indices)
         Py_SETREF(result, PyTuple_Pack(2, result, winners));
-    Py_DECREF(winners);
+    Py_XDECREF(winners);
     return result;
 }
 
@@ -159,7 +152,7 @@ static void *call_avg_pool(const Call *call) {
         return fail(PyExc_RuntimeError, "divisor_override must not be 0");
     p.sizes.divisor = divisor->is_none ? 0 : divisor->integer;
     p.sizes.counts_padding = call->args[5].flag;
-    return pooling(&variant->derivative, &p, call->args[0].tensor, NULL);
+    return apply_to(&variant->op, call->args[0].tensor, &p);
 }
 
 #define WINDOWS \
@@ -171,7 +164,8 @@ static void *call_avg_pool(const Call *call) {
      "The maximum of each window of an input [batch, channels, ...]; the batch is optional. "     \
      "`return_indices` adds where each one lies in its flattened channel. The first wins a tie.", \
      FUNCTION, call_max_pool,                                                                     \
-     &(const Variant){rank, {"MaxPool" #rank "DWithIndicesBackward0", pooling_vjp}}},             \
+     &(const Variant){rank,                                                                       \
+                      {POOLING("MaxPool" #rank "DWithIndicesBackward0"), .save = save_winners}}}, \
     {                                                                                             \
         "nn.functional.avg_pool" #rank WINDOWS                                                    \
         "ceil_mode: bool = False, count_include_pad: bool = "                                     \
@@ -179,7 +173,7 @@ static void *call_avg_pool(const Call *call) {
             "The mean of each window of an input [batch, channels, ...]; the batch is optional.", \
             FUNCTION, call_avg_pool, &(const Variant) {                                           \
             rank, {                                                                               \
-                "AvgPool" #rank "DBackward0", pooling_vjp                                         \
+                POOLING("AvgPool" #rank "DBackward0")                                             \
             }                                                                                     \
         }                                                                                         \
     }

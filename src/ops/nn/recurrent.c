@@ -10,13 +10,12 @@
 #include "kernels/rnn_cell.h"
 #include "ops/common/named_tuple.h"
 #include "variable/c_stack.h"
-#include "variable/gil.h"
 
 #define IN_PYTHON(function) {.module = "varlib._composed.rnn_cell", .name = function}
 
 /* The last input is the state, and the result has its shape. */
 typedef struct {
-    Derivative derivative; /* first, so that a node leads back here */
+    Primitive op; /* first, so that it leads back here */
     RnnCellKind kind;
     int gate_count, input_count;
     LazyImport *by_ops;
@@ -24,8 +23,7 @@ typedef struct {
 
 static bool suits_kernel(const Step *step, Variable *const *inputs) {
     const Variable *state = inputs[step->input_count - 1];
-    if (!dtype_is_float(state->dtype) || !backends[state->device].gates || state->numel == 0 ||
-        state->ndim == 0)
+    if (!dtype_is_float(state->dtype) || state->numel == 0 || state->ndim == 0)
         return false;
     int last = state->ndim - 1;
     for (int i = 0; i < step->input_count - 1; i++) {
@@ -39,30 +37,28 @@ static bool suits_kernel(const Step *step, Variable *const *inputs) {
     return true;
 }
 
-/* Fills the fresh `out`. `grad` is NULL in the forward pass. */
-static bool run_kernel(const Step *step, Variable *const *inputs, Variable *grad, int wanted,
-                       Variable *out) {
+/* The gradient of inputs[wanted], or the step's result for CELL_FORWARD and a NULL `grad`. */
+static Variable *run_kernel(const Step *step, Variable *const *inputs, Variable *grad, int wanted) {
     const Variable *state = inputs[step->input_count - 1];
-    Variable *used[5] = {out}, **dense_grad = used + 1, **dense_inputs = used + 2;
-    bool ok = !grad || (*dense_grad = contiguous_values(grad, grad->dtype));
+    RnnCellJob job = {.kind = step->kind, .wanted = wanted, .width = state->sizes[state->ndim - 1]};
+    job.rows = state->numel / job.width;
+    Variable *out = new_like(grad ? inputs[wanted] : state), *dense[4] = {NULL};
+    bool ok = out && (!grad || (dense[3] = contiguous_values(grad, grad->dtype)));
     for (int i = 0; ok && i < step->input_count; i++)
-        ok = (dense_inputs[i] = contiguous_values(inputs[i], inputs[i]->dtype)) != NULL;
-    if (ok) {
-        RnnCellJob job = {
-            .kind = step->kind, .wanted = wanted, .width = state->sizes[state->ndim - 1]};
-        job.rows = state->numel / job.width;
-        job.out = variable_fresh_data(out);
-        job.grad = grad ? variable_read(*dense_grad) : NULL;
-        for (int i = 0; i < step->input_count; i++)
-            job.inputs[i] = variable_read(dense_inputs[i]);
-        ReleasedGil gil;
-        release_gil_for(&gil, rnn_cell_nanoseconds(&job), used, COUNT_OF(used));
-        ok = backends[state->device].gates(state->device, state->dtype, &job);
-        reacquire_gil(&gil);
-    }
-    for (int i = 1; i < COUNT_OF(used); i++)
-        Py_XDECREF(used[i]);
-    return ok;
+        ok = (dense[i] = contiguous_values(inputs[i], inputs[i]->dtype)) != NULL;
+    ok = ok &&
+         launch(&(Launch){&kernel_rnn_cell, out->device, out->dtype, &job,
+                          ACCESSES(fills(out, &job.out), reads(dense[0], &job.inputs[0]),
+                                   reads(dense[1], &job.inputs[1]), reads(dense[2], &job.inputs[2]),
+                                   reads(dense[3], &job.grad)),
+                          .nanoseconds = rnn_cell_nanoseconds(&job)});
+    for (int i = 0; i < COUNT_OF(dense); i++)
+        Py_XDECREF(dense[i]);
+    return result_if(ok, out);
+}
+
+static Variable *step_forward(FORWARD_ARGUMENTS) {
+    return run_kernel((const Step *)op, in, NULL, CELL_FORWARD);
 }
 
 static Variable *gradient_by_ops(Backward *b, const Step *step) {
@@ -78,16 +74,13 @@ static Variable *gradient_by_ops(Backward *b, const Step *step) {
 
 static Variable *step_vjp(Backward *b) {
     const Step *step = (const Step *)b->node->op;
-    const Variable *x = b->saved[b->input], *state = b->saved[step->input_count - 1];
+    const Variable *state = b->saved[step->input_count - 1];
     /* The dtype or the device of a saved value may have been replaced through `.data`. */
     if (b->create_graph || !suits_kernel(step, b->saved) ||
         state->dtype != b->node->outputs[0].dtype || state->device != b->node->outputs[0].device ||
         !shape_equal(shape_of(state), output_shape(&b->node->outputs[0])))
         return gradient_by_ops(b, step);
-    Variable *grad = new_like(x);
-    if (grad && !run_kernel(step, b->saved, b->grad, b->input, grad))
-        Py_CLEAR(grad);
-    return grad;
+    return run_kernel(step, b->saved, b->grad, b->input);
 }
 
 static void *call_step(const Call *call) {
@@ -97,21 +90,20 @@ static void *call_step(const Call *call) {
         inputs[i] = call->args[i].tensor;
     if (!suits_kernel(step, inputs))
         return lazy_call(step->by_ops, "N", tuple_of_variables(inputs, step->input_count));
-    Variable *result = new_like(inputs[step->input_count - 1]);
-    if (result && !run_kernel(step, inputs, NULL, CELL_FORWARD, result))
-        Py_CLEAR(result);
-    Node *node = record(&step->derivative, &result, inputs, step->input_count);
-    for (int i = 0; node && i < step->input_count; i++)
-        node_save_input(node, i, inputs[i]);
-    return result;
+    return apply(&step->op, inputs, step->input_count, NULL);
 }
 
 static LazyImport cell_by_ops = IN_PYTHON("lstm_cell"), hidden_by_ops = IN_PYTHON("lstm_hidden"),
                   gru_by_ops = IN_PYTHON("gru_step");
-static const Step lstm_cell = {{"LstmCellBackward0", step_vjp}, LSTM_CELL, 4, 2, &cell_by_ops};
-static const Step lstm_hidden = {
-    {"LstmHiddenBackward0", step_vjp}, LSTM_HIDDEN, 4, 2, &hidden_by_ops};
-static const Step gru = {{"GruStepBackward0", step_vjp}, GRU_HIDDEN, 3, 3, &gru_by_ops};
+
+#define STEP(name)                                                            \
+    {                                                                         \
+        name, step_vjp, step_forward, .saves = {USES_ALL, USES_ALL, USES_ALL} \
+    }
+
+static const Step lstm_cell = {STEP("LstmCellBackward0"), LSTM_CELL, 4, 2, &cell_by_ops};
+static const Step lstm_hidden = {STEP("LstmHiddenBackward0"), LSTM_HIDDEN, 4, 2, &hidden_by_ops};
+static const Step gru = {STEP("GruStepBackward0"), GRU_HIDDEN, 3, 3, &gru_by_ops};
 
 const OpDefinition recurrent_ops[] = {
     {"_lstm_cell(gates: Tensor, cell: Tensor) -> Tensor", "The next cell state.", FUNCTION,

@@ -1,7 +1,5 @@
 #include "ops/nn/sliding.h"
 
-#include "dispatch/launch.h"
-
 /* Sums of a few lengths up to this cannot overflow. */
 #define LONGEST ((int64_t)1 << 60)
 
@@ -75,12 +73,4 @@ bool check_still_like(const Variable *x, Shape shape, DType dtype, Device device
                 "expected shape %s and dtype %s on %s as in the forward pass, not %s and %s on %s",
                 shape_text(shape).text, dtype_name(dtype), device_name(device), SHAPE_TEXT(x),
                 dtype_name(x->dtype), device_name(x->device));
-}
-
-void keep_settings(Node *node, const void *settings, size_t nbytes, Variable **result) {
-    int64_t *room = node_reserve_settings(node, (nbytes + sizeof *room - 1) / sizeof *room);
-    if (room)
-        memcpy(room, settings, nbytes);
-    else
-        Py_CLEAR(*result);
 }

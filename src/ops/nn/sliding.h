@@ -47,6 +47,3 @@ Variable *in_own_dtype(Variable *result, DType dtype);
 
 /* Raises unless a saved value or a gradient is still like the operand that it stands for. */
 bool check_still_like(const Variable *x, Shape shape, DType dtype, Device device);
-
-/* Gives the node a copy of the settings, and fails as `record` does. */
-void keep_settings(Node *node, const void *settings, size_t nbytes, Variable **result);

@@ -12,88 +12,108 @@
 #include "ops/elementwise/gamma.h"
 #include "ops/random/random.h"
 
-/* How an op holds its parameters and its draws. */
+/* The params of most of these ops, which no node keeps. */
 typedef struct {
+    /* How the op holds its parameters and its draws. */
     Shape shape;
     Device device;
     DType dtype;
     const Variable *layout; /* whose order in memory they follow; NULL for row-major */
-} Workspace;
 
-static Workspace space_of(const Variable *x) {
-    return (Workspace){shape_of(x), x->device, .dtype = x->dtype};
-}
+    DType result_dtype;
+    const Argument *generator;
+    double scale; /* of normal draws */
+} Draws;
 
-static Variable *new_in(const Workspace *space) {
+/* Parameters must lie from 0 to `limit`. */
+typedef struct {
+    double limit;
+    DeferredError error;
+} Range;
+
+#define RANGE(limit, op, text) {limit, {AS_RUNTIME_ERROR, op, "expected " text ", but got %S"}}
+
+static Variable *new_for(const Draws *d) {
     int64_t strides[MAX_DIMS];
-    return variable_new(space->dtype, space->device, space->shape,
-                        strides_in_order_of(space->layout, space->shape, strides));
+    return variable_new(d->dtype, d->device, d->shape,
+                        strides_in_order_of(d->layout, d->shape, strides));
 }
 
-/* A private copy, broadcast to the workspace's shape. */
-static Variable *reals_from(Variable *x, const Workspace *space) {
-    Variable *copy = new_in(space);
-    if (copy && !copy_into(copy, x))
-        Py_CLEAR(copy);
-    return copy;
+/* A private copy, broadcast to the shape of the draws. */
+static Variable *reals_from(Variable *x, const Draws *d) {
+    Variable *copy = new_for(d);
+    return result_if(copy && copy_into(copy, x), copy);
 }
 
-static bool run(const Variable *reals, const SampleJob *job) {
-    return job->count == 0 || backend_sample(reals->device, reals->dtype, job);
-}
-
-#define EXPECTED(op, text) \
-    (&(const DeferredError){AS_RUNTIME_ERROR, op, "expected " text ", but got %S"})
-
-static bool check_range(Variable *reals, double limit, const DeferredError *error) {
-    char *values = variable_fresh_data(reals);
-    int64_t fault = -1;
-    if (!run(reals, &(SampleJob){SAMPLE_CHECK, .first = values, .count = reals->numel,
-                                 .bound = limit, .error = error, .fault = &fault}))
+/* Raises the job's error at a fault. The last two may be NULL. */
+static bool run(SampleJob *job, Variable *first, const Variable *second, Variable *chosen) {
+    int64_t has_fault = 0;
+    if (job->count > 0 &&
+        !launch(&(Launch){&kernel_sample, first->device, first->dtype, job,
+                          ACCESSES(job->kind == SAMPLE_CHECK ? reads(first, &job->first)
+                                                             : updates(first, &job->first),
+                                   reads(second, &job->second), fills(chosen, &job->chosen),
+                                   workspace(sample_workspace_bytes(job), &job->workspace)),
+                          .outcome = &has_fault}))
         return false;
-    if (fault < 0)
+    if (!has_fault)
         return true;
-    Scalar found = scalar_load(values + fault * dtype_size(reals->dtype), reals->dtype);
-    PyObject *value = PyUnicode_FromString(real_text(found.real).text);
+    PyObject *value = job->kind == SAMPLE_CHECK ? PyUnicode_FromString(real_text(job->fault).text)
+                                                : PyLong_FromDouble(job->fault);
     if (value)
-        raise_unnamed(PyExc_RuntimeError, error->message, value);
+        raise_unnamed(PyExc_RuntimeError, job->error->message, value);
     Py_XDECREF(value);
     return false;
 }
 
-/* As reals_from, for parameters that must lie from 0 to `limit`. */
-static Variable *parameters_from(Variable *x, const Workspace *space, double limit,
-                                 const DeferredError *error) {
+/* As reals_from, for parameters that must lie in the range, which is static. */
+static Variable *parameters_from(Variable *x, const Draws *d, const Range *range) {
     /* A number on the host is checked there, at once. */
-    bool stays = x->device == DEVICE_CPU && device_is_cuda(space->device);
-    Variable *reals = reals_from(
-        x, stays ? &(Workspace){shape_of(x), DEVICE_CPU, .dtype = DTYPE_FLOAT64} : space);
-    if (reals && !check_range(reals, limit, error))
-        Py_CLEAR(reals);
+    bool stays = x->device == DEVICE_CPU && device_is_cuda(d->device);
+    Variable *reals =
+        reals_from(x, stays ? &(Draws){shape_of(x), DEVICE_CPU, .dtype = DTYPE_FLOAT64} : d);
+    if (!reals)
+        return NULL;
+    SampleJob job = {SAMPLE_CHECK, .count = reals->numel, .bound = range->limit,
+                     .error = &range->error};
+    reals = result_if(run(&job, reals, NULL, NULL), reals);
     if (reals && stays)
-        Py_SETREF(reals, reals_from(reals, space));
+        Py_SETREF(reals, reals_from(reals, d));
     return reals;
 }
 
-/* Replaces each element of `first`, which is consumed and may be NULL, with its draw. */
-static Variable *drawn_over(Variable *first, SampleJob job, const Argument *generator) {
-    if (!first)
+/* An op that makes one draw for each element of its one or two inputs. */
+typedef struct {
+    Primitive op; /* first, so that it leads back here */
+    SampleKind kind;
+    Range ranges[2];
+} Sampler;
+
+static Variable *sample(FORWARD_ARGUMENTS) {
+    const Sampler *sampler = (const Sampler *)op;
+    const Draws *d = params;
+    Variable *second = NULL;
+    if (count == 2 && !(second = parameters_from(in[1], d, &sampler->ranges[1])))
         return NULL;
-    job.random = stream_of(generator, first->device);
-    job.out = job.first = variable_fresh_data(first);
-    job.count = first->numel;
-    if (!run(first, &job))
-        Py_CLEAR(first);
-    return first;
+    Variable *draws = parameters_from(in[0], d, &sampler->ranges[0]);
+    if (draws) {
+        /* A gamma draw that underflowed to 0 would have no logarithm. */
+        SampleJob job = {sampler->kind, .count = draws->numel,
+                         .bound = d->dtype == DTYPE_FLOAT32 ? FLT_MIN : DBL_MIN,
+                         .random = stream_of(d->generator, d->device)};
+        draws = result_if(run(&job, draws, second, NULL), draws);
+    }
+    Py_XDECREF(second);
+    if (draws && d->result_dtype != d->dtype)
+        Py_SETREF(draws, copy_new(draws, d->result_dtype, d->device));
+    return draws;
 }
 
-/* Consumes the draws, which may be NULL. */
-static Variable *finish(Variable *draws, DType dtype, const Derivative *derivative,
-                        Variable *const *inputs, int input_count) {
-    if (draws && dtype != draws->dtype)
-        Py_SETREF(draws, copy_new(draws, dtype, draws->device));
-    record(derivative, &draws, inputs, input_count);
-    return draws;
+/* For the calls (input, generator). */
+static Variable *sample_like(const Sampler *sampler, const Call *call, DType dtype) {
+    Variable *x = call->args[0].tensor;
+    const Draws d = {shape_of(x), x->device, dtype, NULL, dtype, .generator = &call->args[1]};
+    return check_float_kernel(x) ? apply_to(&sampler->op, x, &d) : NULL;
 }
 
 static bool broadcast_pair(const Variable *a, const Variable *b, int64_t *sizes, int *ndim) {
@@ -105,30 +125,35 @@ static bool broadcast_pair(const Variable *a, const Variable *b, int64_t *sizes,
 
 /* normal */
 
-/* Draws of mean 0 are scaled and shifted afterwards. `std` is NULL where `scale` is all of it. */
+/* Draws of mean 0 are scaled and shifted afterwards. The inputs are the mean and any std. */
+static Variable *normal_forward(FORWARD_ARGUMENTS) {
+    static const Range range = RANGE(INFINITY, "normal", "std >= 0");
+    const Draws *d = params;
+    Variable *stds = NULL;
+    if (count == 2 && !(stds = parameters_from(in[1], d, &range)))
+        return NULL;
+    const Distribution normal = {DRAW_NORMAL, .is_strided = d->layout, .scale = d->scale};
+    Variable *draws = drawn(new_for(d), &normal, d->generator);
+    const bool ok = draws &&
+                    (!stds || map_in_place(mul_op.kernel, d->dtype, (Variable *[]){draws, stds})) &&
+                    map_in_place(add_op.kernel, d->dtype, (Variable *[]){draws, in[0]});
+    Py_XDECREF(stds);
+    return result_if(ok, draws);
+}
+
+/* `std` is NULL where `scale` is all of it. */
 static Variable *normal(const Call *call, Variable *mean, Variable *std, double scale) {
-    static const Derivative derivative = {"NormalBackward0", zero_gradient};
+    static const Primitive op = {"NormalBackward0", zero_gradient, .forward = normal_forward};
     Variable *inputs[] = {mean, std ? std : mean}, *model = mean->flags & IS_NUMBER ? std : mean;
     int64_t sizes[MAX_DIMS];
-    Workspace space = {{0, sizes}, .dtype = model->dtype};
-    if (!check_float_kernel(model) || !broadcast_pair(mean, inputs[1], sizes, &space.shape.ndim) ||
-        !common_device(inputs, 2, &space.device))
+    Draws d = {{0, sizes}, .dtype = model->dtype, .generator = &call->args[2], .scale = scale};
+    if (!check_float_kernel(model) || !broadcast_pair(mean, inputs[1], sizes, &d.shape.ndim) ||
+        !common_device(inputs, 2, &d.device))
         return NULL;
-    space.layout = strided_out(call, space.shape);
+    d.layout = strided_out(call, d.shape);
     if (call->out && is_variable(call->out) && dtype_is_float(((Variable *)call->out)->dtype))
-        space.dtype = ((Variable *)call->out)->dtype;
-
-    Variable *stds = NULL;
-    if (std && !(stds = parameters_from(std, &space, INFINITY, EXPECTED("normal", "std >= 0"))))
-        return NULL;
-    Distribution d = {DRAW_NORMAL, .is_strided = space.layout, .scale = scale};
-    Variable *draws = drawn(new_in(&space), &d, &call->args[2]);
-    if (draws &&
-        ((stds && !map_in_place(mul_op.kernel, space.dtype, (Variable *[]){draws, stds})) ||
-         !map_in_place(add_op.kernel, space.dtype, (Variable *[]){draws, mean})))
-        Py_CLEAR(draws);
-    Py_XDECREF(stds);
-    return finish(draws, space.dtype, &derivative, inputs, std ? 2 : 1);
+        d.dtype = ((Variable *)call->out)->dtype;
+    return apply(&op, inputs, std ? 2 : 1, &d);
 }
 
 static void *call_normal(const Call *call) {
@@ -147,14 +172,13 @@ static void *call_normal_with_one_std(const Call *call) {
 /* The result has the model's shape and dtype. */
 static Variable *bernoulli(Variable *model, Variable *p, const Variable *layout,
                            const Argument *generator) {
-    static const Derivative derivative = {"BernoulliBackward0", zero_gradient};
-    Workspace space = {shape_of(model), .dtype = p->dtype, .layout = layout};
-    if (!check_float_kernel(p) || !common_device((Variable *[]){model, p}, 2, &space.device))
+    static const Sampler sampler = {{"BernoulliBackward0", zero_gradient, .forward = sample},
+                                    SAMPLE_BERNOULLI,
+                                    {RANGE(1, "bernoulli", "probabilities from 0 to 1")}};
+    Draws d = {shape_of(model), .dtype = p->dtype, layout, model->dtype, generator};
+    if (!check_float_kernel(p) || !common_device((Variable *[]){model, p}, 2, &d.device))
         return NULL;
-    Variable *draws = drawn_over(
-        parameters_from(p, &space, 1, EXPECTED("bernoulli", "probabilities from 0 to 1")),
-        (SampleJob){.kind = SAMPLE_BERNOULLI}, generator);
-    return finish(draws, model->dtype, &derivative, &p, dtype_is_float(model->dtype) ? 1 : 0);
+    return apply_to(&sampler.op, p, &d);
 }
 
 static void *call_bernoulli(const Call *call) {
@@ -170,97 +194,97 @@ static void *call_bernoulli_(const Call *call) {
 }
 
 static void *call_poisson(const Call *call) {
-    static const Derivative derivative = {"PoissonBackward0", zero_gradient};
-    Variable *rate = call->args[0].tensor;
-    Workspace space = space_of(rate);
-    if (!check_float_kernel(rate))
-        return NULL;
-    Variable *draws =
-        drawn_over(parameters_from(rate, &space, INFINITY, EXPECTED("poisson", "rates >= 0")),
-                   (SampleJob){.kind = SAMPLE_POISSON}, &call->args[1]);
-    return finish(draws, rate->dtype, &derivative, &rate, 1);
+    static const Sampler sampler = {{"PoissonBackward0", zero_gradient, .forward = sample},
+                                    SAMPLE_POISSON,
+                                    {RANGE(INFINITY, "poisson", "rates >= 0")}};
+    return sample_like(&sampler, call, call->args[0].tensor->dtype);
 }
 
 /* binomial and gamma */
 
 static void *call_binomial(const Call *call) {
-    static const Derivative derivative = {"BinomialBackward0", zero_gradient};
+    static const Sampler sampler = {{"BinomialBackward0", zero_gradient, .forward = sample},
+                                    SAMPLE_BINOMIAL,
+                                    {RANGE(DBL_MAX, "binomial", "finite counts >= 0"),
+                                     RANGE(1, "binomial", "probabilities from 0 to 1")}};
     Variable *count = call->args[0].tensor, *p = call->args[1].tensor, *inputs[] = {count, p};
     int64_t sizes[MAX_DIMS];
-    Workspace space = {{0, sizes}, .dtype = count->dtype > p->dtype ? count->dtype : p->dtype};
+    Draws d = {{0, sizes},
+               .dtype = count->dtype > p->dtype ? count->dtype : p->dtype,
+               .result_dtype = count->dtype,
+               .generator = &call->args[2]};
     if (!check_float_kernel(count) || !check_float_kernel(p) ||
-        !broadcast_pair(count, p, sizes, &space.shape.ndim) ||
-        !common_device(inputs, 2, &space.device))
+        !broadcast_pair(count, p, sizes, &d.shape.ndim) || !common_device(inputs, 2, &d.device))
         return NULL;
-    Variable *chances =
-        parameters_from(p, &space, 1, EXPECTED("binomial", "probabilities from 0 to 1"));
-    if (!chances)
-        return NULL;
-    Variable *trials =
-        parameters_from(count, &space, DBL_MAX, EXPECTED("binomial", "finite counts >= 0"));
-    Variable *draws = drawn_over(
-        trials, (SampleJob){SAMPLE_BINOMIAL, .second = variable_read(chances)}, &call->args[2]);
-    Py_DECREF(chances);
-    return finish(draws, count->dtype, &derivative, inputs, 2);
+    return apply(&sampler.op, inputs, 2, &d);
 }
 
 static void *call_standard_gamma(const Call *call) {
-    Variable *shape = call->args[0].tensor;
-    Workspace space = space_of(shape);
-    if (!check_float_kernel(shape))
-        return NULL;
-    /* A draw that underflowed to 0 would have no logarithm. */
-    double smallest = shape->dtype == DTYPE_FLOAT32 ? FLT_MIN : DBL_MIN;
-    Variable *draws = drawn_over(
-        parameters_from(shape, &space, INFINITY, EXPECTED("_standard_gamma", "shapes >= 0")),
-        (SampleJob){SAMPLE_GAMMA, .bound = smallest}, &call->args[1]);
-    if (draws)
-        Py_SETREF(draws, apply_elementwise(&gamma_draw_op, (Variable *[]){shape, draws}));
+    static const Sampler sampler = {{"_standard_gamma", .forward = sample},
+                                    SAMPLE_GAMMA,
+                                    {RANGE(INFINITY, "_standard_gamma", "shapes >= 0")}};
+    Variable *shape = call->args[0].tensor, *draws = sample_like(&sampler, call, shape->dtype);
+    Py_XSETREF(draws, apply_binary(&gamma_draw_op, shape, draws));
     return draws;
 }
 
 static void *call_log_gamma_draws(const Call *call) {
-    Variable *shape = call->args[0].tensor;
-    Workspace space = {shape_of(shape), shape->device, .dtype = DTYPE_FLOAT64};
-    if (!check_float_kernel(shape))
-        return NULL;
-    return drawn_over(
-        parameters_from(shape, &space, INFINITY, EXPECTED("_log_gamma_draws", "shapes >= 0")),
-        (SampleJob){.kind = SAMPLE_LOG_GAMMA}, &call->args[1]);
+    static const Sampler sampler = {{"_log_gamma_draws", .forward = sample},
+                                    SAMPLE_LOG_GAMMA,
+                                    {RANGE(INFINITY, "_log_gamma_draws", "shapes >= 0")}};
+    return sample_like(&sampler, call, DTYPE_FLOAT64);
 }
 
 /* multinomial */
 
-static bool choose(const Call *call, Variable *weights, Variable *result) {
+typedef struct {
+    int64_t samples;
+    bool replacement;
+    const Argument *generator;
+} Choices;
+
+/* `weights` are a private copy of x. */
+static bool choose(const Choices *c, const Variable *x, Variable *weights, Variable *result) {
     static const DeferredError all_zero = {AS_RUNTIME_ERROR, "multinomial",
                                            "the weights of row %S are all zero"};
-    const Variable *x = call->args[0].tensor;
-    int64_t categories = weights->sizes[weights->ndim - 1], empty_row = -1;
+    const int64_t categories = x->sizes[x->ndim - 1], *strides = strides_of(x);
     SampleJob job = {SAMPLE_SCALE_ROWS, /* so that a row's sum cannot overflow */
-                     .out = variable_fresh_data(result),
-                     .first = variable_fresh_data(weights),
                      .count = weights->numel / categories,
                      .categories = categories,
-                     .samples = result->sizes[result->ndim - 1],
+                     .samples = c->samples,
                      .weight_dtype = x->dtype,
-                     .random = stream_of(&call->args[3], x->device),
-                     .error = &all_zero,
-                     .fault = &empty_row};
-    if (!run(weights, &job))
+                     .by_columns = x->ndim == 2 && 0 < strides[0] && strides[0] < strides[1],
+                     .error = &all_zero};
+    if (!run(&job, weights, NULL, NULL))
         return false;
-    if (empty_row >= 0)
-        return fail(PyExc_RuntimeError, "the weights of row %lld are all zero",
-                    (long long)empty_row);
-    job.kind = SAMPLE_CATEGORIES;
-    bool may_repeat = call->args[2].flag && job.samples > 1;
-    if (may_repeat || weights->device != DEVICE_CPU || job.count == 0)
-        return run(weights, &job);
-    const int64_t *strides = strides_of(x);
-    bool by_columns = x->ndim == 2 && 0 < strides[0] && strides[0] < strides[1];
-    return choose_without_replacement(&job, by_columns) || PyErr_NoMemory();
+    bool may_repeat = c->replacement && c->samples > 1;
+    job.kind = may_repeat || weights->device != DEVICE_CPU ? SAMPLE_CATEGORIES : SAMPLE_DISTINCT;
+    job.random = stream_of(c->generator, x->device);
+    return run(&job, weights, NULL, result);
+}
+
+static Variable *multinomial(FORWARD_ARGUMENTS) {
+    static const Range range = RANGE(DBL_MAX, "multinomial", "finite weights >= 0");
+    const Choices *c = params;
+    Variable *x = in[0];
+    int64_t sizes[2] = {x->sizes[0]};
+    sizes[x->ndim - 1] = c->samples;
+    /* Drawing without replacement sorts, which the host does. */
+    const bool sorts = !c->replacement && c->samples > 1;
+    const Device device = sorts && device_is_cuda(x->device) ? DEVICE_CPU : x->device;
+    Variable *weights =
+        parameters_from(x, &(Draws){shape_of(x), device, .dtype = DTYPE_FLOAT64}, &range);
+    Variable *result =
+        weights ? variable_new(DTYPE_INT64, device, (Shape){x->ndim, sizes}, NULL) : NULL;
+    result = result_if(result && choose(c, x, weights, result), result);
+    Py_XDECREF(weights);
+    if (result && device != x->device)
+        Py_SETREF(result, copy_new(result, DTYPE_INT64, x->device));
+    return result;
 }
 
 static void *call_multinomial(const Call *call) {
+    static const Primitive op = {"multinomial", .forward = multinomial};
     Variable *x = call->args[0].tensor;
     int64_t samples = call->args[1].integer;
     bool replacement = call->args[2].flag;
@@ -269,28 +293,12 @@ static void *call_multinomial(const Call *call) {
     if (x->ndim != 1 && x->ndim != 2)
         return fail(PyExc_RuntimeError, "expected a vector or a matrix, but got shape %s",
                     SHAPE_TEXT(x));
-    int64_t categories = x->sizes[x->ndim - 1], sizes[2] = {x->sizes[0]};
+    const int64_t categories = x->sizes[x->ndim - 1];
     if (samples <= 0 || categories == 0 || (!replacement && samples > categories))
         return fail(PyExc_RuntimeError,
                     "cannot draw %lld samples from %lld categories %s replacement",
                     (long long)samples, (long long)categories, replacement ? "with" : "without");
-    sizes[x->ndim - 1] = samples;
-
-    /* Drawing without replacement sorts, which the host does. */
-    bool can_repeat = replacement || samples == 1;
-    Workspace space = {shape_of(x),
-                       can_repeat || !device_is_cuda(x->device) ? x->device : DEVICE_CPU,
-                       .dtype = DTYPE_FLOAT64};
-    Variable *weights =
-        parameters_from(x, &space, DBL_MAX, EXPECTED("multinomial", "finite weights >= 0"));
-    Variable *result =
-        weights ? variable_new(DTYPE_INT64, space.device, (Shape){x->ndim, sizes}, NULL) : NULL;
-    if (result && !choose(call, weights, result))
-        Py_CLEAR(result);
-    Py_XDECREF(weights);
-    if (result && result->device != x->device)
-        Py_SETREF(result, copy_new(result, DTYPE_INT64, x->device));
-    return result;
+    return apply_to(&op, x, &(Choices){samples, replacement, &call->args[3]});
 }
 
 #define LAST "*, " GENERATOR ") -> Tensor"

@@ -1,6 +1,7 @@
 /* Reductions that add up: sum, mean, var, std, any and all. */
 #include "ops/common/vjp.h"
 
+#include "kernels/layer_norm.h"
 #include "kernels/spread.h"
 #include "ops/common/dims.h"
 #include "ops/reduce/lengths.h"

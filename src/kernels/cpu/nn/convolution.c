@@ -395,12 +395,13 @@ static void compute_filters(const void *task, int64_t begin, int64_t end, int th
         sum_over_patches(&c, go_to_item(&c, item));
 }
 
-void convolve(DType dtype, const ConvolutionJob *job) {
+static int64_t convolve(DType dtype, void *data) {
+    const ConvolutionJob *job = data;
     static const RangeTask computations[] = {
         [IMAGE] = compute_images, [FILTERS] = compute_filters, [RESPONSE] = compute_responses};
     if (job->needs.direct_loops) {
         convolve_directly(dtype, job);
-        return;
+        return 0;
     }
     Plan plan;
     plan_convolution(&plan, dtype, &job->sizes, job->wanted);
@@ -412,4 +413,7 @@ void convolve(DType dtype, const ConvolutionJob *job) {
                                .to_strides = {0, 0, 0, 0, 1},
                                .from_strides = {0, 0, 0, filters_numel(&plan), 1},
                                .adds = true});
+    return 0;
 }
+
+Kernel kernel_convolve = {"convolve", convolve};

@@ -190,7 +190,11 @@ static const struct {
     RangeTask loops[TARGET_COUNT][DTYPE_COUNT];
 } tasks = {FLOAT_ENTRIES(rows)};
 
-void standardize(DType dtype, const LayerNormJob *job) {
-    parallel_for(parallel_width(layer_norm_nanoseconds(job)), job->rows, 1,
+static int64_t standardize(DType dtype, void *data) {
+    const LayerNormJob *job = data;
+    parallel_for(parallel_width(layer_norm_nanoseconds(job, job->grad != NULL)), job->rows, 1,
                  tasks.loops[cpu_target][dtype], job);
+    return 0;
 }
+
+Kernel kernel_layer_norm = {"layer_norm", standardize};

@@ -109,7 +109,11 @@ static void pool_planes(const void *context, int64_t begin, int64_t end, int thr
     }
 }
 
-void pool_windows(DType dtype, const PoolingJob *job) {
+static int64_t pool_windows(DType dtype, void *data) {
+    const PoolingJob *job = data;
     parallel_for(parallel_width(pooling_nanoseconds(&job->sizes)), job->sizes.planes, 1,
                  pool_planes, &(Task){dtype, job});
+    return 0;
 }
+
+Kernel kernel_pool = {"pool", pool_windows};

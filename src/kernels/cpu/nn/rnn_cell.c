@@ -33,7 +33,11 @@ static const struct {
              [LSTM_HIDDEN] = {FLOAT_ENTRIES(lstm_hidden)},
              [GRU_HIDDEN] = {FLOAT_ENTRIES(gru)}};
 
-void run_rnn_cell(DType dtype, const RnnCellJob *job) {
+static int64_t run_rnn_cell(DType dtype, void *data) {
+    const RnnCellJob *job = data;
     parallel_for(parallel_width(rnn_cell_nanoseconds(job)), job->rows, 1,
                  tasks[job->kind].loops[cpu_target][dtype], job);
+    return 0;
 }
+
+Kernel kernel_rnn_cell = {"rnn_cell", run_rnn_cell};

@@ -2,7 +2,6 @@
 #include "kernels/random.h"
 
 #include <float.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/cpu/cpu_target.h"
@@ -62,11 +61,13 @@ ALWAYS_INLINE double real_at(const char *values, DType dtype, int64_t i) {
     return dtype == DTYPE_FLOAT32 ? ((const float *)values)[i] : ((const double *)values)[i];
 }
 
-ALWAYS_INLINE int64_t first_outside(const SampleJob *job, DType dtype) {
-    for (int64_t i = 0; i < job->count; i++)
-        if (!(real_at(job->first, dtype, i) >= 0 && real_at(job->first, dtype, i) <= job->bound))
-            return i;
-    return -1;
+ALWAYS_INLINE bool find_outside(SampleJob *job, DType dtype) {
+    for (int64_t i = 0; i < job->count; i++) {
+        const double value = real_at(job->first, dtype, i);
+        if (!(value >= 0 && value <= job->bound))
+            return job->fault = value, true;
+    }
+    return false;
 }
 
 /* Categories. */
@@ -113,7 +114,7 @@ static void search_shares(RandomState *state, const double *shares, int64_t cate
 static void choose_with_replacement(const SampleJob *job) {
     for (int64_t r = 0; r < job->count; r++) {
         double *row = (double *)job->first + r * job->categories;
-        int64_t *chosen = (int64_t *)job->out + r * job->samples;
+        int64_t *chosen = job->chosen + r * job->samples;
         /* A float sum of more would stall, and PyTorch refuses them. */
         if (job->weight_dtype == DTYPE_FLOAT32 && job->categories <= 1 << FLT_MANT_DIG)
             accumulate_singles(row, job->categories);
@@ -136,7 +137,7 @@ static int64_t place_of_largest(const double *values, int64_t count) {
 
 /* Each category arrives after an exponential time at the rate of its weight. This turns the weights
  * into the inverses of those times. */
-static void draw_speeds(const SampleJob *job, bool by_columns) {
+static void draw_speeds(const SampleJob *job) {
     static const Distribution exponential = {DRAW_EXPONENTIAL, .rate = 1};
     const int64_t total = job->count * job->categories;
     for (int64_t done = 0; done < total; done += RANDOM_BATCH) {
@@ -144,46 +145,43 @@ static void draw_speeds(const SampleJob *job, bool by_columns) {
         const int wanted = batch_of(total - done);
         random_fill(job->random, &exponential, times.bytes, job->weight_dtype, wanted);
         for (int64_t i = done; i < done + wanted; i++) {
-            const int64_t at = by_columns ? i % job->count * job->categories + i / job->count : i;
+            const int64_t at =
+                job->by_columns ? i % job->count * job->categories + i / job->count : i;
             ((double *)job->first)[at] /=
                 real_at(times.bytes, job->weight_dtype, i - done) + 0x1p-200; /* never 0 / 0 */
         }
     }
 }
 
+int64_t sample_workspace_bytes(const SampleJob *job) {
+    return job->kind == SAMPLE_DISTINCT && job->samples > 1 ? 2 * job->categories * sizeof(Keyed)
+                                                            : 0;
+}
+
 /* The earliest to arrive are chosen (Efraimidis and Spirakis, 2006). */
-bool choose_without_replacement(const SampleJob *job, bool by_columns) {
-    int64_t *chosen = (int64_t *)job->out;
-    if (job->samples == 1) {
-        draw_speeds(job, by_columns);
+static void choose_without_replacement(const SampleJob *job) {
+    draw_speeds(job);
+    if (job->samples > 1)
+        find_ranks(&(RankJob){job->first, DTYPE_FLOAT64, job->count, job->categories, 1,
+                              job->chosen, job->workspace},
+                   (Ranks){FIRST_RANKS, job->samples, .descending = true});
+    else
         for (int64_t r = 0; r < job->count; r++)
-            chosen[r] =
+            job->chosen[r] =
                 place_of_largest((double *)job->first + r * job->categories, job->categories);
-        return true;
-    }
-    Keyed *scratch = calloc(job->categories, 2 * sizeof(Keyed));
-    if (!scratch)
-        return false;
-    draw_speeds(job, by_columns);
-    find_ranks(
-        &(RankJob){job->first, DTYPE_FLOAT64, job->count, job->categories, 1, chosen, scratch},
-        (Ranks){FIRST_RANKS, job->samples, .descending = true});
-    free(scratch);
-    return true;
 }
 
 /* One draw for each element. */
 
 /* A trial takes a uniform draw of its probability's own precision. */
 ALWAYS_INLINE void draw_trials(const SampleJob *job, DType dtype) {
-    const char *chances = job->first;
-    char *out = job->out;
+    char *chances = job->first;
     for (int64_t done = 0; done < job->count; done += RANDOM_BATCH) {
         Batch units;
         const int wanted = batch_of(job->count - done);
         random_fill(job->random, &standard_uniform, units.bytes, dtype, wanted);
         for (int64_t i = 0; i < wanted; i++)
-            store_real(out, dtype, done + i,
+            store_real(chances, dtype, done + i,
                        real_at(units.bytes, dtype, i) < real_at(chances, dtype, done + i) ? 1 : 0);
     }
 }
@@ -195,7 +193,7 @@ ALWAYS_INLINE void draw_poissons(const SampleJob *job, DType dtype, RandomSource
         const PoissonPlan plan = next;
         if (i + 1 < job->count && real_at(job->first, dtype, i + 1) != plan.rate)
             next = plan_poisson(real_at(job->first, dtype, i + 1));
-        store_real(job->out, dtype, i, random_poisson(source, plan));
+        store_real(job->first, dtype, i, random_poisson(source, plan));
     }
 }
 
@@ -210,7 +208,7 @@ ALWAYS_INLINE void draw_elements(const SampleJob *job, DType dtype) {
     for (int64_t i = 0; job->kind != SAMPLE_POISSON && i < job->count; i++) {
         const double first = real_at(job->first, dtype, i);
         const double second = job->second ? real_at(job->second, dtype, i) : 0;
-        store_real(job->out, dtype, i,
+        store_real(job->first, dtype, i,
                    random_sample(&source, job->kind, dtype, first, second, job->bound));
     }
     put_back(&source);
@@ -227,18 +225,20 @@ FOR_TARGETS(DEFINE_DRAW_EACH, draw_each)
 static void (*const draw_each[])(const SampleJob *,
                                  DType) = {FOR_TARGETS(DRAW_EACH_ENTRY, draw_each)};
 
-void run_sample_job(DType dtype, const SampleJob *job) {
+static int64_t run_sample(DType dtype, void *data) {
+    SampleJob *job = data;
     const bool is_single = dtype == DTYPE_FLOAT32; /* a constant dtype lets loops be vectorized */
     switch (job->kind) {
     case SAMPLE_CHECK:
-        *job->fault =
-            is_single ? first_outside(job, DTYPE_FLOAT32) : first_outside(job, DTYPE_FLOAT64);
-        break;
+        return is_single ? find_outside(job, DTYPE_FLOAT32) : find_outside(job, DTYPE_FLOAT64);
     case SAMPLE_SCALE_ROWS:
-        *job->fault = scale_rows((double *)job->first, job->count, job->categories);
-        break;
+        job->fault = scale_rows((double *)job->first, job->count, job->categories);
+        return job->fault >= 0;
     case SAMPLE_CATEGORIES:
         choose_with_replacement(job);
+        break;
+    case SAMPLE_DISTINCT:
+        choose_without_replacement(job);
         break;
     case SAMPLE_BERNOULLI:
         is_single ? draw_trials(job, DTYPE_FLOAT32) : draw_trials(job, DTYPE_FLOAT64);
@@ -246,4 +246,7 @@ void run_sample_job(DType dtype, const SampleJob *job) {
     default:
         draw_each[cpu_target](job, dtype);
     }
+    return 0;
 }
+
+Kernel kernel_sample = {"sample", run_sample};
