@@ -4,7 +4,10 @@
 #include "cuda/launch.h"
 
 #include "kernels/backend.h"
+#include "kernels/cross.h"
+#include "kernels/gemm.h"
 #include "kernels/predicates.h"
+#include "kernels/update.h"
 
 bool cuda_map(Device device, DType dtype, void *job);
 /* Any strides and dtypes. It is done with the CPU's memory when it returns. */
@@ -24,8 +27,9 @@ bool cuda_convert(Device device, const Output *out, const Input *in, bool is_on_
 /* Loads the kernel with which that copies one dtype. */
 bool cuda_load_copy(Device device, DType dtype);
 
-bool cuda_matmul(Device device, const Output *out, const Input *a, const Input *b);
-bool cuda_multiply(Device device, DType dtype, const Product *product);
+bool cuda_product(Device device, DType dtype, void *job);
+bool cuda_batched_product(Device device, DType dtype, void *job);
+bool cuda_cross(Device device, DType dtype, void *job);
 bool cuda_convolve(Device device, DType dtype, void *job);
 bool cuda_pool(Device device, DType dtype, void *job);
 
@@ -34,5 +38,4 @@ bool cuda_generate(Device device, DType dtype, void *job);
 
 bool cuda_sample(Device device, DType dtype, void *job);
 
-bool cuda_update(Device device, const UpdateKernel *kernel, DType dtype,
-                 const UpdateArrays *updates, int *count);
+bool cuda_update_batch(Device device, DType dtype, void *job);

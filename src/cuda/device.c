@@ -126,9 +126,10 @@ void cuda_install_device(Device device, CUcontext context) {
         return;
     cuda_hooks = &hooks;
     cuda_contexts[device] = context;
-    backends[device].matmul = cuda_matmul;
-    backends[device].multiply = cuda_multiply;
-    backends[device].update = cuda_update;
+    kernel_product.on_cuda = cuda_product;
+    kernel_batched_product.on_cuda = cuda_batched_product;
+    kernel_cross.on_cuda = cuda_cross;
+    kernel_update_batch.on_cuda = cuda_update_batch;
     kernel_map.on_cuda = cuda_map;
     kernel_layer_norm.on_cuda = cuda_layer_norm;
     kernel_convolve.on_cuda = cuda_convolve;

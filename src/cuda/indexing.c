@@ -175,10 +175,6 @@ static bool zero_triangle(Device device, DType dtype, const TriangleJob *job) {
     return launch(device, "triangle", bits_of(dtype), 0, grid_for_items(job->count), job);
 }
 
-static bool cross_products(Device device, DType dtype, const CrossJob *job) {
-    return launch(device, "cross", dtype, 0, grid_for_items(job->outer * job->inner), job);
-}
-
 const IndexingKernels cuda_indexing = {
     .positions = find_positions,
     .coordinates = find_coordinates,
@@ -188,5 +184,4 @@ const IndexingKernels cuda_indexing = {
     .can_join = cuda_can_compile,
     .join = join_pieces,
     .triangle = zero_triangle,
-    .cross = cross_products,
 };

@@ -1,11 +1,9 @@
-/* Matrix products on a device. */
+/* Matrix products and cross products on a device. */
 #include "cuda/compute.h"
 
 #include "cuda/contraction.h"
 #include "cuda/cublas.h"
 #include "cuda/kernels/matmul.h"
-#include "kernels/axes.h"
-#include "kernels/gemm.h"
 
 /* The steps of `axes` are those of the result, a and b. */
 static bool launch_batch(Device device, DType dtype, MatmulParameters p, const WalkAxis *axes,
@@ -59,20 +57,20 @@ static bool multiply_batch(Device device, DType dtype, const Product *first, con
     return launch_batch(device, dtype, p, axes, count);
 }
 
-bool cuda_multiply(Device device, DType dtype, const Product *product) {
-    return multiply_batch(device, dtype, product, NULL, 0);
+bool cuda_product(Device device, DType dtype, void *job) {
+    return multiply_batch(device, dtype, job, NULL, 0);
 }
 
-bool cuda_matmul(Device device, const Output *out, const Input *a, const Input *b) {
-    int64_t strides[MAX_DIMS + 2];
-    contiguous_strides(out->shape, strides);
-    const Output batch = {out->data, out->dtype, {out->shape.ndim - 2, out->shape.sizes}, strides};
-    Input batches[] = {*a, *b};
-    batches[0].shape.ndim -= 2;
-    batches[1].shape.ndim -= 2;
+bool cuda_batched_product(Device device, DType dtype, void *context) {
+    const BatchedProductJob *job = context;
+    const Product first = first_product(job);
     WalkAxis axes[MAX_DIMS];
-    const int count = plan_axes(axes, &batch, batches, 2);
-    const Product first = first_product(out, a, b);
-    return !count || !first.m || !first.n ||
-           multiply_batch(device, out->dtype, &first, axes, count);
+    const int count = plan_axes(axes, &job->out, (Input[]){job->a, job->b}, 2);
+    return multiply_batch(device, dtype, &first, axes, count);
+}
+
+bool cuda_cross(Device device, DType dtype, void *context) {
+    const CrossJob *job = context;
+    return cuda_launch(device, &(KernelName){"cross", NULL, dtype, dtype, 0},
+                       grid_for_items(job->outer * job->inner), job);
 }

@@ -36,27 +36,28 @@ static bool launch_and_clear(Device device, const KernelName *name, UpdateParame
     return queued;
 }
 
-bool cuda_update(Device device, const UpdateKernel *kernel, DType dtype,
-                 const UpdateArrays *updates, int *count) {
-    const KernelName name = {update_file, kernel->name, dtype, dtype, 0};
-    if (*count == 0)
+bool cuda_update_batch(Device device, DType dtype, void *context) {
+    UpdateBatchJob *job = context;
+    const KernelName name = {update_file, job->rule->name, dtype, dtype, 0};
+    job->applied = 0;
+    if (job->count == 0)
         return cuda_load(device, &name);
+    for (int i = 0; i < job->count; i++) /* before a launch can run Python code */
+        job->updates[i].step = next_step(&job->updates[i]);
     UpdateParameters p;
     p.member_count = p.chunk_count = 0;
-    const UpdateArrays *end = updates + *count;
-    *count = 0;
-    for (const UpdateArrays *update = updates; update < end; update++) {
-        UpdateMember member = {.arrays[UPDATE_GRAD] = (char *)update->grad, .count = update->count};
-        for (int i = UPDATE_PARAMETER; i < UPDATE_ARRAYS; i++)
-            member.arrays[i] = update->written[i];
+    for (const UpdateJob *update = job->updates; update < job->updates + job->count; update++) {
+        UpdateMember member = {.count = update->count};
+        memcpy(member.arrays, update->arrays, sizeof member.arrays);
         UpdateFactors factors;
-        kernel->find_factors(dtype, update, &factors);
-        if (!can_join(&p, &member, &factors, dtype) && !launch_and_clear(device, &name, &p, count))
+        job->rule->find_factors(dtype, update, &factors);
+        if (!can_join(&p, &member, &factors, dtype) &&
+            !launch_and_clear(device, &name, &p, &job->applied))
             return false;
         member.first_chunk = p.chunk_count;
         p.factors = factors;
         p.members[p.member_count++] = member;
         p.chunk_count += (member.count - 1) / UPDATE_CHUNK + 1;
     }
-    return launch_and_clear(device, &name, &p, count);
+    return launch_and_clear(device, &name, &p, &job->applied);
 }

@@ -27,5 +27,4 @@ typedef struct {
     bool (*can_join)(void); /* false without a compiler, where plain copies still work */
     bool (*join)(Device device, DType dtype, const JoinJob *job);
     bool (*triangle)(Device device, DType dtype, const TriangleJob *job);
-    bool (*cross)(Device device, DType dtype, const CrossJob *job);
 } IndexingKernels;

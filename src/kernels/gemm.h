@@ -4,6 +4,7 @@
 
 #include "kernels/axes.h"
 #include "kernels/cpu/linalg/dense/loops.h"
+#include "kernels/kernel.h"
 
 /* Roughly how long one thread takes: for the arithmetic, and for one pass over the operands. */
 static inline double gemm_nanoseconds(DType dtype, double m, double n, double k) {
@@ -20,26 +21,24 @@ static inline bool is_brief_product(const Product *p) {
 void gemm(DType dtype, const Product *product);
 void gemm_on_this_thread(DType dtype, const Product *product);
 
-/* out[..., m, n] = a[..., m, k] b[..., k, n]. `out` is contiguous, and the leading dimensions of a
- * and b expand to its own. */
-void gemm_batched(const Output *out, const Input *a, const Input *b);
+/* Its job is a Product that is not empty, with a contiguous result, and an addend that is NULL or
+ * one contiguous row. */
+extern Kernel kernel_product;
 
-/* The first product of such a batch. */
-static inline Product first_product(const Output *out, const Input *a, const Input *b) {
-    const int a_last = a->shape.ndim - 1, b_last = b->shape.ndim - 1;
-    return (Product){
-        .out = out->data,
-        .a = a->data,
-        .b = b->data,
-        .m = a->shape.sizes[a_last - 1],
-        .n = b->shape.sizes[b_last],
-        .k = a->shape.sizes[a_last],
-        .out_row = b->shape.sizes[b_last],
-        .a_row = a->strides[a_last - 1],
-        .a_column = a->strides[a_last],
-        .b_row = b->strides[b_last - 1],
-        .b_column = b->strides[b_last],
-    };
+/* out[..., m, n] = a[..., m, k] b[..., k, n], where `out` is contiguous and not empty. The three
+ * show only their dimensions before the matrices, and those of a and b expand to the result's. */
+typedef struct {
+    Output out;
+    Input a, b;
+    Product each; /* without its pointers */
+} BatchedProductJob;
+
+extern Kernel kernel_batched_product;
+
+static inline Product first_product(const BatchedProductJob *job) {
+    Product first = job->each;
+    first.out = job->out.data, first.a = job->a.data, first.b = job->b.data;
+    return first;
 }
 
 /* Where the matrix at a row-major position in `batch` starts, in an operand whose dimensions before

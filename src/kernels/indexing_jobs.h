@@ -45,13 +45,6 @@ typedef struct {
     bool keeps_upper;
 } TriangleJob;
 
-/* For operands of shape [outer, 3, inner]. */
-typedef struct {
-    char *out;
-    const char *left, *right;
-    int64_t outer, inner;
-} CrossJob;
-
 /* Finding the bytes that are not 0 takes two passes over a mask, in so many stretches. */
 #define MAX_STRETCHES 1024
 

@@ -1,8 +1,8 @@
 /* The arithmetic of the optimizers: one pass over a parameter, its gradient and its state. */
 #pragma once
 
-#include "base/dtype.h"
 #include "kernels/cpu/cpu_target.h"
+#include "kernels/kernel.h"
 
 /* One group's options. Those that a rule does not have are zero. */
 typedef struct {
@@ -20,19 +20,37 @@ enum { ADAM_MEAN = UPDATE_BUFFERS, ADAM_SQUARE, ADAM_MAX_SQUARE };
 enum { RMSPROP_SQUARE = UPDATE_BUFFERS, RMSPROP_VELOCITY, RMSPROP_MEAN };
 enum { ADAGRAD_SUM = UPDATE_BUFFERS };
 
+typedef struct UpdateRule UpdateRule;
+
 /* The update of one parameter. The arrays are contiguous, of one dtype, and do not overlap. A
  * buffer that the options do not call for is NULL. */
 typedef struct {
-    const UpdateOptions *options;
-    const char *grad;
-    char *written[UPDATE_ARRAYS]; /* from UPDATE_PARAMETER on */
+    const UpdateRule *rule;
+    UpdateOptions options;
+    char *arrays[UPDATE_ARRAYS]; /* the gradient is only read */
     int64_t count;
-    double step;   /* counting this one */
     bool is_first; /* the buffers are new */
-} UpdateArrays;
+    DType steps_dtype;
+    char *steps; /* NULL, or the number of steps so far, which is always on the CPU */
+    double step; /* the kernel sets this to next_step */
+} UpdateJob;
 
-/* The most updates that a device is handed together. */
+double next_step(const UpdateJob *job);
+
+/* For the CPU. It adds one to `steps`, which is all that it does for a count of 0. */
+extern Kernel kernel_update;
+
+/* For a CUDA device: updates of one rule, none of them empty, as if one after another. It only
+ * reads their `steps`. With a count of 0 it makes the rule's code ready. */
 #define UPDATES_AT_ONCE 24
+typedef struct {
+    const UpdateRule *rule;
+    int count;
+    int applied; /* left by the kernel: how many the device took, which is fewer on failure */
+    UpdateJob updates[UPDATES_AT_ONCE];
+} UpdateBatchJob;
+
+extern Kernel kernel_update_batch;
 
 /* The numbers that a rule uses for every element, which the host works out in double precision.
  * Those that a rule does not have are zero. There is no padding, so they can be compared as bytes.
@@ -51,14 +69,11 @@ typedef union {
     UpdateFactors_double in_double;
 } UpdateFactors;
 
-typedef struct {
-    void (*loops[TARGET_COUNT][DTYPE_COUNT])(const UpdateArrays *);
+struct UpdateRule {
+    void (*loops[TARGET_COUNT][DTYPE_COUNT])(const UpdateJob *);
     /* For other devices: the rule's function in update_template.h, and its factors. */
     const char *name;
-    void (*find_factors)(DType dtype, const UpdateArrays *, UpdateFactors *);
-} UpdateKernel;
+    void (*find_factors)(DType dtype, const UpdateJob *, UpdateFactors *);
+};
 
-extern const UpdateKernel sgd_kernel, adam_kernel, rmsprop_kernel, adagrad_kernel;
-
-/* Runs the kernel on the CPU, with threads if the arrays are large. */
-void run_update(const UpdateKernel *kernel, DType dtype, const UpdateArrays *arrays);
+extern const UpdateRule sgd_rule, adam_rule, rmsprop_rule, adagrad_rule;

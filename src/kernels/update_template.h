@@ -1,10 +1,10 @@
 /* The update rules for one type, on any device. The includer defines T, NAME(name), SQRT, and
- * FOR_EACH_ELEMENT(i) as a loop over the elements of `arrays` that are this thread's.
+ * FOR_EACH_ELEMENT(i) as a loop over the elements of `job` that are this thread's.
  *
  * Each rule's `_pass` takes constant flags for its optional buffers, so that every combination
  * compiles to a loop with no branches, which can be vectorized. */
 
-#define ARRAY(index) ((T *)arrays->written[index])
+#define ARRAY(index) ((T *)job->arrays[index])
 #define Factors NAME(UpdateFactors)
 
 ALWAYS_INLINE Factors NAME(common_factors)(const UpdateOptions *o) {
@@ -23,19 +23,19 @@ ALWAYS_INLINE T NAME(descent)(Factors f, T grad, T parameter) {
 
 /* SGD */
 
-ALWAYS_INLINE Factors NAME(sgd_factors)(const UpdateArrays *arrays) {
-    const UpdateOptions *o = arrays->options;
+ALWAYS_INLINE Factors NAME(sgd_factors)(const UpdateJob *job) {
+    const UpdateOptions *o = &job->options;
     Factors f = NAME(common_factors)(o);
     f.momentum = o->momentum;
-    f.kept = arrays->is_first ? 0 : o->momentum;
-    f.gain = arrays->is_first ? 1 : 1 - o->dampening;
+    f.kept = job->is_first ? 0 : o->momentum;
+    f.gain = job->is_first ? 1 : 1 - o->dampening;
     f.nesterov = o->nesterov;
     return f;
 }
 
-ALWAYS_INLINE void NAME(sgd_pass)(Factors f, const UpdateArrays *arrays, bool has_velocity,
+ALWAYS_INLINE void NAME(sgd_pass)(Factors f, const UpdateJob *job, bool has_velocity,
                                   bool nesterov) {
-    const T *grad = (const T *)arrays->grad;
+    const T *grad = ARRAY(UPDATE_GRAD);
     T *p = ARRAY(UPDATE_PARAMETER), *velocity = ARRAY(SGD_VELOCITY);
     FOR_EACH_ELEMENT (i) {
         T g = NAME(descent)(f, grad[i], p[i]);
@@ -47,19 +47,19 @@ ALWAYS_INLINE void NAME(sgd_pass)(Factors f, const UpdateArrays *arrays, bool ha
     }
 }
 
-ALWAYS_INLINE void NAME(sgd)(Factors f, const UpdateArrays *arrays) {
+ALWAYS_INLINE void NAME(sgd)(Factors f, const UpdateJob *job) {
     if (!ARRAY(SGD_VELOCITY))
-        NAME(sgd_pass)(f, arrays, false, false);
+        NAME(sgd_pass)(f, job, false, false);
     else if (f.nesterov)
-        NAME(sgd_pass)(f, arrays, true, true);
+        NAME(sgd_pass)(f, job, true, true);
     else
-        NAME(sgd_pass)(f, arrays, true, false);
+        NAME(sgd_pass)(f, job, true, false);
 }
 
 /* Adam */
 
-ALWAYS_INLINE Factors NAME(adam_factors)(const UpdateArrays *arrays) {
-    const UpdateOptions *o = arrays->options;
+ALWAYS_INLINE Factors NAME(adam_factors)(const UpdateJob *job) {
+    const UpdateOptions *o = &job->options;
     Factors f = NAME(common_factors)(o);
     f.decay = o->decoupled_weight_decay ? 0 : o->weight_decay;
     f.shrink = o->decoupled_weight_decay ? 1 - o->lr * o->weight_decay : 1;
@@ -67,13 +67,13 @@ ALWAYS_INLINE Factors NAME(adam_factors)(const UpdateArrays *arrays) {
     f.gain1 = 1 - o->beta1;
     f.beta2 = o->beta2;
     f.gain2 = 1 - o->beta2;
-    f.rate = o->lr / (1 - pow(o->beta1, arrays->step));
-    f.unbias = 1 / sqrt(1 - pow(o->beta2, arrays->step));
+    f.rate = o->lr / (1 - pow(o->beta1, job->step));
+    f.unbias = 1 / sqrt(1 - pow(o->beta2, job->step));
     return f;
 }
 
-ALWAYS_INLINE void NAME(adam_pass)(Factors f, const UpdateArrays *arrays, bool amsgrad) {
-    const T *grad = (const T *)arrays->grad;
+ALWAYS_INLINE void NAME(adam_pass)(Factors f, const UpdateJob *job, bool amsgrad) {
+    const T *grad = ARRAY(UPDATE_GRAD);
     T *p = ARRAY(UPDATE_PARAMETER), *mean = ARRAY(ADAM_MEAN), *square = ARRAY(ADAM_SQUARE);
     T *max_square = ARRAY(ADAM_MAX_SQUARE);
     FOR_EACH_ELEMENT (i) {
@@ -86,17 +86,17 @@ ALWAYS_INLINE void NAME(adam_pass)(Factors f, const UpdateArrays *arrays, bool a
     }
 }
 
-ALWAYS_INLINE void NAME(adam)(Factors f, const UpdateArrays *arrays) {
+ALWAYS_INLINE void NAME(adam)(Factors f, const UpdateJob *job) {
     if (ARRAY(ADAM_MAX_SQUARE))
-        NAME(adam_pass)(f, arrays, true);
+        NAME(adam_pass)(f, job, true);
     else
-        NAME(adam_pass)(f, arrays, false);
+        NAME(adam_pass)(f, job, false);
 }
 
 /* RMSprop */
 
-ALWAYS_INLINE Factors NAME(rmsprop_factors)(const UpdateArrays *arrays) {
-    const UpdateOptions *o = arrays->options;
+ALWAYS_INLINE Factors NAME(rmsprop_factors)(const UpdateJob *job) {
+    const UpdateOptions *o = &job->options;
     Factors f = NAME(common_factors)(o);
     f.beta2 = o->beta2;
     f.gain2 = 1 - o->beta2;
@@ -104,9 +104,9 @@ ALWAYS_INLINE Factors NAME(rmsprop_factors)(const UpdateArrays *arrays) {
     return f;
 }
 
-ALWAYS_INLINE void NAME(rmsprop_pass)(Factors f, const UpdateArrays *arrays, bool has_velocity,
+ALWAYS_INLINE void NAME(rmsprop_pass)(Factors f, const UpdateJob *job, bool has_velocity,
                                       bool centered) {
-    const T *grad = (const T *)arrays->grad;
+    const T *grad = ARRAY(UPDATE_GRAD);
     T *p = ARRAY(UPDATE_PARAMETER), *square = ARRAY(RMSPROP_SQUARE);
     T *velocity = ARRAY(RMSPROP_VELOCITY), *mean = ARRAY(RMSPROP_MEAN);
     FOR_EACH_ELEMENT (i) {
@@ -123,28 +123,28 @@ ALWAYS_INLINE void NAME(rmsprop_pass)(Factors f, const UpdateArrays *arrays, boo
     }
 }
 
-ALWAYS_INLINE void NAME(rmsprop)(Factors f, const UpdateArrays *arrays) {
+ALWAYS_INLINE void NAME(rmsprop)(Factors f, const UpdateJob *job) {
     if (ARRAY(RMSPROP_VELOCITY) && ARRAY(RMSPROP_MEAN))
-        NAME(rmsprop_pass)(f, arrays, true, true);
+        NAME(rmsprop_pass)(f, job, true, true);
     else if (ARRAY(RMSPROP_VELOCITY))
-        NAME(rmsprop_pass)(f, arrays, true, false);
+        NAME(rmsprop_pass)(f, job, true, false);
     else if (ARRAY(RMSPROP_MEAN))
-        NAME(rmsprop_pass)(f, arrays, false, true);
+        NAME(rmsprop_pass)(f, job, false, true);
     else
-        NAME(rmsprop_pass)(f, arrays, false, false);
+        NAME(rmsprop_pass)(f, job, false, false);
 }
 
 /* Adagrad */
 
-ALWAYS_INLINE Factors NAME(adagrad_factors)(const UpdateArrays *arrays) {
-    const UpdateOptions *o = arrays->options;
+ALWAYS_INLINE Factors NAME(adagrad_factors)(const UpdateJob *job) {
+    const UpdateOptions *o = &job->options;
     Factors f = NAME(common_factors)(o);
-    f.rate = o->lr / (1 + (arrays->step - 1) * o->lr_decay);
+    f.rate = o->lr / (1 + (job->step - 1) * o->lr_decay);
     return f;
 }
 
-ALWAYS_INLINE void NAME(adagrad)(Factors f, const UpdateArrays *arrays) {
-    const T *grad = (const T *)arrays->grad;
+ALWAYS_INLINE void NAME(adagrad)(Factors f, const UpdateJob *job) {
+    const T *grad = ARRAY(UPDATE_GRAD);
     T *p = ARRAY(UPDATE_PARAMETER), *sum = ARRAY(ADAGRAD_SUM);
     FOR_EACH_ELEMENT (i) {
         T g = NAME(descent)(f, grad[i], p[i]);

@@ -65,6 +65,15 @@ def test_parameters_that_share_memory_are_updated_in_turn():
     assert run("cuda") == run("cpu")
 
 
+@pytest.mark.filterwarnings("ignore:.*duplicate parameters")
+def test_a_parameter_listed_twice_counts_two_steps():
+    def make(parameters):
+        return optim.Adam([*parameters, *parameters], lr=0.1)
+
+    starts = [varlib.ones(3), varlib.ones(2)]
+    assert train(make, starts, "cuda") == train(make, starts, "cpu")
+
+
 def test_one_optimizer_serves_several_devices(two_gpus):
     parameters = [varlib.ones(2, device=device) for device in ("cuda:0", "cpu", "cuda:1", "cuda:0")]
     for p in parameters:

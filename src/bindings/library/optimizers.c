@@ -31,7 +31,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    const UpdateKernel *kernel;
+    const UpdateRule *arithmetic;
     bool counts_steps;
     Key *buffers[UPDATE_ARRAYS];
     Option options[8]; /* up to the first without a key */
@@ -39,7 +39,7 @@ typedef struct {
 
 static const Rule sgd = {
     "SGD.step",
-    &sgd_kernel,
+    &sgd_rule,
     .buffers = {[SGD_VELOCITY] = KEY("momentum_buffer")},
     .options = {COMMON_OPTIONS, OPTION(momentum, REAL), OPTION(dampening, REAL),
                 OPTION(nesterov, FLAG)},
@@ -47,7 +47,7 @@ static const Rule sgd = {
 
 static const Rule adam = {
     "Adam.step",
-    &adam_kernel,
+    &adam_rule,
     .counts_steps = true,
     .buffers = {[ADAM_MEAN] = KEY("exp_avg"),
                 [ADAM_SQUARE] = KEY("exp_avg_sq"),
@@ -58,7 +58,7 @@ static const Rule adam = {
 
 static const Rule rmsprop = {
     "RMSprop.step",
-    &rmsprop_kernel,
+    &rmsprop_rule,
     .counts_steps = true,
     .buffers = {[RMSPROP_SQUARE] = KEY("square_avg"),
                 [RMSPROP_VELOCITY] = KEY("momentum_buffer"),
@@ -69,7 +69,7 @@ static const Rule rmsprop = {
 
 static const Rule adagrad = {
     "Adagrad.step",
-    &adagrad_kernel,
+    &adagrad_rule,
     .counts_steps = true,
     .buffers = {[ADAGRAD_SUM] = KEY("sum")},
     .options = {COMMON_OPTIONS, OPTION(lr_decay, REAL), OPTION(eps, REAL),
@@ -186,7 +186,7 @@ static Update *append_update(Step *step, const UpdateOptions *options) {
         step->updates = grown;
     }
     Update *update = &step->updates[step->count++];
-    update_init(update, options);
+    update_init(update, step->rule->arithmetic, options);
     return update;
 }
 
@@ -206,8 +206,8 @@ static PyObject *initial_entry(const Rule *rule, const Update *update) {
     bool ok = entry && (!rule->counts_steps ||
                         add_filled(entry, &step_key, (Shape){0}, 0, default_dtype, DEVICE_CPU));
     for (int i = UPDATE_BUFFERS; ok && i < UPDATE_ARRAYS; i++)
-        if (uses_buffer(rule, &update->options, i))
-            ok = add_filled(entry, rule->buffers[i], shape_of(p), update->options.initial_value,
+        if (uses_buffer(rule, &update->job.options, i))
+            ok = add_filled(entry, rule->buffers[i], shape_of(p), update->job.options.initial_value,
                             p->dtype, p->device);
     if (!ok)
         Py_CLEAR(entry);
@@ -232,7 +232,7 @@ static PyObject *entry_for(Step *step, Update *update) {
     Py_XDECREF(entry);
     if (PyErr_Occurred() || !(step->new_state || (step->new_state = PyDict_New())))
         return NULL;
-    update->is_first = true;
+    update->job.is_first = true;
     /* A parameter that is listed twice still has one state. */
     entry = initial_entry(step->rule, update);
     if (entry)
@@ -267,7 +267,7 @@ static bool take_state(const Rule *rule, PyObject *entry, Update *update) {
         Py_XDECREF(count);
     }
     for (int i = UPDATE_BUFFERS; ok && i < UPDATE_ARRAYS; i++) {
-        if (!uses_buffer(rule, &update->options, i))
+        if (!uses_buffer(rule, &update->job.options, i))
             continue;
         Variable *buffer = state_variable(entry, rule->buffers[i]);
         ok = buffer && update_set_array(update, i, buffer, rule->buffers[i]->text);
@@ -328,11 +328,11 @@ static bool add_parameter(Step *step, const UpdateOptions *options, PyObject *ob
         !update_set_array(update, UPDATE_GRAD, parameter->grad, "grad"))
         return false;
     if (!uses_buffer(step->rule, options, UPDATE_BUFFERS))
-        return update_prepare(update, step->rule->kernel);
+        return update_prepare(update);
     PyObject *entry = entry_for(step, update);
     bool ok = entry && take_state(step->rule, entry, update);
     Py_XDECREF(entry);
-    return ok && update_prepare(update, step->rule->kernel);
+    return ok && update_prepare(update);
 }
 
 static bool add_group(Step *step, PyObject *group) {
@@ -361,7 +361,7 @@ static bool run_step(Step *step, PyObject *groups) {
     }
     Py_ssize_t applied = 0;
     ok = ok && (!step->new_state || keep_new_state(step)) &&
-         updates_apply(step->updates, step->count, step->rule->kernel, &applied);
+         updates_apply(step->updates, step->count, &applied);
     if (UNLIKELY(!ok && step->new_state))
         take_back_new_state(step, applied);
     return ok;

@@ -1,6 +1,5 @@
 /* Cross products, one to a thread. */
-#include "kernels/indexing_jobs.h"
-#include "kernels/math/cross_product.h"
+#include "kernels/cross.h"
 
 KERNEL(CrossJob) {
     FOR_EACH_ITEM (item, p.outer * p.inner) {

@@ -5,7 +5,7 @@
 
 typedef UPDATE_FACTORS(T) UpdateFactors_here;
 
-#define FOR_EACH_ELEMENT(i) for (int i = threadIdx.x; i < (int)arrays->count; i += blockDim.x)
+#define FOR_EACH_ELEMENT(i) for (int i = threadIdx.x; i < (int)job->count; i += blockDim.x)
 #define NAME(name) name##_here
 #define SQRT BY_PRECISION(T, sqrtf, (sqrt))
 #include "kernels/update_template.h"
@@ -13,14 +13,13 @@ typedef UPDATE_FACTORS(T) UpdateFactors_here;
 #define RULE_FOR(name) name##_here
 #define RULE(name) RULE_FOR(name)
 
-static inline UpdateArrays chunk_of(const UpdateMember &member, int64_t chunk) {
+static inline UpdateJob chunk_of(const UpdateMember &member, int64_t chunk) {
     const int64_t start = (chunk - member.first_chunk) * UPDATE_CHUNK, rest = member.count - start;
-    UpdateArrays part = {};
+    UpdateJob part = {};
     part.count = rest < UPDATE_CHUNK ? rest : UPDATE_CHUNK;
-    part.grad = member.arrays[UPDATE_GRAD] + start * sizeof(T);
-    for (int k = UPDATE_PARAMETER; k < UPDATE_ARRAYS; k++)
+    for (int k = 0; k < UPDATE_ARRAYS; k++)
         if (member.arrays[k])
-            part.written[k] = member.arrays[k] + start * sizeof(T);
+            part.arrays[k] = member.arrays[k] + start * sizeof(T);
     return part;
 }
 
@@ -31,7 +30,7 @@ KERNEL(UpdateParameters) {
     for (int64_t chunk = blockIdx.x; chunk < p.chunk_count; chunk += gridDim.x) {
         while (member + 1 < p.member_count && p.members[member + 1].first_chunk <= chunk)
             member++;
-        const UpdateArrays part = chunk_of(p.members[member], chunk);
+        const UpdateJob part = chunk_of(p.members[member], chunk);
         RULE(FORMULA)(factors, &part);
     }
 }

@@ -1,67 +1,22 @@
-/* The cross product. Its node keeps the dimension in settings[0]. */
+/* The cross product. Its params are the dimension, as an int. */
 #include "ops/common/vjp.h"
 
-#include "kernels/math/cross_product.h"
+#include "kernels/cross.h"
 #include "ops/common/dims.h"
-
-/* For contiguous operands of shape [outer, 3, inner]. */
-#define CROSS_LOOP(dtype, T, name)                                                            \
-    static void name##_##dtype(char *out, const char *left, const char *right, int64_t outer, \
-                               int64_t inner) {                                               \
-        const T *a = (const T *)left, *b = (const T *)right;                                  \
-        T *c = (T *)out;                                                                      \
-        for (int64_t o = 0; o < outer; o++, a += 3 * inner, b += 3 * inner, c += 3 * inner)   \
-            for (int64_t x = 0; x < inner; x++)                                               \
-                CROSS_PRODUCT(T, c, a, b, x, x + inner, x + 2 * inner);                       \
-    }
-#define CROSS_ENTRY(dtype, T, name) [dtype] = name##_##dtype,
-
-FOR_INTEGERS(CROSS_LOOP, cross)
-FOR_FLOATS(CROSS_LOOP, cross)
-
-static void (*const loops[DTYPE_COUNT])(char *, const char *, const char *, int64_t, int64_t) = {
-    FOR_INTEGERS(CROSS_ENTRY, cross) FOR_FLOATS(CROSS_ENTRY, cross)};
 
 /* The values of x, laid out as the result is. */
 static Variable *laid_out_as(Variable *x, const Variable *result) {
     if (x->flags & IS_CONTIGUOUS && x->numel == result->numel)
         return variable_ref(x);
-    Variable *copy = variable_new(x->dtype, x->device, shape_of(result), NULL);
-    if (copy && !copy_into(copy, x))
-        Py_CLEAR(copy);
-    return copy;
+    Variable *copy = new_like(result);
+    return result_if(copy && copy_into(copy, x), copy);
 }
 
-static bool fill_cross(Variable *result, Variable *a, Variable *b, int dim) {
-    Variable *left = laid_out_as(a, result), *right = left ? laid_out_as(b, result) : NULL;
-    int64_t outer = reduced_count(shape_of(result), all_dims(dim));
-    bool ok = right != NULL;
-    if (ok) {
-        const CrossJob job = {variable_fresh_data(result), variable_read(left),
-                              variable_read(right), outer, result->numel / outer / 3};
-        if (a->device == DEVICE_CPU)
-            loops[a->dtype](job.out, job.left, job.right, job.outer, job.inner);
-        else
-            ok = backends[a->device].indexing->cross(a->device, a->dtype, &job);
-    }
-    Py_XDECREF(left);
-    Py_XDECREF(right);
-    return ok;
-}
-
-static Variable *cross(Variable *a, Variable *b, int64_t wanted_dim);
-
-static Variable *cross_vjp(Backward *b) {
-    return b->input == 0 ? cross(b->saved[1], b->grad, b->settings[0])
-                         : cross(b->grad, b->saved[0], b->settings[0]);
-}
-
-static Variable *cross(Variable *a, Variable *b, int64_t wanted_dim) {
-    static const Derivative derivative = {"LinalgCrossBackward0", cross_vjp};
+static Variable *cross_forward(FORWARD_ARGUMENTS) {
+    Variable *a = in[0], *b = in[1];
+    const int dim = *(const int *)params;
     int64_t sizes[MAX_DIMS];
-    int dim, ndim = 0;
-    if (!wrap_dim(wanted_dim, a->ndim, &dim))
-        return NULL;
+    int ndim = 0;
     if (a->ndim == 0 || a->ndim != b->ndim || a->sizes[dim] != 3 || b->sizes[dim] != 3 ||
         !shape_broadcast(sizes, &ndim, shape_of(a)) || !shape_broadcast(sizes, &ndim, shape_of(b)))
         return fail(PyExc_RuntimeError,
@@ -69,20 +24,33 @@ static Variable *cross(Variable *a, Variable *b, int64_t wanted_dim) {
                     SHAPE_TEXT(a), SHAPE_TEXT(b), dim);
     if (!check_same_dtype_and_device(a, b))
         return NULL;
-    if (!loops[a->dtype])
+    if (a->dtype == DTYPE_BOOL)
         return fail_unsupported_dtype(a->dtype);
     Variable *result = variable_new(a->dtype, a->device, (Shape){ndim, sizes}, NULL);
-    if (result && result->numel && a->device != DEVICE_META && !fill_cross(result, a, b, dim))
-        Py_CLEAR(result);
-    Node *node = record(&derivative, &result, (Variable *[]){a, b}, 2);
-    if (node) {
-        node->settings[0] = dim;
-        if (node->edges[1].node)
-            node_save_input(node, 0, a);
-        if (node->edges[0].node)
-            node_save_input(node, 1, b);
-    }
-    return result;
+    if (!result || result->numel == 0)
+        return result;
+    Variable *left = laid_out_as(a, result), *right = left ? laid_out_as(b, result) : NULL;
+    const int64_t outer = reduced_count(shape_of(result), all_dims(dim));
+    CrossJob job = {.outer = outer, .inner = result->numel / outer / 3};
+    const bool ok =
+        right && launch(&(Launch){&kernel_cross, a->device, a->dtype, &job,
+                                  ACCESSES(fills(result, &job.out), reads(left, &job.left),
+                                           reads(right, &job.right))});
+    Py_XDECREF(left);
+    Py_XDECREF(right);
+    return result_if(ok, result);
+}
+
+static Variable *cross_vjp(Backward *b) {
+    Variable *in[] = {b->saved[SLOT_B], b->grad, b->saved[SLOT_A]};
+    return apply(b->node->op, in + b->input, 2, b->params);
+}
+
+static Variable *cross(Variable *a, Variable *b, int64_t wanted_dim) {
+    static const Primitive op = {"LinalgCrossBackward0", cross_vjp, cross_forward,
+                                 .params_size = sizeof(int), .saves = {USES_B, USES_A}};
+    int dim;
+    return wrap_dim(wanted_dim, a->ndim, &dim) ? apply(&op, (Variable *[]){a, b}, 2, &dim) : NULL;
 }
 
 /* A batch that happens to hold three vectors is the usual way to get here. */

@@ -1,61 +1,15 @@
 /* det, slogdet and logdet. */
 #include "ops/linalg/matrices.h"
 
-#include "interop/lapack.h"
-#include "kernels/spread.h"
-
-static void factor_matrix_at(const Batch *batch, Workspace *work, int64_t position) {
-    load_grid(&work->lu.grid, matrix_at(batch, &batch->a, false, position));
-    lu_factor(&work->lu);
-}
-
-/* With a second result, the first takes only the signs, and the logarithms of the magnitudes go
- * there. */
-static int64_t multiply_pivots(const Batch *batch, Workspace *work, int64_t position) {
-    const bool logs = batch->results[1];
-    const Grid *factors = &work->lu.grid;
-    factor_matrix_at(batch, work, position);
-    double product = lu_parity(&work->lu), sum_of_logs = 0;
-    for (int64_t d = 0; d < factors->rows; d++) {
-        double pivot = factors->data[d * factors->step + d];
-        product *= logs ? (pivot > 0) - (pivot < 0) : pivot;
-        sum_of_logs += logs ? log(fabs(pivot)) : 0;
-    }
-    if (UNLIKELY(!logs && !isnormal(product)))
-        product = lu_parity(&work->lu) *
-                  product_of_slice(&(Slice){(const char *)factors->data, DTYPE_FLOAT64,
-                                            factors->rows, factors->step + 1});
-    store_matrix(batch, 0, position, grid_as_matrix(&(Grid){&product, 1, 1, 1}));
-    if (logs)
-        store_matrix(batch, 1, position, grid_as_matrix(&(Grid){&sum_of_logs, 1, 1, 1}));
-    return 0;
-}
-
-static bool fill_determinants(Variable *values, Variable *logs, Variable *a) {
-    static LazyImport det = {.module = "varlib._core.numpy", .name = "det"};
-    static LazyImport slogdet = {.module = "varlib._core.numpy", .name = "slogdet"};
-    if (a->device == DEVICE_META || values->numel == 0)
-        return true;
-    int status = 0;
-    if (lapack_suits(a))
-        status =
-            lapack_call(logs ? &slogdet : &det, (Variable *[]){a, values, logs}, 1, 1 + !!logs);
-    if (status)
-        return status > 0;
-    return for_each_matrix(&(BatchRequest){
-        .task = multiply_pivots, .a = a, .results = {values, logs}, .shape = batch_shape(a)});
-}
-
 static Variable *one_for_each_matrix(Variable *a) {
-    return variable_new(a->dtype, a->device, batch_shape(a), NULL);
+    return check_square_matrices(a) ? variable_new(a->dtype, a->device, batch_shape(a), NULL)
+                                    : NULL;
 }
 
-/* Consumes the result. */
-static Variable *record_with_input(const Derivative *derivative, Variable *result, Variable *a) {
-    Node *node = record(derivative, &result, &a, 1);
-    if (node)
-        node_save_input(node, 0, a);
-    return result;
+/* With `logs` to fill, only their signs. */
+static Variable *determinants(Variable *a, Variable *logs) {
+    return factorized(FACTORIZE_DETERMINANT, 0, a, NULL, one_for_each_matrix(a), logs,
+                      &ignore_faults);
 }
 
 /* Each matrix times its own element of the gradient, so that a singular one which the loss leaves
@@ -75,7 +29,7 @@ static Variable *cofactors(Variable *a);
 /* det is linear in each row. So its slope along grad is the sum, over i, of det(A with row i taken
  * from grad), and this is the gradient of that sum. It costs n factorizations. */
 static Variable *cofactors_vjp(Backward *b) {
-    Variable *a = b->saved[0];
+    Variable *a = b->saved[SLOT_A];
     int64_t n = column_count(a);
     int copies = a->ndim - 2;
     Variable *is_taken =
@@ -87,76 +41,74 @@ static Variable *cofactors_vjp(Backward *b) {
     return op_sum(terms, single_dim(copies), false);
 }
 
-static int64_t cofactors_of_one(const Batch *batch, Workspace *work, int64_t position) {
-    factor_matrix_at(batch, work, position);
-    lu_cofactors(&work->lu, &work->other);
-    store_matrix(batch, 0, position, grid_as_matrix(&work->other));
-    return 0;
-}
-
-static bool fill_cofactors(Variable *result, Variable *a) {
-    return for_each_matrix(&(BatchRequest){.task = cofactors_of_one,
-                                           .a = a,
-                                           .results = {result},
-                                           .shape = batch_shape(a),
-                                           .k = column_count(a)});
+static Variable *cofactors_forward(FORWARD_ARGUMENTS) {
+    Variable *result = check_square_matrices(in[0]) ? new_like(in[0]) : NULL;
+    return factorized(FACTORIZE_COFACTORS, 0, in[0], NULL, result, NULL, &ignore_faults);
 }
 
 static Variable *cofactors(Variable *a) {
-    static const Derivative derivative = {"CofactorsBackward0", cofactors_vjp};
-    if (!a || !check_square_matrices(a))
-        return NULL;
-    Variable *result = new_like(a);
-    if (result && result->numel && a->device != DEVICE_META && !fill_cofactors(result, a))
-        Py_CLEAR(result);
-    return record_with_input(&derivative, result, a);
+    static const Primitive op = {"CofactorsBackward0", cofactors_vjp, cofactors_forward,
+                                 .saves = {USES_A}};
+    return apply_to(&op, a, NULL);
 }
 
 static Variable *det_vjp(Backward *b) {
-    return times_gradient(b, cofactors(b->saved[0]));
+    return times_gradient(b, cofactors(b->saved[SLOT_A]));
+}
+
+static Variable *det_forward(FORWARD_ARGUMENTS) {
+    return determinants(in[0], NULL);
 }
 
 static void *call_det(const Call *call) {
-    static const Derivative derivative = {"LinalgDetBackward0", det_vjp};
-    Variable *a = call->args[0].tensor;
-    Variable *result = check_square_matrices(a) ? one_for_each_matrix(a) : NULL;
-    if (result && !fill_determinants(result, NULL, a))
-        Py_CLEAR(result);
-    return record_with_input(&derivative, result, a);
+    static const Primitive op = {"LinalgDetBackward0", det_vjp, det_forward, .saves = {USES_A}};
+    return apply_to(&op, call->args[0].tensor, NULL);
 }
 
 /* slogdet and logdet */
 
 static Variable *log_vjp(Backward *b) {
-    return times_gradient(b, op_inverse(temp(b, op_matrix_transpose(b->saved[0]))));
+    return times_gradient(b, op_inverse(temp(b, op_matrix_transpose(b->saved[SLOT_A]))));
 }
 
-/* Returns the logarithms of the magnitudes. Sets *signs too, which is NULL on failure. */
-static Variable *logs_and_signs(Variable *a, Variable **signs) {
-    *signs = check_square_matrices(a) ? one_for_each_matrix(a) : NULL;
-    Variable *logs = *signs ? one_for_each_matrix(a) : NULL;
-    if (logs && fill_determinants(*signs, logs, a))
-        return logs;
-    Py_CLEAR(*signs);
-    Py_XDECREF(logs);
-    return NULL;
+typedef struct {
+    Variable **signs; /* which the caller owns even on failure */
+} SlogdetParams;
+
+/* Gives the logarithms of the magnitudes. */
+static Variable *slogdet_forward(FORWARD_ARGUMENTS) {
+    Variable **signs = ((const SlogdetParams *)params)->signs, *logs = one_for_each_matrix(in[0]);
+    return result_if(logs && (*signs = determinants(in[0], logs)), logs);
+}
+
+/* The values of the second input, as a function of the first. */
+static Variable *signs_forward(FORWARD_ARGUMENTS) {
+    return variable_alias(in[1]);
 }
 
 static void *call_slogdet(const Call *call) {
-    static const Derivative of_sign = {"LinalgSlogdetBackward0", zero_gradient};
-    static const Derivative of_log = {"LinalgSlogdetBackward0", log_vjp};
-    Variable *a = call->args[0].tensor, *signs, *logs = logs_and_signs(a, &signs);
-    return named_pair(SIGN_LOGABSDET, recorded(&of_sign, signs, a),
-                      record_with_input(&of_log, logs, a));
+    static const Primitive of_log = {"LinalgSlogdetBackward0", log_vjp, slogdet_forward,
+                                     .saves = {USES_A}};
+    static const Primitive of_sign = {"LinalgSlogdetBackward0", zero_gradient, signs_forward,
+                                      .constant_inputs = 1};
+    Variable *a = call->args[0].tensor, *signs = NULL;
+    Variable *logs = apply_to(&of_log, a, &(SlogdetParams){&signs});
+    if (logs && variable_requires_grad(logs))
+        Py_SETREF(signs, apply(&of_sign, (Variable *[]){a, signs}, 2, NULL));
+    return named_pair(SIGN_LOGABSDET, signs, logs);
 }
 
-static void *call_logdet(const Call *call) {
-    static const Derivative derivative = {"LogdetBackward0", log_vjp};
-    Variable *a = call->args[0].tensor, *signs, *logs = logs_and_signs(a, &signs);
+static Variable *logdet_forward(FORWARD_ARGUMENTS) {
+    Variable *signs = NULL, *logs = slogdet_forward(op, in, 1, &(SlogdetParams){&signs});
     Py_XSETREF(signs, op_log(signs));
     Py_XSETREF(logs, op_add(logs, signs));
     Py_XDECREF(signs);
-    return record_with_input(&derivative, logs, a);
+    return logs;
+}
+
+static void *call_logdet(const Call *call) {
+    static const Primitive op = {"LogdetBackward0", log_vjp, logdet_forward, .saves = {USES_A}};
+    return apply_to(&op, call->args[0].tensor, NULL);
 }
 
 const OpDefinition determinant_ops[] = {

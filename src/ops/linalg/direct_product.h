@@ -2,10 +2,9 @@
  * making views of them, and records nothing. */
 #pragma once
 
-#include "interop/blas.h"
-#include "kernels/backend.h"
+#include "dispatch/launch.h"
+#include "interop/numpy_linalg.h"
 #include "kernels/gemm.h"
-#include "variable/gil.h"
 
 /* A Variable seen as one matrix. */
 typedef struct {
@@ -35,8 +34,16 @@ ALWAYS_INLINE bool suits_direct_product(Factor a, Factor b) {
     const Variable *x = a.variable, *y = b.variable;
     return a.columns == b.rows && x->dtype == y->dtype && dtype_is_float(x->dtype) &&
            x->device == y->device &&
-           (LIKELY(x->device == DEVICE_CPU) ? !blas_suits_sizes(a.rows, b.columns, a.columns)
-                                            : x->device != DEVICE_META);
+           !(blas_suits_sizes(a.rows, b.columns, a.columns) && x->device == DEVICE_CPU);
+}
+
+/* Without its pointers. Unlike an initializer, this does not first clear the whole. */
+ALWAYS_INLINE void describe_product(Product *p, Factor a, Factor b) {
+    p->m = a.rows, p->n = p->out_row = b.columns, p->k = a.columns;
+    p->a_row = a.row_stride, p->a_column = a.column_stride;
+    p->b_row = b.row_stride, p->b_column = b.column_stride;
+    p->addend = NULL, p->addend_row = 0, p->addend_column = 1;
+    p->subtracts = false;
 }
 
 /* a b + bias, in a shape that has as many elements. The bias is NULL, or one contiguous row. */
@@ -45,38 +52,15 @@ ALWAYS_INLINE Variable *direct_product(Factor a, Factor b, Variable *bias, Shape
     Variable *result = variable_new(dtype, a.variable->device, shape, NULL);
     if (!result || result->numel == 0)
         return result;
-    const Product product = {
-        .out = variable_fresh_data(result),
-        .a = variable_read(a.variable),
-        .b = variable_read(b.variable),
-        .m = a.rows,
-        .n = b.columns,
-        .k = a.columns,
-        .out_row = b.columns,
-        .a_row = a.row_stride,
-        .a_column = a.column_stride,
-        .b_row = b.row_stride,
-        .b_column = b.column_stride,
-        .addend = bias ? variable_read(bias) : NULL,
-        .addend_row = 0,
-        .addend_column = 1,
-        .subtracts = false,
-    };
-    if (UNLIKELY(result->device != DEVICE_CPU)) {
-        if (!backend_multiply(result->device, dtype, &product))
-            Py_CLEAR(result);
-        return result;
-    }
-    if (LIKELY(is_brief_product(&product))) {
-        gemm_on_this_thread(dtype, &product);
-        return result;
-    }
-    ReleasedGil gil;
-    release_gil_for(&gil, gemm_nanoseconds(dtype, product.m, product.n, product.k),
-                    (Variable *[]){result, a.variable, b.variable, bias}, 4);
-    gemm(dtype, &product);
-    reacquire_gil(&gil);
-    return result;
+    Product job;
+    describe_product(&job, a, b);
+    const double time =
+        LIKELY(is_brief_product(&job)) ? 0 : gemm_nanoseconds(dtype, job.m, job.n, job.k);
+    const bool ok = launch(&(Launch){&kernel_product, result->device, dtype, &job,
+                                     ACCESSES(fills(result, &job.out), reads(a.variable, &job.a),
+                                              reads(b.variable, &job.b), reads(bias, &job.addend)),
+                                     .nanoseconds = time});
+    return result_if(ok, result);
 }
 
 ALWAYS_INLINE Variable *direct_matrix_product(Factor a, Factor b) {

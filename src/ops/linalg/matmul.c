@@ -1,7 +1,6 @@
 /* Products of vectors and matrices. */
 #include "ops/common/elementwise.h"
 
-#include "interop/blas.h"
 #include "ops/common/in_place.h"
 #include "ops/linalg/direct_product.h"
 #include "ops/linalg/matrices.h"
@@ -13,10 +12,12 @@ static Variable *transposed(Backward *b, Variable *x, bool is_row) {
     return temp(b, op_transpose(x, x->ndim - 2, x->ndim - 1));
 }
 
-/* For operand 0 or 1. settings[0] and settings[1] say which operands were vectors. */
-static Variable *product_gradient(Backward *b, int operand, Variable *grad) {
-    bool left_is_vector = b->settings[0], right_is_vector = b->settings[1];
-    Variable *other = b->saved[1 - operand];
+/* The factors are the node's last two inputs. */
+static Variable *product_gradient(Backward *b, Variable *grad) {
+    const int first = b->node->edge_count - 2, operand = b->input - first;
+    Variable *other = b->saved[first + !operand];
+    const bool left_is_vector = (operand ? other->ndim : input_info(b)->ndim) == 1;
+    const bool right_is_vector = (operand ? input_info(b)->ndim : other->ndim) == 1;
     if (left_is_vector && right_is_vector)
         return op_mul(grad, other);
     if (!b->create_graph && other->ndim == 2 && grad->ndim == 2 && !left_is_vector &&
@@ -37,30 +38,18 @@ static Variable *product_gradient(Backward *b, int operand, Variable *grad) {
 }
 
 static Variable *matmul_vjp(Backward *b) {
-    return product_gradient(b, b->input, b->grad);
+    return product_gradient(b, b->grad);
 }
 
-/* The operands are the node's last two inputs. */
-static void save_operands(Node *node, Variable *a, Variable *b) {
-    node->settings[0] = a->ndim == 1;
-    node->settings[1] = b->ndim == 1;
-    if (node->edges[node->edge_count - 1].node)
-        node_save_input(node, 0, a);
-    if (node->edges[node->edge_count - 2].node)
-        node_save_input(node, 1, b);
+/* One matrix of a batch. A vector counts as a row. */
+static Factor last_matrix(Variable *x) {
+    const int last = x->ndim - 1, row = larger(last - 1, 0);
+    return (Factor){x, last ? x->sizes[row] : 1, x->sizes[last], strides_of(x)[row],
+                    strides_of(x)[last]};
 }
 
-/* An operand with at least two dimensions. `dims` is room for a vector's sizes and strides. */
-static Input as_matrix(const Variable *x, bool is_row, int64_t *dims) {
-    Input input = input_of(x);
-    if (x->ndim == 1) {
-        dims[is_row] = x->sizes[0];
-        dims[!is_row] = 1;
-        dims[2] = dims[3] = strides_of(x)[0];
-        input.shape = (Shape){2, dims};
-        input.strides = dims + 2;
-    }
-    return input;
+static Input batch_input(const Variable *x) {
+    return (Input){NULL, x->dtype, batch_shape(x), strides_of(x)};
 }
 
 /* Fills in the sizes of the product's batch dimensions. */
@@ -81,38 +70,34 @@ static OUT_OF_LINE Variable *multiply_any(Variable *a, Variable *b) {
     int batch_ndim;
     if (!check_operands(a, b, sizes, &batch_ndim))
         return NULL;
-    int64_t rows = a->ndim > 1 ? a->sizes[a->ndim - 2] : 1;
-    int64_t columns = b->ndim > 1 ? b->sizes[b->ndim - 1] : 1;
+    const Factor left = last_matrix(a);
+    const Factor right = b->ndim > 1 ? last_matrix(b) : swapped(last_matrix(b));
     int ndim = batch_ndim;
     if (a->ndim > 1)
-        sizes[ndim++] = rows;
+        sizes[ndim++] = left.rows;
     if (b->ndim > 1)
-        sizes[ndim++] = columns;
+        sizes[ndim++] = right.columns;
     Variable *result = variable_new(a->dtype, a->device, (Shape){ndim, sizes}, NULL);
     if (!result || result->numel == 0)
         return result;
 
-    if (a->ndim > 1 && b->ndim > 1 && blas_suits(a, b)) {
-        if (!blas_matmul(result, a, b))
-            Py_CLEAR(result);
-        return result;
-    }
-    int64_t a_dims[4], b_dims[4];
-    Input left = as_matrix(a, true, a_dims), right = as_matrix(b, false, b_dims);
-    sizes[batch_ndim] = rows;
-    sizes[batch_ndim + 1] = columns;
-    Output out = {variable_fresh_data(result), a->dtype, {batch_ndim + 2, sizes}, NULL};
-    double each = gemm_nanoseconds(a->dtype, rows, columns, a->sizes[a->ndim - 1]);
-    ReleasedGil gil;
-    release_gil_for(&gil, each * result->numel / (rows * columns), (Variable *[]){result, a, b}, 3);
-    bool done = backend_matmul(a->device, &out, &left, &right);
-    reacquire_gil(&gil);
-    if (!done)
-        Py_CLEAR(result);
-    return result;
+    static LazyImport matmul = {.module = "varlib._core.numpy", .name = "matmul"};
+    if (a->ndim > 1 && b->ndim > 1 && blas_suits(a, b))
+        return result_if(fill_through_numpy(&matmul, a, b, result, NULL, NULL), result);
+    BatchedProductJob job;
+    job.out = output_like(result), job.a = batch_input(a), job.b = batch_input(b);
+    describe_product(&job.each, left, right);
+    job.out.shape.ndim = batch_ndim;
+    const double each = gemm_nanoseconds(a->dtype, left.rows, right.columns, left.columns);
+    const bool ok = launch(&(Launch){
+        &kernel_batched_product, a->device, a->dtype, &job,
+        ACCESSES(fills(result, &job.out.data), reads(a, &job.a.data), reads(b, &job.b.data)),
+        .nanoseconds = each * result->numel / (left.rows * right.columns)});
+    return result_if(ok, result);
 }
 
-static Variable *multiply(Variable *a, Variable *b) {
+static Variable *matmul_forward(FORWARD_ARGUMENTS) {
+    Variable *a = in[0], *b = in[1];
     if (a->ndim && a->ndim <= 2 && b->ndim && b->ndim <= 2) {
         Factor left = factor_of(a), right = b->ndim == 2 ? factor_of(b) : swapped(factor_of(b));
         int64_t sizes[] = {left.rows, right.columns};
@@ -136,22 +121,21 @@ static Variable *multiply_folded(Variable *a, Variable *b) {
     return no_longer_a_view(result);
 }
 
+#define MATMUL(name)                                                \
+    {                                                               \
+        name, matmul_vjp, matmul_forward, .saves = {USES_B, USES_A} \
+    }
+
 Variable *op_matmul(Variable *a, Variable *b) {
-    static const Derivative dot = {"DotBackward0", matmul_vjp};
-    static const Derivative mv = {"MvBackward0", matmul_vjp};
-    static const Derivative mm = {"MmBackward0", matmul_vjp};
-    static const Derivative bmm = {"BmmBackward0", matmul_vjp};
+    static const Primitive dot = MATMUL("DotBackward0"), mv = MATMUL("MvBackward0");
+    static const Primitive mm = MATMUL("MmBackward0"), bmm = MATMUL("BmmBackward0");
     if (!a || !b)
         return NULL;
     if (a->ndim > 2 && b->ndim == 2 && a->numel && a->sizes[a->ndim - 1] == b->sizes[0])
         return multiply_folded(a, b);
-    Variable *result = multiply(a, b);
-    int ranks = a->ndim + b->ndim;
-    const Derivative *derivative = ranks == 2 ? &dot : ranks == 3 ? &mv : ranks == 4 ? &mm : &bmm;
-    Node *node = record(derivative, &result, (Variable *[]){a, b}, 2);
-    if (node)
-        save_operands(node, a, b);
-    return result;
+    const int ranks = a->ndim + b->ndim;
+    const Primitive *op = ranks == 2 ? &dot : ranks == 3 ? &mv : ranks == 4 ? &mm : &bmm;
+    return apply(op, (Variable *[]){a, b}, 2, NULL);
 }
 
 /* `ranks` holds the number of dimensions that each operand must have. */
@@ -178,17 +162,21 @@ static void *call_outer(const Call *call) {
     return result;
 }
 
-/* beta * input + alpha * (a @ b). settings[2] and settings[3] hold the bits of beta and alpha. */
+/* beta * input + alpha * (a @ b) */
+
+typedef struct {
+    Scalar beta, alpha;
+} AddProductParams;
 
 static Variable *add_product_vjp(Backward *b) {
-    double factor;
-    memcpy(&factor, &b->settings[b->input == 0 ? 2 : 3], sizeof factor);
+    const AddProductParams *p = b->params;
+    const double factor = scalar_as_real(b->input == 0 ? p->beta : p->alpha);
     if (factor == 0)
         return zero_gradient(b);
     Variable *grad = factor == 1 ? b->grad : temp(b, op_mul(b->grad, constant(b, factor)));
     if (b->input == 0 || !grad)
         return variable_ref(grad);
-    return product_gradient(b, b->input - 1, grad);
+    return product_gradient(b, grad);
 }
 
 /* Records nothing. */
@@ -216,37 +204,33 @@ static bool add_scaled(Variable *product, Variable *input, Scalar beta) {
     return added;
 }
 
-typedef struct {
-    int ranks[2];
-    Derivative derivative;
-} AddProduct;
-
-static const AddProduct addmv = {{2, 1}, {"AddmvBackward0", add_product_vjp}};
-static const AddProduct addmm = {{2, 2}, {"AddmmBackward0", add_product_vjp}};
-static const AddProduct baddbmm = {{3, 3}, {"BaddbmmBackward0", add_product_vjp}};
-
-static Variable *add_product(const AddProduct *op, Variable *input, Variable *a, Variable *b,
-                             Scalar beta, Scalar alpha) {
-    Variable *result = check_ranks(op->ranks, a, b) ? multiply(a, b) : NULL;
-    if (result && scalar_as_real(alpha) == 0) /* as in BLAS, the product's NaNs do not spread */
+/* The op's detail is the ranks of a and b. */
+static Variable *add_product_forward(FORWARD_ARGUMENTS) {
+    const AddProductParams *p = params;
+    Variable *result =
+        check_ranks(op->detail, in[1], in[2]) ? matmul_forward(op, in + 1, 2, NULL) : NULL;
+    if (result && scalar_as_real(p->alpha) == 0) /* as in BLAS, the product's NaNs do not spread */
         Py_SETREF(result, op_zeros(shape_of(result), result->dtype, result->device));
     else if (result)
-        Py_SETREF(result, values_times(result, alpha));
-    if (result && !add_scaled(result, input, beta))
-        Py_CLEAR(result);
-    Node *node = record(&op->derivative, &result, (Variable *[]){input, a, b}, 3);
-    if (node) {
-        double factors[] = {scalar_as_real(beta), scalar_as_real(alpha)};
-        memcpy(&node->settings[2], factors, sizeof factors);
-        save_operands(node, a, b);
-    }
-    return result;
+        Py_SETREF(result, values_times(result, p->alpha));
+    return result_if(result && add_scaled(result, in[0], p->beta), result);
 }
+
+#define ADD_PRODUCT(name, ...)                                                            \
+    {                                                                                     \
+        name, add_product_vjp, add_product_forward, .detail = (const int[]){__VA_ARGS__}, \
+            .params_size = sizeof(AddProductParams), .saves = {0, USES_C, USES_B}         \
+    }
+
+static const Primitive addmv = ADD_PRODUCT("AddmvBackward0", 2, 1);
+static const Primitive addmm = ADD_PRODUCT("AddmmBackward0", 2, 2);
+static const Primitive baddbmm = ADD_PRODUCT("BaddbmmBackward0", 3, 3);
 
 static void *call_add_product(const Call *call) {
     Variable *input = call->args[0].tensor;
-    Variable *result = add_product(call->detail, input, call->args[1].tensor, call->args[2].tensor,
-                                   call->args[3].number, call->args[4].number);
+    Variable *result =
+        apply(call->detail, (Variable *[]){input, call->args[1].tensor, call->args[2].tensor}, 3,
+              &(AddProductParams){call->args[3].number, call->args[4].number});
     if (!result || !call->in_place)
         return result;
     bool fits = shape_equal(shape_of(input), shape_of(result)) ||

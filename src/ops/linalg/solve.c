@@ -1,15 +1,12 @@
 /* Linear systems: solve, solve_triangular, cholesky_solve and inv. */
 #include "ops/linalg/matrices.h"
 
-#include "interop/lapack.h"
+typedef struct {
+    unsigned system; /* as in a FactorizeJob. A node keeps this alone */
+    const OnFault *on_fault;
+} SolveParams;
 
-/* A system is described by the options of triangular_solve, or by GENERAL. With VECTORS, the
- * right-hand sides are vectors. The nodes keep all this in settings[0]. */
-enum { GENERAL = 8, VECTORS = 16 };
-
-static const OnFault ignore_faults = {0};
-
-/* Checks the operands, and makes room for the solution. Without b, that is the inverse. */
+/* Checks the operands, and allocates the solution. Without b, that is the inverse. */
 static Variable *new_solution(Variable *a, Variable *b, unsigned system) {
     if (!check_square_matrices(a))
         return NULL;
@@ -29,100 +26,21 @@ static Variable *new_solution(Variable *a, Variable *b, unsigned system) {
     return variable_new(a->dtype, a->device, (Shape){ndim, sizes}, NULL);
 }
 
-static void load_right_side(const Batch *batch, const Grid *x, int64_t position) {
-    if (batch->b.data) {
-        load_grid(x, matrix_at(batch, &batch->b, batch->options & VECTORS, position));
-        return;
-    }
-    memset(x->data, 0, x->rows * x->step * sizeof(double));
-    for (int64_t i = 0; i < x->rows; i++)
-        x->data[i * x->step + i] = 1;
-}
-
-static int64_t solve_one(const Batch *batch, Workspace *work, int64_t position) {
-    const bool is_general = batch->options & GENERAL;
-    Matrix a = matrix_at(batch, &batch->a, false, position);
-    if (is_general || a.dtype != DTYPE_FLOAT64) {
-        if (a.data != work->loaded) { /* a matrix that is broadcast is factored once */
-            load_grid(&work->lu.grid, a);
-            work->loaded = a.data;
-            work->report = is_general ? lu_factor(&work->lu) : 0;
-        }
-        a = grid_as_matrix(&work->lu.grid);
-    }
-    load_right_side(batch, &work->other, position);
-    if (is_general)
-        lu_solve(&work->lu, &work->other);
-    else
-        triangular_solve(&a, batch->options, &work->other);
-    store_matrix(batch, 0, position, grid_as_matrix(&work->other));
-    return is_general ? work->report : 0;
-}
-
-static int64_t solve_for_vector(const Batch *batch, Workspace *work, int64_t position) {
-    const Matrix a = matrix_at(batch, &batch->a, false, position);
-    store_matrix(batch, 0, position,
-                 matrix_at(batch, &batch->b, batch->options & VECTORS, position));
-    triangular_solve_vector(&a, batch->options,
-                            batch->results[0] + position * a.rows * dtype_size(a.dtype),
-                            work->other.data);
-    return 0;
-}
-
-static bool solve_each(Variable *x, Variable *a, Variable *b, unsigned system,
-                       const OnFault *on_fault) {
-    const int64_t k = system & VECTORS ? 1 : column_count(x);
-    const bool is_triangular = !(system & GENERAL);
-    const bool is_long_vector = is_triangular && k == 1 && column_count(a) >= LONG_RIGHT_SIDE;
-    return for_each_matrix(&(BatchRequest){
-        .task = is_long_vector ? solve_for_vector : solve_one,
-        .a = a,
-        .b = b,
-        .results = {x},
-        .shape = {x->ndim - (system & VECTORS ? 1 : 2), x->sizes},
-        .k = k,
-        .options = system,
-        .is_triangular = is_triangular,
-        .needs_no_grid = is_long_vector || (is_triangular && a->dtype == DTYPE_FLOAT64),
-        .on_fault = on_fault,
-        .complaint = "singular: pivot %lld is zero",
-    });
-}
-
-static bool solve_general(Variable *x, Variable *a, Variable *b, unsigned system,
-                          const OnFault *on_fault) {
-    static LazyImport for_vectors = {.module = "varlib._core.numpy", .name = "solve_vectors"};
-    static LazyImport for_matrices = {.module = "varlib._core.numpy", .name = "solve"};
-    static LazyImport invert = {.module = "varlib._core.numpy", .name = "invert"};
-    int status = 0;
-    if (lapack_suits(a) && x->ndim < NUMPY_MAX_DIMS)
-        status = b ? lapack_call(system & VECTORS ? &for_vectors : &for_matrices,
-                                 (Variable *[]){a, b, x}, 2, 1)
-                   : lapack_call(&invert, (Variable *[]){a, x}, 1, 1);
-    return status ? status > 0 : solve_each(x, a, b, system, on_fault);
-}
-
 /* The values alone, with nothing recorded. */
 static Variable *solution(Variable *a, Variable *b, unsigned system, const OnFault *on_fault) {
-    Variable *x = new_solution(a, b, system);
-    if (!x || x->device == DEVICE_META || x->numel == 0)
-        return x;
-    if (!(system & GENERAL ? solve_general : solve_each)(x, a, b, system, on_fault))
-        Py_CLEAR(x);
-    return x;
+    return factorized(FACTORIZE_SOLVE, system, a, b, new_solution(a, b, system), NULL, on_fault);
 }
 
-/* Consumes x. The node saves the matrix in slot 0 and, if its gradient is wanted, x in slot 1. */
-static Variable *record_solution(const Derivative *derivative, Variable *x, Variable *a,
-                                 Variable *b, unsigned system) {
-    Node *node = record(derivative, &x, (Variable *[]){a, b}, 2);
-    if (node) {
-        node->settings[0] = system;
-        node_save_input(node, 0, a);
-        if (node->edges[0].node)
-            save_result(node, 1, &x);
-    }
-    return x;
+/* The matrix's gradient uses the solution. It goes in b's slot, since the last is SHARED_SLOT. */
+static bool save_solution(SAVE_ARGUMENTS) {
+    return !node->edges[0].node || node_save_result(node, SLOT_B, result);
+}
+
+#define SAVES_SYSTEM \
+    .params_size = sizeof(unsigned), .saves = {USES_A, USES_A}, .save = save_solution
+
+static unsigned system_of(const Backward *b) {
+    return *(const unsigned *)b->params;
 }
 
 /* solve and solve_triangular */
@@ -130,13 +48,13 @@ static Variable *record_solution(const Derivative *derivative, Variable *x, Vari
 static Variable *solve(Variable *a, Variable *b, unsigned system, const OnFault *on_fault);
 
 static Variable *solve_vjp(Backward *b) {
-    unsigned system = b->settings[0];
+    unsigned system = system_of(b);
     if (!b->saved[SHARED_SLOT]) {
-        Variable *transposed = temp(b, op_matrix_transpose(b->saved[0]));
+        Variable *transposed = temp(b, op_matrix_transpose(b->saved[SLOT_A]));
         if (!share_between_inputs(b, solve(transposed, b->grad, system ^ UPPER, &ignore_faults)))
             return NULL;
     }
-    Variable *of_right = b->saved[SHARED_SLOT], *x = b->saved[1];
+    Variable *of_right = b->saved[SHARED_SLOT], *x = b->saved[SLOT_B];
     if (b->input == 1)
         return variable_ref(of_right);
     Variable *negated = temp(b, op_neg(of_right));
@@ -150,17 +68,22 @@ static Variable *solve_vjp(Backward *b) {
     return op_triangle(temp(b, of_matrix), first_diagonal, system & UPPER);
 }
 
-static Variable *solve(Variable *a, Variable *b, unsigned system, const OnFault *on_fault) {
-    static const Derivative general = {"LinalgSolveExBackward0", solve_vjp};
-    static const Derivative triangular = {"LinalgSolveTriangularBackward0", solve_vjp};
-    if (!a || !b)
-        return NULL;
-    return record_solution(system & GENERAL ? &general : &triangular,
-                           solution(a, b, system, on_fault), a, b, system);
+static Variable *solve_forward(FORWARD_ARGUMENTS) {
+    const SolveParams *p = params;
+    return solution(in[0], count > 1 ? in[1] : NULL, p->system, p->on_fault);
 }
 
-Variable *op_solve_triangular(Variable *a, Variable *b, unsigned options) {
-    return solve(a, b, options, &ignore_faults);
+static Variable *solve(Variable *a, Variable *b, unsigned system, const OnFault *on_fault) {
+    static const Primitive general = {"LinalgSolveExBackward0", solve_vjp, solve_forward,
+                                      SAVES_SYSTEM};
+    static const Primitive triangular = {"LinalgSolveTriangularBackward0", solve_vjp, solve_forward,
+                                         SAVES_SYSTEM};
+    return apply(system & GENERAL ? &general : &triangular, (Variable *[]){a, b}, 2,
+                 &(SolveParams){system, on_fault});
+}
+
+Variable *op_solve_triangular(Variable *a, Variable *b, unsigned system) {
+    return solve(a, b, system, &ignore_faults);
 }
 
 /* x a = b is a.T x.T = b.T. */
@@ -210,31 +133,34 @@ static void *call_solve_triangular(const Call *call) {
 static Variable *cholesky_solve(Variable *factor, Variable *b, unsigned triangle);
 
 /* The triangle that was read, with the history of the whole. */
-static Variable *as_read(Backward *b, Variable *factor) {
-    static const Derivative derivative = {"AliasBackward0", same_gradient};
-    Variable *triangle = op_triangle(temp(b, variable_alias(factor)), 0, b->settings[0] == UPPER);
-    return temp(b, recorded(&derivative, triangle, factor));
+static Variable *as_read_forward(FORWARD_ARGUMENTS) {
+    Variable *result = variable_alias(in[0]);
+    Py_XSETREF(result, op_triangle(result, 0, *(const unsigned *)params == UPPER));
+    return result;
 }
+
+static const Primitive as_read = {"AliasBackward0", same_gradient, as_read_forward};
 
 /* As in PyTorch, the factor's gradient is that of inverse(L L.T) b for any L, so it is not
  * confined to the triangle. */
 static Variable *cholesky_solve_vjp(Backward *b) {
-    Variable *factor = b->saved[0];
+    Variable *factor = b->saved[SLOT_A];
     if (!b->saved[SHARED_SLOT] &&
-        !share_between_inputs(b, cholesky_solve(factor, b->grad, b->settings[0])))
+        !share_between_inputs(b, cholesky_solve(factor, b->grad, system_of(b))))
         return NULL;
     Variable *of_right = b->saved[SHARED_SLOT];
     if (b->input == 1)
         return variable_ref(of_right);
     Variable *negated = temp(b, op_neg(of_right));
-    Variable *half = temp(b, op_matmul(negated, temp(b, op_matrix_transpose(b->saved[1]))));
+    Variable *half = temp(b, op_matmul(negated, temp(b, op_matrix_transpose(b->saved[SLOT_B]))));
     Variable *both = temp(b, op_add(half, temp(b, op_matrix_transpose(half))));
-    factor = as_read(b, factor);
-    return b->settings[0] == UPPER ? op_matmul(factor, both) : op_matmul(both, factor);
+    factor = temp(b, apply_to(&as_read, factor, b->params));
+    return system_of(b) == UPPER ? op_matmul(factor, both) : op_matmul(both, factor);
 }
 
-static Variable *cholesky_solve(Variable *factor, Variable *b, unsigned triangle) {
-    static const Derivative derivative = {"CholeskySolveBackward0", cholesky_solve_vjp};
+static Variable *cholesky_solve_forward(FORWARD_ARGUMENTS) {
+    Variable *factor = in[0], *b = in[1];
+    const unsigned triangle = *(const unsigned *)params;
     if (!check_square_matrices(factor))
         return NULL;
     Variable *transposed = variable_alias(factor);
@@ -245,7 +171,13 @@ static Variable *cholesky_solve(Variable *factor, Variable *b, unsigned triangle
     if (x)
         Py_SETREF(x, solution(triangle == UPPER ? factor : transposed, x, UPPER, &ignore_faults));
     Py_DECREF(transposed);
-    return record_solution(&derivative, x, factor, b, triangle);
+    return x;
+}
+
+static Variable *cholesky_solve(Variable *factor, Variable *b, unsigned triangle) {
+    static const Primitive op = {"CholeskySolveBackward0", cholesky_solve_vjp,
+                                 cholesky_solve_forward, SAVES_SYSTEM};
+    return apply(&op, (Variable *[]){factor, b}, 2, &triangle);
 }
 
 static void *call_cholesky_solve(const Call *call) {
@@ -256,21 +188,18 @@ static void *call_cholesky_solve(const Call *call) {
 /* inv */
 
 static Variable *inverse_vjp(Backward *b) {
-    Variable *transposed = temp(b, op_matrix_transpose(b->saved[0]));
+    Variable *transposed = temp(b, op_matrix_transpose(b->saved[SLOT_RESULT]));
     return op_neg(temp(b, op_matmul(transposed, temp(b, op_matmul(b->grad, transposed)))));
 }
 
 static Variable *inverse(Variable *a, const OnFault *on_fault) {
-    static const Derivative derivative = {"LinalgInvExBackward0", inverse_vjp};
-    Variable *result = solution(a, NULL, GENERAL, on_fault);
-    Node *node = record(&derivative, &result, &a, 1);
-    if (node)
-        save_result(node, 0, &result);
-    return result;
+    static const Primitive op = {"LinalgInvExBackward0", inverse_vjp, solve_forward,
+                                 .saves = {USES_RESULT}};
+    return apply_to(&op, a, &(SolveParams){GENERAL, on_fault});
 }
 
 Variable *op_inverse(Variable *a) {
-    return a ? inverse(a, &ignore_faults) : NULL;
+    return inverse(a, &ignore_faults);
 }
 
 static Variable *inverse_as_called(const Call *call, const OnFault *on_fault) {

@@ -60,7 +60,8 @@ static bool is_plain_bias(const Variable *bias, const Variable *weight) {
 
 /* The direct product rounds in another order than a product and then a sum, so operands that only
  * their layout keeps from it are copied. */
-static Variable *affine_values(Variable *x, Variable *weight, Variable *bias) {
+static Variable *linear_forward(FORWARD_ARGUMENTS) {
+    Variable *x = in[INPUT], *weight = in[WEIGHT], *bias = count > BIAS ? in[BIAS] : NULL;
     Factor rows = factor_of(x), right = swapped(factor_of(weight));
     if (!suits_direct_product(rows, right) || (bias && !is_plain_bias(bias, weight))) {
         Variable *result = product_of_values(x, weight);
@@ -101,23 +102,18 @@ static Variable *single_feature(Variable *x, Variable *weight, Variable *bias) {
 }
 
 static void *call_linear(const Call *call) {
-    static const Derivative with_bias = {"AddmmBackward0", linear_vjp};
-    static const Derivative without_bias = {"MmBackward0", linear_vjp};
+    static const Primitive with_bias = {"AddmmBackward0", linear_vjp, linear_forward,
+                                        .saves = {USES_B, USES_A}};
+    static const Primitive without_bias = {"MmBackward0", linear_vjp, linear_forward,
+                                           .saves = {USES_B, USES_A}};
     Variable *x = call->args[INPUT].tensor, *weight = call->args[WEIGHT].tensor;
     Variable *bias = optional_tensor(&call->args[BIAS]);
     if (!check_operands(x, weight, bias))
         return NULL;
     if (weight->ndim == 1)
         return single_feature(x, weight, bias);
-
-    Variable *result = affine_values(x, weight, bias);
-    Node *node = record(bias ? &with_bias : &without_bias, &result, (Variable *[]){x, weight, bias},
-                        bias ? 3 : 2);
-    if (node && node->edges[WEIGHT].node)
-        node_save_input(node, INPUT, x);
-    if (node && node->edges[INPUT].node)
-        node_save_input(node, WEIGHT, weight);
-    return result;
+    Variable *in[] = {x, weight, bias};
+    return bias ? apply(&with_bias, in, 3, NULL) : apply(&without_bias, in, 2, NULL);
 }
 
 const OpDefinition linear_ops[] = {

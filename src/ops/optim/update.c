@@ -1,8 +1,8 @@
 #include "ops/optim/update.h"
 
+#include "dispatch/before_writing.h"
 #include "dispatch/launch.h"
 #include "ops/common/in_place.h"
-#include "variable/gil.h"
 
 static bool hold(Variable **slot, Variable *variable) {
     if (!variable_lock_layout(variable))
@@ -23,7 +23,7 @@ void update_release(Update *update) {
         let_go(update->arrays[i]);
         Py_XDECREF(update->stand_ins[i]);
     }
-    let_go(update->step);
+    let_go(update->arrays[UPDATE_STEPS]);
 }
 
 bool update_set_parameter(Update *update, Variable *parameter) {
@@ -49,55 +49,22 @@ bool update_set_step(Update *update, Variable *step) {
     if (step->numel != 1 || step->device != DEVICE_CPU || step->dtype == DTYPE_BOOL)
         return fail(PyExc_RuntimeError, "'step' must be one number on the CPU, not %s %s on %s",
                     dtype_name(step->dtype), SHAPE_TEXT(step), device_name(step->device));
-    return hold(&update->step, step);
+    update->job.steps_dtype = step->dtype;
+    return hold(&update->arrays[UPDATE_STEPS], step);
 }
 
-static bool has_elements(const Update *update) {
-    const Variable *parameter = update->arrays[UPDATE_PARAMETER];
-    return parameter->device != DEVICE_META && parameter->numel > 0;
-}
-
-static Storage *first_shared_target(const Update *updates, int count) {
-    for (const Update *update = updates; update < updates + count; update++) {
-        for (int i = UPDATE_PARAMETER; i <= UPDATE_ARRAYS; i++) {
-            Variable *target = i < UPDATE_ARRAYS ? update->arrays[i] : update->step;
-            if (UNLIKELY(target && target->storage->shared))
-                return target->storage;
-        }
-    }
-    return NULL;
-}
-
-/* Passes the write gate for everything that is written, until all are unshared at once: separating
- * one can run code that shares another. */
-static bool open_for_writing(const Update *updates, int count) {
-    for (Storage *shared; (shared = first_shared_target(updates, count));)
-        if (!storage_materialize(shared, KEEP_CONTENTS))
-            return false;
-    return true;
-}
-
-/* The addresses that an array lies between. Two storages can borrow the same memory. */
-typedef struct {
-    uintptr_t start, end;
-    bool is_solid;
-} Span;
-
-static Span span_of(const Variable *x) {
-    uintptr_t start = (uintptr_t)variable_read(x);
-    bool is_solid = x->flags & IS_CONTIGUOUS;
-    int64_t nbytes = is_solid ? x->numel * dtype_size(x->dtype) : variable_span_bytes(x);
-    return (Span){start, start + nbytes, is_solid};
+static bool unshare_targets(const Update *update) {
+    return unshare_all(update->arrays + UPDATE_PARAMETER, UPDATE_STEPS + 1 - UPDATE_PARAMETER);
 }
 
 /* A gradient that overlaps something written is read from a copy. Two written arrays cannot share
  * an element, though strided ones may interleave; those go through stand-ins in any case. */
 static bool check_overlap(const Update *update, bool *grad_overlaps) {
-    Span spans[UPDATE_ARRAYS];
+    AddressRange spans[UPDATE_ARRAYS];
     for (int i = 0; i < UPDATE_ARRAYS; i++) {
         if (!update->arrays[i])
             continue;
-        Span a = spans[i] = span_of(update->arrays[i]);
+        AddressRange a = spans[i] = address_range(update->arrays[i]);
         for (int j = 0; j < i; j++) {
             if (!update->arrays[j] || a.start >= spans[j].end || spans[j].start >= a.end)
                 continue;
@@ -113,15 +80,22 @@ static bool check_overlap(const Update *update, bool *grad_overlaps) {
     return true;
 }
 
-bool update_prepare(Update *update, const UpdateKernel *kernel) {
-    if (!open_for_writing(update, 1))
+static OUT_OF_LINE bool load_on_device(const UpdateRule *rule, const Variable *parameter) {
+    UpdateBatchJob job;
+    job.rule = rule, job.count = 0;
+    return launch_any(&(Launch){&kernel_update_batch, parameter->device, parameter->dtype, &job});
+}
+
+bool update_prepare(Update *update) {
+    const Variable *parameter = update->arrays[UPDATE_PARAMETER];
+    update->job.count = parameter->device == DEVICE_META ? 0 : parameter->numel;
+    if (!unshare_targets(update))
         return false;
-    if (!has_elements(update))
+    if (update->job.count == 0)
         return true;
     bool grad_overlaps = false;
     if (!check_overlap(update, &grad_overlaps))
         return false;
-    const Variable *parameter = update->arrays[UPDATE_PARAMETER];
     for (int i = 0; i < UPDATE_ARRAYS; i++) {
         const Variable *x = update->arrays[i];
         if (!x || (x->flags & IS_CONTIGUOUS && x->dtype == parameter->dtype &&
@@ -132,110 +106,101 @@ bool update_prepare(Update *update, const UpdateKernel *kernel) {
             return false;
         update->has_stand_ins = true;
     }
-    return LIKELY(parameter->device == DEVICE_CPU) ||
-           backend_update(parameter->device, kernel, parameter->dtype, NULL, &(int){0});
+    return LIKELY(parameter->device == DEVICE_CPU) || load_on_device(update->job.rule, parameter);
 }
 
 /* From here on everything is unshared, so no Python code runs but what builds a device's copy. */
 
-static bool count_step(Variable *step, int change, double *count) {
-    char *data;
-    if (!variable_write(step, KEEP_CONTENTS, &data))
-        return false;
-    *count = scalar_as_real(scalar_load(data, step->dtype)) + change;
-    scalar_store(data, step->dtype, real_scalar(*count));
-    step->version->value += change;
+static bool fill_stand_ins(const Update *update) {
+    for (int i = 0; update->has_stand_ins && i < UPDATE_ARRAYS; i++)
+        if (update->stand_ins[i] && !copy_into(update->stand_ins[i], update->arrays[i]))
+            return false;
     return true;
 }
 
-/* For updates that a device has refused, or whose copies were interrupted while they were built. */
-static OUT_OF_LINE void take_back_steps(const Update *updates, int count) {
-    for (int i = 0; i < count; i++)
-        if (updates[i].step && !count_step(updates[i].step, -1, &(double){0}))
-            return;
+ALWAYS_INLINE Access array_access(const Update *update, int i, UpdateJob *job) {
+    Variable *x = update->stand_ins[i] ? update->stand_ins[i] : update->arrays[i];
+    return i == UPDATE_GRAD ? reads(x, &job->arrays[i]) : updates(x, &job->arrays[i]);
 }
 
-static bool gather_arrays(const Update *update, double step, UpdateArrays *arrays) {
-    *arrays = (UpdateArrays){&update->options, .count = update->arrays[UPDATE_PARAMETER]->numel,
-                             .step = step, .is_first = update->is_first};
-    for (int i = 0; i < UPDATE_ARRAYS; i++) {
-        Variable *stand_in = update->stand_ins[i], *x = stand_in ? stand_in : update->arrays[i];
-        if (stand_in && !copy_into(stand_in, update->arrays[i]))
-            return false;
-        if (i == UPDATE_GRAD)
-            arrays->grad = variable_read(x);
-        else if (x && !variable_write(x, KEEP_CONTENTS, &arrays->written[i]))
-            return false;
-    }
-    return true;
+/* For an update whose arithmetic a device has taken, or that has none. */
+static OUT_OF_LINE bool count_step(const Update *update) {
+    Variable *steps = update->arrays[UPDATE_STEPS];
+    UpdateJob job = {.steps_dtype = update->job.steps_dtype};
+    return !steps || launch(&(Launch){&kernel_update, DEVICE_CPU, steps->dtype, &job,
+                                      ACCESSES(updates(steps, &job.steps))});
+}
+
+static bool run_on_cpu(Update *update) {
+    UpdateJob *job = &update->job;
+    Access accesses[UPDATE_STEPS + 1];
+    UNROLLED
+    for (int i = 0; i < UPDATE_ARRAYS; i++)
+        accesses[i] = array_access(update, i, job);
+    accesses[UPDATE_STEPS] = updates(update->arrays[UPDATE_STEPS], &job->steps);
+    return launch(&(Launch){&kernel_update, DEVICE_CPU, update->arrays[UPDATE_PARAMETER]->dtype,
+                            job, accesses, COUNT_OF(accesses)});
 }
 
 static bool finish(const Update *update) {
-    for (int i = UPDATE_PARAMETER; i < UPDATE_ARRAYS; i++) {
+    for (int i = UPDATE_PARAMETER; update->has_stand_ins && i < UPDATE_ARRAYS; i++)
         if (update->stand_ins[i] && !copy_into(update->arrays[i], update->stand_ins[i]))
             return false;
+    for (int i = UPDATE_PARAMETER; i <= UPDATE_STEPS; i++)
         if (update->arrays[i])
             bump_version(update->arrays[i]);
-    }
     return true;
 }
 
-/* How many of the updates go to the device together. One with stand-ins goes alone, so that their
- * copies keep their order with the other updates. */
-static int batch_size(const Update *updates, Py_ssize_t count) {
-    const Variable *first = updates->arrays[UPDATE_PARAMETER];
-    int size = 1;
-    for (; size < count && size < UPDATES_AT_ONCE && !updates->has_stand_ins; size++) {
-        const Variable *next = updates[size].arrays[UPDATE_PARAMETER];
-        if (next->device != first->device || next->dtype != first->dtype ||
-            updates[size].has_stand_ins)
-            break;
-    }
-    return size;
+/* Whether an update can go to the device together with those from `first` on. One with stand-ins
+ * goes alone, so that their copies keep their order with the other updates. One that shares its
+ * step count must see it advanced. */
+static bool can_join(const Update *first, const Update *next) {
+    const Variable *a = first->arrays[UPDATE_PARAMETER], *b = next->arrays[UPDATE_PARAMETER];
+    const Variable *steps = next->arrays[UPDATE_STEPS];
+    for (const Update *earlier = first; steps && earlier < next; earlier++)
+        if (earlier->arrays[UPDATE_STEPS]->storage == steps->storage)
+            return false;
+    return a->device == b->device && a->dtype == b->dtype && next->job.count &&
+           !first->has_stand_ins && !next->has_stand_ins;
 }
 
-/* How many updates there are up to and including the first `wanted` that have elements. */
-static int count_through(const Update *updates, int wanted) {
-    int count = 0;
-    while (wanted > 0)
-        wanted -= has_elements(&updates[count++]);
-    return count;
-}
-
-/* Adds those that the device has taken to *applied. */
-static bool apply_batch(const Update *updates, int count, const UpdateKernel *kernel,
-                        Py_ssize_t *applied) {
-    if (!open_for_writing(updates, count))
-        return false;
-    UpdateArrays batch[UPDATES_AT_ONCE];
-    int gathered = 0, counted = 0;
-    bool ok = true;
-    for (const Update *update = updates; ok && update < updates + count; update++) {
-        double step = 0;
-        ok = !update->step || count_step(update->step, 1, &step);
-        counted += ok;
-        ok = ok && (!has_elements(update) || gather_arrays(update, step, &batch[gathered++]));
-    }
-    const Variable *first = updates->arrays[UPDATE_PARAMETER];
-    int taken = ok ? gathered : 0;
-    ok = ok && (!taken || backend_update(first->device, kernel, first->dtype, batch, &taken));
-    if (UNLIKELY(!ok)) {
-        count = count_through(updates, taken);
-        take_back_steps(updates + count, counted - count);
-    }
-    *applied += count;
-    for (int i = 0; i < count; i++)
-        ok &= finish(&updates[i]);
+/* Hands over the first of `count` updates, and those that can join it. Only what the device has
+ * taken is counted as a step, and added to *applied. */
+static OUT_OF_LINE bool run_on_cuda(const Update *first, Py_ssize_t count, Py_ssize_t *applied) {
+    UpdateBatchJob job = {first->job.rule};
+    Access accesses[UPDATES_AT_ONCE * (UPDATE_STEPS + 1)], *next = accesses;
+    do {
+        const Update *update = first + job.count;
+        if (!unshare_targets(update))
+            return false;
+        UpdateJob *member = &job.updates[job.count++];
+        *member = update->job;
+        for (int i = 0; i < UPDATE_ARRAYS; i++)
+            *next++ = array_access(update, i, member);
+        *next++ = reads(update->arrays[UPDATE_STEPS], &member->steps);
+    } while (job.count < smaller(count, UPDATES_AT_ONCE) && can_join(first, first + job.count));
+    const Variable *parameter = first->arrays[UPDATE_PARAMETER];
+    bool ok = launch_any(&(Launch){&kernel_update_batch, parameter->device, parameter->dtype, &job,
+                                   accesses, next - accesses});
+    *applied += job.applied;
+    for (int i = 0; i < job.applied; i++)
+        ok &= count_step(first + i) && finish(first + i);
     return ok;
 }
 
-bool updates_apply(const Update *updates, Py_ssize_t count, const UpdateKernel *kernel,
-                   Py_ssize_t *applied) {
+bool updates_apply(Update *all, Py_ssize_t count, Py_ssize_t *applied) {
     bool ok = true;
     gil_keepers++; /* the copies to and from stand-ins would let other threads run */
     for (*applied = 0; ok && *applied < count;) {
-        const Update *next = updates + *applied;
-        ok = apply_batch(next, batch_size(next, count - *applied), kernel, applied);
+        Update *next = all + *applied;
+        ok = unshare_targets(next) && fill_stand_ins(next);
+        if (ok && next->job.count && next->arrays[UPDATE_PARAMETER]->device != DEVICE_CPU) {
+            ok = run_on_cuda(next, count - *applied, applied);
+        } else if ((ok = ok && (next->job.count ? run_on_cpu(next) : count_step(next)))) {
+            ++*applied;
+            ok = finish(next);
+        }
     }
     gil_keepers--;
     return ok;

@@ -6,21 +6,25 @@
 
 #include "kernels/update.h"
 
+/* The step count follows the arrays. It is NULL if the rule does not count its steps. */
+enum { UPDATE_STEPS = UPDATE_ARRAYS };
+
 /* It owns and locks its Variables until update_release. */
 typedef struct {
-    UpdateOptions options;
-    Variable *arrays[UPDATE_ARRAYS];
+    UpdateJob job;
+    Variable *arrays[UPDATE_STEPS + 1];
     Variable *stand_ins[UPDATE_ARRAYS]; /* for arrays that the kernel cannot use as they lie */
-    Variable *step;                     /* NULL if the rule does not count its steps */
-    bool is_first, has_stand_ins;
+    bool has_stand_ins;
 } Update;
 
-static inline void update_init(Update *update, const UpdateOptions *options) {
-    update->options = *options;
+static inline void update_init(Update *update, const UpdateRule *rule,
+                               const UpdateOptions *options) {
+    update->job.rule = rule;
+    update->job.options = *options;
     for (int i = 0; i < UPDATE_ARRAYS; i++)
         update->arrays[i] = update->stand_ins[i] = NULL;
-    update->step = NULL;
-    update->is_first = update->has_stand_ins = false;
+    update->arrays[UPDATE_STEPS] = NULL;
+    update->job.is_first = update->has_stand_ins = false;
 }
 
 /* These check a Variable and add it to the update, the parameter first. They run no Python code. */
@@ -30,11 +34,10 @@ bool update_set_step(Update *update, Variable *step);
 
 /* Checks for overlap, and obtains the memory and the kernel that updates_apply needs. Changes no
  * value. */
-bool update_prepare(Update *update, const UpdateKernel *kernel);
+bool update_prepare(Update *update);
 
 /* Applies them in order. Fails only if a device does, or if a finalizer has shared the bytes again
  * since update_prepare and memory is out. Then those from *applied on are as they were. */
-bool updates_apply(const Update *updates, Py_ssize_t count, const UpdateKernel *kernel,
-                   Py_ssize_t *applied);
+bool updates_apply(Update *all, Py_ssize_t count, Py_ssize_t *applied);
 
 void update_release(Update *update);

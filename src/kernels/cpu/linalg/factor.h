@@ -6,6 +6,7 @@
 #pragma once
 
 #include "kernels/cpu/linalg/matrix.h"
+#include "kernels/factorize.h"
 
 /* Doubles to work on, in contiguous rows that are `step` apart. */
 typedef struct {
@@ -47,8 +48,6 @@ void lu_cofactors(const Lu *lu, const Grid *out);
 /* Overwrites a symmetric matrix, of which it reads the upper triangle, with the upper triangular U
  * for which A = U.T U. Reports the first leading minor that is not positive, and stops there. */
 int64_t cholesky_factor(const Grid *a);
-
-enum { LOWER = 0, UPPER = 1, UNIT_DIAGONAL = 2 };
 
 /* Overwrites b with the solution of T x = b, where T is the triangle of the float64 matrix that
  * `options` names. */

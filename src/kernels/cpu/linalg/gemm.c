@@ -94,8 +94,8 @@ static Product product_at(const Job *job, int64_t position) {
     Product p = *job->first;
     if (position) {
         p.out += position * p.m * p.n * dtype_size(job->dtype);
-        p.a = matrix_in_batch(job->a, 2, job->batch, position);
-        p.b = matrix_in_batch(job->b, 2, job->batch, position);
+        p.a = matrix_in_batch(job->a, 0, job->batch, position);
+        p.b = matrix_in_batch(job->b, 0, job->batch, position);
     }
     return p;
 }
@@ -162,10 +162,21 @@ void gemm(DType dtype, const Product *product) {
         run(&(Job){.dtype = dtype, .first = product}, 1);
 }
 
-void gemm_batched(const Output *out, const Input *a, const Input *b) {
-    const Product first = first_product(out, a, b);
-    const Shape batch = {out->shape.ndim - 2, out->shape.sizes};
-    if (first.m && first.n)
-        run(&(Job){.dtype = out->dtype, .first = &first, .a = a, .b = b, .batch = batch},
-            shape_checked_numel(batch));
+static int64_t multiply_one(DType dtype, void *job) {
+    if (is_brief_product(job))
+        multiply_piece(dtype, job, job);
+    else
+        gemm(dtype, job);
+    return 0;
 }
+
+static int64_t multiply_batch(DType dtype, void *context) {
+    const BatchedProductJob *job = context;
+    const Product first = first_product(job);
+    run(&(Job){dtype, &first, &job->a, &job->b, job->out.shape},
+        shape_checked_numel(job->out.shape));
+    return 0;
+}
+
+Kernel kernel_product = {"product", multiply_one};
+Kernel kernel_batched_product = {"batched_product", multiply_batch};

@@ -1,7 +1,7 @@
 /* A floating matrix of any strides, and copying it into rows. */
 #pragma once
 
-#include "base/dtype.h"
+#include "kernels/gemm.h"
 
 typedef struct {
     const char *data;
@@ -22,6 +22,20 @@ static inline Matrix matrix_part(const Matrix *m, int64_t row, int64_t column, i
                     columns,
                     m->row_stride,
                     m->column_stride};
+}
+
+/* The matrix of an operand at a row-major position in the batch. With `is_vector`, its last
+ * dimension alone is the matrix, as one column. */
+ALWAYS_INLINE Matrix matrix_at(const Input *x, Shape batch, bool is_vector, int64_t position) {
+    const int own = is_vector ? 1 : 2, row = x->shape.ndim - own, last = x->shape.ndim - 1;
+    return (Matrix){
+        .data = matrix_in_batch(x, own, batch, position),
+        .dtype = x->dtype,
+        .rows = x->shape.sizes[row],
+        .columns = is_vector ? 1 : x->shape.sizes[last],
+        .row_stride = x->strides[row],
+        .column_stride = x->strides[last],
+    };
 }
 
 /* Copies the matrix into contiguous rows of a floating dtype that are `step` elements apart. */

@@ -1,0 +1,227 @@
+/* Shares a batch among threads, and takes each matrix to the algorithms of factor.h and back. */
+#include "kernels/factorize.h"
+
+#include <string.h>
+
+#include "allocators/allocator.h"
+#include "kernels/cpu/linalg/factor.h"
+#include "kernels/cpu/parallel.h"
+#include "kernels/spread.h"
+
+/* From this order on, threads do better to share each matrix than to hold one each. */
+#define SHARED_ORDER 512
+/* A workspace up to this size is on the stack. */
+#define STACK_BYTES 4096
+
+/* The start of each thread's part of the workspace. Its grids follow. */
+typedef struct {
+    _Alignas(CPU_ALIGNMENT) Lu lu; /* its grid is n x n */
+    Grid other;                    /* n x k */
+    const char *loaded;            /* the matrix that the first grid holds, if a task notes that */
+    int64_t loaded_fault;
+    int64_t fault_position, fault; /* the earliest that this thread has met, if `fault` is not 0 */
+} Bench;
+
+static Shape batch_of(const FactorizeJob *job) {
+    return (Shape){job->batch_ndim, job->out.shape.sizes};
+}
+
+ALWAYS_INLINE Matrix matrix_of(const FactorizeJob *job, int64_t position) {
+    return matrix_at(&job->a, batch_of(job), false, position);
+}
+
+ALWAYS_INLINE Matrix right_side_of(const FactorizeJob *job, int64_t position) {
+    return matrix_at(&job->b, batch_of(job), job->system & VECTORS, position);
+}
+
+static inline void load_grid(const Grid *grid, Matrix matrix) {
+    matrix_convert(grid->data, DTYPE_FLOAT64, grid->step, &matrix);
+}
+
+static inline void store_matrix(const FactorizeJob *job, char *result, int64_t position,
+                                Matrix matrix) {
+    const int64_t bytes = matrix.rows * matrix.columns * dtype_size(job->a.dtype);
+    matrix_convert(result + position * bytes, job->a.dtype, matrix.columns, &matrix);
+}
+
+/* The tasks. Each does the matrix at one position of the batch, and returns its fault. */
+
+static void load_right_side(const FactorizeJob *job, const Grid *x, int64_t position) {
+    if (job->b.data) {
+        load_grid(x, right_side_of(job, position));
+        return;
+    }
+    memset(x->data, 0, x->rows * x->step * sizeof(double));
+    for (int64_t i = 0; i < x->rows; i++)
+        x->data[i * x->step + i] = 1;
+}
+
+static int64_t solve_one(const FactorizeJob *job, Bench *bench, int64_t position) {
+    const bool is_general = job->system & GENERAL;
+    Matrix a = matrix_of(job, position);
+    if (is_general || a.dtype != DTYPE_FLOAT64) {
+        if (a.data != bench->loaded) { /* a matrix that is broadcast is factored once */
+            load_grid(&bench->lu.grid, a);
+            bench->loaded = a.data;
+            bench->loaded_fault = is_general ? lu_factor(&bench->lu) : 0;
+        }
+        a = grid_as_matrix(&bench->lu.grid);
+    }
+    load_right_side(job, &bench->other, position);
+    if (is_general)
+        lu_solve(&bench->lu, &bench->other);
+    else
+        triangular_solve(&a, job->system, &bench->other);
+    store_matrix(job, job->out.data, position, grid_as_matrix(&bench->other));
+    return is_general ? bench->loaded_fault : 0;
+}
+
+static int64_t solve_for_vector(const FactorizeJob *job, Bench *bench, int64_t position) {
+    const Matrix a = matrix_of(job, position);
+    store_matrix(job, job->out.data, position, right_side_of(job, position));
+    triangular_solve_vector(&a, job->system,
+                            job->out.data + position * a.rows * dtype_size(a.dtype),
+                            bench->other.data);
+    return 0;
+}
+
+static int64_t cholesky_of_one(const FactorizeJob *job, Bench *bench, int64_t position) {
+    const Grid *upper = &bench->lu.grid;
+    load_grid(upper, matrix_transposed(matrix_of(job, position)));
+    const int64_t report = cholesky_factor(upper);
+    store_matrix(job, job->out.data, position, matrix_transposed(grid_as_matrix(upper)));
+    return report;
+}
+
+static void factor_matrix_at(const FactorizeJob *job, Bench *bench, int64_t position) {
+    load_grid(&bench->lu.grid, matrix_of(job, position));
+    lu_factor(&bench->lu);
+}
+
+static int64_t multiply_pivots(const FactorizeJob *job, Bench *bench, int64_t position) {
+    const bool logs = job->logs;
+    const Grid *factors = &bench->lu.grid;
+    factor_matrix_at(job, bench, position);
+    double product = lu_parity(&bench->lu), sum_of_logs = 0;
+    for (int64_t d = 0; d < factors->rows; d++) {
+        double pivot = factors->data[d * factors->step + d];
+        product *= logs ? (pivot > 0) - (pivot < 0) : pivot;
+        sum_of_logs += logs ? log(fabs(pivot)) : 0;
+    }
+    if (UNLIKELY(!logs && !isnormal(product)))
+        product = lu_parity(&bench->lu) *
+                  product_of_slice(&(Slice){(const char *)factors->data, DTYPE_FLOAT64,
+                                            factors->rows, factors->step + 1});
+    store_matrix(job, job->out.data, position, grid_as_matrix(&(Grid){&product, 1, 1, 1}));
+    if (logs)
+        store_matrix(job, job->logs, position, grid_as_matrix(&(Grid){&sum_of_logs, 1, 1, 1}));
+    return 0;
+}
+
+static int64_t cofactors_of_one(const FactorizeJob *job, Bench *bench, int64_t position) {
+    factor_matrix_at(job, bench, position);
+    lu_cofactors(&bench->lu, &bench->other);
+    store_matrix(job, job->out.data, position, grid_as_matrix(&bench->other));
+    return 0;
+}
+
+/* The batch. */
+
+static bool is_triangular(const FactorizeJob *job) {
+    return job->kind == FACTORIZE_SOLVE && !(job->system & GENERAL);
+}
+
+static bool is_long_vector(const FactorizeJob *job) {
+    return job->n >= LONG_RIGHT_SIDE && job->k == 1 && is_triangular(job);
+}
+
+/* Of the square grid and of the panel together. Some triangles are read where they are. */
+static int64_t square_rows(const FactorizeJob *job) {
+    const bool needs_none =
+        is_triangular(job) && (job->a.dtype == DTYPE_FLOAT64 || is_long_vector(job));
+    return needs_none ? 0 : job->n + LU_PANEL_COLUMNS;
+}
+
+int64_t plan_factorize(FactorizeJob *job, double *nanoseconds) {
+    const int64_t n = job->n, k = job->k, count = job->count = shape_checked_numel(batch_of(job));
+    const double depth = k + (is_triangular(job) ? 0 : n / 3);
+    *nanoseconds = count * (20.0 * n + gemm_nanoseconds(DTYPE_FLOAT64, n, n, depth));
+    job->threads = count > 1 && n < SHARED_ORDER ? smaller(parallel_width(*nanoseconds), count) : 1;
+    const int64_t doubles = square_rows(job) * grid_step(n) + n * grid_step(k) + n;
+    job->bytes_each = sizeof(Bench) + ((doubles + 15) & -8) * sizeof(double);
+    return job->threads * job->bytes_each > STACK_BYTES ? job->threads * job->bytes_each : 0;
+}
+
+static void lay_out(Bench *bench, const FactorizeJob *job) {
+    const int64_t n = job->n, k = job->k, step = grid_step(n), rows = square_rows(job);
+    double *square = (double *)(bench + 1), *other = square + ((rows * step + 7) & -8);
+    bench->lu = (Lu){{square, n, n, step},
+                     (int64_t *)(other + n * grid_step(k)),
+                     square + smaller(n, rows) * step};
+    bench->other = (Grid){other, n, k, grid_step(k)};
+    bench->loaded = NULL;
+    bench->fault = 0;
+}
+
+/* Which of a's own matrices stands at a position of the broadcast batch. */
+static int64_t own_position(Shape a, Shape batch, int64_t position) {
+    int64_t own = 0, step = 1;
+    for (int d = a.ndim - 3, b = batch.ndim - 1; d >= 0; step *= a.sizes[d], d--, b--) {
+        own += position % batch.sizes[b] % a.sizes[d] * step;
+        position /= batch.sizes[b];
+    }
+    return own;
+}
+
+typedef struct {
+    const FactorizeJob *job;
+    char *workspace;
+} Shared;
+
+static Bench *bench_of(const Shared *shared, int thread) {
+    return (Bench *)(shared->workspace + thread * shared->job->bytes_each);
+}
+
+static void run_tasks(const void *shared, int64_t begin, int64_t end, int thread) {
+    static int64_t (*const tasks[])(const FactorizeJob *, Bench *, int64_t) = {
+        [FACTORIZE_SOLVE] = solve_one,
+        [FACTORIZE_CHOLESKY] = cholesky_of_one,
+        [FACTORIZE_DETERMINANT] = multiply_pivots,
+        [FACTORIZE_COFACTORS] = cofactors_of_one,
+    };
+    const FactorizeJob *job = ((const Shared *)shared)->job;
+    Bench *bench = bench_of(shared, thread);
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t fault =
+            (is_long_vector(job) ? solve_for_vector : tasks[job->kind])(job, bench, i);
+        if (LIKELY(fault == 0))
+            continue;
+        const int64_t position = own_position(job->a.shape, batch_of(job), i);
+        if (job->info) /* several threads can meet a matrix that is broadcast */
+            __atomic_store_n(job->info + position, (int32_t)fault, __ATOMIC_RELAXED);
+        if (!bench->fault || position < bench->fault_position)
+            bench->fault_position = position, bench->fault = fault;
+    }
+}
+
+static int64_t factorize(MAYBE_UNUSED DType dtype, void *context) {
+    FactorizeJob *job = context;
+    _Alignas(CPU_ALIGNMENT) char small[STACK_BYTES];
+    const Shared shared = {job, job->workspace ? job->workspace : small};
+    for (int thread = 0; thread < job->threads; thread++)
+        lay_out(bench_of(&shared, thread), job);
+    if (job->info)
+        memset(job->info, 0,
+               shape_checked_numel((Shape){job->a.shape.ndim - 2, job->a.shape.sizes}) *
+                   sizeof *job->info);
+    parallel_for(job->threads, job->count, 1, run_tasks, &shared);
+    job->fault = 0;
+    for (int thread = 0; thread < job->threads; thread++) {
+        const Bench *bench = bench_of(&shared, thread);
+        if (bench->fault && (!job->fault || bench->fault_position < job->fault_position))
+            job->fault_position = bench->fault_position, job->fault = bench->fault;
+    }
+    return job->fault && job->reports_fault;
+}
+
+Kernel kernel_factorize = {"factorize", factorize};

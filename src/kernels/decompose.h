@@ -1,0 +1,50 @@
+/* eigh, svd and qr of small matrices, by the routines that numpy.linalg would call, and like it in
+ * float64. Only the CPU has this kernel. */
+#pragma once
+
+#include "kernels/axes.h"
+#include "kernels/kernel.h"
+
+/* Fortran takes everything by address, and the length of each string at the end. */
+typedef const int64_t *FortranInt;
+typedef struct {
+    void (*dsyevd)(const char *job, const char *triangle, FortranInt n, double *a,
+                   FortranInt a_step, double *values, double *work, FortranInt work_size,
+                   int64_t *integers, FortranInt integers_size, int64_t *info, size_t, size_t);
+    void (*dgesdd)(const char *job, FortranInt m, FortranInt n, double *a, FortranInt a_step,
+                   double *values, double *u, FortranInt u_step, double *vh, FortranInt vh_step,
+                   double *work, FortranInt work_size, int64_t *integers, int64_t *info, size_t);
+    void (*dgeqrf)(FortranInt m, FortranInt n, double *a, FortranInt a_step, double *scales,
+                   double *work, FortranInt work_size, int64_t *info);
+    void (*dorgqr)(FortranInt m, FortranInt n, FortranInt k, double *a, FortranInt a_step,
+                   const double *scales, double *work, FortranInt work_size, int64_t *info);
+} LapackRoutines;
+
+typedef enum { DECOMPOSE_EIGH, DECOMPOSE_SVD, DECOMPOSE_QR } DecomposeKind;
+
+#define MAX_FACTORS 3
+
+/* One result of one matrix. With `is_vector` it is a single column. */
+typedef struct {
+    int64_t rows, columns;
+    int64_t start, step; /* where the routine leaves its columns in the workspace */
+    bool is_vector;
+} FactorLayout;
+
+/* The outcome is 1 if some matrix could not be decomposed. The results are then incomplete. */
+typedef struct {
+    DecomposeKind kind;
+    bool wants_vectors;
+    bool option; /* the upper triangle for eigh, and square factors for svd and qr */
+    const LapackRoutines *lapack;
+    Input in; /* not empty */
+    char *out[MAX_FACTORS];
+    double *workspace;
+    int factor_count; /* this and the next are from plan_decompose */
+    FactorLayout factors[MAX_FACTORS];
+} DecomposeJob;
+
+/* Completes the job, and returns the size of its workspace. */
+int64_t plan_decompose(DecomposeJob *job);
+
+extern Kernel kernel_decompose;
