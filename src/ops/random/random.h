@@ -11,7 +11,7 @@ static inline const Variable *strided_out(const Call *call, Shape shape) {
 }
 
 /* Dense strides in the order of those of `layout`, which may be NULL, or NULL for row-major order.
- * An out= is not locked, so it may have another shape by now. */
+ * An out= has no layout lock, so it may have another shape by now. */
 static inline const int64_t *strides_in_order_of(const Variable *layout, Shape shape,
                                                  int64_t *strides) {
     if (!layout || layout->flags & IS_CONTIGUOUS || !shape_equal(shape_of(layout), shape))
