@@ -13,7 +13,8 @@ bool cuda_map(Device device, DType dtype, void *job);
 /* Any strides and dtypes. It is done with the CPU's memory when it returns. */
 bool cuda_transfer(Device device, DType dtype, void *job);
 
-extern const IndexingKernels cuda_indexing;
+/* Sets on_cuda in the kernels of kernels/indexing.h and kernels/indirect.h. */
+void cuda_install_indexing(void);
 
 bool cuda_forbid(Device device, DType dtype, void *job);
 bool cuda_along_dim(Device device, DType dtype, void *job);

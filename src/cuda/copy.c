@@ -44,6 +44,14 @@ bool cuda_queue_copy(Device to, void *target, Device from, const void *source, s
     return queued && (!is_peer || stream_wait_for(current_stream(from), current_stream(to)));
 }
 
+static bool queue_whole(Device Py_UNUSED(device), DType dtype, void *context) {
+    const TransferJob *job = context;
+    return cuda_queue_copy(job->to, job->out.data, job->from, job->in.data,
+                           shape_checked_numel(job->in.shape) * dtype_size(dtype));
+}
+
+Kernel kernel_queue_transfer = {"queue_transfer", .on_cuda = queue_whole};
+
 /* The driver fills with patterns of one, two or four bytes. */
 static bool can_fill_with(const Element *element, DType dtype) {
     return dtype_size(dtype) <= 4 || memcmp(element->bytes, element->bytes + 4, 4) == 0;

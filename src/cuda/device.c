@@ -140,8 +140,8 @@ void cuda_install_device(Device device, CUcontext context) {
     kernel_generate.on_cuda = cuda_generate;
     kernel_sample.on_cuda = cuda_sample;
     kernel_along_dim.on_cuda = cuda_along_dim;
-    backends[device].indexing = &cuda_indexing;
     kernel_forbid.on_cuda = cuda_forbid;
+    cuda_install_indexing();
     streams_open(device);
     cuda_allocators_open(device);
 }

@@ -1,10 +1,11 @@
-/* Finding and moving elements by their positions on a device. */
+/* The kernels of kernels/indexing.h and kernels/indirect.h on a device. */
 #include "cuda/compute.h"
 
 #include "cuda/copy.h"
 #include "cuda/faults.h"
 #include "cuda/kernels/indirect.h"
 #include "cuda/kernels/positions.h"
+#include "kernels/indexing.h"
 
 /* Each file's name is written once, since kernels are told apart by its address. */
 static bool launch(Device device, const char *file, DType dtype, int variant, Grid grid,
@@ -21,19 +22,26 @@ static DType bits_of(DType dtype) {
                        : DTYPE_INT64;
 }
 
-static bool find_positions(Device device, const PositionsJob *job) {
-    PositionsParameters p = {.job = *job};
-    return cuda_fault_site(device, job->error, &p.fault) &&
-           launch(device, "positions", job->dtype, 0, grid_for_items(job->count), &p);
+static bool find_positions(Device device, DType dtype, void *job) {
+    PositionsParameters p = {.job = *(const PositionsJob *)job};
+    return cuda_fault_site(device, p.job.error, &p.fault) &&
+           launch(device, "positions", dtype, 0, grid_for_items(p.job.count), &p);
 }
 
-static bool find_coordinates(Device device, const CoordinatesJob *job) {
-    return launch(device, "coordinates", DTYPE_INT64, 0, grid_for_items(job->count), job);
+static bool find_coordinates(Device device, DType dtype, void *context) {
+    const CoordinatesJob *job = context;
+    return launch(device, "coordinates", dtype, 0, grid_for_items(job->count), job);
 }
 
-static bool find_nonzero(Device device, const NonzeroJob *job) {
-    return launch(device, "nonzero", DTYPE_UINT8, 0, grid_of_blocks(job->stretches, BLOCK_THREADS),
-                  job);
+static bool find_nonzero(Device device, DType dtype, void *context) {
+    const NonzeroJob *job = context;
+    return launch(device, "nonzero", dtype, 0, grid_of_blocks(job->stretches, BLOCK_THREADS), job);
+}
+
+static bool fill(Device device, DType dtype, void *context) {
+    const FillJob *job = context;
+    return copy_elements(device, &(Output){job->out, dtype, {1, &job->count}, &job->step},
+                         DEVICE_CPU, &(Input){.data = job->value.bytes, .dtype = dtype});
 }
 
 /* Reading and writing through offsets. */
@@ -59,12 +67,6 @@ static void set_axes(IndirectParameters *p, const IndirectAxis *axes, int count,
     }
 }
 
-static bool clear_claims(Device device, Claim *claims, int64_t count) {
-    const int64_t nbytes = count * sizeof(Claim), step = 1;
-    return copy_elements(device, &(Output){(char *)claims, DTYPE_UINT8, {1, &nbytes}, &step},
-                         DEVICE_CPU, &(Input){.data = &(char){0}, .dtype = DTYPE_UINT8});
-}
-
 /* As on the CPU, the last of several writes to one place wins. A first pass finds which that is. */
 static bool replace_in_order(Device device, DType dtype, IndirectParameters p,
                              const IndirectAxis *axes, int count) {
@@ -75,8 +77,9 @@ static bool replace_in_order(Device device, DType dtype, IndirectParameters p,
     if (!cuda_scratch(device, capacity, sizeof(Claim), &table))
         return false;
     p.claims = (Claim *)table.data;
-    bool queued = clear_claims(device, p.claims, capacity) &&
-                  launch_indirect(device, DTYPE_INT64, INDIRECT_CLAIM, &p);
+    bool queued =
+        fill(device, DTYPE_UINT8, &(FillJob){table.data, capacity * sizeof(Claim), 1, {0}}) &&
+        launch_indirect(device, DTYPE_INT64, INDIRECT_CLAIM, &p);
     set_axes(&p, axes, count, false);
     queued = queued && launch_indirect(device, dtype, REPLACE, &p);
     cuda_release_scratch(&table);
@@ -134,7 +137,7 @@ static bool move_along(Device device, DType dtype, int variant, IndirectParamete
     return true;
 }
 
-static bool move(Device device, const MoveJob *job, DType dtype, int variant) {
+static bool move(Device device, const IndirectJob *job, DType dtype, int variant) {
     static const DeferredError changed = {
         AS_RUNTIME_ERROR, "backward",
         "the Variables that were saved for the gradient have changed: %S is no position"};
@@ -145,16 +148,16 @@ static bool move(Device device, const MoveJob *job, DType dtype, int variant) {
     if (job->is_from_host)
         memcpy(&p.constant, job->from, dtype_size(dtype));
     return cuda_fault_site(device, changed, &p.fault) &&
-           move_along(device, dtype, variant, p, job->walk->axes, job->walk->count);
+           move_along(device, dtype, variant, p, job->walk.axes, job->walk.count);
 }
 
-static bool read_places(Device device, const MoveJob *job) {
-    return move(device, job, bits_of(job->dtype), INDIRECT_READ);
+static bool read_places(Device device, DType dtype, void *job) {
+    return move(device, job, bits_of(dtype), INDIRECT_READ);
 }
 
-static bool write_places(Device device, const MoveJob *job) {
-    return move(device, job, job->combine == REPLACE ? bits_of(job->dtype) : job->dtype,
-                job->combine);
+static bool write_places(Device device, DType dtype, void *context) {
+    const IndirectJob *job = context;
+    return move(device, job, job->combine == REPLACE ? bits_of(dtype) : dtype, job->combine);
 }
 
 /* Rearranging. */
@@ -162,7 +165,8 @@ static bool write_places(Device device, const MoveJob *job) {
 /* Enough to fill a device with one piece. Each smaller piece gets as many, which mostly idle. */
 #define MAX_BLOCKS_PER_PIECE 1024
 
-static bool join_pieces(Device device, DType dtype, const JoinJob *job) {
+static bool join_pieces(Device device, DType dtype, void *context) {
+    const JoinJob *job = context;
     int64_t widest = 0;
     for (int64_t i = 0; i < job->count; i++)
         widest = job->pieces[i].columns > widest ? job->pieces[i].columns : widest;
@@ -171,17 +175,18 @@ static bool join_pieces(Device device, DType dtype, const JoinJob *job) {
     return launch(device, "join", bits_of(dtype), 0, grid, job);
 }
 
-static bool zero_triangle(Device device, DType dtype, const TriangleJob *job) {
+static bool zero_triangle(Device device, DType dtype, void *context) {
+    const TriangleJob *job = context;
     return launch(device, "triangle", bits_of(dtype), 0, grid_for_items(job->count), job);
 }
 
-const IndexingKernels cuda_indexing = {
-    .positions = find_positions,
-    .coordinates = find_coordinates,
-    .read = read_places,
-    .write = write_places,
-    .nonzero = find_nonzero,
-    .can_join = cuda_can_compile,
-    .join = join_pieces,
-    .triangle = zero_triangle,
-};
+void cuda_install_indexing(void) {
+    kernel_positions.on_cuda = find_positions;
+    kernel_coordinates.on_cuda = find_coordinates;
+    kernel_nonzero.on_cuda = find_nonzero;
+    kernel_fill.on_cuda = fill;
+    kernel_indirect_read.on_cuda = read_places;
+    kernel_indirect_write.on_cuda = write_places;
+    kernel_join.on_cuda = join_pieces;
+    kernel_triangle.on_cuda = zero_triangle;
+}

@@ -1,6 +1,7 @@
 #include "dispatch/copy.h"
 
 #include "cuda/allocators.h"
+#include "dispatch/before_writing.h"
 
 bool variable_is_pinned(const Variable *x) {
     Allocation memory = storage_allocation(x->storage);
@@ -27,16 +28,19 @@ bool check_assignable(const Variable *target, const Variable *source) {
     return target->device == DEVICE_META || variable_check_has_values(source);
 }
 
+inline bool may_overlap(const Variable *a, const Variable *b) {
+    const AddressRange one = address_range(a), other = address_range(b);
+    return one.start < other.end && other.start < one.end && a->device == b->device &&
+           a->device != DEVICE_META;
+}
+
 bool write_could_disturb(const Variable *target, const Variable *source) {
-    if (target == source || target->device != source->device || target->device == DEVICE_META)
-        return false;
     if (target->storage->shared && target->storage != source->storage)
         return false; /* the write goes to bytes that only the target's storage has */
-    uintptr_t write = (uintptr_t)variable_read(target), read = (uintptr_t)variable_read(source);
-    if (write >= read + variable_span_bytes(source) || read >= write + variable_span_bytes(target))
+    if (target == source || !may_overlap(target, source))
         return false;
     Shape target_strides = {target->ndim, strides_of(target)};
-    return write != read || target->dtype != source->dtype ||
+    return variable_read(target) != variable_read(source) || target->dtype != source->dtype ||
            !shape_equal(shape_of(target), shape_of(source)) ||
            !shape_equal(target_strides, (Shape){source->ndim, strides_of(source)});
 }

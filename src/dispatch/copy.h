@@ -23,8 +23,12 @@ bool check_writable(const Variable *target);
 /* Raises unless copy_into can take this source. */
 bool check_assignable(const Variable *target, const Variable *source);
 
+/* Whether the memory from one's first element to its last meets the other's. It goes by addresses,
+ * since two storages can borrow the same memory. */
+bool may_overlap(const Variable *a, const Variable *b);
+
 /* Whether writing to the target, element by element, could change a part of the source that is yet
- * to be read. It goes by addresses, since two storages can borrow the same memory. */
+ * to be read. */
 bool write_could_disturb(const Variable *target, const Variable *source);
 
 /* Broadcasts and converts the source into the target, even if they overlap. */

@@ -9,7 +9,6 @@
 #include "base/device.h"
 #include "kernels/along_dim.h"
 #include "kernels/deferred_error.h"
-#include "kernels/device_indexing.h"
 #include "kernels/gemm.h"
 #include "kernels/map_job.h"
 
@@ -17,7 +16,6 @@ typedef struct {
 
     /* Only a CUDA device has the rest. */
 
-    const IndexingKernels *indexing;
 } Backend;
 
 /* A CUDA device's entry is filled in before the device can be named. */

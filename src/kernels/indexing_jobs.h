@@ -1,4 +1,4 @@
-/* The arguments of device_indexing.h that go to kernels as they are. NVRTC compiles this too. */
+/* The jobs of indexing.h that go to a CUDA device as they are. NVRTC compiles this too. */
 #pragma once
 
 #include "base/dtype.h"
@@ -9,19 +9,26 @@
 
 /* Each index from `lowest` to below `size` gives index * step, after wrapping if it is negative. */
 typedef struct {
-    int64_t *positions;
-    const char *index; /* may be the same memory */
-    DType dtype;
+    int64_t *positions; /* on the CPU, NULL to check the index and no more */
+    const char *index;  /* int32 or int64 */
     int64_t count, lowest, size, step, dim;
+    int64_t bad_index;   /* the first, which the CPU leaves here */
     DeferredError error; /* shows the index, dim and the size */
 } PositionsJob;
 
-/* out[i * out_step] becomes, or grows by, positions[i] / step % size * scale. NOWHERE stays. */
+#define MAX_COORDINATES 64
+
+/* Splits row-major positions in a shape into a row of coordinates each. With `sums`, a position
+ * gives one number instead: its offset in the strides, or NOWHERE if it was that. */
 typedef struct {
     int64_t *out;
     const int64_t *positions;
-    int64_t count, out_step, step, size, scale;
-    bool adds;
+    int64_t count;
+    int ndim; /* at least 1 */
+    bool sums;
+    struct {
+        int64_t size, stride;
+    } dims[MAX_COORDINATES];
 } CoordinatesJob;
 
 /* A matrix that goes into each row of the result from the column `start`. */
@@ -45,12 +52,12 @@ typedef struct {
     bool keeps_upper;
 } TriangleJob;
 
-/* Finding the bytes that are not 0 takes two passes over a mask, in so many stretches. */
+/* Finding the bytes that are not 0 takes two passes over a mask, on a device in stretches. */
 #define MAX_STRETCHES 1024
 
 typedef struct {
     const uint8_t *mask;
-    int64_t count, stretches;
-    int64_t *tallies;   /* one for each stretch, which the first pass writes */
+    int64_t count, stretches, total; /* the first pass gives the second its total */
+    int64_t *tallies;   /* on a device, one for each stretch, which the first pass writes */
     int64_t *positions; /* NULL in the first pass */
 } NonzeroJob;

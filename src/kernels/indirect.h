@@ -4,9 +4,9 @@
  * last of several writes to one place wins and sums come out the same for every layout. */
 #pragma once
 
-#include "base/dtype.h"
 #include "base/shape.h"
 #include "kernels/combine.h"
+#include "kernels/kernel.h"
 
 /* One dimension of the part, and how far a step along it moves in each of the three arrays. */
 typedef struct {
@@ -21,8 +21,23 @@ typedef struct {
 /* Adds an axis inside the others, as part of the last one if it can be. */
 void indirect_append(IndirectWalk *walk, IndirectAxis axis);
 
-void indirect_read(const IndirectWalk *walk, DType dtype, char *part, const char *whole,
-                   const int64_t *offsets);
+typedef struct {
+    char *to;
+    const char *from;
+    const int64_t *offsets; /* NULL, in a read, for a single 0 */
+    /* The first offset from which the walk would leave the whole. A device reports any from there
+     * on, and takes it as NOWHERE. The CPU looks only if `checks_offsets`. */
+    int64_t limit;
+    /* On the CPU, unless `raw_size` is 0, the offsets are a *raw index* along one dimension, which
+     * has this size and stride. Another thread may be writing to it, so each value is checked as it
+     * is used, and counts as 0 if it has left the range. It is contiguous along the last axis. */
+    int64_t raw_size, raw_step;
+    Combine combine; /* on a device, any but REPLACE needs elements of 4 or 8 bytes */
+    bool checks_offsets;
+    bool is_from_host; /* for a write of a single element on a device */
+    IndirectWalk walk;
+} IndirectJob;
 
-void indirect_write(const IndirectWalk *walk, DType dtype, Combine combine, char *whole,
-                    const char *part, const int64_t *offsets);
+/* From the whole to the part, and back. The outcome is whether the check of the offsets failed, and
+ * then nothing has moved. */
+extern Kernel kernel_indirect_read, kernel_indirect_write;

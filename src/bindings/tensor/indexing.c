@@ -258,7 +258,8 @@ static PyObject *variable_subscript(PyObject *self, PyObject *index) {
     return LIKELY(result) ? (PyObject *)result : name_error("index");
 }
 
-/* Stores a Python float as one element, if that needs no view, record or copy. */
+/* Stores a Python float as one element, if that needs no view, record or copy. Like every short
+ * path it gives way to a mode, which has to see a launch. */
 static bool store_element(Variable *x, PyObject *index, double value) {
     Pick picks[MAX_SHORT_ITEMS];
     if (!dtype_is_float(x->dtype) || x->device != DEVICE_CPU || x->storage->shared || !x->ndim ||

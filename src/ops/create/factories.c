@@ -11,21 +11,7 @@
 
 /* Takes a fresh, dense Variable, or NULL, and returns it or releases it. */
 static Variable *filled(Variable *fresh, Scalar value) {
-    if (!fresh || fresh->numel == 0)
-        return fresh;
-    if (fresh->numel == 1 && fresh->device == DEVICE_CPU) {
-        scalar_store(variable_fresh_data(fresh), fresh->dtype, value);
-        return fresh;
-    }
-    Element element = {0};
-    scalar_store(&element, fresh->dtype, value);
-    Output out = {variable_fresh_data(fresh), fresh->dtype, {1, &fresh->numel}, (int64_t[]){1}};
-    if (element.integer == 0 && fresh->device == DEVICE_CPU)
-        memset(out.data, 0, fresh->storage->memory.nbytes);
-    else if (!backend_copy(fresh->device, &out, DEVICE_CPU,
-                           &(Input){.data = element.bytes, .dtype = fresh->dtype}))
-        Py_CLEAR(fresh);
-    return fresh;
+    return result_if(fresh && fill_elements(fresh, 0, fresh->numel, 1, value), fresh);
 }
 
 Variable *op_full(Shape shape, Scalar value, DType dtype, Device device) {
@@ -100,14 +86,7 @@ static void *call_eye(const Call *call) {
     int64_t columns = call->args[1].is_none ? rows : call->args[1].integer;
     Variable *eye = constant_leaf(read_options(call->args + 2, default_dtype, DEVICE_CPU),
                                   (Shape){2, (int64_t[]){rows, columns}}, NULL, &zero);
-    if (eye) {
-        int64_t length = rows < columns ? rows : columns, stride = columns + 1;
-        Output diagonal = {variable_fresh_data(eye), eye->dtype, {1, &length}, &stride};
-        if (!backend_copy(eye->device, &diagonal, DEVICE_CPU,
-                          &(Input){.data = "\1", .dtype = DTYPE_BOOL}))
-            Py_CLEAR(eye);
-    }
-    return eye;
+    return result_if(eye && fill_elements(eye, 0, smaller(rows, columns), columns + 1, one), eye);
 }
 
 /* Even steps. */

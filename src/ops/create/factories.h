@@ -4,6 +4,7 @@
 #include "dispatch/launch.h"
 #include "graph/history.h"
 #include "kernels/generate.h"
+#include "kernels/indexing.h"
 #include "ops/create/transfer.h"
 #include "ops/op.h"
 
@@ -48,6 +49,15 @@ static inline Variable *new_leaf(Options options, Shape shape, const int64_t *st
     if (leaf && options.requires_grad)
         leaf->flags |= REQUIRES_GRAD;
     return leaf;
+}
+
+/* Sets `count` elements of a fresh Variable, `step` apart from the one at `offset`. */
+ALWAYS_INLINE bool fill_elements(Variable *fresh, int64_t offset, int64_t count, int64_t step,
+                                 Scalar value) {
+    FillJob job = {.count = count, .step = step};
+    scalar_store(&job.value, fresh->dtype, value);
+    return count == 0 || launch(&(Launch){&kernel_fill, fresh->device, fresh->dtype, &job,
+                                          ACCESSES(at_offset(fills(fresh, &job.out), offset))});
 }
 
 /* Takes a fresh, dense Variable, or NULL, and returns it or releases it. */

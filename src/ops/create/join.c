@@ -1,6 +1,8 @@
-/* Joining Variables into one: cat and stack. Their nodes keep the dimension in settings[0]. */
+/* Joining Variables into one: cat and stack. The params of both are the dimension. */
 #include "ops/common/vjp.h"
 
+#include "cuda/launch.h"
+#include "kernels/indexing.h"
 #include "ops/common/dims.h"
 
 /* The result, with the inputs' promoted dtype. */
@@ -16,39 +18,36 @@ static Variable *new_result(Tensors inputs, Shape shape) {
     return variable_new(dtype, inputs.items[0]->device, shape, NULL);
 }
 
+/* The result is taken as a matrix, whose rows are all that lies from `dim` on. So is each piece,
+ * and the pieces lie side by side. This copies any piece, to the columns from `start`. */
+static OUT_OF_LINE bool write_piece(Variable *result, int dim, int64_t start,
+                                    const Variable *piece) {
+    const bool stacks = piece->ndim < result->ndim;
+    int64_t strides[MAX_DIMS];
+    for (int d = 0; d < piece->ndim; d++)
+        strides[d] = strides_of(result)[d + (stacks && d >= dim)];
+    const Part from = all_of(piece);
+    return copy_part(FILL, &(Part){result, from.shape, strides, start}, &from);
+}
+
 /* Beyond this, rows are left to the iterator, which is quicker for many short ones. */
 #define MAX_COPIED_ROWS 8
 
-/* Copies a small piece that needs no conversion row by row, where a row is all that lies from `dim`
- * on. False for any other piece. */
-static bool copy_rows(Variable *result, int dim, int64_t offset, const Variable *piece) {
-    if (piece->device != DEVICE_CPU || piece->dtype != result->dtype ||
-        !(piece->flags & IS_CONTIGUOUS) || (uint64_t)piece->numel - 1 >= SHORT_PATH_ELEMENTS)
-        return false;
-    int64_t rows = 1, item_size = dtype_size(piece->dtype), row_bytes = item_size;
-    for (int d = 0; d < piece->ndim; d++)
-        *(d < dim ? &rows : &row_bytes) *= piece->sizes[d];
-    if (rows > MAX_COPIED_ROWS)
-        return false;
-    char *out = variable_fresh_data(result) + offset * item_size;
-    int64_t pitch = dim ? strides_of(result)[dim - 1] * item_size : 0;
-    for (int64_t row = 0; row < rows; row++)
-        memcpy(out + row * pitch, variable_read(piece) + row * row_bytes, row_bytes);
+static bool join_on_cpu(Variable *result, int dim, int64_t rows, int64_t columns, Tensors pieces) {
+    RowsJob job = {.rows = rows, .out_step = columns};
+    for (int64_t i = 0, start = 0; i < pieces.count; i++, start += job.columns) {
+        const Variable *x = pieces.items[i];
+        if ((job.columns = rows == 1 ? x->numel : x->numel / rows) == 0)
+            continue;
+        const bool is_plain = x->dtype == result->dtype && x->flags & IS_CONTIGUOUS &&
+                              x->numel <= SHORT_PATH_ELEMENTS && rows <= MAX_COPIED_ROWS;
+        if (!(is_plain ? launch(&(Launch){&kernel_copy_rows, DEVICE_CPU, x->dtype, &job,
+                                          ACCESSES(reads(x, &job.in),
+                                                   at_offset(fills(result, &job.out), start))})
+                       : write_piece(result, dim, start, x)))
+            return false;
+    }
     return true;
-}
-
-/* The piece starts at `start` along `dim`. */
-static bool write_piece(Variable *result, int dim, int64_t start, const int64_t *strides,
-                        const Variable *piece) {
-    if (piece->numel == 0) /* its place can lie far outside the result's memory */
-        return true;
-    int64_t offset = start * strides_of(result)[dim];
-    if (copy_rows(result, dim, offset, piece))
-        return true;
-    Input in = input_of(piece);
-    Output out = {variable_fresh_data(result) + offset * dtype_size(result->dtype), result->dtype,
-                  in.shape, strides};
-    return backend_copy(result->device, &out, piece->device, &in);
 }
 
 /* The one step that walks x's dimensions from `from` to `to` in row-major order, if there is one.
@@ -65,33 +64,46 @@ static bool find_single_step(const Variable *x, int from, int to, int64_t *step)
     return true;
 }
 
-/* On a CUDA device one launch copies many pieces, if each is a matrix whose rows are all that lies
- * from `dim` on. With `stacks`, each takes one place along `dim`, and otherwise its own size. */
-static OUT_OF_LINE bool write_on_device(Variable *result, int dim, const int64_t *strides,
-                                        Tensors inputs, bool stacks) {
-    const IndexingKernels *kernels = backends[result->device].indexing;
-    if (result->numel == 0)
-        return true;
-    const bool joins = kernels->can_join();
-    const int64_t slice = strides_of(result)[dim], columns = slice * result->sizes[dim];
-    JoinJob job = {variable_fresh_data(result), result->numel / columns, .columns = columns};
-    for (int64_t i = 0, start = 0; i < inputs.count; i++) {
-        const Variable *x = inputs.items[i];
+/* On a CUDA device one launch copies many pieces, if each has one step for rows and one for
+ * columns. */
+static OUT_OF_LINE bool join_on_device(Variable *result, int dim, int64_t rows, int64_t columns,
+                                       Tensors pieces) {
+    const bool joins = cuda_can_compile();
+    JoinJob job = {.rows = rows, .columns = columns};
+    Access accesses[1 + JOIN_PIECES] = {fills(result, &job.out)};
+    for (int64_t i = 0, start = 0; start < columns; i++) {
+        const Variable *x = pieces.items[i];
         if (x->numel == 0)
             continue;
-        const int64_t length = stacks ? 1 : x->sizes[dim];
-        JoinPiece piece = {variable_read(x), start * slice, .columns = length * slice};
-        if (joins && x->dtype == result->dtype && find_single_step(x, 0, dim, &piece.row_step) &&
-            find_single_step(x, dim, x->ndim, &piece.column_step))
-            job.pieces[job.count++] = piece;
-        else if (!write_piece(result, dim, start, strides, x))
+        JoinPiece *piece = &job.pieces[job.count];
+        *piece = (JoinPiece){.start = start, .columns = x->numel / rows};
+        if (joins && x->dtype == result->dtype && find_single_step(x, 0, dim, &piece->row_step) &&
+            find_single_step(x, dim, x->ndim, &piece->column_step))
+            accesses[++job.count] = reads(x, &piece->data);
+        else if (!write_piece(result, dim, start, x))
             return false;
-        start += length;
-        if (job.count == JOIN_PIECES && !kernels->join(result->device, result->dtype, &job))
-            return false;
-        job.count %= JOIN_PIECES;
+        start += piece->columns;
+        if (job.count == JOIN_PIECES || (job.count && start == columns)) {
+            if (!launch_any(&(Launch){&kernel_join, result->device, result->dtype, &job,
+                                      .accesses = accesses, .access_count = 1 + job.count}))
+                return false;
+            job.count = 0;
+        }
     }
-    return job.count == 0 || kernels->join(result->device, result->dtype, &job);
+    return true;
+}
+
+static Variable *joined(Tensors pieces, Shape shape, int dim) {
+    Variable *result = new_result(pieces, shape);
+    if (!result || result->numel == 0 || result->device == DEVICE_META)
+        return result;
+    int64_t rows = 1, columns = 1;
+    for (int d = 0; d < shape.ndim; d++)
+        *(d < dim ? &rows : &columns) *= shape.sizes[d];
+    return result_if(LIKELY(result->device == DEVICE_CPU)
+                         ? join_on_cpu(result, dim, rows, columns, pieces)
+                         : join_on_device(result, dim, rows, columns, pieces),
+                     result);
 }
 
 static void *fail_mismatch(Tensors inputs, const Variable *model, Py_ssize_t position) {
@@ -99,26 +111,51 @@ static void *fail_mismatch(Tensors inputs, const Variable *model, Py_ssize_t pos
                 SHAPE_TEXT(inputs.items[position]), position, SHAPE_TEXT(model));
 }
 
-/* cat. The settings go on with where each input starts. */
+/* cat */
 
 /* As in PyTorch, shape [0] joins anything, so that a loop can start from an empty Variable. */
 static bool is_placeholder(Shape shape) {
     return shape.ndim == 1 && shape.sizes[0] == 0;
 }
 
+typedef struct {
+    int dim;
+    int64_t starts[]; /* of the inputs along it */
+} SavedCat;
+
+static bool save_starts(SAVE_ARGUMENTS) {
+    SavedCat *saved = node_reserve_params(node, sizeof *saved + node->edge_count * sizeof(int64_t));
+    if (!saved)
+        return false;
+    const int dim = saved->dim = *(const int *)params;
+    for (int64_t i = 0, start = 0; i < node->edge_count; i++) {
+        saved->starts[i] = start;
+        start += is_placeholder(shape_of(in[i])) ? 0 : in[i]->sizes[dim];
+    }
+    return true;
+}
+
 static Variable *cat_vjp(Backward *b) {
+    const SavedCat *saved = b->params;
     Shape shape = input_shape(b);
-    int dim = (int)b->settings[0];
     if (is_placeholder(shape))
         return zero_gradient(b);
-    return op_narrow(b->grad, dim, b->settings[1 + b->input], shape.sizes[dim]);
+    return op_narrow(b->grad, saved->dim, saved->starts[b->input], shape.sizes[saved->dim]);
 }
 
-static int64_t length_along(const Variable *x, int dim) {
-    return is_placeholder(shape_of(x)) ? 0 : x->sizes[dim];
+/* The first input that is no placeholder, if there is one. */
+static const Variable *model_for_cat(Tensors inputs) {
+    Py_ssize_t i = 0;
+    while (i + 1 < inputs.count && is_placeholder(shape_of(inputs.items[i])))
+        i++;
+    return inputs.items[i];
 }
 
-static bool cat_shape(Tensors inputs, const Variable *model, int dim, int64_t *sizes) {
+static Variable *cat_forward(FORWARD_ARGUMENTS) {
+    const Tensors inputs = {count, in};
+    const Variable *model = model_for_cat(inputs);
+    const int dim = *(const int *)params;
+    int64_t sizes[MAX_DIMS];
     memcpy(sizes, model->sizes, model->ndim * sizeof *sizes);
     sizes[dim] = 0;
     for (Py_ssize_t i = 0; i < inputs.count; i++) {
@@ -133,53 +170,21 @@ static bool cat_shape(Tensors inputs, const Variable *model, int dim, int64_t *s
         if (__builtin_add_overflow(sizes[dim], x->sizes[dim], &sizes[dim]))
             return fail(PyExc_RuntimeError, "the joined size of dim %d overflows 64 bits", dim);
     }
-    return true;
-}
-
-static Variable *record_cat(Variable *result, Tensors inputs, int dim) {
-    static const Derivative derivative = {"CatBackward0", cat_vjp};
-    Node *node = record(&derivative, &result, inputs.items, inputs.count);
-    if (!node)
-        return result;
-    int64_t *settings = node_reserve_settings(node, 1 + inputs.count);
-    if (!settings) {
-        Py_DECREF(result);
-        return NULL;
-    }
-    settings[0] = dim;
-    for (int64_t i = 0, start = 0; i < inputs.count; start += length_along(inputs.items[i++], dim))
-        settings[1 + i] = start;
-    return result;
+    return joined(inputs, (Shape){model->ndim, sizes}, dim);
 }
 
 Variable *op_cat(Tensors inputs, int64_t wanted_dim) {
+    static const Primitive op = {"CatBackward0", cat_vjp, cat_forward, .save = save_starts};
     if (inputs.count == 0)
         return fail(PyExc_ValueError, "expected at least one Variable");
-    const Variable *model = inputs.items[0];
-    for (Py_ssize_t i = 0; i < inputs.count; i++) {
+    for (Py_ssize_t i = 0; i < inputs.count; i++)
         if (inputs.items[i]->ndim == 0)
             return fail(PyExc_RuntimeError, "the Variable at position %zd has no dimensions", i);
-        if (is_placeholder(shape_of(model)))
-            model = inputs.items[i];
-    }
+    const Variable *model = model_for_cat(inputs);
     int dim = 0;
-    int64_t sizes[MAX_DIMS];
-    if ((!is_placeholder(shape_of(model)) && !wrap_dim(wanted_dim, model->ndim, &dim)) ||
-        !cat_shape(inputs, model, dim, sizes))
+    if (!is_placeholder(shape_of(model)) && !wrap_dim(wanted_dim, model->ndim, &dim))
         return NULL;
-    Variable *result = new_result(inputs, (Shape){model->ndim, sizes});
-    if (!result)
-        return NULL;
-    bool written = true;
-    if (UNLIKELY(device_is_cuda(result->device)))
-        written = write_on_device(result, dim, strides_of(result), inputs, false);
-    else
-        for (int64_t i = 0, start = 0; written && i < inputs.count;
-             start += length_along(inputs.items[i++], dim))
-            written = write_piece(result, dim, start, strides_of(result), inputs.items[i]);
-    if (!written)
-        Py_CLEAR(result);
-    return record_cat(result, inputs, dim);
+    return apply(&op, inputs.items, inputs.count, &dim);
 }
 
 static void *call_cat(const Call *call) {
@@ -189,37 +194,28 @@ static void *call_cat(const Call *call) {
 /* stack */
 
 static Variable *stack_vjp(Backward *b) {
-    return op_select(b->grad, (int)b->settings[0], b->input);
+    return op_select(b->grad, *(const int *)b->params, b->input);
 }
 
-Variable *op_stack(Tensors inputs, int dim) {
-    static const Derivative derivative = {"StackBackward0", stack_vjp};
+static Variable *stack_forward(FORWARD_ARGUMENTS) {
+    const Tensors inputs = {count, in};
+    const int dim = *(const int *)params;
     const Variable *model = inputs.items[0];
     for (Py_ssize_t i = 1; i < inputs.count; i++)
         if (!shape_equal(shape_of(inputs.items[i]), shape_of(model)))
             return fail_mismatch(inputs, model, i);
     if (!check_ndim(model->ndim + 1))
         return NULL;
-    int64_t sizes[MAX_DIMS], piece_strides[MAX_DIMS];
+    int64_t sizes[MAX_DIMS];
     for (int d = 0; d <= model->ndim; d++)
         sizes[d] = d == dim ? inputs.count : model->sizes[d - (d > dim)];
-    Variable *result = new_result(inputs, (Shape){model->ndim + 1, sizes});
-    if (!result)
-        return NULL;
-    for (int d = 0; d < model->ndim; d++)
-        piece_strides[d] = strides_of(result)[d + (d >= dim)];
-    bool written = true;
-    if (UNLIKELY(device_is_cuda(result->device)))
-        written = write_on_device(result, dim, piece_strides, inputs, true);
-    else
-        for (Py_ssize_t i = 0; written && i < inputs.count; i++)
-            written = write_piece(result, dim, i, piece_strides, inputs.items[i]);
-    if (!written)
-        Py_CLEAR(result);
-    Node *node = record(&derivative, &result, inputs.items, inputs.count);
-    if (node)
-        node->settings[0] = dim;
-    return result;
+    return joined(inputs, (Shape){model->ndim + 1, sizes}, dim);
+}
+
+Variable *op_stack(Tensors inputs, int dim) {
+    static const Primitive op = {"StackBackward0", stack_vjp, stack_forward,
+                                 .params_size = sizeof dim};
+    return apply(&op, inputs.items, inputs.count, &dim);
 }
 
 static void *call_stack(const Call *call) {

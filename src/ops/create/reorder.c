@@ -8,45 +8,39 @@
  * The indirect kernel serves because, unlike the iterator, it takes negative steps. */
 static bool copy_block(Variable *result, int64_t to, const Variable *x, int64_t from,
                        const int64_t *sizes, DimSet reversed) {
-    if (x->device == DEVICE_META || shape_checked_numel((Shape){x->ndim, sizes}) == 0)
+    if (shape_checked_numel((Shape){x->ndim, sizes}) == 0)
         return true;
-    IndirectWalk walk;
-    walk.count = 0;
+    IndirectJob job;
+    memset(&job, 0, offsetof(IndirectJob, walk.axes));
     for (int d = 0; d < x->ndim; d++) {
         int64_t step = strides_of(x)[d];
         if (reversed & single_dim(d)) {
             from += (sizes[d] - 1) * step;
             step = -step;
         }
-        indirect_append(&walk, (IndirectAxis){sizes[d], step, strides_of(result)[d], 0});
+        indirect_append(&job.walk, (IndirectAxis){sizes[d], step, strides_of(result)[d], 0});
     }
-    char *out = variable_fresh_data(result) + to * dtype_size(x->dtype);
-    if (x->device != DEVICE_CPU) {
-        const MoveJob job = {&walk, x->dtype, out,
-                             .from = variable_read(x) + from * dtype_size(x->dtype)};
-        return backends[x->device].indexing->read(x->device, &job);
-    }
-    indirect_read(&walk, x->dtype, out, variable_read(x), &from);
-    return true;
+    return launch(&(Launch){
+        &kernel_indirect_read, x->device, x->dtype, &job,
+        ACCESSES(at_offset(reads(x, &job.from), from), at_offset(fills(result, &job.to), to))});
 }
 
-/* flip. settings[0] is the dimensions. */
+/* flip. The params are the dimensions. */
 
-static Variable *flip(Variable *x, DimSet dims);
+static Variable *flip_forward(FORWARD_ARGUMENTS) {
+    Variable *x = in[0], *result = new_like(x);
+    return result_if(result && copy_block(result, 0, x, 0, x->sizes, *(const DimSet *)params),
+                     result);
+}
 
 static Variable *flip_vjp(Backward *b) {
-    return flip(b->grad, b->settings[0]);
+    return apply_to(b->node->op, b->grad, b->params);
 }
 
 static Variable *flip(Variable *x, DimSet dims) {
-    static const Derivative derivative = {"FlipBackward0", flip_vjp};
-    Variable *result = new_like(x);
-    if (result && !copy_block(result, 0, x, 0, x->sizes, dims))
-        Py_CLEAR(result);
-    Node *node = record(&derivative, &result, &x, 1);
-    if (node)
-        node->settings[0] = dims;
-    return result;
+    static const Primitive op = {"FlipBackward0", flip_vjp, flip_forward,
+                                 .params_size = sizeof dims};
+    return apply_to(&op, x, &dims);
 }
 
 static void *call_flip(const Call *call) {
@@ -63,34 +57,38 @@ static void *call_flip_one(const Call *call) {
     return flip(x, single_dim(dim));
 }
 
-/* roll. The settings are the dimension and the shift. */
+/* roll */
 
-static Variable *roll(Variable *x, int dim, int64_t shift);
+typedef struct {
+    int dim;
+    int64_t shift; /* less than the size in magnitude */
+} Roll;
 
-static Variable *roll_vjp(Backward *b) {
-    return roll(b->grad, (int)b->settings[0], -b->settings[1]);
-}
-
-static Variable *roll(Variable *x, int dim, int64_t shift) {
-    static const Derivative derivative = {"RollBackward0", roll_vjp};
-    Variable *result = x ? new_like(x) : NULL;
+static Variable *roll_forward(FORWARD_ARGUMENTS) {
+    const Roll *roll = params;
+    Variable *x = in[0], *result = new_like(x);
     if (!result)
         return NULL;
-    int64_t size = x->sizes[dim], sizes[MAX_DIMS];
-    shift = size ? shift % size : 0;
-    shift += shift < 0 ? size : 0;
+    const int dim = roll->dim;
+    const int64_t size = x->sizes[dim], shift = roll->shift + (roll->shift < 0 ? size : 0);
+    int64_t sizes[MAX_DIMS];
     memcpy(sizes, x->sizes, x->ndim * sizeof *sizes);
     sizes[dim] = shift;
     bool copied = copy_block(result, 0, x, (size - shift) * strides_of(x)[dim], sizes, 0);
     sizes[dim] = size - shift;
-    if (!copied || !copy_block(result, shift * strides_of(result)[dim], x, 0, sizes, 0))
-        Py_CLEAR(result);
-    Node *node = record(&derivative, &result, &x, 1);
-    if (node) {
-        node->settings[0] = dim;
-        node->settings[1] = shift;
-    }
-    return result;
+    return result_if(copied && copy_block(result, shift * strides_of(result)[dim], x, 0, sizes, 0),
+                     result);
+}
+
+static Variable *roll_vjp(Backward *b) {
+    const Roll *roll = b->params;
+    return apply_to(b->node->op, b->grad, &(Roll){roll->dim, -roll->shift});
+}
+
+static Variable *roll(Variable *x, int dim, int64_t shift) {
+    static const Primitive op = {"RollBackward0", roll_vjp, roll_forward,
+                                 .params_size = sizeof(Roll)};
+    return x ? apply_to(&op, x, &(Roll){dim, x->sizes[dim] ? shift % x->sizes[dim] : 0}) : NULL;
 }
 
 static Variable *roll_flattened(Variable *x, int64_t shift) {

@@ -22,18 +22,19 @@ Variable *variable_new_pinned(DType dtype, Shape shape, const int64_t *strides) 
                    : (Variable *)PyErr_NoMemory();
 }
 
-Variable *op_pin_memory(Variable *x) {
-    static const Derivative derivative = {"PinMemoryBackward0", same_gradient};
-    if (variable_is_pinned(x))
-        return variable_ref(x);
-    if (!check_can_pin(x->device))
-        return NULL;
+static Variable *pin_forward(FORWARD_ARGUMENTS) {
+    Variable *x = in[0];
     int64_t strides[MAX_DIMS];
     dense_strides_like(shape_of(x), strides_of(x), strides);
     Variable *pinned = variable_new_pinned(x->dtype, shape_of(x), strides);
-    if (pinned && !copy_into(pinned, x))
-        Py_CLEAR(pinned);
-    return recorded(&derivative, pinned, x);
+    return result_if(pinned && copy_into(pinned, x), pinned);
+}
+
+Variable *op_pin_memory(Variable *x) {
+    static const Primitive op = {"PinMemoryBackward0", same_gradient, .forward = pin_forward};
+    if (variable_is_pinned(x))
+        return variable_ref(x);
+    return check_can_pin(x->device) ? apply_to(&op, x, NULL) : NULL;
 }
 
 static bool is_one_run(const Variable *x) {
@@ -45,29 +46,35 @@ static bool goes_up_from_pinned(Device to, const Variable *source) {
 }
 
 /* The two have one layout, which is one run. The pinned side is kept from reuse meanwhile. */
-static bool queue_copy(Variable *target, const Variable *source) {
-    bool is_upload = device_is_cuda(target->device);
-    const Storage *pinned = is_upload ? source->storage : target->storage;
-    Stream *stream = current_stream(is_upload ? target->device : source->device);
-    char *data;
-    if (!variable_write(target, KEEP_CONTENTS, &data))
+static bool queue_copy(AccessKind kind, Variable *target, const Variable *source) {
+    const bool is_upload = device_is_cuda(target->device);
+    const Device device = is_upload ? target->device : source->device;
+    if (!storage_materialize(target->storage, KEEP_CONTENTS)) /* which may give it other memory */
         return false;
-    Allocation memory = storage_allocation(pinned);
-    return allocation_record_stream(&memory, stream) &&
-           cuda_queue_copy(target->device, data, source->device, variable_read(source),
-                           variable_span_bytes(source));
+    Allocation pinned = storage_allocation(is_upload ? source->storage : target->storage);
+    TransferJob job = {output_like(target), input_like(source), target->device, source->device};
+    return allocation_record_stream(&pinned, current_stream(device)) &&
+           launch_any(
+               &(Launch){&kernel_queue_transfer, device, source->dtype, &job,
+                         ACCESSES({kind, target, &job.out.data, 0}, reads(source, &job.in.data))});
+}
+
+/* The params are the device. */
+static Variable *queued_copy_forward(FORWARD_ARGUMENTS) {
+    const Device device = *(const Device *)params;
+    const Variable *x = in[0];
+    Variable *copy = device == DEVICE_CPU
+                         ? variable_new_pinned(x->dtype, shape_of(x), strides_of(x))
+                         : variable_new(x->dtype, device, shape_of(x), strides_of(x));
+    return result_if(copy && queue_copy(FILL, copy, x), copy);
 }
 
 Variable *op_to_without_waiting(Variable *x, DType dtype, Device device) {
-    static const Derivative derivative = {"ToCopyBackward0", same_gradient};
+    static const Primitive op = {"ToCopyBackward0", same_gradient, .forward = queued_copy_forward};
     bool comes_down = device == DEVICE_CPU && device_is_cuda(x->device);
     if (!(comes_down || goes_up_from_pinned(device, x)) || dtype != x->dtype || !is_one_run(x))
         return op_to(x, dtype, device);
-    Variable *copy = comes_down ? variable_new_pinned(dtype, shape_of(x), strides_of(x))
-                                : variable_new(dtype, device, shape_of(x), strides_of(x));
-    if (copy && !queue_copy(copy, x))
-        Py_CLEAR(copy);
-    return recorded(&derivative, copy, x);
+    return apply_to(&op, x, &device);
 }
 
 static bool have_one_layout(const Variable *a, const Variable *b) {
@@ -82,7 +89,7 @@ bool assign_without_waiting(Variable *target, Variable *source) {
         !have_one_layout(target, source) || !is_one_run(source) ||
         should_record((Variable *[]){target, source}, 2))
         return assign(target, source);
-    if (!queue_copy(target, source))
+    if (!queue_copy(UPDATE, target, source))
         return false;
     bump_version(target);
     return true;

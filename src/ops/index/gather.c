@@ -53,11 +53,11 @@ static Scalar neutral_value(Combine combine, DType dtype) {
     return integer_scalar(lowest ? -highest - 1 : highest);
 }
 
-static const Derivative reduce_derivative = {"ScatterReduceBackward0", index_write_vjp};
+static const Primitive reduce_op = INDEX_WRITE("ScatterReduceBackward0");
 
 static Variable *write_constant(IndexPlan *plan, Variable *x, Scalar value, Combine combine) {
     Variable *part = x ? op_full((Shape){0}, value, x->dtype, DEVICE_CPU) : NULL;
-    Py_XSETREF(part, index_write(plan, x, part, combine, false, &reduce_derivative));
+    Py_XSETREF(part, index_write(plan, x, part, combine, false, &reduce_op));
     return part;
 }
 
@@ -86,7 +86,7 @@ static Variable *reduce_into(const Call *call, IndexPlan *plan, Variable *part) 
     if (reduction->averages && x->dtype == DTYPE_BOOL)
         return fail_unsupported_dtype(x->dtype);
     if (include_self && !reduction->averages)
-        return index_write(plan, x, part, reduction->combine, call->in_place, &reduce_derivative);
+        return index_write(plan, x, part, reduction->combine, call->in_place, &reduce_op);
     if (call->in_place && !check_in_place(x, should_record((Variable *[]){x, part}, 2)))
         return NULL;
     Variable *result =
@@ -94,8 +94,7 @@ static Variable *reduce_into(const Call *call, IndexPlan *plan, Variable *part) 
             ? variable_ref(x)
             : write_constant(plan, x, neutral_value(reduction->combine, x->dtype), REPLACE);
     plan->starts_neutral = !include_self;
-    Py_XSETREF(result,
-               index_write(plan, result, part, reduction->combine, false, &reduce_derivative));
+    Py_XSETREF(result, index_write(plan, result, part, reduction->combine, false, &reduce_op));
     if (result && reduction->averages)
         result = to_means(plan, result, include_self);
     return call->in_place ? assigned_result(x, result) : result;
@@ -123,26 +122,27 @@ static bool check_index_fits(const Variable *index, const Variable *x, int excep
     return true;
 }
 
-/* An empty index may have any shape and dtype. */
-static bool element_plan(const Call *call, const char *op, IndexPlan *plan) {
+/* An empty index may have any shape and dtype. `source` is what a scatter writes, or else NULL. */
+static bool element_plan(const Call *call, const char *op, Variable *source, IndexPlan *plan) {
     Along a;
-    return read_along(call, &a) &&
-           (a.index->numel == 0 || (check_index_dtype(a.index, PyExc_RuntimeError) &&
-                                    check_index_fits(a.index, a.x, a.dim))) &&
-           plan_elements(plan, shape_of(a.x), a.dim, a.index,
-                         (IndexRule){PyExc_RuntimeError, .op = op});
+    if (!read_along(call, &a) ||
+        (a.index->numel && !(check_index_dtype(a.index, PyExc_RuntimeError) &&
+                             check_index_fits(a.index, a.x, a.dim))))
+        return false;
+    const bool may_stay_raw = !should_record((Variable *[]){a.x, source}, source ? 2 : 1) &&
+                              !(call->in_place && may_overlap(a.x, a.index));
+    return plan_elements(plan, a.x, a.dim, a.index,
+                         (IndexRule){PyExc_RuntimeError, false, op, may_stay_raw});
 }
 
 static void *call_gather(const Call *call) {
-    static const Derivative derivative = {"GatherBackward0", index_read_vjp};
+    static const Primitive op = INDEX_READ("GatherBackward0");
     IndexPlan plan;
     if (call->args[3].flag)
         return fail(PyExc_NotImplementedError, "sparse gradients are not supported");
-    if (!element_plan(call, "gather", &plan))
+    if (!element_plan(call, "gather", NULL, &plan))
         return NULL;
-    Variable *result = index_read(&plan, call->args[0].tensor, &derivative);
-    plan_release(&plan);
-    return result;
+    return plan_finish(&plan, NULL, index_read(&plan, call->args[0].tensor, &op));
 }
 
 /* The corner of the source that has the index's shape. */
@@ -158,47 +158,40 @@ static Variable *scattered_part(Variable *source, const Variable *index) {
     return corner;
 }
 
-static Variable *scatter(const Call *call, const char *op, Combine combine,
-                         const Derivative *derivative) {
+static Variable *scatter(const Call *call, const char *name, Combine combine, const Primitive *op) {
     Variable *x = call->args[0].tensor, *source = call->args[3].tensor;
     IndexPlan plan;
-    if (!element_plan(call, op, &plan))
+    if (!element_plan(call, name, source, &plan))
         return NULL;
     bool is_value = call->detail;
     Variable *part =
         is_value ? fill_value_for(x, source) : scattered_part(source, call->args[2].tensor);
-    Variable *result = index_write(&plan, x, part, combine, call->in_place, derivative);
-    Py_XDECREF(part);
-    plan_release(&plan);
-    return result;
+    return plan_finish(&plan, part, index_write(&plan, x, part, combine, call->in_place, op));
 }
 
 static void *call_scatter(const Call *call) {
-    static const Derivative derivative = {"ScatterBackward0", index_write_vjp};
+    static const Primitive op = INDEX_WRITE("ScatterBackward0");
     const Argument *reduce = &call->args[4];
     if (reduce->is_none)
-        return scatter(call, "scatter", REPLACE, &derivative);
+        return scatter(call, "scatter", REPLACE, &op);
     bool adds = strcmp(reduce->text, "add") == 0;
     if (!adds && strcmp(reduce->text, "multiply") != 0)
         return fail(PyExc_RuntimeError, "reduce must be 'add' or 'multiply', not '%s'",
                     reduce->text);
-    return scatter(call, "scatter", adds ? ADD : MULTIPLY, &derivative);
+    return scatter(call, "scatter", adds ? ADD : MULTIPLY, &op);
 }
 
 static void *call_scatter_add(const Call *call) {
-    static const Derivative derivative = {"ScatterAddBackward0", index_write_vjp};
-    return scatter(call, "scatter_add", ADD, &derivative);
+    static const Primitive op = INDEX_WRITE("ScatterAddBackward0");
+    return scatter(call, "scatter_add", ADD, &op);
 }
 
 static void *call_scatter_reduce(const Call *call) {
     IndexPlan plan;
-    if (!element_plan(call, "scatter_reduce", &plan))
+    if (!element_plan(call, "scatter_reduce", call->args[3].tensor, &plan))
         return NULL;
     Variable *part = scattered_part(call->args[3].tensor, call->args[2].tensor);
-    Variable *result = reduce_into(call, &plan, part);
-    Py_XDECREF(part);
-    plan_release(&plan);
-    return result;
+    return plan_finish(&plan, part, reduce_into(call, &plan, part));
 }
 
 /* The index_* ops, whose index is a vector that names whole slices. */
@@ -220,7 +213,7 @@ static bool slice_plan(const Call *call, IndexRule rule, IndexPlan *plan) {
 }
 
 static void *call_index_select(const Call *call) {
-    static const Derivative derivative = {"IndexSelectBackward0", index_read_vjp};
+    static const Primitive op = INDEX_READ("IndexSelectBackward0");
     Variable *x = call->args[0].tensor, *index = call->args[2].tensor;
     if (x->ndim == 0 && index->numel != 1)
         return fail(PyExc_RuntimeError,
@@ -229,9 +222,7 @@ static void *call_index_select(const Call *call) {
     IndexPlan plan;
     if (!slice_plan(call, (IndexRule){PyExc_IndexError, .op = "index_select"}, &plan))
         return NULL;
-    Variable *result = index_read(&plan, x, &derivative);
-    plan_release(&plan);
-    return result;
+    return plan_finish(&plan, NULL, index_read(&plan, x, &op));
 }
 
 /* The source is never broadcast, except that no dimensions can stand for one of size 1. */
@@ -256,30 +247,24 @@ static Variable *times_alpha(Variable *source, Scalar alpha) {
 }
 
 static void *call_index_add(const Call *call) {
-    static const Derivative derivative = {"IndexAddBackward0", index_write_vjp};
+    static const Primitive op = INDEX_WRITE("IndexAddBackward0");
     IndexPlan plan;
     if (!slice_plan(call, (IndexRule){PyExc_RuntimeError, .op = "index_add"}, &plan))
         return NULL;
     Variable *part = slices_from(call->args[3].tensor, &plan, PyExc_RuntimeError);
     Py_XSETREF(part, times_alpha(part, call->args[4].number));
-    Variable *result =
-        index_write(&plan, call->args[0].tensor, part, ADD, call->in_place, &derivative);
-    Py_XDECREF(part);
-    plan_release(&plan);
-    return result;
+    return plan_finish(&plan, part,
+                       index_write(&plan, call->args[0].tensor, part, ADD, call->in_place, &op));
 }
 
 static void *call_index_copy(const Call *call) {
-    static const Derivative derivative = {"IndexCopyBackward0", index_write_vjp};
+    static const Primitive op = INDEX_WRITE("IndexCopyBackward0");
     IndexPlan plan;
     if (!slice_plan(call, (IndexRule){PyExc_IndexError, .op = "index_copy"}, &plan))
         return NULL;
     Variable *part = slices_from(call->args[3].tensor, &plan, PyExc_IndexError);
-    Variable *result =
-        index_write(&plan, call->args[0].tensor, part, REPLACE, call->in_place, &derivative);
-    Py_XDECREF(part);
-    plan_release(&plan);
-    return result;
+    return plan_finish(
+        &plan, part, index_write(&plan, call->args[0].tensor, part, REPLACE, call->in_place, &op));
 }
 
 static void *call_index_reduce(const Call *call) {
@@ -287,10 +272,7 @@ static void *call_index_reduce(const Call *call) {
     if (!slice_plan(call, (IndexRule){PyExc_IndexError, .op = "index_reduce"}, &plan))
         return NULL;
     Variable *part = slices_from(call->args[3].tensor, &plan, PyExc_RuntimeError);
-    Variable *result = reduce_into(call, &plan, part);
-    Py_XDECREF(part);
-    plan_release(&plan);
-    return result;
+    return plan_finish(&plan, part, reduce_into(call, &plan, part));
 }
 
 /* Counting each repeat of an index would multiply the value's gradient, so a value that needs one
@@ -306,18 +288,16 @@ static Variable *fill_through_mask(IndexPlan *plan, Variable *x, Variable *value
 }
 
 static void *call_index_fill(const Call *call) {
-    static const Derivative derivative = {"IndexFillBackward0", index_write_vjp};
+    static const Primitive op = INDEX_WRITE("IndexFillBackward0");
     Variable *x = call->args[0].tensor;
     IndexPlan plan;
     if (!slice_plan(call, (IndexRule){PyExc_IndexError, .wraps = true, .op = "index_fill"}, &plan))
         return NULL;
     Variable *value = fill_value_for(x, call->args[3].tensor);
-    Variable *result = value && should_record(&value, 1)
+    return plan_finish(&plan, value,
+                       value && should_record(&value, 1)
                            ? fill_through_mask(&plan, x, value, call->in_place)
-                           : index_write(&plan, x, value, REPLACE, call->in_place, &derivative);
-    Py_XDECREF(value);
-    plan_release(&plan);
-    return result;
+                           : index_write(&plan, x, value, REPLACE, call->in_place, &op));
 }
 
 #define ALONG "(input: Tensor, dim: int, index: Tensor"

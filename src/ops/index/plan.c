@@ -1,86 +1,112 @@
-/* Reading and writing places as recorded ops, and the derivatives of both. */
+/* Reading and writing through an IndexPlan as ops, and the vjps of both. */
 #include "ops/index/plan.h"
 
 #include "ops/common/in_place.h"
 
-/* Recording. The settings are a Header, the whole's sizes, the part's sizes and `along`. */
+typedef struct {
+    IndexPlan *plan;
+    Combine combine;
+} IndexParams;
+
+/* What a node keeps of those. */
+typedef struct {
+    uint8_t whole_ndim, ndim, first, positions_ndim, combine, starts_neutral;
+    int8_t raw_dim;
+    int64_t sizes[]; /* the whole's and then the part's, after which comes `along` */
+} SavedPlan;
 
 enum { SAVED_POSITIONS, SAVED_WHOLE, SAVED_PART };
 
-typedef union {
-    struct {
-        uint8_t whole_ndim, ndim, first, positions_ndim, combine, starts_neutral;
-    };
-    int64_t setting;
-} Header;
-
-static bool store_plan(Node *node, IndexPlan *plan, Combine combine) {
-    int whole_ndim = plan->whole.ndim, ndim = plan->ndim;
-    int64_t *next =
-        plan_settle(plan) ? node_reserve_settings(node, 1 + whole_ndim + 2 * ndim) : NULL;
-    if (!next)
+bool save_plan(SAVE_ARGUMENTS) {
+    IndexPlan *plan = ((const IndexParams *)params)->plan;
+    const Combine combine = ((const IndexParams *)params)->combine;
+    Variable *positions = in[node->edge_count];
+    const int whole_ndim = plan->whole.ndim, ndim = plan->ndim;
+    SavedPlan *saved =
+        node_reserve_params(node, sizeof *saved + (whole_ndim + ndim) * sizeof(int64_t) + ndim);
+    if (!saved)
         return false;
-    Header header = {
-        {whole_ndim, ndim, plan->first, plan->positions->ndim, combine, plan->starts_neutral}};
-    *next++ = header.setting;
+    *saved = (SavedPlan){whole_ndim,           ndim,         plan->first, positions->ndim, combine,
+                         plan->starts_neutral, plan->raw_dim};
     for (int d = 0; d < whole_ndim; d++)
-        *next++ = plan->whole.sizes[d];
+        saved->sizes[d] = plan->whole.sizes[d];
+    int64_t *part = saved->sizes + whole_ndim;
     for (int d = 0; d < ndim; d++) {
-        next[d] = plan->sizes[d];
-        next[ndim + d] = plan->along[d];
+        part[d] = plan->sizes[d];
+        ((int8_t *)(part + ndim))[d] = plan->along[d];
     }
     plan->was_saved = true;
     if (combine != ADD || node->edges[1].node) /* the gradient of what is added to is unchanged */
-        node_save_input(node, SAVED_POSITIONS, plan->positions);
+        node_save_input(node, SAVED_POSITIONS, positions);
+    if (combine != REPLACE && combine != ADD) {
+        node_save_input(node, SAVED_WHOLE, in[0]);
+        node_save_input(node, SAVED_PART, in[1]);
+    }
     return true;
 }
 
-/* The places borrow from the node, and need no release. */
+/* The plan borrows from the node, and needs no release. */
 static bool load_plan(Backward *b, IndexPlan *plan) {
-    Header header = {.setting = b->settings[0]};
-    const int64_t *part = b->settings + 1 + header.whole_ndim;
-    plan->whole = (Shape){header.whole_ndim, b->settings + 1};
-    plan->ndim = header.ndim;
-    plan->first = header.first;
-    plan->raw_dim = NO_DIM;
-    plan->starts_neutral = header.starts_neutral;
+    const SavedPlan *saved = b->params;
+    const int ndim = saved->ndim;
+    const int64_t *part = saved->sizes + saved->whole_ndim;
+    plan->whole = (Shape){saved->whole_ndim, saved->sizes};
+    plan->ndim = ndim;
+    plan->first = saved->first;
+    plan->raw_dim = saved->raw_dim;
+    plan->starts_neutral = saved->starts_neutral;
     plan->was_saved = true;
-    for (int d = 0; d < header.ndim; d++) {
+    for (int d = 0; d < ndim; d++) {
         plan->sizes[d] = part[d];
-        plan->along[d] = (int8_t)part[header.ndim + d];
+        plan->along[d] = ((const int8_t *)(part + ndim))[d];
     }
     Variable *positions = b->saved[SAVED_POSITIONS];
     if (positions->dtype != DTYPE_INT64 ||
-        !shape_equal(shape_of(positions), (Shape){header.positions_ndim, part + header.first}))
+        !shape_equal(shape_of(positions), (Shape){saved->positions_ndim, part + saved->first}))
         return fail_plan_changed();
-    if (!(positions->flags & IS_CONTIGUOUS))
-        positions = temp(b, copy_contiguous(positions, DTYPE_INT64));
-    return (plan->positions = positions) != NULL;
+    return (plan->positions =
+                positions->flags & IS_CONTIGUOUS ? positions : temp(b, op_contiguous(positions))) !=
+           NULL;
 }
 
-Variable *index_read(IndexPlan *plan, Variable *x, const Derivative *derivative) {
-    /* The node will need positions anyway. */
-    const bool is_ready = x && (!should_record(&x, 1) || plan_settle(plan));
-    Variable *result = is_ready ? index_read_values(plan, x) : NULL;
-    Node *node = record(derivative, &result, &x, 1);
-    if (node && !store_plan(node, plan, REPLACE))
-        Py_CLEAR(result);
-    return result;
+/* Positions that the plan owns move to x's device, where the gradient will want them too. */
+static bool bring_positions(IndexPlan *plan, const Variable *x) {
+    if (LIKELY(!device_is_cuda(x->device)) || plan->positions->device != DEVICE_CPU ||
+        plan->was_saved)
+        return true;
+    Variable *positions = op_to(plan->positions, DTYPE_INT64, x->device);
+    if (!positions)
+        return false;
+    variable_lock_fitting_layout(positions);
+    plan_release(plan);
+    plan->positions = positions;
+    return true;
 }
 
-/* Writes to `result`, a fresh copy of x, which it consumes. */
-static Variable *write_to_copy(IndexPlan *plan, Variable *result, Variable *x, Variable *part,
-                               Combine combine, const Derivative *derivative) {
-    if (result && !index_write_values(plan, result, part, combine))
-        Py_CLEAR(result);
-    Node *node = record(derivative, &result, (Variable *[]){x, part}, 2);
-    if (node && combine != REPLACE && combine != ADD) {
-        node_save_input(node, SAVED_WHOLE, x);
-        node_save_input(node, SAVED_PART, part);
-    }
-    if (node && !store_plan(node, plan, combine))
-        Py_CLEAR(result);
-    return result;
+Variable *index_read_forward(FORWARD_ARGUMENTS) {
+    return index_read_values(((const IndexParams *)params)->plan, in[0], in[1]);
+}
+
+Variable *index_read(IndexPlan *plan, Variable *x, const Primitive *op) {
+    return x && bring_positions(plan, x)
+               ? apply(op, (Variable *[]){x, plan->positions}, 2, &(IndexParams){plan, REPLACE})
+               : NULL;
+}
+
+/* In place of x there may be a number, for a whole that has that value throughout. */
+Variable *index_write_forward(FORWARD_ARGUMENTS) {
+    const IndexParams *p = params;
+    Variable *x = in[0], *part = in[1];
+    Variable *result = x->flags & IS_NUMBER
+                           ? op_full(p->plan->whole, number_value(x), part->dtype, part->device)
+                           : copy_new(x, x->dtype, x->device);
+    return result_if(result && index_write_values(p->plan, result, part, in[2], p->combine),
+                     result);
+}
+
+static Variable *write_to_copy(IndexPlan *plan, Variable *x, Variable *part, Combine combine,
+                               const Primitive *op) {
+    return apply(op, (Variable *[]){x, part, plan->positions}, 3, &(IndexParams){plan, combine});
 }
 
 static bool check_same_dtype(const Variable *x, const Variable *part) {
@@ -90,23 +116,22 @@ static bool check_same_dtype(const Variable *x, const Variable *part) {
 }
 
 Variable *index_write(IndexPlan *plan, Variable *x, Variable *part, Combine combine, bool in_place,
-                      const Derivative *derivative) {
+                      const Primitive *op) {
     if (!x || !part || !check_same_dtype(x, part))
         return NULL;
     if (!shape_expands_to(shape_of(part), part_shape(plan)))
         return fail(PyExc_RuntimeError, "shape %s cannot be broadcast to the indexed shape %s",
                     SHAPE_TEXT(part), shape_text(part_shape(plan)).text);
     bool recording = should_record((Variable *[]){x, part}, 2);
-    if ((in_place && !check_in_place(x, recording)) || (recording && !plan_settle(plan)))
+    if ((in_place && !check_in_place(x, recording)) || !bring_positions(plan, x))
         return NULL;
     if (in_place && !recording) {
-        if (!index_write_values(plan, x, part, combine))
+        if (!index_write_values(plan, x, part, plan->positions, combine))
             return NULL;
         bump_version(x);
         return variable_ref(x);
     }
-    Variable *result =
-        write_to_copy(plan, copy_new(x, x->dtype, x->device), x, part, combine, derivative);
+    Variable *result = write_to_copy(plan, x, part, combine, op);
     return in_place ? assigned_result(x, result) : result;
 }
 
@@ -114,17 +139,17 @@ Variable *fill_value_for(const Variable *x, Variable *value) {
     return check_fill_value(value, x->dtype) ? op_cast(value, x->dtype) : NULL;
 }
 
-/* Derivatives. */
+/* Gradients. */
 
-static const Derivative read_derivative = {"IndexBackward0", index_read_vjp};
-static const Derivative write_derivative = {"IndexPutBackward0", index_write_vjp};
+static const Primitive read_op = INDEX_READ("IndexBackward0");
+static const Primitive write_op = INDEX_WRITE("IndexPutBackward0");
 
 static Variable *part_of(Backward *b, IndexPlan *plan, Variable *whole) {
-    return temp(b, index_read(plan, whole, &read_derivative));
+    return temp(b, index_read(plan, whole, &read_op));
 }
 
 static Variable *combined(IndexPlan *plan, Variable *whole, Variable *part, Combine combine) {
-    return index_write(plan, whole, part, combine, false, &write_derivative);
+    return index_write(plan, whole, part, combine, false, &write_op);
 }
 
 /* The whole, with zeros at the places. */
@@ -133,12 +158,15 @@ static Variable *erased(Backward *b, IndexPlan *plan, Variable *whole) {
     return combined(plan, whole, zero, REPLACE);
 }
 
-/* Zeros, with the part added in. */
+/* A whole of one value, with the part combined into it. */
+static Variable *spread_over(IndexPlan *plan, Scalar value, Variable *part, Combine combine) {
+    Variable *number = part ? variable_from_number(value) : NULL;
+    Py_XSETREF(number, write_to_copy(plan, number, part, combine, &write_op));
+    return number;
+}
+
 static Variable *totals(IndexPlan *plan, Variable *part) {
-    if (!part)
-        return NULL;
-    Variable *zeros = op_zeros(plan->whole, part->dtype, part->device);
-    return write_to_copy(plan, zeros, zeros, part, ADD, &write_derivative);
+    return spread_over(plan, real_scalar(0), part, ADD);
 }
 
 Variable *index_read_vjp(Backward *b) {
@@ -162,17 +190,15 @@ static Variable *extreme_gradient(Backward *b, IndexPlan *plan, Combine combine)
 /* For each element of the part, the sum of the others that go to the same place. */
 static Variable *sum_of_others(IndexPlan *plan, Variable *part) {
     Variable *sums = totals(plan, part);
-    Py_XSETREF(sums, index_read(plan, sums, &read_derivative));
+    Py_XSETREF(sums, index_read(plan, sums, &read_op));
     Py_XSETREF(sums, op_sub(sums, part));
     return sums;
 }
 
 /* Consumes `values`, which have no history, and marks those that are the least at their place. */
 static Variable *is_least(IndexPlan *plan, Variable *values, Scalar ceiling) {
-    Variable *least = values ? op_full(plan->whole, ceiling, values->dtype, values->device) : NULL;
-    least =
-        least ? write_to_copy(plan, least, least, values, KEEP_SMALLER, &write_derivative) : NULL;
-    Py_XSETREF(least, index_read(plan, least, &read_derivative));
+    Variable *least = spread_over(plan, ceiling, values, KEEP_SMALLER);
+    Py_XSETREF(least, index_read(plan, least, &read_op));
     Py_XSETREF(least, op_eq(values, least));
     Py_XDECREF(values);
     return least;
@@ -216,7 +242,7 @@ static Variable *product_gradient(Backward *b, IndexPlan *plan) {
 
 /* As in PyTorch, of several values that replace one element, each gets its gradient. */
 Variable *index_write_vjp(Backward *b) {
-    Combine combine = (Header){.setting = b->settings[0]}.combine;
+    Combine combine = ((const SavedPlan *)b->params)->combine;
     if (combine == ADD && b->input == 0)
         return same_gradient(b);
     IndexPlan plan;
@@ -227,6 +253,6 @@ Variable *index_write_vjp(Backward *b) {
     if (combine == KEEP_LARGER || combine == KEEP_SMALLER)
         return extreme_gradient(b, &plan, combine);
     if (b->input == 1)
-        return index_read(&plan, b->grad, &read_derivative);
+        return index_read(&plan, b->grad, &read_op);
     return erased(b, &plan, b->grad);
 }

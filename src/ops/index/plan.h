@@ -1,4 +1,4 @@
-/* Places: the elements of a whole that index Variables name, arranged as a part.
+/* An IndexPlan: the *places* of a whole that index Variables name, arranged as a part.
  *
  * Reading the part and adding a part into zeros are each other's derivative. gather, scatter, the
  * index_* ops, advanced indexing and the values of sort are all built from those two. */
@@ -6,7 +6,7 @@
 
 #include "ops/common/vjp.h"
 
-#include "kernels/indirect.h"
+#include "kernels/indexing.h"
 
 #define NO_DIM (-1)
 
@@ -23,7 +23,7 @@ typedef struct {
      * On a CUDA device, an index out of range has become NOWHERE. */
     Variable *positions;
     /* The exception: unless this is NO_DIM, `positions` is still the user's index along this
-     * dimension, which spares a copy. See RawIndex. */
+     * dimension, which spares a copy. See IndirectJob. */
     int raw_dim;
     bool was_saved; /* by a node, whose hooks may have replaced the positions */
     /* The whole holds only a neutral value at the places, which must not count in a tie. */
@@ -34,22 +34,21 @@ static inline Shape part_shape(const IndexPlan *plan) {
     return (Shape){plan->ndim, plan->sizes};
 }
 
-/* Building places (plan_build.c). After success the caller owes plan_release. */
+/* Building a plan (plan_build.c). After success the caller owes plan_release. */
 
 typedef struct {
-    PyObject *error; /* for an index that is out of range */
-    bool wraps;      /* whether a negative index counts from the end */
-    const char *op;  /* for a device to name, since it reports after the op has returned */
+    PyObject *error;   /* for an index that is out of range */
+    bool wraps;        /* whether a negative index counts from the end */
+    const char *op;    /* for a device to name, since it reports after the op has returned */
+    bool may_stay_raw; /* for plan_elements: no node will save the index, and no write changes it */
 } IndexRule;
 
 /* Raises unless the dtype is int32 or int64. */
 bool check_index_dtype(const Variable *index, PyObject *error);
 
 /* As for gather: the index has the part's shape, which fits in the whole's outside `dim`. */
-bool plan_elements(IndexPlan *plan, Shape whole, int dim, Variable *index, IndexRule rule);
-
-/* Replaces an index that is still the user's own with positions. */
-bool plan_settle(IndexPlan *plan);
+bool plan_elements(IndexPlan *plan, const Variable *whole, int dim, Variable *index,
+                   IndexRule rule);
 
 /* As for index_select: the index's dimensions take the place of the whole's from `dim` to
  * `dim + span`, in which it counts in row-major order. */
@@ -80,26 +79,42 @@ static inline void plan_release(IndexPlan *plan) {
     Py_DECREF(plan->positions);
 }
 
-/* Moving elements, with no record (plan_move.c). */
+/* Ends an op: releases the plan and the part, which may be NULL, and gives the result. */
+static inline Variable *plan_finish(IndexPlan *plan, Variable *part, Variable *result) {
+    Py_XDECREF(part);
+    plan_release(plan);
+    return result;
+}
 
-Variable *index_read_values(IndexPlan *plan, Variable *whole);
-bool index_write_values(IndexPlan *plan, Variable *whole, Variable *part, Combine combine);
+/* Moving elements, with no record (plan_move.c). The positions take the place of the plan's. */
+
+Variable *index_read_values(const IndexPlan *plan, Variable *whole, Variable *positions);
+bool index_write_values(const IndexPlan *plan, Variable *whole, Variable *part, Variable *positions,
+                        Combine combine);
+
+/* Row-major positions in `shape` as a row of coordinates each, or as offsets given strides. */
+Variable *split_positions(Variable *positions, Shape shape, const int64_t *strides);
 
 /* For saved positions that a hook has made unfit. Returns NULL. */
 void *fail_plan_changed(void);
 
-/* Using them (plan.c). These record themselves under the given derivative, and pass NULL on. */
+/* Using a plan (plan.c). These pass NULL on. Their ops take the positions as their last input. */
 
-/* The part of x, as a contiguous copy. The derivative's gradient is index_read_vjp. */
-Variable *index_read(IndexPlan *plan, Variable *x, const Derivative *derivative);
+/* The part of x, as a contiguous copy. The op is an INDEX_READ. */
+Variable *index_read(IndexPlan *plan, Variable *x, const Primitive *op);
 
 /* x with `part`, which has x's dtype and is broadcast, combined into the places: a copy, or x
- * itself. The derivative's gradient is index_write_vjp. */
+ * itself. The op is an INDEX_WRITE. */
 Variable *index_write(IndexPlan *plan, Variable *x, Variable *part, Combine combine, bool in_place,
-                      const Derivative *derivative);
+                      const Primitive *op);
 
-Variable *index_read_vjp(Backward *b);
-Variable *index_write_vjp(Backward *b);
+#define INDEX_OP(name, vjp, forward) {name, vjp, forward, .constant_inputs = 1, .save = save_plan}
+#define INDEX_READ(name) INDEX_OP(name, index_read_vjp, index_read_forward)
+#define INDEX_WRITE(name) INDEX_OP(name, index_write_vjp, index_write_forward)
+
+Variable *index_read_forward(FORWARD_ARGUMENTS), *index_write_forward(FORWARD_ARGUMENTS);
+Variable *index_read_vjp(Backward *b), *index_write_vjp(Backward *b);
+bool save_plan(SAVE_ARGUMENTS);
 
 /* A number or a Variable with no dimensions, as a part to write to x. */
 Variable *fill_value_for(const Variable *x, Variable *value);

@@ -1,8 +1,7 @@
-/* Turning the user's indices into places. Every index is checked here, before any is used:
+/* Turning the user's indices into an IndexPlan. Every index is checked here, before any is used:
  * at once on the CPU, and by a kernel that reports later on a CUDA device. */
 #include "ops/index/plan.h"
 
-#include "kernels/cpu/index/indirect_index.h"
 #include "ops/common/dims.h"
 
 bool check_index_dtype(const Variable *index, PyObject *error) {
@@ -17,59 +16,47 @@ static int64_t size_of_dims(Shape shape, int from, int to) {
     return size;
 }
 
-static Variable *positions_on_device(Variable *index, PositionsJob job, const char *op) {
-    const bool is_readable = index->flags & IS_CONTIGUOUS &&
-                             (index->dtype == DTYPE_INT64 || index->dtype == DTYPE_INT32);
-    Variable *result = is_readable ? variable_new(DTYPE_INT64, index->device, shape_of(index), NULL)
-                                   : copy_contiguous(index, DTYPE_INT64);
+/* For an index into `span` dimensions of the whole, from `dim`. */
+typedef struct {
+    Shape whole;
+    int dim, span;
+    IndexRule rule;
+    bool stays_raw; /* then the result is an alias of the index, which is only checked */
+} PositionsParams;
+
+static Variable *positions_forward(FORWARD_ARGUMENTS) {
+    const PositionsParams *p = params;
+    Variable *result = p->stays_raw
+                           ? variable_alias(in[0])
+                           : variable_new(DTYPE_INT64, in[0]->device, shape_of(in[0]), NULL);
     if (!result || result->numel == 0)
         return result;
-    const Variable *source = is_readable ? index : result;
-    job.positions = (int64_t *)variable_fresh_data(result);
-    job.index = variable_read(source);
-    job.dtype = source->dtype;
-    job.error =
-        (DeferredError){AS_INDEX_ERROR, op, "index %S is out of bounds for dim %S with size %S"};
-    if (!backends[index->device].indexing->positions(index->device, &job))
-        Py_CLEAR(result);
-    return result;
+    const int64_t size = size_of_dims(p->whole, p->dim, p->dim + p->span);
+    PositionsJob job = {
+        .count = result->numel,
+        .lowest = p->rule.wraps ? -size : 0,
+        .size = size,
+        .step = size_of_dims(p->whole, p->dim + p->span, p->whole.ndim),
+        .dim = p->dim,
+        .error = {AS_INDEX_ERROR, p->rule.op, "index %S is out of bounds for dim %S with size %S"}};
+    Variable *index = contiguous_values(in[0], in[0]->dtype);
+    int64_t is_outside;
+    bool found =
+        index && launch(&(Launch){&kernel_positions, index->device, index->dtype, &job,
+                                  ACCESSES(reads(index, &job.index),
+                                           fills(p->stays_raw ? NULL : result, &job.positions)),
+                                  .outcome = &is_outside});
+    Py_XDECREF(index);
+    if (found && is_outside)
+        found = fail(p->rule.error, "index %lld is out of bounds for dim %d with size %lld",
+                     (long long)job.bad_index, p->dim, (long long)size);
+    return result_if(found, result);
 }
 
-/* Turns an index for `span` dimensions from `dim` into positions, and consumes it. Unless it is on
- * a CUDA device it must be a private int64 copy. */
-static Variable *to_positions(Variable *copy, Shape whole, int dim, int span, IndexRule rule) {
-    if (!copy || copy->device == DEVICE_META)
-        return copy;
-    const int64_t size = size_of_dims(whole, dim, dim + span), count = copy->numel;
-    const int64_t step = size_of_dims(whole, dim + span, whole.ndim);
-    const int64_t lowest = rule.wraps ? -size : 0;
-    if (UNLIKELY(copy->device != DEVICE_CPU)) {
-        PositionsJob job = {
-            .count = count, .lowest = lowest, .size = size, .step = step, .dim = dim};
-        Py_SETREF(copy, positions_on_device(copy, job, rule.op));
-        return copy;
-    }
-    int64_t *values = (int64_t *)variable_fresh_data(copy);
-    for (int64_t i = 0; i < count; i++) {
-        int64_t index = values[i];
-        if (UNLIKELY(index < lowest || index >= size)) {
-            Py_DECREF(copy);
-            return fail(rule.error, "index %lld is out of bounds for dim %d with size %lld",
-                        (long long)index, dim, (long long)size);
-        }
-        values[i] = (index < 0 ? index + size : index) * step;
-    }
-    return copy;
-}
-
-/* What to_positions takes. */
-static Variable *consumable(Variable *index) {
-    return device_is_cuda(index->device) ? variable_ref(index)
-                                         : copy_contiguous(index, DTYPE_INT64);
-}
-
-static Variable *positions_of(Variable *index, Shape whole, int dim, int span, IndexRule rule) {
-    return to_positions(consumable(index), whole, dim, span, rule);
+/* The index is int32 or int64, or else empty. */
+static Variable *positions_of(Variable *index, const PositionsParams *params) {
+    static const Primitive op = {"index_positions", .forward = positions_forward};
+    return apply_to(&op, index, params);
 }
 
 /* Consumes the positions, which may be NULL. */
@@ -93,41 +80,21 @@ static void append_dim(IndexPlan *plan, int64_t size, int along) {
 /* Rows of an index from this length on repay being turned into offsets one by one. */
 #define SHORTEST_RAW_ROW 64
 
-static bool can_stay_raw(const Variable *index, Shape whole, int dim) {
+static bool can_stay_raw(const Variable *index, const Variable *whole) {
     return index->numel >= SHORTEST_RAW_ROW && index->sizes[index->ndim - 1] >= SHORTEST_RAW_ROW &&
            index->device == DEVICE_CPU && index->dtype == DTYPE_INT64 &&
-           index->flags & IS_CONTIGUOUS && dim < whole.ndim &&
-           indices_are_below((const int64_t *)variable_read(index), index->numel, whole.sizes[dim]);
+           index->flags & IS_CONTIGUOUS && whole->device == DEVICE_CPU && whole->ndim;
 }
 
-bool plan_settle(IndexPlan *plan) {
-    if (plan->raw_dim == NO_DIM)
-        return true;
-    const Variable *index = plan->positions;
-    const Shape whole = plan->whole;
-    const int dim = plan->raw_dim;
-    Variable *positions = variable_new(DTYPE_INT64, DEVICE_CPU, shape_of(index), NULL);
-    if (!positions || !variable_lock_layout(positions)) {
-        Py_XDECREF(positions);
-        return false;
-    }
-    const RawIndex raw = {(const int64_t *)variable_read(index), whole.sizes[dim],
-                          size_of_dims(whole, dim + 1, whole.ndim)};
-    index_to_offsets((int64_t *)variable_fresh_data(positions), raw, index->numel);
-    plan_release(plan);
-    plan->positions = positions;
-    plan->raw_dim = NO_DIM;
-    return true;
-}
-
-bool plan_elements(IndexPlan *plan, Shape whole, int dim, Variable *index, IndexRule rule) {
-    const bool is_raw = can_stay_raw(index, whole, dim);
-    if (!begin_plan(plan, whole,
-                    is_raw ? variable_ref(index) : positions_of(index, whole, dim, 1, rule)))
+bool plan_elements(IndexPlan *plan, const Variable *whole, int dim, Variable *index,
+                   IndexRule rule) {
+    const bool is_raw = rule.may_stay_raw && can_stay_raw(index, whole);
+    const PositionsParams params = {shape_of(whole), dim, 1, rule, is_raw};
+    if (!begin_plan(plan, params.whole, positions_of(index, &params)))
         return false;
     plan->raw_dim = is_raw ? dim : NO_DIM;
     for (int d = 0; d < index->ndim; d++)
-        append_dim(plan, index->sizes[d], d == dim || d >= whole.ndim ? NO_DIM : d);
+        append_dim(plan, index->sizes[d], d == dim || d >= whole->ndim ? NO_DIM : d);
     return true;
 }
 
@@ -157,7 +124,8 @@ static DimSet dim_range(int dim, int span) {
 }
 
 bool plan_slices(IndexPlan *plan, Shape whole, int dim, int span, Variable *index, IndexRule rule) {
-    return arrange_slices(plan, whole, positions_of(index, whole, dim, span, rule),
+    return arrange_slices(plan, whole,
+                          positions_of(index, &(PositionsParams){whole, dim, span, rule, false}),
                           dim_range(dim, span) & all_dims(whole.ndim), dim);
 }
 
@@ -168,12 +136,20 @@ bool check_mask_fits(const Subscript *mask, Shape whole) {
                 SHAPE_TEXT(mask->index), shape_text(whole).text, mask->dim);
 }
 
-/* An integer index, for to_positions, that says the same as the subscript. */
-static Variable *integer_index(const Subscript *subscript, Shape whole) {
-    Variable *index = subscript->index;
-    if (!is_mask(index))
-        return consumable(index);
-    return check_mask_fits(subscript, whole) ? op_nonzero_positions(index) : NULL;
+/* With `is_unused`, only the shape of the positions matters, and the index is not checked. */
+static Variable *subscript_positions(const Subscript *s, Shape whole, bool is_unused) {
+    const PositionsParams params = {whole,
+                                    s->dim,
+                                    dims_indexed_by(s->index),
+                                    {PyExc_IndexError, .wraps = true, .op = "index"},
+                                    false};
+    if (!is_mask(s->index))
+        return is_unused ? op_zeros(shape_of(s->index), DTYPE_INT64, s->index->device)
+                         : positions_of(s->index, &params);
+    Variable *found = check_mask_fits(s, whole) ? op_nonzero_positions(s->index) : NULL;
+    if (s->dim + params.span < whole.ndim)
+        Py_XSETREF(found, positions_of(found, &params));
+    return found;
 }
 
 static bool check_broadcastable(const Variable *a, const Variable *b) {
@@ -190,29 +166,24 @@ INTEGER_KERNEL(positions_sum_kernel, 2, a + 1 && b + 1 ? a + b : -1);
 
 /* Those on the CPU join those on a CUDA device. */
 static Variable *add_positions(Variable *a, Variable *b) {
+    static const Primitive op = {"add_positions", .kernel = &positions_sum_kernel};
     if (!device_is_cuda(a->device) && !device_is_cuda(b->device))
         return op_add(a, b);
     Variable *near = a->device == DEVICE_CPU ? a : b, *far = near == a ? b : a;
     near = near->device == DEVICE_CPU ? op_to(near, DTYPE_INT64, far->device) : variable_ref(near);
-    if (near)
-        Py_SETREF(near, map_new(&positions_sum_kernel, DTYPE_INT64, (Variable *[]){near, far}));
+    Py_XSETREF(near, apply_binary(&op, near, far));
     return near;
 }
 
 /* The sum of each subscript's positions. As in NumPy, indices that broadcast to nothing may be
  * out of range. */
 static Variable *combined_positions(Shape whole, const Subscript *subscripts, int count) {
-    const IndexRule rule = {PyExc_IndexError, .wraps = true, .op = "index"};
     bool is_empty = false;
     for (int i = 0; i < count; i++)
         is_empty |= subscripts[i].index->numel == 0;
     Variable *sum = NULL;
     for (const Subscript *s = subscripts; s < subscripts + count; s++) {
-        Variable *next = integer_index(s, whole);
-        if (!is_empty)
-            next = to_positions(next, whole, s->dim, dims_indexed_by(s->index), rule);
-        else if (next && device_is_cuda(next->device)) /* it is still the user's own */
-            Py_SETREF(next, copy_contiguous(next, DTYPE_INT64));
+        Variable *next = subscript_positions(s, whole, is_empty);
         if (next && sum)
             Py_SETREF(next, check_broadcastable(sum, next) ? add_positions(sum, next) : NULL);
         Py_XSETREF(sum, next);

@@ -3,7 +3,6 @@
 #include "ops/index/plan.h"
 
 #include "kernels/cpu/index/ordering.h"
-#include "ops/common/cpu_fallback.h"
 #include "ops/common/dims.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/named_tuple.h"
@@ -15,52 +14,43 @@ static int64_t slice_length(const Variable *x, int dim) {
 typedef struct {
     int dim;
     Ranks ranks;
-} RankRequest;
-
-/* For (x, indices). */
-static bool fill_ranks(Variable *const *operands, const void *context) {
-    Variable *x = operands[0], *indices = operands[1];
-    const RankRequest *request = context;
-    const int dim = request->dim;
-    RankJob job = {.dtype = x->dtype, .outer = 1, .length = slice_length(x, dim), .inner = 1};
-    for (int d = 0; d < x->ndim; d++) {
-        job.outer *= d < dim ? x->sizes[d] : 1;
-        job.inner *= d > dim ? x->sizes[d] : 1;
-    }
-    Shape room = {2, (int64_t[]){job.length, 2 * sizeof(Keyed)}};
-    Variable *scratch = variable_new(DTYPE_UINT8, DEVICE_CPU, room, NULL);
-    Variable *source = scratch ? contiguous_values(x, x->dtype) : NULL;
-    if (source) {
-        job.in = variable_read(source);
-        job.indices = (int64_t *)variable_fresh_data(indices);
-        job.scratch = (Keyed *)variable_fresh_data(scratch);
-        find_ranks(&job, request->ranks);
-    }
-    Py_XDECREF(scratch);
-    Py_XDECREF(source);
-    return source != NULL;
-}
+} RankParams;
 
 /* Shaped as x, but with ranks.count along `dim`. */
-static Variable *rank_indices(Variable *x, int dim, Ranks ranks) {
+static Variable *rank_forward(FORWARD_ARGUMENTS) {
+    const RankParams *p = params;
+    Variable *x = in[0];
+    RankJob job = {.outer = 1, .length = slice_length(x, p->dim), .inner = 1, .ranks = p->ranks};
     int64_t sizes[MAX_DIMS];
-    for (int d = 0; d < x->ndim; d++)
-        sizes[d] = d == dim ? ranks.count : x->sizes[d];
+    for (int d = 0; d < x->ndim; d++) {
+        sizes[d] = d == p->dim ? p->ranks.count : x->sizes[d];
+        job.outer *= d < p->dim ? x->sizes[d] : 1;
+        job.inner *= d > p->dim ? x->sizes[d] : 1;
+    }
     Variable *indices = variable_new(DTYPE_INT64, x->device, (Shape){x->ndim, sizes}, NULL);
-    if (indices && indices->numel && x->device != DEVICE_META &&
-        !cpu_fallback(fill_ranks, &(RankRequest){dim, ranks}, (Variable *[]){x, indices}, 1, 1))
-        Py_CLEAR(indices);
-    return indices;
+    if (!indices || indices->numel == 0)
+        return indices;
+    x = contiguous_values(x, x->dtype);
+    const bool found =
+        x && launch(&(Launch){&kernel_rank, x->device, x->dtype, &job,
+                              ACCESSES(reads(x, &job.in), fills(indices, &job.indices),
+                                       workspace(2 * job.length * sizeof(Keyed), &job.workspace))});
+    Py_XDECREF(x);
+    return result_if(found, indices);
 }
 
-static Variable *values_at(Variable *x, int dim, Variable *indices, const Derivative *derivative) {
-    IndexPlan plan; /* only a sorter can be out of range */
-    if (!indices || !plan_elements(&plan, shape_of(x), dim, indices,
-                                   (IndexRule){PyExc_RuntimeError, .op = "searchsorted"}))
+static Variable *rank_indices(Variable *x, int dim, Ranks ranks) {
+    static const Primitive op = {"argsort", .forward = rank_forward};
+    return apply_to(&op, x, &(RankParams){dim, ranks});
+}
+
+static Variable *values_at(Variable *x, int dim, Variable *indices, const Primitive *op) {
+    /* Only a sorter can be out of range. */
+    const IndexRule rule = {PyExc_RuntimeError, false, "searchsorted", !should_record(&x, 1)};
+    IndexPlan plan;
+    if (!indices || !plan_elements(&plan, x, dim, indices, rule))
         return NULL;
-    Variable *values = index_read(&plan, x, derivative);
-    plan_release(&plan);
-    return values;
+    return plan_finish(&plan, NULL, index_read(&plan, x, op));
 }
 
 /* Consumes x, which may be NULL. */
@@ -70,10 +60,9 @@ static Variable *without_dim(Variable *x, int dim) {
     return x;
 }
 
-static PyObject *ranked(Variable *x, int dim, Ranks ranks, bool keepdim,
-                        const Derivative *derivative) {
+static PyObject *ranked(Variable *x, int dim, Ranks ranks, bool keepdim, const Primitive *op) {
     Variable *indices = rank_indices(x, dim, ranks);
-    Variable *values = values_at(x, dim, indices, derivative);
+    Variable *values = values_at(x, dim, indices, op);
     if (values && !keepdim && (values = without_dim(values, dim)))
         indices = without_dim(indices, dim);
     return values_and_indices(values, indices);
@@ -90,12 +79,11 @@ static bool read_sort(const Call *call, int *dim, Ranks *ranks) {
 }
 
 static void *call_sort(const Call *call) {
-    static const Derivative derivative = {"SortBackward0", index_read_vjp};
+    static const Primitive op = INDEX_READ("SortBackward0");
     int dim;
     Ranks ranks;
-    return read_sort(call, &dim, &ranks)
-               ? ranked(call->args[0].tensor, dim, ranks, true, &derivative)
-               : NULL;
+    return read_sort(call, &dim, &ranks) ? ranked(call->args[0].tensor, dim, ranks, true, &op)
+                                         : NULL;
 }
 
 static void *call_argsort(const Call *call) {
@@ -120,32 +108,32 @@ static bool check_slices_filled(const Variable *x, int dim) {
 }
 
 static void *call_topk(const Call *call) {
-    static const Derivative derivative = {"TopkBackward0", index_read_vjp};
+    static const Primitive op = INDEX_READ("TopkBackward0");
     Variable *x = call->args[0].tensor;
     int64_t k = call->args[1].integer;
     int dim;
     if (!wrap_dim(call->args[2].integer, x->ndim, &dim) || !check_k(x, dim, k, 0))
         return NULL;
     Ranks ranks = {FIRST_RANKS, x->ndim ? k : 1, .descending = call->args[3].flag};
-    return ranked(x, dim, ranks, true, &derivative);
+    return ranked(x, dim, ranks, true, &op);
 }
 
 static void *call_kthvalue(const Call *call) {
-    static const Derivative derivative = {"KthvalueBackward0", index_read_vjp};
+    static const Primitive op = INDEX_READ("KthvalueBackward0");
     Variable *x = call->args[0].tensor;
     int64_t k = call->args[1].integer;
     int dim;
     if (!wrap_dim(call->args[2].integer, x->ndim, &dim) || !check_slices_filled(x, dim) ||
         !check_k(x, dim, k, 1))
         return NULL;
-    return ranked(x, dim, (Ranks){ONE_RANK, 1, .rank = k - 1}, call->args[3].flag, &derivative);
+    return ranked(x, dim, (Ranks){ONE_RANK, 1, .rank = k - 1}, call->args[3].flag, &op);
 }
 
 /* median and nanmedian */
 
 /* With no index in the result, the elements that equal it share the gradient, as for max. */
 static Variable *shared_vjp(Backward *b) {
-    Variable *x = b->saved[0], *median = b->saved[1];
+    Variable *x = b->saved[SLOT_A], *median = b->saved[SLOT_RESULT];
     Variable *both_nan = temp(b, op_and(temp(b, op_ne(x, x)), temp(b, op_ne(median, median))));
     Variable *chosen = temp(b, op_or(temp(b, op_eq(x, median)), both_nan));
     Variable *count = temp(b, op_sum(chosen, all_dims(x->ndim), false));
@@ -154,16 +142,18 @@ static Variable *shared_vjp(Backward *b) {
 
 typedef struct {
     RankChoice choice;
-    Derivative of_all, indexed;
+    Primitive indexed;
 } Median;
 
-static const Median median = {
-    MEDIAN, {"MedianBackward0", shared_vjp}, {"MedianBackward1", index_read_vjp}};
-static const Median nanmedian = {
-    MEDIAN_OF_REAL, {"NanmedianBackward0", shared_vjp}, {"NanmedianBackward1", index_read_vjp}};
+static const Median median = {MEDIAN, INDEX_READ("MedianBackward1")};
+static const Median nanmedian = {MEDIAN_OF_REAL, INDEX_READ("NanmedianBackward1")};
 
-/* Records nothing. */
-static Variable *median_value(const Median *op, Variable *x) {
+/* The op's detail is a Median. */
+static Variable *median_forward(FORWARD_ARGUMENTS) {
+    const Median *kind = op->detail;
+    Variable *x = in[0];
+    if (x->dtype == DTYPE_BOOL)
+        return fail_unsupported_dtype(x->dtype);
     if (x->numel == 0 && !dtype_is_float(x->dtype))
         return fail(PyExc_RuntimeError, "shape %s has no elements, and %s has no NaN",
                     SHAPE_TEXT(x), dtype_name(x->dtype));
@@ -173,25 +163,20 @@ static Variable *median_value(const Median *op, Variable *x) {
     Py_XSETREF(flat, op_reshape(flat, (Shape){1, &x->numel}));
     if (!flat)
         return NULL;
-    Variable *index = without_dim(rank_indices(flat, 0, (Ranks){op->choice, .count = 1}), 0);
-    Variable *value = values_at(flat, 0, index, &op->indexed);
+    Variable *index = without_dim(rank_indices(flat, 0, (Ranks){kind->choice, .count = 1}), 0);
+    Variable *value = values_at(flat, 0, index, &kind->indexed);
     Py_XDECREF(index);
     Py_DECREF(flat);
     return value;
 }
 
+static const Primitive median_op = {"MedianBackward0", shared_vjp, median_forward,
+                                    .detail = &median, .saves = {USES_A | USES_RESULT}};
+static const Primitive nanmedian_op = {"NanmedianBackward0", shared_vjp, median_forward,
+                                       .detail = &nanmedian, .saves = {USES_A | USES_RESULT}};
+
 static void *call_median_of_all(const Call *call) {
-    const Median *op = call->detail;
-    Variable *x = call->args[0].tensor;
-    if (x->dtype == DTYPE_BOOL)
-        return fail_unsupported_dtype(x->dtype);
-    Variable *result = median_value(op, x);
-    Node *node = record(&op->of_all, &result, &x, 1);
-    if (node) {
-        node_save_input(node, 0, x);
-        save_result(node, 1, &result);
-    }
-    return result;
+    return apply_to(call->detail, call->args[0].tensor, NULL);
 }
 
 static void *call_median(const Call *call) {
@@ -219,50 +204,52 @@ static bool check_searchable(const Variable *sorted, const Variable *values) {
                 SHAPE_TEXT(sorted), SHAPE_TEXT(values));
 }
 
-/* For (sorted, values, indices). The context is the flag `right`. */
-static bool fill_searched(Variable *const *operands, const void *context) {
-    Variable *sorted = operands[0], *values = operands[1], *indices = operands[2];
-    const bool right = *(const bool *)context;
-    DType dtype = result_dtype((Variable *[]){sorted, values}, 2);
-    sorted = contiguous_values(sorted, dtype);
-    values = sorted ? contiguous_values(values, dtype) : NULL;
-    if (values) {
-        int64_t count = sorted->ndim == 1 ? values->numel : values->sizes[values->ndim - 1];
-        search_sorted(&(SearchJob){variable_read(sorted), variable_read(values),
-                                   (int64_t *)variable_fresh_data(indices), values->numel / count,
-                                   sorted->sizes[sorted->ndim - 1], count, right},
-                      dtype);
-    }
+/* For (sorted, values). The params are the flag `right`. */
+static Variable *search_forward(FORWARD_ARGUMENTS) {
+    Device device;
+    Variable *indices = common_device(in, 2, &device)
+                            ? variable_new(DTYPE_INT64, device, shape_of(in[1]), NULL)
+                            : NULL;
+    if (!indices || indices->numel == 0)
+        return indices;
+    const DType dtype = result_dtype(in, 2);
+    Variable *sorted = contiguous_values(in[0], dtype);
+    Variable *values = sorted ? contiguous_values(in[1], dtype) : NULL;
+    const int last = in[0]->ndim - 1;
+    SearchJob job = {.length = in[0]->sizes[last],
+                     .count = last ? in[1]->sizes[last] : in[1]->numel,
+                     .after_equals = *(const bool *)params};
+    job.rows = indices->numel / job.count;
+    const bool found =
+        values && launch(&(Launch){&kernel_search, device, dtype, &job,
+                                   ACCESSES(reads(sorted, &job.sorted), reads(values, &job.values),
+                                            fills(indices, &job.indices))});
     Py_XDECREF(sorted);
     Py_XDECREF(values);
-    return values != NULL;
+    return result_if(found, indices);
 }
 
 static Variable *search(Variable *sorted, Variable *values, bool as_int32, bool right) {
-    Device device;
-    if (!sorted || !check_searchable(sorted, values) ||
-        !common_device((Variable *[]){sorted, values}, 2, &device))
+    static const Primitive op = {"searchsorted", .forward = search_forward};
+    if (!sorted || !check_searchable(sorted, values))
         return NULL;
     if (as_int32 && sorted->sizes[sorted->ndim - 1] > INT32_MAX)
         return fail(PyExc_RuntimeError, "positions in shape %s do not fit in int32",
                     SHAPE_TEXT(sorted));
-    Variable *indices = variable_new(DTYPE_INT64, device, shape_of(values), NULL);
-    if (indices && indices->numel && device != DEVICE_META &&
-        !cpu_fallback(fill_searched, &right, (Variable *[]){sorted, values, indices}, 2, 1))
-        Py_CLEAR(indices);
+    Variable *indices = apply(&op, (Variable *[]){sorted, values}, 2, &right);
     if (as_int32)
         Py_XSETREF(indices, op_cast(indices, DTYPE_INT32));
     return indices;
 }
 
 static Variable *in_order_of(Variable *sequence, Variable *sorter) {
-    static const Derivative derivative = {"GatherBackward0", index_read_vjp};
+    static const Primitive op = INDEX_READ("GatherBackward0");
     if (!shape_equal(shape_of(sequence), shape_of(sorter)))
         return fail(PyExc_RuntimeError, "the sorter has shape %s, but the sequence has shape %s",
                     SHAPE_TEXT(sorter), SHAPE_TEXT(sequence));
     if (!check_index_dtype(sorter, PyExc_RuntimeError))
         return NULL;
-    return values_at(sequence, sequence->ndim ? sequence->ndim - 1 : 0, sorter, &derivative);
+    return values_at(sequence, sequence->ndim ? sequence->ndim - 1 : 0, sorter, &op);
 }
 
 static void *call_searchsorted(const Call *call) {
@@ -305,11 +292,11 @@ const OpDefinition sort_ops[] = {
      call_kthvalue, NULL},
     {"median(input: Tensor) -> Tensor",
      "The middle element, or the lower of two; along `dim`, with its index. Any NaN gives NaN.",
-     WITH_OUT, call_median_of_all, &median},
+     WITH_OUT, call_median_of_all, &median_op},
     {"median(input: Tensor, dim: int, keepdim: bool = False) -> ValuesIndices", NULL, WITH_OUT,
      call_median, &median},
     {"nanmedian(input: Tensor) -> Tensor", "As median, but of the elements that are not NaN.",
-     WITH_OUT, call_median_of_all, &nanmedian},
+     WITH_OUT, call_median_of_all, &nanmedian_op},
     {"nanmedian(input: Tensor, dim: int, keepdim: bool = False) -> ValuesIndices", NULL, WITH_OUT,
      call_median, &nanmedian},
     {"searchsorted(sorted_sequence: Tensor, input: Operand, " SEARCH_OPTIONS

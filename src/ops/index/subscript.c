@@ -15,13 +15,11 @@ bool check_subscript(const Variable *index) {
 }
 
 Variable *op_index(Variable *x, const Subscript *subscripts, int count) {
-    static const Derivative derivative = {"IndexBackward0", index_read_vjp};
+    static const Primitive op = INDEX_READ("IndexBackward0");
     IndexPlan plan;
     if (!plan_subscripts(&plan, shape_of(x), subscripts, count))
         return NULL;
-    Variable *result = index_read(&plan, x, &derivative);
-    plan_release(&plan);
-    return result;
+    return plan_finish(&plan, NULL, index_read(&plan, x, &op));
 }
 
 /* As in PyTorch, only a number, or a single value for a single mask, changes its dtype. */
@@ -66,7 +64,7 @@ static Variable *fill_under_mask(Variable *x, const Subscript *subscript, Variab
 
 static Variable *index_put(Variable *x, const Subscript *subscripts, int count, Variable *value,
                            Combine combine, bool in_place) {
-    static const Derivative derivative = {"IndexPutBackward0", index_write_vjp};
+    static const Primitive op = INDEX_WRITE("IndexPutBackward0");
     if (combine == REPLACE && is_device_fill(x, subscripts, count, value))
         return fill_under_mask(x, subscripts, value, in_place);
     IndexPlan plan;
@@ -75,10 +73,7 @@ static Variable *index_put(Variable *x, const Subscript *subscripts, int count, 
     Variable *part = value_to_put(x, subscripts, count, value);
     if (part)
         Py_SETREF(part, without_extra_dims(part, plan.ndim));
-    Variable *result = index_write(&plan, x, part, combine, in_place, &derivative);
-    Py_XDECREF(part);
-    plan_release(&plan);
-    return result;
+    return plan_finish(&plan, part, index_write(&plan, x, part, combine, in_place, &op));
 }
 
 bool assign_index(Variable *x, const Subscript *subscripts, int count, Variable *value) {
@@ -116,17 +111,15 @@ static bool flat_plan(const Call *call, const char *op, IndexPlan *plan) {
 }
 
 static void *call_take(const Call *call) {
-    static const Derivative derivative = {"TakeBackward0", index_read_vjp};
+    static const Primitive op = INDEX_READ("TakeBackward0");
     IndexPlan plan;
     if (!flat_plan(call, "take", &plan))
         return NULL;
-    Variable *result = index_read(&plan, call->args[0].tensor, &derivative);
-    plan_release(&plan);
-    return result;
+    return plan_finish(&plan, NULL, index_read(&plan, call->args[0].tensor, &op));
 }
 
 static void *call_put(const Call *call) {
-    static const Derivative derivative = {"PutBackward0", index_write_vjp};
+    static const Primitive op = INDEX_WRITE("PutBackward0");
     Variable *index = call->args[1].tensor, *source = call->args[2].tensor;
     if (index->numel != source->numel)
         return fail(PyExc_IndexError, "the index has %lld elements, but the source has %lld",
@@ -135,11 +128,9 @@ static void *call_put(const Call *call) {
     if (!flat_plan(call, "put", &plan))
         return NULL;
     Variable *part = op_reshape(source, shape_of(index));
-    Variable *result = index_write(&plan, call->args[0].tensor, part,
-                                   call->args[3].flag ? ADD : REPLACE, call->in_place, &derivative);
-    Py_XDECREF(part);
-    plan_release(&plan);
-    return result;
+    return plan_finish(&plan, part,
+                       index_write(&plan, call->args[0].tensor, part,
+                                   call->args[3].flag ? ADD : REPLACE, call->in_place, &op));
 }
 
 const OpDefinition subscript_ops[] = {

@@ -1,6 +1,7 @@
 /* Diagonals and triangles of matrices. */
 #include "ops/common/vjp.h"
 
+#include "kernels/indexing.h"
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
 #include "ops/views/region.h"
@@ -48,15 +49,16 @@ static void *call_diagonal(const Call *call) {
     return op_diagonal(x, call->args[1].integer, dim1, dim2);
 }
 
-/* diag_embed. The settings are the offset and the two dimensions. */
+/* diag_embed. The params are a Diagonal of the result. */
 
 static Variable *diag_embed_vjp(Backward *b) {
-    return op_diagonal(b->grad, b->settings[0], (int)b->settings[1], (int)b->settings[2]);
+    return apply_to(&diagonal_op, b->grad, b->params);
 }
 
-/* x has dimensions, and dim1 and dim2 are the result's. */
-static Variable *diag_embed(Variable *x, int64_t offset, int dim1, int dim2) {
-    static const Derivative derivative = {"DiagEmbedBackward0", diag_embed_vjp};
+static Variable *diag_embed_forward(FORWARD_ARGUMENTS) {
+    const Diagonal *diagonal = params;
+    const int64_t offset = diagonal->offset;
+    const Variable *x = in[0];
     if (!check_ndim(x->ndim + 1))
         return NULL;
     int64_t side, sizes[MAX_DIMS];
@@ -64,25 +66,22 @@ static Variable *diag_embed(Variable *x, int64_t offset, int dim1, int dim2) {
                    : __builtin_add_overflow(x->sizes[x->ndim - 1], offset, &side))
         return fail(PyExc_RuntimeError, "offset %lld is too large", (long long)offset);
     for (int d = 0, batch = 0; d <= x->ndim; d++)
-        sizes[d] = d == dim1 || d == dim2 ? side : x->sizes[batch++];
+        sizes[d] = d == diagonal->row_dim || d == diagonal->column_dim ? side : x->sizes[batch++];
     Variable *result = op_zeros((Shape){x->ndim + 1, sizes}, x->dtype, x->device);
     if (!result)
         return NULL;
     Layout layout;
-    lay_out_diagonal(shape_of(result), strides_of(result), &(Diagonal){offset, dim1, dim2},
-                     &layout);
-    Output out = {variable_fresh_data(result) + layout.offset * dtype_size(x->dtype), x->dtype,
-                  layout_shape(&layout), layout.strides};
-    Input in = input_of(x);
-    if (!backend_copy(x->device, &out, x->device, &in))
-        Py_CLEAR(result);
-    Node *node = record(&derivative, &result, &x, 1);
-    if (node) {
-        node->settings[0] = offset;
-        node->settings[1] = dim1;
-        node->settings[2] = dim2;
-    }
-    return result;
+    lay_out_diagonal(shape_of(result), strides_of(result), diagonal, &layout);
+    const Part to = {result, layout_shape(&layout), layout.strides, layout.offset},
+               from = all_of(x);
+    return result_if(copy_part(FILL, &to, &from), result);
+}
+
+/* x has dimensions. */
+static Variable *diag_embed(Variable *x, int64_t offset, int dim1, int dim2) {
+    static const Primitive op = {"DiagEmbedBackward0", diag_embed_vjp, diag_embed_forward,
+                                 .params_size = sizeof(Diagonal)};
+    return apply_to(&op, x, &(Diagonal){offset, dim1, dim2});
 }
 
 static void *call_diag_embed(const Call *call) {
@@ -122,53 +121,40 @@ static void *call_trace(const Call *call) {
     return diagonal;
 }
 
-/* tril and triu. The settings are the diagonal and whether it is the upper triangle. */
+/* tril and triu */
 
-static int64_t clamp_to(int64_t value, int64_t low, int64_t high) {
-    return value < low ? low : value > high ? high : value;
-}
+typedef struct {
+    int64_t diagonal;
+    bool upper;
+} Triangle;
 
-static bool zero_other_triangle(Variable *fresh, int64_t diagonal, bool upper) {
-    int64_t rows = fresh->sizes[fresh->ndim - 2], columns = fresh->sizes[fresh->ndim - 1];
-    int64_t item_size = dtype_size(fresh->dtype);
-    diagonal = clamp_to(diagonal, -rows, columns);
-    char *line = variable_fresh_data(fresh);
-    if (fresh->device != DEVICE_CPU)
-        return backends[fresh->device].indexing->triangle(
-            fresh->device, fresh->dtype,
-            &(TriangleJob){line, fresh->numel, rows, columns, diagonal, upper});
-    for (int64_t done = 0; done < fresh->numel; done += rows * columns) {
-        for (int64_t row = 0; row < rows; row++, line += columns * item_size) {
-            int64_t edge = clamp_to(row + diagonal + !upper, 0, columns);
-            memset(line + (upper ? 0 : edge) * item_size, 0,
-                   (upper ? edge : columns - edge) * item_size);
-        }
-    }
-    return true;
-}
-
-static Variable *triangle_vjp(Backward *b) {
-    return op_triangle(b->grad, b->settings[0], b->settings[1]);
-}
-
-Variable *op_triangle(Variable *x, int64_t diagonal, bool upper) {
-    static const Derivative derivatives[] = {{"TrilBackward0", triangle_vjp},
-                                             {"TriuBackward0", triangle_vjp}};
-    if (!x)
-        return NULL;
+static Variable *triangle_forward(FORWARD_ARGUMENTS) {
+    const Triangle *kept = params;
+    Variable *x = in[0];
     if (x->ndim < 2)
         return fail(PyExc_RuntimeError, "expected at least 2 dimensions, but got shape %s",
                     SHAPE_TEXT(x));
     Variable *result = copy_contiguous(x, x->dtype);
-    if (result && result->numel && x->device != DEVICE_META &&
-        !zero_other_triangle(result, diagonal, upper))
-        Py_CLEAR(result);
-    Node *node = record(&derivatives[upper], &result, &x, 1);
-    if (node) {
-        node->settings[0] = diagonal;
-        node->settings[1] = upper;
-    }
-    return result;
+    if (!result || result->numel == 0)
+        return result;
+    const int64_t rows = x->sizes[x->ndim - 2], columns = x->sizes[x->ndim - 1];
+    TriangleJob job = {
+        NULL,       x->numel, rows, columns, smaller(larger(kept->diagonal, -rows), columns),
+        kept->upper};
+    return result_if(launch(&(Launch){&kernel_triangle, x->device, x->dtype, &job,
+                                      ACCESSES(fills(result, &job.data))}),
+                     result);
+}
+
+static Variable *triangle_vjp(Backward *b) {
+    return apply_to(b->node->op, b->grad, b->params);
+}
+
+Variable *op_triangle(Variable *x, int64_t diagonal, bool upper) {
+    static const Primitive ops[] = {
+        {"TrilBackward0", triangle_vjp, triangle_forward, .params_size = sizeof(Triangle)},
+        {"TriuBackward0", triangle_vjp, triangle_forward, .params_size = sizeof(Triangle)}};
+    return apply_to(&ops[upper], x, &(Triangle){diagonal, upper});
 }
 
 static void *call_triangle(const Call *call) {

@@ -143,12 +143,28 @@ static void *call_diff(const Call *call) {
     return result;
 }
 
-/* Padding with a constant. A node's settings are the count of amounts, and their opposites. */
+/* Padding with a constant. */
 
-static Variable *pad_constant(Variable *x, Ints amounts, Scalar value);
+typedef struct {
+    Ints amounts;
+    Scalar value;
+} Padding;
+
+/* A node keeps the padding that undoes its own, followed by the amounts of that. */
+static bool save_padding(SAVE_ARGUMENTS) {
+    const Ints amounts = ((const Padding *)params)->amounts;
+    Padding *undoing = node_reserve_params(node, sizeof *undoing + amounts.count * sizeof(int64_t));
+    if (!undoing)
+        return false;
+    int64_t *opposites = (int64_t *)(undoing + 1);
+    for (int i = 0; i < amounts.count; i++)
+        opposites[i] = -amounts.values[i];
+    *undoing = (Padding){{amounts.count, opposites}, integer_scalar(0)};
+    return true;
+}
 
 static Variable *pad_vjp(Backward *b) {
-    return pad_constant(b->grad, (Ints){(int)b->settings[0], b->settings + 1}, integer_scalar(0));
+    return apply_to(b->node->op, b->grad, b->params);
 }
 
 /* Copies the elements of x that are not cropped. `starts` are in x, and may be negative. */
@@ -162,14 +178,14 @@ static bool copy_inside(Variable *result, Variable *x, const int64_t *starts, Sh
         else
             to -= starts[d] * strides_of(result)[d];
     }
-    int64_t size = dtype_size(x->dtype);
-    Output out = {variable_fresh_data(result) + to * size, x->dtype, kept, strides_of(result)};
-    Input in = {variable_read(x) + from * size, x->dtype, kept, strides_of(x)};
-    return backend_copy(x->device, &out, x->device, &in);
+    return copy_part(FILL, &(Part){result, kept, strides_of(result), to},
+                     &(Part){x, kept, strides_of(x), from});
 }
 
-static Variable *pad_constant(Variable *x, Ints amounts, Scalar value) {
-    static const Derivative derivative = {"ConstantPadNdBackward0", pad_vjp};
+static Variable *pad_forward(FORWARD_ARGUMENTS) {
+    const Padding *padding = params;
+    const Ints amounts = padding->amounts;
+    Variable *x = in[0];
     int64_t sizes[MAX_DIMS], starts[MAX_DIMS], kept[MAX_DIMS];
     for (int d = 0; d < x->ndim; d++) {
         int pair = 2 * (x->ndim - 1 - d);
@@ -185,26 +201,20 @@ static Variable *pad_constant(Variable *x, Ints amounts, Scalar value) {
                         (long long)after);
         starts[d] = -before;
     }
-    Variable *result = op_full((Shape){x->ndim, sizes}, value, x->dtype, x->device);
-    if (result && !copy_inside(result, x, starts, (Shape){x->ndim, kept}))
-        Py_CLEAR(result);
-    Node *node = record(&derivative, &result, &x, 1);
-    int64_t *settings = node ? node_reserve_settings(node, 1 + amounts.count) : NULL;
-    if (node && !settings)
-        Py_CLEAR(result);
-    for (int i = 0; settings && i <= amounts.count; i++)
-        settings[i] = i == 0 ? amounts.count : -amounts.values[i - 1];
-    return result;
+    Variable *result = op_full((Shape){x->ndim, sizes}, padding->value, x->dtype, x->device);
+    return result_if(result && copy_inside(result, x, starts, (Shape){x->ndim, kept}), result);
 }
 
 static void *call_constant_pad(const Call *call) {
+    static const Primitive op = {"ConstantPadNdBackward0", pad_vjp, pad_forward,
+                                 .save = save_padding};
     Variable *x = call->args[0].tensor;
     Ints amounts = call->args[1].ints;
     if (amounts.count % 2 || amounts.count > 2 * x->ndim)
         return fail(PyExc_RuntimeError, "%s is not a pair each for some dimensions of %s",
                     shape_text(ints_as_shape(amounts)).text, SHAPE_TEXT(x));
     Scalar value = call->args[2].number;
-    return scalar_check_fits(value, x->dtype) ? pad_constant(x, amounts, value) : NULL;
+    return scalar_check_fits(value, x->dtype) ? apply_to(&op, x, &(Padding){amounts, value}) : NULL;
 }
 
 #define STACK(name, doc, ndim)                                                                     \

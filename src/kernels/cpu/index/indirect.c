@@ -1,10 +1,8 @@
-#include "kernels/indirect.h"
+#include "kernels/indexing.h"
 
 #include <string.h>
 
-#include "base/compiler.h"
 #include "kernels/cpu/cpu_target.h"
-#include "kernels/cpu/index/indirect_index.h"
 
 typedef void (*RowLoop)(char *to, const char *from, const int64_t *offsets, IndirectAxis row);
 
@@ -96,13 +94,7 @@ void indirect_append(IndirectWalk *walk, IndirectAxis axis) {
     walk->axes[walk->count++] = axis;
 }
 
-typedef struct {
-    const IndirectWalk *walk;
-    RowLoop loop;
-    int64_t item_size;
-    bool writes_whole;
-    const RawIndex *index; /* if its values stand in for the offsets */
-} Transfer;
+/* Turning indices into offsets. */
 
 #define INDEX_LOOPS(target, attribute, unused)                                                   \
     attribute static bool all_below_##target(const uint64_t *values, int64_t count,              \
@@ -125,17 +117,55 @@ typedef struct {
 
 FOR_TARGETS(INDEX_LOOPS, )
 
-bool indices_are_below(const int64_t *values, int64_t count, int64_t size) {
+static bool are_below(const int64_t *values, int64_t count, int64_t size) {
     static bool (*const loops[TARGET_COUNT])(const uint64_t *, int64_t,
                                              uint64_t) = {FOR_TARGETS(TARGET_ENTRY, all_below)};
     return loops[cpu_target]((const uint64_t *)values, count, size);
 }
 
-void index_to_offsets(int64_t *offsets, RawIndex index, int64_t count) {
+static void to_offsets(int64_t *offsets, const int64_t *values, int64_t count, int64_t size,
+                       int64_t step) {
     static void (*const loops[TARGET_COUNT])(int64_t *, const uint64_t *, int64_t, uint64_t,
                                              int64_t) = {FOR_TARGETS(TARGET_ENTRY, to_offsets)};
-    loops[cpu_target](offsets, (const uint64_t *)index.values, count, index.size, index.step);
+    loops[cpu_target](offsets, (const uint64_t *)values, count, size, step);
 }
+
+/* From this many indices on, two passes with vectors beat one without. */
+#define MANY_INDICES 32
+
+static int64_t find_positions(DType dtype, void *context) {
+    PositionsJob *job = context;
+    const int64_t *wide = (const int64_t *)job->index;
+    const int32_t *narrow = (const int32_t *)job->index;
+    const int64_t count = job->count, lowest = job->lowest, size = job->size, step = job->step;
+    int64_t *const positions = job->positions;
+    if (count >= MANY_INDICES && dtype == DTYPE_INT64 && are_below(wide, count, size)) {
+        if (positions)
+            to_offsets(positions, wide, count, size, step);
+        return 0;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t index = dtype == DTYPE_INT64 ? wide[i] : narrow[i];
+        if (UNLIKELY(index < lowest || index >= size)) {
+            job->bad_index = index;
+            return 1;
+        }
+        if (positions)
+            positions[i] = (index < 0 ? index + size : index) * step;
+    }
+    return 0;
+}
+
+Kernel kernel_positions = {"positions", .on_cpu = find_positions};
+
+/* Moving. */
+
+typedef struct {
+    const IndirectJob *job;
+    RowLoop loop;
+    int64_t item_size;
+    bool writes_whole;
+} Transfer;
 
 /* The offsets are made a piece at a time, so they never leave the nearest cache. */
 static OUT_OF_LINE void move_row_by_index(const Transfer *transfer, char *to, const char *from,
@@ -145,10 +175,8 @@ static OUT_OF_LINE void move_row_by_index(const Transfer *transfer, char *to, co
     const int64_t to_step = transfer->writes_whole ? row.whole_step : row.part_step;
     const int64_t from_step = transfer->writes_whole ? row.part_step : row.whole_step;
     for (int64_t i = 0, length = row.size; i < length; i += PIECE) {
-        row.size = length - i < PIECE ? length - i : PIECE;
-        index_to_offsets(offsets,
-                         (RawIndex){values + i, transfer->index->size, transfer->index->step},
-                         row.size);
+        row.size = smaller(length - i, PIECE);
+        to_offsets(offsets, values + i, row.size, transfer->job->raw_size, transfer->job->raw_step);
         transfer->loop(to + i * to_step * transfer->item_size,
                        from + i * from_step * transfer->item_size, offsets, row);
     }
@@ -156,10 +184,10 @@ static OUT_OF_LINE void move_row_by_index(const Transfer *transfer, char *to, co
 
 static void visit(const Transfer *transfer, int depth, char *to, const char *from,
                   const int64_t *offsets) {
-    const IndirectWalk *walk = transfer->walk;
+    const IndirectWalk *walk = &transfer->job->walk;
     IndirectAxis axis = walk->count ? walk->axes[depth] : (IndirectAxis){.size = 1};
     if (depth >= walk->count - 1) {
-        if (transfer->index)
+        if (transfer->job->raw_size)
             move_row_by_index(transfer, to, from, offsets, axis);
         else
             transfer->loop(to, from, offsets, axis);
@@ -172,26 +200,30 @@ static void visit(const Transfer *transfer, int depth, char *to, const char *fro
               from + i * from_step * transfer->item_size, offsets + i * axis.offsets_step);
 }
 
-void indirect_read(const IndirectWalk *walk, DType dtype, char *part, const char *whole,
-                   const int64_t *offsets) {
-    visit(&(Transfer){walk, read_loops[dtype], dtype_size(dtype), false, NULL}, 0, part, whole,
-          offsets);
+static bool offsets_are_inside(const IndirectJob *job) {
+    int64_t count = 1;
+    for (int a = 0; a < job->walk.count; a++)
+        count += (job->walk.axes[a].size - 1) * job->walk.axes[a].offsets_step;
+    return are_below(job->offsets, count, job->limit);
 }
 
-void indirect_write(const IndirectWalk *walk, DType dtype, Combine combine, char *whole,
-                    const char *part, const int64_t *offsets) {
-    visit(&(Transfer){walk, write_loops[combine][dtype], dtype_size(dtype), true, NULL}, 0, whole,
-          part, offsets);
+ALWAYS_INLINE int64_t move(const IndirectJob *job, DType dtype, RowLoop loop, bool writes_whole) {
+    static const int64_t zero = 0;
+    if (job->checks_offsets && !offsets_are_inside(job))
+        return 1;
+    visit(&(Transfer){job, loop, dtype_size(dtype), writes_whole}, 0, job->to, job->from,
+          job->offsets ? job->offsets : &zero);
+    return 0;
 }
 
-void indirect_read_by_index(const IndirectWalk *walk, DType dtype, char *part, const char *whole,
-                            RawIndex index) {
-    visit(&(Transfer){walk, read_loops[dtype], dtype_size(dtype), false, &index}, 0, part, whole,
-          index.values);
+static int64_t read_places(DType dtype, void *job) {
+    return move(job, dtype, read_loops[dtype], false);
 }
 
-void indirect_write_by_index(const IndirectWalk *walk, DType dtype, Combine combine, char *whole,
-                             const char *part, RawIndex index) {
-    visit(&(Transfer){walk, write_loops[combine][dtype], dtype_size(dtype), true, &index}, 0, whole,
-          part, index.values);
+static int64_t write_places(DType dtype, void *context) {
+    const IndirectJob *job = context;
+    return move(job, dtype, write_loops[job->combine][dtype], true);
 }
+
+Kernel kernel_indirect_read = {"indirect_read", .on_cpu = read_places};
+Kernel kernel_indirect_write = {"indirect_write", .on_cpu = write_places};

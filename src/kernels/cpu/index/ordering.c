@@ -91,12 +91,16 @@ static void (*const loaders[TARGET_COUNT][DTYPE_COUNT])(Keyed *, const char *, i
 static void (*const searchers[DTYPE_COUNT])(const SearchJob *,
                                             int64_t) = {FOR_DTYPES(ENTRY, search)};
 
-void search_sorted(const SearchJob *job, DType dtype) {
+static int64_t search_sorted(DType dtype, void *context) {
+    const SearchJob *job = context;
     for (int64_t row = 0; row < job->rows; row++)
         searchers[dtype](job, row);
+    return 0;
 }
 
-/* Stable sorts. `spare` has room for as many items. */
+Kernel kernel_search = {"search", .on_cpu = search_sorted};
+
+/* Stable sorts. `spare` holds as many items. */
 
 /* Into `count` sorted items, which grow by one. */
 static inline void insert(Keyed *items, int64_t count, Keyed item) {
@@ -266,19 +270,20 @@ static void sort_first(Keyed *items, Keyed *spare, int64_t count, int64_t wanted
 }
 
 /* NaNs come last and in order, so the rank after the numbers is the first NaN's. */
-static int64_t median_rank(const RankJob *job, RankChoice choice) {
+static int64_t median_rank(DType dtype, const RankJob *job) {
     int64_t numbers = job->length;
-    for (int64_t i = 0; dtype_is_float(job->dtype) && i < job->length; i++)
-        numbers -= job->scratch[i].key == NAN_KEY;
-    return choice == MEDIAN && numbers < job->length ? numbers : (numbers - 1) / 2;
+    for (int64_t i = 0; dtype_is_float(dtype) && i < job->length; i++)
+        numbers -= job->workspace[i].key == NAN_KEY;
+    return job->ranks.choice == MEDIAN && numbers < job->length ? numbers : (numbers - 1) / 2;
 }
 
-static void rank_slice(const RankJob *job, Ranks ranks, const char *slice, int64_t *indices) {
-    Keyed *items = job->scratch, *spare = items + job->length;
-    loaders[cpu_target][job->dtype](items, slice, job->length, job->inner,
-                                    ranks.descending ? UINT64_MAX : 0);
+static void rank_slice(DType dtype, const RankJob *job, const char *slice, int64_t *indices) {
+    const Ranks ranks = job->ranks;
+    Keyed *items = job->workspace, *spare = items + job->length;
+    loaders[cpu_target][dtype](items, slice, job->length, job->inner,
+                               ranks.descending ? UINT64_MAX : 0);
     if (ranks.choice != FIRST_RANKS) {
-        int64_t rank = ranks.choice == ONE_RANK ? ranks.rank : median_rank(job, ranks.choice);
+        int64_t rank = ranks.choice == ONE_RANK ? ranks.rank : median_rank(dtype, job);
         *indices = select_item(items, spare, job->length, rank).index;
         return;
     }
@@ -290,10 +295,13 @@ static void rank_slice(const RankJob *job, Ranks ranks, const char *slice, int64
         indices[i * job->inner] = items[i].index;
 }
 
-void find_ranks(const RankJob *job, Ranks ranks) {
+static int64_t find_ranks(DType dtype, void *context) {
+    const RankJob *job = context;
     for (int64_t o = 0; o < job->outer; o++)
         for (int64_t c = 0; c < job->inner; c++)
-            rank_slice(job, ranks,
-                       job->in + (o * job->length * job->inner + c) * dtype_size(job->dtype),
-                       job->indices + o * ranks.count * job->inner + c);
+            rank_slice(dtype, job, job->in + (o * job->length * job->inner + c) * dtype_size(dtype),
+                       job->indices + o * job->ranks.count * job->inner + c);
+    return 0;
 }
+
+Kernel kernel_rank = {"rank", .on_cpu = find_ranks};

@@ -1,7 +1,7 @@
 /* Sorting, selecting and searching. NaN comes after every number, and the two zeros are equal. */
 #pragma once
 
-#include "base/dtype.h"
+#include "kernels/kernel.h"
 
 /* An element as an unsigned number with the same order, and where it came from. */
 typedef struct {
@@ -26,14 +26,14 @@ typedef struct {
 /* The input is a contiguous [outer, length, inner], as in along_dim.h, and is not empty. */
 typedef struct {
     const char *in;
-    DType dtype;
     int64_t outer, length, inner;
+    Ranks ranks;
     int64_t *indices; /* [outer, count, inner] */
-    Keyed *scratch;   /* 2 * length */
+    Keyed *workspace; /* 2 * length */
 } RankJob;
 
 /* Equal elements keep their order. A slice takes O(length log length) at worst. */
-void find_ranks(const RankJob *job, Ranks ranks);
+extern Kernel kernel_rank;
 
 typedef struct {
     const char *sorted; /* [rows, length] */
@@ -44,4 +44,4 @@ typedef struct {
 } SearchJob;
 
 /* Where each value would be inserted in its row. */
-void search_sorted(const SearchJob *job, DType dtype);
+extern Kernel kernel_search;

@@ -162,9 +162,14 @@ int64_t sample_workspace_bytes(const SampleJob *job) {
 static void choose_without_replacement(const SampleJob *job) {
     draw_speeds(job);
     if (job->samples > 1)
-        find_ranks(&(RankJob){job->first, DTYPE_FLOAT64, job->count, job->categories, 1,
-                              job->chosen, job->workspace},
-                   (Ranks){FIRST_RANKS, job->samples, .descending = true});
+        kernel_rank.on_cpu(DTYPE_FLOAT64,
+                           &(RankJob){job->first,
+                                      job->count,
+                                      job->categories,
+                                      1,
+                                      {FIRST_RANKS, job->samples, .descending = true},
+                                      job->chosen,
+                                      job->workspace});
     else
         for (int64_t r = 0; r < job->count; r++)
             job->chosen[r] =
