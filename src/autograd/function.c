@@ -69,13 +69,13 @@ static bool link_arguments(Application *call) {
         return false;
     if (!call->recording)
         return true;
-    if (!node_reserve_settings(node, count) || !node_set_edge_count(node, count))
+    if (!node_reserve_params(node, count * sizeof(int64_t)) || !node_set_edge_count(node, count))
         return false;
     for (Py_ssize_t i = 0, edge = 0; i < PyTuple_GET_SIZE(call->args); i++) {
         PyObject *arg = PyTuple_GET_ITEM(call->args, i);
         if (!is_variable(arg))
             continue;
-        node->settings[edge] = i;
+        ((int64_t *)node->params)[edge] = i;
         if (!gradient_edge((Variable *)arg, &node->edges[edge++]))
             return false;
     }
@@ -367,7 +367,7 @@ static bool take_returned(const Context *context, PyObject *returned, Variable *
                     node->op->name, expected, PyTuple_GET_SIZE(returned));
     for (Py_ssize_t position = 0, next = 0; position < count; position++) {
         PyObject *grad = PyTuple_GET_ITEM(returned, position);
-        bool has_edge = next < node->edge_count && node->settings[next] == position;
+        bool has_edge = next < node->edge_count && ((int64_t *)node->params)[next] == position;
         if (!has_edge && grad != Py_None)
             return fail(PyExc_RuntimeError,
                         "function %s returned a gradient for argument %zd, which was not a "

@@ -9,7 +9,7 @@
 /* What forward can declare. Each is a tuple or NULL, and is let go of when forward is done. */
 typedef enum { TO_SAVE, DIRTY, NON_DIFFERENTIABLE, DECLARATION_COUNT } Declaration;
 
-/* The node has an edge for each argument that is a Variable, and its settings say which those are.
+/* The node has an edge for each argument that is a Variable, and its params say which those are.
  * It has an output for each of forward's results, Variable or not. */
 typedef struct {
     Node node;

@@ -3,9 +3,10 @@
 
 #include "cuda/launch.h"
 
-#include "kernels/backend.h"
+#include "kernels/along_dim.h"
 #include "kernels/cross.h"
 #include "kernels/gemm.h"
+#include "kernels/map_job.h"
 #include "kernels/predicates.h"
 #include "kernels/update.h"
 

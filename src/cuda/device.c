@@ -4,7 +4,6 @@
 #include "cuda/compute.h"
 #include "cuda/copy.h"
 #include "cuda/history.h"
-#include "kernels/backend.h"
 #include "kernels/convolution.h"
 #include "kernels/generate.h"
 #include "kernels/layer_norm.h"

@@ -45,7 +45,7 @@ static void release_gil_if_long(ReleasedGil *gil, const Launch *call) {
             return;
         variables[i] = call->accesses[i].variable;
     }
-    release_gil_holding(gil, variables, call->access_count);
+    release_gil(gil, variables, call->access_count);
 }
 
 /* All the memory from x's first element to its last, so that the job's strides hold for a copy. */

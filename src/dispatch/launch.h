@@ -12,7 +12,6 @@
 #include "dispatch/checks.h"
 #include "dispatch/mode.h"
 #include "kernels/axes.h"
-#include "kernels/backend.h" /* TRANSITION */
 #include "kernels/kernel.h"
 #include "variable/gil.h"
 
@@ -133,12 +132,3 @@ static inline Variable *result_if(bool is_filled, Variable *result) {
         Py_CLEAR(result);
     return result;
 }
-
-/* TRANSITION */
-static inline Input input_of(const Variable *x) {
-    return (Input){variable_read(x), x->dtype, shape_of(x), strides_of(x)};
-}
-
-#include "dispatch/copy.h"
-#include "dispatch/map.h"
-#include "dispatch/predicates.h"

@@ -159,7 +159,7 @@ Variable *record_result(const Primitive *op, Variable *result, Variable *const *
 
 PyObject *record_results(const Primitive *op, PyObject *tuple, Variable *x, const void *params) {
     const Py_ssize_t count = PyTuple_GET_SIZE(tuple);
-    if (count == 0)
+    if (count == 0 || !op->vjp)
         return tuple;
     Node *node = node_for_inputs(op, &x, 1, count);
     bool ok = node && save_for_vjp(node, &x, 1, NULL, params);
@@ -172,11 +172,4 @@ PyObject *record_results(const Primitive *op, PyObject *tuple, Variable *x, cons
     if (!ok)
         Py_CLEAR(tuple);
     return tuple;
-}
-
-/* TRANSITION */
-Node *record_now(const Primitive *op, Variable **result, Variable *const *inputs,
-                 Py_ssize_t count) {
-    *result = record_result(op, *result, inputs, count, NULL);
-    return *result ? (*result)->grad_fn : NULL;
 }

@@ -29,29 +29,3 @@ Node *node_for_existing(const Primitive *op, Variable *output, Variable *const *
 
 /* The node through which a view reads its base. ops/views/ provides it at start-up. */
 extern Node *(*node_for_view)(Variable *view, Variable *base);
-
-/* TRANSITION from here on */
-typedef Primitive Derivative;
-/* If the op should be recorded, gives the fresh *result a node and returns it (borrowed), for the
- * caller to add settings and saved values. Otherwise returns NULL. On failure it also releases and
- * clears *result, and a NULL *result passes through, so the caller just returns *result. */
-Node *record_now(const Primitive *op, Variable **result, Variable *const *inputs, Py_ssize_t count);
-
-static inline Node *record(const Primitive *op, Variable **result, Variable *const *inputs,
-                           Py_ssize_t count) {
-    if (!*result || !should_record(inputs, count))
-        return NULL;
-    return record_now(op, result, inputs, count);
-}
-
-/* The whole of recording, for an op with one input and nothing to remember. Consumes `result`. */
-static inline Variable *recorded(const Primitive *op, Variable *result, Variable *input) {
-    record(op, &result, &input, 1);
-    return result;
-}
-
-/* As node_save_result, but failing as `record` does. */
-static inline void save_result(Node *node, int slot, Variable **result) {
-    if (!node_save_result(node, slot, *result))
-        Py_CLEAR(*result);
-}

@@ -52,10 +52,7 @@ struct Node {
     /* Each of these arrays is inline or from PyMem_Malloc. */
     Edge *edges;
     OutputInfo *outputs;
-    union {
-        void *params;
-        int64_t *settings; /* TRANSITION */
-    };
+    void *params;       /* what the op's vjp needs of its other arguments */
     NodeExtras *extras; /* or NULL; see node_extras.h */
     OutputInfo inline_output;
     Edge inline_edges[INLINE_EDGES];
@@ -118,8 +115,6 @@ static inline bool node_describe_output(Node *node, int output_nr, const Variabl
  * counts.
  */
 void *node_reserve_params(Node *node, size_t nbytes);
-#define node_reserve_settings(node, n) \
-    ((int64_t *)node_reserve_params(node, (n) * 8)) /* TRANSITION */
 
 static inline void node_save_input(Node *node, int slot, Variable *input) {
     node->saved[slot] = saved_as_it_is(variable_ref(input), false);

@@ -28,11 +28,8 @@ typedef struct {
     Variable *grad;         /* of the first output */
     Variable *const *grads; /* of every output; NULL where none arrived */
     Variable *saved[SAVED_SLOTS];
-    union {
-        const void *params;      /* the node's */
-        const int64_t *settings; /* TRANSITION */
-    };
-    bool create_graph; /* if not, nothing is recorded and fused kernels will do */
+    const void *params; /* the node's */
+    bool create_graph;  /* if not, nothing is recorded and fused kernels will do */
     int temporary_count;
     Variable *temporaries[MAX_TEMPORARIES];
 } Backward;

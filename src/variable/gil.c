@@ -16,7 +16,7 @@ static void hold(ReleasedGil *gil, Variable *variable) {
     gil->held[gil->count++].block = storage->shared ? block_retain(storage->shared) : NULL;
 }
 
-void release_gil_holding(ReleasedGil *gil, Variable *const *variables, int count) {
+void release_gil(ReleasedGil *gil, Variable *const *variables, int count) {
     if (gil_keepers > 0 || count > MAX_HELD_VARIABLES)
         return;
     for (int i = 0; i < count; i++)
@@ -30,7 +30,9 @@ void release_gil_holding(ReleasedGil *gil, Variable *const *variables, int count
     gil->thread = PyEval_SaveThread();
 }
 
-void reacquire_gil_and_let_go(ReleasedGil *gil) {
+void reacquire_gil(ReleasedGil *gil) {
+    if (!gil->thread)
+        return;
     PyEval_RestoreThread(gil->thread);
     kernels_running--;
     for (int i = 0; i < gil->count; i++) {

@@ -1,13 +1,7 @@
-/* Letting other Python threads run during a long kernel on the CPU.
+/* Letting other Python threads run during a long kernel on the CPU, for dispatch/launch.c.
  *
- *     ... allocate, pass the write gate, take the data pointers ...
- *     Unlocked unlocked;
- *     release_gil_for(&unlocked, nanoseconds, (Variable *[]){result, a, b}, 3);
- *     ... the kernel, which uses neither Python nor an Allocator ...
- *     relock(&unlocked);
- *
- * In between, the layouts and bytes of the listed Variables stay where they are, whatever other
- * threads do. To the caller it is one more place where Python code can run. */
+ * Meanwhile the layouts and bytes of its Variables stay where they are, whatever other threads do.
+ * The kernel uses neither Python nor an Allocator. */
 #pragma once
 
 #include "variable/variable.h"
@@ -27,22 +21,9 @@ typedef struct {
 
 bool gil_init(void);
 
-void release_gil_holding(ReleasedGil *gil, Variable *const *variables, int count);
-void reacquire_gil_and_let_go(ReleasedGil *gil);
-
-/* Releases the GIL if the kernel will take long and all the Variables are on the CPU. Absent ones
- * (NULL) are passed over. */
-static inline void release_gil_for(ReleasedGil *gil, double nanoseconds, Variable *const *variables,
-                                   int count) {
-    gil->thread = NULL;
-    if (UNLIKELY(nanoseconds >= RELEASE_GIL_NANOSECONDS))
-        release_gil_holding(gil, variables, count);
-}
-
-static inline void reacquire_gil(ReleasedGil *gil) {
-    if (UNLIKELY(gil->thread))
-        reacquire_gil_and_let_go(gil);
-}
+/* Releases the GIL if all the Variables are on the CPU. Absent ones (NULL) are passed over. */
+void release_gil(ReleasedGil *gil, Variable *const *variables, int count);
+void reacquire_gil(ReleasedGil *gil);
 
 /* While this is above zero, kernels keep the GIL. Raise it around a step that other threads must
  * not see half done. */

@@ -110,6 +110,34 @@ def unused_names(sources):
                 yield f"{path} has {name}, which no other file uses"
 
 
+# The names that would take an op around `launch` or `apply`, and the files above dispatch/ that may
+# use them all the same.
+RAW_MEMORY = r"variable_(read|write\w*|fresh_data)|storage_(read|write)|first_element|element_at"
+RAW_KERNELS = r"run_on_device|copy_elements|launch_plain|on_cpu|on_cuda|parallel_for|release_gil"
+GATES = {
+    RAW_MEMORY: {
+        # They hand elements to Python or take them from it, and tell the thread's mode.
+        *(f"bindings/tensor/{name}.c" for name in ["values", "layout", "storage_type"]),
+        *(f"bindings/tensor/{name}.c" for name in ["pickling", "unpickling"]),
+        "bindings/tensor/indexing.c",  # x[i] = number, while no mode is on
+    },
+    RAW_KERNELS: {"bindings/tensor/unpickling.c"},
+    r"short_map_\w+": {"ops/common/elementwise.c"},
+    r"node_new|record_results?|forward_and_record|apply_plain|(?<=op->)forward(_many)?": set(),
+    # A write gives a Variable that exists a new history.
+    r"node_for_existing": {"ops/common/in_place.c", "ops/views/region.c", "autograd/tangents.c"},
+}
+
+
+def ways_around_dispatch(sources):
+    for path, text in sources.items():
+        if layer(path) in {"ops", "autograd", "bindings"}:
+            code = re.sub(STRING, "", without_comments(text))
+            for names, exceptions in GATES.items():
+                if path not in exceptions and (found := re.search(rf"\b({names})\b", code)):
+                    yield f"{path} uses {found[0]}, which goes around apply or launch"
+
+
 def is_pasted(name):
     """Whether macros put the name together, so that its uses do not show."""
     return re.search(r"_(TARGET_\w+|float|double)$|^[A-Z_]+$", name)
@@ -167,11 +195,19 @@ PLANTED = {
         ("kernels/new.c", "extern int gil_keepers;"),
         ("ops/new.c", "bool check_c_stack(void);"),
         ("variable/new.h", "Variable *op_add(Variable *a, Variable *b);"),
-        ("variable/new.h", "extern const Elementwise add_op;"),
+        ("variable/new.h", "extern const Primitive add_op;"),
     ],
     unused_names: [
         ("ops/new.h", "bool never_called(int x);"),
         ("ops/new.h", "static inline int never_inlined(void) {\n}"),
+    ],
+    ways_around_dispatch: [
+        ("ops/new.c", "memset(variable_fresh_data(result), 0, nbytes);"),
+        ("ops/new.c", "kernel_map.on_cpu(dtype, &job);"),
+        ("ops/new.c", "return short_map_new(kernel, 1, &x, x);"),
+        ("ops/new.c", "Node *node = node_new(&op, 1, 1);"),
+        ("bindings/new.c", "return op->forward(op, in, 1, NULL);"),
+        ("autograd/new.c", "node_for_existing(&op, x, &x, 1, NULL);"),
     ],
     bad_formats: [
         ("ops/new.c", 'fail(PyExc_ValueError, "%s and %s", name(a, b));'),

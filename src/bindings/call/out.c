@@ -1,6 +1,6 @@
 #include "bindings/call/out.h"
 
-#include "dispatch/launch.h"
+#include "dispatch/copy.h"
 #include "ops/common/in_place.h"
 
 static void *fail_needs_graph(void) {

@@ -3,7 +3,7 @@
 
 #include "cuda/faults.h"
 #include "cuda/streams.h"
-#include "dispatch/launch.h"
+#include "dispatch/copy.h"
 #include "graph/history.h"
 #include "interop/dlpack.h"
 

@@ -1,7 +1,7 @@
 /* Handing Variables to other libraries, and taking theirs. */
 #include "bindings/slots.h"
 
-#include "dispatch/launch.h"
+#include "dispatch/copy.h"
 #include "graph/history.h"
 #include "interop/arrays.h"
 #include "interop/buffer_export.h"

@@ -3,7 +3,7 @@
 
 #include "bindings/tensor/pickle_format.h"
 #include "bindings/tensor/storage_type.h"
-#include "dispatch/launch.h"
+#include "dispatch/copy.h"
 #include "graph/history.h"
 #include "interop/buffer_export.h"
 #include "interop/python_module.h"

@@ -1,7 +1,7 @@
 /* A Variable's elements as Python numbers, lists and text. */
 #include "bindings/slots.h"
 
-#include "dispatch/launch.h"
+#include "dispatch/copy.h"
 #include "graph/history.h"
 #include "interop/nested.h"
 #include "interop/numbers.h"

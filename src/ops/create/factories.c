@@ -1,6 +1,7 @@
 /* Making new leaves. Each factory builds one object over at most one allocation. */
 #include "ops/ops.h"
 
+#include "dispatch/copy.h"
 #include "graph/history.h"
 #include "interop/arrays.h"
 #include "interop/buffer_import.h"

@@ -2,6 +2,7 @@
  * and so have no vjp of their own. */
 #include "ops/common/elementwise.h"
 
+#include "dispatch/before_writing.h"
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
 #include "ops/nn/layer_norm.h"
@@ -56,8 +57,7 @@ static Variable *blend(Held *held, Variable *running, Variable *observed, double
 static bool store_running(const Argument *args, Variable *const *blended) {
     Variable *mean = args[RUNNING_MEAN].tensor, *variance = args[RUNNING_VAR].tensor;
     if (!check_writable(mean) || !check_writable(variance) ||
-        !storage_materialize(mean->storage, KEEP_CONTENTS) ||
-        !storage_materialize(variance->storage, KEEP_CONTENTS))
+        !unshare_all((Variable *[]){mean, variance}, 2))
         return false;
     bool was_enabled = set_grad_enabled(false);
     bool stored = assign(mean, blended[0]) && assign(variance, blended[1]);

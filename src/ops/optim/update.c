@@ -1,7 +1,7 @@
 #include "ops/optim/update.h"
 
 #include "dispatch/before_writing.h"
-#include "dispatch/launch.h"
+#include "dispatch/copy.h"
 #include "ops/common/in_place.h"
 
 static bool hold(Variable **slot, Variable *variable) {

@@ -1,4 +1,4 @@
-"""Activations. The common ones are kernels in src/ops/elementwise/activations.c, and the rest build on them."""
+"""Activations that build on the kernels of src/ops/elementwise/activations.c."""
 
 from __future__ import annotations
 
