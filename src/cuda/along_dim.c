@@ -2,9 +2,9 @@
 #include "cuda/compute.h"
 
 #include "cuda/faults.h"
-#include "cuda/kernels/along_dim.h"
-#include "cuda/kernels/layer_norm.h"
-#include "cuda/kernels/nll_loss.h"
+#include "cuda/kernels/along_dim_parameters.h"
+#include "cuda/kernels/layer_norm_parameters.h"
+#include "cuda/kernels/nll_loss_parameters.h"
 #include "variable/variable.h"
 
 #define WARP 32

@@ -6,7 +6,7 @@
 
 #include "cuda/copy.h"
 #include "cuda/faults.h"
-#include "cuda/kernels/generate.h"
+#include "cuda/kernels/generate_parameters.h"
 #include "kernels/twister.h"
 
 static const char steps_file[] = "steps", random_file[] = "random", sample_file[] = "sample";

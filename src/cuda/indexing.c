@@ -3,7 +3,7 @@
 
 #include "cuda/copy.h"
 #include "cuda/faults.h"
-#include "cuda/kernels/indirect.h"
+#include "cuda/kernels/indirect_parameters.h"
 #include "cuda/kernels/positions.h"
 #include "kernels/indexing.h"
 

@@ -1,7 +1,7 @@
 /* Elementwise kernels, copies and casts on a device. */
 #include "cuda/compute.h"
 
-#include "cuda/kernels/map.h"
+#include "cuda/kernels/map_parameters.h"
 #include "kernels/map_job.h"
 
 static const char map_file[] = "map";

@@ -1,7 +1,7 @@
 /* The optimizers' steps on a device, with as many parameters in each launch as can share it. */
 #include "cuda/compute.h"
 
-#include "cuda/kernels/update.h"
+#include "cuda/kernels/update_parameters.h"
 
 static const char update_file[] = "update";
 

@@ -1,5 +1,5 @@
 /* Moves elements between a part and places in a whole, one element to a thread. */
-#include "cuda/kernels/indirect.h"
+#include "cuda/kernels/indirect_parameters.h"
 
 struct Visit {
     bool is_inside;

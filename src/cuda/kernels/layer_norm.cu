@@ -1,5 +1,5 @@
 /* Standardizes rows, or if VARIANT is 1 finds the gradient of that. */
-#include "cuda/kernels/layer_norm.h"
+#include "cuda/kernels/layer_norm_parameters.h"
 
 #include "cuda/kernels/moments.cuh"
 

@@ -1,5 +1,5 @@
 /* Applies FORMULA to VARIANT inputs of type T, and stores a U. */
-#include "cuda/kernels/map.h"
+#include "cuda/kernels/map_parameters.h"
 
 #include "kernels/math/formulas.h"
 #include "kernels/math/incomplete_beta.c"

@@ -1,5 +1,5 @@
 /* Picks or places the score of each sample's class. VARIANT is the NllLossTask. */
-#include "cuda/kernels/nll_loss.h"
+#include "cuda/kernels/nll_loss_parameters.h"
 
 #include "cuda/kernels/teams.cuh"
 

@@ -1,5 +1,5 @@
 /* Fills an array of T from the DistributionKind that is VARIANT, with arithmetic in U. */
-#include "cuda/kernels/generate.h"
+#include "cuda/kernels/generate_parameters.h"
 
 #include "cuda/kernels/philox.cuh"
 #include "cuda/kernels/stored.cuh"

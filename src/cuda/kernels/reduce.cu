@@ -1,5 +1,5 @@
 /* Reductions along slices. FORMULA names the operation, and U is the type of its sums. */
-#include "cuda/kernels/along_dim.h"
+#include "cuda/kernels/along_dim_parameters.h"
 #include "cuda/kernels/moments.cuh"
 #include "cuda/kernels/product.cuh"
 

@@ -1,6 +1,6 @@
 /* Runs the SampleJob whose kind is VARIANT, on arrays of T. For categories there are two launches:
  * one with U as double makes the running sums, and one with U as int64 searches them. */
-#include "cuda/kernels/generate.h"
+#include "cuda/kernels/generate_parameters.h"
 
 #include <float.h>
 

@@ -6,7 +6,7 @@
  *     at(p, offset, index)  one element, whose index counts in the direction of the scan
  *     merge(a, b)           a followed by b
  *     value()               the result at the end of a stretch that starts the slice */
-#include "cuda/kernels/along_dim.h"
+#include "cuda/kernels/along_dim_parameters.h"
 #include "cuda/kernels/product.cuh"
 #include "cuda/kernels/teams.cuh"
 #include "kernels/math/vector_math.h"

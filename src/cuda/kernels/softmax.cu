@@ -1,6 +1,6 @@
 /* softmax, log_softmax and logsumexp along slices, and the gradients of the first two. FORMULA
  * names the operation. */
-#include "cuda/kernels/along_dim.h"
+#include "cuda/kernels/along_dim_parameters.h"
 #include "cuda/kernels/teams.cuh"
 #include "kernels/math/formulas.h"
 

@@ -1,5 +1,5 @@
 /* Fills an array of T with the even steps of the SeriesKind that is VARIANT. */
-#include "cuda/kernels/generate.h"
+#include "cuda/kernels/generate_parameters.h"
 
 #include "cuda/kernels/stored.cuh"
 

@@ -1,5 +1,5 @@
 /* Applies the update rule that FORMULA names, to arrays of type T. */
-#include "cuda/kernels/update.h"
+#include "cuda/kernels/update_parameters.h"
 
 #include "base/compiler.h"
 
