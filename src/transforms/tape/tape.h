@@ -18,7 +18,7 @@ typedef enum {
  * its elements. */
 typedef struct {
     BufferKind kind;
-    int32_t slot;  /* an input or an output starts at bases[slot] + start in each run */
+    int32_t slot; /* an input or an output starts at bases[slot] + start in each run */
     int64_t start;
     int64_t nbytes;
     const char *data; /* of a constant */
@@ -43,6 +43,9 @@ typedef struct {
 } Use;
 
 #define NO_GUARD (-1)
+/* The step stands for several guards. Its outcome is 0, or 1 + the number of the one that failed.
+ */
+#define SEVERAL_GUARDS (-2)
 
 typedef struct {
     const Kernel *kernel;
@@ -61,10 +64,17 @@ typedef struct Executable Executable;
 
 typedef struct {
     Buffer *buffers;
-    Step *steps;
+    Step *steps; /* from malloc */
     int32_t buffer_count, step_count;
     bool has_aliases; /* some inputs overlap and are written, so no access may be moved or merged */
-    Executable *executable; /* the rest, which tape_finish makes */
+    int64_t scalar_ops; /* how many are in machine code */
+
+    /* The rest is private. */
+    int32_t buffer_capacity, step_capacity;
+    struct Chunk *chunks;
+    struct Possession *possessions;
+    int64_t nbytes; /* of those two */
+    Executable *executable;
 } Tape;
 
 /* Building. Each fails only for lack of memory, with NULL, -1 or false. */
@@ -76,6 +86,12 @@ void tape_free(Tape *tape);
 void *tape_allocate(Tape *tape, size_t nbytes);
 int32_t tape_add_buffer(Tape *tape, Buffer buffer);
 bool tape_add_step(Tape *tape, Step step);
+
+/* The tape will call `release(memory, nbytes)` when it is freed, unless this fails. */
+bool tape_own(Tape *tape, void *memory, size_t nbytes, void (*release)(void *, size_t));
+
+/* Gives the tape other steps, in an array from malloc, which it consumes. It cannot fail. */
+void tape_replace_steps(Tape *tape, Step *steps, int32_t count);
 
 /* Runs the passes, and lays out the temporaries. */
 bool tape_finish(Tape *tape);
