@@ -11,6 +11,7 @@
 #include "ops/common/named_tuple.h"
 #include "ops/families.h"
 #include "ops/views/region.h"
+#include "transforms/recording.h"
 #include "variable/device_object.h"
 #include "variable/dtype_object.h"
 #include "variable/gil.h"
@@ -84,8 +85,12 @@ static const OpDefinition *const op_families[] = {FOR_OP_FAMILIES(LIST_FAMILY)};
 
 /* Other functions and methods that use the same argument parser. */
 static const OpDefinition *const service_families[] = {
-    allocator_ops, backward_ops, cuda_ops,     dlpack_ops, exchange_ops, layout_ops, memory_ops,
-    optimizer_ops, query_ops,    settings_ops, state_ops,  tracking_ops, value_ops,
+    backward_ops, exchange_ops, layout_ops, optimizer_ops, query_ops, tracking_ops, value_ops,
+};
+
+/* The same, for those that read or change what no Mode can follow. */
+static const OpDefinition *const escaping_families[] = {
+    allocator_ops, cuda_ops, dlpack_ops, memory_ops, settings_ops, state_ops,
 };
 
 static PyMethodDef *const method_tables[] = {
@@ -109,12 +114,10 @@ static bool add_methods(void) {
 }
 
 static bool add_ops(PyObject *module) {
-    for (int i = 0; i < COUNT_OF(op_families); i++)
-        if (!register_ops(module, op_families[i]))
-            return false;
-    for (int i = 0; i < COUNT_OF(service_families); i++)
-        if (!register_ops(module, service_families[i]))
-            return false;
+    if (!register_ops(module, op_families, COUNT_OF(op_families), false) ||
+        !register_ops(module, service_families, COUNT_OF(service_families), false) ||
+        !register_ops(module, escaping_families, COUNT_OF(escaping_families), true))
+        return false;
     /* A function does not bind, so it serves as a static method. */
     bool added =
         add_to_variable("_make_subclass", PyObject_GetAttrString(module, "_make_subclass"));
@@ -144,6 +147,8 @@ static bool fill_module(PyObject *module) {
            PyModule_AddType(module, &NodeType) == 0 &&
            PyModule_AddType(module, &ContextType) == 0 &&
            PyModule_AddType(module, &StorageType) == 0 &&
+           PyModule_AddType(module, &RecorderType) == 0 &&
+           PyModule_AddType(module, &RecordingType) == 0 &&
            PyModule_AddType(module, &GradModeBlockType) == 0 &&
            PyModule_AddFunctions(module, mode_functions) == 0 &&
            PyModule_AddFunctions(module, quick_module_functions) == 0 &&

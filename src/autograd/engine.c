@@ -124,7 +124,31 @@ static OUT_OF_LINE bool drain_across_streams(Pass *pass) {
     return stream_order_end(&order) && ok;
 }
 
+static bool will_run(const Pass *pass, const Node *node) {
+    bool is_needed = node_leaf(node) && pass->fills_leaves && pruning_keeps(&pass->pruning, node);
+    for (int i = 0; i < node->edge_count; i++)
+        is_needed |= pruning_keeps(&pass->pruning, node->edges[i].node);
+    return is_needed;
+}
+
+static OUT_OF_LINE bool drain_under_mode(Pass *pass) {
+    bool ok = true;
+    while (ok && pass->queue.count) {
+        Task task;
+        ok = queue_pop(&pass->queue, &task);
+        if (ok && will_run(pass, task.node))
+            TELL_MODE(node, task.node);
+        ok = ok && run_task(pass, &task) && PyErr_CheckSignals() == 0;
+        task_release(&task);
+    }
+    return ok;
+}
+
 static bool drain_queue(Pass *pass) {
+    if (has_mode() && side_streams_used)
+        TELL_MODE(escape, "a backward pass in a process that has used CUDA streams");
+    else if (has_mode())
+        return drain_under_mode(pass);
     return UNLIKELY(side_streams_used) ? drain_across_streams(pass) : drain_on_one_stream(pass);
 }
 
@@ -226,6 +250,7 @@ static bool run_pass(const BackwardRequest *request, const EdgeList *wanted,
     queue_init(&pass.queue);
     pruning_init(&pass.pruning);
 
+    TELL_MODE(backward, wanted ? wanted->edges : NULL, wanted ? wanted->count : 0);
     EdgeList roots;
     bool previous_mode = set_grad_enabled(request->create_graph && !in_inference_mode());
     /* A pass that records nothing is no block of the user's. */
@@ -292,4 +317,9 @@ bool backward_to_inputs(const BackwardRequest *request, Tensors inputs, Variable
     bool ok = collect_edges(&wanted, inputs, "input") && run_pass_to(request, &wanted, results);
     release_edges(&wanted);
     return ok;
+}
+
+bool backward_to_edges(const BackwardRequest *request, Edge *edges, Py_ssize_t count,
+                       Variable **results) {
+    return run_pass_to(request, &(EdgeList){.edges = edges, .count = count}, results);
 }

@@ -2,6 +2,7 @@
  * own stack frame, so passes can nest and can run in several threads at once. */
 #pragma once
 
+#include "graph/node.h"
 #include "ops/op.h"
 
 typedef struct {
@@ -23,3 +24,7 @@ PyObject *graph_leaves(Tensors outputs);
  * as NULL and stays so if the outputs do not depend on that input. The caller releases them, on
  * failure too. */
 bool backward_to_inputs(const BackwardRequest *request, Tensors inputs, Variable **results);
+
+/* The same, for the gradients that arrive along edges, each of which has a node. */
+bool backward_to_edges(const BackwardRequest *request, Edge *edges, Py_ssize_t count,
+                       Variable **results);

@@ -152,6 +152,8 @@ static bool compute_gradients(Task *task, const Pruning *pruning, Variable **res
     }
     if (!task_has_gradient(task) || (node->op == &forward_only && !imitating_forward_mode))
         return true;
+    if (node->op->whole_vjp)
+        return node->op->whole_vjp(node, task_grads(task), results);
     Backward b;
     if (!begin_backward(&b, task))
         return false;

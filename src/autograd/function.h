@@ -25,7 +25,7 @@ typedef struct {
 extern PyTypeObject ContextType;
 
 static inline bool is_custom_node(const Node *node) {
-    return !node->op->vjp && !node_leaf(node);
+    return !node->op->vjp && !node->op->whole_vjp && !node_leaf(node);
 }
 
 /* Calls forward(ctx, *args), or forward(*args) and setup_context(ctx, args, result) if that is not

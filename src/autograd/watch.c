@@ -20,6 +20,10 @@ PyObject *swap_saved_value_hooks(PyObject *hooks) {
     return previous;
 }
 
+bool has_saved_value_hooks(void) {
+    return saved_value_hooks != NULL;
+}
+
 static bool succeeded(PyObject *result) {
     Py_XDECREF(result);
     return result != NULL;

@@ -19,6 +19,8 @@ void set_anomaly_mode(AnomalyMode mode);
  * and returns the one to the previous setting. */
 PyObject *swap_saved_value_hooks(PyObject *hooks);
 
+bool has_saved_value_hooks(void);
+
 /* Packs a finished node's saved values and notes where it was made, as the modes ask. */
 bool watch_node(Node *node);
 

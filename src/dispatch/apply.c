@@ -2,15 +2,6 @@
 
 #include "dispatch/short_map.h"
 
-_Thread_local const Mode *current_mode;
-
-const Mode *swap_mode(const Mode *mode) {
-    const Mode *previous = current_mode;
-    active_modes += (mode != NULL) - (previous != NULL);
-    current_mode = mode;
-    return previous;
-}
-
 /* Elementwise ops. */
 
 DType result_dtype(Variable *const *operands, Py_ssize_t count) {

@@ -4,8 +4,8 @@
  * so calls can nest and be checked once. */
 #pragma once
 
-#include "dispatch/mode.h"
 #include "dispatch/record.h"
+#include "variable/modes.h"
 
 /* `apply` for an elementwise op. If all operands are numbers, so is the result. */
 Variable *apply_elementwise(const Primitive *op, Variable *const *operands);

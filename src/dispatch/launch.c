@@ -101,5 +101,5 @@ bool launch_plain(const Launch *call) {
 }
 
 bool launch_any(const Launch *call) {
-    return UNLIKELY(active_modes) && current_mode ? current_mode->launch(call) : launch_plain(call);
+    return has_mode() ? current_mode->launch(call) : launch_plain(call);
 }

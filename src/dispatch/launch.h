@@ -10,10 +10,11 @@
 #pragma once
 
 #include "dispatch/checks.h"
-#include "dispatch/mode.h"
+#include "graph/primitive.h"
 #include "kernels/axes.h"
 #include "kernels/kernel.h"
 #include "variable/gil.h"
+#include "variable/modes.h"
 
 typedef enum {
     READ,

@@ -83,21 +83,26 @@ static OUT_OF_LINE bool note_stream(OutputInfo *info) {
     return true;
 }
 
-bool output_info_set(OutputInfo *info, const Variable *output) {
+OUT_OF_LINE bool output_info_from(OutputInfo *info, DType dtype, Device device, Shape shape) {
     info->sizes = info->inline_sizes;
-    if (UNLIKELY(output->ndim > INLINE_SIZES)) {
-        info->sizes = PyMem_Malloc(output->ndim * sizeof(int64_t));
-        if (!info->sizes)
-            return PyErr_NoMemory();
-        memcpy(info->sizes, output->sizes, output->ndim * sizeof(int64_t));
-    } else {
-        _Static_assert(INLINE_SIZES <= 2 * INLINE_DIMS, "every Variable has that much to read");
-        memcpy(info->sizes, output->sizes, sizeof info->inline_sizes);
-    }
+    if (shape.ndim > INLINE_SIZES && !(info->sizes = PyMem_Malloc(shape.ndim * sizeof(int64_t))))
+        return PyErr_NoMemory();
+    memcpy(info->sizes, shape.sizes, shape.ndim * sizeof(int64_t));
+    info->dtype = dtype;
+    info->device = device;
+    info->ndim = shape.ndim;
+    return !device_is_cuda(device) || note_stream(info);
+}
+
+bool output_info_set(OutputInfo *info, const Variable *output) {
+    if (UNLIKELY(output->ndim > INLINE_SIZES || device_is_cuda(output->device)))
+        return output_info_from(info, output->dtype, output->device, shape_of(output));
+    _Static_assert(INLINE_SIZES <= 2 * INLINE_DIMS, "every Variable has that much to read");
+    info->sizes = memcpy(info->inline_sizes, output->sizes, sizeof info->inline_sizes);
     info->dtype = output->dtype;
     info->device = output->device;
     info->ndim = output->ndim;
-    return LIKELY(!device_is_cuda(info->device)) || note_stream(info);
+    return true;
 }
 
 void *node_reserve_params(Node *node, size_t nbytes) {
@@ -106,6 +111,7 @@ void *node_reserve_params(Node *node, size_t nbytes) {
         if (!params)
             return PyErr_NoMemory();
         node->params = params;
+        node->inline_params[0] = nbytes;
     }
     return node->params;
 }

@@ -86,6 +86,7 @@ static inline Shape output_shape(const OutputInfo *info) {
 
 /* An OutputInfo that is zeroed, or that output_info_set failed on, is safe to release. */
 bool output_info_set(OutputInfo *info, const Variable *output);
+bool output_info_from(OutputInfo *info, DType dtype, Device device, Shape shape);
 
 static inline void output_info_release(OutputInfo *info) {
     if (UNLIKELY(info->ndim > INLINE_SIZES))
@@ -115,6 +116,12 @@ static inline bool node_describe_output(Node *node, int output_nr, const Variabl
  * counts.
  */
 void *node_reserve_params(Node *node, size_t nbytes);
+
+/* At least as much as they use. Those that are not inline leave their size there. */
+static inline size_t node_params_size(const Node *node) {
+    return node->params == node->inline_params ? sizeof node->inline_params
+                                               : (size_t)node->inline_params[0];
+}
 
 static inline void node_save_input(Node *node, int slot, Variable *input) {
     node->saved[slot] = saved_as_it_is(variable_ref(input), false);

@@ -59,6 +59,7 @@ int extras_traverse(const NodeExtras *extras, visitproc visit, void *arg) {
         Py_VISIT(kept->packed);
         Py_VISIT(kept->origin.node);
     }
+    Py_VISIT(extras->owner);
     return 0;
 }
 
@@ -76,6 +77,7 @@ void extras_destroy(Node *node) {
             version_release(extras->kept[i].counter);
         output_info_release(&extras->kept[i].info);
     }
+    Py_XDECREF(extras->owner);
     PyMem_Free(extras->kept);
     PyMem_Free(extras);
 }

@@ -32,6 +32,7 @@ struct NodeExtras {
      * that frees the values cannot pull it from under a caller. */
     KeptValue *kept;
     Py_ssize_t kept_count;
+    PyObject *owner; /* of what the node's params point to, or NULL. It too stays until the end */
 };
 
 /* Made on first need. NULL on failure. */

@@ -13,8 +13,6 @@
 #define SAVED_SLOTS 3
 #define MAX_TEMPORARIES 20
 
-typedef struct Primitive Primitive;
-
 /* What a gradient uses, and where it finds it in Backward.saved. An op that saves its third input
  * cannot also save its result. */
 enum { USES_A = 1, USES_B = 2, USES_C = 4, USES_RESULT = 8 };
@@ -54,6 +52,10 @@ struct Primitive {
     uint8_t constant_inputs;    /* this many of the last inputs, such as labels, get no edge */
     /* Optional, for whatever those cannot say. It runs last. */
     bool (*save)(Node *node, Variable *const *in, Variable *result, const void *params);
+
+    /* For a node that is no op's: all its gradients at once, in place of a vjp. It has extras. The
+     * results start as NULL, and the caller releases them, on failure too. */
+    bool (*whole_vjp)(Node *node, Variable *const *grads, Variable **results);
 
     /* An elementwise op has these in place of a forward, and has no params. */
     const MapKernel *kernel;

@@ -289,5 +289,7 @@ static PyObject *nested_from(Variable *variable, int dim, int64_t offset) {
 
 PyObject *variable_to_nested(Variable *variable) {
     bool can_read = variable_check_readable(variable) && check_item_count(shape_of(variable));
+    if (can_read)
+        TELL_MODE(read, variable, false);
     return can_read ? nested_from(variable, 0, 0) : NULL;
 }

@@ -22,6 +22,12 @@ typedef struct {
      * Python code, to compile or to get memory, but only once it is done with any pointer to the
      * host's memory. cuda/device.c fills it in. If it is NULL, the CPU works on copies. */
     bool (*on_cuda)(Device device, DType dtype, void *job);
+
+    /* How a tape copies a job. One that has no size cannot be replayed. */
+    uint32_t job_size;
+    size_t (*used_size)(const void *job); /* optional: less, for one that ends in a long array */
+    uint16_t strided[3], strided_count;   /* the offsets of its Inputs and Outputs */
+    uint16_t stream;                      /* the offset of its RandomState pointer, or 0 */
 } Kernel;
 
 /* Nothing runs on the meta device, which has no values. */

@@ -24,6 +24,14 @@ typedef struct {
 
 extern Kernel kernel_within;
 
+/* What Python has seen of a Variable: whether its one element is true, or all its bytes. */
+typedef struct {
+    const char *values, *expected;
+    int64_t nbytes;
+} MatchJob;
+
+extern Kernel kernel_truth, kernel_match;
+
 /* For CUDA alone: makes a later wait raise the error if the predicate holds for one of the values,
  * of which there is at least one. */
 typedef struct {

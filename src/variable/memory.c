@@ -6,6 +6,7 @@
 #include "allocators/system.h"
 #include "kernels/cpu/parallel.h"
 #include "variable/gil.h"
+#include "variable/modes.h"
 #include "variable/pauses.h"
 #include "variable/pool.h"
 
@@ -242,6 +243,7 @@ static bool check_movable(const Storage *storage, size_t nbytes) {
 }
 
 bool storage_resize(Storage *storage, size_t nbytes) {
+    TELL_MODE(escape, "a resize of a tensor's storage");
     if (nbytes == storage->memory.nbytes)
         return true;
     Allocation memory;

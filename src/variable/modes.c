@@ -1,9 +1,19 @@
 #include "variable/modes.h"
 
-int threads_in_inference_mode;
+int storage_watchers;
 _Thread_local bool inference_mode_on;
 
 _Thread_local bool imitating_forward_mode;
 
 int active_modes;
 _Thread_local PyObject *new_nodes;
+_Thread_local const Mode *current_mode;
+
+const Mode *swap_mode(const Mode *mode) {
+    const Mode *previous = current_mode;
+    const int change = (mode != NULL) - (previous != NULL);
+    active_modes += change;
+    storage_watchers += change;
+    current_mode = mode;
+    return previous;
+}

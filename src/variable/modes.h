@@ -1,4 +1,4 @@
-/* The rare modes: inference, anomaly detection and hooks on saved values.
+/* The rare modes: inference, anomaly detection, hooks on saved values and recording.
  *
  * Reading a thread's own variable costs a call, so the hot paths look only at a count for the whole
  * process, which is zero while no thread is in such a mode. */
@@ -8,11 +8,12 @@
 
 #include "base/compiler.h"
 
-extern int threads_in_inference_mode;
+/* Threads that are in inference mode or have a Mode. Both must see each new storage. */
+extern int storage_watchers;
 extern _Thread_local bool inference_mode_on;
 
 static inline bool in_inference_mode(void) {
-    return UNLIKELY(threads_in_inference_mode) && inference_mode_on;
+    return UNLIKELY(storage_watchers) && inference_mode_on;
 }
 
 /* Set for a backward pass that stands in for forward mode, and so skips whatever edits gradients
@@ -20,9 +21,48 @@ static inline bool in_inference_mode(void) {
 extern _Thread_local bool imitating_forward_mode;
 
 /* Anomaly detection, which is for the whole process, counts once, and so does each thread with
- * hooks or in a function that forward mode differentiates. */
+ * a Mode, with hooks, or in a function that forward mode differentiates. */
 extern int active_modes;
 
 /* The list that collects this thread's new nodes during a watched op (see autograd/watch.h), or
  * NULL. Borrowed. */
 extern _Thread_local PyObject *new_nodes;
+
+typedef struct Launch Launch;
+typedef struct Node Node;
+typedef struct Primitive Primitive;
+typedef struct Variable Variable;
+
+/* A Mode takes over every op and every kernel of one thread, and hears of whatever else could make
+ * one call differ from the next. The first two usually end in apply_plain and launch_plain. The
+ * rest neither raise nor run Python code. */
+typedef struct {
+    void *(*apply)(const Primitive *op, Variable *const *in, Py_ssize_t count, const void *params);
+    bool (*launch)(const Launch *call);
+    /* x is new, or has new data. That is `original`'s, or x's own, or with NULL from elsewhere. */
+    void (*made)(const Variable *x, const Variable *original);
+    void (*blank)(const Variable *x);                 /* its elements are left uninitialized */
+    void (*read)(const Variable *x, bool only_truth); /* the host looks at its elements */
+    void (*rate)(PyObject *group, PyObject *key);     /* the updates that follow use this one */
+    /* A backward pass starts, for the gradients along these Edges or along all. Then it runs nodes.
+     */
+    void (*backward)(const void *targets, Py_ssize_t count);
+    void (*node)(Node *node);
+    void (*escape)(const char *what); /* something is used that no Mode can follow */
+} Mode;
+
+/* NULL unless active_modes counts it. */
+extern _Thread_local const Mode *current_mode;
+
+/* Returns the previous one. Either may be NULL. */
+const Mode *swap_mode(const Mode *mode);
+
+static inline bool has_mode(void) {
+    return UNLIKELY(active_modes) && current_mode;
+}
+
+#define TELL_MODE(event, ...) (has_mode() ? current_mode->event(__VA_ARGS__) : (void)0)
+
+/* warn(category, format, ...) is false if warnings are errors. A replay would not repeat it. */
+#define warn(category, ...) \
+    (TELL_MODE(escape, "something that warns"), PyErr_WarnFormat(category, 1, __VA_ARGS__) == 0)

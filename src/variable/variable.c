@@ -138,7 +138,10 @@ Variable *variable_adopt(Storage *storage, DType dtype, Shape shape, const int64
         return NULL;
     }
     mark_if_inference(storage);
-    return construct(storage, &storage->version, dtype, shape, strides, numel, offset);
+    Variable *self = construct(storage, &storage->version, dtype, shape, strides, numel, offset);
+    if (self)
+        TELL_MODE(made, self, NULL);
+    return self;
 }
 
 static OUT_OF_LINE Variable *new_of_any_kind(DType dtype, Device device, Shape shape,
@@ -148,14 +151,17 @@ static OUT_OF_LINE Variable *new_of_any_kind(DType dtype, Device device, Shape s
     if (UNLIKELY(!storage))
         return NULL;
     mark_if_inference(storage);
-    return construct(storage, &storage->version, dtype, shape, strides, numel, 0);
+    Variable *self = construct(storage, &storage->version, dtype, shape, strides, numel, 0);
+    if (self)
+        TELL_MODE(made, self, self);
+    return self;
 }
 
 /* The short path, for a row-major CPU matrix, vector or scalar with positive sizes. It gives NULL,
  * and no exception, unless the pool and the cache have all that it needs at hand. */
 ALWAYS_INLINE Variable *new_from_pools(DType dtype, int ndim, int64_t rows, int64_t columns) {
     int64_t numel = rows * columns;
-    if (UNLIKELY(!variable_pool.newest || threads_in_inference_mode))
+    if (UNLIKELY(!variable_pool.newest || storage_watchers))
         return NULL;
     Storage *storage = storage_from_cache(numel * dtype_size(dtype));
     if (UNLIKELY(!storage))
@@ -182,17 +188,22 @@ Variable *variable_new(DType dtype, Device device, Shape shape, const int64_t *s
     return new_of_any_kind(dtype, device, shape, strides);
 }
 
+static OUT_OF_LINE Variable *announce_alias(Variable *alias, const Variable *source) {
+    TELL_MODE(made, alias, source);
+    return alias;
+}
+
 ALWAYS_INLINE Variable *alias_as(Variable *source, Shape shape, const int64_t *strides,
                                  int64_t offset) {
     int64_t numel = count_elements(shape, source->dtype);
     if (UNLIKELY(numel < 0))
         return NULL;
-    source->layout_locks++; /* `shape` is often the source's own, and allocating can run Python code
-                             */
+    /* `shape` is often the source's own, and allocating can run Python code. */
+    source->layout_locks++;
     Variable *alias = construct(storage_retain(source->storage), source->version, source->dtype,
                                 shape, strides, numel, offset);
     source->layout_locks--;
-    return alias;
+    return UNLIKELY(active_modes) && alias ? announce_alias(alias, source) : alias;
 }
 
 /* The lowest ranks get code with no loops. */
@@ -220,6 +231,7 @@ Variable *variable_new_blank(PyTypeObject *type) {
     }
     initialize(self, storage, &storage->version, default_dtype, 0, 0);
     set_dims(self, no_elements, NULL);
+    TELL_MODE(made, self, self);
     return self;
 }
 
@@ -250,6 +262,7 @@ bool variable_check_fits_storage(const Variable *variable) {
 bool variable_load_first(const Variable *variable, Scalar *value) {
     if (!variable_check_has_values(variable) || !variable_check_fits_storage(variable))
         return false;
+    TELL_MODE(read, variable, false);
     Element fetched;
     Input first = {.data = variable_read(variable), .dtype = variable->dtype};
     Output host = {.data = fetched.bytes, .dtype = variable->dtype};
@@ -297,6 +310,7 @@ void variable_swap_data(Variable *target, Variable *donor) {
         target->accumulator = NULL;
     Variable old = *target;
     move_data(target, donor);
+    TELL_MODE(made, target, donor);
     move_data(donor, &old);
     donor->base = target->base;
     target->base = NULL;

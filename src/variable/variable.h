@@ -6,10 +6,9 @@
 #include "base/scalar.h"
 #include "base/shape.h"
 #include "variable/memory.h"
+#include "variable/modes.h"
 
 #define INLINE_DIMS 2
-
-typedef struct Node Node;
 
 enum {
     IS_CONTIGUOUS = 1 << 0,
@@ -31,7 +30,7 @@ typedef struct {
 
 /* A Variable is valid from its first moment to its last: `storage` and `version` are never NULL,
  * not even after tp_clear. All references are strong unless noted. */
-typedef struct Variable {
+struct Variable {
     PyObject_HEAD
     Storage *storage;
     VersionCounter *version;
@@ -56,7 +55,7 @@ typedef struct Variable {
     };
     uint32_t shape_stamp; /* changes when new data has another shape, and changes back with it */
     int64_t inline_dims[2 * INLINE_DIMS];
-} Variable;
+};
 
 extern PyTypeObject VariableType;
 extern DType default_dtype;

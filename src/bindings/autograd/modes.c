@@ -31,7 +31,7 @@ static PyObject *swap_inference_mode(PyObject *Py_UNUSED(module), PyObject *mode
         return fail_not_bool("inference_mode", mode);
     bool previous = inference_mode_on;
     inference_mode_on = mode == Py_True;
-    threads_in_inference_mode += inference_mode_on - previous;
+    storage_watchers += inference_mode_on - previous;
     return PyBool_FromLong(previous);
 }
 

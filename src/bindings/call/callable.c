@@ -121,6 +121,13 @@ static PyObject *callable_vectorcall(PyObject *object, PyObject *const *args, si
     return call_by_position(object, args, nargsf);
 }
 
+/* For an op that reads or changes the state of the process. */
+static PyObject *escaping_vectorcall(PyObject *self, PyObject *const *args, size_t nargsf,
+                                     PyObject *keywords) {
+    TELL_MODE(escape, PyUnicode_DATA(((Callable *)self)->name));
+    return callable_vectorcall(self, args, nargsf, keywords);
+}
+
 /* Deferred ops. One keeps its first vectorcall until its module is wholly imported, so another
  * thread never sees only some of the overloads. */
 
@@ -295,7 +302,8 @@ static Callable *find_or_add(PyObject *namespace, PyObject *key, PyObject *name,
     return PyDict_SetItem(namespace, key, (PyObject *)self) == 0 ? self : NULL;
 }
 
-static bool add_form(PyObject *module, const OpDefinition *definition, unsigned form) {
+static bool add_form(PyObject *module, const OpDefinition *definition, unsigned form,
+                     bool escapes) {
     if (!(definition->forms & form))
         return true;
     PyObject *name = definition_name(definition);
@@ -313,6 +321,8 @@ static bool add_form(PyObject *module, const OpDefinition *definition, unsigned 
     Py_DECREF(name);
     if (!self)
         return false;
+    if (escapes)
+        self->vectorcall = escaping_vectorcall;
     self->in_place = form == IN_PLACE;
     self->takes_out = form == FUNCTION && definition->forms & OUT;
     Signature **end = &self->overloads;
@@ -342,16 +352,18 @@ bool defer_op(PyObject *module, PyObject *name, unsigned form, PyObject *home) {
     return true;
 }
 
-bool register_op(PyObject *module, const OpDefinition *definition) {
+bool register_op(PyObject *module, const OpDefinition *definition, bool escapes) {
     PyType_Modified(&VariableType);
-    return add_form(module, definition, FUNCTION) && add_form(module, definition, METHOD) &&
-           add_form(module, definition, IN_PLACE);
+    return add_form(module, definition, FUNCTION, escapes) &&
+           add_form(module, definition, METHOD, escapes) &&
+           add_form(module, definition, IN_PLACE, escapes);
 }
 
-bool register_ops(PyObject *module, const OpDefinition *definitions) {
-    for (const OpDefinition *definition = definitions; definition->signature; definition++)
-        if (!register_op(module, definition))
-            return false;
+bool register_ops(PyObject *module, const OpDefinition *const *families, int count, bool escapes) {
+    for (int i = 0; i < count; i++)
+        for (const OpDefinition *definition = families[i]; definition->signature; definition++)
+            if (!register_op(module, definition, escapes))
+                return false;
     return true;
 }
 

@@ -4,8 +4,8 @@
 #include "ops/op.h"
 
 /* Adds every form of each definition to the module and to Variable's dict. */
-bool register_op(PyObject *module, const OpDefinition *definition);
-bool register_ops(PyObject *module, const OpDefinition *definitions);
+bool register_op(PyObject *module, const OpDefinition *definition, bool escapes);
+bool register_ops(PyObject *module, const OpDefinition *const *families, int count, bool escapes);
 
 /* Adds a FUNCTION or a METHOD whose first use imports the module `home`, which must register it.
  * The name is ASCII. */

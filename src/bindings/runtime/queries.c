@@ -45,7 +45,13 @@ static void *call_tuple_from(const Call *call) {
     return items ? items : name_error(call->args[1].text);
 }
 
+static void *call_get_default_dtype(const Call *Py_UNUSED(call)) {
+    return Py_NewRef(dtype_object(default_dtype));
+}
+
 const OpDefinition query_ops[] = {
+    {"get_default_dtype() -> dtype", "The dtype that Python floats become.", FUNCTION,
+     call_get_default_dtype, NULL},
     {"_check_piece_count(count: int) -> None", "Raises if an op may not make so many Variables.",
      FUNCTION, call_check_piece_count, NULL},
     {"_tuple_from(iterable: object, caller: str) -> tuple[Any, ...]",

@@ -8,10 +8,6 @@
 #include "variable/dtype_object.h"
 #include "variable/pool.h"
 
-static void *call_get_default_dtype(const Call *Py_UNUSED(call)) {
-    return Py_NewRef(dtype_object(default_dtype));
-}
-
 static void *call_set_default_dtype(const Call *call) {
     DType dtype = call->args[0].dtype;
     if (!dtype_is_float(dtype))
@@ -91,8 +87,6 @@ const OpDefinition settings_ops[] = {
      call_get_num_threads, NULL},
     {"_set_thread_limit(count: int) -> None", "Limits the threads of varlib's own kernels.",
      FUNCTION, call_set_thread_limit, NULL},
-    {"get_default_dtype() -> dtype", "The dtype that Python floats become.", FUNCTION,
-     call_get_default_dtype, NULL},
     {"set_default_dtype(d: dtype) -> None", "Sets the dtype that Python floats become.", FUNCTION,
      call_set_default_dtype, NULL},
     {"manual_seed(seed: object) -> Generator",

@@ -180,6 +180,7 @@ static PyObject *get_output_nr(Variable *self) {
 }
 
 static PyObject *get_version(Variable *self) {
+    TELL_MODE(escape, "a tensor's _version");
     return PyLong_FromUnsignedLong(self->version->value);
 }
 
@@ -192,6 +193,7 @@ static PyObject *get_retains_grad(Variable *self) {
 }
 
 static PyObject *get_base(Variable *self) {
+    TELL_MODE(escape, "a tensor's _base");
     return or_none(view_base(self));
 }
 

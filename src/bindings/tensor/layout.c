@@ -21,6 +21,7 @@ static PyObject *element_size(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 static PyObject *storage_offset(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    TELL_MODE(escape, "storage_offset()");
     return PyLong_FromLongLong(((Variable *)self)->offset);
 }
 
@@ -33,6 +34,7 @@ static PyObject *is_floating_point(PyObject *self, PyObject *Py_UNUSED(ignored))
 }
 
 static PyObject *is_cow(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    TELL_MODE(escape, "is_cow()");
     return PyBool_FromLong(((Variable *)self)->storage->shared != NULL);
 }
 
@@ -41,6 +43,7 @@ static PyObject *untyped_storage(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 static PyObject *address(const Variable *self) {
+    TELL_MODE(escape, "a tensor's address");
     bool has_bytes = self->numel > 0 && storage_read(self->storage);
     return PyLong_FromVoidPtr(has_bytes ? (void *)variable_read(self) : NULL);
 }

@@ -1,5 +1,7 @@
 #include "bindings/tensor/storage_type.h"
 
+#include "variable/modes.h"
+
 #include "variable/device_object.h"
 
 static Storage *storage_of(PyObject *self) {
@@ -32,6 +34,7 @@ static PyObject *wrap(Storage *storage, PyObject *key) {
 }
 
 PyObject *storage_object(Storage *storage) {
+    TELL_MODE(escape, "a tensor's storage");
     if (!storage)
         return NULL;
     PyObject *key = PyLong_FromVoidPtr(storage), *self = key ? wrap(storage, key) : NULL;

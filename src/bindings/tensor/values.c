@@ -8,12 +8,14 @@
 #include "interop/python_module.h"
 
 /* `error` is the exception for any count but one, which PyTorch chooses by caller. */
-static bool only_element(PyObject *object, const char *name, PyObject *error, Scalar *value) {
+static bool only_element(PyObject *object, const char *name, PyObject *error, bool only_truth,
+                         Scalar *value) {
     const Variable *self = (Variable *)object;
     if (UNLIKELY(self->numel != 1))
         fail(error, "expected exactly one element, but shape %s has %lld", SHAPE_TEXT(self),
              (long long)self->numel);
     else if (LIKELY(self->device == DEVICE_CPU && !self->storage->shrunk)) {
+        TELL_MODE(read, self, only_truth);
         *value = scalar_load(variable_read(self), self->dtype);
         return true;
     } else if (variable_load_first(self, value))
@@ -24,12 +26,13 @@ static bool only_element(PyObject *object, const char *name, PyObject *error, Sc
 
 static PyObject *item(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     Scalar value;
-    return only_element(self, "item", PyExc_RuntimeError, &value) ? scalar_to_object(value) : NULL;
+    return only_element(self, "item", PyExc_RuntimeError, false, &value) ? scalar_to_object(value)
+                                                                         : NULL;
 }
 
 PyObject *variable_to_float(PyObject *self) {
     Scalar value;
-    if (!only_element(self, "float", PyExc_ValueError, &value) ||
+    if (!only_element(self, "float", PyExc_ValueError, false, &value) ||
         !warn_if_gradient_is_lost((Variable *)self))
         return NULL;
     return PyFloat_FromDouble(scalar_as_real(value));
@@ -37,7 +40,7 @@ PyObject *variable_to_float(PyObject *self) {
 
 PyObject *variable_to_int(PyObject *self) {
     Scalar value;
-    if (!only_element(self, "int", PyExc_ValueError, &value))
+    if (!only_element(self, "int", PyExc_ValueError, false, &value))
         return NULL;
     return value.kind == KIND_FLOAT ? PyLong_FromDouble(value.real)
                                     : PyLong_FromLongLong(value.integer);
@@ -48,13 +51,15 @@ PyObject *variable_to_index(PyObject *self) {
     if (dtype_is_float(((Variable *)self)->dtype))
         return PyErr_Format(PyExc_TypeError, "index: a %s Variable cannot be used as an integer",
                             dtype_name(((Variable *)self)->dtype));
-    return only_element(self, "index", PyExc_TypeError, &value) ? PyLong_FromLongLong(value.integer)
-                                                                : NULL;
+    return only_element(self, "index", PyExc_TypeError, false, &value)
+               ? PyLong_FromLongLong(value.integer)
+               : NULL;
 }
 
 int variable_to_bool(PyObject *self) {
     Scalar value;
-    return only_element(self, "bool", PyExc_RuntimeError, &value) ? scalar_as_real(value) != 0 : -1;
+    return only_element(self, "bool", PyExc_RuntimeError, true, &value) ? scalar_as_real(value) != 0
+                                                                        : -1;
 }
 
 PyObject *variable_repr(PyObject *self) {

@@ -241,4 +241,8 @@ static int64_t run_map(DType dtype, void *context) {
     return 0;
 }
 
-Kernel kernel_map = {"map", .on_cpu = run_map};
+static size_t map_job_size(const void *job) {
+    return offsetof(MapJob, axes) + ((const MapJob *)job)->axis_count * sizeof(WalkAxis);
+}
+
+Kernel kernel_map = {"map", run_map, .job_size = sizeof(MapJob), .used_size = map_job_size};

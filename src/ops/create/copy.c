@@ -12,7 +12,9 @@
 
 /* The same layout over a clone of the whole storage. */
 static Variable *share_storage(FORWARD_ARGUMENTS) {
-    const Variable *x = in[0];
+    Variable *x = in[0];
+    if (has_mode()) /* it must see the bytes move */
+        return copy_new(x, x->dtype, x->device);
     Storage *storage = storage_clone(x->storage);
     return storage ? variable_adopt(storage, x->dtype, shape_of(x), strides_of(x), x->offset)
                    : NULL;

@@ -57,7 +57,10 @@ static void *call_masked_fill(const Call *call) {
     if (value->ndim)
         return fail(PyExc_RuntimeError, "the value must have no dimensions, but has shape %s",
                     SHAPE_TEXT(value));
-    if (value->device == DEVICE_CPU && !scalar_check_fits(number_value(value), x->dtype))
+    /* Only a conversion can overflow, so otherwise the value need not be looked at. */
+    Scalar number;
+    if (value->device == DEVICE_CPU && value->dtype != x->dtype &&
+        !(variable_load_first(value, &number) && scalar_check_fits(number, x->dtype)))
         return NULL;
     if (!(value = op_cast(value, x->dtype)))
         return NULL;

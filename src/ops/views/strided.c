@@ -67,6 +67,8 @@ static void *call_as_strided(const Call *call) {
     Variable *x = call->args[0].tensor;
     Shape shape = ints_as_shape(call->args[1].ints);
     int64_t offset = call->args[3].is_none ? x->offset : call->args[3].integer;
+    if (!call->args[3].is_none)
+        TELL_MODE(escape, "as_strided with a storage_offset");
     if (checked_numel(shape, x->dtype) < 0 ||
         !check_within_storage(x, shape, call->args[2].ints, offset))
         return NULL;

@@ -31,4 +31,5 @@ static int64_t generate(DType dtype, void *data) {
     return 0;
 }
 
-Kernel kernel_generate = {"generate", generate};
+Kernel kernel_generate = {"generate", generate, .job_size = sizeof(GenerateJob),
+                          .stream = offsetof(GenerateJob, series.random)};

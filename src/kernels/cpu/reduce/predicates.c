@@ -69,7 +69,19 @@ static int64_t run_least(DType dtype, void *context) {
     return least.integer;
 }
 
-Kernel kernel_within = {"within", .on_cpu = run_within};
-Kernel kernel_any_true = {"any_true", .on_cpu = run_any_true};
-Kernel kernel_least = {"least", .on_cpu = run_least};
+static int64_t run_truth(DType dtype, void *context) {
+    return scalar_as_real(scalar_load(((const MatchJob *)context)->values, dtype)) != 0;
+}
+
+static int64_t run_match(MAYBE_UNUSED DType dtype, void *context) {
+    const MatchJob *job = context;
+    return memcmp(job->values, job->expected, job->nbytes) == 0;
+}
+
+Kernel kernel_within = {"within", run_within, .job_size = sizeof(WithinJob),
+                        .strided = {offsetof(WithinJob, in)}, .strided_count = 1};
+Kernel kernel_any_true = {"any_true", run_any_true, .job_size = sizeof(RunJob)};
+Kernel kernel_least = {"least", run_least, .job_size = sizeof(RunJob)};
+Kernel kernel_truth = {"truth", run_truth, .job_size = sizeof(MatchJob)};
+Kernel kernel_match = {"match", run_match, .job_size = sizeof(MatchJob)};
 Kernel kernel_forbid = {.name = "forbid"};

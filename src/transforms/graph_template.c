@@ -1,0 +1,263 @@
+/* Making a GraphTemplate from the real graph. subgraph.c runs one. */
+#include "transforms/graph_template.h"
+
+#include "dispatch/record.h"
+#include "transforms/recorder.h"
+
+typedef struct {
+    Recorder *recorder;
+    GraphTemplate *graph;
+    PointerMap value_at; /* by the OutputInfo that an edge leads to */
+    PointerMap index_of; /* by node */
+    PyObject *held;      /* a list of the nodes, in the template's order */
+    PyObject *ends;      /* a list that keeps the nodes of value_at alive */
+    NodeTemplate *nodes;
+    Subgraph *subgraphs;
+    int32_t residuals; /* the value, once it is needed */
+    int64_t residual_bytes;
+    bool has_residuals;
+} Builder;
+
+/* Links and nodes. */
+
+static bool link_to_node(Builder *b, Edge edge, Link *link) {
+    *link = (Link){NONE, map_get(&b->index_of, edge.node, NULL), edge.output_nr};
+    if (link->node != NONE)
+        return true;
+    if (edge.node->sequence <= b->recorder->last_older_node)
+        return refuse(b->recorder, "a result depends on a graph that was made outside it");
+    if (edge.node->extras || !edge.node->op->vjp)
+        return refuse(b->recorder, "a result's graph has a hook or a custom Function");
+    link->node = (int32_t)PyList_GET_SIZE(b->held);
+    return allocated(b->recorder, map_set(&b->index_of, edge.node, NULL, link->node) &&
+                                      PyList_Append(b->held, (PyObject *)edge.node) == 0);
+}
+
+static bool link_for(Builder *b, Edge edge, Link *link) {
+    *link = (Link){edge.node ? map_get(&b->value_at, edge_output(&edge), NULL) : NONE, NONE};
+    if (!edge.node || link->value != NONE)
+        return true;
+    const Variable *leaf = node_leaf(edge.node);
+    if (!leaf)
+        return link_to_node(b, edge, link);
+    /* Nobody can see the gradient of a leaf that the call has made and dropped. */
+    return (!has_gradient_hooks(leaf) &&
+            map_get(&b->recorder->source_of, leaf, leaf->storage) != NONE) ||
+           refuse(b->recorder, "a result depends on a leaf that has hooks or cannot be followed");
+}
+
+static bool link_of_variable(Builder *b, Variable *x, Link *link) {
+    Edge edge;
+    const bool ok = allocated(b->recorder, gradient_edge(x, &edge)) && link_for(b, edge, link);
+    Py_XDECREF(edge.node);
+    return ok;
+}
+
+static void place_among_residuals(Builder *b, Buffer *buffer) {
+    const int64_t alignment = buffer->nbytes >= CPU_ALIGNMENT ? CPU_ALIGNMENT : sizeof(double);
+    *buffer = (Buffer){BUFFER_OUTPUT, b->residuals,
+                       (b->residual_bytes + alignment - 1) & -alignment, buffer->nbytes};
+    b->residual_bytes = buffer->start + buffer->nbytes;
+}
+
+static bool describe_saved(Builder *b, const Saved *saved, SavedTemplate *template) {
+    Recorder *recorder = b->recorder;
+    Variable *x = saved->value;
+    if (x->flags & IS_NUMBER)
+        return keep_object(recorder, template->number = x);
+    if (x->version->value != saved->version || x->shape_stamp != saved->shape_stamp ||
+        (saved->had_history && !x->grad_fn))
+        return refuse(recorder, "it changes a tensor that a result's graph has saved");
+    const Source *source = source_with_contents(recorder, x);
+    if (!source || !describe_form(recorder, x, &template->form))
+        return false;
+    template->source = source->value;
+    template->offset = x->numel ? x->offset * dtype_size(x->dtype) - source->origin : 0;
+    template->is_result = saved->is_result;
+    if (source->value == NONE) {
+        Buffer *buffer = &recorder->recording->tape->buffers[source->on_tape];
+        if (buffer->kind != BUFFER_OUTPUT)
+            place_among_residuals(b, buffer);
+        b->has_residuals = true;
+        template->source = b->residuals;
+        template->offset += buffer->start;
+    }
+    return link_of_variable(b, x, &template->history);
+}
+
+static bool describe_node(Builder *b, const Node *node, NodeTemplate *template) {
+    Recorder *recorder = b->recorder;
+    Tape *tape = recorder->recording->tape;
+    const size_t params_size = node_params_size(node);
+    *template = (NodeTemplate){node->op,
+                               node->sequence,
+                               keep_bytes(recorder, node->params, params_size),
+                               params_size,
+                               node->edge_count,
+                               node->output_count,
+                               tape_allocate(tape, (node->edge_count + 1) * sizeof(Link)),
+                               tape_allocate(tape, node->output_count * sizeof(Form)),
+                               .freed_saved = node->freed_saved};
+    bool ok = allocated(recorder, template->params && template->edges && template->outputs);
+    for (int i = 0; ok && i < node->edge_count; i++)
+        ok = link_for(b, node->edges[i], &template->edges[i]);
+    for (int i = 0; ok && i < node->output_count; i++) {
+        const OutputInfo *info = &node->outputs[i];
+        template->outputs[i] =
+            (Form){info->dtype, info->ndim,
+                   .dims = keep_bytes(recorder, info->sizes, info->ndim * sizeof *info->sizes)};
+    }
+    for (int i = 0; ok && i < SAVED_SLOTS; i++)
+        ok = !node->saved[i].value || describe_saved(b, &node->saved[i], &template->saved[i]);
+    return ok && recorder->is_listening;
+}
+
+/* Subgraphs. */
+
+typedef struct {
+    int32_t *marks; /* the last subgraph that took each in, counting from 1 */
+    int32_t *items, count;
+} Collection;
+
+static void collect(Collection *collection, int32_t item, int32_t mark) {
+    if (item != NONE && collection->marks[item] != mark) {
+        collection->marks[item] = mark;
+        collection->items[collection->count++] = item;
+    }
+}
+
+static const NodeTemplate *nodes_being_sorted;
+
+static int older_node_first(const void *a, const void *b) {
+    const uint64_t left = nodes_being_sorted[*(const int32_t *)a].sequence;
+    const uint64_t right = nodes_being_sorted[*(const int32_t *)b].sequence;
+    return (left > right) - (left < right);
+}
+
+static int older_subgraph_first(const void *a, const void *b) {
+    return older_node_first(&((const Subgraph *)a)->root.node, &((const Subgraph *)b)->root.node);
+}
+
+enum { NODES, ENDS, KEPT, COLLECTIONS };
+
+static void find_subgraph(const Builder *b, const Subgraph *subgraph, Collection *found,
+                          int32_t mark) {
+    found[NODES].count = found[ENDS].count = found[KEPT].count = 0;
+    collect(&found[NODES], subgraph->root.node, mark);
+    for (int32_t next = 0; next < found[NODES].count; next++) {
+        const NodeTemplate *node = &b->nodes[found[NODES].items[next]];
+        for (int i = 0; i < node->edge_count + SAVED_SLOTS; i++) {
+            const SavedTemplate *saved = i < SAVED_SLOTS ? &node->saved[i] : NULL;
+            if (saved && !saved->form.dims)
+                continue;
+            const Link link = saved ? saved->history : node->edges[i - SAVED_SLOTS];
+            collect(&found[NODES], link.node, mark);
+            collect(&found[ENDS], link.value, mark);
+            collect(&found[KEPT], saved ? saved->source : NONE, mark);
+        }
+    }
+    qsort(found[NODES].items, found[NODES].count, sizeof(int32_t), older_node_first);
+}
+
+static Numbers keep_collection(Recorder *recorder, const Collection *found) {
+    return (Numbers){found->count,
+                     keep_bytes(recorder, found->items, found->count * sizeof(int32_t))};
+}
+
+/* Nodes that several results share are run for each, which must not get out of hand. */
+static bool describe_subgraphs(Builder *b, int32_t *lists, int32_t each) {
+    Recorder *recorder = b->recorder;
+    Collection found[COLLECTIONS];
+    for (int i = 0; i < COLLECTIONS; i++)
+        found[i] = (Collection){lists + 2 * i * (size_t)each, lists + (2 * i + 1) * (size_t)each};
+    nodes_being_sorted = b->nodes;
+    qsort(b->subgraphs, b->graph->subgraph_count, sizeof(Subgraph), older_subgraph_first);
+    int64_t allowance = 4 * (int64_t)b->graph->node_count + 256;
+    for (int32_t i = 0; i < b->graph->subgraph_count && recorder->is_listening; i++) {
+        Subgraph *subgraph = &b->subgraphs[i];
+        find_subgraph(b, subgraph, found, i + 1);
+        if ((allowance -= found[NODES].count) < 0)
+            return refuse(recorder,
+                          "it returns many results that share one long graph; stack them");
+        subgraph->nodes = keep_collection(recorder, &found[NODES]);
+        subgraph->ends = keep_collection(recorder, &found[ENDS]);
+        subgraph->kept = keep_collection(recorder, &found[KEPT]);
+        subgraph->op = subgraph_op_like(b->nodes[subgraph->root.node].op);
+        allocated(recorder, subgraph->op);
+    }
+    return recorder->is_listening;
+}
+
+/* The whole. */
+
+static bool note_value(Builder *b, int32_t value) {
+    Recorder *recorder = b->recorder;
+    Variable *x = recorded_value(recorder, value);
+    Edge edge;
+    if (!allocated(recorder, gradient_edge(x, &edge)) || !edge.node)
+        return recorder->is_listening;
+    bool ok = allocated(recorder, PyList_Append(b->ends, (PyObject *)edge.node) == 0);
+    Py_DECREF(edge.node);
+    if (ok && map_get(&b->value_at, edge_output(&edge), NULL) == NONE)
+        ok = allocated(recorder, map_set(&b->value_at, edge_output(&edge), NULL, value));
+    if (!ok || value < recorder->recording->outsider_count || !x->grad_fn)
+        return ok;
+    const int32_t count = b->graph->subgraph_count;
+    if (!allocated(recorder, reserve_next(&b->subgraphs, count, sizeof(Subgraph))))
+        return false;
+    b->subgraphs[b->graph->subgraph_count++] = (Subgraph){.value = value};
+    return link_to_node(b, edge, &b->subgraphs[count].root);
+}
+
+static bool add_residuals(Builder *b) {
+    Variable *block = variable_new(DTYPE_UINT8, DEVICE_CPU, (Shape){1, &b->residual_bytes}, NULL);
+    const bool added =
+        allocated(b->recorder, block) && add_storage_owner(b->recorder, block) != NONE;
+    Py_XDECREF(block);
+    return added;
+}
+
+static bool build(Builder *b) {
+    Recorder *recorder = b->recorder;
+    GraphTemplate *graph = b->graph;
+    for (int32_t i = 0; i < b->residuals; i++)
+        if (!note_value(b, i))
+            return false;
+    for (; graph->node_count < PyList_GET_SIZE(b->held); graph->node_count++)
+        if (!allocated(recorder,
+                       reserve_next(&b->nodes, graph->node_count, sizeof(NodeTemplate))) ||
+            !describe_node(b, (Node *)PyList_GET_ITEM(b->held, graph->node_count),
+                           &b->nodes[graph->node_count]))
+            return false;
+    const int32_t each = (int32_t)larger(graph->node_count, b->residuals + 1);
+    int32_t *lists = PyMem_Calloc(2 * COLLECTIONS * (size_t)each, sizeof *lists);
+    const bool ok = allocated(recorder, lists) && (!b->has_residuals || add_residuals(b)) &&
+                    describe_subgraphs(b, lists, each);
+    PyMem_Free(lists);
+    return ok &&
+           (graph->nodes =
+                keep_bytes(recorder, b->nodes, graph->node_count * sizeof(NodeTemplate))) &&
+           (graph->subgraphs =
+                keep_bytes(recorder, b->subgraphs, graph->subgraph_count * sizeof(Subgraph)));
+}
+
+bool record_graph(Recorder *recorder) {
+    Recording *recording = recorder->recording;
+    const int32_t value_count = recording->outsider_count + recording->insider_count;
+    bool has_history = false;
+    for (int32_t i = recording->outsider_count; i < value_count; i++)
+        has_history |= recorded_value(recorder, i)->grad_fn != NULL;
+    if (!has_history)
+        return true;
+    Builder b = {recorder, keep_bytes(recorder, &(GraphTemplate){0}, sizeof(GraphTemplate)),
+                 .held = hidden_list(), .ends = hidden_list(), .residuals = value_count};
+    const bool ok = allocated(recorder, b.graph && b.held && b.ends) && build(&b);
+    recording->graph = b.graph;
+    map_release(&b.value_at);
+    map_release(&b.index_of);
+    Py_XDECREF(b.held);
+    Py_XDECREF(b.ends);
+    PyMem_Free(b.nodes);
+    PyMem_Free(b.subgraphs);
+    return ok;
+}

@@ -1,0 +1,69 @@
+/* The graph that a recorded call leaves behind, so that replayed results can be differentiated.
+ *
+ * A replay gives each result that has a history just one node, which stands for all the nodes
+ * between that result and the inputs or other results. The values that those had saved are kept in
+ * one block of *residuals*. When the node has to run, it builds the real nodes from this template
+ * and runs the engine on them. That is right at any order. Without create_graph it does so under a
+ * recorder, and later backward passes are replays. */
+#pragma once
+
+#include "transforms/recording.h"
+
+#define MAX_BACKWARD_RECORDINGS 4
+
+/* An Edge. It ends at a value if that is not NONE, and otherwise at a node, if that is not. */
+typedef struct {
+    int32_t value, node;
+    uint32_t output_nr;
+} Link;
+
+typedef struct {
+    Variable *number; /* if it stands for a Python number, this is all */
+    Form form;        /* without dims if nothing is saved */
+    int32_t source;   /* the value whose storage it lies in */
+    int64_t offset;   /* in bytes, from that one's first element */
+    bool is_result;
+    Link history;
+} SavedTemplate;
+
+typedef struct {
+    const Primitive *op;
+    uint64_t sequence;
+    const void *params;
+    size_t params_size;
+    int32_t edge_count, output_count;
+    Link *edges;
+    Form *outputs; /* without strides */
+    SavedTemplate saved[SAVED_SLOTS];
+    bool freed_saved;
+} NodeTemplate;
+
+typedef struct {
+    int32_t count, *items;
+} Numbers;
+
+/* The part of the graph that one result's node stands for. */
+typedef struct {
+    int32_t value;
+    Link root;
+    const Primitive *op; /* with the name of the root's */
+    Numbers nodes;       /* oldest first */
+    Numbers ends;        /* values: the node's edges */
+    Numbers kept;        /* values that hold what the nodes saved */
+    /* Of its backward pass, which has guards too. The forward recording keeps them alive. */
+    Recording *recordings[MAX_BACKWARD_RECORDINGS];
+    int recording_count, attempts;
+} Subgraph;
+
+struct GraphTemplate {
+    NodeTemplate *nodes;
+    Subgraph *subgraphs; /* oldest first */
+    int32_t node_count, subgraph_count;
+};
+
+/* An op that runs a subgraph and has the name of `model`. NULL if memory is lacking. */
+const Primitive *subgraph_op_like(const Primitive *model);
+
+/* Gives a replay's values their nodes, and then tells those the versions after its writes. */
+bool attach_graph(Recording *recording, Variable **values);
+void note_saved_versions(const Recording *recording, Variable **values);

@@ -1,0 +1,98 @@
+/* A recording: all that one call did to Variables, in a form that can be repeated for others like
+ * them. Its tape has the arithmetic, and the rest says which Variables it accepts and makes.
+ *
+ * A replay numbers its Variables, or *values*: the inputs, then their gradients, and then those
+ * that it makes. The tape's slots are those numbers. */
+#pragma once
+
+#include "graph/history.h"
+#include "transforms/pointer_map.h"
+#include "transforms/tape/tape.h"
+
+/* What a Variable is like, apart from its elements. */
+typedef struct {
+    DType dtype;
+    uint8_t ndim, flags;
+    bool is_inference;
+    const int64_t *dims; /* sizes, and then strides */
+} Form;
+
+static inline Shape form_shape(const Form *form) {
+    return (Shape){form->ndim, form->dims};
+}
+
+/* A value that comes from outside. */
+typedef struct {
+    Form form;
+    PyTypeObject *type;
+    bool requires_grad, has_history;
+    bool is_used, is_written; /* by the tape */
+    int32_t grad, new_grad;   /* the value in its `grad` before and after the call, or NONE */
+    uint32_t writes;          /* how far the call moves its version */
+    int64_t nbytes;           /* from its first element to the end of its last */
+    /* Where that was when recording, and in the last replay whose aliasing was found to agree. */
+    const char *recorded_address, *checked_address;
+} Outsider;
+
+static inline bool do_overlap(const Outsider *a, const char *a_start, const Outsider *b,
+                              const char *b_start) {
+    return (uintptr_t)a_start < (uintptr_t)b_start + b->nbytes &&
+           (uintptr_t)b_start < (uintptr_t)a_start + a->nbytes;
+}
+
+/* Whether a backward pass that reaches x does anything besides what a recording has. */
+static inline bool has_gradient_hooks(const Variable *x) {
+    return x->hooks || (x->grad_fn && x->grad_fn->extras) ||
+           (x->accumulator && x->accumulator->extras);
+}
+
+/* A value that a replay makes. */
+typedef struct {
+    Form form;
+    int32_t source; /* whose storage it shares, or NONE if it is dense in a new one */
+    int64_t offset; /* from the source's */
+    bool is_view, is_row_major;
+    int32_t counter;  /* whose version counter it has, which may be itself */
+    uint32_t version; /* if so */
+    int32_t grad;     /* or NONE */
+} Insider;
+
+/* A number that the tape reads afresh from a dict in every replay, such as a learning rate. */
+typedef struct {
+    PyObject *dict, *key;
+    int32_t buffer;
+    double value;
+} Setting;
+
+typedef struct GraphTemplate GraphTemplate;
+
+typedef struct Recording {
+    PyObject_HEAD
+    Tape *tape;           /* it owns the arrays below too */
+    PyObject *references; /* a list, which keeps alive the objects that those point to */
+    PyObject *guards;     /* a list: where each guard on a value comes from */
+    Outsider *outsiders;
+    Insider *insiders;
+    Setting *settings; /* their slots follow the values' */
+    int32_t *results;  /* values, or NONE */
+    int32_t input_count, outsider_count, insider_count, setting_count, result_count;
+    GraphTemplate *graph; /* NULL unless something that it makes has a history */
+    bool grad_mode_off, in_inference_mode, runs_backward, writes, changes_grads;
+    bool is_finished, is_native, has_tried_native;
+    DType default_dtype;
+} Recording;
+
+extern PyTypeObject RecordingType, RecorderType;
+
+/* Any other outcome of a replay is the number of the guard on a value that failed. */
+enum { REPLAYED = -1, REPLAY_FAILED = -2 /* with an exception */, TENSORS_DIFFER = -3 };
+
+/* `inputs` (borrowed) correspond to the recorded ones. On REPLAYED `results` has new references,
+ * and otherwise nothing has changed. Allocating can run Python code. */
+int recording_replay(Recording *recording, Variable *const *inputs, Variable **results);
+
+bool recording_go_native(Recording *recording);
+
+/* Whether this thread is in a mode that must see every op, so that it can neither replay nor start
+ * to record. */
+bool is_any_mode_on(void);

@@ -1,0 +1,262 @@
+/* The node that a replayed result gets, and its backward pass. See graph_template.h. */
+#include "transforms/graph_template.h"
+
+#include "autograd/engine.h"
+#include "autograd/saved.h"
+#include "dispatch/record.h"
+#include "transforms/recorder.h"
+#include "variable/c_stack.h"
+
+/* In a node's params. Its extras own the recording, which owns the subgraph. */
+static Subgraph *subgraph_of(const Node *node) {
+    return *(Subgraph *const *)node->params;
+}
+
+/* Forward. */
+
+/* The node keeps aliases, since a result owns its node and an input's data can be replaced. */
+static bool keep_values(Node *node, const Subgraph *subgraph, Variable **values) {
+    KeptValue *kept = subgraph->kept.count ? node_reserve_kept(node, subgraph->kept.count) : NULL;
+    for (int32_t i = 0; i < subgraph->kept.count; i++)
+        if (!kept || !(kept[i].saved.value = variable_alias(values[subgraph->kept.items[i]])))
+            return false;
+    return true;
+}
+
+static bool attach_subgraph(Recording *recording, Subgraph *subgraph, Variable **values) {
+    Node *node = node_new(subgraph->op, subgraph->ends.count, 1);
+    bool ok = node && node_describe_output(node, 0, values[subgraph->value]) && node_extras(node) &&
+              keep_values(node, subgraph, values);
+    for (int32_t i = 0; ok && i < subgraph->ends.count; i++)
+        ok = gradient_edge(values[subgraph->ends.items[i]], &node->edges[i]);
+    if (ok) {
+        node->extras->owner = Py_NewRef(recording);
+        *(Subgraph **)node->params = subgraph;
+        node_seal(node);
+        variable_set_history(values[subgraph->value], node, 0);
+    }
+    Py_XDECREF(node);
+    return ok;
+}
+
+bool attach_graph(Recording *recording, Variable **values) {
+    for (int32_t i = 0; i < recording->graph->subgraph_count; i++)
+        if (!attach_subgraph(recording, &recording->graph->subgraphs[i], values))
+            return false;
+    return true;
+}
+
+void note_saved_versions(const Recording *recording, Variable **values) {
+    for (int32_t i = 0; i < recording->graph->subgraph_count; i++) {
+        const Node *node = values[recording->graph->subgraphs[i].value]->grad_fn;
+        for (Py_ssize_t k = 0; node && node->extras && k < node->extras->kept_count; k++) {
+            Saved *saved = &node->extras->kept[k].saved;
+            if (saved->value)
+                saved->version = saved->value->version->value;
+        }
+    }
+}
+
+/* Building the real nodes. */
+
+typedef struct {
+    const GraphTemplate *graph;
+    Node **nodes;    /* by their numbers in the template */
+    Node **ends;     /* by value: a node at which the subgraph stops */
+    Variable **kept; /* by value; borrowed */
+} Instance;
+
+static Edge edge_for(const Instance *instance, Link link) {
+    if (link.value != NONE)
+        return (Edge){instance->ends[link.value], 0};
+    return (Edge){link.node == NONE ? NULL : instance->nodes[link.node], link.output_nr};
+}
+
+static bool restore_saved(const Instance *instance, const SavedTemplate *template, Saved *saved) {
+    if (template->number)
+        *saved = saved_as_it_is(variable_ref(template->number), false);
+    if (!template->form.dims)
+        return true;
+    const Form *form = &template->form;
+    Variable *source = instance->kept[template->source];
+    const int64_t start = source->offset * dtype_size(source->dtype) + template->offset;
+    Variable *x = variable_adopt(storage_retain(source->storage), form->dtype, form_shape(form),
+                                 form->dims + form->ndim, start / dtype_size(form->dtype));
+    if (!x)
+        return false;
+    TELL_MODE(made, x, source);
+    version_release(x->version);
+    x->version = version_retain(source->version);
+    const Edge history = edge_for(instance, template->history);
+    if (history.node)
+        variable_set_history(x, history.node, history.output_nr);
+    *saved = saved_as_it_is(x, template->is_result);
+    return true;
+}
+
+static bool describe_like(Node *node, int output_nr, DType dtype, Shape shape) {
+    return output_info_from(&node->outputs[output_nr], dtype, DEVICE_CPU, shape);
+}
+
+static Node *restore_node(const Instance *instance, const NodeTemplate *template) {
+    Node *node = node_new(template->op, template->edge_count, template->output_count);
+    void *params = node ? node_reserve_params(node, template->params_size) : NULL;
+    bool ok = params && memcpy(params, template->params, template->params_size);
+    for (int i = 0; ok && i < template->edge_count; i++)
+        Py_XINCREF((node->edges[i] = edge_for(instance, template->edges[i])).node);
+    for (int i = 0; ok && i < template->output_count; i++)
+        ok = describe_like(node, i, template->outputs[i].dtype, form_shape(&template->outputs[i]));
+    for (int i = 0; ok && i < SAVED_SLOTS; i++)
+        ok = restore_saved(instance, &template->saved[i], &node->saved[i]);
+    if (!ok) {
+        Py_XDECREF(node);
+        return NULL;
+    }
+    node->freed_saved = template->freed_saved;
+    node_seal(node);
+    return node;
+}
+
+/* The engine must stop here even if one input depends on another. Higher derivatives go on. */
+static Node *end_node(Edge edge) {
+    static const Primitive op = {"AliasBackward0", same_gradient};
+    const OutputInfo *info = edge_output(&edge);
+    Node *node = node_new(&op, 1, 1);
+    if (!node || !describe_like(node, 0, info->dtype, output_shape(info))) {
+        Py_XDECREF(node);
+        return NULL;
+    }
+    if (!grad_mode_off)
+        Py_INCREF((node->edges[0] = edge).node);
+    node_seal(node);
+    return node;
+}
+
+/* `inputs` are the kept values and then the gradient. */
+static bool run_instance(Instance *instance, const Node *node, Variable *const *inputs, Edge *ends,
+                         Variable **results) {
+    const Subgraph *subgraph = subgraph_of(node);
+    for (int32_t i = 0; i < subgraph->kept.count; i++)
+        instance->kept[subgraph->kept.items[i]] = inputs[i];
+    for (int32_t i = 0; i < subgraph->ends.count; i++)
+        if (!(ends[i].node = instance->ends[subgraph->ends.items[i]] = end_node(node->edges[i])))
+            return false;
+    for (const int32_t *n = subgraph->nodes.items;
+         n < subgraph->nodes.items + subgraph->nodes.count; n++)
+        if (!(instance->nodes[*n] = restore_node(instance, &instance->graph->nodes[*n])))
+            return false;
+    Variable *const *grad = &inputs[subgraph->kept.count], *output = variable_alias(*grad);
+    if (!output)
+        return false;
+    variable_set_history(output, instance->nodes[subgraph->root.node], subgraph->root.output_nr);
+    variable_lock_fitting_layout(output);
+    const BackwardRequest request = {{1, &output}, grad, !grad_mode_off, !grad_mode_off};
+    const bool ok = backward_to_edges(&request, ends, subgraph->ends.count, results);
+    variable_unlock_layout(output);
+    Py_DECREF(output);
+    return ok;
+}
+
+static bool run_eagerly(const Node *node, Variable *const *inputs, Variable **results) {
+    const Recording *recording = (Recording *)node->extras->owner;
+    const int32_t value_count = recording->outsider_count + recording->insider_count;
+    const int32_t node_count = recording->graph->node_count;
+    Node **nodes = PyMem_Calloc((size_t)node_count + value_count, sizeof *nodes);
+    Variable **kept = PyMem_New(Variable *, value_count);
+    Edge *ends = PyMem_Calloc(node->edge_count, sizeof *ends);
+    const bool ok = ((nodes && kept && ends) || PyErr_NoMemory()) && check_c_stack() &&
+                    run_instance(&(Instance){recording->graph, nodes, nodes + node_count, kept},
+                                 node, inputs, ends, results);
+    for (int32_t i = 0; nodes && i < node_count + value_count; i++)
+        Py_XDECREF(nodes[i]);
+    PyMem_Free(nodes);
+    PyMem_Free(kept);
+    PyMem_Free(ends);
+    return ok;
+}
+
+/* Backward. */
+
+static bool run_and_record(const Node *node, Variable *const *inputs, Variable **results) {
+    Subgraph *subgraph = subgraph_of(node);
+    const Recording *forward = (Recording *)node->extras->owner;
+    PyObject *no_generators = PyTuple_New(0);
+    Recorder *recorder =
+        no_generators ? recorder_new(inputs, subgraph->kept.count + 1, no_generators) : NULL;
+    Py_XDECREF(no_generators);
+    if (!recorder)
+        return false;
+    recorder_start(recorder);
+    bool ok = run_eagerly(node, inputs, results);
+    recorder_stop(recorder);
+    Recording *recording = ok ? recorder_finish(recorder, results, node->edge_count) : NULL;
+    ok = ok && !PyErr_Occurred() &&
+         (!recording || PyList_Append(forward->references, (PyObject *)recording) == 0);
+    if (ok && recording)
+        subgraph->recordings[subgraph->recording_count++] = recording;
+    Py_XDECREF(recording);
+    Py_DECREF(recorder);
+    return ok;
+}
+
+static bool replay_or_run(const Node *node, Variable *const *inputs, Variable **results) {
+    Subgraph *subgraph = subgraph_of(node);
+    if (!grad_mode_off || is_any_mode_on())
+        return run_eagerly(node, inputs, results);
+    for (int i = 0; i < subgraph->recording_count; i++) {
+        Recording *recording = subgraph->recordings[i];
+        if (((Recording *)node->extras->owner)->is_native)
+            recording_go_native(recording);
+        const int outcome = recording_replay(recording, inputs, results);
+        if (outcome == REPLAYED || outcome == REPLAY_FAILED)
+            return outcome == REPLAYED;
+    }
+    if (subgraph->attempts == MAX_BACKWARD_RECORDINGS)
+        return run_eagerly(node, inputs, results);
+    subgraph->attempts++;
+    return run_and_record(node, inputs, results);
+}
+
+static bool subgraph_vjp(Node *node, Variable *const *grads, Variable **results) {
+    if (node->freed_saved)
+        return fail_saved_freed(node);
+    const int32_t count = subgraph_of(node)->kept.count;
+    Variable **inputs = PyMem_New(Variable *, count + 1);
+    if (!inputs)
+        return PyErr_NoMemory();
+    int32_t held = 0;
+    for (; held <= count; held++) {
+        /* A recording has no use for the history, hooks or subclass of a gradient. */
+        Variable *x = held < count ? unpack_value(node, &node->extras->kept[held].saved, 0, false)
+                      : grad_mode_off ? variable_alias(grads[0])
+                                      : variable_ref(grads[0]);
+        if (!x || !variable_lock_layout(x)) {
+            Py_XDECREF(x);
+            break;
+        }
+        inputs[held] = x;
+    }
+    const bool ok = held > count && replay_or_run(node, inputs, results);
+    while (held--) {
+        variable_unlock_layout(inputs[held]);
+        Py_DECREF(inputs[held]);
+    }
+    PyMem_Free(inputs);
+    return ok;
+}
+
+const Primitive *subgraph_op_like(const Primitive *model) {
+    /* There are as few of these as there are ops, and they live for the rest of the process. */
+    static struct Named {
+        Primitive op;
+        struct Named *next;
+    } *all;
+    struct Named *named = all;
+    while (named && named->op.name != model->name)
+        named = named->next;
+    if (!named && (named = PyMem_RawMalloc(sizeof *named))) {
+        *named = (struct Named){{model->name, .whole_vjp = subgraph_vjp}, all};
+        all = named;
+    }
+    return named ? &named->op : NULL;
+}
