@@ -11,6 +11,7 @@ typedef struct {
     double beta1, beta2; /* decay of the mean gradient and of the mean square: RMSprop's alpha */
     double initial_value;
     bool maximize, nesterov, amsgrad, centered, decoupled_weight_decay;
+    int32_t rate_token; /* what a Mode calls `lr`, or 0 */
 } UpdateOptions;
 
 /* The arrays of one update. Which buffer of state is which depends on the rule. */

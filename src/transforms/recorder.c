@@ -216,6 +216,12 @@ static bool describe_uses(Recorder *recorder, const Launch *call, Step *step) {
             return false;
         step->uses[step->use_count++].field = (uint32_t)field;
     }
+    const int32_t rate =
+        call->kernel == &kernel_update ? ((const UpdateJob *)call->job)->options.rate_token : 0;
+    if (rate)
+        step->uses[step->use_count++] =
+            (Use){USE_VALUE, DTYPE_FLOAT64, rate - 1, offsetof(UpdateJob, options.lr),
+                  .end = sizeof(double)};
     return true;
 }
 
@@ -331,22 +337,22 @@ static void on_read(const Variable *x, bool only_truth) {
     recorder->reads_for_python = false;
 }
 
-static void on_rate(PyObject *group, PyObject *key) {
+/* The token is one more than the number of the buffer. */
+static int32_t on_rate(PyObject *group, PyObject *key) {
     Recorder *recorder = listener();
     if (!recorder)
-        return;
+        return 0;
     Recording *recording = recorder->recording;
     PyObject *rate = PyDict_CheckExact(group) ? PyDict_GetItem(group, key) : NULL;
-    if (!rate || !(PyFloat_Check(rate) || PyLong_CheckExact(rate))) {
-        refuse(recorder, "an optimizer's group is no dict, or its learning rate no number");
-        return;
-    }
-    if (allocated(recorder,
-                  reserve_next(&recorder->settings, recording->setting_count, sizeof(Setting))) &&
-        keep_object(recorder, group) && keep_object(recorder, key)) {
-        recorder->rate = add_buffer(recorder, (Buffer){BUFFER_INPUT, .nbytes = sizeof(double)});
-        recorder->settings[recording->setting_count++] = (Setting){group, key, recorder->rate};
-    }
+    if (!rate || !(PyFloat_Check(rate) || PyLong_CheckExact(rate)))
+        return refuse(recorder, "an optimizer's group is no dict, or its learning rate no number");
+    if (!allocated(recorder,
+                   reserve_next(&recorder->settings, recording->setting_count, sizeof(Setting))) ||
+        !keep_object(recorder, group) || !keep_object(recorder, key))
+        return 0;
+    const int32_t buffer = add_buffer(recorder, (Buffer){BUFFER_INPUT, .nbytes = sizeof(double)});
+    recorder->settings[recording->setting_count++] = (Setting){group, key, buffer};
+    return buffer + 1;
 }
 
 static bool is_outside(const Recorder *recorder, const Node *node) {
@@ -457,7 +463,6 @@ Recorder *recorder_new(Variable *const *inputs, Py_ssize_t count, PyObject *gene
         return NULL;
     self->mode = (Mode){apply_plain, on_launch,   on_made, on_blank, on_read,
                         on_rate,     on_backward, on_node, on_escape};
-    self->rate = NONE;
     self->generators = Py_NewRef(generators);
     Recording *recording = self->recording = (Recording *)RecordingType.tp_alloc(&RecordingType, 0);
     if (!recording || !(self->values = hidden_list()) || !(recording->guards = hidden_list()) ||

@@ -44,7 +44,6 @@ typedef struct {
     uint64_t last_older_node;
     Insider *insiders; /* until the recording takes them */
     Setting *settings;
-    int32_t rate; /* the buffer with the learning rate that updates now use, or NONE */
     bool is_listening, has_started, is_running, reads_for_python;
 } Recorder;
 

@@ -43,7 +43,7 @@ typedef struct {
     void (*made)(const Variable *x, const Variable *original);
     void (*blank)(const Variable *x);                 /* its elements are left uninitialized */
     void (*read)(const Variable *x, bool only_truth); /* the host looks at its elements */
-    void (*rate)(PyObject *group, PyObject *key);     /* the updates that follow use this one */
+    int32_t (*rate)(PyObject *group, PyObject *key);  /* gives the token for a learning rate */
     /* A backward pass starts, for the gradients along these Edges or along all. Then it runs nodes.
      */
     void (*backward)(const void *targets, Py_ssize_t count);

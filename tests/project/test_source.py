@@ -158,7 +158,13 @@ def split_arguments(code, start):
 
 def bad_formats(sources):
     """Python's formats are not printf's, so compilers pass a wrong one, which may then crash."""
-    position = {"fail": 1, "PyErr_Format": 1, "PyErr_WarnFormat": 2, "PyUnicode_FromFormat": 0}
+    position = {
+        "fail": 1,
+        "PyErr_Format": 1,
+        "PyErr_WarnFormat": 2,
+        "warn": 1,
+        "PyUnicode_FromFormat": 0,
+    }
     for path, text in sources.items():
         code = without_comments(text)
         for call in re.finditer(rf"\b({'|'.join(position)})\(", code):

@@ -140,7 +140,7 @@ static void *call_backward(const Call *call) {
     if (!seeds_by_old_name->is_none) {
         if (!seeds->is_none)
             return fail(PyExc_RuntimeError, "got both grad_tensors and grad_variables");
-        if (PyErr_WarnEx(PyExc_FutureWarning, "backward: grad_variables is now grad_tensors", 1))
+        if (!warn(PyExc_FutureWarning, "backward: grad_variables is now grad_tensors"))
             return NULL;
         seeds = seeds_by_old_name;
     }
@@ -192,8 +192,8 @@ static void *call_grad(const Call *call) {
     if (materialize && !allow_unused)
         return fail(PyExc_ValueError, "materialize_grads=True cannot go with allow_unused=False");
     if (!args[ONLY_INPUTS].flag &&
-        PyErr_WarnEx(PyExc_FutureWarning,
-                     "grad: only_inputs=False no longer fills any .grad; use backward for that", 1))
+        !warn(PyExc_FutureWarning,
+              "grad: only_inputs=False no longer fills any .grad; use backward for that"))
         return NULL;
     if (UNLIKELY(args[IS_GRADS_BATCHED].flag || PyDict_Check(args[INPUTS].object)))
         return grad_in_other_form(args, allow_unused);

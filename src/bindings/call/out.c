@@ -41,8 +41,8 @@ static bool check_receiver(PyObject *object, PyObject *returned) {
         return fail(PyExc_RuntimeError, "the result is on %s, but out is on %s",
                     device_name(result->device), device_name(out->device));
     if (out->numel && !shape_equal(shape_of(out), shape_of(result)))
-        return PyErr_WarnFormat(PyExc_UserWarning, 1, "out was resized from shape %s to %s",
-                                SHAPE_TEXT(out), SHAPE_TEXT(result)) == 0;
+        return warn(PyExc_UserWarning, "out was resized from shape %s to %s", SHAPE_TEXT(out),
+                    SHAPE_TEXT(result));
     return check_writable(out);
 }
 

@@ -27,6 +27,7 @@ typedef struct {
 
 #define OPTION_AS(name, kind, member) {KEY(name), kind, offsetof(UpdateOptions, member)}
 #define OPTION(name, kind) OPTION_AS(#name, kind, name)
+/* Every rule starts with these. */
 #define COMMON_OPTIONS OPTION(lr, REAL), OPTION(weight_decay, REAL), OPTION(maximize, FLAG)
 
 typedef struct {
@@ -342,6 +343,8 @@ static bool add_group(Step *step, PyObject *group) {
     PyObject *params = require(group, &params_key, "a parameter group");
     bool ok =
         params && check_sequence(params, "params") && read_options(step->rule, group, &options);
+    if (ok && has_mode())
+        options.rate_token = current_mode->rate(group, step->rule->options[0].key->object);
     for (Py_ssize_t i = 0; ok && i < PySequence_Fast_GET_SIZE(params); i++) {
         PyObject *parameter = Py_NewRef(PySequence_Fast_GET_ITEM(params, i));
         ok = add_parameter(step, &options, parameter);

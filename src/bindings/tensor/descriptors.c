@@ -56,10 +56,9 @@ static bool set_data(Variable *self, PyObject *value) {
 
 static PyObject *get_grad(Variable *self) {
     if (UNLIKELY(!self->grad && !variable_is_leaf(self) && !(self->flags & RETAINS_GRAD)) &&
-        PyErr_WarnEx(PyExc_UserWarning,
-                     "this Variable is not a leaf, so backward does not fill in its .grad. Read "
-                     "that of the leaf it came from, or call retain_grad() on it first",
-                     1) < 0)
+        !warn(PyExc_UserWarning,
+              "this Variable is not a leaf, so backward does not fill in its .grad. Read "
+              "that of the leaf it came from, or call retain_grad() on it first"))
         return NULL;
     return or_none(self->grad);
 }

@@ -38,10 +38,9 @@ static PyObject *items_of(PyObject *index) {
         return Py_NewRef(index);
     if (!means_tuple(index))
         return PyTuple_Pack(1, index);
-    if (PyErr_WarnEx(PyExc_UserWarning,
-                     "this list is read as one index per dimension, which is deprecated; write "
-                     "x[tuple(items)] for that, or x[varlib.tensor(items)] for a single index",
-                     1) < 0)
+    if (!warn(PyExc_UserWarning,
+              "this list is read as one index per dimension, which is deprecated; write "
+              "x[tuple(items)] for that, or x[varlib.tensor(items)] for a single index"))
         return NULL;
     return PyList_AsTuple(index);
 }

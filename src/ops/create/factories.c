@@ -32,6 +32,8 @@ static const Scalar one = {.kind = KIND_INTEGER, .integer = 1};
 static Variable *constant_leaf(Options options, Shape shape, const int64_t *strides,
                                const Scalar *value) {
     Variable *leaf = new_leaf(options, shape, strides);
+    if (leaf && !value)
+        TELL_MODE(blank, leaf);
     return value ? filled(leaf, *value) : leaf;
 }
 
@@ -181,10 +183,9 @@ static void *call_logspace(const Call *call) {
 
 static Variable *copy_of_variable(Variable *source, const DType *dtype, const Device *device) {
     if (variable_requires_grad(source) && !grad_mode_off &&
-        PyErr_WarnEx(PyExc_UserWarning,
-                     "to copy construct from a Variable cuts the copy from the graph. Use clone() "
-                     "to keep it there, or detach().clone() if that is meant",
-                     1) < 0)
+        !warn(PyExc_UserWarning,
+              "to copy construct from a Variable cuts the copy from the graph. Use clone() "
+              "to keep it there, or detach().clone() if that is meant"))
         return NULL;
     if (!variable_lock_layout(source))
         return NULL;

@@ -5,9 +5,8 @@
 
 bool check_subscript(const Variable *index) {
     if (index->dtype == DTYPE_UINT8)
-        return PyErr_WarnEx(PyExc_UserWarning,
-                            "a uint8 index acts as a mask, which is deprecated; use dtype bool",
-                            1) == 0;
+        return warn(PyExc_UserWarning,
+                    "a uint8 index acts as a mask, which is deprecated; use dtype bool");
     return index->dtype == DTYPE_BOOL || index->dtype == DTYPE_INT32 ||
            index->dtype == DTYPE_INT64 ||
            fail(PyExc_IndexError, "an index must have dtype int64, int32 or bool, not %s",

@@ -55,10 +55,10 @@ static Variable *cross(Variable *a, Variable *b, int64_t wanted_dim) {
 
 /* A batch that happens to hold three vectors is the usual way to get here. */
 static bool warn_of_dim(const Variable *a, int dim) {
-    return PyErr_WarnFormat(PyExc_UserWarning, 1,
-                            "cross without dim is deprecated, and takes dim %d of shape %s, which "
-                            "is not the last; pass dim=",
-                            dim, SHAPE_TEXT(a)) == 0;
+    return warn(PyExc_UserWarning,
+                "cross without dim is deprecated, and takes dim %d of shape %s, which "
+                "is not the last; pass dim=",
+                dim, SHAPE_TEXT(a));
 }
 
 static void *call_cross(const Call *call) {

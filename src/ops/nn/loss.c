@@ -12,9 +12,9 @@ bool read_loss_reduction(const Argument *size_average, const Argument *reduce, c
         *result = size_average->is_none || size_average->flag ? LOSS_MEAN : LOSS_SUM;
         if (!reduce->is_none && !reduce->flag)
             *result = LOSS_EACH;
-        return PyErr_WarnFormat(PyExc_UserWarning, 1,
-                                "size_average and reduce are deprecated; pass reduction='%s'",
-                                reduction_names[*result]) == 0;
+        return warn(PyExc_UserWarning,
+                    "size_average and reduce are deprecated; pass reduction='%s'",
+                    reduction_names[*result]);
     }
     for (*result = LOSS_EACH; *result <= LOSS_SUM; ++*result)
         if (strcmp(name, reduction_names[*result]) == 0)

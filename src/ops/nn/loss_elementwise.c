@@ -96,10 +96,10 @@ static bool check_weight_shape(const Variable *weight, const Variable *x) {
 /* Comparing a column with a row is a common slip, and gives a plausible number. */
 static bool warn_of_broadcast(const Variable *x, const Variable *target) {
     return shape_equal(shape_of(x), shape_of(target)) ||
-           PyErr_WarnFormat(PyExc_UserWarning, 1,
-                            "the target size %s differs from the input size %s, so they are "
-                            "broadcast, which is rarely what a loss is meant to do",
-                            SHAPE_TEXT(target), SHAPE_TEXT(x)) == 0;
+           warn(PyExc_UserWarning,
+                "the target size %s differs from the input size %s, so they are "
+                "broadcast, which is rarely what a loss is meant to do",
+                SHAPE_TEXT(target), SHAPE_TEXT(x));
 }
 
 static Variable *weighted_loss(const Primitive *loss, Variable *const *operands, Variable *weight,

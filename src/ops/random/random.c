@@ -88,9 +88,9 @@ static int64_t next_float(DType dtype, double x, double direction) {
 static bool narrow_for_floats(int64_t *first, int64_t *last, DType dtype) {
     if (smallest_integer(dtype) <= *first && *last <= largest_integer(dtype))
         return true;
-    if (PyErr_WarnFormat(PyExc_UserWarning, 1,
-                         "%s cannot hold every integer from %lld to %lld, so draws are rounded",
-                         dtype_name(dtype), (long long)*first, (long long)*last) < 0)
+    if (!warn(PyExc_UserWarning,
+              "%s cannot hold every integer from %lld to %lld, so draws are rounded",
+              dtype_name(dtype), (long long)*first, (long long)*last))
         return false;
     double lowest = stored_as(dtype, *first + 1), highest = stored_as(dtype, *last);
     if (lowest < 0x1p63 && (int64_t)lowest < *first)

@@ -215,11 +215,10 @@ static Variable *dispersion(const Call *call, const Argument *dim, double correc
     const int64_t count = reduced_count(shape_of(x), dims);
     const double divisor = fmax(0, count - correction);
     if (UNLIKELY(divisor == 0) &&
-        PyErr_WarnFormat(PyExc_UserWarning, 1,
-                         "%s(): degrees of freedom is <= 0, with %lld elements and a correction "
-                         "of %s",
-                         op == &variance ? "var" : "std", (long long)count,
-                         real_text(correction).text) < 0)
+        !warn(PyExc_UserWarning,
+              "%s(): degrees of freedom is <= 0, with %lld elements and a correction "
+              "of %s",
+              op == &variance ? "var" : "std", (long long)count, real_text(correction).text))
         return NULL;
     return apply_to(op, x, &(DimParams){dims, x->dtype, keepdim, .divisor = divisor});
 }

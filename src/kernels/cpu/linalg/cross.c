@@ -21,4 +21,4 @@ static int64_t cross(DType dtype, void *context) {
     }
 }
 
-Kernel kernel_cross = {"cross", cross};
+Kernel kernel_cross = {"cross", cross, .job_size = sizeof(CrossJob)};

@@ -118,4 +118,5 @@ static int64_t decompose(DType dtype, void *context) {
     return 0;
 }
 
-Kernel kernel_decompose = {"decompose", decompose};
+Kernel kernel_decompose = {"decompose", decompose, .job_size = sizeof(DecomposeJob),
+                           .strided = {offsetof(DecomposeJob, in)}, .strided_count = 1};

@@ -224,4 +224,7 @@ static int64_t factorize(MAYBE_UNUSED DType dtype, void *context) {
     return job->fault && job->reports_fault;
 }
 
-Kernel kernel_factorize = {"factorize", factorize};
+Kernel kernel_factorize = {
+    "factorize", factorize, .job_size = sizeof(FactorizeJob),
+    .strided = {offsetof(FactorizeJob, a), offsetof(FactorizeJob, b), offsetof(FactorizeJob, out)},
+    .strided_count = 3};

@@ -178,5 +178,9 @@ static int64_t multiply_batch(DType dtype, void *context) {
     return 0;
 }
 
-Kernel kernel_product = {"product", multiply_one};
-Kernel kernel_batched_product = {"batched_product", multiply_batch};
+Kernel kernel_product = {"product", multiply_one, .job_size = sizeof(Product)};
+Kernel kernel_batched_product = {
+    "batched_product", multiply_batch, .job_size = sizeof(BatchedProductJob),
+    .strided = {offsetof(BatchedProductJob, out), offsetof(BatchedProductJob, a),
+                offsetof(BatchedProductJob, b)},
+    .strided_count = 3};

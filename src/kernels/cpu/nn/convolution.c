@@ -416,4 +416,4 @@ static int64_t convolve(DType dtype, void *data) {
     return 0;
 }
 
-Kernel kernel_convolve = {"convolve", convolve};
+Kernel kernel_convolve = {"convolve", convolve, .job_size = sizeof(ConvolutionJob)};

@@ -197,4 +197,4 @@ static int64_t standardize(DType dtype, void *data) {
     return 0;
 }
 
-Kernel kernel_layer_norm = {"layer_norm", standardize};
+Kernel kernel_layer_norm = {"layer_norm", standardize, .job_size = sizeof(LayerNormJob)};

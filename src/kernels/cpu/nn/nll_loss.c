@@ -67,4 +67,4 @@ static int64_t run_nll_loss(DType dtype, void *job) {
     return dtype == DTYPE_FLOAT32 ? run_as(DTYPE_FLOAT32, job) : run_as(DTYPE_FLOAT64, job);
 }
 
-Kernel kernel_nll_loss = {"nll_loss", run_nll_loss};
+Kernel kernel_nll_loss = {"nll_loss", run_nll_loss, .job_size = sizeof(NllLossJob)};

@@ -116,4 +116,4 @@ static int64_t pool_windows(DType dtype, void *data) {
     return 0;
 }
 
-Kernel kernel_pool = {"pool", pool_windows};
+Kernel kernel_pool = {"pool", pool_windows, .job_size = sizeof(PoolingJob)};

@@ -40,4 +40,4 @@ static int64_t run_rnn_cell(DType dtype, void *data) {
     return 0;
 }
 
-Kernel kernel_rnn_cell = {"rnn_cell", run_rnn_cell};
+Kernel kernel_rnn_cell = {"rnn_cell", run_rnn_cell, .job_size = sizeof(RnnCellJob)};

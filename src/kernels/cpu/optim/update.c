@@ -73,5 +73,5 @@ static int64_t update(DType dtype, void *context) {
     return 0;
 }
 
-Kernel kernel_update = {"update", update};
+Kernel kernel_update = {"update", update, .job_size = sizeof(UpdateJob)};
 Kernel kernel_update_batch = {.name = "update_batch"};

@@ -31,4 +31,5 @@ static int64_t run_in_range(MAYBE_UNUSED DType dtype, void *data) {
     return job->in.shape.ndim ? contains_all(job, 0, job->in.data) : contains(job, job->in.data);
 }
 
-Kernel kernel_in_range = {"in_range", run_in_range};
+Kernel kernel_in_range = {"in_range", run_in_range, .job_size = sizeof(RangeJob),
+                          .strided = {offsetof(RangeJob, in)}, .strided_count = 1};

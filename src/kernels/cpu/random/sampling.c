@@ -254,4 +254,5 @@ static int64_t run_sample(DType dtype, void *data) {
     return 0;
 }
 
-Kernel kernel_sample = {"sample", run_sample};
+Kernel kernel_sample = {"sample", run_sample, .job_size = sizeof(SampleJob),
+                        .stream = offsetof(SampleJob, random)};
