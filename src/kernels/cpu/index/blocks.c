@@ -61,7 +61,7 @@ static int64_t zero_triangle(DType dtype, void *context) {
     return 0;
 }
 
-Kernel kernel_fill = {"fill", .on_cpu = fill};
-Kernel kernel_copy_rows = {"copy_rows", .on_cpu = copy_rows};
+Kernel kernel_fill = {"fill", .on_cpu = fill, .job_size = sizeof(FillJob)};
+Kernel kernel_copy_rows = {"copy_rows", .on_cpu = copy_rows, .job_size = sizeof(RowsJob)};
 Kernel kernel_join = {.name = "join"};
-Kernel kernel_triangle = {"triangle", .on_cpu = zero_triangle};
+Kernel kernel_triangle = {"triangle", .on_cpu = zero_triangle, .job_size = sizeof(TriangleJob)};

@@ -156,7 +156,7 @@ static int64_t find_positions(DType dtype, void *context) {
     return 0;
 }
 
-Kernel kernel_positions = {"positions", .on_cpu = find_positions};
+Kernel kernel_positions = {"positions", .on_cpu = find_positions, .job_size = sizeof(PositionsJob)};
 
 /* Moving. */
 
@@ -225,5 +225,12 @@ static int64_t write_places(DType dtype, void *context) {
     return move(job, dtype, write_loops[job->combine][dtype], true);
 }
 
-Kernel kernel_indirect_read = {"indirect_read", .on_cpu = read_places};
-Kernel kernel_indirect_write = {"indirect_write", .on_cpu = write_places};
+static size_t indirect_job_size(const void *job) {
+    return offsetof(IndirectJob, walk.axes) +
+           ((const IndirectJob *)job)->walk.count * sizeof(IndirectAxis);
+}
+
+Kernel kernel_indirect_read = {"indirect_read", .on_cpu = read_places,
+                               .job_size = sizeof(IndirectJob), .used_size = indirect_job_size};
+Kernel kernel_indirect_write = {"indirect_write", .on_cpu = write_places,
+                                .job_size = sizeof(IndirectJob), .used_size = indirect_job_size};

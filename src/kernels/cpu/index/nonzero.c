@@ -45,6 +45,7 @@ static int64_t find_coordinates(MAYBE_UNUSED DType dtype, void *context) {
     return 0;
 }
 
-Kernel kernel_nonzero = {"nonzero", .on_cpu = find_nonzero};
-Kernel kernel_add_tallies = {"add_tallies", .on_cpu = add_tallies};
-Kernel kernel_coordinates = {"coordinates", .on_cpu = find_coordinates};
+Kernel kernel_nonzero = {"nonzero", .on_cpu = find_nonzero, .job_size = sizeof(NonzeroJob)};
+Kernel kernel_add_tallies = {"add_tallies", .on_cpu = add_tallies, .job_size = sizeof(NonzeroJob)};
+Kernel kernel_coordinates = {"coordinates", .on_cpu = find_coordinates,
+                             .job_size = sizeof(CoordinatesJob)};

@@ -98,7 +98,7 @@ static int64_t search_sorted(DType dtype, void *context) {
     return 0;
 }
 
-Kernel kernel_search = {"search", .on_cpu = search_sorted};
+Kernel kernel_search = {"search", .on_cpu = search_sorted, .job_size = sizeof(SearchJob)};
 
 /* Stable sorts. `spare` holds as many items. */
 
@@ -304,4 +304,4 @@ static int64_t find_ranks(DType dtype, void *context) {
     return 0;
 }
 
-Kernel kernel_rank = {"rank", .on_cpu = find_ranks};
+Kernel kernel_rank = {"rank", .on_cpu = find_ranks, .job_size = sizeof(RankJob)};
