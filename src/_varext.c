@@ -4,6 +4,7 @@
 #include "autograd/function.h"
 #include "bindings/call/callable.h"
 #include "bindings/call/signature.h"
+#include "bindings/compile/compiled_function.h"
 #include "bindings/runtime/interpreter.h"
 #include "bindings/tensor/storage_type.h"
 #include "graph/node.h"
@@ -155,7 +156,7 @@ static bool fill_module(PyObject *module) {
            PyModule_AddFunctions(module, context_functions) == 0 &&
            PyModule_AddFunctions(module, composed_functions) == 0 && unpickling_init(module) &&
            PyModule_AddFunctions(module, distribution_functions) == 0 && modules_init(module) &&
-           module_members_init(module) && generators_init(module) && formats_init(module) &&
+           module_members_init(module) && generators_init(module) && compile_init(module) && formats_init(module) &&
            add_methods() && add_ops(module);
 }
 

@@ -23,6 +23,7 @@ TITLES = {
     "nn": "Modules and layers",
     "functional": "The functions behind the layers",
     "optim": "Optimizers and schedules",
+    "compiler": "Compiling and tracing",
     "math": "Linear algebra and special functions",
     "distributions": "Probability distributions",
     "devices": "Memory and devices",

@@ -31,6 +31,7 @@ MODULES = {
     "varlib.nn.modules.module",
     "functional": "varlib.nn.functional",
     "optim": "varlib.optim varlib.optim.optimizer varlib.optim.lr_scheduler",
+    "compiler": "varlib.compiler varlib.jit",
     "math": "varlib.linalg varlib.special",
     "distributions": "varlib.distributions varlib.distributions.constraints "
     "varlib.distributions.distribution varlib.distributions.kl varlib.distributions.utils",

@@ -43,8 +43,10 @@ __version__ = "0.1.0"
 _SUBMODULES = {
     "autograd",
     "backends",
+    "compiler",
     "cuda",
     "distributions",
+    "jit",
     "linalg",
     "func",
     "functional",
@@ -72,6 +74,7 @@ _NAMES_BY_MODULE = {
     "nn.functional": "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d "
     "cosine_similarity group_norm layer_norm "
     "pairwise_distance rms_norm",
+    "compiler": "compile",
     "serialization": "load save",
     "utils.dlpack": "from_dlpack to_dlpack",
 }
@@ -84,10 +87,12 @@ if TYPE_CHECKING:
     from varlib import (
         autograd as autograd,
         backends as backends,
+        compiler as compiler,
         cuda as cuda,
         distributions as distributions,
         func as func,
         functional as functional,
+        jit as jit,
         linalg as linalg,
         memory as memory,
         nn as nn,
@@ -116,6 +121,7 @@ if TYPE_CHECKING:
         no_grad as no_grad,
         set_grad_enabled as set_grad_enabled,
     )
+    from varlib.compiler import compile as compile
     from varlib.functional import *  # noqa: F403
     from varlib.nn.functional import (
         conv1d as conv1d,

@@ -10,7 +10,7 @@ _REASONS = {
     "varlib has no half-precision dtypes": "float16 half bfloat16 HalfTensor autocast amp",
     "varlib has no complex dtypes": "complex complex64 complex128 cfloat cdouble fft polar",
     "uint8 is the only unsigned dtype": "uint16 uint32 uint64",
-    "varlib is always eager": "compile jit export fx onnx compiler",
+    "varlib exports no graphs": "export fx onnx",
     "varlib has no vectorizing transform": "vmap",
     "Variables are always dense": "sparse sparse_coo_tensor sparse_csr_tensor nested",
     "varlib runs in one process": "distributed",

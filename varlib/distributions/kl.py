@@ -1,6 +1,5 @@
 """Kullback-Leibler divergences, looked up by the types of the two distributions."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -42,6 +41,7 @@ Rule = Callable[[Any, Any], Tensor]
 R = TypeVar("R", bound=Rule)
 
 _rules: dict[tuple[type, type], Rule] = {}
+_found: dict[tuple[type, type], Rule] = {}  # a plain dict, which compile can guard
 
 
 def register_kl(type_p: type, type_q: type) -> Callable[[R], R]:
@@ -55,13 +55,12 @@ def register_kl(type_p: type, type_q: type) -> Callable[[R], R]:
 
     def register(rule: R) -> R:
         _rules[type_p, type_q] = rule
-        _find_rule.cache_clear()
+        _found.clear()
         return rule
 
     return register
 
 
-@functools.lru_cache
 def _find_rule(type_p: type, type_q: type) -> Rule:
     names = f"{type_p.__name__} and {type_q.__name__}"
     pairs = [(p, q) for p in type_p.__mro__ for q in type_q.__mro__ if (p, q) in _rules]
@@ -77,7 +76,8 @@ def _find_rule(type_p: type, type_q: type) -> Rule:
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """The mean of `p.log_prob(x) - q.log_prob(x)` over draws x from p, for each of the batch."""
     kinds: tuple[type, type] = type(p), type(q)
-    return _find_rule(*kinds)(p, q)
+    rule = _found.get(kinds) or _found.setdefault(kinds, _find_rule(*kinds))
+    return rule(p, q)
 
 
 def _check_same_events(p_shape: tuple[int, ...], q_shape: tuple[int, ...]) -> None:

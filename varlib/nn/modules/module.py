@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import MethodType
 from typing import TYPE_CHECKING, Any, Self
 
 from varlib import _varext
@@ -126,6 +127,13 @@ class Module(_varext._ModuleBase):
             """What calling the module computes."""
             raise NotImplementedError(f'{type(self).__name__} has no "forward" method')
 
+    def compile(self, **options: Any) -> None:
+        """Compile this module's calls in place, with the options of ``varlib.compile``."""
+        from varlib.compiler import compile
+
+        call = compile(MethodType(type(self)._call_impl, self), **options)
+        vars(self).update(_call_impl=call, _may_have_hooks=True)
+
     # Members.
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
@@ -180,7 +188,11 @@ class Module(_varext._ModuleBase):
     def __getstate__(self) -> Any:
         """A copy of the attributes, which a subclass may edit, paired with any slots."""
         state = super().__getstate__()
-        return state.copy() if isinstance(state, dict) else state
+        attributes, *slots = state if isinstance(state, tuple) else [state]
+        if attributes is not None:
+            attributes = attributes.copy()
+            attributes.pop("_call_impl", None)  # a copy is not compiled
+        return (attributes, *slots) if slots else attributes
 
     @minds_mirror
     def __setstate__(self, state: Any) -> None:

@@ -1,0 +1,213 @@
+"""The names that a watched call used, read from the bytecode of the lines that ran."""
+
+from __future__ import annotations
+
+from opcode import opmap, opname
+from sys import version_info
+from types import CodeType
+from typing import Any, NamedTuple, TypeAlias
+
+from varlib.compiler import _purity
+
+Namespace: TypeAlias = dict[str, Any]
+Event: TypeAlias = tuple[CodeType, Namespace, Namespace, int, str | None, object]
+
+# A fact is one of these tuples:
+#   ("code", id)              this code ran
+#   ("global", name, id)      of the namespace with that id
+#   ("attribute", name), ("cell", name), ("rebinds", name of a cell), ("import", module)
+#   ("then", name, attribute) what was loaded by that name had this attribute looked up at once;
+#                             None if it was used in another way
+#   ("reflects",)             attributes may have been reached by any name
+#   ("probes",)               a lookup may have failed without harm
+#   ("own reflection",)       varlib's own code reflected
+Fact: TypeAlias = tuple[Any, ...]
+
+
+class Site(NamedTuple):
+    filename: str
+    line: int
+    is_own: bool = False
+
+
+class Refusal(Exception):
+    """Why a call cannot be replayed. One that may pass is of a kind that first calls cause."""
+
+    def __init__(self, reason: str, site: Site | None = None, may_pass: bool = False) -> None:
+        self.reason, self.site, self.may_pass = reason, site, may_pass
+
+
+def _opcodes(names: str) -> frozenset[int]:
+    return frozenset(opmap[name] for name in names.split() if name in opmap)
+
+
+_GLOBAL = _opcodes("LOAD_GLOBAL STORE_GLOBAL DELETE_GLOBAL LOAD_NAME LOAD_FROM_DICT_OR_GLOBALS")
+_ATTRIBUTE = _opcodes("LOAD_ATTR LOAD_METHOD STORE_ATTR DELETE_ATTR")
+_OTHER_ATTRIBUTE = _opcodes("LOAD_SUPER_ATTR IMPORT_FROM")
+_CELL = _opcodes("LOAD_DEREF LOAD_CLASSDEREF LOAD_FROM_DICT_OR_DEREF")
+_CELL_WRITE = _opcodes("STORE_DEREF DELETE_DEREF")
+_PLAIN_LOAD = _opcodes(
+    "LOAD_FAST LOAD_FAST_CHECK LOAD_FAST_BORROW LOAD_DEREF LOAD_GLOBAL LOAD_CONST LOAD_SMALL_INT"
+)
+_SKIPPED = _opcodes("CACHE EXTENDED_ARG PUSH_NULL PRECALL NOP")
+_NAMING = _GLOBAL | _ATTRIBUTE | _OTHER_ATTRIBUTE | _opcodes("IMPORT_NAME")
+_FLAG_BITS = {"LOAD_GLOBAL": 1, "LOAD_ATTR": int(version_info >= (3, 12)), "LOAD_SUPER_ATTR": 2}
+_TAKE_A_NAME = ("getattr", "hasattr", "setattr", "__setattr__")
+_WALKS_OVER_MEMBERS = ("_distinct_members", "_member_places", "_replace_member")
+
+Instruction: TypeAlias = tuple[int, Any, int | None]  # opcode, name or constant, line
+
+
+def _instructions(code: CodeType) -> list[Instruction]:
+    """As the dis module would give them, many times sooner."""
+    raw, found, extension = code.co_code, [], 0
+    cells = (name for name in code.co_cellvars if name not in code.co_varnames)
+    variables = (*code.co_varnames, *cells, *code.co_freevars)
+    extended, constant = opmap["EXTENDED_ARG"], opmap["LOAD_CONST"]
+    for op, byte, position in zip(raw[::2], raw[1::2], code.co_positions(), strict=True):
+        if op in _SKIPPED:
+            extension = (extension | byte) << 8 if op == extended else 0
+            continue
+        argument: Any = extension | byte
+        extension = 0
+        if op in _NAMING:
+            argument = code.co_names[argument >> _FLAG_BITS.get(opname[op], 0)]
+        elif op in _CELL or op in _CELL_WRITE:
+            argument = variables[argument]
+        elif op == constant:
+            argument = code.co_consts[argument]
+        found.append((op, argument, position[0]))
+    return found
+
+
+def _literal_name(rest: list[Instruction]) -> str | None:
+    """The name in what follows `getattr`, if that is `(a.b, "name")` or `(a.b, "name", c)`."""
+    ops = [op for op, _, _ in rest] + [0] * 3
+    at = 1
+    while opname[ops[at]] == "LOAD_ATTR":
+        at += 1
+    if ops[0] not in _PLAIN_LOAD or opname[ops[at]] != "LOAD_CONST":
+        return None
+    count = 3 if ops[at + 1] in _PLAIN_LOAD else 2
+    is_called = opname[ops[at + count - 1]] == "CALL" and rest[at + count - 1][1] == count
+    return rest[at][1] if is_called and type(rest[at][1]) is str else None
+
+
+def _reflection(name: str, rest: list[Instruction], is_own: bool) -> list[Fact]:
+    if name in _TAKE_A_NAME and (literal := _literal_name(rest)):
+        return [("attribute", literal), ("then", literal, None), ("probes",)]
+    return [("own reflection",) if is_own else ("reflects",), ("probes",)]
+
+
+def _facts_by_line(code: CodeType) -> dict[int | None, list[Fact]]:
+    """A global's fact lacks its namespace here."""
+    by_line: dict[int | None, list[Fact]] = {}
+    instructions, is_own = _instructions(code), _purity.is_own(code)
+    for i, (op, name, line) in enumerate(instructions):
+        if op in _GLOBAL:
+            kind, reflects = "global", name in _purity.REFLECTIVE_FUNCTIONS
+        elif op in _ATTRIBUTE or op in _OTHER_ATTRIBUTE:
+            kind, reflects = "attribute", name in _purity.REFLECTIVE_ATTRIBUTES
+        elif op in _CELL or op in _CELL_WRITE:
+            kind, reflects = "cell", False
+        else:
+            if opname[op] in ("IMPORT_NAME", "MATCH_CLASS"):
+                fact = ("import", name) if op in _NAMING else ("reflects",)
+                by_line.setdefault(line, []).append(fact)
+            continue
+        next_op, attribute, _ = instructions[i + 1]
+        facts = by_line.setdefault(line, [])
+        facts += (kind, name), ("then", name, attribute if next_op in _ATTRIBUTE else None)
+        if reflects or (is_own and name in _WALKS_OVER_MEMBERS):
+            facts += _reflection(name, instructions[i + 1 : i + 10], is_own)
+        if op in _CELL_WRITE and name in code.co_freevars:
+            facts.append(("rebinds", name))
+    if is_own and any(("own reflection",) in facts for facts in by_line.values()):
+        texts = [text for text in code.co_consts if type(text) is str and text.isidentifier()]
+        by_line.setdefault(None, []).extend(("attribute", text) for text in texts)
+    return by_line
+
+
+_own_facts: dict[CodeType, dict[int | None, list[Fact]]] = {}
+
+
+class Usage:
+    """The facts about one or more calls, each with the first place outside varlib that gave it."""
+
+    def __init__(self) -> None:
+        self.facts: dict[Fact, Site] = {}
+        self.codes: dict[int, CodeType] = {}
+        self.namespaces: dict[int, tuple[Namespace, Namespace]] = {}  # globals and builtins
+
+    def covers(self, other: Usage) -> bool:
+        return other.facts.keys() <= self.facts.keys()
+
+    def __or__(self, other: Usage) -> Usage:
+        both = Usage()
+        both.facts, both.codes = other.facts | self.facts, other.codes | self.codes
+        both.namespaces = other.namespaces | self.namespaces
+        return both
+
+
+def _check_call(owner: object, name: str, site: Site) -> None:
+    if not _purity.is_pure(owner, name) and not (site.is_own and name in _purity.FOR_VARLIB_ALONE):
+        raise Refusal(f"it calls {_purity.qualified(owner, name)}", site)
+
+
+def run_eagerly(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """No call in which this runs is replayed."""
+    return function(*args, **kwargs)
+
+
+def _check_names(facts: dict[Fact, Site]) -> None:
+    for name in _purity.UNGUARDED_ATTRIBUTES:
+        if (site := facts.get(("attribute", name))) and not site.is_own:
+            raise Refusal(f"it uses the attribute {name}", site)
+
+
+def usage_of(events: list[Event] | None, saw_exception: bool, is_strict: bool = True) -> Usage:
+    """If strict, raises Refusal for a call that had effects or sources that guards cannot see."""
+    if events is None:
+        raise Refusal("it runs too many lines of Python, or sets a trace function")
+    usage, parsed = Usage(), {}
+    facts, caller = usage.facts, None
+    for code, namespace, builtins, line, callee, owner in events:
+        if id(code) not in parsed:
+            is_own = _purity.is_own(code)
+            if _purity.is_benign(code, namespace):
+                parsed[id(code)] = None
+            elif is_own:
+                parsed[id(code)] = _own_facts.get(code) or _own_facts.setdefault(
+                    code, _facts_by_line(code)
+                )
+            else:
+                parsed[id(code)] = _facts_by_line(code)
+        if (by_line := parsed[id(code)]) is None:
+            continue
+        site = Site(code.co_filename, line, _purity.is_own(code))
+        if not site.is_own:
+            caller = site
+        if code is run_eagerly.__code__ and is_strict:
+            raise Refusal("it calls a function under compiler.disable", caller)
+        if callee is not None:
+            if is_strict:
+                try:
+                    _check_call(owner, callee, site)
+                except Refusal as refusal:
+                    refusal.site = caller or site
+                    raise
+            continue
+        if id(code) not in usage.codes:
+            usage.codes[id(code)] = code
+            facts["code", id(code)] = site
+        usage.namespaces[id(namespace)] = namespace, builtins
+        for fact in (*by_line.get(line, ()), *by_line.get(None, ())):
+            if fact[0] == "global":
+                fact = (*fact, id(namespace))
+            if fact not in facts or (facts[fact].is_own and not site.is_own):
+                facts[fact] = site
+    if saw_exception:
+        facts.setdefault(("probes",), Site("", 0, True))
+    if is_strict:
+        _check_names(facts)
+    return usage

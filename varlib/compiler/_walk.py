@@ -1,0 +1,594 @@
+"""The walk over all Python state that a call can reach by the names that it uses.
+
+A recording is safe if the call used no other names, called nothing impure and left this state as
+it was: the Python part of the call is then a function of the state, with no effect. So the walk
+must reach everything that those names can, and refuse whatever it cannot see into.
+
+A mutable object gets a slot, and steps that describe its form. Modules, classes and the like are
+constants that are compared by identity, and have a pinned slot if there is anything in them.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+import weakref
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from varlib import _varext
+from varlib._varext import _ABSENT, Generator, Size, Variable, _is_python_class
+from varlib.compiler import _purity
+from varlib.compiler import _steps as steps
+from varlib.compiler._steps import ANY, CONSTANT, FLOAT, Step, is_atom
+from varlib.compiler._usage import Refusal, Site, Usage
+
+MOST_VALUES = 20_000  # beyond which checking the guards might take longer than the call
+MOST_ARRAY_BYTES = 16_384
+
+Origin = tuple[Step | None, int]  # the step that read a value, and its index there
+
+_INERT = frozenset(
+    [
+        *(_varext.OpFunction, _varext.OpMethod, _varext.dtype, _varext.device, _varext.layout),
+        *(_varext.memory_format, Size, object, type(NotImplemented), types.CodeType),
+        *(types.MemberDescriptorType, types.GetSetDescriptorType),
+        *(types.GenericAlias, types.UnionType),
+    ]
+)
+_INERT_BY_NAME = ("_tuplegetter", "_abc_data")
+_DESCRIPTORS = (
+    types.WrapperDescriptorType,
+    types.MethodDescriptorType,
+    types.ClassMethodDescriptorType,
+)
+_FUNCTION_HOLDERS = {
+    property: ("fget", "fset", "fdel"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+}
+
+
+def _members(cls: type, names: Iterable[str]) -> list[Any]:
+    return [vars(cls)[name] for name in names]
+
+
+# The C classes whose instances the walk can see into: the fields, and the steps, that they add.
+_LAYOUTS: dict[type, tuple[Sequence[Any], Sequence[int]]] = {
+    **dict.fromkeys([object, Variable, types.SimpleNamespace], ((), ())),
+    **dict.fromkeys([_varext._ModuleBase, _varext._GradModeBlock], ((), ())),
+    **dict.fromkeys([list, tuple], ((), [steps.ITEMS])),
+    **dict.fromkeys([set, frozenset, OrderedDict], ((), [steps.ITERATED])),
+    dict: ((), [steps.ENTRIES]),
+    types.CellType: (["cell_contents"], ()),
+    types.MappingProxyType: (["mapping"], ()),
+    weakref.ref: (["referent"], ()),
+    **{
+        cls: (_members(cls, names), ())
+        for cls, names in {
+            **_FUNCTION_HOLDERS,
+            defaultdict: ["default_factory"],
+            types.MethodType: ["__func__", "__self__"],
+            functools.partial: ["func", "args", "keywords"],
+            slice: ["start", "stop", "step"],
+            range: ["start", "stop", "step"],
+            _varext._CompiledFunction: ["_function"],
+        }.items()
+    },
+}
+_KNOWN_BY_IDENTITY = (int, float, complex, str, bytes, Generator)  # their subclasses' instances
+_FUNCTION_FIELDS = [
+    *("__code__", *_members(types.FunctionType, ["__globals__"])),
+    *("__defaults__", "__kwdefaults__", "__dict__"),
+]
+_FUNCTION_TEXTS = {
+    **{name: name for name in ("__name__", "__qualname__")},
+    **{name: vars(types.FunctionType)[name] for name in ("__doc__", "__module__")},
+}
+
+
+class _HiddenReflection(Exception):
+    """The walk met getattr or its like under another name."""
+
+
+def _is_special(name: object) -> bool:
+    return type(name) is str and name[:2] == "__" == name[-2:]
+
+
+def _is_constant_tuple(value: tuple[Any, ...]) -> bool:
+    return len(value) < 64 and all(
+        is_atom(item) or (type(item) is tuple and _is_constant_tuple(item)) for item in value
+    )
+
+
+def _is_from(cls: type, package: str) -> bool:
+    return any(str(base.__module__).startswith(package) for base in cls.__mro__)
+
+
+class Walk:
+    """If it is not strict, it passes over what it cannot see into."""
+
+    def __init__(self, usage: Usage, is_strict: bool, reflects: bool = False) -> None:
+        self.usage, self.is_strict = usage, is_strict
+        self.names: defaultdict[str, set[Any]] = defaultdict(set)  # by the kind of fact
+        self.then: defaultdict[str, set[str | None]] = defaultdict(set)
+        self.globals: defaultdict[int, list[str]] = defaultdict(list)
+        for fact in usage.facts:
+            if fact[0] == "then":
+                self.then[fact[1]].add(fact[2])
+            elif fact[0] == "global":
+                self.globals[fact[2]].append(fact[1])
+            else:
+                self.names[fact[0]].update(fact[1:])
+        self.reflects = reflects or "reflects" in self.names
+        self.attributes = self.names["attribute"] | _purity.IMPLICIT_ATTRIBUTES
+
+        self.objects: list[Any] = []  # by slot
+        self.origins: list[Origin] = []
+        self.pinned: set[int] = set()  # of slots
+        self.slots: dict[int, int] = {}  # the first slot of an object, by its id
+        self.constants: set[int] = set()  # the ids of those that have been visited
+        self.modules: set[tuple[int, frozenset[Any] | None]] = set()
+        self.steps: list[Step] = []
+        self.namespaces: dict[int, Step] = {}
+        self.inputs: list[int] = []
+        self.generators: list[Generator] = []
+        self.same: list[int] = []
+        self.distinct: list[int] = []
+        self.optimizers: list[Any] = []
+        self.accounted: set[int] = set()  # ids of code
+        self.waiting: list[int] = []
+        self.layouts: dict[type, tuple[list[Any], list[int]] | None] = {}
+        self.size = 0
+
+    def run(self, function: object, args: Sequence[Any], kwargs: dict[str, Any]) -> Walk:
+        self.keywords = tuple(kwargs)
+        root = self.add_step(steps.ITEMS, self.new_slot([function, *args, *kwargs.values()]))
+        root.kind, root.keys = steps.ARGUMENTS, [None, *range(len(args)), *kwargs]
+        self.expect_all(root)
+        for key, (namespace, builtins) in self.usage.namespaces.items():
+            self.look_up(namespace, self.globals[key])
+            self.look_up(builtins, [name for name in self.globals[key] if name not in namespace])
+        self.follow_imports()
+        for slot in self.waiting:
+            is_function = type(self.objects[slot]) is types.FunctionType
+            (self.visit_function if is_function else self.visit_instance)(slot)
+        self.free_learning_rates()
+        return self
+
+    def check_code_is_accounted_for(self, usage: Usage) -> None:
+        for key, code in usage.codes.items():
+            if key not in self.accounted and not _purity.is_own(code) and self.is_strict:
+                reason = f"it runs {code.co_qualname}, which it reaches in a way that has no guard"
+                raise Refusal(reason, usage.facts["code", key], may_pass=True)
+
+    # Slots and steps.
+
+    def new_slot(self, value: object, origin: Origin = (None, 0)) -> int:
+        self.objects.append(value)
+        self.origins.append(origin)
+        return len(self.objects) - 1
+
+    def pinned_slot(self, value: object, origin: Origin) -> int:
+        self.pinned.add(slot := self.new_slot(value, origin))
+        return slot
+
+    def enter(self, slot: int) -> int:
+        """Have the object in a slot visited, unless it is in an earlier one."""
+        value = self.objects[slot]
+        if (first := self.slots.setdefault(id(value), slot)) != slot:
+            self.same += first, slot
+        else:
+            (self.inputs if issubclass(type(value), Variable) else self.distinct).append(slot)
+            self.waiting.append(slot)
+        return slot
+
+    def add_step(self, kind: int, slot: int, keys: Sequence[Any] = ()) -> Step:
+        self.steps.append(step := Step(kind, slot, self.objects[slot], keys))
+        self.size += len(step.values)
+        if self.size > MOST_VALUES and self.is_strict:
+            self.refuse(self.origins[slot], "holds too many values to check at each call")
+        return step
+
+    def expect(self, step: Step, index: int) -> None:
+        value = step.values[index]
+        if is_atom(value) or self.is_constant(value, (step, index)):
+            step.expected[index] = CONSTANT
+        else:
+            step.expected[index] = self.enter(self.new_slot(value, (step, index)))
+
+    def expect_all(self, step: Step) -> None:
+        for index in range(len(step.values)):
+            self.expect(step, index)
+
+    def expect_named(self, step: Step, is_wanted: Callable[[Any, Any], bool]) -> None:
+        """Every key is guarded, and so is the absence of any other."""
+        values, size, named = step.values, len(step.values) // 2, self.attributes
+        for index in range(size):
+            name = values[index]
+            if type(name) is not str:
+                self.expect(step, index)
+            if type(name) is not str or name in named or is_wanted(name, values[size + index]):
+                self.expect(step, size + index)
+            else:
+                step.expected[size + index] = ANY
+
+    def reach(self, value: object, origin: Origin) -> None:
+        """Visit what a constant holds for good."""
+        if not is_atom(value) and not self.is_constant(value, origin):
+            self.enter(self.pinned_slot(value, origin))
+
+    # Constants.
+
+    def is_constant(self, value: Any, origin: Origin) -> bool:
+        """If so, whatever it leads to is visited."""
+        cls = type(value)
+        if cls in _INERT:
+            return True
+        if cls is types.FunctionType:
+            code = value.__code__
+            is_fixed = _purity.is_own(code) and code.co_freevars in ((), ("__class__",))
+            return is_fixed or _purity.is_benign(code, value.__globals__)
+        if cls is tuple:
+            return _is_constant_tuple(value)
+        if cls is types.BuiltinFunctionType or cls in _DESCRIPTORS:
+            self.visit_builtin(value, origin)
+        elif issubclass(cls, types.ModuleType):
+            self.visit_module(value, origin)
+        elif issubclass(cls, type):
+            self.visit_class(value, origin)
+        elif cls in _FUNCTION_HOLDERS:
+            for name in _FUNCTION_HOLDERS[cls]:
+                self.reach_method(getattr(value, name), origin)
+        elif issubclass(cls, _KNOWN_BY_IDENTITY):
+            self.visit_by_identity(value, origin)
+        elif cls in _LAYOUTS:
+            return False
+        else:
+            is_inert = cls.__module__ == "typing" or cls.__name__ in _INERT_BY_NAME
+            return is_inert or (
+                _purity.is_numpy(cls, "number", "bool", "bool_", "dtype", "ufunc")
+                or _purity.is_numpy(cls, "_ArrayFunctionDispatcher")
+            )
+        return True
+
+    def is_new_constant(self, value: object) -> bool:
+        return id(value) not in self.constants and not self.constants.add(id(value))  # type: ignore[func-returns-value]
+
+    def reach_method(self, function: object, origin: Origin) -> None:
+        """One that did not run matters only by its identity."""
+        if type(function) is not types.FunctionType or id(function.__code__) in self.usage.codes:
+            self.reach(function, origin)
+
+    def visit_builtin(self, function: Any, origin: Origin) -> None:
+        name, label = function.__name__, self.label(origin)
+        owner = function.__objclass__ if type(function) in _DESCRIPTORS else function.__self__
+        if owner is not None and not issubclass(type(owner), (type, types.ModuleType)):
+            self.reach(owner, origin)
+            owner = type(owner)
+        if name in _purity.REFLECTIVE_ATTRIBUTES and name != label and not self.reflects:
+            raise _HiddenReflection
+        is_allowed = name in _purity.FOR_VARLIB_ALONE and name == label and self.is_only_own(name)
+        if not is_allowed and not _purity.is_pure(owner, name):
+            self.refuse(origin, f"is {_purity.qualified(owner, name)}, whose calls cannot replay")
+
+    def is_only_own(self, name: str) -> bool:
+        facts = self.usage.facts
+        return all(site.is_own for fact, site in facts.items() if fact[1:2] == (name,))
+
+    def visit_by_identity(self, value: Any, origin: Origin) -> None:
+        if not self.is_new_constant(value):
+            return
+        if issubclass(type(value), Generator):
+            self.generators.append(value)
+            if used := self.attributes & _purity.GENERATOR_METHODS:
+                self.refuse(origin, f"is a Generator, and the function uses {min(used)}")
+        if _is_python_class(type(value)):
+            self.waiting.append(self.pinned_slot(value, origin))
+
+    def visit_class(self, cls: type, origin: Origin) -> None:
+        if not self.is_new_constant(cls) or cls.__module__ in ("abc", "typing"):
+            return
+        if not _is_python_class(cls):
+            is_local = cls.__module__ == "_thread" and cls.__name__ == "_local"
+            if cls.__name__ in _purity.REFLECTIVE_FUNCTIONS and not self.reflects:
+                raise _HiddenReflection
+            if not is_local and not _purity.is_harmless_class(cls):
+                name = f"{cls.__module__}.{cls.__name__}"
+                self.refuse(origin, f"involves the class {name}, whose state is hidden")
+            return
+        step = self.add_step(steps.CLASS, self.pinned_slot(cls, origin))
+        self.expect_named(step, self.is_class_member_wanted)
+        for other in (type(cls), *cls.__mro__[1:]):
+            self.visit_class(other, origin)
+        size = len(step.values) // 2
+        for index in range(size, 2 * size):  # what stands in for these must be noticed
+            if step.expected[index] == ANY and type(step.values[index]) is types.FunctionType:
+                step.expected[index] = CONSTANT
+
+    def is_class_member_wanted(self, name: str, value: Any) -> bool:
+        if type(value) is types.FunctionType:
+            return id(value.__code__) in self.usage.codes
+        if _is_special(name):  # Python looks these up by itself
+            if self.reflects and name in ("__match_args__", "__dataclass_fields__", "__slots__"):
+                return True
+            return value is None or callable(value) or hasattr(type(value), "__get__")
+        if type(value) is property or _is_from(type(value), "varlib.distributions.utils"):
+            return self.reflects or "own reflection" in self.names
+        return self.reflects
+
+    # Namespaces.
+
+    def look_up(self, namespace: dict[str, Any], names: Iterable[str]) -> None:
+        step = self.namespaces.get(id(namespace))
+        for name in names:
+            if step is None:
+                step = self.add_step(steps.KEYS, self.pinned_slot(namespace, (None, 0)))
+                self.namespaces[id(namespace)] = step
+            if name not in step.keys:
+                step.keys.append(name)
+                step.values.append(dict.get(namespace, name, _ABSENT))
+                step.expected.append(CONSTANT)
+                self.expect(step, len(step.keys) - 1)
+
+    def visit_module(self, module: Any, origin: Origin) -> None:
+        namespace, names = vars(module), self.attributes_after(origin)
+        if (key := (id(module), names)) in self.modules:
+            return
+        self.modules.add(key)
+        if names is None:
+            public = {name for name in namespace if self.reflects and name[:1] != "_"}
+            names = frozenset(self.attributes | public)
+        fallback = namespace.get("__getattr__")
+        if id(getattr(fallback, "__code__", None)) in self.usage.codes:
+            names |= {"__getattr__"}
+        elif "probes" not in self.names:
+            names = names.intersection(namespace)  # the lookup of any other would have raised
+        self.visit_class(type(module), origin)
+        self.look_up(namespace, sorted(names))
+
+    def attributes_after(self, origin: Origin) -> frozenset[Any] | None:
+        """If each use of a module's name is `name.attribute`, only those attributes can matter."""
+        step, label = origin[0], self.label(origin)
+        if step is None or step.kind in (steps.ENTRIES, steps.ARGUMENTS) or label not in self.then:
+            return None
+        owner = self.objects[step.slot]
+        is_variable = step.type is types.FunctionType or id(owner) in self.globals
+        if owner is sys.modules or (self.reflects and not is_variable):
+            return None
+        names = frozenset(self.then[label])
+        return None if None in names or names & _purity.REFLECTIVE_ATTRIBUTES else names
+
+    def follow_imports(self) -> None:
+        """An import may be relative to any package above the code."""
+        packages = {""}
+        for namespace, _ in self.usage.namespaces.values() if self.names["import"] else ():
+            parts = str(namespace.get("__package__") or "").split(".")
+            packages.update(".".join(parts[: i + 1]) for i in range(len(parts)))
+        for name in self.names["import"]:
+            choices = {name.partition(".")[0], *(f"{p}.{name}".strip(".") for p in packages)}
+            self.look_up(sys.modules, sorted(choices & sys.modules.keys()))
+
+    # Mutable objects.
+
+    def visit_function(self, slot: int) -> None:
+        function = self.objects[slot]
+        code, fields = function.__code__, [*_FUNCTION_FIELDS]
+        fields += (
+            field
+            for name, field in _FUNCTION_TEXTS.items()
+            if self.reflects or name in self.attributes
+        )
+        if id(code) in self.usage.codes:
+            self.account_for(code)
+            if self.names["rebinds"].isdisjoint(code.co_freevars):
+                used = self.names["cell"] | {"__class__"}
+                fields += (i for i, name in enumerate(code.co_freevars) if self.reflects or name in used)
+            else:  # it matters which functions share a cell
+                fields += _members(types.FunctionType, ["__closure__"])
+        step = self.add_step(steps.FIELDS, slot, fields)
+        for index in range(5, len(fields)):
+            self.expect(step, index)
+        for index in (2, 3):
+            if id(code) in self.usage.codes or self.reflects or fields[index] in self.attributes:
+                self.expect(step, index)
+            else:
+                step.expected[index] = ANY
+        if step.values[4] is not _ABSENT:
+            step.expected[4] = ANY
+            self.expect_named(self.add_step(steps.ATTRIBUTES, slot), lambda *_: self.reflects)
+
+    def account_for(self, code: types.CodeType) -> None:
+        self.accounted.add(id(code))
+        for constant in code.co_consts:
+            if type(constant) is types.CodeType:
+                self.account_for(constant)
+
+    def layout_of(self, cls: type) -> tuple[list[Any], list[int]] | None:
+        """The fields and the steps of its instances. None if any of their state is hidden."""
+        fields, kinds = [], []
+        for base in cls.__mro__:
+            if base in _LAYOUTS:
+                fields += _LAYOUTS[base][0]
+                kinds += _LAYOUTS[base][1]
+            elif _is_python_class(base):
+                members = vars(base).items() if "__slots__" in vars(base) else ()
+                fields += (
+                    member
+                    for name, member in members
+                    if type(member) is types.MemberDescriptorType
+                    and member.__objclass__ is base
+                    and (self.reflects or name in self.attributes or _is_special(name))
+                )
+            elif base.__name__ == "_local" and cls.__module__.startswith("varlib."):
+                return [], [steps.LOCALS]
+            elif base not in _KNOWN_BY_IDENTITY and not is_named_result(base):
+                return None
+        return fields, kinds + [steps.ATTRIBUTES] * (cls.__dictoffset__ != 0)
+
+    def visit_instance(self, slot: int) -> None:
+        value, origin = self.objects[slot], self.origins[slot]
+        cls = type(value)
+        if cls not in self.layouts:
+            self.layouts[cls] = self.layout_of(cls)
+            if self.layouts[cls]:
+                self.visit_class(cls, origin)
+        if (layout := self.layouts[cls]) is None:
+            self.visit_hidden(slot)
+            return
+        fields, kinds = layout
+        if fields or not kinds:
+            self.expect_all(self.add_step(steps.FIELDS, slot, fields))
+        for kind in kinds:
+            step = self.add_step(kind, slot)
+            if kind != steps.ATTRIBUTES:
+                self.expect_all(step)
+            elif step.values:
+                self.expect_named(step, self.choice_of_attributes(cls))
+        if _is_from(cls, "varlib.optim._fused"):
+            self.optimizers.append(value)
+
+    def choice_of_attributes(self, cls: type) -> Callable[[str, Any], bool]:
+        """Which attributes matter although no code names them."""
+        if self.reflects or issubclass(cls, types.SimpleNamespace):  # whose == is in C
+            return lambda *_: True
+        if "own reflection" in self.names and issubclass(cls, _varext._ModuleBase):
+            members = (Variable, _varext._ModuleBase, type(None))
+            return lambda k, v: k in _purity.MODULE_REGISTRIES or issubclass(type(v), members)
+        is_reflected = "own reflection" in self.names and _is_from(cls, "varlib.distributions")
+        return lambda *_: is_reflected
+
+    def visit_hidden(self, slot: int) -> None:
+        value, origin = self.objects[slot], self.origins[slot]
+        cls = type(value)
+        if cls.__name__ != "ndarray" or cls.__module__ != "numpy":
+            self.refuse(origin, f"is a {cls.__module__}.{cls.__name__}, whose state is hidden")
+        elif value.nbytes > MOST_ARRAY_BYTES or not value.flags.forc or value.dtype.kind not in "biufc":
+            self.refuse(origin, "is a NumPy array that is large, strided or not of numbers")
+        elif "base" in self.attributes and value.base is not None:
+            self.refuse(origin, "is a view of a NumPy array, and the function uses `base`")
+        else:
+            self.add_step(steps.BYTES, slot)
+
+    def free_learning_rates(self) -> None:
+        """A recording reads each group's "lr" afresh, from that very dict. The rate needs no guard
+        if only the built-in step can have read it."""
+        readers = [c for c in self.usage.codes.values() if "param_groups" in c.co_names]
+        is_private = not self.reflects and all(
+            _purity.is_own(code)
+            and code.co_qualname in ("Optimizer.zero_grad", "_FusedOptimizer.step")
+            for code in readers
+        )
+        shared = set(self.same)
+        by_slot = {step.slot: step for step in self.steps if step.kind == steps.ENTRIES}
+        for optimizer in self.optimizers if is_private else ():
+            groups = _varext._read_attributes(optimizer).get("param_groups")
+            if type(groups) is not list or self.slots.get(id(groups), 0) in shared | {0}:
+                continue
+            for slot in {self.slots.get(id(group)) for group in groups} & by_slot.keys() - shared:
+                step = by_slot[slot]
+                for index, value in enumerate(step.values):
+                    if issubclass(type(value), float) and _is_rate(step.key(index)):
+                        step.expected[index] = FLOAT
+        if "_fused_step" in self.attributes:
+            for slot, step in by_slot.items():
+                if any(map(_is_rate, step.values[: len(step.values) // 2])):
+                    self.same += slot, self.pinned_slot(self.objects[slot], self.origins[slot])
+
+    # Explaining.
+
+    def label(self, origin: Origin) -> Any:
+        """The name, key or position under which a value was found."""
+        step, index = origin
+        if step is None:
+            return _ABSENT
+        key = step.key(index)
+        if step.kind != steps.FIELDS:
+            return key if is_atom(key) else _ABSENT
+        if type(key) is int:
+            return self.objects[step.slot].__code__.co_freevars[key]
+        return getattr(key, "__name__", key)
+
+    def describe(self, origin: Origin) -> tuple[str, Site | None]:
+        """An expression for the value, and a line that uses it."""
+        path, labels = "", []
+        while (step := origin[0]) is not None:
+            labels.append(label := self.label(origin))
+            if step.kind == steps.ARGUMENTS:
+                name = "self" if label is None else f"argument {label}"
+                path = f"({name}){path}" if path and label is not None else name + path
+                break
+            if step.kind == steps.KEYS or type(step.keys and step.key(origin[1])) is int:
+                module = self.objects[step.slot].get("__name__") if step.kind == steps.KEYS else None
+                is_global = module is None or label in self.globals.get(id(self.objects[step.slot]), ())
+                path = f"{label}{path}" if is_global or module == "builtins" else f"{module}.{label}{path}"
+                break
+            if label is not _ABSENT:
+                path = (f"[{label!r}]" if step.kind in (steps.ITEMS, steps.ENTRIES) else f".{label}") + path
+            origin = self.origins[step.slot]
+        uses = [(fact[1], site) for fact, site in self.usage.facts.items() if fact[0] in ("global", "cell", "attribute")]
+        sites = [site for label in labels for name, site in uses if name == label and not site.is_own]
+        return path or "a value", sites[0] if sites else None
+
+    def refuse(self, origin: Origin, problem: str) -> None:
+        if self.is_strict:
+            path, site = self.describe(origin)
+            raise Refusal(f"{path} {problem}", site)
+
+    # The outcome.
+
+    def tensors(self) -> list[Variable]:
+        return [self.objects[slot] for slot in self.inputs]
+
+    def checked_steps(self) -> list[Step]:
+        """Checking an input covers its having no attributes."""
+        inputs = set(self.inputs)
+        return [
+            step
+            for step in self.steps
+            if step.values or step.kind != steps.ATTRIBUTES or step.slot not in inputs
+        ]
+
+    def description(self) -> tuple[Any, ...]:
+        """As guards_parse takes it."""
+        checked = self.checked_steps()
+        with_attributes = {step.slot for step in checked if step.kind == steps.ATTRIBUTES}
+        return (
+            self.keywords,
+            tuple(x if slot in self.pinned else None for slot, x in enumerate(self.objects)),
+            tuple(
+                (s.kind, s.slot, s.type, tuple(s.keys), self.values_of(s), tuple(s.expected))
+                for s in checked
+            ),
+            tuple((s, type(self.objects[s]), s in with_attributes) for s in self.inputs),
+            tuple(self.same),
+            tuple(self.distinct),
+        )
+
+    def values_of(self, step: Step) -> tuple[Any, ...]:
+        if step.kind != steps.BYTES:
+            return tuple(step.values)
+        array = self.objects[step.slot]
+        copy = array.copy("A")
+        copy.flags.writeable = array.flags.writeable
+        return (memoryview(copy),)
+
+
+def _is_rate(key: object) -> bool:
+    return type(key) is str and key == "lr"
+
+
+def is_named_result(cls: type) -> bool:
+    """Whether it is a tuple with names, written in C, that has no fields beyond its items."""
+    return cls.__base__ is tuple and vars(cls).get("n_fields", -1) == vars(cls).get("n_sequence_fields")
+
+
+def walk(
+    usage: Usage, function: object, args: Sequence[Any], kwargs: dict[str, Any], is_strict: bool = True
+) -> Walk:
+    try:
+        return Walk(usage, is_strict).run(function, args, kwargs)
+    except _HiddenReflection:
+        return Walk(usage, is_strict, reflects=True).run(function, args, kwargs)
