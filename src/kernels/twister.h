@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "base/compiler.h"
@@ -22,6 +23,8 @@ typedef struct RandomState {
     int next, end;   /* the words that are yet to be drawn */
     bool has_spare;
     double spare; /* the second of a pair of standard normal draws */
+    /* Usually NULL. Otherwise the next twist copies the old words there, and clears it. */
+    uint32_t *backup;
     uint32_t words[TWISTER_WORDS];
 } RandomState;
 
@@ -30,6 +33,7 @@ static inline void random_seed(RandomState *state, uint64_t seed, Seeding seedin
     state->seeding = seeding;
     state->next = state->end = 0;
     state->has_spare = false;
+    state->backup = NULL;
 }
 
 /* Makes `words` valid. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "transforms/tape/executable.h"
+#include "transforms/tape/steps.h"
 
 #define ALLOCATION_ALIGNMENT 16
 #define FIRST_CHUNK_BYTES 2048
@@ -109,7 +110,10 @@ void tape_replace_steps(Tape *tape, Step *steps, int32_t count) {
 }
 
 bool tape_finish(Tape *tape) {
-    return (tape->executable = executable_new(tape)) != NULL;
+    return tidy_maps(tape) && shrink_uniform_buffers(tape) && fold_constants(tape) &&
+           simplify_maps(tape) && forward_copies(tape) && merge_repeats(tape) &&
+           remove_dead_steps(tape) && coalesce_copies(tape) &&
+           (tape->executable = executable_new(tape));
 }
 
 bool tape_go_native(Tape *tape) {
@@ -118,9 +122,8 @@ bool tape_go_native(Tape *tape) {
 }
 
 TapeSize tape_size(const Tape *tape) {
-    const int64_t tables =
-        tape->buffer_capacity * sizeof(Buffer) + tape->step_capacity * sizeof(Step);
-    return (TapeSize){tape->step_count, tape->scalar_ops,
-                      tape->nbytes + tables + executable_nbytes(tape->executable),
-                      tape->scalar_ops > 0};
+    TapeSize size = tape->executable ? tape->executable->size : (TapeSize){tape->step_count};
+    size.nbytes +=
+        tape->nbytes + tape->buffer_capacity * sizeof(Buffer) + tape->step_capacity * sizeof(Step);
+    return size;
 }

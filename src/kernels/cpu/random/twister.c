@@ -68,6 +68,9 @@ FOR_TARGETS(DEFINE_TWIST, twist)
 
 void random_twist(RandomState *state) {
     static void (*const twists[])(uint32_t *) = {FOR_TARGETS(TWIST_ENTRY, twist)};
+    if (state->backup)
+        memcpy(state->backup, state->words, sizeof state->words);
+    state->backup = NULL;
     random_finish_seeding(state);
     twists[cpu_target](state->words);
     state->next = 0;

@@ -1,5 +1,7 @@
 /* Sums and moments along slices. The order of the additions depends on a slice's length and on
  * `inner` alone, so not on the CPU or on the number of threads. */
+#include "kernels/cpu/reduce/sum.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +21,8 @@
  * counting those of the neighbouring slices. */
 #define PIECE_ELEMENTS 16384
 #define MAX_PIECES 64
+/* No sum of finite terms overflows once they are scaled by this. */
+#define SHRINK 0x1p-64
 
 /* A batch of slices. With a pitch of 1 they are rows, one after another. Otherwise they are
  * neighbouring columns, and the pitch is the step along each. */
@@ -184,16 +188,15 @@ static Slice slice_of(const Batch *batch, DType dtype, int64_t c) {
 /* A sum that is not finite may have overflowed on the way, unless an element is to blame. */
 static OUT_OF_LINE double sum_again(Moments m, Batch batch, int64_t c, double sum) {
     const Slice slice = slice_of(&batch, m.dtype, c);
-    const double factor = 0x1p-64;
     double total = 0;
     for (int64_t i = 0; i < slice.length; i++) {
         const double x = slice_element(&slice, i);
         if (isfinite(x))
-            total += x * factor;
+            total += x * SHRINK;
         else if (isinf(x) || m.moment != SUM_OF_NUMBERS)
             return sum;
     }
-    return total / m.job->divisor / factor;
+    return total / m.job->divisor / SHRINK;
 }
 
 static OUT_OF_LINE double spread_again(Moments m, Batch batch, int64_t c) {
@@ -296,6 +299,37 @@ FOR_FLOATS(MOMENT_LOOP, nansum, SUM_OF_NUMBERS)
 FOR_FLOATS(MOMENT_LOOP, variance, VARIANCE)
 FOR_FLOATS(MOMENT_LOOP, deviation, DEVIATION)
 FOR_FLOATS(MOMENT_LOOP, euclidean_norm, EUCLIDEAN_NORM)
+
+/* Running sums. */
+
+static OUT_OF_LINE double shrunken_sum(Slice slice) {
+    double total = 0;
+    for (int64_t i = 0; i < slice.length; i++)
+        total += slice_element(&slice, i) * SHRINK;
+    return total;
+}
+
+void add_to_sums(RunningSum *sums, DType dtype, const char *in, int64_t rows, int64_t columns) {
+    const Batch batch = {in, columns, rows, columns, NULL};
+    double totals[MAX_RUNNING_SUMS];
+    of_elements.loops[cpu_target][dtype](&batch, totals);
+    for (int64_t c = 0; c < columns; c++) {
+        sums[c].total += totals[c];
+        sums[c].scaled += LIKELY(isfinite(totals[c])) ? totals[c] * SHRINK
+                                                      : shrunken_sum(slice_of(&batch, dtype, c));
+    }
+}
+
+void store_sums(char *out, DType dtype, const RunningSum *sums, int64_t count, double divisor) {
+    for (int64_t c = 0; c < count; c++) {
+        const double mean =
+            isfinite(sums[c].total) ? sums[c].total / divisor : sums[c].scaled / divisor / SHRINK;
+        if (dtype == DTYPE_FLOAT32)
+            ((float *)out)[c] = (float)mean;
+        else
+            ((double *)out)[c] = mean;
+    }
+}
 
 /* Narrower integers and bools are widened first. */
 ALWAYS_INLINE void sum_int64(const DimJob *job) {
