@@ -43,8 +43,8 @@ static inline Product first_product(const BatchedProductJob *job) {
 
 /* Where the matrix at a row-major position in `batch` starts, in an operand whose dimensions before
  * the last `matrix_ndim` expand to that shape. */
-static inline const char *matrix_in_batch(const Input *operand, int matrix_ndim, Shape batch,
-                                          int64_t position) {
+static inline int64_t offset_in_batch(const Input *operand, int matrix_ndim, Shape batch,
+                                      int64_t position) {
     int64_t offset = 0;
     for (int d = operand->shape.ndim - matrix_ndim - 1, b = batch.ndim - 1; d >= 0 && position;
          d--, b--) {
@@ -53,5 +53,11 @@ static inline const char *matrix_in_batch(const Input *operand, int matrix_ndim,
             offset += (position - outer * batch.sizes[b]) * operand->strides[d];
         position = outer;
     }
-    return operand->data + offset * dtype_size(operand->dtype);
+    return offset;
+}
+
+static inline const char *matrix_in_batch(const Input *operand, int matrix_ndim, Shape batch,
+                                          int64_t position) {
+    return operand->data +
+           offset_in_batch(operand, matrix_ndim, batch, position) * dtype_size(operand->dtype);
 }

@@ -176,7 +176,8 @@ static bool allocate_counted(Builder *builder) {
     run->size = (TapeSize){builder->list.count, builder->tape->scalar_ops,
                            run->instruction_count * sizeof(Instruction) +
                                builder->patch_count * sizeof(Patch) +
-                               run->slot_count * sizeof(Slot) + builder->arena_bytes};
+                               run->slot_count * sizeof(Slot) + builder->arena_bytes,
+                           builder->tape->scalar_ops > 0};
     return true;
 }
 

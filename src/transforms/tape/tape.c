@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "transforms/native/native.h"
 #include "transforms/tape/executable.h"
 #include "transforms/tape/steps.h"
 
@@ -116,9 +117,17 @@ bool tape_finish(Tape *tape) {
            (tape->executable = executable_new(tape));
 }
 
+/* The old executable does not depend on the array of steps, so it serves until there is a new one.
+ */
 bool tape_go_native(Tape *tape) {
-    (void)tape;
-    return false;
+    if (tape_size(tape).is_native)
+        return true;
+    Executable *native = tape->scalar_ops || native_rewrite(tape) ? executable_new(tape) : NULL;
+    if (!native)
+        return false;
+    executable_free(tape->executable);
+    tape->executable = native;
+    return true;
 }
 
 TapeSize tape_size(const Tape *tape) {

@@ -1,0 +1,85 @@
+#include "transforms/native/functions.h"
+
+#include "kernels/map.h"
+#include "kernels/math/formulas.h"
+
+void call_loop(char (*vectors)[MAX_VECTOR_BYTES], void (*loop)(void), int count) {
+    static const int64_t steps[MAX_OPERANDS] = {1, 1, 1, 1};
+    ((Loop)loop)(vectors[0], (const char *[]){vectors[1], vectors[2], vectors[3]}, steps, count);
+}
+
+#if defined(__x86_64__)
+
+/* X(name, arity, holds, formula, fallback), as for GUARDED_FLOAT_KERNEL. */
+#define TOTAL(X, name) X(name, 1, true, vector_##name(a), 0)
+#define CIRCULAR(X, name) \
+    X(name, 1, vector_is_moderate_angle(a), vector_##name(a), REAL_FUNCTION(name)(a))
+#define FOR_FUNCTIONS(X)                 \
+    TOTAL(X, exp)                        \
+    TOTAL(X, expm1)                      \
+    TOTAL(X, log)                        \
+    TOTAL(X, log1p)                      \
+    TOTAL(X, tanh)                       \
+    TOTAL(X, sigmoid)                    \
+    TOTAL(X, softplus)                   \
+    CIRCULAR(X, sin)                     \
+    CIRCULAR(X, cos)                     \
+    CIRCULAR(X, tan)                     \
+    X(pow, 2, true, vector_pow(a, b), 0) \
+    X(atan2, 2, true, vector_atan2(a, b), 0)
+
+#define SCALAR_INSTANCE(Real, name, holds, formula, fallback)                 \
+    WITH_AVX2 static Real name##_scalar_##Real(Real a, MAYBE_UNUSED Real b) { \
+        typedef MAYBE_UNUSED Real T;                                          \
+        enum { FUSES = true };                                                \
+        return LIKELY(holds) ? formula : fallback;                            \
+    }
+
+#define VECTOR_INSTANCE(Real, bytes, attribute, name, arity, holds, formula)                      \
+    attribute static Real##_##bytes name##_##bytes##_##Real(Real##_##bytes x, Real##_##bytes y) { \
+        enum { WIDTH = bytes / sizeof(Real), FUSES = true };                                      \
+        union {                                                                                   \
+            Real##_##bytes vector;                                                                \
+            Real lanes[WIDTH];                                                                    \
+        } as = {x}, bs = {arity > 1 ? y : x}, results;                                            \
+        int misses = 0;                                                                           \
+        WHOLE_BLOCK                                                                               \
+        for (int i = 0; i < WIDTH; i++) {                                                         \
+            MAYBE_UNUSED const Real a = as.lanes[i], b = bs.lanes[i];                             \
+            misses |= (holds) ? 0 : 1;                                                            \
+            results.lanes[i] = formula;                                                           \
+        }                                                                                         \
+        for (int i = 0; UNLIKELY(misses) && i < WIDTH; i++) {                                     \
+            results.lanes[i] = name##_scalar_##Real(as.lanes[i], bs.lanes[i]);                    \
+            KEEP_AS_LOOP;                                                                         \
+        }                                                                                         \
+        return results.vector;                                                                    \
+    }
+
+typedef float float_32 __attribute__((vector_size(32))), float_64 __attribute__((vector_size(64)));
+typedef double double_32 __attribute__((vector_size(32))),
+    double_64 __attribute__((vector_size(64)));
+
+#define INSTANCES_FOR(Real, name, arity, holds, formula, fallback)        \
+    OUT_OF_LINE SCALAR_INSTANCE(Real, name, holds, formula, fallback)     \
+        VECTOR_INSTANCE(Real, 32, WITH_AVX2, name, arity, holds, formula) \
+            VECTOR_INSTANCE(Real, 64, WITH_AVX512, name, arity, holds, formula)
+#define INSTANCES(...) INSTANCES_FOR(float, __VA_ARGS__) INSTANCES_FOR(double, __VA_ARGS__)
+
+FOR_FUNCTIONS(INSTANCES)
+
+#define BOTH(prefix) {(void (*)(void))prefix##_float, (void (*)(void))prefix##_double}
+#define ENTRY(name, arity, ...) \
+    {"vector_" #name, arity, {BOTH(name##_scalar), BOTH(name##_32), BOTH(name##_64)}},
+
+#else
+#define FOR_FUNCTIONS(X)
+#endif
+
+const MathFunction *find_math_function(const char *name, size_t length) {
+    static const MathFunction functions[] = {FOR_FUNCTIONS(ENTRY){NULL}};
+    for (const MathFunction *function = functions; function->name; function++)
+        if (!strncmp(function->name, name, length) && !function->name[length])
+            return function;
+    return NULL;
+}
