@@ -14,6 +14,7 @@ from weakref import WeakSet
 from varlib import _varext
 from varlib._varext import _CompiledFunction, _Replay, _watched_call
 from varlib.compiler._results import Results
+from varlib.compiler._state import State
 from varlib.compiler._usage import Refusal, Site, Usage, usage_of
 from varlib.compiler._walk import Walk, walk
 
@@ -105,7 +106,7 @@ class Policy:
 
     def attempt(self, compiled: _CompiledFunction, arguments: Arguments, signature: int) -> Any:
         """Call the function once, recording it if the names that it will use seem to be known."""
-        function, expected = compiled._function, self.usage
+        function, expected = self.target(compiled), self.usage
         try:
             state = expected and walk(expected, function, *arguments, self.is_strict)
         except Refusal:  # this call may not use those names
@@ -115,12 +116,12 @@ class Policy:
         if state:
             recorder = _varext._Recorder(state.tensors(), state.generators)
             with recorder:
-                result, *seen = _watched_call(function, *arguments)
+                result, events, raised = _watched_call(function, *arguments)
         else:
-            result, *seen = _watched_call(function, *arguments)
+            result, events, raised = _watched_call(function, *arguments)
         self.quickest_call = min(self.quickest_call, perf_counter() - began)
         try:
-            usage = usage_of(*seen, is_strict=self.is_strict)
+            usage = usage_of(events, raised, self.is_strict)
             if state and state.usage.covers(usage):
                 self.keep(compiled, self.finish(state, usage, recorder, result, signature), cause)
             else:
@@ -151,10 +152,13 @@ class Policy:
         guards, notes = self.guards_of(state), Notes(state.usage, signature)
         return _Replay(recording, guards, *results.description(returned), native_after, notes)
 
+    def target(self, compiled: _CompiledFunction) -> Any:
+        return compiled._function
+
     def add_stores(self, results: Results) -> None:
         results.add_stores()
 
-    def guards_of(self, state: Walk) -> tuple[Any, ...]:
+    def guards_of(self, state: State) -> tuple[Any, ...]:
         return state.description()
 
     def keep(
@@ -179,7 +183,7 @@ class Policy:
     # Giving up.
 
     def note(self, compiled: _CompiledFunction, reason: str, site: Site | None) -> Site:
-        site = site or definition_of(compiled._function)
+        site = site or definition_of(self.target(compiled))
         key = reason, site.filename, site.line
         if key in self.reasons or len(self.reasons) < MOST_REASONS:
             self.reasons[key] += 1
@@ -237,7 +241,7 @@ class Policy:
         replay = replays[0]
         if replay.outcome >= 0:
             what, filename, line, _ = replay.recording.describe()["value_guards"][replay.outcome]
-            return f"{what} had another outcome", Site(filename, line) if filename else None
+            return f"a tensor's value steered it another way ({what})", Site(filename, line) if filename else None
         if replay.outcome == _TENSORS_DIFFER:
             return "a tensor's shape, dtype, strides, flags or aliasing changed, or a mode did", None
         checked = state.checked_steps()

@@ -9,7 +9,9 @@ from __future__ import annotations
 import collections
 import functools
 import os
+import sys
 import types
+import weakref
 from typing import Any
 
 from varlib import _varext
@@ -30,9 +32,10 @@ REFLECTIVE_ATTRIBUTES = REFLECTIVE_FUNCTIONS | _names(
 # Their results depend on addresses or on the thread, though varlib uses them only to tell apart.
 FOR_VARLIB_ALONE = _names("id hash get_ident")
 # Attributes that lead to state that no guard covers.
-UNGUARDED_ATTRIBUTES = _names(
-    "__globals__ __closure__ __builtins__ __subclasses__ gi_frame tb_frame _version next_functions "
-    "backward_hooks _backward_hooks _post_accumulate_grad_hooks ctypes"
+WAYS_TO_GLOBALS = _names("__globals__ __closure__ __builtins__ gi_frame tb_frame")
+UNGUARDED_ATTRIBUTES = WAYS_TO_GLOBALS | _names(
+    "__subclasses__ _base _version output_nr next_functions backward_hooks _backward_hooks "
+    "_post_accumulate_grad_hooks ctypes"
 )
 # Those that C code looks up, in varlib or in Python itself.
 IMPLICIT_ATTRIBUTES = _names("forward _call_impl _may_have_hooks _mode _decorate apply _make keys")
@@ -65,10 +68,10 @@ _PURE_METHODS: dict[type, frozenset[str]] = {
         "__format__"
     ),
     _varext.Context: _names(
-        "save_for_backward mark_dirty mark_non_differentiable set_materialize_grads name "
+        "save_for_backward mark_dirty mark_non_differentiable set_materialize_grads "
         "_input_stand_ins _in_pruned_pass"
     ),
-    _varext.Node: _names("name"),
+    _varext.Node: frozenset(),
     _varext.Generator: frozenset(),
     _varext.Storage: frozenset(),
 }
@@ -82,12 +85,17 @@ _HARMLESS_CLASSES = (
     functools.partial,
     types.SimpleNamespace,
     types.GenericAlias,
+    weakref.ref,
 )
 _NUMPY_CLASSES = _names("ndarray generic dtype ufunc _ArrayFunctionDispatcher")
 
 # Python functions that depend on nothing that a program changes, and are neither walked nor
 # guarded. They would otherwise count as reflection, or lead into the import system.
-_BENIGN_MODULES = _names("abc typing")
+_BENIGN_MODULES = _names("abc typing numpy.lib._twodim_base_impl numpy.lib.twodim_base") | {
+    f"numpy.{package}.{module}"
+    for package in ("core", "_core")
+    for module in _names("_methods fromnumeric function_base multiarray numeric shape_base")
+}
 _BENIGN_FUNCTIONS = {
     "functools": _names("wraps update_wrapper _unwrap_partial _unwrap_partialmethod"),
     "importlib._bootstrap": _names("_handle_fromlist"),
@@ -106,6 +114,12 @@ def is_benign(code: types.CodeType, namespace: dict[str, Any]) -> bool:
     return type(module) is str and (
         module in _BENIGN_MODULES or code.co_name in _BENIGN_FUNCTIONS.get(module, ())
     )
+
+
+def is_benign_class(cls: type) -> bool:
+    """A class that `type` makes can take its metaclass's module for its own."""
+    module = cls.__module__ in ("abc", "typing") and sys.modules[cls.__module__]
+    return vars(module).get(cls.__name__) is cls if module else False
 
 
 def is_numpy(cls: type, *names: str) -> bool:

@@ -168,7 +168,7 @@ class Results:
             and step.values[index] is not _ABSENT
             and step.expected[index] != steps.ANY
             and kind not in (steps.CLASS, steps.LOCALS)
-            and step.type is not types.FunctionType
+            and not (kind == steps.FIELDS and issubclass(step.type, (types.FunctionType, type)))
         )
         if not is_storable or (is_atom(value) and step.expected[index] < 0):
             self.refuse_change((step, index))

@@ -9,7 +9,8 @@ from typing import Any
 from varlib._varext import _ABSENT, _read_attributes, _read_field
 
 # As in guards.h and guards.c.
-ARGUMENTS, FIELDS, ITEMS, ITERATED, ENTRIES, ATTRIBUTES, LOCALS, CLASS, KEYS, BYTES = range(10)
+ARGUMENTS, FIELDS, ITEMS, ITERATED, ENTRIES, ATTRIBUTES, LOCALS, CLASS, KEYS = range(9)
+CALLED, BYTES = 9, 10
 CONSTANT, ANY, FLOAT = -1, -2, -3  # what is expected of a value that gets no slot
 
 _ATOMS = frozenset([type(None), bool, int, float, complex, str, bytes, type(...)])
@@ -45,6 +46,8 @@ def read(kind: int, owner: Any, keys: Sequence[Any]) -> list[Any]:
     if kind == CLASS:
         members = type.__dict__["__dict__"].__get__(owner)
         return [*members, *members.values(), owner.__mro__]
+    if kind == CALLED:
+        return [owner()]
     if kind == BYTES:
         return [owner.tobytes()]
     bases: Any = (list, tuple, set, frozenset, OrderedDict)
@@ -66,6 +69,6 @@ class Step:
         if self.kind in _KEYED:
             size = len(self.values) // 2
             return self.values[index - size] if size <= index < 2 * size else _ABSENT
-        if self.kind in (ITERATED, BYTES):
+        if self.kind in (ITERATED, CALLED, BYTES):
             return _ABSENT
         return index if self.kind == ITEMS else self.keys[index]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import weakref
 from opcode import opmap, opname
 from sys import version_info
 from types import CodeType
@@ -21,6 +23,7 @@ Event: TypeAlias = tuple[CodeType, Namespace, Namespace, int, str | None, object
 #   ("reflects",)             attributes may have been reached by any name
 #   ("probes",)               a lookup may have failed without harm
 #   ("own reflection",)       varlib's own code reflected
+#   ("asks an ABC",)          whether something is an instance or a subclass
 Fact: TypeAlias = tuple[Any, ...]
 
 
@@ -28,6 +31,9 @@ class Site(NamedTuple):
     filename: str
     line: int
     is_own: bool = False
+
+
+_NOWHERE = Site("", 0, True)
 
 
 class Refusal(Exception):
@@ -122,13 +128,21 @@ def _facts_by_line(code: CodeType) -> dict[int | None, list[Fact]]:
             facts += _reflection(name, instructions[i + 1 : i + 10], is_own)
         if op in _CELL_WRITE and name in code.co_freevars:
             facts.append(("rebinds", name))
-    if is_own and any(("own reflection",) in facts for facts in by_line.values()):
+    reflection = ("own reflection",) if is_own else ("reflects",)
+    if any(reflection in facts for facts in by_line.values()):
         texts = [text for text in code.co_consts if type(text) is str and text.isidentifier()]
         by_line.setdefault(None, []).extend(("attribute", text) for text in texts)
     return by_line
 
 
-_own_facts: dict[CodeType, dict[int | None, list[Fact]]] = {}
+_parsed: dict[int, tuple[object, dict[int | None, list[Fact]]]] = {}  # by the id of live code
+
+
+def _cached_facts(code: CodeType) -> dict[int | None, list[Fact]]:
+    if (key := id(code)) not in _parsed:
+        forget = functools.partial(_parsed.pop, key)
+        _parsed[key] = weakref.ref(code, forget), _facts_by_line(code)
+    return _parsed[key][1]
 
 
 class Usage:
@@ -149,11 +163,6 @@ class Usage:
         return both
 
 
-def _check_call(owner: object, name: str, site: Site) -> None:
-    if not _purity.is_pure(owner, name) and not (site.is_own and name in _purity.FOR_VARLIB_ALONE):
-        raise Refusal(f"it calls {_purity.qualified(owner, name)}", site)
-
-
 def run_eagerly(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """No call in which this runs is replayed."""
     return function(*args, **kwargs)
@@ -165,41 +174,46 @@ def _check_names(facts: dict[Fact, Site]) -> None:
             raise Refusal(f"it uses the attribute {name}", site)
 
 
+def _check_calls(events: list[Event]) -> None:
+    """Raises for an impure call, naming the last line outside varlib that ran before it."""
+    blamed = None
+    for code, namespace, _, line, callee, owner in events:
+        if _purity.is_benign(code, namespace):
+            continue
+        site = _site(code, line)
+        blamed = blamed if site.is_own else site
+        if code is run_eagerly.__code__:
+            raise Refusal("it calls a function under compiler.disable", blamed)
+        if callee is None or (site.is_own and callee in _purity.FOR_VARLIB_ALONE):
+            continue
+        if not _purity.is_pure(owner, callee):
+            raise Refusal(f"it calls {_purity.qualified(owner, callee)}", blamed)
+
+
+def _site(code: CodeType, line: int) -> Site:
+    """A __hash__ is trusted as varlib is, so that it may call `hash` and `id`."""
+    return Site(code.co_filename, line, _purity.is_own(code) or code.co_name == "__hash__")
+
+
 def usage_of(events: list[Event] | None, saw_exception: bool, is_strict: bool = True) -> Usage:
     """If strict, raises Refusal for a call that had effects or sources that guards cannot see."""
     if events is None:
         raise Refusal("it runs too many lines of Python, or sets a trace function")
-    usage, parsed = Usage(), {}
-    facts, caller = usage.facts, None
-    for code, namespace, builtins, line, callee, owner in events:
+    if is_strict:
+        _check_calls(events)
+    usage = Usage()
+    facts, parsed = usage.facts, {}
+    for code, namespace, builtins, line, callee, _ in events:
+        if callee in ("_abc_instancecheck", "_abc_subclasscheck"):
+            facts[("asks an ABC",)] = _NOWHERE
+        if callee is not None or _purity.is_benign(code, namespace):
+            continue
+        site = _site(code, line)
         if id(code) not in parsed:
-            is_own = _purity.is_own(code)
-            if _purity.is_benign(code, namespace):
-                parsed[id(code)] = None
-            elif is_own:
-                parsed[id(code)] = _own_facts.get(code) or _own_facts.setdefault(
-                    code, _facts_by_line(code)
-                )
-            else:
-                parsed[id(code)] = _facts_by_line(code)
-        if (by_line := parsed[id(code)]) is None:
-            continue
-        site = Site(code.co_filename, line, _purity.is_own(code))
-        if not site.is_own:
-            caller = site
-        if code is run_eagerly.__code__ and is_strict:
-            raise Refusal("it calls a function under compiler.disable", caller)
-        if callee is not None:
-            if is_strict:
-                try:
-                    _check_call(owner, callee, site)
-                except Refusal as refusal:
-                    refusal.site = caller or site
-                    raise
-            continue
-        if id(code) not in usage.codes:
+            parsed[id(code)] = _cached_facts(code)
             usage.codes[id(code)] = code
             facts["code", id(code)] = site
+        by_line = parsed[id(code)]
         usage.namespaces[id(namespace)] = namespace, builtins
         for fact in (*by_line.get(line, ()), *by_line.get(None, ())):
             if fact[0] == "global":
@@ -207,7 +221,7 @@ def usage_of(events: list[Event] | None, saw_exception: bool, is_strict: bool = 
             if fact not in facts or (facts[fact].is_own and not site.is_own):
                 facts[fact] = site
     if saw_exception:
-        facts.setdefault(("probes",), Site("", 0, True))
+        facts.setdefault(("probes",), _NOWHERE)
     if is_strict:
         _check_names(facts)
     return usage

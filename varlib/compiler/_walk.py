@@ -3,13 +3,11 @@
 A recording is safe if the call used no other names, called nothing impure and left this state as
 it was: the Python part of the call is then a function of the state, with no effect. So the walk
 must reach everything that those names can, and refuse whatever it cannot see into.
-
-A mutable object gets a slot, and steps that describe its form. Modules, classes and the like are
-constants that are compared by identity, and have a pinned slot if there is anything in them.
 """
 
 from __future__ import annotations
 
+import abc
 import functools
 import sys
 import types
@@ -22,13 +20,13 @@ from varlib import _varext
 from varlib._varext import _ABSENT, Generator, Size, Variable, _is_python_class
 from varlib.compiler import _purity
 from varlib.compiler import _steps as steps
-from varlib.compiler._steps import ANY, CONSTANT, FLOAT, Step, is_atom
-from varlib.compiler._usage import Refusal, Site, Usage
+from varlib.compiler._rates import free_learning_rates
+from varlib.compiler._state import Origin, State
+from varlib.compiler._steps import ANY, CONSTANT, Step, is_atom
+from varlib.compiler._usage import Refusal, Usage
 
 MOST_VALUES = 20_000  # beyond which checking the guards might take longer than the call
 MOST_ARRAY_BYTES = 16_384
-
-Origin = tuple[Step | None, int]  # the step that read a value, and its index there
 
 _INERT = frozenset(
     [
@@ -107,11 +105,12 @@ def _is_from(cls: type, package: str) -> bool:
     return any(str(base.__module__).startswith(package) for base in cls.__mro__)
 
 
-class Walk:
+class Walk(State):
     """If it is not strict, it passes over what it cannot see into."""
 
     def __init__(self, usage: Usage, is_strict: bool, reflects: bool = False) -> None:
-        self.usage, self.is_strict = usage, is_strict
+        super().__init__(usage)
+        self.is_strict = is_strict
         self.names: defaultdict[str, set[Any]] = defaultdict(set)  # by the kind of fact
         self.then: defaultdict[str, set[str | None]] = defaultdict(set)
         self.globals: defaultdict[int, list[str]] = defaultdict(list)
@@ -124,19 +123,9 @@ class Walk:
                 self.names[fact[0]].update(fact[1:])
         self.reflects = reflects or "reflects" in self.names
         self.attributes = self.names["attribute"] | _purity.IMPLICIT_ATTRIBUTES
-
-        self.objects: list[Any] = []  # by slot
-        self.origins: list[Origin] = []
-        self.pinned: set[int] = set()  # of slots
-        self.slots: dict[int, int] = {}  # the first slot of an object, by its id
-        self.constants: set[int] = set()  # the ids of those that have been visited
+        sites = [usage.facts.get(("attribute", name)) for name in ("__name__", "__qualname__")]
+        self.reads_names = self.reflects or any(site and not site.is_own for site in sites)
         self.modules: set[tuple[int, frozenset[Any] | None]] = set()
-        self.steps: list[Step] = []
-        self.namespaces: dict[int, Step] = {}
-        self.inputs: list[int] = []
-        self.generators: list[Generator] = []
-        self.same: list[int] = []
-        self.distinct: list[int] = []
         self.optimizers: list[Any] = []
         self.accounted: set[int] = set()  # ids of code
         self.waiting: list[int] = []
@@ -152,10 +141,13 @@ class Walk:
             self.look_up(namespace, self.globals[key])
             self.look_up(builtins, [name for name in self.globals[key] if name not in namespace])
         self.follow_imports()
+        if "asks an ABC" in self.names:  # the token changes whenever a class is registered
+            self.add_step(steps.CALLED, self.pinned_slot(abc.get_cache_token, (None, 0)))
         for slot in self.waiting:
             is_function = type(self.objects[slot]) is types.FunctionType
             (self.visit_function if is_function else self.visit_instance)(slot)
-        self.free_learning_rates()
+        self.check_arrays_are_apart()
+        free_learning_rates(self, [] if self.reflects else self.optimizers)
         return self
 
     def check_code_is_accounted_for(self, usage: Usage) -> None:
@@ -165,15 +157,6 @@ class Walk:
                 raise Refusal(reason, usage.facts["code", key], may_pass=True)
 
     # Slots and steps.
-
-    def new_slot(self, value: object, origin: Origin = (None, 0)) -> int:
-        self.objects.append(value)
-        self.origins.append(origin)
-        return len(self.objects) - 1
-
-    def pinned_slot(self, value: object, origin: Origin) -> int:
-        self.pinned.add(slot := self.new_slot(value, origin))
-        return slot
 
     def enter(self, slot: int) -> int:
         """Have the object in a slot visited, unless it is in an earlier one."""
@@ -194,6 +177,8 @@ class Walk:
 
     def expect(self, step: Step, index: int) -> None:
         value = step.values[index]
+        if self.reflects and type(value) is str and value in _purity.WAYS_TO_GLOBALS:
+            self.refuse((step, index), f"is {value!r}, which getattr could be given")
         if is_atom(value) or self.is_constant(value, (step, index)):
             step.expected[index] = CONSTANT
         else:
@@ -255,7 +240,9 @@ class Walk:
         return True
 
     def is_new_constant(self, value: object) -> bool:
-        return id(value) not in self.constants and not self.constants.add(id(value))  # type: ignore[func-returns-value]
+        is_new = id(value) not in self.constants
+        self.constants.add(id(value))
+        return is_new
 
     def reach_method(self, function: object, origin: Origin) -> None:
         """One that did not run matters only by its identity."""
@@ -289,7 +276,7 @@ class Walk:
             self.waiting.append(self.pinned_slot(value, origin))
 
     def visit_class(self, cls: type, origin: Origin) -> None:
-        if not self.is_new_constant(cls) or cls.__module__ in ("abc", "typing"):
+        if not self.is_new_constant(cls) or _purity.is_benign_class(cls):
             return
         if not _is_python_class(cls):
             is_local = cls.__module__ == "_thread" and cls.__name__ == "_local"
@@ -301,6 +288,8 @@ class Walk:
             return
         step = self.add_step(steps.CLASS, self.pinned_slot(cls, origin))
         self.expect_named(step, self.is_class_member_wanted)
+        if self.reads_names:
+            self.add_step(steps.FIELDS, step.slot, ["__name__", "__qualname__"])
         for other in (type(cls), *cls.__mro__[1:]):
             self.visit_class(other, origin)
         size = len(step.values) // 2
@@ -338,16 +327,22 @@ class Walk:
         if (key := (id(module), names)) in self.modules:
             return
         self.modules.add(key)
-        if names is None:
-            public = {name for name in namespace if self.reflects and name[:1] != "_"}
-            names = frozenset(self.attributes | public)
+        self.visit_class(type(module), origin)
+        if names is None and self.reflects:
+            self.visit_whole_module(namespace, origin)
+        names = frozenset(self.attributes) if names is None else names
         fallback = namespace.get("__getattr__")
         if id(getattr(fallback, "__code__", None)) in self.usage.codes:
             names |= {"__getattr__"}
         elif "probes" not in self.names:
             names = names.intersection(namespace)  # the lookup of any other would have raised
-        self.visit_class(type(module), origin)
         self.look_up(namespace, sorted(names))
+
+    def visit_whole_module(self, namespace: dict[str, Any], origin: Origin) -> None:
+        """Of varlib's own members it is enough that they stay the same."""
+        step = self.add_step(steps.ENTRIES, self.pinned_slot(namespace, origin))
+        if str(namespace.get("__name__")).partition(".")[0] != "varlib":
+            self.expect_named(step, lambda name, _: not _is_special(name))
 
     def attributes_after(self, origin: Origin) -> frozenset[Any] | None:
         """If each use of a module's name is `name.attribute`, only those attributes can matter."""
@@ -433,7 +428,7 @@ class Walk:
         cls = type(value)
         if cls not in self.layouts:
             self.layouts[cls] = self.layout_of(cls)
-            if self.layouts[cls]:
+            if self.layouts[cls] and _is_python_class(cls):
                 self.visit_class(cls, origin)
         if (layout := self.layouts[cls]) is None:
             self.visit_hidden(slot)
@@ -472,113 +467,19 @@ class Walk:
         else:
             self.add_step(steps.BYTES, slot)
 
-    def free_learning_rates(self) -> None:
-        """A recording reads each group's "lr" afresh, from that very dict. The rate needs no guard
-        if only the built-in step can have read it."""
-        readers = [c for c in self.usage.codes.values() if "param_groups" in c.co_names]
-        is_private = not self.reflects and all(
-            _purity.is_own(code)
-            and code.co_qualname in ("Optimizer.zero_grad", "_FusedOptimizer.step")
-            for code in readers
-        )
-        shared = set(self.same)
-        by_slot = {step.slot: step for step in self.steps if step.kind == steps.ENTRIES}
-        for optimizer in self.optimizers if is_private else ():
-            groups = _varext._read_attributes(optimizer).get("param_groups")
-            if type(groups) is not list or self.slots.get(id(groups), 0) in shared | {0}:
-                continue
-            for slot in {self.slots.get(id(group)) for group in groups} & by_slot.keys() - shared:
-                step = by_slot[slot]
-                for index, value in enumerate(step.values):
-                    if issubclass(type(value), float) and _is_rate(step.key(index)):
-                        step.expected[index] = FLOAT
-        if "_fused_step" in self.attributes:
-            for slot, step in by_slot.items():
-                if any(map(_is_rate, step.values[: len(step.values) // 2])):
-                    self.same += slot, self.pinned_slot(self.objects[slot], self.origins[slot])
-
-    # Explaining.
-
-    def label(self, origin: Origin) -> Any:
-        """The name, key or position under which a value was found."""
-        step, index = origin
-        if step is None:
-            return _ABSENT
-        key = step.key(index)
-        if step.kind != steps.FIELDS:
-            return key if is_atom(key) else _ABSENT
-        if type(key) is int:
-            return self.objects[step.slot].__code__.co_freevars[key]
-        return getattr(key, "__name__", key)
-
-    def describe(self, origin: Origin) -> tuple[str, Site | None]:
-        """An expression for the value, and a line that uses it."""
-        path, labels = "", []
-        while (step := origin[0]) is not None:
-            labels.append(label := self.label(origin))
-            if step.kind == steps.ARGUMENTS:
-                name = "self" if label is None else f"argument {label}"
-                path = f"({name}){path}" if path and label is not None else name + path
-                break
-            if step.kind == steps.KEYS or type(step.keys and step.key(origin[1])) is int:
-                module = self.objects[step.slot].get("__name__") if step.kind == steps.KEYS else None
-                is_global = module is None or label in self.globals.get(id(self.objects[step.slot]), ())
-                path = f"{label}{path}" if is_global or module == "builtins" else f"{module}.{label}{path}"
-                break
-            if label is not _ABSENT:
-                path = (f"[{label!r}]" if step.kind in (steps.ITEMS, steps.ENTRIES) else f".{label}") + path
-            origin = self.origins[step.slot]
-        uses = [(fact[1], site) for fact, site in self.usage.facts.items() if fact[0] in ("global", "cell", "attribute")]
-        sites = [site for label in labels for name, site in uses if name == label and not site.is_own]
-        return path or "a value", sites[0] if sites else None
+    def check_arrays_are_apart(self) -> None:
+        """A replay could write to an array through a tensor, after the array's guard."""
+        for step in (step for step in self.steps if step.kind == steps.BYTES):
+            array = self.objects[step.slot]
+            start = array.__array_interface__["data"][0]
+            for storage in (x.untyped_storage() for x in self.tensors() if x.is_cpu):
+                if -storage.nbytes() < storage.const_data_ptr() - start < array.nbytes:
+                    self.refuse(self.origins[step.slot], "shares its memory with a tensor")
 
     def refuse(self, origin: Origin, problem: str) -> None:
         if self.is_strict:
             path, site = self.describe(origin)
             raise Refusal(f"{path} {problem}", site)
-
-    # The outcome.
-
-    def tensors(self) -> list[Variable]:
-        return [self.objects[slot] for slot in self.inputs]
-
-    def checked_steps(self) -> list[Step]:
-        """Checking an input covers its having no attributes."""
-        inputs = set(self.inputs)
-        return [
-            step
-            for step in self.steps
-            if step.values or step.kind != steps.ATTRIBUTES or step.slot not in inputs
-        ]
-
-    def description(self) -> tuple[Any, ...]:
-        """As guards_parse takes it."""
-        checked = self.checked_steps()
-        with_attributes = {step.slot for step in checked if step.kind == steps.ATTRIBUTES}
-        return (
-            self.keywords,
-            tuple(x if slot in self.pinned else None for slot, x in enumerate(self.objects)),
-            tuple(
-                (s.kind, s.slot, s.type, tuple(s.keys), self.values_of(s), tuple(s.expected))
-                for s in checked
-            ),
-            tuple((s, type(self.objects[s]), s in with_attributes) for s in self.inputs),
-            tuple(self.same),
-            tuple(self.distinct),
-        )
-
-    def values_of(self, step: Step) -> tuple[Any, ...]:
-        if step.kind != steps.BYTES:
-            return tuple(step.values)
-        array = self.objects[step.slot]
-        copy = array.copy("A")
-        copy.flags.writeable = array.flags.writeable
-        return (memoryview(copy),)
-
-
-def _is_rate(key: object) -> bool:
-    return type(key) is str and key == "lr"
-
 
 def is_named_result(cls: type) -> bool:
     """Whether it is a tuple with names, written in C, that has no fields beyond its items."""

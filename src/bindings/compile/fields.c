@@ -6,7 +6,7 @@
 
 PyObject *absent;
 
-/* Those that have no member descriptor. */
+/* Those that have no member descriptor. A class must be one written in Python. */
 static Py_ssize_t named_offset(PyTypeObject *type, PyObject *name) {
     const struct {
         PyTypeObject *type;
@@ -19,12 +19,14 @@ static Py_ssize_t named_offset(PyTypeObject *type, PyObject *name) {
         {&PyFunction_Type, "__dict__", offsetof(PyFunctionObject, func_dict)},
         {&PyFunction_Type, "__name__", offsetof(PyFunctionObject, func_name)},
         {&PyFunction_Type, "__qualname__", offsetof(PyFunctionObject, func_qualname)},
+        {&PyType_Type, "__name__", offsetof(PyHeapTypeObject, ht_name)},
+        {&PyType_Type, "__qualname__", offsetof(PyHeapTypeObject, ht_qualname)},
         {&PyCell_Type, "cell_contents", offsetof(PyCellObject, ob_ref)},
         {&_PyWeakref_RefType, "referent", offsetof(PyWeakReference, wr_object)},
         {&PyDictProxy_Type, "mapping", sizeof(PyObject)}, /* its only field */
     };
     for (int i = 0; i < COUNT_OF(fields); i++)
-        if (type == fields[i].type && !PyUnicode_CompareWithASCIIString(name, fields[i].name))
+        if (PyType_IsSubtype(type, fields[i].type) && !PyUnicode_CompareWithASCIIString(name, fields[i].name))
             return fields[i].offset;
     return -1;
 }

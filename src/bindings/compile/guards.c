@@ -197,6 +197,13 @@ static OUT_OF_LINE bool check_bytes(const GuardStep *step, PyObject *array) {
     return same;
 }
 
+static OUT_OF_LINE bool check_called(const GuardStep *step, PyObject *function) {
+    PyObject *number = PyObject_CallNoArgs(function);
+    bool same = equals_constant(number, step->edges[0].constant);
+    Py_XDECREF(number);
+    return same;
+}
+
 static OUT_OF_LINE PyObject *locals_of(PyObject *object) {
     static PyObject *name;
     if (!name && !(name = PyUnicode_InternFromString("__dict__")))
@@ -244,6 +251,8 @@ ALWAYS_INLINE bool check_step(Guards *guards, GuardStep *step) {
         return check_class(guards, step, (PyTypeObject *)object);
     case READ_KEYS:
         return is_current(step, dict_version(object)) || check_keys(guards, step, object);
+    case READ_CALLED:
+        return check_called(step, object);
     default:
         return check_bytes(step, object);
     }
@@ -357,6 +366,8 @@ static bool fits_kind(const GuardStep *step) {
         return PyType_IsSubtype(type, &PyDict_Type);
     case READ_CLASS:
         return PyType_IsSubtype(type, &PyType_Type) && step->count % 2 == 1;
+    case READ_CALLED:
+        return step->count == 1 && type == &PyCFunction_Type;
     case READ_BYTES:
         return step->count == 1 && step->edges[0].constant &&
                PyMemoryView_Check(step->edges[0].constant);

@@ -14,6 +14,7 @@ typedef enum {
     READ_LOCALS,     /* those of a thread-local object */
     READ_CLASS,      /* those of a class, and then its MRO */
     READ_KEYS,       /* the values of some keys of a namespace */
+    READ_CALLED,     /* the number that a C function returns */
     READ_BYTES,      /* the layout and contents of an array */
     READ_KINDS,
 } ReadKind;

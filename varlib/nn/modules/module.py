@@ -132,7 +132,8 @@ class Module(_varext._ModuleBase):
         from varlib.compiler import compile
 
         call = compile(MethodType(type(self)._call_impl, self), **options)
-        vars(self).update(_call_impl=call, _may_have_hooks=True)
+        if type(call) is _varext._CompiledFunction:  # unless it is disabled
+            vars(self).update(_call_impl=call, _may_have_hooks=True)
 
     # Members.
 
@@ -189,9 +190,9 @@ class Module(_varext._ModuleBase):
         """A copy of the attributes, which a subclass may edit, paired with any slots."""
         state = super().__getstate__()
         attributes, *slots = state if isinstance(state, tuple) else [state]
-        if attributes is not None:
-            attributes = attributes.copy()
-            attributes.pop("_call_impl", None)  # a copy is not compiled
+        attributes = attributes and attributes.copy()
+        if attributes and type(attributes.get("_call_impl")) is _varext._CompiledFunction:
+            del attributes["_call_impl"]  # a copy is not compiled
         return (attributes, *slots) if slots else attributes
 
     @minds_mirror
