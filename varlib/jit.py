@@ -33,7 +33,7 @@ class TracerWarning(Warning):
 
 def _warn_of_values(traced: _CompiledFunction) -> None:
     guards = traced._replays[0].recording.describe()["value_guards"]
-    for filename, line in {guard[1:3]: None for guard in guards if guard[3]}:
+    for filename, line in {guard[1:3]: None for guard in guards if guard[3] or guard[0] == "truth"}:
         message = (
             "trace: a tensor's value steers Python here. It is checked at each call, and the "
             "function is traced again when it differs"

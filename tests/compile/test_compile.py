@@ -242,7 +242,7 @@ def test_fullgraph_names_the_cause_and_its_line():
         (prints, "calls print"),
         (appends, "changes log"),
         (counts, r"changes box\.n"),
-        (exports, "(?i)numpy"),
+        (exports, "as an array"),
     ]:
         line = f.__code__.co_firstlineno + 1
         with pytest.raises(RuntimeError, match=rf"{cause}.*test_compile.py, line {line}\)"):

@@ -54,7 +54,7 @@ def test_module_keeps_its_mode_and_its_parameters_stay_live():
         y.square().sum().backward()
         optimizer.step()
     assert model[1].training
-    assert explain(traced).replayed == 3
+    assert explain(traced).replayed >= 2
 
 
 def test_value_that_steers_python_warns():

@@ -75,7 +75,8 @@ class Policy:
         self.reasons: Counter[tuple[str, str, int]] = Counter()
         self.failures: Counter[tuple[int, str]] = Counter()  # since that signature last recorded
         self.settled: set[int] = set()
-        self.attempts, self.free_attempts, self.rest = 0, FREE_ATTEMPTS, FIRST_REST
+        self.rests: Counter[int | None] = Counter()  # the last of each signature, or of all
+        self.attempts, self.free_attempts = 0, FREE_ATTEMPTS
         self.seconds_spent, self.quickest_call = 0.0, float("inf")
         compiled._replays.clear()
         compiled._replayed = compiled._eager = 0
@@ -165,11 +166,11 @@ class Policy:
         self, compiled: _CompiledFunction, replay: _Replay, cause: tuple[str, Site | None] | None
     ) -> None:
         signature, replays = replay.notes.signature, compiled._replays
-        self.note(compiled, *(cause or ("it was recorded", None)))
         if sum(r.notes.signature == signature and not r.hits for r in replays) >= MOST_UNUSED:
             reason, site = cause or ("no recording is used again", None)
             self.give_up(compiled, signature, f"it keeps missing its guards: {reason}", site)
             return
+        self.note(compiled, *(cause or ("it was recorded", None)))
         self.failures = Counter({k: n for k, n in self.failures.items() if k[0] != signature})
         self.settled.discard(signature)
         if compiled._settled is not None:
@@ -221,14 +222,15 @@ class Policy:
         compiled._replays[:] = [
             replay
             for replay in compiled._replays
-            if signature not in (None, replay.notes.signature) or 16 * replay.hits > replay.wasted
+            if 16 * replay.hits >= replay.wasted + (replay.notes.signature == signature)
         ]
-        is_again = signature is None or signature in self.settled
-        self.rest = min(4 * self.rest, LONGEST_REST) if is_again else self.rest
-        if signature is not None and len(self.settled) < MOST_RECORDINGS:
+        if len(self.rests) >= MOST_RECORDINGS and signature not in self.rests:
+            signature = None
+        self.rests[signature] = min(4 * self.rests[signature], LONGEST_REST) or FIRST_REST
+        if signature is not None:
             self.settled.add(signature)
         compiled._settled = tuple(self.settled) if signature in self.settled else None
-        compiled._rest = self.rest
+        compiled._rest = self.rests[signature]
 
     def cause_of_miss(
         self, compiled: _CompiledFunction, state: Walk | None, signature: int
