@@ -36,12 +36,19 @@ bool find_forbidden(const MapKernel *predicate, DType dtype, Variable *x,
     return queued;
 }
 
-bool find_least(const Variable *x, double *least) {
-    Element outcome = {.real = 0};
-    bool is_known = x->device != DEVICE_CPU || x->numel == 0 ||
-                    launch_on_run(&kernel_least, x, &(RunJob){0}, &outcome.integer);
-    *least = outcome.real;
-    return is_known;
+bool known_near_zero(const Variable *means, const Variable *spreads, bool are_variances) {
+    if (means->numel == 0 || means->device == DEVICE_META)
+        return true;
+    if (means->device != DEVICE_CPU || spreads->device != DEVICE_CPU ||
+        !(means->flags & spreads->flags & IS_CONTIGUOUS) || means->numel != spreads->numel ||
+        means->dtype != spreads->dtype)
+        return false;
+    MeansJob job = {.count = means->numel, .are_variances = are_variances};
+    int64_t outcome;
+    return launch(&(Launch){&kernel_near_zero, DEVICE_CPU, means->dtype, &job,
+                            ACCESSES(reads(means, &job.means), reads(spreads, &job.spreads)),
+                            .outcome = &outcome}) &&
+           outcome;
 }
 
 bool known_within(const Variable *x, double low, double high) {

@@ -14,8 +14,9 @@ MUST_CHECK bool find_any_true(Variable *mask, bool *found);
 MUST_CHECK bool find_forbidden(const MapKernel *predicate, DType dtype, Variable *x,
                                const DeferredError *error, bool *found);
 
-/* The least of floats that are dense and not negative. A device is not waited for, and gives 0. */
-MUST_CHECK bool find_least(const Variable *x, double *least);
+/* Whether every mean is known to be so small, beside the least of the standard deviations or the
+ * variances, that its rounding does not show in the distances from it. */
+bool known_near_zero(const Variable *means, const Variable *spreads, bool are_variances);
 
 /* The cheap test that lets an op use a plain formula, and keep a careful one for rare values:
  * whether every magnitude is known to be from low to high, which NaN never is. A CUDA device is not

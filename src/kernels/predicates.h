@@ -12,8 +12,15 @@ typedef struct {
 
 /* The outcome is whether one of the bools is true. */
 extern Kernel kernel_any_true;
-/* Of floats that are not negative. The outcome is the bits of the least, as a double. */
-extern Kernel kernel_least;
+
+/* The outcome is whether no mean exceeds largest_plain_mean times the least deviation. */
+typedef struct {
+    const char *means, *spreads;
+    int64_t count;
+    bool are_variances;
+} MeansJob;
+
+extern Kernel kernel_near_zero;
 
 /* The outcome is whether the magnitude of every float is from low to high, which NaN never is. */
 typedef struct {

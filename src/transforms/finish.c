@@ -12,6 +12,18 @@ static bool is_as_it_was(const Variable *x, const Outsider *outsider, const Befo
            (PyObject *)x->base == before->base && Py_IS_TYPE(x, outsider->type);
 }
 
+/* Views share a version. One that is not written may still move it, by a write to no element. */
+static bool is_moved_by_another(const Recorder *recorder, int32_t value) {
+    const Outsider *all = recorder->recording->outsiders;
+    const Before *before = recorder->before;
+    if (all[value].is_written || before[value].counter->value == before[value].version)
+        return false;
+    for (int32_t i = 0; i < recorder->before_count; i++)
+        if (all[i].is_written && before[i].counter == before[value].counter)
+            return true;
+    return false;
+}
+
 static bool finish_outsider(Recorder *recorder, int32_t value) {
     Recording *recording = recorder->recording;
     Outsider *outsider = &recording->outsiders[value];
@@ -24,10 +36,11 @@ static bool finish_outsider(Recorder *recorder, int32_t value) {
         return refuse(recorder, "it changes the history or requires_grad of a tensor from outside");
     if (recording->runs_backward && has_gradient_hooks(x))
         return refuse(recorder, "it runs a backward pass while a tensor from outside has hooks");
-    outsider->writes = outsider->is_written ? x->version->value - before->version : 0;
+    outsider->writes =
+        is_moved_by_another(recorder, value) ? 0 : x->version->value - before->version;
     outsider->recorded_address = variable_read(x);
     outsider->new_grad = x->grad ? value_for(recorder, x->grad) : NONE;
-    recording->writes |= outsider->is_written;
+    recording->writes |= outsider->is_written || outsider->writes;
     recording->changes_grads |= outsider->new_grad != outsider->grad;
     return recorder->is_listening;
 }

@@ -33,6 +33,7 @@ class Case:
     op: Op
     sample: Sample
     args: list
+    dtype: np.dtype
 
     def __repr__(self):
         words = [_describe(x) for x in self.args]
@@ -124,7 +125,7 @@ def _describe(argument):
 
 
 def make_case(op, sample, dtype, seed=0):
-    return Case(op, sample, sample.make(seeded(op, dtype.name, seed), dtype, op.domains))
+    return Case(op, sample, sample.make(seeded(op, dtype.name, seed), dtype, op.domains), dtype)
 
 
 @functools.cache

@@ -143,15 +143,8 @@ static void *call_nansum(const Call *call) {
 
 /* var and std */
 
-/* What a node keeps. */
-typedef struct {
-    DimSet dims;
-    double divisor;
-    double least_deviation; /* no more than any slice's */
-} Spreads;
-
-static Spreads spreads_of(const Backward *b) {
-    return *(const Spreads *)b->params;
+static double divisor_of(const Backward *b) {
+    return ((const DimParams *)b->params)->divisor;
 }
 
 FLOAT_KERNEL(centering_kernel, 3, (a - b) * c);
@@ -162,9 +155,9 @@ FLOAT_KERNEL(std_scale_kernel, 3, b == 0 ? 0 : a / b / c);
 static Variable *scaled_deviations(Backward *b, Variable *scale) {
     Variable *x = b->saved[0];
     const DimSet dims = dims_of(b) & all_dims(x->ndim);
-    const double largest_mean = spreads_of(b).least_deviation * largest_plain_mean(x->dtype);
+    const bool is_variance = b->saved[SLOT_B];
     Variable *mean = temp(b, op_mean(x, dims, true));
-    if (mean && !known_within(mean, 0, largest_mean)) {
+    if (mean && !known_near_zero(mean, b->saved[is_variance ? SLOT_B : SLOT_RESULT], is_variance)) {
         x = temp(b, op_sub(x, mean));
         mean = temp(b, op_mean(x, dims, true));
     }
@@ -175,35 +168,33 @@ static Variable *scaled_deviations(Backward *b, Variable *scale) {
 }
 
 static Variable *var_vjp(Backward *b) {
-    return scaled_deviations(b, temp(b, op_mul(b->grad, constant(b, 2 / spreads_of(b).divisor))));
+    return scaled_deviations(b, temp(b, op_mul(b->grad, constant(b, 2 / divisor_of(b)))));
 }
 
 /* Where all elements are equal, the gradient is 0. */
 static Variable *std_vjp(Backward *b) {
     if (b->create_graph) {
-        Variable *offset = temp(b, scaled_deviations(b, constant(b, 1 / spreads_of(b).divisor)));
+        Variable *offset = temp(b, scaled_deviations(b, constant(b, 1 / divisor_of(b))));
         return recorded_length_gradient(b, offset, b->saved[SLOT_RESULT], dims_of(b));
     }
-    Variable *operands[] = {b->grad, b->saved[SLOT_RESULT], constant(b, spreads_of(b).divisor)};
+    Variable *operands[] = {b->grad, b->saved[SLOT_RESULT], constant(b, divisor_of(b))};
     if (!operands[2])
         return NULL;
     return scaled_deviations(b, temp(b, map_new(&std_scale_kernel, b->grad->dtype, operands)));
 }
 
-static bool save_spreads(SAVE_ARGUMENTS) {
-    const DimParams *reduction = params;
-    double least;
-    if (!find_least(result, &least))
-        return false;
-    *(Spreads *)node->params = (Spreads){reduction->dims, reduction->divisor,
-                                         node->op->vjp == var_vjp ? sqrt(least) : least};
-    return true;
+/* As in PyTorch, the result itself may be changed in place. */
+static bool save_copy_of_result(SAVE_ARGUMENTS) {
+    Variable *copy = copy_contiguous(result, result->dtype);
+    if (copy)
+        node->saved[SLOT_B] = saved_as_it_is(copy, false);
+    return copy != NULL;
 }
 
 static const Primitive variance = {"VarBackward0", var_vjp, ALONG_DIM(variance_kernel),
-                                   .saves = {USES_A}, .save = save_spreads};
+                                   .saves = {USES_A}, .save = save_copy_of_result};
 static const Primitive deviation = {"StdBackward0", std_vjp, ALONG_DIM(deviation_kernel),
-                                    .saves = {USES_A | USES_RESULT}, .save = save_spreads};
+                                    .saves = {USES_A | USES_RESULT}};
 
 static Variable *dispersion(const Call *call, const Argument *dim, double correction,
                             bool keepdim) {

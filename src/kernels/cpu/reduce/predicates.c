@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/scalar.h"
+#include "kernels/layer_norm.h"
 #include "kernels/spread.h"
 
 /* The bits of floats that are not negative are in the order of their values, with NaN last. A
@@ -59,14 +60,15 @@ static int64_t run_any_true(MAYBE_UNUSED DType dtype, void *context) {
     return memchr(job->values, 1, job->count) != NULL;
 }
 
-static int64_t run_least(DType dtype, void *context) {
-    const RunJob *job = context;
-    const Slice all = {job->values, dtype, job->count, 1};
-    Element least = {.real = INFINITY};
-    for (int64_t i = 0; i < all.length; i++)
-        if (slice_element(&all, i) < least.real)
-            least.real = fabs(slice_element(&all, i));
-    return least.integer;
+static int64_t run_near_zero(DType dtype, void *context) {
+    const MeansJob *job = context;
+    const Slice spreads = {job->spreads, dtype, job->count, 1};
+    double least = INFINITY;
+    for (int64_t i = 0; i < job->count; i++)
+        if (slice_element(&spreads, i) < least)
+            least = fabs(slice_element(&spreads, i));
+    const double limit = (job->are_variances ? sqrt(least) : least) * largest_plain_mean(dtype);
+    return scans.loops[cpu_target][dtype](job->means, job->count, 0, limit);
 }
 
 static int64_t run_truth(DType dtype, void *context) {
@@ -81,7 +83,7 @@ static int64_t run_match(MAYBE_UNUSED DType dtype, void *context) {
 Kernel kernel_within = {"within", run_within, .job_size = sizeof(WithinJob),
                         .strided = {offsetof(WithinJob, in)}, .strided_count = 1};
 Kernel kernel_any_true = {"any_true", run_any_true, .job_size = sizeof(RunJob)};
-Kernel kernel_least = {"least", run_least, .job_size = sizeof(RunJob)};
+Kernel kernel_near_zero = {"near_zero", run_near_zero, .job_size = sizeof(MeansJob)};
 Kernel kernel_truth = {"truth", run_truth, .job_size = sizeof(MatchJob)};
 Kernel kernel_match = {"match", run_match, .job_size = sizeof(MatchJob)};
 Kernel kernel_forbid = {.name = "forbid"};
