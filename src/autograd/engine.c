@@ -206,9 +206,10 @@ static bool retain_results(const EdgeList *inputs) {
     for (Py_ssize_t i = 0; i < inputs->count; i++) {
         if (!inputs->variables[i]->grad_fn)
             continue;
-        if (!node_add_retainer(inputs->edges[i].node, inputs->variables[i]))
+        if (!node_add_retainer(inputs->edges[i].node, inputs->variables[i]) ||
+            !variable_hooks(inputs->variables[i]))
             return false;
-        inputs->variables[i]->flags |= RETAINS_GRAD;
+        inputs->variables[i]->hooks->retains_grad = true;
     }
     return true;
 }

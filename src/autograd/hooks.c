@@ -106,7 +106,7 @@ static bool retain_gradient(PyObject *weak_reference, void *context) {
     if (!object)
         return false;
     Variable *x = is_variable(object) ? (Variable *)object : NULL;
-    Variable *grad = x && x->grad_fn == grads->node && x->flags & RETAINS_GRAD
+    Variable *grad = x && x->grad_fn == grads->node && variable_retains_grad(x)
                          ? grads->outputs[x->output_nr]
                          : NULL;
     bool ok = !grad || accumulate_into_grad(x, variable_ref(grad));

@@ -63,7 +63,7 @@ static OUT_OF_LINE bool finish_unusual_edge(Variable *variable, Edge *edge) {
     Shape expected = output_shape(edge_output(edge));
     if (!shape_equal(shape_of(variable), expected) && !bridge_shapes(variable, edge))
         return false;
-    if (variable->flags & RETAINS_GRAD && !node_add_retainer(edge->node, variable))
+    if (variable_retains_grad(variable) && !node_add_retainer(edge->node, variable))
         Py_CLEAR(edge->node);
     return edge->node != NULL;
 }
@@ -83,7 +83,7 @@ bool gradient_edge(Variable *variable, Edge *edge) {
     }
     *edge = (Edge){(Node *)Py_NewRef(variable->grad_fn), variable->output_nr};
     Shape expected = output_shape(edge_output(edge));
-    return LIKELY(shape_equal(shape_of(variable), expected) && !(variable->flags & RETAINS_GRAD)) ||
+    return LIKELY(shape_equal(shape_of(variable), expected) && !variable->hooks) ||
            finish_unusual_edge(variable, edge);
 }
 

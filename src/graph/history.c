@@ -49,7 +49,9 @@ void variable_set_history(Variable *variable, Node *node, uint32_t output_nr) {
 void variable_forget_history(Variable *variable) {
     Variable *base = variable->base;
     variable->base = NULL;
-    variable->flags &= ~(REQUIRES_GRAD | RETAINS_GRAD | VIEW_UNRECORDED | VIEW_AMONG_MANY);
+    variable->flags &= ~(REQUIRES_GRAD | VIEW_UNRECORDED | VIEW_AMONG_MANY);
+    if (variable->hooks)
+        variable->hooks->retains_grad = false;
     replace_history(variable, NULL, 0);
     Py_XDECREF(base);
 }

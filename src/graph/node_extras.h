@@ -48,7 +48,7 @@ static inline PyObject *node_dict_if_any(const Node *node, NodeDict which) {
 /* Empty places for `count` values, at most once per node. NULL on failure. */
 KeptValue *node_reserve_kept(Node *node, Py_ssize_t count);
 
-/* Makes the node that a Variable with RETAINS_GRAD comes from know about it. */
+/* Makes the node that a Variable that retains its gradient comes from know about it. */
 bool node_add_retainer(Node *node, Variable *variable);
 
 /* For node.c. Each takes a node that has extras. */

@@ -19,7 +19,6 @@ enum {
     VIEW_UNRECORDED = 1 << 4, /* a view made while recording was off */
     VIEW_AMONG_MANY = 1 << 5, /* one of several views that an op returned together */
     JUST_BUILT = 1 << 6,      /* by __new__, which leaves the __init__ that follows nothing to do */
-    RETAINS_GRAD = 1 << 7,    /* a result whose `grad` is filled in as a leaf's is */
 };
 
 /* The hooks, and what else few Variables need. */
@@ -27,6 +26,7 @@ typedef struct {
     PyObject *on_gradient, *post_accumulate; /* each a dict of callables, or NULL */
     struct Variable *former;                 /* see variable_keep_former */
     uint32_t former_version;                 /* when that was made */
+    bool retains_grad;                       /* a result's `grad` is filled in as a leaf's is */
 } VariableHooks;
 
 /* A Variable is valid from its first moment to its last: `storage` and `version` are never NULL,
@@ -85,6 +85,10 @@ static inline const int64_t *strides_of(const Variable *variable) {
 /* Borrowed, or NULL. */
 static inline PyObject *gradient_hooks_of(const Variable *variable) {
     return variable->hooks ? variable->hooks->on_gradient : NULL;
+}
+
+static inline bool variable_retains_grad(const Variable *variable) {
+    return UNLIKELY(variable->hooks) && variable->hooks->retains_grad;
 }
 
 /* Made on first need, which runs no Python code. NULL on failure. */

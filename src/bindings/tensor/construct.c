@@ -178,6 +178,7 @@ static void become(Variable *self, Variable *built) {
     if (self->hooks) { /* these stay, since views may need the former self that they lead to */
         SWAP(PyObject *, self->hooks->on_gradient, old_hooks[0]);
         SWAP(PyObject *, self->hooks->post_accumulate, old_hooks[1]);
+        self->hooks->retains_grad = false;
     }
     self->output_nr = built->output_nr;
     self->flags = (self->flags & IS_CONTIGUOUS) | (built->flags & kept);

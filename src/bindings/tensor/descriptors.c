@@ -55,7 +55,7 @@ static bool set_data(Variable *self, PyObject *value) {
 /* grad */
 
 static PyObject *get_grad(Variable *self) {
-    if (UNLIKELY(!self->grad && !variable_is_leaf(self) && !(self->flags & RETAINS_GRAD)) &&
+    if (UNLIKELY(!self->grad && !variable_is_leaf(self) && !variable_retains_grad(self)) &&
         PyErr_WarnEx(PyExc_UserWarning,
                      "this Variable is not a leaf, so backward does not fill in its .grad. Read "
                      "that of the leaf it came from, or call retain_grad() on it first",
@@ -188,7 +188,7 @@ static PyObject *get_is_leaf(Variable *self) {
 }
 
 static PyObject *get_retains_grad(Variable *self) {
-    return PyBool_FromLong(self->flags & RETAINS_GRAD);
+    return PyBool_FromLong(variable_retains_grad(self));
 }
 
 static PyObject *get_base(Variable *self) {

@@ -34,11 +34,13 @@ static void *call_retain_grad(const Call *call) {
         return NULL;
     if (variable_is_leaf(self))
         Py_RETURN_NONE;
-    uint8_t flags = self->flags;
-    self->flags |= RETAINS_GRAD;
+    if (!variable_hooks(self))
+        return NULL;
+    const bool retained = self->hooks->retains_grad;
+    self->hooks->retains_grad = true;
     Edge edge; /* taking it tells the node, for the uses that are already recorded */
     if (!gradient_edge(self, &edge)) {
-        self->flags &= flags | ~RETAINS_GRAD;
+        self->hooks->retains_grad &= retained;
         return NULL;
     }
     Py_XDECREF(edge.node);

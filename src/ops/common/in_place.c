@@ -30,7 +30,7 @@ bool check_in_place(const Variable *target, bool recording) {
 
 static bool is_unobserved(const Variable *x) {
     return Py_REFCNT(x) == 1 && Py_IS_TYPE(x, &VariableType) && !x->weakrefs && !x->dict &&
-           !x->hooks && !x->grad && !(x->flags & (IS_VOLATILE | RETAINS_GRAD));
+           !x->hooks && !x->grad && !(x->flags & IS_VOLATILE);
 }
 
 /* Another stream may have yet to read the values, though every Variable for it is gone. */
