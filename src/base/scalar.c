@@ -1,6 +1,5 @@
 #include "base/scalar.h"
 
-#include <float.h>
 #include <math.h>
 
 #define LOAD_CASE(dtype, T, make) \
@@ -32,20 +31,12 @@ void scalar_store(void *element, DType dtype, Scalar scalar) {
 
 bool scalar_fits(Scalar scalar, DType dtype) {
     double value = scalar_as_real(scalar);
-    switch (dtype) {
-    case DTYPE_UINT8:
-        return value >= (scalar.kind == KIND_FLOAT ? 0 : -UINT8_MAX) && value <= UINT8_MAX;
-    case DTYPE_INT8:
-        return value >= INT8_MIN && value <= INT8_MAX;
-    case DTYPE_INT16:
-        return value >= INT16_MIN && value <= INT16_MAX;
-    case DTYPE_INT32:
-        return value >= INT32_MIN && value <= INT32_MAX;
-    case DTYPE_INT64:
+    const DTypeInfo *info = &dtype_table[dtype];
+    if (dtype_is_float(dtype))
+        return !isfinite(value) || fabs(value) <= info->largest;
+    if (dtype == DTYPE_INT64) /* whose last integer is no double */
         return scalar.kind != KIND_FLOAT || (value >= -0x1p63 && value < 0x1p63);
-    case DTYPE_FLOAT32:
-        return !isfinite(value) || fabs(value) <= FLT_MAX;
-    default:
-        return true;
-    }
+    const bool wraps = info->first_integer == 0 && scalar.kind != KIND_FLOAT;
+    return dtype == DTYPE_BOOL || (value >= (wraps ? -info->last_integer : info->first_integer) &&
+                                   value <= info->last_integer);
 }

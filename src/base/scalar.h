@@ -55,13 +55,16 @@ void scalar_store(void *element, DType dtype, Scalar scalar);
 /* Whether storing keeps the value, rounding aside. uint8 takes -255 to -1 as well, by wrapping. */
 bool scalar_fits(Scalar scalar, DType dtype);
 
+/* Element `index` of an array of a float dtype. */
+static inline double load_real(const void *data, DType dtype, int64_t index) {
+    return BY_FLOAT(dtype, ((const float *)data)[index], ((const double *)data)[index]);
+}
+
 /* scalar_store into element `index` of an array, with the usual dtypes inline. */
 
 static inline void store_real(char *out, DType dtype, int64_t index, double value) {
-    if (dtype == DTYPE_FLOAT32)
-        ((float *)out)[index] = (float)value;
-    else if (dtype == DTYPE_FLOAT64)
-        ((double *)out)[index] = value;
+    if (dtype_is_float(dtype))
+        BY_FLOAT(dtype, ((float *)out)[index] = (float)value, ((double *)out)[index] = value);
     else
         scalar_store(out + index * dtype_size(dtype), dtype, real_scalar(value));
 }

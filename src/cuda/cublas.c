@@ -133,7 +133,7 @@ typedef struct {
 static int call_gemm(const Calls *c, const Product *p) {
     static const float floats[] = {0, 1};
     static const double doubles[] = {0, 1};
-    const bool is_double = c->dtype == DTYPE_FLOAT64, adds = p->addend != NULL;
+    const bool is_double = BY_FLOAT(c->dtype, false, true), adds = p->addend != NULL;
     const void *alpha = is_double ? (const void *)&doubles[1] : &floats[1];
     const void *beta = is_double ? (const void *)&doubles[adds] : &floats[adds];
     const int m = (int)p->m, n = (int)p->n, k = (int)p->k;

@@ -54,10 +54,11 @@ static double scale_of(const Distribution *d) {
 
 static bool fill_at_random(Device device, DType dtype, const GenerateJob *job) {
     const Distribution *d = &job->series.distribution;
-    const DType real = dtype == DTYPE_FLOAT32 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
+    const DType real = dtype_is_float(dtype) ? dtype : DTYPE_FLOAT64;
     RandomParameters p = {
         job->out,
         job->count,
+        /* As in cuda/kernels/random.cu, all other dtypes take one word. */
         .threshold = llround(d->probability * (dtype == DTYPE_FLOAT64 ? 0x1p53 : 0x1p32)),
         .first = d->first,
         .span = (uint64_t)d->last - d->first,

@@ -23,7 +23,7 @@ static bool can_join(const UpdateParameters *p, const UpdateMember *member,
     for (int m = 0; m < p->member_count; m++)
         if (interfere(&p->members[m], member, dtype_size(dtype)))
             return false;
-    size_t nbytes = dtype == DTYPE_FLOAT32 ? sizeof factors->in_float : sizeof factors->in_double;
+    size_t nbytes = BY_FLOAT(dtype, sizeof factors->in_float, sizeof factors->in_double);
     return p->member_count == 0 || memcmp(&p->factors, factors, nbytes) == 0;
 }
 

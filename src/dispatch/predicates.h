@@ -24,7 +24,7 @@ bool known_within(const Variable *x, double low, double high);
 
 /* From its inverse up to this, a sum is so far from the ends of the range that it lost no term. */
 static inline double safe_limit(DType dtype) {
-    return dtype == DTYPE_FLOAT32 ? 0x1p100 : 0x1p900;
+    return BY_FLOAT(dtype, 0x1p100, 0x1p900);
 }
 
 static inline bool are_far_from_limits(const Variable *x) {

@@ -125,18 +125,17 @@ static char required_order(int flags) {
 }
 
 static int export_getbuffer(PyObject *object, Py_buffer *view, int flags) {
-    static char *const formats[DTYPE_COUNT] = {
-        "?", "B", "b", "h", "i", sizeof(long) == 8 ? "l" : "q", "f", "d"};
     static Element nothing; /* consumers may take a NULL pointer for a failure */
     Export *self = (Export *)object;
     int ndim = (int)Py_SIZE(self) / 2;
+    const char *formats = dtype_table[self->dtype].formats;
     *view = (Py_buffer){
         .buf = self->nbytes ? self->data : nothing.bytes,
         .len = self->nbytes,
         .itemsize = dtype_size(self->dtype),
         .readonly = !self->writable,
         .ndim = ndim,
-        .format = has_flags(flags, PyBUF_FORMAT) ? formats[self->dtype] : NULL,
+        .format = has_flags(flags, PyBUF_FORMAT) ? strchr(formats, 0) - 1 : NULL,
         .shape = ndim ? self->dims : NULL,
         .strides = ndim ? self->dims + ndim : NULL,
     };

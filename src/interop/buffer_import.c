@@ -24,12 +24,14 @@ static bool parse_format(const Py_buffer *view, ForeignArray *array) {
         format++;
     if (!format[0] || format[1])
         return false;
-    static const char *const codes[DTYPE_COUNT] = {"?", "B", "b", "h", "il", "lqn", "f", "d"};
     for (array->dtype = 0; array->dtype < DTYPE_COUNT; array->dtype++)
-        if (strchr(codes[array->dtype], *format) && view->itemsize == dtype_size(array->dtype))
+        if (strchr(dtype_table[array->dtype].formats, *format) &&
+            view->itemsize == dtype_size(array->dtype))
             return true;
     return false;
 }
+
+#define LISTED(dtype, T, name, ...) name ", "
 
 static bool fail_dtype(PyObject *object, const char *format) {
     PyErr_Clear();
@@ -39,10 +41,8 @@ static bool fail_dtype(PyObject *object, const char *format) {
         name = PyUnicode_FromFormat("'%s'", format);
     }
     if (name)
-        fail(PyExc_TypeError,
-             "varlib has no dtype %S; it has bool, uint8, int8, int16, int32, int64, float32 and "
-             "float64",
-             name);
+        fail(PyExc_TypeError, "varlib has no dtype %S; it has %s", name,
+             INTEGER_ROWS(LISTED, 0) FLOAT_ROWS(LISTED, 0) "and bool");
     Py_XDECREF(name);
     return false;
 }

@@ -27,10 +27,7 @@ bool device_from_dlpack(DLDevice device, Device *result) {
 }
 
 static DLDataType dtype_to_dlpack(DType dtype) {
-    static const uint8_t codes[] = {
-        [KIND_BOOL] = DL_BOOL, [KIND_INTEGER] = DL_INT, [KIND_FLOAT] = DL_FLOAT};
-    uint8_t code = dtype == DTYPE_UINT8 ? DL_UINT : codes[dtype_kind(dtype)];
-    return (DLDataType){code, 8 * dtype_size(dtype), 1};
+    return (DLDataType){dtype_table[dtype].dlpack_code, 8 * dtype_size(dtype), 1};
 }
 
 static bool dtype_from_dlpack(DLDataType type, DType *dtype) {

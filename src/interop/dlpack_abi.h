@@ -7,7 +7,6 @@
 #define DLPACK_MINOR 0
 
 enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_CUDA_MANAGED = 13 };
-enum { DL_INT, DL_UINT, DL_FLOAT, DL_HANDLE, DL_BFLOAT, DL_COMPLEX, DL_BOOL };
 enum { DL_READ_ONLY = 1 << 0, DL_IS_COPIED = 1 << 1 };
 
 typedef struct {

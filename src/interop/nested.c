@@ -256,10 +256,8 @@ Variable *variable_from_nested(PyObject *data, const DType *dtype) {
 static bool fill_with_floats(PyObject *list, const Variable *variable, int64_t offset) {
     const char *data = variable_read(variable);
     const int64_t step = strides_of(variable)[variable->ndim - 1];
-    const bool is_single = variable->dtype == DTYPE_FLOAT32;
     for (Py_ssize_t i = 0, count = PyList_GET_SIZE(list); i < count; i++, offset += step) {
-        PyObject *item = PyFloat_FromDouble(is_single ? ((const float *)data)[offset]
-                                                      : ((const double *)data)[offset]);
+        PyObject *item = PyFloat_FromDouble(load_real(data, variable->dtype, offset));
         if (!item)
             return false;
         PyList_SET_ITEM(list, i, item);

@@ -30,11 +30,11 @@ static inline double layer_norm_nanoseconds(const LayerNormJob *job, bool has_gr
  * square leaves the range, and the mean times the scale is below the second, so that the rounding
  * of the mean does not show. */
 static inline double largest_plain_scale(DType dtype) {
-    return dtype == DTYPE_FLOAT32 ? 0x1p40 : 0x1p300;
+    return BY_FLOAT(dtype, 0x1p40, 0x1p300);
 }
 
 static inline double largest_plain_mean(DType dtype) {
-    return dtype == DTYPE_FLOAT32 ? 0x1p6 : 0x1p12;
+    return BY_FLOAT(dtype, 0x1p6, 0x1p12);
 }
 
 /* For floats. */

@@ -28,7 +28,7 @@ extern Kernel kernel_map;
 ALWAYS_INLINE const char *element_as(DType dtype, const char *data, DType own, Element *spare) {
     if (LIKELY(own == dtype))
         return data;
-    if (own == DTYPE_FLOAT64 && dtype == DTYPE_FLOAT32)
+    if (own == DTYPE_FLOAT64 && dtype == DTYPE_FLOAT32) /* other dtypes take two calls */
         spare->single = (float)*(const double *)data;
     else
         scalar_store(spare, dtype, scalar_load(data, own));

@@ -86,7 +86,7 @@ static inline double random_poisson(RandomSource *state, PoissonPlan plan) {
 /* PyTorch works out a few values in the parameters' own precision. The same rounding gives the
  * same draws. */
 static inline double rounded_to(DType dtype, double x) {
-    return dtype == DTYPE_FLOAT32 ? (float)x : x;
+    return BY_FLOAT(dtype, (float)x, x);
 }
 
 /* Marsaglia and Tsang's method (2000), for shapes of 1 and more. Its constants are PyTorch's, which

@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-#include "base/dtype.h"
+#include "base/scalar.h"
 
 /* A sum of squares between these has lost nothing, and leaves room to be added to others. */
 #define FEWEST_SQUARES 0x1p-900
@@ -40,8 +40,7 @@ typedef struct {
 } Slice;
 
 static inline double slice_element(const Slice *slice, int64_t i) {
-    return slice->dtype == DTYPE_FLOAT32 ? ((const float *)slice->data)[i * slice->pitch]
-                                         : ((const double *)slice->data)[i * slice->pitch];
+    return load_real(slice->data, slice->dtype, i * slice->pitch);
 }
 
 /* For a slice whose running product may leave the range, though the whole does not. */

@@ -32,7 +32,7 @@ static PyObject *get_is_complex(PyObject *Py_UNUSED(self), void *Py_UNUSED(closu
 }
 
 static PyObject *get_is_signed(PyObject *self, void *Py_UNUSED(closure)) {
-    return PyBool_FromLong(dtype_of(self) > DTYPE_UINT8);
+    return PyBool_FromLong(dtype_table[dtype_of(self)].first_integer < 0);
 }
 
 static PyObject *get_itemsize(PyObject *self, void *Py_UNUSED(closure)) {

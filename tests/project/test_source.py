@@ -184,6 +184,25 @@ def mentions_of_missing_files(sources):
                 yield f"{path} mentions {name}, which does not exist"
 
 
+def choices_that_a_new_dtype_would_miss(sources):
+    """Outside the loops of kernels, a comparison with one float dtype needs a comment in its
+    paragraph that says what "other dtypes" do. BY_FLOAT and the columns of the table need none."""
+    a_dtype = r"(?:[\w.]|->)*(?:dtype|_DTYPE)\b(?!\()"
+    constant = r"\bDTYPE_(?!COUNT)\w+"
+    order = r" [<>]=? "
+    by_order = rf"{order}{constant}|{constant}{order}|{a_dtype}{order}{a_dtype}"
+    with_a_float = r"([=!]= |case )DTYPE_FLOAT\d+|\bDTYPE_FLOAT\d+ [=!]="
+    for path, text in sources.items():
+        is_exempt = path.startswith(("base/dtype.h", "kernels/cpu/", "cuda/kernels/"))
+        for paragraph in text.split("\n\n"):
+            code = without_comments(paragraph)
+            if found := re.search(by_order, code):
+                yield f"{path} relies on the order of the dtypes: {found[0]}"
+            found = re.search(with_a_float, code)
+            if found and not is_exempt and "other dtypes" not in paragraph:
+                yield f"{path} has {found[0]}, and does not say what other dtypes do"
+
+
 PLANTED = {
     includes_against_the_layers: [
         ("kernels/new.c", '#include "variable/errors.h"'),
@@ -214,6 +233,12 @@ PLANTED = {
         ("ops/new.c", 'fail(PyExc_ValueError, "not %g", p);'),
     ],
     mentions_of_missing_files: [("ops/new.c", "/* See ops/gone.c. */")],
+    choices_that_a_new_dtype_would_miss: [
+        ("ops/new.c", "double limit = x->dtype == DTYPE_FLOAT32 ? FLT_MAX : DBL_MAX;"),
+        ("cuda/new.c", "/* other dtypes */\n\nif (dtype != DTYPE_FLOAT64)"),
+        ("kernels/cpu/new.c", "if (dtype >= DTYPE_FLOAT32)"),
+        ("ops/new.c", "return a->dtype > b->dtype ? a : b;"),
+    ],
 }
 
 

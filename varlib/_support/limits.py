@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from varlib import _varext
 
+_FLOAT_FORMATS = {_varext.float32: (23, 127, 6), _varext.float64: (52, 1023, 15)}
+
 # Kept, since programs ask for `finfo(dtype).eps` in their inner loops.
 _FLOAT_LIMITS: dict[object, dict[str, object]] = {}
 
@@ -50,7 +52,7 @@ class finfo(_Limits):
 
     def _work_out(self, dtype: _varext.dtype) -> None:
         super().__init__(dtype)
-        fraction_bits, top_exponent, digits = (23, 127, 6) if self.bits == 32 else (52, 1023, 15)
+        fraction_bits, top_exponent, digits = _FLOAT_FORMATS[dtype]
         self.eps = 2.0**-fraction_bits
         self.max = (2 - self.eps) * 2.0**top_exponent
         self.min = -self.max

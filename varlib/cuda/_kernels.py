@@ -15,17 +15,13 @@ _OLDEST_CAPABILITY = (7, 0)  # the first with __grid_constant__ parameters
 _INSTALL_CUDA_12 = "`pip install 'cuda-python>=12.8,<13' nvidia-cuda-nvrtc-cu12`"
 
 
-def _c_type(dtype: str) -> str:
-    return {"bool": "uint8_t", "float32": "float", "float64": "double"}.get(dtype, f"{dtype}_t")
-
-
 def source_of(file: str, formula: str | None, t: str, u: str, variant: int) -> str:
     """The text that selects one form of a kernel; see src/cuda/launch.h."""
     lines = [
         '#include "cuda/kernels/kernel.cuh"',
         f"#define KERNEL_NAME varlib_{file}",
-        f"typedef {_c_type(t)} T;",
-        f"typedef {_c_type(u)} U;",
+        f"typedef DTYPE_{t.upper()}_TYPE T;",
+        f"typedef DTYPE_{u.upper()}_TYPE U;",
         f"#define T_DTYPE DTYPE_{t.upper()}",
         f"#define U_DTYPE DTYPE_{u.upper()}",
         f"#define VARIANT {variant}",

@@ -112,7 +112,7 @@ static bool read_bound(PyObject *bound, DType dtype, double *value) {
         *value = (double)PyLong_AsLongLongAndOverflow(bound, &overflow);
     else
         return false;
-    if (dtype != DTYPE_FLOAT64)
+    if (!dtype_is_float(dtype) || BY_FLOAT(dtype, true, false))
         *value = (float)*value;
     return !overflow && (dtype_is_float(dtype) || isinf(*value) || fabs(*value) < 0x1p24);
 }

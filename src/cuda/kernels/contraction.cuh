@@ -14,7 +14,7 @@
 
 /* Integers are summed without a sign, so that they wrap around. */
 static auto zero_sum() {
-    if constexpr (T_DTYPE >= DTYPE_FLOAT32)
+    if constexpr (IS_FLOAT_DTYPE(T_DTYPE))
         return T();
     else if constexpr (T_DTYPE == DTYPE_INT64)
         return uint64_t();

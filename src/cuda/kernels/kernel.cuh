@@ -10,6 +10,9 @@
 
 #include "base/dtype.h"
 
+#define NAME_C_TYPE(dtype, T, unused) typedef T dtype##_TYPE;
+FOR_DTYPES(NAME_C_TYPE, 0)
+
 #define KERNEL(Parameters) \
     extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p)
 

@@ -5,7 +5,7 @@
 #include "cuda/kernels/stored.cuh"
 
 static inline U real_of(const Element &element) {
-    return U_DTYPE == DTYPE_FLOAT32 ? (U)element.single : (U)element.real;
+    return BY_FLOAT(U_DTYPE, (U)element.single, (U)element.real);
 }
 
 static inline bool succeeds(const RandomParameters &p, RandomSource *source) {
@@ -16,7 +16,7 @@ static inline bool succeeds(const RandomParameters &p, RandomSource *source) {
 /* Normal draws come in pairs, and `spare` keeps the second for the next call. */
 static inline T draw(const RandomParameters &p, RandomSource *source, U *spare, bool has_spare) {
     const U location = real_of(p.location), scale = real_of(p.scale);
-    if constexpr (VARIANT == DRAW_UNIFORM && T_DTYPE == DTYPE_FLOAT32) {
+    if constexpr (VARIANT == DRAW_UNIFORM && BY_FLOAT(T_DTYPE, true, false)) {
         return uniform_float(random_word(source), location, p.high.single, scale);
     } else if constexpr (VARIANT == DRAW_UNIFORM) {
         return random_uniform(source, location, p.high.real);

@@ -18,7 +18,7 @@ static inline void check(const SampleJob &job, const FaultSite &fault) {
 static inline T draw(const SampleJob &job, RandomSource *source, int64_t i) {
     const T first = ((const T *)job.first)[i];
     const T second = job.second ? ((const T *)job.second)[i] : 0;
-    if constexpr (VARIANT == SAMPLE_BERNOULLI && T_DTYPE == DTYPE_FLOAT32)
+    if constexpr (VARIANT == SAMPLE_BERNOULLI && BY_FLOAT(T_DTYPE, true, false))
         return random_word(source) < (uint64_t)(first * 0x1p32f);
     else if constexpr (VARIANT == SAMPLE_BERNOULLI)
         return random_unit(source) < first;

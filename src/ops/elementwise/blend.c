@@ -33,10 +33,10 @@ static Variable *lerp_vjp(Backward *b) {
 static const Primitive *lerp_for(const Variable *weight, DType dtype) {
     static const Primitive any = LERP(&lerp_kernel), early = LERP(&early_lerp_kernel),
                            late = LERP(&late_lerp_kernel);
-    if (!(weight->flags & IS_NUMBER) || weight->dtype != DTYPE_FLOAT64)
+    if (!(weight->flags & IS_NUMBER) || weight->dtype != DTYPE_FLOAT64) /* other dtypes are rare */
         return &any;
     const double exact = number_value(weight).real;
-    const double rounded = dtype == DTYPE_FLOAT32 ? (float)exact : exact;
+    const double rounded = BY_FLOAT(dtype, (float)exact, exact);
     return !(rounded > 0 && rounded < 1) ? &any : rounded < 0.5 ? &early : &late;
 }
 

@@ -33,7 +33,7 @@ static void *call_known_within(const Call *call) {
 
 static void *call_known_finite(const Call *call) {
     const Variable *x = call->args[0].tensor;
-    return PyBool_FromLong(known_within(x, 0, x->dtype == DTYPE_FLOAT32 ? FLT_MAX : DBL_MAX));
+    return PyBool_FromLong(known_within(x, 0, dtype_table[x->dtype].largest));
 }
 
 const OpDefinition guard_ops[] = {

@@ -112,7 +112,7 @@ Variable *index_read_values(const IndexPlan *plan, Variable *whole, Variable *po
 /* The dtype in which to combine so many elements into the whole. A device has no atomic operations
  * on single bytes. */
 static DType combining_dtype(const Variable *whole, int64_t count, Combine combine) {
-    if (combine == ADD && whole->dtype == DTYPE_FLOAT32 && count / MANY_TERMS >= whole->numel)
+    if (combine == ADD && dtype_is_float(whole->dtype) && count / MANY_TERMS >= whole->numel)
         return DTYPE_FLOAT64;
     const bool is_narrow =
         combine != REPLACE && device_is_cuda(whole->device) && dtype_size(whole->dtype) < 4;

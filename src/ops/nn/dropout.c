@@ -8,7 +8,7 @@
 static Variable *new_mask(const Variable *x, Shape shape, const Variable *layout, double p) {
     if (p == 1)
         return op_zeros((Shape){0}, x->dtype, x->device);
-    double scale = x->dtype == DTYPE_FLOAT32 ? 1 / (float)(1 - p) : 1 / (1 - p);
+    double scale = BY_FLOAT(x->dtype, 1 / (float)(1 - p), 1 / (1 - p));
     int64_t strides[MAX_DIMS];
     return drawn(
         variable_new(x->dtype, x->device, shape, strides_in_order_of(layout, shape, strides)),

@@ -207,7 +207,7 @@ static void *call_layer_norm(const Call *call) {
 
 static void *call_rms_norm(const Call *call) {
     const Argument *args = call->args;
-    double precision = args[0].tensor->dtype == DTYPE_FLOAT32 ? 0x1p-23 : 0x1p-52;
+    double precision = dtype_table[args[0].tensor->dtype].epsilon;
     return normalize(&rms_op, (NormParams){.eps = args[3].is_none ? precision : args[3].real},
                      args[0].tensor, ints_as_shape(args[1].ints), optional_tensor(&args[2]), NULL);
 }

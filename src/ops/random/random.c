@@ -1,8 +1,6 @@
 /* Random numbers from one distribution for the whole result: the factories and in-place fills. */
 #include "ops/random/random.h"
 
-#include <float.h>
-
 #include "dispatch/record.h"
 #include "ops/common/in_place.h"
 
@@ -14,34 +12,16 @@ static bool require(bool holds, const char *expectation, double value) {
 }
 
 static bool check_uniform(const Distribution *d, DType dtype) {
-    double limit = dtype == DTYPE_FLOAT32 ? FLT_MAX : DBL_MAX;
+    double limit = dtype_table[dtype].largest;
     return require(fabs(d->low) <= limit, "a lower bound that the dtype can hold", d->low) &&
            require(fabs(d->high) <= limit, "an upper bound that the dtype can hold", d->high) &&
            require(d->low <= d->high, "an upper bound no less than the lower", d->high) &&
            require(d->high - d->low <= limit, "a width that the dtype can hold", d->high - d->low);
 }
 
-/* The dtype holds every integer from smallest_integer to largest_integer exactly. */
-static int64_t largest_integer(DType dtype) {
-    static const int64_t largest[DTYPE_COUNT] = {
-        [DTYPE_BOOL] = 1,
-        [DTYPE_UINT8] = UINT8_MAX,
-        [DTYPE_INT8] = INT8_MAX,
-        [DTYPE_INT16] = INT16_MAX,
-        [DTYPE_INT32] = INT32_MAX,
-        [DTYPE_INT64] = INT64_MAX,
-        [DTYPE_FLOAT32] = (int64_t)1 << FLT_MANT_DIG,
-        [DTYPE_FLOAT64] = (int64_t)1 << DBL_MANT_DIG,
-    };
-    return largest[dtype];
-}
-
-static int64_t smallest_integer(DType dtype) {
-    return dtype <= DTYPE_UINT8 ? 0 : -largest_integer(dtype) - !dtype_is_float(dtype);
-}
-
 static bool check_integers(int64_t first, int64_t last, DType dtype) {
-    return (smallest_integer(dtype) <= first && first <= last && last <= largest_integer(dtype)) ||
+    return (dtype_table[dtype].first_integer <= first && first <= last &&
+            last <= dtype_table[dtype].last_integer) ||
            fail(PyExc_RuntimeError, "%s cannot hold every integer from %lld to %lld",
                 dtype_name(dtype), (long long)first, (long long)last);
 }
@@ -75,18 +55,18 @@ static bool check_distribution(const Distribution *d, DType dtype) {
 /* Ranges of integers. */
 
 static double stored_as(DType dtype, int64_t integer) {
-    return dtype == DTYPE_FLOAT32 ? (float)integer : (double)integer;
+    return BY_FLOAT(dtype, (float)integer, (double)integer);
 }
 
 static int64_t next_float(DType dtype, double x, double direction) {
-    return truncate_to_integer(dtype == DTYPE_FLOAT32 ? nextafterf((float)x, (float)direction)
-                                                      : nextafter(x, direction));
+    return truncate_to_integer(
+        BY_FLOAT(dtype, nextafterf((float)x, (float)direction), nextafter(x, direction)));
 }
 
 /* Draws from a range too wide for a float dtype are rounded. An end that rounding would cross moves
  * inwards, by PyTorch's rule, since the size of the range decides every draw. */
 static bool narrow_for_floats(int64_t *first, int64_t *last, DType dtype) {
-    if (smallest_integer(dtype) <= *first && *last <= largest_integer(dtype))
+    if (dtype_table[dtype].first_integer <= *first && *last <= dtype_table[dtype].last_integer)
         return true;
     if (PyErr_WarnFormat(PyExc_UserWarning, 1,
                          "%s cannot hold every integer from %lld to %lld, so draws are rounded",
@@ -104,9 +84,9 @@ static bool narrow_for_floats(int64_t *first, int64_t *last, DType dtype) {
 /* The integers from `low` up to but not including `high`, or for None as far as the dtype goes. */
 static bool integers_between(int64_t low, const Argument *high, DType dtype, Distribution *d) {
     *d = (Distribution){DRAW_INTEGERS, .first = low, .last = INT64_MAX, .takes_two_words = true};
-    if (high->is_none && low == INT64_MIN && dtype >= DTYPE_INT64)
+    if (high->is_none && low == INT64_MIN && (dtype == DTYPE_INT64 || dtype_is_float(dtype)))
         return true;
-    d->last = high->is_none ? largest_integer(dtype) : high->integer - 1;
+    d->last = high->is_none ? dtype_table[dtype].last_integer : high->integer - 1;
     if (!high->is_none && low >= high->integer)
         return fail(PyExc_RuntimeError, "there is no integer in [%lld, %lld)", (long long)low,
                     (long long)high->integer);

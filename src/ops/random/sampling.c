@@ -99,7 +99,7 @@ static Variable *sample(FORWARD_ARGUMENTS) {
     if (draws) {
         /* A gamma draw that underflowed to 0 would have no logarithm. */
         SampleJob job = {sampler->kind, .count = draws->numel,
-                         .bound = d->dtype == DTYPE_FLOAT32 ? FLT_MIN : DBL_MIN,
+                         .bound = dtype_table[d->dtype].least_normal,
                          .random = stream_of(d->generator, d->device)};
         draws = result_if(run(&job, draws, second, NULL), draws);
     }
@@ -210,7 +210,7 @@ static void *call_binomial(const Call *call) {
     Variable *count = call->args[0].tensor, *p = call->args[1].tensor, *inputs[] = {count, p};
     int64_t sizes[MAX_DIMS];
     Draws d = {{0, sizes},
-               .dtype = count->dtype > p->dtype ? count->dtype : p->dtype,
+               .dtype = dtype_promote(count->dtype, p->dtype),
                .result_dtype = count->dtype,
                .generator = &call->args[2]};
     if (!check_float_kernel(count) || !check_float_kernel(p) ||

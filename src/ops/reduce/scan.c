@@ -154,7 +154,7 @@ static Variable *prod_vjp(Backward *b) {
     Variable *spread = temp(b, op_spread(b->grad, single_dim(dim), shape_of(x)));
     Variable *grad = temp(b, op_where(temp(b, op_eq(positions, last)), spread, constant(b, 0)));
     Variable *products = temp(b, scan(&cumprod_op, x, b->grad->dtype, dim));
-    if (products && products->dtype == DTYPE_FLOAT32 && !are_far_from_limits(products)) {
+    if (products && BY_FLOAT(products->dtype, true, false) && !are_far_from_limits(products)) {
         /* A running product may have left the range where the whole has not. */
         products = temp(b, scan(&cumprod_op, x, DTYPE_FLOAT64, dim));
         grad = temp(b, op_cast(grad, DTYPE_FLOAT64));

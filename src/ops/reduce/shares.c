@@ -16,7 +16,7 @@ Variable *share_of(Backward *b, Variable *x, Variable *y) {
 }
 
 static double largest_sound_result(DType dtype) {
-    return dtype == DTYPE_FLOAT32 ? 0x1p8 : 0x1p12;
+    return BY_FLOAT(dtype, 0x1p8, 0x1p12);
 }
 
 bool has_sound_shares(const Variable *y) {

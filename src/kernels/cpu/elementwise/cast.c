@@ -57,7 +57,9 @@ CAST_KERNEL(to_float32, float, a, a);
 CAST_KERNEL(to_float64, double, a, a);
 
 static const MapKernel *const casts[DTYPE_COUNT] = {
-    &to_bool, &to_8_bits, &to_8_bits, &to_int16, &to_int32, &to_int64, &to_float32, &to_float64};
+    [DTYPE_BOOL] = &to_bool,       [DTYPE_UINT8] = &to_8_bits,   [DTYPE_INT8] = &to_8_bits,
+    [DTYPE_INT16] = &to_int16,     [DTYPE_INT32] = &to_int32,    [DTYPE_INT64] = &to_int64,
+    [DTYPE_FLOAT32] = &to_float32, [DTYPE_FLOAT64] = &to_float64};
 
 const MapKernel *cast_kernel(DType from, DType to) {
     return from == to ? &copy : casts[to];

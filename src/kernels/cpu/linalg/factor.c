@@ -161,7 +161,7 @@ static OUT_OF_LINE void solve_corner(const Matrix *a, unsigned options, char *x,
     const int64_t n = a->rows;
     const Grid right = {workspace, n, 1, 1};
     const Matrix corner = grid_as_matrix(&(Grid){converted, n, n, CORNER_ORDER});
-    if (a->dtype == DTYPE_FLOAT64) {
+    if (BY_FLOAT(a->dtype, false, true)) {
         const Substitution step = substitution(a, options, &(Grid){(double *)x, n, 1, 1});
         substitute_singly(&step);
         return;
@@ -190,9 +190,9 @@ void triangular_solve_vector(const Matrix *a, unsigned options, char *x, double 
     known.b = x + first * size;
     known.subtracts = false; /* which allows sums along vectors */
     gemm(a->dtype, &known);
-    for (int64_t i = 0; a->dtype == DTYPE_FLOAT32 && i < later; i++)
+    for (int64_t i = 0; BY_FLOAT(a->dtype, true, false) && i < later; i++)
         ((float *)x)[second + i] -= ((float *)workspace)[i];
-    for (int64_t i = 0; a->dtype == DTYPE_FLOAT64 && i < later; i++)
+    for (int64_t i = 0; BY_FLOAT(a->dtype, false, true) && i < later; i++)
         ((double *)x)[second + i] -= workspace[i];
     triangular_solve_vector(&rest, options, x + second * size, workspace);
 }

@@ -59,7 +59,7 @@ static void load_right_side(const FactorizeJob *job, const Grid *x, int64_t posi
 static int64_t solve_one(const FactorizeJob *job, Bench *bench, int64_t position) {
     const bool is_general = job->system & GENERAL;
     Matrix a = matrix_of(job, position);
-    if (is_general || a.dtype != DTYPE_FLOAT64) {
+    if (is_general || BY_FLOAT(a.dtype, true, false)) {
         if (a.data != bench->loaded) { /* a matrix that is broadcast is factored once */
             load_grid(&bench->lu.grid, a);
             bench->loaded = a.data;
@@ -138,7 +138,7 @@ static bool is_long_vector(const FactorizeJob *job) {
 /* Of the square grid and of the panel together. Some triangles are read where they are. */
 static int64_t square_rows(const FactorizeJob *job) {
     const bool needs_none =
-        is_triangular(job) && (job->a.dtype == DTYPE_FLOAT64 || is_long_vector(job));
+        is_triangular(job) && (BY_FLOAT(job->a.dtype, false, true) || is_long_vector(job));
     return needs_none ? 0 : job->n + LU_PANEL_COLUMNS;
 }
 

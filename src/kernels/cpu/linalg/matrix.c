@@ -12,11 +12,13 @@
     ((To *)out)[i * step + j] = (To)((const From *)m.data)[i * m.row_stride + j * (column_stride)]
 
 ALWAYS_INLINE void convert_rows(void *out, DType dtype, int64_t step, Matrix m, int64_t across) {
-    if (dtype == DTYPE_FLOAT64 && m.dtype == DTYPE_FLOAT64)
+    const bool to_double = BY_FLOAT(dtype, false, true),
+               from_double = BY_FLOAT(m.dtype, false, true);
+    if (to_double && from_double)
         CONVERT_ROWS(double, double, across);
-    else if (dtype == DTYPE_FLOAT64)
+    else if (to_double)
         CONVERT_ROWS(double, float, across);
-    else if (m.dtype == DTYPE_FLOAT64)
+    else if (from_double)
         CONVERT_ROWS(float, double, across);
     else
         CONVERT_ROWS(float, float, across);

@@ -2,15 +2,11 @@
 
 #include "base/scalar.h"
 
-ALWAYS_INLINE double element(const char *data, DType dtype, int64_t i) {
-    return dtype == DTYPE_FLOAT32 ? ((const float *)data)[i] : ((const double *)data)[i];
-}
-
 /* The range is tested at every use, since memory shared with NumPy can change at any time. */
 ALWAYS_INLINE double weight_of(const NllLossJob *job, DType dtype, int64_t label) {
     if (label == job->ignore_index || (uint64_t)label >= (uint64_t)job->classes)
         return 0;
-    return job->weights ? element(job->weights, dtype, label) : 1;
+    return job->weights ? load_real(job->weights, dtype, label) : 1;
 }
 
 ALWAYS_INLINE void pick(const NllLossJob *job, DType dtype, double divisor) {
@@ -21,7 +17,7 @@ ALWAYS_INLINE void pick(const NllLossJob *job, DType dtype, double divisor) {
             double weight = weight_of(job, dtype, label), loss = 0;
             if (weight != 0)
                 loss -=
-                    weight * element(job->in, dtype, (o * job->classes + label) * job->inner + i);
+                    weight * load_real(job->in, dtype, (o * job->classes + label) * job->inner + i);
             total += loss;
             if (!job->adds_up)
                 store_real(job->out, dtype, sample, loss);
@@ -39,7 +35,7 @@ ALWAYS_INLINE void place(const NllLossJob *job, DType dtype, double divisor) {
             if (weight != 0)
                 store_real(job->out, dtype, (o * job->classes + label) * job->inner + i,
                            -weight *
-                               (element(job->in, dtype, job->adds_up ? 0 : sample) / divisor));
+                               (load_real(job->in, dtype, job->adds_up ? 0 : sample) / divisor));
         }
     }
 }
@@ -64,7 +60,7 @@ ALWAYS_INLINE int64_t run_as(DType dtype, NllLossJob *job) {
 }
 
 static int64_t run_nll_loss(DType dtype, void *job) {
-    return dtype == DTYPE_FLOAT32 ? run_as(DTYPE_FLOAT32, job) : run_as(DTYPE_FLOAT64, job);
+    return BY_FLOAT(dtype, run_as(DTYPE_FLOAT32, job), run_as(DTYPE_FLOAT64, job));
 }
 
 Kernel kernel_nll_loss = {"nll_loss", run_nll_loss};

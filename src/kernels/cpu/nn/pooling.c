@@ -89,9 +89,9 @@ static void pool_planes(const void *context, int64_t begin, int64_t end, int thr
     const bool spreads = job->step >= SPREAD_WINNERS;
     const int64_t in_bytes = (spreads ? windows : plane) * size;
     const int64_t out_bytes = (spreads ? plane : windows) * size;
-    const StripLoop *loops = task->dtype == DTYPE_FLOAT32   ? loops_float32
-                             : task->dtype == DTYPE_FLOAT64 ? loops_float64
-                                                            : loops_int64;
+    const StripLoop *loops = dtype_is_float(task->dtype)
+                                 ? BY_FLOAT(task->dtype, loops_float32, loops_float64)
+                                 : loops_int64;
     (void)thread;
     for (int64_t first = begin; first < end; first += PLANES_AT_ONCE) {
         const Planes planes = {job->out + first * out_bytes,

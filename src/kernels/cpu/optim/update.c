@@ -29,7 +29,7 @@
 #define UPDATE_RULE(rule)                                                                   \
     FOR_TARGETS(UPDATE_LOOPS, rule)                                                         \
     static void rule##_factors(DType dtype, const UpdateJob *job, UpdateFactors *factors) { \
-        if (dtype == DTYPE_FLOAT32)                                                         \
+        if (BY_FLOAT(dtype, true, false))                                                   \
             factors->in_float = rule##_factors_float(job);                                  \
         else                                                                                \
             factors->in_double = rule##_factors_double(job);                                \

@@ -16,7 +16,7 @@ _Static_assert(RANDOM_BATCH % NORMAL_BLOCK == 0, "a batch holds whole blocks");
 /* Converts `count` values into the elements of `out` from `start` on. */
 ALWAYS_INLINE void store_batch(char *out, DType dtype, int64_t start, const void *values,
                                DType from, int count) {
-    if (from == DTYPE_FLOAT64 && dtype == DTYPE_FLOAT32) { /* the usual case saves two calls */
+    if (from == DTYPE_FLOAT64 && dtype == DTYPE_FLOAT32) { /* other dtypes take two calls */
         for (int i = 0; i < count; i++)
             ((float *)out)[start + i] = (float)((const double *)values)[i];
         return;
@@ -190,11 +190,11 @@ ALWAYS_INLINE void fill_normal_blocks(RandomState *state, const Distribution *d,
         int wanted = batch_of(count - rest - done);
         if (wanted == 0) {
             uint32_t unused[2 * NORMAL_BLOCK];
-            random_words(state, unused, dtype == DTYPE_FLOAT32 ? rest : 2 * rest);
+            random_words(state, unused, BY_FLOAT(dtype, rest, 2 * rest));
             wanted = NORMAL_BLOCK;
             done = count - NORMAL_BLOCK;
         }
-        if (dtype == DTYPE_FLOAT32)
+        if (BY_FLOAT(dtype, true, false))
             draw_single_blocks(state, (float)d->location, (float)d->scale, (float *)out + done,
                                wanted);
         else
@@ -288,7 +288,7 @@ ALWAYS_INLINE void fill_transformed(RandomState *state, const Distribution *d, c
 
 ALWAYS_INLINE void fill(RandomState *state, const Distribution *d, char *out, DType dtype,
                         int64_t count) {
-    if (d->kind == DRAW_UNIFORM && dtype == DTYPE_FLOAT32)
+    if (d->kind == DRAW_UNIFORM && BY_FLOAT(dtype, true, false))
         fill_single_uniform(state, (float)d->low, (float)d->high, (float *)out, count);
     else if (d->kind == DRAW_NORMAL && count >= NORMAL_BLOCK && !d->is_strided)
         fill_normal_blocks(state, d, out, dtype, count);
@@ -304,7 +304,7 @@ FOR_TARGETS(DEFINE_FILL, fill)
 void random_fill(RandomState *state, const Distribution *d, char *out, DType dtype, int64_t count) {
     static typeof(random_fill) *const fills[] = {FOR_TARGETS(FILL_ENTRY, fill)};
     /* A few values would only be slowed down by the set-up of the wide loops. */
-    if (count <= 8 && d->kind == DRAW_UNIFORM && dtype == DTYPE_FLOAT32)
+    if (count <= 8 && d->kind == DRAW_UNIFORM && BY_FLOAT(dtype, true, false))
         for (int i = 0; i < count; i++)
             ((float *)out)[i] =
                 single_between(single_unit(random_word(state)), (float)d->low, (float)d->high);

@@ -3,9 +3,8 @@
 #include "base/scalar.h"
 
 static inline bool contains(const RangeJob *range, const char *element) {
-    double x = range->in.dtype == DTYPE_FLOAT32 ? *(const float *)element
-               : range->in.dtype == DTYPE_FLOAT64
-                   ? *(const double *)element
+    double x = dtype_is_float(range->in.dtype)
+                   ? load_real(element, range->in.dtype, 0)
                    : scalar_as_real(scalar_load(element, range->in.dtype));
     if (LIKELY(x > range->lowest && x < range->highest))
         return !(range->flags & WHOLE) || x == (double)truncate_to_integer(x);

@@ -57,13 +57,9 @@ typedef union {
     char bytes[RANDOM_BATCH * sizeof(double)];
 } Batch;
 
-ALWAYS_INLINE double real_at(const char *values, DType dtype, int64_t i) {
-    return dtype == DTYPE_FLOAT32 ? ((const float *)values)[i] : ((const double *)values)[i];
-}
-
 ALWAYS_INLINE bool find_outside(SampleJob *job, DType dtype) {
     for (int64_t i = 0; i < job->count; i++) {
-        const double value = real_at(job->first, dtype, i);
+        const double value = load_real(job->first, dtype, i);
         if (!(value >= 0 && value <= job->bound))
             return job->fault = value, true;
     }
@@ -116,7 +112,7 @@ static void choose_with_replacement(const SampleJob *job) {
         double *row = (double *)job->first + r * job->categories;
         int64_t *chosen = job->chosen + r * job->samples;
         /* A float sum of more would stall, and PyTorch refuses them. */
-        if (job->weight_dtype == DTYPE_FLOAT32 && job->categories <= 1 << FLT_MANT_DIG)
+        if (BY_FLOAT(job->weight_dtype, true, false) && job->categories <= 1 << FLT_MANT_DIG)
             accumulate_singles(row, job->categories);
         else
             accumulate_doubles(row, job->categories);
@@ -148,7 +144,7 @@ static void draw_speeds(const SampleJob *job) {
             const int64_t at =
                 job->by_columns ? i % job->count * job->categories + i / job->count : i;
             ((double *)job->first)[at] /=
-                real_at(times.bytes, job->weight_dtype, i - done) + 0x1p-200; /* never 0 / 0 */
+                load_real(times.bytes, job->weight_dtype, i - done) + 0x1p-200; /* never 0 / 0 */
         }
     }
 }
@@ -187,17 +183,18 @@ ALWAYS_INLINE void draw_trials(const SampleJob *job, DType dtype) {
         random_fill(job->random, &standard_uniform, units.bytes, dtype, wanted);
         for (int64_t i = 0; i < wanted; i++)
             store_real(chances, dtype, done + i,
-                       real_at(units.bytes, dtype, i) < real_at(chances, dtype, done + i) ? 1 : 0);
+                       load_real(units.bytes, dtype, i) < load_real(chances, dtype, done + i) ? 1
+                                                                                              : 0);
     }
 }
 
 /* Each plan is made a draw early, so that a mispredicted branch does not have to wait for it. */
 ALWAYS_INLINE void draw_poissons(const SampleJob *job, DType dtype, RandomSource *source) {
-    PoissonPlan next = plan_poisson(real_at(job->first, dtype, 0));
+    PoissonPlan next = plan_poisson(load_real(job->first, dtype, 0));
     for (int64_t i = 0; i < job->count; i++) {
         const PoissonPlan plan = next;
-        if (i + 1 < job->count && real_at(job->first, dtype, i + 1) != plan.rate)
-            next = plan_poisson(real_at(job->first, dtype, i + 1));
+        if (i + 1 < job->count && load_real(job->first, dtype, i + 1) != plan.rate)
+            next = plan_poisson(load_real(job->first, dtype, i + 1));
         store_real(job->first, dtype, i, random_poisson(source, plan));
     }
 }
@@ -211,8 +208,8 @@ ALWAYS_INLINE void draw_elements(const SampleJob *job, DType dtype) {
     if (job->kind == SAMPLE_POISSON)
         draw_poissons(job, dtype, &source);
     for (int64_t i = 0; job->kind != SAMPLE_POISSON && i < job->count; i++) {
-        const double first = real_at(job->first, dtype, i);
-        const double second = job->second ? real_at(job->second, dtype, i) : 0;
+        const double first = load_real(job->first, dtype, i);
+        const double second = job->second ? load_real(job->second, dtype, i) : 0;
         store_real(job->first, dtype, i,
                    random_sample(&source, job->kind, dtype, first, second, job->bound));
     }
@@ -232,7 +229,7 @@ static void (*const draw_each[])(const SampleJob *,
 
 static int64_t run_sample(DType dtype, void *data) {
     SampleJob *job = data;
-    const bool is_single = dtype == DTYPE_FLOAT32; /* a constant dtype lets loops be vectorized */
+    const bool is_single = BY_FLOAT(dtype, true, false); /* constant dtypes vectorize loops */
     switch (job->kind) {
     case SAMPLE_CHECK:
         return is_single ? find_outside(job, DTYPE_FLOAT32) : find_outside(job, DTYPE_FLOAT64);

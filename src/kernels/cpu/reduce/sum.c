@@ -205,7 +205,7 @@ static OUT_OF_LINE double spread_again(Moments m, Batch batch, int64_t c) {
 
 /* Whether a mean square is clear of both ends of the range, and of the rounding of the mean. */
 ALWAYS_INLINE bool is_sound_spread(const Moments *m, double square, double center) {
-    const double noise = center * center * (m->dtype == DTYPE_FLOAT32 ? 0x1p-26 : 0x1p-52);
+    const double noise = center * center * BY_FLOAT(m->dtype, 0x1p-26, 0x1p-52);
     return square > noise + FEWEST_SQUARES && square < MOST_SQUARES;
 }
 
@@ -214,7 +214,7 @@ ALWAYS_INLINE double moment_of(const Moments *m, const Batch *batch, int64_t c, 
     if (m->moment <= MEAN)
         return LIKELY(isfinite(total)) ? total : sum_again(*m, *batch, c, total);
     const bool centers = m->moment != EUCLIDEAN_NORM;
-    const bool is_sound = (!centers && m->dtype == DTYPE_FLOAT32) || /* squared in double */
+    const bool is_sound = (!centers && BY_FLOAT(m->dtype, true, false)) || /* squared in double */
                           is_sound_spread(m, total, centers ? batch->centers[c] : 0);
     if (UNLIKELY(!is_sound && batch->length))
         return spread_again(*m, *batch, c);
@@ -253,7 +253,7 @@ ALWAYS_INLINE void find_moments(const Moments *m, Batch batch, int64_t first_sli
         for (int64_t c = 0; c < batch.count; c++)
             totals[c] = moment_of(m, &batch, c, totals[c]);
     for (int64_t c = 0; c < batch.count; c++) {
-        if (m->dtype == DTYPE_FLOAT32)
+        if (BY_FLOAT(m->dtype, true, false))
             ((float *)m->job->out)[first_slice + c] = (float)totals[c];
         else
             ((double *)m->job->out)[first_slice + c] = totals[c];

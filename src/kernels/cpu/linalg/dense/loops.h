@@ -93,7 +93,7 @@ typedef struct {
 extern const DenseLoops *const float_dense_loops[TARGET_COUNT][2];
 
 static inline const DenseLoops *dense_loops(DType floating_dtype) {
-    return float_dense_loops[cpu_target][floating_dtype == DTYPE_FLOAT64];
+    return float_dense_loops[cpu_target][BY_FLOAT(floating_dtype, 0, 1)];
 }
 
 /* The calling thread's room for packed operands, which it keeps until it ends so that no product
