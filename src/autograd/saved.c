@@ -74,7 +74,9 @@ static Variable *run_unpack_hook(Node *node, const KeptValue *kept, bool linked)
     Py_DECREF(result);
     if (value && !check_unpacked(node, kept, value))
         Py_CLEAR(value);
-    Edge origin = kept->saved.is_result ? (Edge){node, kept->output_nr} : kept->origin;
+    Edge origin = kept->saved.is_result
+                      ? (Edge){origin_of_result(node, kept->output_nr), kept->output_nr}
+                      : kept->origin;
     if (value && linked && origin.node)
         variable_set_history(value, origin.node, origin.output_nr);
     return value;

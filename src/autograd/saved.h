@@ -9,6 +9,13 @@ void *fail_saved_changed(const Node *node, const Saved *saved);
 void *fail_saved_detached(const Node *node);
 void *fail_saved_freed(const Node *node);
 
+/* Where a result that the node saved comes from. If it was written to a view, that is the view's
+ * node, which leads here through the base, unless it is dead or waiting to be freed. */
+static inline Node *origin_of_result(Node *node, uint32_t output_nr) {
+    Node *of_view = node->extras && output_nr == 0 ? node->extras->partner : NULL;
+    return of_view && Py_REFCNT(of_view) > 0 ? of_view : node;
+}
+
 /* A new reference to the value, unless it has changed since it was saved. With `linked`, a saved
  * result comes from the node again, so that higher derivatives flow through it. */
 static inline Variable *unpack_value(Node *node, const Saved *saved, uint32_t output_nr,
@@ -23,7 +30,7 @@ static inline Variable *unpack_value(Node *node, const Saved *saved, uint32_t ou
     if (linked && saved->is_result) {
         Py_SETREF(value, variable_alias(value));
         if (value)
-            variable_set_history(value, node, output_nr);
+            variable_set_history(value, origin_of_result(node, output_nr), output_nr);
     }
     return value;
 }

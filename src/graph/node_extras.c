@@ -71,6 +71,8 @@ void extras_clear(Node *node) {
 void extras_destroy(Node *node) {
     extras_clear(node);
     NodeExtras *extras = node->extras;
+    if (extras->partner)
+        extras->partner->extras->partner = NULL;
     for (Py_ssize_t i = 0; i < extras->kept_count; i++) {
         if (extras->kept[i].counter)
             version_release(extras->kept[i].counter);

@@ -32,6 +32,9 @@ struct NodeExtras {
      * that frees the values cannot pull it from under a caller. */
     KeptValue *kept;
     Py_ssize_t kept_count;
+    /* Pairs the node of an op that wrote to a view with that view's next node. It is borrowed in
+     * both directions, and the first of the two to die clears it. */
+    Node *partner;
 };
 
 /* Made on first need. NULL on failure. */

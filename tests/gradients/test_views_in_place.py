@@ -1,6 +1,8 @@
 """In-place ops on views and bases: gradients, version counters and overlap."""
 
 import random
+import weakref
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from variable.helpers import constant, leaf, refused
 
 import varlib
 from varlib.autograd import grad
+from varlib.autograd.graph import saved_tensors_hooks
 
 VIEWS = [
     lambda x: x.view(-1),
@@ -144,3 +147,30 @@ def test_random_programs_agree_with_numpy(seed):
         second = (grad(along_u, x)[0] * constant(v)).sum().item()
         expected = (slope(start + 1e-6 * v) - slope(start - 1e-6 * v)) / 2e-6
         assert second == pytest.approx(expected, rel=1e-5, abs=1e-7), program
+
+
+@pytest.mark.parametrize("packs", [False, True])
+def test_second_derivative_passes_through_a_view_that_was_written_to(packs):
+    x = varlib.tensor([0.5, 2.0], requires_grad=True)
+    base = x * 1
+    with saved_tensors_hooks(varlib.clone, varlib.clone) if packs else nullcontext():
+        view = base[0].tanh_()
+    (slope,) = grad(view, x, create_graph=True)  # 1 - view * view
+    by_view, by_base, by_x = grad(slope[0], [view, base, x])
+    y = np.tanh(0.5)
+    assert by_view.item() == pytest.approx(-2 * y)
+    assert by_base.tolist() == pytest.approx([-2 * y, 0])
+    assert by_x.tolist() == pytest.approx([-2 * y * (1 - y * y), 0])
+
+
+def test_the_op_that_wrote_to_a_view_does_not_keep_the_views_node():
+    x = varlib.tensor([0.5], requires_grad=True)
+    base = x * 1
+    view = base[0].tanh_()
+    witness = view.grad_fn.metadata["witness"] = varlib.zeros(1)
+    reference = weakref.ref(witness)
+    del view, witness
+    assert reference() is None
+    (slope,) = grad(base.sum(), x, create_graph=True)
+    y = np.tanh(0.5)
+    assert grad(slope, x)[0].item() == pytest.approx(-2 * y * (1 - y * y))

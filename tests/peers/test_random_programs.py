@@ -101,12 +101,6 @@ DIFFERENCES = {
         "v3.sum().backward()",
         "v5.sum().backward()",
     ],
-    "second_derivative_skips_a_view_that_was_written_to": [
-        "v4.tanh_()",
-        "[v5] = own(torch.autograd.grad(v4, [v2], None, create_graph=True), True)",
-        "v3.retain_grad()",
-        "(loss(v1, v3) + v5.sum()).backward()",
-    ],
 }
 
 

@@ -1,5 +1,6 @@
 #include "ops/common/in_place.h"
 
+#include "graph/node_extras.h"
 #include "ops/views/region.h"
 
 /* Why the graph cannot follow a write to this Variable, or NULL if it can. */
@@ -69,9 +70,27 @@ static Node *overwrite_node(Variable *owner, Variable *target, Variable *source)
                              2, &region);
 }
 
+/* The node that the view is to have once its base has `base_node`, as the partner of `writer`. */
+static Node *partner_for(Node *writer, Variable *view, Variable *base, Node *base_node) {
+    Variable *future_base = variable_alias(base);
+    if (!future_base)
+        return NULL;
+    variable_set_history(future_base, base_node, 0);
+    Node *node = region_node_for_view(view, future_base);
+    if (node && node_extras(node) && node_extras(writer)) {
+        node->extras->partner = writer;
+        writer->extras->partner = node;
+    } else {
+        Py_CLEAR(node);
+    }
+    Py_DECREF(future_base);
+    return node;
+}
+
 /* Everything that can fail comes before the write. A view's own history is rebuilt from its
- * base's when it is next needed. */
-static bool write_and_record(Variable *target, Variable *source) {
+ * base's when it is next needed, or at once if there is a `writer`: a node that saved the source
+ * as its result, and whose higher derivatives must pass through the view. */
+static bool write_and_record(Variable *target, Variable *source, Node *writer) {
     Variable *owner = variable_ref(view_base(target) ? target->base : target);
     bool written = variable_lock_layout(owner);
     if (written) {
@@ -79,11 +98,15 @@ static bool write_and_record(Variable *target, Variable *source) {
          * meanwhile. The node must come after theirs. */
         bool separate = owner == target || storage_materialize(owner->storage, KEEP_CONTENTS);
         Node *node = separate ? overwrite_node(owner, target, source) : NULL;
-        written = node && copy_into(target, source);
+        Node *view_node = node && writer ? partner_for(writer, target, owner, node) : NULL;
+        written = (writer ? view_node : node) && copy_into(target, source);
         if (written) {
             bump_version(target);
             variable_set_history(owner, node, 0);
+            if (view_node)
+                variable_set_history(target, view_node, 0);
         }
+        Py_XDECREF(view_node);
         Py_XDECREF(node);
         variable_unlock_layout(owner);
     }
@@ -97,7 +120,7 @@ bool assign(Variable *target, Variable *source) {
     if (!check_in_place(target, recording))
         return false;
     if (recording)
-        return write_and_record(target, source);
+        return write_and_record(target, source, NULL);
     if (!copy_into(target, source))
         return false;
     bump_version(target);
@@ -118,6 +141,14 @@ static bool protect_saved_inputs(Node *node, const Variable *target) {
         Py_DECREF(value);
     }
     return true;
+}
+
+/* Whether the node saves its result, or may have packed it, and has no partner yet. */
+static bool needs_partner(const Node *node) {
+    bool saves_result = node->extras && node->extras->kept;
+    for (int slot = 0; slot < SAVED_SLOTS; slot++)
+        saves_result |= node->saved[slot].value && node->saved[slot].is_result;
+    return saves_result && !(node->extras && node->extras->partner);
 }
 
 /* A saved result now lives in the target, which frees the temporary's memory. */
@@ -142,7 +173,8 @@ bool assign_result(Variable *target, Variable *result) {
     uint32_t next_version = target->version->value + 1;
     bool is_view = view_base(target);
     bool written =
-        alias && (is_view ? write_and_record(target, result) : copy_into(target, result));
+        alias && (is_view ? write_and_record(target, result, needs_partner(node) ? node : NULL)
+                          : copy_into(target, result));
     if (written && !is_view) {
         bump_version(target);
         variable_set_history(target, node, 0);

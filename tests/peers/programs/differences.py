@@ -320,16 +320,6 @@ def view_keeps_its_node(step):
     )
 
 
-@rule(*GRADIENT)
-def second_derivative_skips_a_view_that_was_written_to(step):
-    """From the result that the op saved, it goes straight to that op and not through the base."""
-    saving = step.named_by(r"(v\d+)\.tanh_\(") & step.bypassed_views
-    variables = step.theirs.variables
-    bases = [variables[name]._base for name in saving & variables.keys()]
-    family = saving | {name for name, x in variables.items() if any(x is base for base in bases)}
-    return step.follows("create_graph") and is_about_gradient_of(step, family)
-
-
 @rule(WE_RAISE, "is_leaf", "requires_grad", *GRADIENT)
 def view_outlasts_the_history_of_its_base(step):
     """After base.detach_() and a write, in either order, the view may have another history."""
