@@ -36,6 +36,21 @@ void *fail_saved_freed(const Node *node) {
                 node->op->name);
 }
 
+/* A result that was written to a view comes from the view's node, which leads to this one through
+ * the base, unless that node is dead or waiting to be freed. */
+static Node *origin_of_result(Node *node, uint32_t output_nr) {
+    Node *of_view = node->extras && output_nr == 0 ? node->extras->partner : NULL;
+    return of_view && Py_REFCNT(of_view) > 0 ? of_view : node;
+}
+
+Variable *linked_result(Node *node, Variable *value, uint32_t output_nr) {
+    Py_INCREF(value); /* allocating can run code that frees the saved values */
+    Py_SETREF(value, variable_alias(value));
+    if (value)
+        variable_set_history(value, origin_of_result(node, output_nr), output_nr);
+    return value;
+}
+
 /* Hooks are no part of the computation, so nothing that they do is recorded. */
 static PyObject *call_unrecorded(PyObject *hook, PyObject *argument) {
     if (!check_c_stack())

@@ -9,12 +9,8 @@ void *fail_saved_changed(const Node *node, const Saved *saved);
 void *fail_saved_detached(const Node *node);
 void *fail_saved_freed(const Node *node);
 
-/* Where a result that the node saved comes from. If it was written to a view, that is the view's
- * node, which leads here through the base, unless it is dead or waiting to be freed. */
-static inline Node *origin_of_result(Node *node, uint32_t output_nr) {
-    Node *of_view = node->extras && output_nr == 0 ? node->extras->partner : NULL;
-    return of_view && Py_REFCNT(of_view) > 0 ? of_view : node;
-}
+/* An alias of a saved result that has its history again. */
+Variable *linked_result(Node *node, Variable *value, uint32_t output_nr);
 
 /* A new reference to the value, unless it has changed since it was saved. With `linked`, a saved
  * result comes from the node again, so that higher derivatives flow through it. */
@@ -26,13 +22,8 @@ static inline Variable *unpack_value(Node *node, const Saved *saved, uint32_t ou
         return fail_saved_changed(node, saved);
     if (linked && UNLIKELY(saved->had_history && !value->grad_fn && !grad_mode_off))
         return fail_saved_detached(node);
-    Py_INCREF(value);
-    if (linked && saved->is_result) {
-        Py_SETREF(value, variable_alias(value));
-        if (value)
-            variable_set_history(value, origin_of_result(node, output_nr), output_nr);
-    }
-    return value;
+    return linked && saved->is_result ? linked_result(node, value, output_nr)
+                                      : (Variable *)Py_NewRef(value);
 }
 
 /* As unpack_value, for one of the node's kept values. Gives None for an empty place. */

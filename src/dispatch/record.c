@@ -68,15 +68,19 @@ static OUT_OF_LINE bool finish_unusual_edge(Variable *variable, Edge *edge) {
     return edge->node != NULL;
 }
 
+static OUT_OF_LINE bool prepare_view(Variable *view) {
+    return refresh_history(view) &&
+           (!(view_base(view) && view->grad_fn && view->base->flags & IS_VOLATILE) ||
+            fail(PyExc_RuntimeError,
+                 "this view's base has turned volatile, so its history is lost"));
+}
+
 bool gradient_edge(Variable *variable, Edge *edge) {
     edge->node = NULL;
     if (!variable_requires_grad(variable))
         return true;
-    if (UNLIKELY(view_history_is_stale(variable)) && !rebuild_view_history(variable))
+    if (UNLIKELY(variable->base) && !prepare_view(variable))
         return false;
-    if (UNLIKELY(view_base(variable) && variable->grad_fn && variable->base->flags & IS_VOLATILE))
-        return fail(PyExc_RuntimeError,
-                    "this view's base has turned volatile, so its history is lost");
     if (!variable->grad_fn) {
         *edge = (Edge){node_accumulator_of(variable), 0};
         return edge->node != NULL;
