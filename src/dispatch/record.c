@@ -63,27 +63,31 @@ static OUT_OF_LINE bool finish_unusual_edge(Variable *variable, Edge *edge) {
     Shape expected = output_shape(edge_output(edge));
     if (!shape_equal(shape_of(variable), expected) && !bridge_shapes(variable, edge))
         return false;
-    if (variable->flags & RETAINS_GRAD && !node_add_retainer(edge->node, variable))
+    if (variable_retains_grad(variable) && !node_add_retainer(edge->node, variable))
         Py_CLEAR(edge->node);
     return edge->node != NULL;
+}
+
+static OUT_OF_LINE bool prepare_view(Variable *view) {
+    return refresh_history(view) &&
+           (!(view_base(view) && view->grad_fn && view->base->flags & IS_VOLATILE) ||
+            fail(PyExc_RuntimeError,
+                 "this view's base has turned volatile, so its history is lost"));
 }
 
 bool gradient_edge(Variable *variable, Edge *edge) {
     edge->node = NULL;
     if (!variable_requires_grad(variable))
         return true;
-    if (UNLIKELY(view_history_is_stale(variable)) && !rebuild_view_history(variable))
+    if (UNLIKELY(variable->base) && !prepare_view(variable))
         return false;
-    if (UNLIKELY(view_base(variable) && variable->grad_fn && variable->base->flags & IS_VOLATILE))
-        return fail(PyExc_RuntimeError,
-                    "this view's base has turned volatile, so its history is lost");
     if (!variable->grad_fn) {
         *edge = (Edge){node_accumulator_of(variable), 0};
         return edge->node != NULL;
     }
     *edge = (Edge){(Node *)Py_NewRef(variable->grad_fn), variable->output_nr};
     Shape expected = output_shape(edge_output(edge));
-    return LIKELY(shape_equal(shape_of(variable), expected) && !(variable->flags & RETAINS_GRAD)) ||
+    return LIKELY(shape_equal(shape_of(variable), expected) && !variable->hooks) ||
            finish_unusual_edge(variable, edge);
 }
 

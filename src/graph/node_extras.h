@@ -33,6 +33,9 @@ struct NodeExtras {
     KeptValue *kept;
     Py_ssize_t kept_count;
     PyObject *owner; /* of what the node's params point to, or NULL. It too stays until the end */
+    /* Pairs the node of an op that wrote to a view with that view's next node. It is borrowed in
+     * both directions, and the first of the two to die clears it. */
+    Node *partner;
 };
 
 /* Made on first need. NULL on failure. */
@@ -46,10 +49,18 @@ static inline PyObject *node_dict_if_any(const Node *node, NodeDict which) {
     return node->extras ? node->extras->dicts[which] : NULL;
 }
 
+/* Whether anybody has asked to be told when the node runs, or for its saved values. */
+static inline bool node_has_hooks(const Node *node) {
+    const NodeExtras *extras = node ? node->extras : NULL;
+    return extras &&
+           (extras->dicts[OUTPUT_HOOKS] || extras->dicts[RETAINERS] || extras->dicts[PRE_HOOKS] ||
+            extras->dicts[POST_HOOKS] || (extras->kept && !extras->owner));
+}
+
 /* Empty places for `count` values, at most once per node. NULL on failure. */
 KeptValue *node_reserve_kept(Node *node, Py_ssize_t count);
 
-/* Makes the node that a Variable with RETAINS_GRAD comes from know about it. */
+/* Makes the node that a Variable that retains its gradient comes from know about it. */
 bool node_add_retainer(Node *node, Variable *variable);
 
 /* For node.c. Each takes a node that has extras. */

@@ -26,7 +26,7 @@ static bool link_to_node(Builder *b, Edge edge, Link *link) {
         return true;
     if (edge.node->sequence <= b->recorder->last_older_node)
         return refuse(b->recorder, "a result depends on a graph that was made outside it");
-    if (edge.node->extras || !edge.node->op->vjp)
+    if (node_has_hooks(edge.node) || !edge.node->op->vjp)
         return refuse(b->recorder, "a result's graph has a hook or a custom Function");
     link->node = (int32_t)PyList_GET_SIZE(b->held);
     return allocated(b->recorder, map_set(&b->index_of, edge.node, NULL, link->node) &&

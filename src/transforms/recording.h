@@ -6,6 +6,7 @@
 #pragma once
 
 #include "graph/history.h"
+#include "graph/node_extras.h"
 #include "transforms/pointer_map.h"
 #include "transforms/tape/tape.h"
 
@@ -42,8 +43,7 @@ static inline bool do_overlap(const Outsider *a, const char *a_start, const Outs
 
 /* Whether a backward pass that reaches x does anything besides what a recording has. */
 static inline bool has_gradient_hooks(const Variable *x) {
-    return x->hooks || (x->grad_fn && x->grad_fn->extras) ||
-           (x->accumulator && x->accumulator->extras);
+    return x->hooks || node_has_hooks(x->grad_fn) || node_has_hooks(x->accumulator);
 }
 
 /* A value that a replay makes. */
