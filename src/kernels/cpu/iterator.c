@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/compiler.h"
+#include "kernels/cpu/elementwise/short_rows.h"
 #include "kernels/cpu/elementwise/transpose.h"
 #include "kernels/cpu/parallel.h"
 
@@ -37,9 +38,18 @@ static inline void advance(const Walk *walk, Position *at, const WalkAxis *axis,
         at->in[i] += count * axis->steps[1 + i] * walk->item_sizes[1 + i];
 }
 
+static inline Rows rows_of(const Walk *walk, const WalkAxis *across, const WalkAxis *down) {
+    return (Rows){walk->loop, walk->input_count, walk->item_sizes, across, down};
+}
+
 /* `across` and `down` are the block's two axes, and hold its sizes. */
 static inline void visit_rows(const Walk *walk, Position at, const WalkAxis *across,
                               const WalkAxis *down) {
+    const Rows rows = rows_of(walk, across, down);
+    if (can_join_rows(&rows)) {
+        run_joined_rows(&rows, at.out, at.in);
+        return;
+    }
     for (int64_t row = 0; row < down->size; row++) {
         walk->loop(at.out, at.in, across->steps, across->size);
         advance(walk, &at, down, 1);
@@ -107,7 +117,8 @@ static void plan_turned_tiles(const Walk *walk, Tiling *tiling) {
 
 static void plan_tiles(Walk *walk, Tiling *tiling) {
     const WalkAxis *first = &walk->axes[0], *second = &walk->axes[1];
-    if (first->size <= SHORT_ROW && second->size >= 4 * first->size) {
+    const Rows rows = rows_of(walk, first, second);
+    if (first->size <= SHORT_ROW && second->size >= 4 * first->size && !can_join_rows(&rows)) {
         swap_axes(walk, 0, 1);
         tiling->rows = second->size;
         tiling->columns = TILE_ELEMENTS / 8;
@@ -185,8 +196,8 @@ static OUT_OF_LINE void iterate(const MapJob *job, DType dtype, const char *cons
     int64_t count = 1;
     for (int a = 0; a < walk.axis_count; a++)
         count *= (walk.axes[a] = job->axes[a]).size;
-    if (walk.axis_count == 1)
-        walk.axes[walk.axis_count++] = (WalkAxis){.size = 1};
+    if (walk.axis_count < 2)
+        walk.axes[1] = (WalkAxis){.size = 1}, walk.axis_count = 2;
 
     Position start = {.out = job->out};
     walk.item_sizes[0] = dtype_size(job->out_dtype);
@@ -195,7 +206,9 @@ static OUT_OF_LINE void iterate(const MapJob *job, DType dtype, const char *cons
         walk.item_sizes[1 + i] = dtype_size(dtype);
     }
     const DType widest = dtype_size(dtype) > walk.item_sizes[0] ? dtype : job->out_dtype;
-    if (count <= PLAIN_WALK_ELEMENTS || first_overlapping_axis(walk.axes, walk.axis_count) >= 0)
+    const Rows rows = rows_of(&walk, &walk.axes[0], &walk.axes[1]);
+    if (count <= (can_join_rows(&rows) ? SHORT_PATH_ELEMENTS : PLAIN_WALK_ELEMENTS) ||
+        first_overlapping_axis(walk.axes, walk.axis_count) >= 0)
         visit(&walk, start, walk.axis_count - 1);
     else
         visit_in_tiles(&walk, start, count * map_nanoseconds(job->kernel, widest));

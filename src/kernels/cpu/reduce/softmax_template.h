@@ -163,6 +163,35 @@ HELPER void NAME(row_group)(T *out, const T *in, int rows, int64_t length, Form 
     }
 }
 
+/* WIDTH rows that would each fill at most half a block, turned so that each has a lane. The terms
+ * are added in the order of `fold`, so the results are those of `row_group`. */
+HELPER void NAME(turned_group)(T *out, const T *in, int length, Form form) {
+    Block columns[WIDTH / 2] = {0}, terms[WIDTH / 2] = {0}, sums[WIDTH / 2] = {0}, shifts = {0};
+    for (int c = 0; c < length; c++) {
+        Block column = {0};
+        UNROLLED
+        for (int r = 0; r < WIDTH; r++)
+            column[r] = in[r * length + c];
+        columns[c] = column;
+        shifts = c ? NAME(larger)(column, shifts) : column;
+    }
+    shifts = NAME(shift_for)(shifts, form);
+    for (int c = 0; c < length; c++)
+        sums[c] = terms[c] = NAME(exp)(columns[c] - shifts);
+    for (int half = WIDTH / 4; half > 0; half /= 2)
+        for (int c = 0; c < half; c++)
+            sums[c] += sums[c + half];
+    const Block scales = NAME(scale_for)(sums[0], form);
+    if (form == LOGSUMEXP)
+        NAME(store)(out, shifts + scales, WIDTH);
+    for (int c = 0; form != LOGSUMEXP && c < length; c++) {
+        const Block column = form == SOFTMAX ? terms[c] * scales : columns[c] - shifts - scales;
+        UNROLLED
+        for (int r = 0; r < WIDTH; r++)
+            out[r * length + c] = column[r];
+    }
+}
+
 /* Slices that lie side by side, as the `width` columns of rows that are `step` apart. */
 
 /* Block b starts at column c. */
@@ -245,7 +274,10 @@ ATTRIBUTE static OUT_OF_LINE void NAME(normalize)(const DimJob *job, Form form) 
     } else if (inner == 1) {
         int64_t group =
             length <= GROUP_ELEMENTS / WIDTH ? WIDTH : 1 + GROUP_ELEMENTS / (length + 1);
-        for (int64_t o = 0; o < outer; o += group)
+        int64_t o = 0;
+        for (; length <= WIDTH / 2 && outer - o >= WIDTH; o += WIDTH)
+            NAME(turned_group)(out + o * out_length, in + o * length, length, form);
+        for (; o < outer; o += group)
             NAME(row_group)(out + o * out_length, in + o * length, smaller(outer - o, group),
                             length, form);
     } else {

@@ -80,18 +80,10 @@ VECTOR_FUNCTION void move_box(const Box *box) {
         }
 }
 
-/* Up to LANES rows and columns. Dealing all the elements into evens and odds rotates the bits of
- * their positions by one, so doing that once for each bit of a column swaps rows and columns. With
- * `pads`, whole vectors are written. `most` is a constant bound on both counts, which lets the
- * compiler drop the steps that a small square does not need. */
-VECTOR_INLINE void transpose_square(Real *to, int64_t to_row, const Real *from, int64_t from_row,
-                                    int64_t rows, int64_t columns, int most, bool pads) {
-    Vector lines[LANES], dealt[LANES];
-    UNROLLED
-    for (int r = 0; r < LANES; r++, from += from_row)
-        lines[r] = r >= most || r >= rows ? (Vector){0}
-                   : columns == LANES     ? load(from)
-                                          : load_part(from, first_lanes(columns));
+/* Dealing all the elements into evens and odds rotates the bits of their positions by one, so doing
+ * that once for each bit of a column swaps rows and columns. */
+VECTOR_INLINE void transpose_lines(Vector *lines) {
+    Vector dealt[LANES];
     UNROLLED
     for (int round = 0; round < __builtin_ctz(LANES); round++) {
         UNROLLED
@@ -103,6 +95,19 @@ VECTOR_INLINE void transpose_square(Real *to, int64_t to_row, const Real *from, 
         for (int r = 0; r < LANES; r++)
             lines[r] = dealt[r];
     }
+}
+
+/* Up to LANES rows and columns. With `pads`, whole vectors are written. `most` is a constant bound
+ * on both counts, which lets the compiler drop the steps that a small square does not need. */
+VECTOR_INLINE void transpose_square(Real *to, int64_t to_row, const Real *from, int64_t from_row,
+                                    int64_t rows, int64_t columns, int most, bool pads) {
+    Vector lines[LANES];
+    UNROLLED
+    for (int r = 0; r < LANES; r++, from += from_row)
+        lines[r] = r >= most || r >= rows ? (Vector){0}
+                   : columns == LANES     ? load(from)
+                                          : load_part(from, first_lanes(columns));
+    transpose_lines(lines);
     UNROLLED
     for (int c = 0; c < most; c++, to += to_row) {
         if (c < columns && (pads || rows == LANES))

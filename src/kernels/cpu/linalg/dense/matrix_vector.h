@@ -137,6 +137,33 @@ VECTOR_FUNCTION void add_run_by_columns(VectorRoom *restrict workspace, const Ru
         workspace->totals[i] += ((const Real *)pending[0])[i];
 }
 
+/* With few rows, all the partial sums of a vector's worth of them stay in registers. */
+VECTOR_FUNCTION void add_run_by_short_columns(double *totals, const Run *run) {
+    const int64_t length = run->length, step = run->a_column;
+    for (int64_t i = 0; i < run->rows; i += LANES) {
+        const int64_t rows = smaller(run->rows - i, LANES);
+        const Part part = first_lanes(rows);
+        Vector sums[LANES] = {0};
+        for (int64_t s = 0; s < length; s += LANES) {
+            const Real *a = run->a + i + s * step, *x = run->x + s;
+            UNROLLED
+            for (int lane = 0; lane < LANES; lane++)
+                if (LIKELY(lane < length - s))
+                    sums[lane] = multiply_add(load_part(a + lane * step, part), broadcast(x[lane]),
+                                              sums[lane]);
+        }
+        UNROLLED
+        for (int round = 1; round <= __builtin_ctz(LANES); round++) {
+            UNROLLED
+            for (int lane = 0; lane < LANES >> round; lane++)
+                sums[lane] = sums[2 * lane] + sums[2 * lane + 1];
+        }
+        const Vector sum = sums[0];
+        for (int64_t r = 0; r < rows; r++)
+            totals[i + r] += sum[r];
+    }
+}
+
 VECTOR_FUNCTION void multiply_by_vector_in(VectorRoom *workspace, const Product *p, bool is_lone) {
     double *totals = workspace->totals;
     for (int64_t i = 0; i < p->m; i += ROWS_AT_ONCE) {
@@ -149,10 +176,12 @@ VECTOR_FUNCTION void multiply_by_vector_in(VectorRoom *workspace, const Product 
             const Real *x =
                 contiguous((const Real *)p->b + s * p->b_row, p->b_row, length, workspace->x);
             const Run run = {a, x, rows, length, p->a_row, p->a_column};
-            if (p->a_row == 1 && p->a_column != 1 && !is_lone)
-                add_run_by_columns(workspace, &run);
-            else
+            if (p->a_row != 1 || p->a_column == 1 || is_lone)
                 add_run_by_rows(workspace, &run, is_lone);
+            else if (p->a_column <= 4 * LANES)
+                add_run_by_short_columns(totals, &run);
+            else
+                add_run_by_columns(workspace, &run);
         }
         for (int64_t r = 0; r < rows; r++)
             ((Real *)p->out)[(i + r) * p->out_row] = (Real)totals[r];

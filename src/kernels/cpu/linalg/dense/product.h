@@ -288,6 +288,49 @@ VECTOR_FUNCTION void multiply_small_packed(const Product *p) {
     multiply_block(&packed, 0);
 }
 
+/* A tall matrix times a short vector, where a tile would use one lane. Squares of `a` are turned
+ * instead, so that each lane has a row. That pays only with the widest vectors. */
+
+VECTOR_INLINE Vector add_turned_square(Vector sums, const Product *p, int64_t i, int64_t s,
+                                       int most) {
+    const int64_t columns = smaller(p->k - s, most);
+    const Real *a = (const Real *)p->a + i * p->a_row + s, *b = (const Real *)p->b + s * p->b_row;
+    Vector lines[LANES];
+    UNROLLED
+    for (int r = 0; r < LANES; r++)
+        lines[r] = load_part(a + r * p->a_row, first_lanes(columns));
+    transpose_lines(lines);
+    UNROLLED
+    for (int c = 0; c < most; c++)
+        if (c < columns)
+            sums = multiply_add(lines[c], broadcast(b[c * p->b_row]), sums);
+    return sums;
+}
+
+VECTOR_INLINE bool is_tall(const Product *p) {
+    return VECTOR_BYTES == 64 && p->n == 1 && p->m >= 2 * LANES && p->k >= 2 && p->k <= DEPTH &&
+           p->a_column == 1 && p->out_row == 1 && !p->subtracts &&
+           (!p->addend || (p->addend_row <= 1 && p->addend != p->out));
+}
+
+/* The last square overlaps the one before it. */
+VECTOR_FUNCTION void multiply_tall(const Product *product) {
+    const Product p = *product;
+    for (int64_t next = 0; next < p.m; next += LANES) {
+        const int64_t i = smaller(next, p.m - LANES);
+        Vector sums = {0};
+        int64_t s = 0;
+        for (; p.k - s > 4; s += LANES)
+            sums = add_turned_square(sums, &p, i, s, LANES);
+        if (s < p.k)
+            sums = add_turned_square(sums, &p, i, s, LANES < 4 ? LANES : 4);
+        const Real *addend = (const Real *)p.addend;
+        if (addend)
+            sums += p.addend_row ? load(addend + i) : broadcast(*addend);
+        store((Real *)p.out + i, sums);
+    }
+}
+
 VECTOR_FUNCTION void multiply(const Product *p) {
     /* A stride that leads to no element can be anything, even too long to add to a pointer. */
     Product tamed;
@@ -298,7 +341,9 @@ VECTOR_FUNCTION void multiply(const Product *p) {
             tamed.a_row = 0, tamed.b_column = 1;
         p = &tamed;
     }
-    if (p->k > DEPTH || p->m > 2 * BLOCK_ROWS)
+    if (is_tall(p))
+        multiply_tall(p);
+    else if (p->k > DEPTH || p->m > 2 * BLOCK_ROWS)
         multiply_in_blocks(p);
     else if (!should_pack_b(p) && !should_pack_a(p))
         multiply_block(p, PANEL_COLUMNS);

@@ -1,0 +1,64 @@
+#include "kernels/cpu/elementwise/short_rows.h"
+
+#include <string.h>
+
+/* Of each operand at a time. Even the smallest thread stacks have room for these. */
+#define BATCH_BYTES 2048
+
+typedef uint64_t Pair __attribute__((vector_size(16)));
+
+/* Fills each row with one value. It writes a little past each, where the next then starts. */
+ALWAYS_INLINE void spread_column(char *to, const char *from, int64_t size, int64_t step,
+                                 int64_t row_bytes, int64_t count) {
+    for (; count > 0; count--, to += row_bytes, from += step * size) {
+        uint32_t narrow;
+        uint64_t bits;
+        memcpy(&narrow, from, sizeof narrow);
+        if (size == sizeof bits)
+            memcpy(&bits, from, sizeof bits);
+        else
+            bits = narrow * 0x100000001;
+        const Pair pair = {bits, bits};
+        int64_t at = 0;
+        do {
+            memcpy(to + at, &pair, sizeof pair);
+            memcpy(to + at + sizeof pair, &pair, sizeof pair);
+            KEEP_AS_LOOP;
+        } while ((at += 2 * sizeof pair) < row_bytes);
+    }
+}
+
+static void repeat_row(char *to, const char *from, int64_t size, int64_t step, int64_t row_bytes,
+                       int64_t count) {
+    if (step == 1)
+        memcpy(to, from, row_bytes);
+    for (int64_t at = 0; step != 1 && at < row_bytes; at += size)
+        memcpy(to + at, from + at * step, size);
+    for (int64_t done = 1; done < count; done *= 2)
+        memcpy(to + done * row_bytes, to, smaller(done, count - done) * row_bytes);
+}
+
+void run_joined_rows(const Rows *rows, char *out, const char *const *in) {
+    static const int64_t dense_steps[MAX_OPERANDS] = {1, 1, 1, 1};
+    _Alignas(MAX_BLOCK_BYTES) char buffers[MAX_INPUTS][BATCH_BYTES + MAX_BLOCK_BYTES];
+    const int64_t size = rows->item_sizes[1], length = rows->across->size;
+    const int64_t row_bytes = length * size, total = rows->down->size;
+    /* A multiple of 8 rows leaves few elements outside whole vectors. */
+    const int64_t batch = BATCH_BYTES / (uint32_t)row_bytes & -8;
+    for (int64_t row = 0; row < total; row += batch) {
+        const int64_t count = smaller(batch, total - row);
+        const char *dense[MAX_INPUTS];
+        for (int i = 0; i < rows->input_count; i++) {
+            const int64_t across = rows->across->steps[1 + i], down = rows->down->steps[1 + i];
+            const char *from = in[i] + row * down * size;
+            dense[i] = across && down ? from : buffers[i];
+            if (!down && row == 0)
+                repeat_row(buffers[i], from, size, across, row_bytes, count);
+            else if (down && !across && size == 4)
+                spread_column(buffers[i], from, 4, down, row_bytes, count);
+            else if (down && !across)
+                spread_column(buffers[i], from, 8, down, row_bytes, count);
+        }
+        rows->loop(out + row * length * rows->item_sizes[0], dense, dense_steps, count * length);
+    }
+}
