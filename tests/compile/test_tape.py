@@ -96,6 +96,11 @@ def test_zeros_that_are_added_to_start_afresh_in_each_run():
     checked(function, normals(2))
 
 
+def test_long_fills_keep_their_bits():
+    for value in (0.0, -0.0, 3.0):
+        checked(lambda x, value=value: [x[1:-1].fill_(value)], normals(20_000))
+
+
 def test_a_guard_on_constants_goes():
     def function(x):
         return [x + 1 if varlib.arange(3.0).sum() > 2 else x - 1]
@@ -345,6 +350,19 @@ def test_only_what_a_guard_could_need_is_saved():
         return []
 
     assert checked(function, normals(100_000))["nbytes"] < 50_000
+
+
+def test_a_write_by_index_that_is_the_last_guard_needs_no_copy():
+    def function(table, index):
+        table[index] = 1.0
+        return []
+
+    table = varlib.zeros(100_000)
+    recording = record(function, [table, varlib.tensor([1, 2])])
+    assert recording.describe()["nbytes"] < 50_000
+    assert recording.replay([table, varlib.tensor([3, 100_000])]) is None
+    assert recording.replay([table, varlib.tensor([4, -1])]) == ()
+    assert table.nonzero().flatten().tolist() == [1, 2, 4, 99_999]
 
 
 # Fused loops.

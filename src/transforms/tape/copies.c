@@ -4,9 +4,9 @@
 
 /* Whether the step copies consecutive elements as they are. */
 static bool is_plain_copy(const Step *step) {
-    const MapJob *job = as_map(step);
-    if (!job || job->kernel != cast_kernel(step->dtype, step->dtype) || job->host_inputs)
+    if (!is_copy(step))
         return false;
+    const MapJob *job = step->job;
     const WalkAxis *axis = job->axes;
     return job->axis_count == 1 && axis->steps[0] == 1 && (axis->steps[1] == 1 || axis->size == 1);
 }
@@ -46,11 +46,11 @@ bool forward_copies(Tape *tape) {
     const bool ok = lives && moves && next_writes;
     for (int32_t s = 0; ok && s < tape->step_count; s++) {
         Step *step = &tape->steps[s];
-        const bool is_copy = is_plain_copy(step);
-        const int32_t source = is_copy ? map_use(step, 1)->buffer : 0;
+        const bool copies = is_plain_copy(step);
+        const int32_t source = copies ? map_use(step, 1)->buffer : 0;
         FOR_USES (use, step)
             follow_move(moves, use);
-        if (!is_copy)
+        if (!copies)
             continue;
         /* A buffer that has moved is good until its new home is written, so it takes that as its
          * own last write. */

@@ -128,6 +128,19 @@ static void add_loop(Builder *builder, const Step *step, const MapJob *job) {
     }
 }
 
+static bool fills_with_zeros(const Tape *tape, const Step *step, const MapJob *job) {
+    const Use *in = map_use(step, 1);
+    return is_copy(step) && job->axes[0].steps[0] == 1 && job->axes[0].steps[1] == 0 &&
+           constant_at(tape, in) &&
+           !memcmp(constant_at(tape, in), &(int64_t){0}, dtype_size(in->dtype));
+}
+
+/* The C library clears long runs faster than a loop can. */
+static void add_clearing(Builder *builder, const Use *out) {
+    const Instruction clear = {clear_bytes, .count = out->end - out->begin};
+    bind(builder, &add_instruction(builder, clear)->out, out->buffer, out->offset);
+}
+
 static void add_call(Builder *builder, const Step *step) {
     FOR_USES (use, step) {
         char *field = (char *)step->job + use->field;
@@ -149,11 +162,13 @@ static void add_steps(Builder *builder, int64_t temporary_bytes) {
     for (int32_t s = 0; s < builder->list.count; s++) {
         const Step *step = &builder->list.steps[s];
         const MapJob *job = as_map(step);
+        const bool is_one_run = job && job->axis_count == 1 && !job->host_inputs;
         if (s < builder->last_guard || (s == builder->last_guard && !checks_first(step)))
             save_before(builder, step);
-        if (job && job->axis_count == 1 && !job->host_inputs &&
-            job->axes[0].size <= SHORT_PATH_ELEMENTS)
+        if (is_one_run && job->axes[0].size <= SHORT_PATH_ELEMENTS)
             add_loop(builder, step, job);
+        else if (is_one_run && fills_with_zeros(builder->tape, step, job))
+            add_clearing(builder, map_use(step, 0));
         else
             add_call(builder, step);
         for (int32_t i = 0; s == builder->last_guard && i < builder->stream_count; i++)

@@ -56,6 +56,9 @@ void executable_free(Executable *executable);
 /* Copies `count` bytes. */
 void copy_bytes(char *out, const char *const *in, const int64_t *steps, int64_t count);
 
+/* Sets `count` bytes to 0. */
+void clear_bytes(char *out, const char *const *in, const int64_t *steps, int64_t count);
+
 /* Notes in the RandomState at `out` where the one at in[0] stands. It has no need of the words,
  * unless the stream comes to replace them. */
 void mark_stream(char *out, const char *const *in, const int64_t *steps, int64_t count);

@@ -18,7 +18,7 @@
 /* Nor is a group whose largest operand is smaller than this. */
 #define FEWEST_BYTES (12 << 10)
 /* Of the largest operand in a block: the usual size, and the most that long rows can make it. */
-#define BLOCK_TARGET (4 << 10)
+#define BLOCK_TARGET (8 << 10)
 #define LARGEST_BLOCK (64 << 10)
 /* Each member has at least this many elements in a block, which pays for calling it. */
 #define BLOCK_ELEMENTS 64

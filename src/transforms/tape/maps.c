@@ -156,11 +156,6 @@ bool shrink_uniform_buffers(Tape *tape) {
 
 /* Constant operands. */
 
-static const char *constant_at(const Tape *tape, const Use *use) {
-    const Buffer *buffer = &tape->buffers[use->buffer];
-    return buffer->kind == BUFFER_CONSTANT ? buffer->data + use->offset : NULL;
-}
-
 static bool convert_constant(Tape *tape, const Step *step, MapJob *job, Use *use) {
     const int input = map_operand(use) - 1;
     Element spare;

@@ -11,6 +11,11 @@ void copy_bytes(char *out, const char *const *in, MAYBE_UNUSED const int64_t *st
         memcpy(out, in[0], count);
 }
 
+void clear_bytes(char *out, MAYBE_UNUSED const char *const *in, MAYBE_UNUSED const int64_t *steps,
+                 int64_t count) {
+    memset(out, 0, count);
+}
+
 void mark_stream(char *out, const char *const *in, MAYBE_UNUSED const int64_t *steps,
                  MAYBE_UNUSED int64_t count) {
     RandomState *mark = (RandomState *)out, *stream = (RandomState *)in[0];

@@ -30,6 +30,12 @@ static inline bool is_temporary(const Tape *tape, const Use *use) {
     return tape->buffers[use->buffer].kind == BUFFER_TEMPORARY;
 }
 
+/* NULL unless the use is of a constant. */
+static inline const char *constant_at(const Tape *tape, const Use *use) {
+    const Buffer *buffer = &tape->buffers[use->buffer];
+    return buffer->kind == BUFFER_CONSTANT ? buffer->data + use->offset : NULL;
+}
+
 /* Whether the step does more than write to its buffers. */
 static inline bool has_effects(const Step *step) {
     return step->guard != NO_GUARD || step->random;
@@ -59,6 +65,11 @@ static inline Range range_with(Range range, const Use *use) {
 /* NULL if the step is of another kind. */
 static inline MapJob *as_map(const Step *step) {
     return step->kernel == &kernel_map && !has_effects(step) ? step->job : NULL;
+}
+
+static inline bool is_copy(const Step *step) {
+    const MapJob *job = as_map(step);
+    return job && job->kernel == cast_kernel(step->dtype, step->dtype) && !job->host_inputs;
 }
 
 /* Which operand of a MapJob a use is: 0 for the output, and 1 + i for input i. */
