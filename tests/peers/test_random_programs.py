@@ -1,7 +1,7 @@
 """Random programs give the same values, gradients and errors as in PyTorch.
 
 VARLIB_TEST_PROGRAMS=100000 runs that many, and VARLIB_TEST_PROGRAMS=700:701 those seeds. A failure
-shows a shrunk program, in the words of programs/vocabulary.py.
+shows a shrunk program, in the words of tests/programs/vocabulary.py.
 """
 
 import collections
@@ -13,7 +13,7 @@ import torch
 
 import varlib
 from peers.programs.comparison import Comparison, run_random_program, shrink
-from peers.programs.interpreter import Interpreter
+from programs.interpreter import Interpreter
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -1,5 +1,4 @@
-"""Random programs of views, writes and backward passes, run on varlib and PyTorch side by side.
+"""The random programs of tests/programs, run on varlib and PyTorch side by side.
 
-`generator` writes statements in the words of `vocabulary`. `interpreter` runs them on one library,
-`comparison` on both, and `differences` lists what may differ.
+`comparison` runs them on both, and `differences` lists what may differ.
 """

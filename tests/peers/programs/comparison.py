@@ -10,8 +10,8 @@ import torch
 
 import varlib
 from peers.programs import differences
-from peers.programs.generator import Generator, has_grad
-from peers.programs.interpreter import FIELDS, Interpreter, is_pass, names_in
+from programs.generator import Generator, has_grad
+from programs.interpreter import FIELDS, Interpreter, is_pass, names_in
 
 TOLERANCE = 2e-4  # of the largest element, since float32 can take part in any result
 LARGEST_VALUE = 1e4

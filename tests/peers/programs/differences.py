@@ -7,7 +7,7 @@ Its `step` is the Comparison. The program then ends, since the two states no lon
 
 import re
 
-from peers.programs.interpreter import is_pass, names_in, offsets_of, overlaps_itself
+from programs.interpreter import is_pass, names_in, offsets_of, overlaps_itself
 
 THEY_RAISE, WE_RAISE = "only PyTorch raises", "only varlib raises"
 GRADIENT = "values", "presence"  # a gradient that arrives in one library alone can show as either

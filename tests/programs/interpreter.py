@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from peers.programs.vocabulary import vocabulary
+from programs.vocabulary import vocabulary
 
 FIELDS = "shape", "dtype", "values", "requires_grad", "is_leaf", "strides", "memory"
 

@@ -83,14 +83,14 @@ def _functions(torch):
 
 
 @functools.cache
-def vocabulary(torch):
+def vocabulary(torch, halves=_halves):
     functions = {function.__name__: function for function in _functions(torch)}
 
     def numbers(shape, seed, dtype="float64"):
-        return torch.tensor(_halves(shape, seed), dtype=getattr(torch, dtype))
+        return torch.tensor(halves(shape, seed), dtype=getattr(torch, dtype))
 
     def like(x, seed):
-        return torch.tensor(_halves(tuple(x.shape), seed), dtype=x.dtype)
+        return torch.tensor(halves(tuple(x.shape), seed), dtype=x.dtype)
 
     def mask(shape, seed):
         return numbers(shape, seed) > 0

@@ -62,9 +62,12 @@ class Generator:
         yield self.leaf()
         yield self.computation()
         for _ in range(self.random.randint(4, 18)):
-            yield self.random.choices(self.kinds, self.weights)[0]()
+            yield self.statement()
         if results := [name for name, x in self.variables.items() if x.requires_grad]:
             yield f"loss({', '.join(results[-6:])}).backward(retain_graph=False)"
+
+    def statement(self):
+        return self.random.choices(self.kinds, self.weights)[0]()
 
     # Choices
 
