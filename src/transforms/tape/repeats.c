@@ -66,7 +66,7 @@ static bool describe_job(Key *key, const Step *step) {
         const DimJob *job = step->job;
         add_word(key, (uintptr_t)job->kernel);
         ADD_FIELDS(key, job->outer, job->divisor);
-    } else if (step->kernel == &kernel_any_true || step->kernel == &kernel_least) {
+    } else if (step->kernel == &kernel_any_true) {
         add_word(key, ((const RunJob *)step->job)->count);
     } else if (step->kernel == &kernel_within) {
         const WithinJob *job = step->job;
