@@ -7,7 +7,7 @@ every library), and the modules `copy` and `pickle`.
 
 from dataclasses import dataclass
 
-from libraries import AUTOGRAD, JAX, JAX_JIT, NUMPY, PYTORCH, VARLIB
+from libraries import AUTOGRAD, COMPILED, JAX, JAX_JIT, NUMPY, PYTORCH, VARLIB
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ def tiny_op(name: str, statement: str, numpy: str | None = None, shape: str = "4
 def program(name: str, module: str, size: int, checked_calls: int = 1) -> Case:
     builders = {
         VARLIB: f"for_torch(lib, {size})",
+        COMPILED: f"for_torch(lib, {size}, lib.compile)",
         PYTORCH: f"for_torch(lib, {size})",
         AUTOGRAD: f"for_autograd({size})",
         JAX: f"for_jax({size}, jit=False)",
@@ -100,6 +101,7 @@ def program_cases(quick: bool) -> list[Case]:
         program(f"HMC, eight schools, {draws} draws", "eight_schools", draws),
         program(f"Kalman likelihood gradient, {length} steps", "kalman", length),
         program(f"curve fit, {iterations} iterations", "curve_fit", iterations),
+        program(f"cart-pole rollout gradient, {length} steps", "rollout", length),
     ]
 
 

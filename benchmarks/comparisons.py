@@ -5,7 +5,7 @@ import statistics
 from dataclasses import replace
 
 from cases import copy_cases, large_cases, program_cases, tiny_cases
-from libraries import JAX_JIT, NUMPY, PYTORCH, VARLIB
+from libraries import COMPILED, JAX_JIT, NUMPY, PYTORCH, VARLIB
 from race import Plan, Result, race
 from tables import Table, format_ratio, format_time
 
@@ -25,21 +25,39 @@ def mean_cells(results: list[Result], plan: Plan) -> list[str]:
     return ["", *(format_ratio(statistics.geometric_mean(c) if c else None) for c in columns)]
 
 
-def main_table(plan: Plan, groups: list[str]) -> Table:
-    sections = {
-        "overhead": ("Per call, tiny tensors", tiny_cases()),
-        "program": ("Gradients and whole programs", program_cases(plan.quick)),
-    }
-    header = ["", *headings(plan), "jit compiles in"]
-    rows, everything = [], []
-    for title, cases in (sections[group] for group in groups):
-        results = race(cases, plan)
-        rows.append([title])
-        rows += [[r.name, *cells(r, plan), format_time(r.compile_seconds)] for r in results]
-        rows.append(["geometric mean", *mean_cells(results, plan), ""])
-        everything += results
-    width = len(header) - (JAX_JIT not in plan.peers)
-    return Table("Small tensors", header[:width], [row[:width] for row in rows], everything)
+def ratios_table(title: str, results: list[Result], plan: Plan) -> Table:
+    rows = [[result.name, *cells(result, plan)] for result in results]
+    rows.append(["geometric mean", *mean_cells(results, plan)])
+    return Table(title, ["", *headings(plan)], rows, results)
+
+
+def overhead_table(plan: Plan) -> Table:
+    return ratios_table("Per call, tiny tensors", race(tiny_cases(), plan), plan)
+
+
+def program_tables(plan: Plan) -> list[Table]:
+    results = race(program_cases(plan.quick), replace(plan, peers=[COMPILED, *plan.peers]))
+    return [ratios_table("Whole programs", results, plan), compiled_table(results, plan)]
+
+
+def compiled_table(results: list[Result], plan: Plan) -> Table:
+    """The same runs, seen from varlib.compile."""
+    others = [VARLIB, *plan.only(PYTORCH, JAX_JIT).peers]
+    compilers = [COMPILED, *plan.only(JAX_JIT).peers]
+    ratios = [[r.seconds[other] / r.seconds[COMPILED] for other in others] for r in results]
+    rows = [
+        [
+            result.name,
+            format_time(result.seconds[COMPILED]),
+            *map(format_ratio, row),
+            *(format_time(result.set_up_seconds[name]) for name in compilers),
+        ]
+        for result, row in zip(results, ratios, strict=True)
+    ]
+    means = [format_ratio(statistics.geometric_mean(c)) for c in zip(*ratios, strict=True)]
+    rows.append(["geometric mean", "", *means, *[""] * len(compilers)])
+    header = ["", COMPILED, "vs eager", *(f"vs {peer}" for peer in others[1:])]
+    return Table("Compiled", header + [f"{name} set-up" for name in compilers], rows)
 
 
 def large_table(plan: Plan, thread_counts: list[int]) -> Table:
@@ -64,16 +82,14 @@ def copies_table(plan: Plan) -> Table:
 
 
 def wins_table(results: list[Result]) -> Table:
-    """Every case in which a peer took less time than varlib, the widest margin first."""
-    wins = [(r, peer) for r in results for peer in r.seconds if r.ratio(peer) < 1]
+    """Every case in which a peer beat varlib's quicker form, the widest margin first."""
+    wins = [(r, peer) for r in results for peer in r.seconds if r.seconds[peer] < r.best_of_varlib]
     rows = []
-    for result, peer in sorted(wins, key=lambda win: win[0].ratio(win[1])):
-        ours, theirs = result.seconds[VARLIB], result.seconds[peer]
+    for result, peer in sorted(wins, key=lambda w: w[0].seconds[w[1]] / w[0].best_of_varlib):
+        ours, theirs = result.best_of_varlib, result.seconds[peer]
         times = [format_time(ours), format_time(theirs), f"{ours / theirs:.2f}"]
-        calls = (
-            f"{math.ceil(result.compile_seconds / (ours - theirs)):,}" if peer == JAX_JIT else ""
-        )
-        rows.append([result.name, peer, *times, calls])
+        calls = math.ceil(result.set_up_seconds.get(peer, 0) / (ours - theirs))
+        rows.append([result.name, peer, *times, f"{calls:,}" if peer == JAX_JIT else ""])
     header = ["", "peer", VARLIB, "the peer", "times faster", "calls to repay compiling"]
     width = len(header) - all(peer != JAX_JIT for _, peer in wins)
     rows = [row[:width] for row in rows] or [["none in this run"] + [""] * (width - 1)]

@@ -68,7 +68,7 @@ def graph_size_table(plan: Plan) -> Table:
     rows = [
         [
             f"{ops:,}",
-            *(format_time(seconds / ops) for seconds in result.first_seconds.values()),
+            *(format_time(result.first_seconds(name) / ops) for name in result.seconds),
             *(format_time(seconds / ops) for seconds in result.seconds.values()),
             *(format_ratio(result.ratio(peer)) for peer in plan.peers),
         ]

@@ -6,6 +6,7 @@ import importlib.util
 from types import ModuleType
 
 VARLIB, PYTORCH, NUMPY = "varlib", "PyTorch", "NumPy"
+COMPILED = "varlib.compile"
 AUTOGRAD, JAX, JAX_JIT = "autograd", "JAX", "JAX jit"
 
 PACKAGES = {PYTORCH: "torch", NUMPY: "numpy", AUTOGRAD: "autograd", JAX: "jax", JAX_JIT: "jax"}

@@ -12,12 +12,13 @@ import libraries
 import numpy as np
 from cases import Case, Form
 from isolation import isolated
-from libraries import JAX_JIT, NUMPY, PYTORCH, VARLIB
+from libraries import COMPILED, NUMPY, PYTORCH, VARLIB
 
 # Of the largest element of a result, since an element near zero has no relative accuracy.
 TOLERANCES = {"float32": 1e-4, "float64": 1e-7}
 PATIENCE_SECONDS = 3.0  # a library that has been timed for this long on a case stops early
 LEAST_ROUNDS = 2
+WARM_UP_CALLS = 16  # enough for varlib.compile to have recorded, and made its machine code
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,14 @@ class Plan:
 class Result:
     name: str
     seconds: dict[str, float]  # per call, for each library that ran
-    first_seconds: dict[str, float] = field(default_factory=dict)  # of the very first call
+    set_up_seconds: dict[str, float] = field(default_factory=dict)  # spent only in the first calls
 
     @property
-    def compile_seconds(self) -> float | None:
-        """What JAX's first call under jit took beyond a later one."""
-        if JAX_JIT not in self.seconds:
-            return None
-        return self.first_seconds[JAX_JIT] - self.seconds[JAX_JIT]
+    def best_of_varlib(self) -> float:
+        return min(self.seconds[VARLIB], self.seconds.get(COMPILED, self.seconds[VARLIB]))
+
+    def first_seconds(self, library: str) -> float:
+        return self.set_up_seconds[library] + self.seconds[library]
 
     def ratio(self, peer: str) -> float | None:
         return self.seconds[peer] / self.seconds[VARLIB] if peer in self.seconds else None
@@ -70,17 +71,16 @@ class Entrant:
         self.form, self.scope = form, dict(lib=lib, data=data, copy=copy, pickle=pickle)
         exec(form.setup, self.scope)
         self.timer = timeit.Timer(form.statement, "import gc; gc.enable()", globals=self.scope)
-        self.first_call_seconds = 0.0
+        self.first_calls, self.first_calls_seconds = 0, 0.0
         self.calls = 1
         self.rounds: list[float] = []
 
     def answer(self, calls: int) -> list[np.ndarray]:
         """Make the first calls, which also pay for lazy imports and compilation."""
         start = time.perf_counter()
-        value = eval(self.form.statement, self.scope)
-        self.first_call_seconds = time.perf_counter() - start
-        for _ in range(calls - 1):
+        for _ in range(calls):
             value = eval(self.form.statement, self.scope)
+        self.first_calls, self.first_calls_seconds = calls, time.perf_counter() - start
         if self.form.result:
             value = eval(self.form.result, self.scope)
         parts = value if isinstance(value, tuple) else [value]
@@ -106,10 +106,13 @@ def disagreement(ours: list[np.ndarray], theirs: list[np.ndarray]) -> str | None
 
 
 def check_agreement(case: Case, entrants: dict[str, Entrant]) -> None:
-    answers = {name: entrant.answer(case.checked_calls) for name, entrant in entrants.items()}
-    ours = answers.pop(VARLIB)
-    for peer, theirs in answers.items():
-        if problem := disagreement(ours, theirs):
+    ours = entrants[VARLIB].answer(case.checked_calls)
+    for peer in [name for name in entrants if name != VARLIB]:
+        calls, expected = case.checked_calls, ours
+        if peer == COMPILED:  # its first calls run eagerly, and would prove nothing
+            calls = WARM_UP_CALLS
+            expected = Entrant(VARLIB, case.forms[VARLIB]).answer(calls)
+        if problem := disagreement(expected, entrants[peer].answer(calls)):
             sys.exit(f"{case.name}: varlib and {peer} disagree: {problem}")
 
 
@@ -133,8 +136,11 @@ def measure(case: Case, plan: Plan, threaded: bool) -> Result:
                 entrant.timer.timeit(1)  # wakes this library's own workers
             entrant.time_round(plan.round_seconds)
     seconds = {name: min(entrant.rounds) for name, entrant in entrants.items()}
-    first = {name: entrant.first_call_seconds for name, entrant in entrants.items()}
-    return Result(case.name, seconds, first)
+    set_up = {
+        name: max(0, entrant.first_calls_seconds - entrant.first_calls * seconds[name])
+        for name, entrant in entrants.items()
+    }
+    return Result(case.name, seconds, set_up)
 
 
 def measure_all(cases: list[Case], plan: Plan, threaded: bool) -> list[Result]:

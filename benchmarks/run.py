@@ -14,7 +14,7 @@ from pathlib import Path
 
 import libraries
 from ablation import ablation_table
-from comparisons import copies_table, large_table, main_table, wins_table
+from comparisons import copies_table, large_table, overhead_table, program_tables, wins_table
 from footprint import footprint_table, graph_size_table
 from libraries import JAX, PACKAGES, PYTORCH
 from race import Plan
@@ -22,8 +22,7 @@ from scaling import scaling_table
 from sweep import sweep_table
 from tables import Table, as_markdown, as_text
 
-MAIN_GROUPS = ["overhead", "program"]
-GROUPS = [*MAIN_GROUPS, "large", "copies", "sweep", "ablation", "footprint", "graphs"]
+GROUPS = ["overhead", "program", "large", "copies", "sweep", "ablation", "footprint", "graphs"]
 GROUPS += ["scaling", "cuda"]
 PEER_PACKAGES = list(dict.fromkeys(PACKAGES.values()))
 
@@ -100,8 +99,10 @@ def print_conditions(plan: Plan) -> None:
 
 def measure_tables(plan: Plan, options: argparse.Namespace) -> Iterator[Table]:
     groups = options.groups
-    if selected := [group for group in MAIN_GROUPS if group in groups]:
-        yield main_table(plan, selected)
+    if "overhead" in groups:
+        yield overhead_table(plan)
+    if "program" in groups:
+        yield from program_tables(plan)
     if "large" in groups:
         yield large_table(plan, options.threads)
     if "copies" in groups:

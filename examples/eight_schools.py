@@ -57,9 +57,11 @@ def gradient(log_density: LogDensity, position: torch.Tensor) -> torch.Tensor:
     return torch.autograd.grad(log_density(position).sum(), position)[0]
 
 
+# What changes from call to call goes in and out as tensors, so that one recording serves all calls.
+@torch.compile
 def transition(
-    log_density: LogDensity, start: torch.Tensor, step_size: float
-) -> tuple[torch.Tensor, float]:
+    log_density: LogDensity, start: torch.Tensor, step_size: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Move every chain once. Return the new positions and the share of chains that accepted."""
     momentum = torch.randn_like(start)
     start_energy = momentum.square().sum(dim=1) / 2 - log_density(start)
@@ -75,12 +77,12 @@ def transition(
 
     energy = momentum.square().sum(dim=1) / 2 - log_density(position)
     accepted = torch.rand_like(energy).log() < start_energy - energy  # False if the path gave NaN
-    return torch.where(accepted[:, None], position, start), accepted.double().mean().item()
+    return torch.where(accepted[:, None], position, start), accepted.double().mean()
 
 
 def sample(log_density: LogDensity, position: torch.Tensor, draws: int) -> torch.Tensor:
     """Tune the step size, then return positions indexed by draw, chain and coordinate."""
-    step_size = 0.1
+    step_size = position.new_tensor(0.1)
     for _ in range(WARM_UP):
         position, acceptance = transition(log_density, position, step_size)
         step_size *= 1.2 ** (acceptance - TARGET_ACCEPTANCE)
@@ -89,7 +91,7 @@ def sample(log_density: LogDensity, position: torch.Tensor, draws: int) -> torch
     for draw in range(1, draws + 1):
         position, acceptance = transition(log_density, position, step_size)
         positions.append(position)
-        accepted += acceptance
+        accepted += acceptance.item()
         show_progress("draw", draw, draws, f"accepted {accepted / draw:4.0%}")
     return torch.stack(positions)
 

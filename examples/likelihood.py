@@ -19,11 +19,12 @@ def maximise(
     logarithms = start.log().requires_grad_()
     optimizer = torch.optim.LBFGS([logarithms], max_iter=max_steps, line_search_fn="strong_wolfe")
 
+    @torch.compile  # records the model's loop and its gradient once, and then replays them
     def evaluate() -> torch.Tensor:
         optimizer.zero_grad()
         value = cost(logarithms)
         value.backward()
-        return value
+        return value.detach()
 
     optimizer.step(evaluate)
     best = logarithms.detach()

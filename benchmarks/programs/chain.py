@@ -4,7 +4,7 @@ from types import ModuleType
 
 import numpy as np
 
-from . import Array, Program
+from . import Array, Jit, Program, eagerly
 
 
 def inputs(ops: int) -> list[np.ndarray]:
@@ -18,10 +18,11 @@ def chain(y: Array, b: Array, ops: int) -> Array:
     return y.sum()
 
 
-def for_torch(lib: ModuleType, ops: int) -> Program:
+def for_torch(lib: ModuleType, ops: int, jit: Jit = eagerly) -> Program:
     w, b = map(lib.tensor, inputs(ops))
     w.requires_grad_()
 
+    @jit
     def run() -> tuple[Array, Array]:
         w.grad = None
         total = chain(w, b, ops)

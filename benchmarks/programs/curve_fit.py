@@ -6,12 +6,12 @@ from types import ModuleType
 
 import numpy as np
 
-from . import Array, Program
+from . import Array, Jit, Program, eagerly
 
 WEIGHTS = [16.08, 33.83, 65.80, 97.20, 191.55, 326.20, 386.87, 520.53,
            590.03, 651.92, 724.93, 699.56, 689.96, 637.56, 717.41]  # fmt: skip
 START = [100.0, 10.0, 1.0, 1.0]
-INPUTS = [np.array(START), np.arange(1.0, len(WEIGHTS) + 1), np.array(WEIGHTS)]
+INPUTS = [np.array(START), np.array(1.0), np.arange(1.0, len(WEIGHTS) + 1), np.array(WEIGHTS)]
 EASING, STIFFENING = 1 / 5, 4.0  # of the damping, after a good step and after a bad one
 
 Jacobian = Callable[[Array, Array, Array], Array]
@@ -33,21 +33,24 @@ def propose(
     return trial, r_trial @ r_trial <= (r @ r) * (1 + 1e-10)
 
 
-def fit(
-    lib: ModuleType, jacobian: Jacobian, iterations: int, b: Array, t: Array, y: Array
-) -> Array:
-    damping = 1.0
+def iterate(
+    lib: ModuleType, jacobian: Jacobian, b: Array, damping: Array, t: Array, y: Array
+) -> tuple[Array, Array]:
+    trial, better = propose(lib, jacobian, b, damping, t, y)
+    return lib.where(better, trial, b), lib.where(better, damping * EASING, damping * STIFFENING)
+
+
+def fit(step: Callable, iterations: int, b: Array, damping: Array, t: Array, y: Array) -> Array:
     for _ in range(iterations):
-        trial, better = propose(lib, jacobian, b, damping, t, y)
-        b, damping = (trial, damping * EASING) if better else (b, damping * STIFFENING)
+        b, damping = step(b, damping, t, y)
     return b
 
 
-def for_torch(lib: ModuleType, iterations: int) -> Program:
+def for_torch(lib: ModuleType, iterations: int, jit: Jit = eagerly) -> Program:
     def jacobian(b: Array, t: Array, y: Array) -> Array:
         return lib.autograd.functional.jacobian(lambda b: residuals(lib, b, t, y), b)
 
-    return partial(fit, lib, jacobian, iterations, *map(lib.tensor, INPUTS))
+    return partial(fit, jit(partial(iterate, lib, jacobian)), iterations, *map(lib.tensor, INPUTS))
 
 
 def for_autograd(iterations: int) -> Program:
@@ -56,7 +59,8 @@ def for_autograd(iterations: int) -> Program:
 
     # A bad trial may overflow, which only NumPy warns of.
     quiet_fit = np.errstate(all="ignore")(fit)
-    return partial(quiet_fit, np, autograd.jacobian(partial(residuals, anp)), iterations, *INPUTS)
+    step = partial(iterate, np, autograd.jacobian(partial(residuals, anp)))
+    return partial(quiet_fit, step, iterations, *INPUTS)
 
 
 def for_jax(iterations: int, jit: bool) -> Program:
@@ -65,15 +69,11 @@ def for_jax(iterations: int, jit: bool) -> Program:
 
     jacobian = jax.jacfwd(partial(residuals, jnp))  # the cheaper mode for a tall Jacobian
 
-    def scanned(b: Array, t: Array, y: Array) -> Array:
-        def iterate(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-            b, damping = carry
-            trial, better = propose(jnp, jacobian, b, damping, t, y)
-            factor = jnp.where(better, EASING, STIFFENING)
-            return (jnp.where(better, trial, b), damping * factor), None
+    step = partial(iterate, jnp, jacobian)
 
-        return jax.lax.scan(iterate, (b, 1.0), length=iterations)[0][0]
+    def scanned(b: Array, damping: Array, t: Array, y: Array) -> Array:
+        return jax.lax.fori_loop(0, iterations, lambda _, s: step(*s, t, y), (b, damping))[0]
 
-    run = jax.jit(scanned) if jit else partial(fit, jnp, jacobian, iterations)
+    run = jax.jit(scanned) if jit else partial(fit, step, iterations)
     arguments = jax.device_put(INPUTS)
     return lambda: run(*arguments).block_until_ready()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import Array, Program
+from . import Array, Jit, Program, eagerly
 
 EFFECTS = [28.0, 8.0, -3.0, 7.0, -1.0, 1.0, 18.0, 12.0]
 STANDARD_ERRORS = [15.0, 10.0, 16.0, 11.0, 9.0, 11.0, 10.0, 18.0]
@@ -68,34 +68,46 @@ def leapfrog(
     return (q, value, gradient), p - 0.5 * STEP_SIZE * gradient
 
 
-def sample(lib: ModuleType, value_and_grad: ValueAndGrad, given: Inputs) -> Array:
-    state = (given.start, *value_and_grad(given.start, given))
-    positions = []
-    for momentum, allowance in zip(given.momenta, given.allowances, strict=True):
-        proposal, p = state, momentum
-        for _ in range(LEAPFROG_STEPS):
-            proposal, p = leapfrog(value_and_grad, proposal, p, given)
-        if energy(proposal, p, given) - energy(state, momentum, given) < allowance:
-            state = proposal
-        positions.append(state[0])
-    return lib.stack(positions)
+def transition(
+    value_and_grad: ValueAndGrad, given: Inputs, state: State, momentum: Array, allowance: Array
+) -> State:
+    proposal, p = state, momentum
+    for _ in range(LEAPFROG_STEPS):
+        proposal, p = leapfrog(value_and_grad, proposal, p, given)
+    rise = energy(proposal, p, given) - energy(state, momentum, given)
+    return proposal if rise < allowance else state
 
 
-def for_torch(lib: ModuleType, draws: int) -> Program:
+def sampler(
+    lib: ModuleType, value_and_grad: ValueAndGrad, given: Inputs, jit: Jit = eagerly
+) -> Program:
+    move = jit(partial(transition, value_and_grad, given))
+
+    def sample() -> Array:
+        state, positions = (given.start, *value_and_grad(given.start, given)), []
+        for momentum, allowance in zip(given.momenta, given.allowances, strict=True):
+            state = move(state, momentum, allowance)
+            positions.append(state[0])
+        return lib.stack(positions)
+
+    return sample
+
+
+def for_torch(lib: ModuleType, draws: int, jit: Jit = eagerly) -> Program:
     def value_and_grad(q: Array, given: Inputs) -> tuple[Array, Array]:
         q = q.detach().requires_grad_()
         value = potential(lib, q, given)
         (gradient,) = lib.autograd.grad(value, q)
         return value.detach(), gradient
 
-    return partial(sample, lib, value_and_grad, Inputs(*map(lib.tensor, inputs(draws))))
+    return sampler(lib, value_and_grad, Inputs(*map(lib.tensor, inputs(draws))), jit)
 
 
 def for_autograd(draws: int) -> Program:
     import autograd
     import autograd.numpy as anp
 
-    return partial(sample, np, autograd.value_and_grad(partial(potential, anp)), inputs(draws))
+    return sampler(np, autograd.value_and_grad(partial(potential, anp)), inputs(draws))
 
 
 def for_jax(draws: int, jit: bool) -> Program:
@@ -120,5 +132,5 @@ def for_jax(draws: int, jit: bool) -> Program:
         return jax.lax.scan(draw, first, (given.momenta, given.allowances))[1]
 
     given = jax.device_put(inputs(draws))
-    run = jax.jit(scanned) if jit else partial(sample, jnp, value_and_grad)
-    return lambda: run(given).block_until_ready()
+    run = partial(jax.jit(scanned), given) if jit else sampler(jnp, value_and_grad, given)
+    return lambda: run().block_until_ready()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import Array, Program
+from . import Array, Jit, Program, eagerly
 
 TIME_STEP = 0.5
 
@@ -57,10 +57,11 @@ def negative_log_likelihood(lib: ModuleType, log_variances: Array, given: Inputs
     return belief[2]
 
 
-def for_torch(lib: ModuleType, length: int) -> Program:
+def for_torch(lib: ModuleType, length: int, jit: Jit = eagerly) -> Program:
     start, arrays = inputs(length)
     log_variances, given = lib.tensor(start, requires_grad=True), Inputs(*map(lib.tensor, arrays))
 
+    @jit
     def run() -> tuple[Array, Array]:
         cost = negative_log_likelihood(lib, log_variances, given)
         return cost.detach(), *lib.autograd.grad(cost, log_variances)

@@ -11,7 +11,7 @@ from types import ModuleType
 
 import numpy as np
 
-from . import Array, Program
+from . import Array, Jit, Program, eagerly
 
 INPUTS, HIDDEN, CLASSES, BATCHES = 8, 16, 2, 64
 RATE, BETA1, BETA2, EPSILON = 1e-2, 0.9, 0.999, 1e-8
@@ -30,22 +30,22 @@ def inputs(batch_size: int) -> tuple[list[Array], list[Batch]]:
     return [0.3 * normal(shape) for shape in shapes], batches
 
 
-def for_torch(lib: ModuleType, batch_size: int) -> Program:
+def for_torch(lib: ModuleType, batch_size: int, jit: Jit = eagerly) -> Program:
     nn, (parameters, arrays) = lib.nn, inputs(batch_size)
     net = nn.Sequential(nn.Linear(INPUTS, HIDDEN), nn.Tanh(), nn.Linear(HIDDEN, CLASSES))
     net.load_state_dict(dict(zip(net.state_dict(), map(lib.tensor, parameters), strict=True)))
     adam = lib.optim.Adam(net.parameters(), RATE, (BETA1, BETA2), EPSILON, fused=True)
     batches = itertools.cycle([(lib.tensor(x), lib.tensor(labels)) for x, labels in arrays])
 
-    def step() -> Array:
-        x, labels = next(batches)
+    @jit
+    def step(x: Array, labels: Array) -> Array:
         adam.zero_grad()
         loss = nn.functional.cross_entropy(net(x), labels)
         loss.backward()
         adam.step()
-        return loss
+        return loss.detach()
 
-    return step
+    return lambda: step(*next(batches))
 
 
 def cross_entropy(lib: ModuleType, log_softmax: Callable, parameters: list, batch: Batch) -> Array:

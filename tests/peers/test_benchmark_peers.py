@@ -10,7 +10,7 @@ def test_pytorch_runs_every_case_and_the_sweep_is_drawn(tmp_path):
     plot = tmp_path / "ratio.svg"
     groups = ["overhead", "program", "large", "sweep"]
     tables = markdown_tables(*groups, "--peers", "torch", "--threads", "1", "--plot", str(plot))
-    for title in ("Small tensors", "Large tensors"):
+    for title in ("Per call, tiny tensors", "Whole programs", "Large tensors"):
         assert all(ratio for name, _, ratio in tables[title] if not name.startswith("**"))
     labels = {element.text for element in ElementTree.parse(plot).iter()}
     assert {"1x", *tables["The ratio to PyTorch by size"][0][1:]} <= labels
@@ -19,5 +19,5 @@ def test_pytorch_runs_every_case_and_the_sweep_is_drawn(tmp_path):
 @pytest.mark.parametrize("peer", ["autograd", "jax"])
 def test_an_optional_peer_runs_every_program(peer):
     pytest.importorskip(peer)
-    _, _, *programs, _ = markdown_tables("program", "--peers", peer)["Small tensors"]
+    _, *programs, _ = markdown_tables("program", "--peers", peer)["Whole programs"]
     assert programs and all(all(row) for row in programs)

@@ -42,8 +42,9 @@ def load(monkeypatch):
 def test_every_group_that_needs_only_numpy_runs():
     groups = ["overhead", "program", "large", "copies", "ablation", "footprint", "graphs"]
     tables = markdown_tables(*groups, "scaling", "--peers", "numpy", "--threads", "2")
-    assert len(tables) == 8 and list(tables)[-1] == "Where a peer wins"
-    assert tables["Small tensors"][0] == ["", "varlib", "vs NumPy"]
+    assert len(tables) == 10 and list(tables)[-1] == "Where a peer wins"
+    assert tables["Per call, tiny tensors"][0] == ["", "varlib", "vs NumPy"]
+    assert tables["Compiled"][0] == ["", "varlib.compile", "vs eager", "varlib.compile set-up"]
     assert tables["Large tensors"][0] == ["", "varlib, 2 threads", "vs NumPy"]
 
 
@@ -74,7 +75,8 @@ def test_the_wins_are_the_faster_peers_by_margin(load):
     result = load("race").Result
     results = [
         result("add", {"varlib": 2.0, "PyTorch": 9.0, "NumPy": 1.0}),
-        result("fit", {"varlib": 4.0, "JAX jit": 1.0}, first_seconds={"JAX jit": 11.0}),
+        result("fit", {"varlib": 4.0, "JAX jit": 1.0}, {"JAX jit": 10.0}),
+        result("filter", {"varlib": 4.0, "varlib.compile": 0.5, "JAX jit": 1.0}),
     ]
     assert load("comparisons").wins_table(results).rows == [
         ["fit", "JAX jit", "4.0 s", "1.0 s", "4.00", "4"],
