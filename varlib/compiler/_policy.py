@@ -149,9 +149,24 @@ class Policy:
             raise Refusal(reason, Site(filename, line) if filename else None, may_pass=True)
         if (size := recording.describe()["nbytes"]) > MOST_BYTES:
             raise Refusal(f"its recording would take {size >> 20} MiB")
+        has_extra_guards = usage.codes.keys() < state.usage.codes.keys()
+        if has_extra_guards and not results.has_stores and (fewer := self.narrowed(state, usage)):
+            state, results, self.usage = fewer, Results(fewer), usage
+            returned = results.operand(result)
         native_after = {"": NATIVE_AFTER, "native": 0}.get(self.tier, -1)
         guards, notes = self.guards_of(state), Notes(state.usage, signature)
         return _Replay(recording, guards, *results.description(returned), native_after, notes)
+
+    def narrowed(self, state: Walk, usage: Usage) -> Walk | None:
+        """The fewer guards that will do, when code that was expected to run has not."""
+        function, *values = state.objects[0]
+        count = len(values) - len(state.keywords)
+        kwargs = dict(zip(state.keywords, values[count:], strict=True))
+        narrow = walk(usage, function, values[:count], kwargs, self.is_strict)
+        if len(narrow.inputs) != len(state.inputs):
+            return None
+        narrow.inputs = [narrow.slots[id(x)] for x in state.tensors()]
+        return narrow
 
     def target(self, compiled: _CompiledFunction) -> Any:
         return compiled._function
@@ -294,8 +309,9 @@ def compiled_function(function: Any, policy: Policy) -> _CompiledFunction:
     compiled = _CompiledFunction(function, policy)
     policy.reset(compiled)
     all_compiled.add(compiled)
-    is_routine = hasattr(function, "__qualname__") and not isinstance(function, type)
-    functools.update_wrapper(compiled, function, updated=["__dict__"] * is_routine)
+    if type(function) is FunctionType:
+        vars(compiled).update(_varext._read_attributes(function))
+    functools.update_wrapper(compiled, function, updated=())
     return compiled
 
 

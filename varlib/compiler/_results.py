@@ -66,7 +66,7 @@ class Results:
             for step in walk.steps
             if step.kind == steps.ATTRIBUTES and step.type.__dictoffset__ and step.values
         }
-        self.verb = "returns"
+        self.verb, self.has_stores = "returns", False
 
     @property
     def tensors(self) -> list[Variable]:
@@ -172,7 +172,7 @@ class Results:
         )
         if not is_storable or (is_atom(value) and step.expected[index] < 0):
             self.refuse_change((step, index))
-        owner = self.add(PASSED, step.slot)
+        owner, self.has_stores = self.add(PASSED, step.slot), True
         try:
             stored = self.operand(value)
         except Refusal as refusal:

@@ -103,13 +103,14 @@ class State:
         return [self.objects[slot] for slot in self.inputs]
 
     def checked_steps(self) -> list[Step]:
-        """Checking an input covers its having no attributes."""
-        inputs = set(self.inputs)
-        return [
+        """In the order that guards.c wants. Checking an input covers its having no attributes."""
+        inputs, ranks = set(self.inputs), {steps.ARGUMENTS: 0, steps.CLASS: 1, steps.KEYS: 2}
+        needed = (
             step
             for step in self.steps
             if step.values or step.kind != steps.ATTRIBUTES or step.slot not in inputs
-        ]
+        )
+        return sorted(needed, key=lambda step: ranks.get(step.kind, 3))
 
     def description(self, fixed: Set[int] = frozenset()) -> tuple[Any, ...]:
         """As guards_parse takes it. The objects in fixed slots are kept, and not checked."""

@@ -18,7 +18,7 @@ enum { EXPECT_CONSTANT = -1, EXPECT_ANY = -2, EXPECT_FLOAT = -3 };
 struct Expectation {
     int slot;
     bool is_tensor;
-    PyObject *constant; /* NULL for a value that must be absent */
+    PyObject *constant; /* NULL if the value must be absent; or whatever is now in the slot */
     PyObject *key;      /* for READ_KEYS */
     Py_ssize_t place;   /* where the key was last seen; a field's offset, or ~i for closure cell i */
 };
@@ -27,11 +27,14 @@ struct GuardStep {
     ReadKind kind;
     int slot, count;
     PyTypeObject *type;
-    uint64_t version; /* at which the step last passed, or 0 */
+    PyObject *pinned; /* what its slot starts with */
+    uint64_t version; /* at which the step last passed */
     Expectation *edges;
 };
 
-/* Versions. 0 means that there is none to trust. */
+/* Versions. An object with none to trust has 0, and a step with none has NO_VERSION. */
+
+#define NO_VERSION UINT64_MAX
 
 static inline uint64_t dict_version(PyObject *dict MAYBE_UNUSED) {
 #if PY_VERSION_HEX < 0x030e0000
@@ -46,12 +49,25 @@ static inline uint64_t dict_version(PyObject *dict MAYBE_UNUSED) {
 #endif
 }
 
-static inline uint64_t class_version(PyTypeObject *type) {
-#if PY_VERSION_HEX < 0x030d0000
-    return dict_version(type->tp_dict);
+/* Any assignment to a class or to a base, even of __bases__, takes its version away. */
+static uint64_t assign_class_version(PyTypeObject *type) {
+#if PY_VERSION_HEX < 0x030c0000
+    static PyObject *name; /* a lookup assigns one */
+    if (!type->tp_version_tag && (name || (name = PyUnicode_InternFromString("__no_such_name"))))
+        Py_XDECREF(PyType_Type.tp_getattro((PyObject *)type, name));
+    PyErr_Clear();
+    return PyType_HasFeature(type, Py_TPFLAGS_VALID_VERSION_TAG) ? type->tp_version_tag : 0;
 #else
-    return type->tp_version_tag || PyUnstable_Type_AssignVersionTag(type) ? type->tp_version_tag : 0;
+    return PyUnstable_Type_AssignVersionTag(type) ? type->tp_version_tag : 0;
 #endif
+}
+
+ALWAYS_INLINE bool is_current(const GuardStep *step, uint64_t version) {
+    return LIKELY(version == step->version);
+}
+
+static void note_version(GuardStep *step, uint64_t version) {
+    step->version = version ? version : NO_VERSION;
 }
 
 /* Edges. */
@@ -82,21 +98,20 @@ static OUT_OF_LINE bool equals_constant(PyObject *value, PyObject *constant) {
 }
 
 /* The value may be NULL. */
-ALWAYS_INLINE bool accept(Guards *guards, const GuardStep *step, int index, PyObject *value) {
-    const Expectation *edge = &step->edges[index];
-    if (edge->slot == EXPECT_CONSTANT) {
-        if (LIKELY(value == edge->constant) || equals_constant(value, edge->constant))
-            return true;
-    } else if (edge->slot >= 0) {
-        if (!edge->is_tensor && UNLIKELY(guards->slots[edge->slot] != value))
-            guards->objects_moved = true;
-        guards->slots[edge->slot] = value;
-        if (LIKELY(value))
-            return true;
-    } else if (edge->slot == EXPECT_ANY || (value && PyFloat_Check(value))) {
+ALWAYS_INLINE bool accept(Guards *guards, const GuardStep *step, Expectation *edge,
+                          PyObject *value) {
+    if (LIKELY(value == edge->constant))
+        return true;
+    if (edge->slot >= 0 && LIKELY(value)) {
+        guards->objects_moved |= !edge->is_tensor;
+        guards->slots[edge->slot] = edge->constant = value;
         return true;
     }
-    guards->failed_edge = index;
+    if (edge->slot == EXPECT_CONSTANT ? equals_constant(value, edge->constant)
+        : edge->slot == EXPECT_FLOAT  ? value && PyFloat_Check(value)
+                                      : edge->slot == EXPECT_ANY)
+        return true;
+    guards->failed_edge = (int)(edge - step->edges);
     return false;
 }
 
@@ -106,8 +121,9 @@ ALWAYS_INLINE bool check_array(Guards *guards, const GuardStep *step, int first,
                                Py_ssize_t count) {
     if (first + count != step->count)
         return false;
-    for (int i = 0; i < count; i++)
-        if (!accept(guards, step, first + i, items[i]))
+    Expectation *edge = step->edges + first;
+    for (Py_ssize_t i = 0; i < count; i++, edge++)
+        if (!accept(guards, step, edge, items[i]))
             return false;
     return true;
 }
@@ -119,9 +135,9 @@ static inline PyObject *closure_value(PyObject *function, Py_ssize_t index) {
 }
 
 ALWAYS_INLINE bool check_fields(Guards *guards, const GuardStep *step, PyObject *object) {
-    for (int i = 0, count = step->count; i < count; i++) {
-        Py_ssize_t place = step->edges[i].place;
-        if (!accept(guards, step, i,
+    for (Expectation *edge = step->edges, *end = edge + step->count; edge < end; edge++) {
+        Py_ssize_t place = edge->place;
+        if (!accept(guards, step, edge,
                     place >= 0 ? *field_at(object, place) : closure_value(object, ~place)))
             return false;
     }
@@ -133,7 +149,7 @@ static OUT_OF_LINE bool check_iterated(Guards *guards, const GuardStep *step, Py
     bool ok = iterator != NULL;
     for (int i = 0; ok && i <= step->count; i++) {
         PyObject *item = PyIter_Next(iterator);
-        ok = i < step->count ? item && accept(guards, step, i, item) : !item;
+        ok = i < step->count ? item && accept(guards, step, &step->edges[i], item) : !item;
         Py_XDECREF(item);
     }
     Py_XDECREF(iterator);
@@ -145,14 +161,14 @@ static OUT_OF_LINE bool check_entries(Guards *guards, GuardStep *step, PyObject 
     int size = step->count / 2;
     if (PyDict_GET_SIZE(dict) != size)
         return false;
-    step->version = 0;
+    step->version = NO_VERSION;
     PyObject *key, *value;
     Py_ssize_t position = 0;
     for (int i = 0; i < size; i++)
-        if (!PyDict_Next(dict, &position, &key, &value) || !accept(guards, step, i, key) ||
-            !accept(guards, step, size + i, value))
+        if (!PyDict_Next(dict, &position, &key, &value) || !accept(guards, step, &step->edges[i], key) ||
+            !accept(guards, step, &step->edges[size + i], value))
             return false;
-    step->version = version;
+    note_version(step, version);
     return true;
 }
 
@@ -174,11 +190,11 @@ static PyObject *find_key(PyObject *dict, Expectation *edge) {
 }
 
 static OUT_OF_LINE bool check_keys(Guards *guards, GuardStep *step, PyObject *dict) {
-    step->version = 0;
+    step->version = NO_VERSION;
     for (int i = 0; i < step->count; i++)
-        if (!accept(guards, step, i, find_key(dict, &step->edges[i])))
+        if (!accept(guards, step, &step->edges[i], find_key(dict, &step->edges[i])))
             return false;
-    step->version = dict_version(dict);
+    note_version(step, dict_version(dict));
     return true;
 }
 
@@ -213,10 +229,6 @@ static OUT_OF_LINE PyObject *locals_of(PyObject *object) {
     return dict && PyDict_Check(dict) ? dict : NULL;
 }
 
-ALWAYS_INLINE bool is_current(const GuardStep *step, uint64_t version) {
-    return LIKELY(version == step->version && (PY_VERSION_HEX < 0x030d0000 || version));
-}
-
 ALWAYS_INLINE bool check_dict(Guards *guards, GuardStep *step, PyObject *dict) {
     if (!dict)
         return step->count == 0 && !PyErr_Occurred();
@@ -224,10 +236,9 @@ ALWAYS_INLINE bool check_dict(Guards *guards, GuardStep *step, PyObject *dict) {
     return is_current(step, version) || check_entries(guards, step, dict, version);
 }
 
-ALWAYS_INLINE bool check_class(Guards *guards, GuardStep *step, PyTypeObject *type) {
-    uint64_t version = class_version(type);
-    return type->tp_mro == step->edges[step->count - 1].constant &&
-           (is_current(step, version) || check_entries(guards, step, type->tp_dict, version));
+static OUT_OF_LINE bool check_class(Guards *guards, GuardStep *step, PyTypeObject *type) {
+    return Py_IS_TYPE(type, step->type) && type->tp_mro == step->edges[step->count - 1].constant &&
+           check_entries(guards, step, type->tp_dict, assign_class_version(type));
 }
 
 ALWAYS_INLINE bool check_step(Guards *guards, GuardStep *step) {
@@ -247,15 +258,28 @@ ALWAYS_INLINE bool check_step(Guards *guards, GuardStep *step) {
         return check_dict(guards, step, attributes_of(object));
     case READ_LOCALS:
         return check_dict(guards, step, locals_of(object));
-    case READ_CLASS:
-        return check_class(guards, step, (PyTypeObject *)object);
-    case READ_KEYS:
-        return is_current(step, dict_version(object)) || check_keys(guards, step, object);
     case READ_CALLED:
         return check_called(step, object);
     default:
         return check_bytes(step, object);
     }
+}
+
+/* The steps on classes and then those on namespaces come first, since their slots are pinned.
+ * Returns the one that failed, or NULL. */
+ALWAYS_INLINE GuardStep *first_failure(Guards *guards) {
+    GuardStep *step = guards->steps + 1;
+    for (GuardStep *end = guards->namespaces; step < end; step++)
+        if (!is_current(step, ((PyTypeObject *)step->pinned)->tp_version_tag) &&
+            !check_class(guards, step, (PyTypeObject *)step->pinned))
+            return step;
+    for (GuardStep *end = guards->others; step < end; step++)
+        if (!is_current(step, dict_version(step->pinned)) && !check_keys(guards, step, step->pinned))
+            return step;
+    for (GuardStep *end = guards->steps + guards->step_count; step < end; step++)
+        if (!check_step(guards, step))
+            return step;
+    return NULL;
 }
 
 /* Aliasing. Taking a reference to each object shows any that comes twice: its count has grown. */
@@ -304,20 +328,19 @@ static inline bool aliasing_holds(Guards *guards) {
 
 bool guards_hold(Guards *guards, PyObject *function, PyObject *const *args, Py_ssize_t count,
                  PyObject *keywords, PyObject **inputs) {
-    GuardStep *step = guards->steps, *end = step + guards->step_count;
+    GuardStep *step = guards->steps;
     guards->failed_step = 0;
     guards->failed_edge = -1;
     if (keywords != guards->keywords && !equals_constant(keywords, guards->keywords))
         return false;
     count += keywords ? PyTuple_GET_SIZE(keywords) : 0;
-    if (!check_array(guards, step, 1, args, count) || !accept(guards, step, 0, function))
+    if (!check_array(guards, step, 1, args, count) || !accept(guards, step, &step->edges[0], function))
         return false;
     bool collects = guards->allocates && PyGC_Disable();
-    while (++step < end && check_step(guards, step))
-        continue;
+    step = first_failure(guards);
     if (collects)
         PyGC_Enable();
-    if (UNLIKELY(step < end)) {
+    if (UNLIKELY(step)) {
         guards->failed_step = (int)(step - guards->steps);
         PyErr_Clear();
         return false;
@@ -326,7 +349,7 @@ bool guards_hold(Guards *guards, PyObject *function, PyObject *const *args, Py_s
     return aliasing_holds(guards) && take_inputs(guards, inputs);
 }
 
-/* Reading the description that varlib/compiler/_walk.py gives. */
+/* Reading the description that varlib/compiler/_state.py gives. */
 
 static bool malformed(void) {
     return fail(PyExc_ValueError, "the description of the guards is malformed");
@@ -362,14 +385,16 @@ static bool fits_kind(const GuardStep *step) {
         return PyType_IsSubtype(type, &PySet_Type) || PyType_IsSubtype(type, &PyFrozenSet_Type) ||
                PyType_IsSubtype(type, &PyODict_Type);
     case READ_ENTRIES:
-    case READ_KEYS:
         return PyType_IsSubtype(type, &PyDict_Type);
+    case READ_KEYS:
+        return PyDict_Check(step->pinned);
     case READ_CLASS:
-        return PyType_IsSubtype(type, &PyType_Type) && step->count % 2 == 1;
+        return PyType_Check(step->pinned) && step->count % 2 == 1 &&
+               PyType_HasFeature((PyTypeObject *)step->pinned, Py_TPFLAGS_HEAPTYPE);
     case READ_CALLED:
-        return step->count == 1 && type == &PyCFunction_Type;
+        return step->count == 1 && step->edges[0].slot == EXPECT_CONSTANT && type == &PyCFunction_Type;
     case READ_BYTES:
-        return step->count == 1 && step->edges[0].constant &&
+        return step->count == 1 && step->edges[0].slot == EXPECT_CONSTANT && step->edges[0].constant &&
                PyMemoryView_Check(step->edges[0].constant);
     default:
         return step->kind < READ_KINDS;
@@ -410,12 +435,16 @@ static bool parse_step(Guards *guards, GuardStep *step, PyObject *description, P
         PyObject *value = PyTuple_GET_ITEM(values, i);
         edge->slot = expected.items[i];
         edge->is_tensor = is_variable(value);
-        if (edge->slot == EXPECT_CONSTANT && value != absent)
+        if (edge->slot != EXPECT_CONSTANT)
+            edge->constant = (PyObject *)edge; /* which no value is */
+        else if (value != absent)
             ok = PyList_Append(held, edge->constant = value) == 0;
         ok = ok && (!has_keys || parse_key(step, edge, PyTuple_GET_ITEM(keys, i), held));
     }
     PyMem_Free(expected.items);
-    guards->allocates |= kind == READ_ITERATED || kind == READ_LOCALS || kind == READ_BYTES ||
+    step->pinned = ok ? guards->slots[step->slot] : NULL;
+    step->version = NO_VERSION;
+    guards->allocates |= kind == READ_CLASS || kind == READ_ITERATED || kind == READ_LOCALS || kind == READ_BYTES ||
                          (kind == READ_ATTRIBUTES && step->type->tp_dictoffset <= 0);
     return ok && (fits_kind(step) || malformed());
 }
@@ -456,6 +485,14 @@ bool guards_parse(Guards *guards, PyObject *description, PyObject *held) {
     for (int i = 0; i < guards->step_count; i++)
         if (!parse_step(guards, &guards->steps[i], PyTuple_GET_ITEM(steps, i), held))
             return false;
+    GuardStep *step = guards->steps + 1, *end = guards->steps + guards->step_count;
+    while (step < end && step->kind == READ_CLASS)
+        step++;
+    for (guards->namespaces = step; step < end && step->kind == READ_KEYS;)
+        step++;
+    for (guards->others = step; step < end; step++)
+        if (step->kind == READ_CLASS || step->kind == READ_KEYS)
+            return malformed();
     for (int i = 0; i < guards->input_count; i++)
         if (!parse_input(guards, &guards->inputs[i], PyTuple_GET_ITEM(inputs, i), held))
             return false;

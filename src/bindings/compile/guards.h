@@ -35,7 +35,7 @@ typedef struct {
 
 typedef struct {
     PyObject **slots; /* borrowed, and valid only from a check that passes until Python code runs */
-    GuardStep *steps;
+    GuardStep *steps, *namespaces, *others; /* the last two point among the steps */
     TensorGuard *inputs;
     int slot_count, step_count, input_count;
     Numbers same;     /* pairs of slots that hold one object */
