@@ -1,4 +1,4 @@
-"""Tracing and scripting, for programs written for ``torch.jit``. New ones should use ``compile``."""
+"""Tracing and scripting, for programs written for ``torch.jit``. Prefer ``compile``."""
 
 from __future__ import annotations
 
@@ -29,6 +29,9 @@ T = TypeVar("T")
 
 class TracerWarning(Warning):
     """A trace depends on more than the shapes of its example."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
 
 
 def _warn_of_values(traced: _CompiledFunction) -> None:
@@ -74,11 +77,11 @@ def trace(
     return CompiledModule(func, traced)
 
 
-def script(
-    obj: T, optimize: bool | None = None, example_inputs: Any = None
-) -> T:
+def script(obj: T, optimize: bool | None = None, example_inputs: Any = None) -> T:
     """``compile(obj)`` for a function or a module, and anything else as it is."""
-    return compile(obj) if callable(obj) and not isinstance(obj, type) else obj
+    plain: Any = obj
+    scripted: T = compile(plain) if callable(plain) and not isinstance(plain, type) else obj
+    return scripted
 
 
 def is_scripting() -> bool:

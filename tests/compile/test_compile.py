@@ -66,7 +66,9 @@ def error_of(f, *args):
 
 @replays
 def test_training_step_with_a_schedule_and_an_eager_step_between(jit):
-    model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Dropout(), nn.Linear(4, 1)).double()
+    model = nn.Sequential(
+        nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Dropout(), nn.Linear(4, 1)
+    ).double()
     optimizer = varlib.optim.AdamW(model.parameters(), lr=0.01, eps=1e-4)
     scheduler = varlib.optim.lr_scheduler.CosineAnnealingLR(optimizer, 30)
 
@@ -321,7 +323,7 @@ def test_explain_and_reset():
     assert f"{CALLS - 2} replayed, 3 run eagerly" in str(report)
     assert f"state.k changed ({__file__}, line " in str(report)
     compiler.reset()
-    assert explain(f)[1:] == (0, 0, [], [])
+    assert explain(f) == compiler.Explanation(report.name, 0, 0, [], [])
     with pytest.raises(TypeError, match="has not been compiled"):
         explain(abs)
 

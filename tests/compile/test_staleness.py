@@ -3,7 +3,9 @@
 import contextlib
 import io
 import itertools
+import sys
 import textwrap
+import warnings
 
 import pytest
 
@@ -30,7 +32,10 @@ REPLAYED = {
     "sign of zero": ("k = 0.0\ndef f(x): return 1 / (x.abs() * k)", "k = -0.0"),
     "type of a number": ("k = 1\ndef f(x): return x.long() * k", "k = 1.0"),
     "builtin is shadowed": ("def f(x): return abs(x)", "abs = varlib.sin", "del abs"),
-    "function is redefined": ("def g(x): return x + 1\ndef f(x): return g(x)", "def g(x): return -x"),
+    "function is redefined": (
+        "def g(x): return x + 1\ndef f(x): return g(x)",
+        "def g(x): return -x",
+    ),
     "code is swapped": (
         "def g(x): return x + 1\ndef f(x): return g(x)",
         "g.__code__ = (lambda x: -x).__code__",
@@ -57,11 +62,24 @@ REPLAYED = {
         "a, b = b, a",
     ),
     "nested function": ("k = 2\ndef f(x): return sum((lambda: x * k)() for _ in 'ab')", "k = 3"),
-    "attribute": ("def f(x): return x * box.k", "box.k = 3", "vars(box)['k'] = 4", "box = Box(k=5)"),
+    "attribute": (
+        "def f(x): return x * box.k",
+        "box.k = 3",
+        "vars(box)['k'] = 4",
+        "box = Box(k=5)",
+    ),
     "dict of an instance": ("def f(x): return x * box.k", "box.__dict__ = {'k': 3, 'other': 1}"),
     "class attribute": (
         "class A: k = 2\nclass B(A): pass\nb = B()\ndef f(x): return x * b.k",
-        *("A.k = 3", "B.k = 4", "b.k = 5", "del b.k", "del B.k", "A.k = tensor(6)", "A.k = tensor(7)"),
+        *(
+            "A.k = 3",
+            "B.k = 4",
+            "b.k = 5",
+            "del b.k",
+            "del B.k",
+            "A.k = tensor(6)",
+            "A.k = tensor(7)",
+        ),
     ),
     "class made by type": (
         "A = type('A', (abc.ABC,), {'k': 2, '__module__': 'abc'})\ndef f(x): return x * A.k",
@@ -116,8 +134,17 @@ REPLAYED = {
         "class A: __slots__ = ('k', 'j')\na = A()\na.k = 2\ndef f(x): return x * a.k + getattr(a, 'j', 0)",
         *("a.k = 3", "a.j = 1", "del a.j"),
     ),
-    "hasattr": ("def f(x): return x if hasattr(box, 'j') else -x", "box.j = 0", "del box.j", "Box.j = 0"),
-    "getattr": ("name = 'k'\ndef f(x): return x * getattr(box, name)", "box.k = 3", "name = 'other'"),
+    "hasattr": (
+        "def f(x): return x if hasattr(box, 'j') else -x",
+        "box.j = 0",
+        "del box.j",
+        "Box.j = 0",
+    ),
+    "getattr": (
+        "name = 'k'\ndef f(x): return x * getattr(box, name)",
+        "box.k = 3",
+        "name = 'other'",
+    ),
     "computed name": ("def f(x): return x * getattr(box, 'oth' + 'ER'.lower())", "box.other = 3"),
     "getattr by another name": ("g = getattr\ndef f(x): return x * g(box, 'k')", "box.k = 3"),
     "vars": ("def f(x): return x * sum(vars(box).values())", "box.other = 3", "box.new = 4"),
@@ -159,12 +186,20 @@ REPLAYED = {
         "def f(x):\n from a_setting import k\n import a_setting as s\n return x * k + s.k",
         "m.k = 3",
     ),
-    "op chosen by name": ("n = 'relu'\ndef f(x): return getattr(nn.functional, n)(x)", "n = 'gelu'"),
+    "op chosen by name": (
+        "n = 'relu'\ndef f(x): return getattr(nn.functional, n)(x)",
+        "n = 'gelu'",
+    ),
     "environment": (
         "os.environ['A_SETTING'] = '2'\ndef f(x): return x * int(os.environ['A_SETTING'])",
         "os.environ['A_SETTING'] = '3'",
     ),
-    "list": ("k = [1, 2]\ndef f(x): return x * k[-1] + len(k)", "k[1] = 3", "k.append(4)", "k.reverse()"),
+    "list": (
+        "k = [1, 2]\ndef f(x): return x * k[-1] + len(k)",
+        "k[1] = 3",
+        "k.append(4)",
+        "k.reverse()",
+    ),
     "dict": (
         "k = {'a': 1, 'b': 2}\ndef f(x): return x * [*k.values()][0] + k.get('c', 0)",
         *("k['a'] = 3", "k['c'] = 4", "k['a'] = k.pop('a')"),
@@ -331,7 +366,10 @@ REPLAYED = {
         "box.h = tensor(0)\ndef f(x): box.h = box.h * 0.5 + x; return box.h",
         *("seen = box.h; box.h = tensor(1, 2, 3)", "seen = box.h; box = Box(h=seen * 2)"),
     ),
-    "stored global": ("seen = tensor(0)\ndef f(x): global seen; seen = seen + x", "seen = seen * 2"),
+    "stored global": (
+        "seen = tensor(0)\ndef f(x): global seen; seen = seen + x",
+        "seen = seen * 2",
+    ),
     "stored argument": ("def f(x): global seen; old, seen = seen, x; return old", "seen = None"),
     "stored cell": (
         """
@@ -373,7 +411,10 @@ OTHERS = {
     "print by map": ("def f(x): list(map(print, 'a')); return x",),
     "print by partial": ("p = functools.partial(print, 1)\ndef f(x): p(); return x",),
     "write": ("def f(x): sys.stdout.write('a'); return x",),
-    "print from now on": ("loud = False\ndef f(x):\n if loud:\n  print(1)\n return x", "loud = True"),
+    "print from now on": (
+        "loud = False\ndef f(x):\n if loud:\n  print(1)\n return x",
+        "loud = True",
+    ),
     "print on one side": ("def f(x):\n if x.sum() > 1:\n  print(1)\n return x",),
     "warning": ("def f(x): warnings.warn('a'); return x",),
     "warning from C": ("def f(x): return nn.functional.mse_loss(x, x[:, None])",),
@@ -385,10 +426,15 @@ OTHERS = {
     "counter on a function": ("def f(x): f.n += 1; return x * (f.n // 8)\nf.n = 0",),
     "counter on a tensor": ("a = tensor(1)\na.n = 0\ndef f(x): a.n += 1; return x * (a.n // 8)",),
     "counter in an array": ("k = np.zeros(1)\ndef f(x): k[0] += 1; return x * (k[0] // 8)",),
-    "counter by setattr": ("n = 'k'\ndef f(x): setattr(box, n, vars(box)[n] + 1); return x * box.k",),
+    "counter by setattr": (
+        "n = 'k'\ndef f(x): setattr(box, n, vars(box)[n] + 1); return x * box.k",
+    ),
     "toggle": ("def f(x): box.other = -box.other; return x * box.other",),
     "flag is set again": ("def f(x): global seen; seen = 1; return x", "seen = 0"),
-    "attribute is deleted": ("def f(x): vars(box).pop('j', 0); return hasattr(box, 'j')", "box.j = 1"),
+    "attribute is deleted": (
+        "def f(x): vars(box).pop('j', 0); return hasattr(box, 'j')",
+        "box.j = 1",
+    ),
     "old list is edited and replaced": (
         "box.items = []\ndef f(x): box.items.append(1); box.items = []; return x",
         "seen = box.items",
@@ -405,7 +451,9 @@ OTHERS = {
         "g = varlib.Generator()\ndef f(x): g.manual_seed(1); return varlib.rand(2, generator=g)",
     ),
     "new generator": ("def f(x): return varlib.rand(2, generator=varlib.Generator())",),
-    "state of the stream": ("def f(x): return varlib.get_rng_state().sum(), varlib.rand(700).sum()",),
+    "state of the stream": (
+        "def f(x): return varlib.get_rng_state().sum(), varlib.rand(700).sum()",
+    ),
     "thread-local": ("k = threading.local()\nk.a = 2\ndef f(x): return x * k.a", "k.a = 3"),
     "context variable": (
         "import contextvars\nk = contextvars.ContextVar('k', default=2)\ndef f(x): return x * k.get()",
@@ -429,11 +477,16 @@ OTHERS = {
         "b += 1",
     ),
     "numpy()": ("def f(x): return float(x.numpy().sum())",),
-    "NumPy on a tensor": ("def f(x): return float(np.asarray(x)[0]), float(np.sum(np.sin(x).tolist()))",),
+    "NumPy on a tensor": (
+        "def f(x): return float(np.asarray(x)[0]), float(np.sum(np.sin(x).tolist()))",
+    ),
     "text of a tensor": ("def f(x): return str(x), f'{x[0]:.3f}'",),
     "globals()": ("k = 2\ndef f(x): return x * globals()['k']", "k = 3"),
     "globals of a function": ("k = 2\ndef f(x): return x * f.__globals__['k']", "k = 3"),
-    "globals by getattr": ("k, n = 2, '__globals__'\ndef f(x): return x * getattr(f, n)['k']", "k = 3"),
+    "globals by getattr": (
+        "k, n = 2, '__globals__'\ndef f(x): return x * getattr(f, n)['k']",
+        "k = 3",
+    ),
     "eval": ("k = 2\ndef f(x): return x * eval('k')", "k = 3"),
     "id": ("a = []\ntable = {id(a): 2}\ndef f(x): return x * table.get(id(a), 3)", "b, a = a, []"),
     "id by map": (
@@ -446,7 +499,11 @@ OTHERS = {
         "class A(abc.ABC): pass\ndef f(x): return x * isinstance(box, A)",
         "A.register(Box)",
     ),
-    "copy": ("def f(x): return x * copy.copy(box).k + copy.deepcopy(box).other", "box.k = 3", "box.other = 4"),
+    "copy": (
+        "def f(x): return x * copy.copy(box).k + copy.deepcopy(box).other",
+        "box.k = 3",
+        "box.other = 4",
+    ),
     "version": ("a = tensor(1)\ndef f(x): return x * a._version", "a += 1"),
     "offset": ("b = tensor(1, 2)\na = b[:1]\ndef f(x): return x * a.storage_offset()", "a = b[1:]"),
     "finalizer": ("class A:\n def __del__(self): print(1)\ndef f(x): A(); return x",),
@@ -488,10 +545,12 @@ def check(program, edits, must_replay, calls):
             exec(edit, names)
             before = varlib.compiler.explain(f).replayed if jit is compile else None
             for _ in range(calls):
-                with contextlib.redirect_stdout(io.StringIO()) as printed:
-                    with names["warnings"].catch_warnings(record=True) as warned:
-                        names["warnings"].simplefilter("always")
-                        result = f(data(next(seeds), 3))
+                printed, caught = (
+                    io.StringIO(),
+                    warnings.catch_warnings(record=True, action="always"),
+                )
+                with contextlib.redirect_stdout(printed), caught as warned:
+                    result = f(data(next(seeds), 3))
                 yield plain(result), plain(names["seen"]), printed.getvalue(), len(warned)
             if must_replay and jit is compile:
                 assert varlib.compiler.explain(f).replayed > before, varlib.compiler.explain(f)
@@ -505,7 +564,7 @@ def check(program, edits, must_replay, calls):
 @pytest.fixture(autouse=True)
 def _restore(monkeypatch):
     monkeypatch.setenv("A_SETTING", "")
-    monkeypatch.setitem(__import__("sys").modules, "a_setting", None)
+    monkeypatch.setitem(sys.modules, "a_setting", None)
     yield
     varlib.set_default_dtype(varlib.float32)
 

@@ -11,6 +11,9 @@ import varlib
 # Private parts of PyTorch that varlib does not mirror, with what they define.
 PRIVATE_HOMES = {
     "torch._C": "its extension",
+    "torch._jit_internal": "the decorators of jit",
+    "torch.jit._script": "script",
+    "torch.jit._trace": "trace",
     "torch._tensor_str": "set_printoptions",
     "torch.testing._comparison": "assert_close",
 }

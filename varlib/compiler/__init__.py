@@ -91,12 +91,14 @@ def explain(compiled: Callable[..., Any]) -> Explanation:
         found = found.__call__ if is_wrapper else vars(found).get("_call_impl")
     if type(found) is not _CompiledFunction:
         raise TypeError(f"explain: {name_of(compiled)} has not been compiled")
-    reasons = [Reason(*key, calls) for key, calls in found._policy.reasons.items()]
+    reasons = [Reason._make((*key, calls)) for key, calls in found._policy.reasons.items()]
     recordings = []
     for replay in list(found._replays):
         facts = replay.recording.describe()
         sizes = facts["steps"], facts["scalar_ops"], facts["nbytes"]
-        recordings.append(Recording("native" if facts["is_native"] else "tape", replay.hits, *sizes))
+        recordings.append(
+            Recording("native" if facts["is_native"] else "tape", replay.hits, *sizes)
+        )
     return Explanation(name_of(compiled), found._replayed, found._eager, reasons, recordings)
 
 

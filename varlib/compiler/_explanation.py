@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 
@@ -24,7 +25,8 @@ class Recording(NamedTuple):
     nbytes: int
 
 
-class Explanation(NamedTuple):
+@dataclass(frozen=True, repr=False)
+class Explanation:
     """How many calls were replayed and how many ran eagerly, why, and the recordings now kept."""
 
     name: str

@@ -10,7 +10,9 @@ from varlib.nn import Module
 _OWN = frozenset(["_orig_mod", "__call__", "__class__", "__reduce_ex__", "__deepcopy__"])
 # These return the module, and the caller should go on with the compiled one.
 _CHAINED = frozenset(
-    "apply train eval requires_grad_ to to_empty type cpu cuda float double half bfloat16".split()
+    name
+    for name, member in vars(Module).items()
+    if getattr(member, "__annotations__", {}).get("return") == "Self"
 )
 
 
@@ -39,7 +41,7 @@ class CompiledModule(Module):
             return object.__getattribute__(self, name)
         module = self._orig_mod
         found = getattr(module, name)
-        if name not in _CHAINED or not callable(found) or not hasattr(Module, name):
+        if name not in _CHAINED or not callable(found):
             return found
 
         def chained(*args: Any, **kwargs: Any) -> Any:

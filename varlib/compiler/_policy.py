@@ -26,6 +26,7 @@ FREE_ATTEMPTS = 64  # further ones must be paid for by the time that replays hav
 FIRST_REST, LONGEST_REST = 256, 1 << 20  # in calls
 MOST_REASONS = 32
 
+_COPIED_TO_TWIN = "__name__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__"
 _TENSORS_DIFFER = -3  # as in src/transforms/recording.h
 
 os.register_at_fork(after_in_child=_varext._resume_collector)
@@ -109,7 +110,7 @@ class Policy:
         """Call the function once, recording it if the names that it will use seem to be known."""
         function, expected = self.target(compiled), self.usage
         try:
-            state = expected and walk(expected, function, *arguments, self.is_strict)
+            state = walk(expected, function, *arguments, self.is_strict) if expected else None
         except Refusal:  # this call may not use those names
             state = None
         cause = self.cause_of_miss(compiled, state, signature)
@@ -127,7 +128,9 @@ class Policy:
                 self.keep(compiled, self.finish(state, usage, recorder, result, signature), cause)
             else:
                 if self.attempts:  # the first call is seldom like the others
-                    walk(usage, function, *arguments, self.is_strict).check_code_is_accounted_for(usage)
+                    walk(usage, function, *arguments, self.is_strict).check_code_is_accounted_for(
+                        usage
+                    )
                 self.usage = usage | state.usage if state else usage
                 self.note(compiled, "it was watched, to learn which names it uses", None)
             return result
@@ -136,7 +139,9 @@ class Policy:
         self.fail(compiled, signature, reason, site, patience=3 if may_pass else 2)
         return result
 
-    def finish(self, state: Walk, usage: Usage, recorder: Any, result: object, signature: int) -> _Replay:
+    def finish(
+        self, state: Walk, usage: Usage, recorder: Any, result: object, signature: int
+    ) -> _Replay:
         state.check_code_is_accounted_for(usage)
         results = Results(state)
         try:
@@ -252,15 +257,22 @@ class Policy:
     ) -> tuple[str, Site | None] | None:
         """Why the likeliest recording did not fit. A walk by the same names has the same steps, up
         to the first that differs."""
-        replays = sorted(compiled._replays, key=lambda r: (r.outcome < 0, r.notes.signature != signature))
+        replays = sorted(
+            compiled._replays, key=lambda r: (r.outcome < 0, r.notes.signature != signature)
+        )
         if not replays or state is None:
             return None
         replay = replays[0]
         if replay.outcome >= 0:
-            what, filename, line, _ = replay.recording.describe()["value_guards"][replay.outcome]
-            return f"a tensor's value steered it another way ({what})", Site(filename, line) if filename else None
+            _, filename, line, _ = replay.recording.describe()["value_guards"][replay.outcome]
+            return "a tensor's value steered it another way", Site(
+                filename, line
+            ) if filename else None
         if replay.outcome == _TENSORS_DIFFER:
-            return "a tensor's shape, dtype, strides, flags or aliasing changed, or a mode did", None
+            return (
+                "a tensor's shape, dtype, strides, flags or aliasing changed, or a mode did",
+                None,
+            )
         checked = state.checked_steps()
         if replay.failed_step < 0:
             return "objects that were the same now differ, or the reverse", None
@@ -288,7 +300,7 @@ class Policy:
             twin = FunctionType(plain.__code__, plain.__globals__, None, None, plain.__closure__)
             twin.__qualname__ = f"{plain.__qualname__}._twin"
             self.stand_in = twin
-        for name in "__name__ __module__ __doc__ __defaults__ __kwdefaults__ __dict__".split():
+        for name in _COPIED_TO_TWIN:
             setattr(self.stand_in, name, getattr(plain, name))
         return self.stand_in
 

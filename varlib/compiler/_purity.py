@@ -39,7 +39,9 @@ UNGUARDED_ATTRIBUTES = WAYS_TO_GLOBALS | _names(
 )
 # Those that C code looks up, in varlib or in Python itself.
 IMPLICIT_ATTRIBUTES = _names("forward _call_impl _may_have_hooks _mode _decorate apply _make keys")
-MODULE_REGISTRIES = _names("_parameters _buffers _modules _non_persistent_buffers_set named_modules")
+MODULE_REGISTRIES = _names(
+    "_parameters _buffers _modules _non_persistent_buffers_set named_modules"
+)
 GENERATOR_METHODS = _names("manual_seed initial_seed get_state set_state clone_state")
 
 _PURE_FUNCTIONS: dict[str, frozenset[str] | None] = {  # by module; None for all

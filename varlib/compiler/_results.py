@@ -11,9 +11,10 @@ from varlib import _varext
 from varlib._varext import _ABSENT, Size, Variable, _is_python_class, _read_attributes, _read_field
 from varlib.compiler import _purity
 from varlib.compiler import _steps as steps
+from varlib.compiler._layouts import is_named_result, slots_of
 from varlib.compiler._steps import Step, is_atom
 from varlib.compiler._usage import Refusal
-from varlib.compiler._walk import Walk, is_named_result
+from varlib.compiler._walk import Walk
 
 # As in src/bindings/compile/replay.c.
 MAKE_TUPLE, MAKE_LIST, MAKE_DICT, MAKE_CALL, STORE_ENTRY, STORE_ATTRIBUTE = range(6)
@@ -123,22 +124,23 @@ class Results:
         if not hasattr(cls, "__del__") and bases == [object] and cls is not object:
             return self.make_instance(value)
         if _purity.is_numpy(cls, "number", "bool", "bool_") or (
-            issubclass(cls, type) and (id(value) in self.walk.constants or not _is_python_class(value))
+            issubclass(cls, type)
+            and (id(value) in self.walk.constants or not _is_python_class(value))
         ):
             return self.add(CONSTANT, value)
         what = "Variable that has attributes" if cls is Variable else cls.__name__
         raise Refusal(f"it {self.verb} a new {what}, which a replay cannot build")
 
     def make_instance(self, value: object) -> Operand:
-        cls, slots = type(value), []
-        for base in cls.__mro__[:-1]:
-            for member in vars(base).values():
-                is_slot = type(member) is types.MemberDescriptorType and member.__objclass__ is base
-                if is_slot and (item := _read_field(value, member)) is not _ABSENT:
-                    slots += self.add(CONSTANT, member), self.operand(item)
+        cls = type(value)
+        slots: list[Operand] = []
+        for slot in (slot for base in cls.__mro__ for slot in slots_of(base)):
+            if (item := _read_field(value, slot)) is not _ABSENT:
+                slots += self.add(CONSTANT, slot), self.operand(item)
         attributes = _read_attributes(value) if cls.__dictoffset__ else {}
         made = self.make_dict(attributes.items())
-        self.known[id(attributes) if attributes else 0] = None  # it cannot also stand alone
+        if attributes and self.known.setdefault(id(attributes)) is not None:
+            raise Refusal(f"it {self.verb} both a {cls.__name__} and its __dict__")
         return self.call(_new_instance, self.add(CONSTANT, cls), made, *slots)
 
     # Effects.

@@ -8,18 +8,28 @@ must reach everything that those names can, and refuse whatever it cannot see in
 from __future__ import annotations
 
 import abc
-import functools
 import sys
 import types
-import weakref
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from varlib import _varext
-from varlib._varext import _ABSENT, Generator, Size, Variable, _is_python_class
+from varlib._varext import _ABSENT, Generator, Variable, _is_python_class
 from varlib.compiler import _purity
 from varlib.compiler import _steps as steps
+from varlib.compiler._layouts import (
+    DESCRIPTORS,
+    FUNCTION_FIELDS,
+    FUNCTION_HOLDERS,
+    FUNCTION_TEXTS,
+    INERT,
+    INERT_BY_NAME,
+    KNOWN_BY_IDENTITY,
+    LAYOUTS,
+    is_special,
+    layout_of,
+)
 from varlib.compiler._rates import free_learning_rates
 from varlib.compiler._state import Origin, State
 from varlib.compiler._steps import ANY, CONSTANT, Step, is_atom
@@ -28,71 +38,9 @@ from varlib.compiler._usage import Refusal, Usage
 MOST_VALUES = 20_000  # beyond which checking the guards might take longer than the call
 MOST_ARRAY_BYTES = 16_384
 
-_INERT = frozenset(
-    [
-        *(_varext.OpFunction, _varext.OpMethod, _varext.dtype, _varext.device, _varext.layout),
-        *(_varext.memory_format, Size, object, type(NotImplemented), types.CodeType),
-        *(types.MemberDescriptorType, types.GetSetDescriptorType),
-        *(types.GenericAlias, types.UnionType),
-    ]
-)
-_INERT_BY_NAME = ("_tuplegetter", "_abc_data")
-_DESCRIPTORS = (
-    types.WrapperDescriptorType,
-    types.MethodDescriptorType,
-    types.ClassMethodDescriptorType,
-)
-_FUNCTION_HOLDERS = {
-    property: ("fget", "fset", "fdel"),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-}
-
-
-def _members(cls: type, names: Iterable[str]) -> list[Any]:
-    return [vars(cls)[name] for name in names]
-
-
-# The C classes whose instances the walk can see into: the fields, and the steps, that they add.
-_LAYOUTS: dict[type, tuple[Sequence[Any], Sequence[int]]] = {
-    **dict.fromkeys([object, Variable, types.SimpleNamespace], ((), ())),
-    **dict.fromkeys([_varext._ModuleBase, _varext._GradModeBlock], ((), ())),
-    **dict.fromkeys([list, tuple], ((), [steps.ITEMS])),
-    **dict.fromkeys([set, frozenset, OrderedDict], ((), [steps.ITERATED])),
-    dict: ((), [steps.ENTRIES]),
-    types.CellType: (["cell_contents"], ()),
-    types.MappingProxyType: (["mapping"], ()),
-    weakref.ref: (["referent"], ()),
-    **{
-        cls: (_members(cls, names), ())
-        for cls, names in {
-            **_FUNCTION_HOLDERS,
-            defaultdict: ["default_factory"],
-            types.MethodType: ["__func__", "__self__"],
-            functools.partial: ["func", "args", "keywords"],
-            slice: ["start", "stop", "step"],
-            range: ["start", "stop", "step"],
-            _varext._CompiledFunction: ["_function"],
-        }.items()
-    },
-}
-_KNOWN_BY_IDENTITY = (int, float, complex, str, bytes, Generator)  # their subclasses' instances
-_FUNCTION_FIELDS = [
-    *("__code__", *_members(types.FunctionType, ["__globals__"])),
-    *("__defaults__", "__kwdefaults__", "__dict__"),
-]
-_FUNCTION_TEXTS = {
-    **{name: name for name in ("__name__", "__qualname__")},
-    **{name: vars(types.FunctionType)[name] for name in ("__doc__", "__module__")},
-}
-
 
 class _HiddenReflection(Exception):
     """The walk met getattr or its like under another name."""
-
-
-def _is_special(name: object) -> bool:
-    return type(name) is str and name[:2] == "__" == name[-2:]
 
 
 def _is_constant_tuple(value: tuple[Any, ...]) -> bool:
@@ -210,7 +158,7 @@ class Walk(State):
     def is_constant(self, value: Any, origin: Origin) -> bool:
         """If so, whatever it leads to is visited."""
         cls = type(value)
-        if cls in _INERT:
+        if cls in INERT:
             return True
         if cls is types.FunctionType:
             code = value.__code__
@@ -218,21 +166,21 @@ class Walk(State):
             return is_fixed or _purity.is_benign(code, value.__globals__)
         if cls is tuple:
             return _is_constant_tuple(value)
-        if cls is types.BuiltinFunctionType or cls in _DESCRIPTORS:
+        if cls is types.BuiltinFunctionType or cls in DESCRIPTORS:
             self.visit_builtin(value, origin)
         elif issubclass(cls, types.ModuleType):
             self.visit_module(value, origin)
         elif issubclass(cls, type):
             self.visit_class(value, origin)
-        elif cls in _FUNCTION_HOLDERS:
-            for name in _FUNCTION_HOLDERS[cls]:
+        elif cls in FUNCTION_HOLDERS:
+            for name in FUNCTION_HOLDERS[cls]:
                 self.reach_method(getattr(value, name), origin)
-        elif issubclass(cls, _KNOWN_BY_IDENTITY):
+        elif issubclass(cls, KNOWN_BY_IDENTITY):
             self.visit_by_identity(value, origin)
-        elif cls in _LAYOUTS:
+        elif cls in LAYOUTS:
             return False
         else:
-            is_inert = cls.__module__ == "typing" or cls.__name__ in _INERT_BY_NAME
+            is_inert = cls.__module__ == "typing" or cls.__name__ in INERT_BY_NAME
             return is_inert or (
                 _purity.is_numpy(cls, "number", "bool", "bool_", "dtype", "ufunc")
                 or _purity.is_numpy(cls, "_ArrayFunctionDispatcher")
@@ -251,7 +199,7 @@ class Walk(State):
 
     def visit_builtin(self, function: Any, origin: Origin) -> None:
         name, label = function.__name__, self.label(origin)
-        owner = function.__objclass__ if type(function) in _DESCRIPTORS else function.__self__
+        owner = function.__objclass__ if type(function) in DESCRIPTORS else function.__self__
         if owner is not None and not issubclass(type(owner), (type, types.ModuleType)):
             self.reach(owner, origin)
             owner = type(owner)
@@ -300,7 +248,7 @@ class Walk(State):
     def is_class_member_wanted(self, name: str, value: Any) -> bool:
         if type(value) is types.FunctionType:
             return id(value.__code__) in self.usage.codes
-        if _is_special(name):  # Python looks these up by itself
+        if is_special(name):  # Python looks these up by itself
             if self.reflects and name in ("__match_args__", "__dataclass_fields__", "__slots__"):
                 return True
             return value is None or callable(value) or hasattr(type(value), "__get__")
@@ -342,7 +290,7 @@ class Walk(State):
         """Of varlib's own members it is enough that they stay the same."""
         step = self.add_step(steps.ENTRIES, self.pinned_slot(namespace, origin))
         if str(namespace.get("__name__")).partition(".")[0] != "varlib":
-            self.expect_named(step, lambda name, _: not _is_special(name))
+            self.expect_named(step, lambda name, _: not is_special(name))
 
     def attributes_after(self, origin: Origin) -> frozenset[Any] | None:
         """If each use of a module's name is `name.attribute`, only those attributes can matter."""
@@ -370,19 +318,21 @@ class Walk(State):
 
     def visit_function(self, slot: int) -> None:
         function = self.objects[slot]
-        code, fields = function.__code__, [*_FUNCTION_FIELDS]
+        code, fields = function.__code__, [*FUNCTION_FIELDS]
         fields += (
             field
-            for name, field in _FUNCTION_TEXTS.items()
+            for name, field in FUNCTION_TEXTS.items()
             if self.reflects or name in self.attributes
         )
         if id(code) in self.usage.codes:
             self.account_for(code)
             if self.names["rebinds"].isdisjoint(code.co_freevars):
                 used = self.names["cell"] | {"__class__"}
-                fields += (i for i, name in enumerate(code.co_freevars) if self.reflects or name in used)
+                fields += (
+                    i for i, name in enumerate(code.co_freevars) if self.reflects or name in used
+                )
             else:  # it matters which functions share a cell
-                fields += _members(types.FunctionType, ["__closure__"])
+                fields.append(vars(types.FunctionType)["__closure__"])
         step = self.add_step(steps.FIELDS, slot, fields)
         for index in range(5, len(fields)):
             self.expect(step, index)
@@ -401,33 +351,11 @@ class Walk(State):
             if type(constant) is types.CodeType:
                 self.account_for(constant)
 
-    def layout_of(self, cls: type) -> tuple[list[Any], list[int]] | None:
-        """The fields and the steps of its instances. None if any of their state is hidden."""
-        fields, kinds = [], []
-        for base in cls.__mro__:
-            if base in _LAYOUTS:
-                fields += _LAYOUTS[base][0]
-                kinds += _LAYOUTS[base][1]
-            elif _is_python_class(base):
-                members = vars(base).items() if "__slots__" in vars(base) else ()
-                fields += (
-                    member
-                    for name, member in members
-                    if type(member) is types.MemberDescriptorType
-                    and member.__objclass__ is base
-                    and (self.reflects or name in self.attributes or _is_special(name))
-                )
-            elif base.__name__ == "_local" and cls.__module__.startswith("varlib."):
-                return [], [steps.LOCALS]
-            elif base not in _KNOWN_BY_IDENTITY and not is_named_result(base):
-                return None
-        return fields, kinds + [steps.ATTRIBUTES] * (cls.__dictoffset__ != 0)
-
     def visit_instance(self, slot: int) -> None:
         value, origin = self.objects[slot], self.origins[slot]
         cls = type(value)
         if cls not in self.layouts:
-            self.layouts[cls] = self.layout_of(cls)
+            self.layouts[cls] = layout_of(cls, None if self.reflects else self.attributes)
             if self.layouts[cls] and _is_python_class(cls):
                 self.visit_class(cls, origin)
         if (layout := self.layouts[cls]) is None:
@@ -460,7 +388,11 @@ class Walk(State):
         cls = type(value)
         if cls.__name__ != "ndarray" or cls.__module__ != "numpy":
             self.refuse(origin, f"is a {cls.__module__}.{cls.__name__}, whose state is hidden")
-        elif value.nbytes > MOST_ARRAY_BYTES or not value.flags.forc or value.dtype.kind not in "biufc":
+        elif (
+            value.nbytes > MOST_ARRAY_BYTES
+            or not value.flags.forc
+            or value.dtype.kind not in "biufc"
+        ):
             self.refuse(origin, "is a NumPy array that is large, strided or not of numbers")
         elif "base" in self.attributes and value.base is not None:
             self.refuse(origin, "is a view of a NumPy array, and the function uses `base`")
@@ -481,13 +413,13 @@ class Walk(State):
             path, site = self.describe(origin)
             raise Refusal(f"{path} {problem}", site)
 
-def is_named_result(cls: type) -> bool:
-    """Whether it is a tuple with names, written in C, that has no fields beyond its items."""
-    return cls.__base__ is tuple and vars(cls).get("n_fields", -1) == vars(cls).get("n_sequence_fields")
-
 
 def walk(
-    usage: Usage, function: object, args: Sequence[Any], kwargs: dict[str, Any], is_strict: bool = True
+    usage: Usage,
+    function: object,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    is_strict: bool = True,
 ) -> Walk:
     try:
         return Walk(usage, is_strict).run(function, args, kwargs)

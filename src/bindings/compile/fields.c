@@ -26,7 +26,8 @@ static Py_ssize_t named_offset(PyTypeObject *type, PyObject *name) {
         {&PyDictProxy_Type, "mapping", sizeof(PyObject)}, /* its only field */
     };
     for (int i = 0; i < COUNT_OF(fields); i++)
-        if (PyType_IsSubtype(type, fields[i].type) && !PyUnicode_CompareWithASCIIString(name, fields[i].name))
+        if (PyType_IsSubtype(type, fields[i].type) &&
+            !PyUnicode_CompareWithASCIIString(name, fields[i].name))
             return fields[i].offset;
     return -1;
 }

@@ -41,7 +41,7 @@ typedef struct {
     Numbers same;     /* pairs of slots that hold one object */
     Numbers distinct; /* slots that all hold different objects, none of them a tensor */
     bool allocates, objects_moved;
-    PyObject *keywords; /* or NULL */
+    PyObject *keywords;           /* or NULL */
     int failed_step, failed_edge; /* of the last check that failed; the step is -1 for aliasing */
 } Guards;
 

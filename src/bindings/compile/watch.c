@@ -171,7 +171,8 @@ PyMethodDef watch_functions[] = {
     {"_watched_call", watched_call, METH_VARARGS,
      "_watched_call(function, args, kwargs, /)\n--\n\n"
      "The result, the events or None if some were missed, and whether anything raised. An event is "
-     "(code, globals, builtins, line, name, owner), where the last two are a C function's or None."},
+     "(code, globals, builtins, line, name, owner), where the last two are a C function's or "
+     "None."},
     {"_resume_collector", resume_collector, METH_NOARGS,
      "_resume_collector()\n--\n\nUndoes a watched call's pause, for the child of a fork."},
     {0},

@@ -131,7 +131,7 @@ class Module(_varext._ModuleBase):
         """Compile this module's calls in place, with the options of ``varlib.compile``."""
         from varlib.compiler import compile
 
-        call = compile(MethodType(type(self)._call_impl, self), **options)
+        call: object = compile(MethodType(type(self)._call_impl, self), **options)
         if type(call) is _varext._CompiledFunction:  # unless it is disabled
             vars(self).update(_call_impl=call, _may_have_hooks=True)
 
@@ -188,8 +188,8 @@ class Module(_varext._ModuleBase):
     @minds_mirror
     def __getstate__(self) -> Any:
         """A copy of the attributes, which a subclass may edit, paired with any slots."""
-        state = super().__getstate__()
-        attributes, *slots = state if isinstance(state, tuple) else [state]
+        state: Any = super().__getstate__()
+        attributes, *slots = state if type(state) is tuple else [state]
         attributes = attributes and attributes.copy()
         if attributes and type(attributes.get("_call_impl")) is _varext._CompiledFunction:
             del attributes["_call_impl"]  # a copy is not compiled
