@@ -323,7 +323,7 @@ def test_explain_and_reset():
     assert f"{CALLS - 2} replayed, 3 run eagerly" in str(report)
     assert f"state.k changed ({__file__}, line " in str(report)
     compiler.reset()
-    assert explain(f) == compiler.Explanation(report.name, 0, 0, [], [])
+    assert str(explain(f)) == f"{report.name}: 0 replayed, 0 run eagerly"
     with pytest.raises(TypeError, match="has not been compiled"):
         explain(abs)
 

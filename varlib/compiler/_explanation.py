@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 
@@ -25,15 +24,19 @@ class Recording(NamedTuple):
     nbytes: int
 
 
-@dataclass(frozen=True, repr=False)
 class Explanation:
     """How many calls were replayed and how many ran eagerly, why, and the recordings now kept."""
 
-    name: str
-    replayed: int
-    eager: int
-    reasons: list[Reason]
-    recordings: list[Recording]
+    def __init__(
+        self,
+        name: str,
+        replayed: int,
+        eager: int,
+        reasons: list[Reason],
+        recordings: list[Recording],
+    ) -> None:
+        self.name, self.replayed, self.eager = name, replayed, eager
+        self.reasons, self.recordings = reasons, recordings
 
     def __repr__(self) -> str:
         lines = [f"{self.name}: {self.replayed} replayed, {self.eager} run eagerly"]
