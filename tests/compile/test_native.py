@@ -1,8 +1,11 @@
 """The native tier against the tape, on each instruction set that this CPU has."""
 
+import gc
 import math
 import operator
 import random
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,7 +94,7 @@ def check(function, *shapes, dtype=np.float64, ulps=8, rare_share=0.0):
 
 UNARY = [
     *(operator.neg, abs, varlib.sqrt, varlib.floor, varlib.ceil, varlib.trunc, varlib.round),
-    *(varlib.relu, varlib.sign, varlib.square, varlib.reciprocal, varlib.sin, varlib.tanh),
+    *(varlib.relu, varlib.sign, varlib.square, varlib.reciprocal, varlib.log1p, varlib.tanh),
     *(varlib.erf, varlib.nan_to_num, varlib.clone, varlib.zeros_like),
     lambda x: x.double() if x.dtype == varlib.float32 else x.float(),
     lambda x: x.flip(0),
@@ -104,7 +107,7 @@ UNARY = [
 ]
 BINARY = [
     *(operator.add, operator.sub, operator.mul, operator.truediv) * 4,
-    *(varlib.maximum, varlib.minimum, varlib.atan2, varlib.hypot, varlib.pow),
+    *(varlib.maximum, varlib.minimum, varlib.atan2, varlib.hypot),
     lambda x, y: varlib.where(x < y, x, y),
     lambda x, y: varlib.where((x >= y) | (y == 0), y, -x),
     lambda x, y: x.masked_fill((x != y) & ~(y.float() <= 0), 2.0),
@@ -212,8 +215,27 @@ def test_functions_at_rare_values(name, length, dtype):
             assert tiers.agree([np.full(length, value).astype(dtype)], ulps=2)
 
 
+@each_float
+@pytest.mark.parametrize("length", [1, 5, 16])
+def test_powers_at_rare_values(length, dtype):
+    assert check(lambda x, y: (x**y, y**x), length, length, dtype=dtype, ulps=2, rare_share=0.6)
+
+
+@each_float
+@pytest.mark.parametrize("length", [1, 6])
+def test_a_single_element_of_another_dtype(length, dtype):
+    def function(x, y):
+        return varlib.where(y[0] > 0, x, -x), x * y[0].float(), x / y[0].double(), x + (y[0] < 1)
+
+    assert check(function, length, 1, dtype=dtype, ulps=0, rare_share=0.3)
+
+
+def test_rows_of_a_large_input():
+    assert check(lambda x: x[0] * x[-1] + x[40_000], (50_000, 3), ulps=0)
+
+
 def test_a_large_map_stays_a_kernel(target):
-    most = 16 * (8 if target == "avx512" else 4)
+    most = 24 * (8 if target == "avx512" else 4)
     assert check(lambda x, y: x * y + x, most, most, ulps=0)
     assert not check(lambda x, y: x * y + x, most + 1, most + 1, ulps=0)
 
@@ -310,6 +332,16 @@ def test_batched_strided_and_cross_products(dtype):
     assert check(varlib.linalg.cross, (2, 3), (2, 3), dtype=dtype, ulps=0, rare_share=0.3)
 
 
+@each_float
+def test_a_recurrence_shares_the_gathering_of_its_weights(dtype):
+    def function(weights, state):
+        for _ in range(20):
+            state = (state @ weights.T / 4).tanh()
+        return state
+
+    assert check(function, (12, 12), (2, 12), dtype=dtype, ulps=64)
+
+
 def test_a_constant_zero_factor_keeps_a_nan():
     tiers = Tiers(lambda x: varlib.eye(2, dtype=x.dtype) @ x, normals(0, [2]))
     assert tiers.is_native
@@ -401,6 +433,29 @@ def test_guards_on_arguments_see_every_element(length, dtype):
             arrays = [x.copy() for x in usual]
             arrays[which][position] = bad
             assert not tiers.agree(arrays)
+
+
+def test_a_guard_on_the_bits_of_a_result_keeps_the_tapes_rounding():
+    arrays = normals(0, [13, ()])
+    of_result = Tiers(lambda x, y: x * x.exp().sum().item(), arrays)
+    of_input = Tiers(lambda x, y: x * y.item(), arrays)
+    assert (of_result.is_native, of_input.is_native) == (False, True)
+    assert of_result.agree(arrays)
+    assert of_input.agree(arrays)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_code_is_never_writable_and_goes_with_its_recording():
+    def anonymous_code():
+        rows = [line.split() for line in Path("/proc/self/maps").read_text().splitlines()]
+        return {(row[0], row[1]) for row in rows if "x" in row[1] and len(row) == 5}
+
+    gc.collect()
+    before = anonymous_code()
+    tiers = Tiers(lambda x: x * x + 1, normals(0, [3]))
+    assert {permissions for _, permissions in anonymous_code() - before} == {"r-xp"}
+    del tiers
+    assert anonymous_code() == before
 
 
 def test_the_portable_target_keeps_the_tape():

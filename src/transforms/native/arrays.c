@@ -104,7 +104,7 @@ static int cost_as_scalars(const Ir *ir, const Formula *formula, const Lane *con
 static void map_group(Ir *ir, const Formula *formula, Lane *out, const Lane *const *in, int first,
                       int count) {
     const Progress before = ir->at;
-    const int limit = count > 1 ? cost_as_scalars(ir, formula, in, first, count) - 2 : 0;
+    const int limit = count > 2 ? cost_as_scalars(ir, formula, in, first, count) - 2 : 0;
     const Value vector = formula->cost <= limit ? instantiate(ir, formula, in, first, count) : 0;
     if (vector && ir->at.cost - before.cost <= limit) {
         for (int i = 0; i < count; i++)

@@ -12,6 +12,7 @@
 /* Of an array. */
 #define MAX_LANES 256
 #define FORMULA_BUCKETS 64
+#define REFUSED_PRODUCTS 13
 
 typedef struct {
     Ir ir;
@@ -20,6 +21,8 @@ typedef struct {
     int32_t cost_before; /* the step */
     bool is_wide;        /* the precision of formulas, which is at first the step's */
     struct KnownFormula *formulas[FORMULA_BUCKETS];
+    /* Sizes and strides that proved too costly, which is itself costly to find out. */
+    int64_t refused_products[REFUSED_PRODUCTS][7];
 } Lowering;
 
 bool lower_map(Lowering *l);

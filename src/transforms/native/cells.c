@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* In a buffer whose elements are followed. */
+/* In a buffer that is written. One that is only read needs no cells, but offsets of 32 bits. */
 #define MAX_CELLS (1 << 16)
 
 typedef struct Cell {
@@ -18,19 +18,25 @@ static void note_use(Cells *cells, const Use *use, int32_t step_number) {
     Contents *contents = &cells->buffers[use->buffer];
     if (is_write(use))
         contents->last_write = step_number;
+    contents->whole_reads +=
+        use->kind == USE_READ &&
+        2 * (use->end - use->begin) >= cells->ir->tape->buffers[use->buffer].nbytes;
     if (use->kind == USE_VALUE)
         return;
     if (!contents->is_seen)
         contents->dtype = use->dtype, contents->is_seen = true;
     const bool fits_lanes = use->dtype == DTYPE_BOOL || dtype_size(use->dtype) >= WORD_BYTES;
-    contents->is_opaque |= use->kind == USE_WORKSPACE || use->dtype != contents->dtype ||
-                           !fits_lanes || use->offset % dtype_size(use->dtype) ||
-                           cell_count(cells, use->buffer) > MAX_CELLS;
+    contents->is_opaque |=
+        use->kind == USE_WORKSPACE || use->dtype != contents->dtype || !fits_lanes ||
+        use->offset % dtype_size(use->dtype) ||
+        cell_count(cells, use->buffer) > (is_write(use) ? MAX_CELLS : INT32_MAX / 16);
 }
 
 bool cells_open(Cells *cells, Ir *ir) {
     const Tape *tape = ir->tape;
     *cells = (Cells){ir, calloc(tape->buffer_count + 1, sizeof(Contents)), tape->buffer_count};
+    for (int32_t b = 0; cells->buffers && b < tape->buffer_count; b++)
+        cells->buffers[b].last_write = -1;
     for (int32_t s = 0; cells->buffers && s < tape->step_count; s++)
         for (int u = 0; u < tape->steps[s].use_count; u++)
             note_use(cells, &tape->steps[s].uses[u], s);

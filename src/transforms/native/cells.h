@@ -7,7 +7,8 @@
 typedef struct {
     DType dtype;
     bool is_seen, is_opaque; /* the second if its elements are not followed */
-    int32_t last_write;      /* the step */
+    int32_t last_write;      /* the step, or -1 */
+    int32_t whole_reads;     /* uses that read most of it */
     int32_t first_unsaved, end_unsaved;
     struct Cell *cells; /* NULL before the first write */
 } Contents;

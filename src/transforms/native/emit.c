@@ -10,6 +10,7 @@
 #define MOST_BYTES 1024
 #define K1 1
 
+/* Before any code that may have no VEX encodings, such as the C library's. */
 #define VZEROUPPER "\xC5\xF8\x77"
 #define MOVE_TO_EAX 0xB8
 #define AND_EAX 0x25
@@ -322,6 +323,8 @@ static void emit_call(Registers *registers, const Instruction *in) {
         if (b)
             copy_value(registers, 1, b);
     }
+    if (in->lanes == 1)
+        X86_LITERAL(&registers->code, VZEROUPPER);
     emit_call_to(registers, in->function);
     assign_register(registers, registers->now, 0);
 }
@@ -334,7 +337,7 @@ static void emit_call_loop(Registers *registers, const Instruction *in) {
         x86_store(code, in_memory(FRAME, LOOP_VECTORS + (1 + i) * MAX_VECTOR_BYTES, nbytes),
                   operand_register(registers, i));
     save_registers(registers);
-    X86_LITERAL(code, VZEROUPPER); /* the C library may have no VEX encodings */
+    X86_LITERAL(code, VZEROUPPER);
     x86_general(code, 0x8D, true, RDI, in_memory(FRAME, LOOP_VECTORS, 8)); /* lea */
     X86_LITERAL(code, "\x48\xBE");                                         /* mov rsi */
     x86_number(code, (uintptr_t)in->function, 8);

@@ -10,29 +10,30 @@ void call_loop(char (*vectors)[MAX_VECTOR_BYTES], void (*loop)(void), int count)
 
 #if defined(__x86_64__)
 
-/* X(name, arity, holds, formula, fallback), as for GUARDED_FLOAT_KERNEL. */
-#define TOTAL(X, name) X(name, 1, true, vector_##name(a), 0)
-#define CIRCULAR(X, name) \
-    X(name, 1, vector_is_moderate_angle(a), vector_##name(a), REAL_FUNCTION(name)(a))
-#define FOR_FUNCTIONS(X)                 \
-    TOTAL(X, exp)                        \
-    TOTAL(X, expm1)                      \
-    TOTAL(X, log)                        \
-    TOTAL(X, log1p)                      \
-    TOTAL(X, tanh)                       \
-    TOTAL(X, sigmoid)                    \
-    TOTAL(X, softplus)                   \
-    CIRCULAR(X, sin)                     \
-    CIRCULAR(X, cos)                     \
-    CIRCULAR(X, tan)                     \
-    X(pow, 2, true, vector_pow(a, b), 0) \
-    X(atan2, 2, true, vector_atan2(a, b), 0)
+/* X(name, arity, holds, formula, scalar). A lane for which the formula does not hold takes the
+ * scalar form. That is the C library's where its tables and branches answer sooner than our
+ * polynomials. */
+#define OURS(X, name) X(name, 1, true, vector_##name(a), vector_##name(a))
+#define LIBRARY(X, name, holds) X(name, 1, holds, vector_##name(a), REAL_FUNCTION(name)(a))
+#define FOR_FUNCTIONS(X)                                        \
+    OURS(X, expm1)                                              \
+    OURS(X, log1p)                                              \
+    OURS(X, tanh)                                               \
+    OURS(X, sigmoid)                                            \
+    OURS(X, softplus)                                           \
+    LIBRARY(X, exp, true)                                       \
+    LIBRARY(X, log, true)                                       \
+    LIBRARY(X, sin, vector_is_moderate_angle(a))                \
+    LIBRARY(X, cos, vector_is_moderate_angle(a))                \
+    LIBRARY(X, tan, vector_is_moderate_angle(a))                \
+    X(pow, 2, true, vector_pow(a, b), REAL_FUNCTION(pow)(a, b)) \
+    X(atan2, 2, true, vector_atan2(a, b), vector_atan2(a, b))
 
-#define SCALAR_INSTANCE(Real, name, holds, formula, fallback)                 \
-    WITH_AVX2 static Real name##_scalar_##Real(Real a, MAYBE_UNUSED Real b) { \
-        typedef MAYBE_UNUSED Real T;                                          \
-        enum { FUSES = true };                                                \
-        return LIKELY(holds) ? formula : fallback;                            \
+#define SCALAR_INSTANCE(Real, name, formula)                                              \
+    WITH_AVX2 static OUT_OF_LINE Real name##_scalar_##Real(Real a, MAYBE_UNUSED Real b) { \
+        typedef MAYBE_UNUSED Real T;                                                      \
+        enum { FUSES = true };                                                            \
+        return formula;                                                                   \
     }
 
 #define VECTOR_INSTANCE(Real, bytes, attribute, name, arity, holds, formula)                      \
@@ -60,10 +61,10 @@ typedef float float_32 __attribute__((vector_size(32))), float_64 __attribute__(
 typedef double double_32 __attribute__((vector_size(32))),
     double_64 __attribute__((vector_size(64)));
 
-#define INSTANCES_FOR(Real, name, arity, holds, formula, fallback)        \
-    OUT_OF_LINE SCALAR_INSTANCE(Real, name, holds, formula, fallback)     \
-        VECTOR_INSTANCE(Real, 32, WITH_AVX2, name, arity, holds, formula) \
-            VECTOR_INSTANCE(Real, 64, WITH_AVX512, name, arity, holds, formula)
+#define INSTANCES_FOR(Real, name, arity, holds, formula, scalar)      \
+    SCALAR_INSTANCE(Real, name, scalar)                               \
+    VECTOR_INSTANCE(Real, 32, WITH_AVX2, name, arity, holds, formula) \
+    VECTOR_INSTANCE(Real, 64, WITH_AVX512, name, arity, holds, formula)
 #define INSTANCES(...) INSTANCES_FOR(float, __VA_ARGS__) INSTANCES_FOR(double, __VA_ARGS__)
 
 FOR_FUNCTIONS(INSTANCES)

@@ -205,10 +205,9 @@ static uint64_t evaluate(const Instruction *in, uint64_t a, uint64_t b) {
     case OP_XOR:
         return a ^ b;
     default:
-        return -(uint64_t)(in->mode == EQUAL           ? x == y
-                           : in->mode == LESS          ? x < y
-                           : in->mode == LESS_OR_EQUAL ? x <= y
-                                                       : x != y);
+        return -(uint64_t)((in->mode & LESS && x < y) || (in->mode & LESS_OR_EQUAL && x <= y) ||
+                           (!(in->mode & ~NEGATED) && x == y)) ^
+               -(uint64_t)(in->mode >= NEGATED);
     }
 }
 
@@ -231,7 +230,7 @@ static bool has_exact_inverse(double x) {
 /* For an instruction whose second operand has these bits in every lane. */
 static Value fold_identity(Ir *ir, const Instruction *in, uint64_t bits) {
     const Value a = in->args[0];
-    const Instruction left = ir->instructions[a];
+    Instruction left = ir->instructions[a];
     const double y = as_number(bits, in->is_wide);
     switch (in->op) {
     case OP_ADD:
@@ -249,6 +248,8 @@ static Value fold_identity(Ir *ir, const Instruction *in, uint64_t bits) {
     case OP_OR:
         return bits == 0 ? a : bits == all_ones(in->is_wide) ? in->args[1] : 0;
     case OP_XOR:
+        if (left.op == OP_COMPARE && bits == all_ones(in->is_wide))
+            return left.mode ^= NEGATED, ir_add(ir, left);
         return bits == 0 ? a : left.op == OP_XOR && left.args[1] == in->args[1] ? left.args[0] : 0;
     case OP_COMPARE: /* a truth that became 0 or 1, and turns back */
         return in->mode == NOT_EQUAL && y == 0 && left.op == OP_AND && left.mode &&

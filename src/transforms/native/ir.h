@@ -57,7 +57,7 @@ typedef enum __attribute__((packed)) {
 } Op;
 
 /* Both are numbered as x86 does. */
-typedef enum { EQUAL = 0, LESS = 1, LESS_OR_EQUAL = 2, NOT_EQUAL = 4 } Comparison;
+typedef enum { EQUAL, LESS, LESS_OR_EQUAL, NEGATED = 4, NOT_EQUAL = NEGATED | EQUAL } Comparison;
 typedef enum { TO_NEAREST = 8, DOWNWARD, UPWARD, TOWARD_ZERO } Rounding;
 
 typedef struct {
@@ -111,7 +111,9 @@ Value ir_load(Ir *ir, Op op, int lanes, bool is_wide, int32_t buffer, int64_t of
 Value ir_gather(Ir *ir, const Lane *lanes, int count, bool is_wide);
 
 /* Loads and constants mostly become operands of other instructions. */
+
 static inline int cost_of(Op op) {
+
     return op <= OP_LOAD_SPLAT                   ? 0
            : op == OP_DIVIDE || op == OP_SQRT    ? 3
            : op == OP_CALL || op == OP_CALL_LOOP ? 16

@@ -5,6 +5,8 @@
 #include "kernels/along_dim.h"
 #include "transforms/native/arrays.h"
 
+#define SLICE_BUDGET 8
+
 typedef struct {
     const DimJob *job;
     Slices slices;
@@ -185,7 +187,7 @@ bool lower_along_dim(Lowering *l) {
     read_run(l, in, 1, work.count, work.x);
     lowerings[found].lower(l, &work);
     convert_lanes(l, work.x, results, dtype == DTYPE_FLOAT64);
-    if (!is_affordable(l, lowerings[found].budget))
+    if (!is_affordable(l, lowerings[found].budget + SLICE_BUDGET * work.slice_count))
         return false;
     write_run(l, out, 1, results, work.x);
     if (find_operand(l, &job->indices, DTYPE_INT64, &indices))

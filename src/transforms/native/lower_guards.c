@@ -46,17 +46,19 @@ bool lower_within(Lowering *l) {
         return false;
     l->is_wide = job->in.dtype == DTYPE_FLOAT64;
     COMPUTE(l, x, count, "REAL_FUNCTION(fabs)(a)", x);
-    guard_bounds(l, "!((a >= b) & (a <= c))", x, count, job->low, job->high);
+    guard_bounds(l, "!(a >= b) | !(a <= c)", x, count, job->low, job->high);
     return true;
 }
 
-/* Whole numbers are taken to end at 2^62, so that guard can only confirm a range. */
+/* Whole numbers are taken to end here, so their guard can only confirm a range. */
+#define MOST_WHOLE 0x1p62
+
 bool lower_in_range(Lowering *l) {
     static const char *const outside[] = {
-        [0] = "!((a >= b) & (a <= c))",
-        [OPEN_BELOW] = "!((a > b) & (a <= c))",
-        [OPEN_ABOVE] = "!((a >= b) & (a < c))",
-        [OPEN_BELOW | OPEN_ABOVE] = "!((a > b) & (a < c))",
+        [0] = "!(a >= b) | !(a <= c)",
+        [OPEN_BELOW] = "!(a > b) | !(a <= c)",
+        [OPEN_ABOVE] = "!(a >= b) | !(a < c)",
+        [OPEN_BELOW | OPEN_ABOVE] = "!(a > b) | !(a < c)",
     };
     const RangeJob *job = l->step->job;
     const bool is_whole = job->flags & WHOLE;
@@ -70,7 +72,10 @@ bool lower_in_range(Lowering *l) {
     guard_bounds(l, outside[job->flags & (OPEN_BELOW | OPEN_ABOVE)], x, count, job->lowest,
                  job->highest);
     if (is_whole)
-        guard_bounds(l, "(a != REAL_FUNCTION(rint)(a)) | (a < b) | (a > c)", x, count, -0x1p62,
-                     0x1p62);
+        guard_bounds(l,
+                     job->lowest >= -MOST_WHOLE && job->highest <= MOST_WHOLE
+                         ? "a != REAL_FUNCTION(rint)(a)"
+                         : "(a != REAL_FUNCTION(rint)(a)) | (a < b) | (a > c)",
+                     x, count, -MOST_WHOLE, MOST_WHOLE);
     return true;
 }

@@ -3,12 +3,25 @@
 #include "kernels/map_job.h"
 #include "transforms/native/arrays.h"
 
-/* With more, a kernel's loop has paid for its call. */
-#define MAX_VECTORS 16
-#define CALL_BUDGET 64
+/* With more vectors, a kernel's loop has paid for its call. It does so sooner if each vector would
+ * be a call too. */
+#define MAX_VECTORS 24
+#define MAX_FUNCTION_CALLS 16
+#define MAX_LOOP_CALLS 2
+#define CALL_BUDGET 48
+#define ROW_BUDGET 24
 
 static bool is_small(const Lowering *l, int64_t count) {
-    return count <= MAX_VECTORS * lanes_in_vector(&l->ir, l->is_wide);
+    return count <= smaller(MAX_LANES, MAX_VECTORS * lanes_in_vector(&l->ir, l->is_wide));
+}
+
+static int most_vectors(const Formula *formula) {
+    int most = MAX_LANES;
+    for (const Node *node = formula->nodes; node < formula->nodes + formula->node_count; node++)
+        most = node->op == OP_CALL        ? MAX_FUNCTION_CALLS
+               : node->op == OP_CALL_LOOP ? MAX_LOOP_CALLS
+                                          : most;
+    return most;
 }
 
 static int64_t element_count(const MapJob *job) {
@@ -43,12 +56,14 @@ static bool read_host_input(Lowering *l, const MapJob *job, int k, Lane *lane) {
         *lane = ir_constant(&l->ir, bytes, 1, l->is_wide) * MAX_WORDS;
         return true;
     }
-    if (!dtype_is_float(own))
-        return false;
     *lane = cells_read(&l->cells, place, 0);
-    l->is_wide = own == DTYPE_FLOAT64;
-    convert_lanes(l, lane, 1, dtype == DTYPE_FLOAT64);
-    return true;
+    if (own == DTYPE_BOOL) {
+        COMPUTE_TRUTHS(l, TRUTH_A, lane, 1, "(T)a", lane);
+    } else if (dtype_is_float(own)) {
+        l->is_wide = own == DTYPE_FLOAT64;
+        convert_lanes(l, lane, 1, dtype == DTYPE_FLOAT64);
+    }
+    return dtype_kind(own) != KIND_INTEGER;
 }
 
 static bool read_operand(Lowering *l, const MapJob *job, int k, int count, Lane *lanes) {
@@ -111,11 +126,12 @@ bool lower_map(Lowering *l) {
     }
     Formula spare;
     const Formula *formula = formula_of(l, job, *in[0], &spare);
-    if (!formula)
+    const int vectors = parts_in(count, lanes_in_vector(&l->ir, l->is_wide));
+    if (!formula || vectors > most_vectors(formula))
         return false;
     map_lanes(l, formula, results, count, in);
-    const int vectors = parts_in(count, lanes_in_vector(&l->ir, formula->is_wide));
-    if (!is_affordable(l, CALL_BUDGET + vectors * (formula->cost + 2)))
+    if (!is_affordable(l, CALL_BUDGET + ROW_BUDGET * (count / job->axes->size) +
+                              vectors * (formula->cost + 2)))
         return false;
     int64_t offsets[MAX_LANES];
     find_offsets(job, 0, offsets);

@@ -34,6 +34,15 @@ static const struct {
     {&kernel_in_range, lower_in_range, true},
 };
 
+/* Machine code rounds in its own way, so it would always fail such a guard. */
+static bool guards_bits_of_results(const Cells *cells, const Tape *tape) {
+    for (const Step *step = tape->steps; step < tape->steps + tape->step_count; step++)
+        if (step->kernel == &kernel_match && dtype_is_float(step->dtype) &&
+            cells->buffers[step->uses->buffer].last_write >= 0)
+            return true;
+    return false;
+}
+
 /* 0 where there can be no machine code. */
 static int vector_bytes(void) {
 #if defined(__x86_64__) && !defined(_WIN32)
@@ -83,7 +92,8 @@ bool native_rewrite(Tape *tape) {
         return false;
     Lowering l = {0};
     const bool is_done = ir_open(&l.ir, tape, vector_bytes()) && cells_open(&l.cells, &l.ir) &&
-                         lower_tape(&l, tape) && install_segments(tape, &l.cells);
+                         !guards_bits_of_results(&l.cells, tape) && lower_tape(&l, tape) &&
+                         install_segments(tape, &l.cells);
     forget_formulas(&l);
     cells_close(&l.cells);
     ir_close(&l.ir);
