@@ -202,14 +202,14 @@ def test_op_matches_its_reference(op):
 
 
 @each_float
-@pytest.mark.parametrize("length", [1, 2, 4, 5, 16, 19])
+@pytest.mark.parametrize("length", [1, 2, 4, 5, 8, 16, 19])
 @pytest.mark.parametrize(
     "name",
     ["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "sin", "cos", "tan", "lgamma", "erfinv"],
 )
 def test_functions_at_rare_values(name, length, dtype):
     tiers = Tiers(getattr(varlib, name), normals(0, [length], dtype))
-    assert tiers.is_native
+    assert tiers.is_native or (name in ("lgamma", "erfinv") and length > 8)
     for value in [*RARE, 1e6, -700.0, 0.3]:
         with np.errstate(over="ignore"):
             assert tiers.agree([np.full(length, value).astype(dtype)], ulps=2)

@@ -339,6 +339,23 @@ def _still_converges(inputs, *_):
     expect(losses[-1] < 1e-6, True, f"convergence, with losses {losses},")
 
 
+def _recorded():
+    """Of enough steps that the native tier's tables grow, with a guard and a kernel among them."""
+    x = varlib.arange(12.0, dtype=varlib.float64).view(3, 4)
+    recorder = varlib._varext._Recorder([x], ())
+    with recorder:
+        y = x
+        for i in range(60):
+            y = (y * x + i).relu().flip(1) / (2 + x[0])
+        y = varlib.linalg.inv(x[:2, :2]) @ x[:2] + y.sort(0).values[1:].amax(0).floor()
+    return recorder.finish([y]), x
+
+
+def _replay_natively(recording, x):
+    recording.go_native()
+    return recording.replay([x])
+
+
 def scenarios(device="cpu"):
     calls = CONSTRUCTION + ATTRIBUTES + OPERATORS + INDEXING + VIEWS_AND_COPIES + SAVING
     for call in calls + SAMPLERS + AUTOGRAD + (EXCHANGE if device == "cpu" else []):
@@ -353,6 +370,8 @@ def scenarios(device="cpu"):
     for method in (None, "strong_wolfe") if device == "cpu" else ():
         prepare = functools.partial(_quasi_newton, device, method)
         yield Scenario(f"step of LBFGS with {method}", prepare, optim.LBFGS.step, _still_converges)
+    if device == "cpu":
+        yield Scenario("going native", _recorded, _replay_natively)
 
 
 def first_uses():
