@@ -204,6 +204,16 @@ def test_result_that_cannot_be_built_is_eager(f):
     assert explain(compiled).replayed == 0
 
 
+def test_object_that_breaks_the_walk_is_eager():
+    class Unhashable(type):
+        __hash__ = None
+
+    odd = Unhashable("Odd", (), {"k": 2})()
+    f = warmed(lambda x: x * odd.k, varlib.ones(()), fullgraph=False)
+    assert f(varlib.ones(())) == 2
+    assert "raised TypeError" in reasons(f)
+
+
 def test_exception_passes_through():
     error = KeyError("a")
 
@@ -377,6 +387,29 @@ def test_call_from_a_debuggers_hook_is_not_recorded():
 
 
 # Lifetimes.
+
+
+def test_each_allocation_of_a_replay_may_fail():
+    testcapi = pytest.importorskip("_testcapi")
+    state = types.SimpleNamespace(last=None, choices={1, 2}, weights=np.ones(2))
+
+    def f(xs):
+        state.last = [x * sum(state.choices) * state.weights[0] for x in xs]
+        return Pair(state.last[0], {"count": len(xs)})
+
+    xs, failures = [varlib.ones(1) for _ in range(50)], 0
+    compiled = warmed(f, xs, fullgraph=False)
+    for allocation in range(30):
+        testcapi.set_nomemory(allocation, allocation + 1)
+        try:
+            compiled(xs)
+        except MemoryError:
+            failures += 1
+        finally:
+            testcapi.remove_mem_hooks()
+        assert compiled(xs) == (3, {"count": 50})
+    assert failures
+    assert explain(compiled).replayed > 30
 
 
 def test_guards_keep_no_tensor_alive():

@@ -6,6 +6,7 @@ import functools
 import os
 import sys
 from collections import Counter
+from contextlib import nullcontext, suppress
 from time import perf_counter
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -107,48 +108,53 @@ class Policy:
     # One attempt.
 
     def attempt(self, compiled: _CompiledFunction, arguments: Arguments, signature: int) -> Any:
-        """Call the function once, recording it if the names that it will use seem to be known."""
-        function, expected = self.target(compiled), self.usage
-        try:
-            state = walk(expected, function, *arguments, self.is_strict) if expected else None
-        except Refusal:  # this call may not use those names
-            state = None
-        cause = self.cause_of_miss(compiled, state, signature)
+        """Call the function once, recording it if the names that it will use seem to be known.
+
+        Whatever goes wrong in looking at the call must not cost the caller its result.
+        """
+        function, state, recorder, cause = self.target(compiled), None, None, None
+        if self.usage:
+            with suppress(Exception):  # a Refusal too, since this call may not use those names
+                state = walk(self.usage, function, *arguments, self.is_strict)
+                cause = self.cause_of_miss(compiled, state, signature)
+                recorder = _varext._Recorder(state.tensors(), state.generators)
         began = perf_counter()
-        if state:
-            recorder = _varext._Recorder(state.tensors(), state.generators)
-            with recorder:
-                result, events, raised = _watched_call(function, *arguments)
-        else:
+        with recorder or nullcontext():
             result, events, raised = _watched_call(function, *arguments)
         self.quickest_call = min(self.quickest_call, perf_counter() - began)
         try:
             usage = usage_of(events, raised, self.is_strict)
-            if state and state.usage.covers(usage):
-                self.keep(compiled, self.finish(state, usage, recorder, result, signature), cause)
-            else:
-                if self.attempts:  # the first call is seldom like the others
-                    walk(usage, function, *arguments, self.is_strict).check_code_is_accounted_for(
-                        usage
-                    )
-                self.usage = usage | state.usage if state else usage
-                self.note(compiled, "it was watched, to learn which names it uses", None)
-            return result
+            if not (state and recorder and state.usage.covers(usage)):
+                self.learn(compiled, arguments, usage, state)
+                return result
+            replay = self.finish(state, usage, recorder, result, signature)
         except Refusal as refusal:
-            reason, site, may_pass = refusal.reason, refusal.site, refusal.may_pass
-        self.fail(compiled, signature, reason, site, patience=3 if may_pass else 2)
+            failure = refusal.reason, refusal.site, 3 if refusal.may_pass else 2
+        except Exception as error:
+            failure = f"looking into it raised {type(error).__name__}", None, 3
+        else:
+            self.keep(compiled, replay, cause)
+            return result
+        self.fail(compiled, signature, *failure)
         return result
+
+    def learn(
+        self, compiled: _CompiledFunction, arguments: Arguments, usage: Usage, state: Walk | None
+    ) -> None:
+        """Expect these names from now on, unless they lead to something that has no guard."""
+        if self.attempts:  # the first call is seldom like the others
+            later = walk(usage, self.target(compiled), *arguments, self.is_strict)
+            later.check_code_is_accounted_for(usage)
+        self.usage = usage | state.usage if state else usage
+        self.note(compiled, "it was watched, to learn which names it uses", None)
 
     def finish(
         self, state: Walk, usage: Usage, recorder: Any, result: object, signature: int
     ) -> _Replay:
         state.check_code_is_accounted_for(usage)
         results = Results(state)
-        try:
-            returned = results.operand(result)
-            self.add_stores(results)
-        except RecursionError:
-            raise Refusal("its result is nested too deeply") from None
+        returned = results.operand(result)
+        self.add_stores(results)
         if (recording := recorder.finish(results.tensors)) is None:
             reason, filename, line = recorder.refusal
             raise Refusal(reason, Site(filename, line) if filename else None, may_pass=True)

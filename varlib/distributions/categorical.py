@@ -5,6 +5,7 @@ import math
 import varlib
 from varlib import Size, Tensor
 from varlib._functions import _entropy_terms
+from varlib._varext import _surely_within
 from varlib.distributions import constraints
 from varlib.distributions._families import not_just_one, over_batch
 from varlib.distributions.distribution import SCALAR, Distribution, Shape
@@ -82,13 +83,13 @@ class Categorical(Distribution):
         return rows.multinomial(math.prod(sample_shape), True).t().reshape(shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        # One action of an unbatched policy, which is checked fastest as a Python number.
+        # One action of an unbatched policy, which needs only its range checked.
         if (
             not self._batch_shape
             and isinstance(value, Tensor)
             and value.ndim == 0
             and value.dtype is varlib.int64
-            and 0 <= value.item() < self._num_events
+            and _surely_within(value, 0, self._num_events - 1, 0)
         ):
             return self.logits.gather(0, value)
         if self._validate_args:

@@ -51,6 +51,8 @@ static PyObject *read_field(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_ssize_t offset = field_offset(Py_TYPE(object), field);
     if (offset < 0)
         return NULL;
+    if (PyType_Check(object) && !PyType_HasFeature((PyTypeObject *)object, Py_TPFLAGS_HEAPTYPE))
+        return PyErr_Format(PyExc_TypeError, "_read_field: %R is not a heap type", object);
     return Py_NewRef(*field_at(object, offset) ? *field_at(object, offset) : absent);
 }
 
