@@ -2,6 +2,7 @@
 
 #include "cuda/allocators.h"
 #include "dispatch/before_writing.h"
+#include "dispatch/short_map.h"
 
 bool variable_is_pinned(const Variable *x) {
     Allocation memory = storage_allocation(x->storage);
@@ -136,14 +137,10 @@ Variable *copy_with_strides(Variable *source, DType dtype, Device device, const 
     Variable *copy = variable_new(dtype, device, shape_of(source), strides);
     if (!copy || copy->numel == 0)
         return copy;
+    if (short_copy(copy, source))
+        return copy;
     const Part to = all_of(copy), from = all_of(source);
-    if (device != DEVICE_CPU || source->device != DEVICE_CPU ||
-        !(source->flags & copy->flags & IS_CONTIGUOUS))
-        return result_if(copy_part(FILL, &to, &from), copy);
-    MapJob job;
-    job.axis_count = 1;
-    job.axes[0] = (WalkAxis){copy->numel, {1, 1}};
-    return result_if(launch_copy(&job, FILL, &to, &from), copy);
+    return result_if(copy_part(FILL, &to, &from), copy);
 }
 
 Variable *copy_new(Variable *source, DType dtype, Device device) {

@@ -239,9 +239,9 @@ static bool check_in_place_operands(int arity, Variable *const *operands) {
     return true;
 }
 
-bool map_in_place(const MapKernel *kernel, DType dtype, Variable *const *operands) {
+ALWAYS_INLINE bool update_with_arity(const MapKernel *kernel, int arity, DType dtype,
+                                     Variable *const *operands) {
     Variable *target = operands[0];
-    const int arity = kernel->arity < MAX_INPUTS ? kernel->arity : MAX_INPUTS;
     MapJob job;
     if (!(target->flags & IS_CONTIGUOUS && plan_one_run(&job, arity, dtype, operands, target))) {
         job.axis_count = 0;
@@ -258,4 +258,10 @@ bool map_in_place(const MapKernel *kernel, DType dtype, Variable *const *operand
     bool done = launch_map(&job, kernel, arity, dtype, UPDATE, target, operands);
     gil_keepers--;
     return done;
+}
+
+bool map_in_place(const MapKernel *kernel, DType dtype, Variable *const *operands) {
+    return kernel->arity == 2
+               ? update_with_arity(kernel, 2, dtype, operands)
+               : update_with_arity(kernel, kernel->arity == 1 ? 1 : 3, dtype, operands);
 }

@@ -80,3 +80,15 @@ ALWAYS_INLINE bool short_map_in_place(const MapKernel *kernel, int arity,
         short_map_run(loop, arity, operands, target, out);
     return loop != NULL;
 }
+
+/* Fills a fresh copy of any dtype, if both are small and contiguous. */
+ALWAYS_INLINE bool short_copy(Variable *copy, const Variable *source) {
+    if (UNLIKELY(active_modes) || copy->device != DEVICE_CPU || source->device != DEVICE_CPU ||
+        !(copy->flags & source->flags & IS_CONTIGUOUS) || copy->numel > SHORT_PATH_ELEMENTS)
+        return false;
+    cast_kernel(source->dtype, copy->dtype)
+        ->loops[cpu_target][source->dtype](variable_fresh_data(copy),
+                                           (const char *[]){variable_read(source)},
+                                           (const int64_t[]){1, 1}, copy->numel);
+    return true;
+}

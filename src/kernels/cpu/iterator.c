@@ -214,34 +214,38 @@ static OUT_OF_LINE void iterate(const MapJob *job, DType dtype, const char *cons
         visit_in_tiles(&walk, start, count * map_nanoseconds(job->kernel, widest));
 }
 
-static OUT_OF_LINE void visit_short_rows(const MapJob *job, DType dtype, const char **in) {
+ALWAYS_INLINE void visit_short_rows(const MapJob *job, DType dtype, const char **in, int arity) {
     const Loop loop = job->kernel->loops[cpu_target][dtype];
     const WalkAxis *across = &job->axes[0], *down = &job->axes[1];
-    const int64_t item_size = dtype_size(dtype);
     const int64_t row_bytes = down->steps[0] * dtype_size(job->out_dtype);
+    int64_t in_bytes[MAX_INPUTS];
+    for (int i = 0; i < arity; i++)
+        in_bytes[i] = down->steps[1 + i] * dtype_size(dtype);
     char *out = job->out;
     for (int64_t rows = down->size; rows > 0; rows--, out += row_bytes) {
         loop(out, in, across->steps, across->size);
-        for (int i = 0; i < MAX_INPUTS && i < job->kernel->arity; i++)
-            in[i] += down->steps[1 + i] * item_size;
+        for (int i = 0; i < arity; i++)
+            in[i] += in_bytes[i];
     }
 }
 
 static OUT_OF_LINE void run_any_map(DType dtype, const MapJob *job) {
-    const char *in[MAX_INPUTS];
+    const char *in[MAX_INPUTS] = {job->in[0], job->in[1], job->in[2]};
     Element spare[MAX_INPUTS];
-    for (int i = 0; i < MAX_INPUTS; i++)
-        in[i] = job->host_inputs >> i & 1
-                    ? element_as(dtype, job->in[i], job->in_dtypes[i], &spare[i])
-                    : job->in[i];
+    for (unsigned rest = job->host_inputs; rest; rest &= rest - 1) {
+        const int i = __builtin_ctz(rest);
+        in[i] = element_as(dtype, in[i], job->in_dtypes[i], &spare[i]);
+    }
     const WalkAxis *axes = job->axes;
     if (job->axis_count == 1 && axes->size <= SHORT_PATH_ELEMENTS)
         job->kernel->loops[cpu_target][dtype](job->out, in, axes->steps, axes->size);
-    else if (job->axis_count == 2 && axes[1].size <= MAX_SHORT_ROWS &&
-             axes->size <= SHORT_PATH_ELEMENTS / MAX_SHORT_ROWS)
-        visit_short_rows(job, dtype, in);
-    else
+    else if (job->axis_count > 2 || job->axis_count == 1 || axes[1].size > MAX_SHORT_ROWS ||
+             axes->size > SHORT_PATH_ELEMENTS / MAX_SHORT_ROWS)
         iterate(job, dtype, in);
+    else if (job->kernel->arity == 2)
+        visit_short_rows(job, dtype, in, 2);
+    else
+        visit_short_rows(job, dtype, in, job->kernel->arity == 1 ? 1 : 3);
 }
 
 static int64_t run_map(DType dtype, void *context) {
