@@ -83,6 +83,8 @@ static Variable *next_gradient(const Variable *variable, Variable *old, Variable
     /* Layout locks besides the Variable's own mean that the old values are in use, perhaps as a
      * seed. */
     bool in_use = old->storage->layout_locks > (old->storage == variable->storage);
+    if (in_use)
+        TELL_MODE(escape, "a gradient's memory in the pass that adds to it");
     /* Only a leaf's gradient changes in place. A retained one is replaced. */
     bool in_place = grad_mode_off && !in_use && !variable->grad_fn && old->dtype == grad->dtype &&
                     old->dtype == variable->dtype && old->device == variable->device &&

@@ -9,6 +9,8 @@
 #include "autograd/watch.h"
 #include "ops/views/region.h"
 
+const Pruning *pruning_of_whole_vjp;
+
 /* Consumes a value, which may be NULL, and locks it for the derivative. */
 static inline bool hold_saved(Backward *b, int slot, Variable *value) {
     if (LIKELY(value && variable_lock_layout(value)))
@@ -152,8 +154,10 @@ static bool compute_gradients(Task *task, const Pruning *pruning, Variable **res
     }
     if (!task_has_gradient(task) || (node->op == &forward_only && !imitating_forward_mode))
         return true;
-    if (node->op->whole_vjp)
+    if (node->op->whole_vjp) {
+        pruning_of_whole_vjp = pruning;
         return node->op->whole_vjp(node, task_grads(task), results);
+    }
     Backward b;
     if (!begin_backward(&b, task))
         return false;
@@ -178,6 +182,14 @@ static bool send_gradients(const Node *node, const Pruning *pruning, Variable **
     return true;
 }
 
+/* Of the nodes that such a one stands for, some have not run, and a later pass may need them. */
+static bool has_run_in_part(const Node *node, const Pruning *pruning) {
+    for (int i = 0; node->op->whole_vjp && i < node->edge_count; i++)
+        if (node->edges[i].node && !pruning_keeps(pruning, node->edges[i].node))
+            return true;
+    return false;
+}
+
 bool evaluate_any_node(Task *task, const Pruning *pruning, bool retain_graph, TaskQueue *queue) {
     Node *node = task->node;
     if (first_wanted_input(node, pruning) == node->edge_count)
@@ -195,7 +207,7 @@ bool evaluate_any_node(Task *task, const Pruning *pruning, bool retain_graph, Ta
     for (int i = 0; i < node->edge_count; i++)
         Py_XDECREF(results[i]);
     PyMem_Free(results);
-    if (ok && !retain_graph) {
+    if (ok && !retain_graph && !has_run_in_part(node, pruning)) {
         node_free_saved(node);
         if (node->extras)
             extras_free_kept(node);

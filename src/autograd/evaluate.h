@@ -4,6 +4,10 @@
 #include "autograd/pruning.h"
 #include "autograd/queue.h"
 
+/* That of the pass, for a whole_vjp to read before it runs any Python code. A node that stands for
+ * many need only give the gradients that it keeps. */
+extern const Pruning *pruning_of_whole_vjp;
+
 /* Sends a gradient along each edge that the pruning keeps. For a node without extras. */
 bool evaluate_plain_node(Task *task, const Pruning *pruning, bool retain_graph, TaskQueue *queue);
 

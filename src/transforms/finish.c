@@ -5,23 +5,9 @@
 #include "variable/c_stack.h"
 
 static bool is_as_it_was(const Variable *x, const Outsider *outsider, const Before *before) {
-    const Form *form = &outsider->form;
     return x->storage == before->storage && x->version == before->counter &&
-           x->offset == before->offset && x->dtype == form->dtype && x->ndim == form->ndim &&
-           memcmp(x->sizes, form->dims, 2 * x->ndim * sizeof *x->sizes) == 0 &&
+           x->offset == before->offset && has_layout(x, &outsider->form) &&
            (PyObject *)x->base == before->base && Py_IS_TYPE(x, outsider->type);
-}
-
-/* Views share a version. One that is not written may still move it, by a write to no element. */
-static bool is_moved_by_another(const Recorder *recorder, int32_t value) {
-    const Outsider *all = recorder->recording->outsiders;
-    const Before *before = recorder->before;
-    if (all[value].is_written || before[value].counter->value == before[value].version)
-        return false;
-    for (int32_t i = 0; i < recorder->before_count; i++)
-        if (all[i].is_written && before[i].counter == before[value].counter)
-            return true;
-    return false;
 }
 
 static bool finish_outsider(Recorder *recorder, int32_t value) {
@@ -29,15 +15,17 @@ static bool finish_outsider(Recorder *recorder, int32_t value) {
     Outsider *outsider = &recording->outsiders[value];
     const Before *before = &recorder->before[value];
     const Variable *x = recorded_value(recorder, value);
-    if (!is_as_it_was(x, outsider, before))
+    /* An outsider's source has its number, unless it has taken data that only seemed the same. */
+    if (!is_as_it_was(x, outsider, before) || map_get(&recorder->source_of, x, x->storage) != value)
         return refuse(recorder, "it replaces the data or the shape of a tensor from outside");
     if (x->flags != outsider->form.flags || (PyObject *)x->grad_fn != before->grad_fn ||
         view_history_is_stale(x))
         return refuse(recorder, "it changes the history or requires_grad of a tensor from outside");
+    if (count_hooks(x) != before->hook_count)
+        return refuse(recorder, "it changes the hooks of a tensor from outside");
     if (recording->runs_backward && has_gradient_hooks(x))
         return refuse(recorder, "it runs a backward pass while a tensor from outside has hooks");
-    outsider->writes =
-        is_moved_by_another(recorder, value) ? 0 : x->version->value - before->version;
+    outsider->writes = outsider->counter == value ? x->version->value - before->version : 0;
     outsider->recorded_address = variable_read(x);
     outsider->new_grad = x->grad ? value_for(recorder, x->grad) : NONE;
     recording->writes |= outsider->is_written || outsider->writes;
@@ -54,6 +42,8 @@ static int32_t add_insider(Recorder *recorder, Variable *x, Insider insider) {
                           ? insider.source
                           : map_get(&recorder->value_of, x->version, NULL);
     insider.counter = insider.counter == NONE ? value : insider.counter;
+    if (source ? source->dtype != x->dtype : insider.counter != value)
+        return refuse(recorder, "it returns a tensor whose data has been replaced or recast"), NONE;
     insider.version = x->version->value;
     insider.offset = source && x->numel ? x->offset - source->offset : 0;
     int64_t strides[MAX_DIMS];
@@ -95,8 +85,9 @@ static int32_t add_new_value(Recorder *recorder, Variable *x) {
         x->flags & IS_NUMBER || x->storage->shrunk)
         return refuse(recorder, "it returns a tensor that has a subclass, attributes or hooks"),
                NONE;
-    Source *source =
-        allocated(recorder, refresh_history(x)) ? source_with_contents(recorder, x) : NULL;
+    if (!refresh_history(x))
+        return refuse(recorder, "it returns a view whose history is lost"), NONE;
+    Source *source = source_with_contents(recorder, x);
     if (!source)
         return NONE;
     Variable *base = view_base(x);
@@ -167,17 +158,22 @@ static bool finish_tape(Recorder *recorder) {
 Recording *recorder_finish(Recorder *recorder, Variable *const *results, Py_ssize_t count) {
     if (!recorder->has_started || recorder->is_running)
         refuse(recorder, "it has not run to its end");
+    if (!recorder->is_listening)
+        return NULL;
     /* Nothing may change what is being described. */
+    recorder->is_running = true;
     const bool was_collecting = PyGC_Disable();
-    bool ok = recorder->is_listening && finish_results(recorder, results, count);
+    bool ok = finish_results(recorder, results, count);
     for (int32_t i = 0; ok && i < recorder->recording->outsider_count; i++)
         ok = finish_outsider(recorder, i);
     ok = ok && record_graph(recorder) && finish_tape(recorder);
     if (was_collecting)
         PyGC_Enable();
-    recorder->is_listening = false;
-    if (!ok)
+    recorder->is_listening = recorder->is_running = false;
+    if (!ok) {
+        PyErr_Clear(); /* the call itself has succeeded */
         return NULL;
+    }
     recorder->recording->is_finished = true;
     return (Recording *)Py_NewRef(recorder->recording);
 }

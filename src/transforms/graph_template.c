@@ -74,6 +74,11 @@ static bool describe_saved(Builder *b, const Saved *saved, SavedTemplate *templa
     template->source = source->value;
     template->offset = x->numel ? x->offset * dtype_size(x->dtype) - source->origin : 0;
     template->is_result = saved->is_result;
+    template->has_own_counter =
+        source->value == NONE || recorded_value(recorder, source->value)->version != x->version;
+    if (template->has_own_counter && map_get(&recorder->value_of, x->version, NULL) != NONE)
+        return refuse(recorder,
+                      "a result's graph has saved a tensor with another's version counter");
     if (source->value == NONE) {
         Buffer *buffer = &recorder->recording->tape->buffers[source->on_tape];
         if (buffer->kind != BUFFER_OUTPUT)

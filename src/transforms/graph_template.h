@@ -4,7 +4,10 @@
  * between that result and the inputs or other results. The values that those had saved are kept in
  * one block of *residuals*. When the node has to run, it builds the real nodes from this template
  * and runs the engine on them. That is right at any order. Without create_graph it does so under a
- * recorder, and later backward passes are replays. */
+ * recorder, and later backward passes that want the same gradients are replays.
+ *
+ * Each result's node frees its own values, and only after a pass that wants all its gradients. So a
+ * second pass through the same ops may succeed where the real nodes would have refused it. */
 #pragma once
 
 #include "transforms/recording.h"
@@ -18,11 +21,11 @@ typedef struct {
 } Link;
 
 typedef struct {
-    Variable *number; /* if it stands for a Python number, this is all */
-    Form form;        /* without dims if nothing is saved */
-    int32_t source;   /* the value whose storage it lies in */
-    int64_t offset;   /* in bytes, from that one's first element */
-    bool is_result;
+    Variable *number;                /* if it stands for a Python number, this is all */
+    Form form;                       /* without dims if nothing is saved */
+    int32_t source;                  /* the value whose storage it lies in */
+    int64_t offset;                  /* in bytes, from that one's first element */
+    bool is_result, has_own_counter; /* and not the source's */
     Link history;
 } SavedTemplate;
 
@@ -52,6 +55,7 @@ typedef struct {
     Numbers kept;        /* values that hold what the nodes saved */
     /* Of its backward pass, which has guards too. The forward recording keeps them alive. */
     Recording *recordings[MAX_BACKWARD_RECORDINGS];
+    const bool *wanted[MAX_BACKWARD_RECORDINGS]; /* which ends each gives a gradient */
     int recording_count, attempts;
 } Subgraph;
 

@@ -93,12 +93,21 @@ static bool add_source(Recorder *recorder, const Variable *x, Source source) {
     return true;
 }
 
+static bool lies_within(const Variable *x, const Source *source) {
+    return !x->numel || (first_byte(x) >= source->origin &&
+                         first_byte(x) + variable_span_bytes(x) <= source->origin + source->nbytes);
+}
+
+/* The recorder hears nothing of other threads, or of what comes before and after the call. So it
+ * checks here that a replay would stay within its buffers. */
 static Source *source_for(Recorder *recorder, const Variable *x) {
     const int32_t number = map_get(&recorder->source_of, x, x->storage);
-    if (number == NONE)
-        refuse(recorder,
-               "it uses a tensor that comes from outside by a way that cannot be followed");
-    return number == NONE ? NULL : &recorder->sources[number];
+    Source *source = number == NONE ? NULL : &recorder->sources[number];
+    if (source && x->device == DEVICE_CPU && lies_within(x, source) &&
+        (number < recorder->before_count || (size_t)source->nbytes == x->storage->memory.nbytes))
+        return source;
+    refuse(recorder, "it uses a tensor that comes from outside by a way that cannot be followed");
+    return NULL;
 }
 
 static int32_t add_buffer(Recorder *recorder, Buffer buffer) {
@@ -265,10 +274,7 @@ static Recorder *listener(void) {
     return recorder->is_listening ? recorder : NULL;
 }
 
-static bool on_launch(const Launch *call) {
-    Recorder *recorder = listener();
-    if (!recorder || !can_repeat(recorder, call))
-        return launch_plain(call);
+static bool launch_and_record(Recorder *recorder, const Launch *call) {
     Step step = {call->kernel, call->dtype, .guard = NO_GUARD, .random = stream_in(call)};
     PyObject *for_python = recorder->reads_for_python ? Py_True : Py_False;
     describe_uses(recorder, call, &step);
@@ -287,6 +293,16 @@ static bool on_launch(const Launch *call) {
     return true;
 }
 
+static bool on_launch(const Launch *call) {
+    Recorder *recorder = listener();
+    if (!recorder || !can_repeat(recorder, call))
+        return launch_plain(call);
+    Py_INCREF(recorder); /* a launch can run Python code, which could stop it */
+    const bool ok = launch_and_record(recorder, call);
+    Py_DECREF(recorder);
+    return ok;
+}
+
 /* The other events. */
 
 static void on_made(const Variable *x, const Variable *original) {
@@ -303,10 +319,7 @@ static void on_made(const Variable *x, const Variable *original) {
     } else {
         const int32_t number =
             original ? map_get(&recorder->source_of, original, x->storage) : NONE;
-        const Source *source = number == NONE ? NULL : &recorder->sources[number];
-        if (source && x->numel &&
-            (first_byte(x) < source->origin ||
-             first_byte(x) + variable_span_bytes(x) > source->origin + source->nbytes))
+        if (number != NONE && !lies_within(x, &recorder->sources[number]))
             refuse(recorder, "it views memory outside a tensor's own elements");
         allocated(recorder, map_set(&recorder->source_of, x, x->storage, number));
     }
@@ -408,6 +421,13 @@ static int32_t add_outsider(Recorder *recorder, Variable *x) {
                : NONE;
 }
 
+Py_ssize_t count_hooks(const Variable *x) {
+    const VariableHooks *hooks = x->hooks ? x->hooks : &(VariableHooks){0};
+    return hooks->retains_grad +
+           (hooks->on_gradient ? 1 + PyDict_GET_SIZE(hooks->on_gradient) : 0) +
+           (hooks->post_accumulate ? 1 + PyDict_GET_SIZE(hooks->post_accumulate) : 0);
+}
+
 static bool describe_outsider(Recorder *recorder, int32_t value) {
     Variable *x = recorded_value(recorder, value);
     Outsider *outsider = &recorder->recording->outsiders[value];
@@ -415,15 +435,21 @@ static bool describe_outsider(Recorder *recorder, int32_t value) {
         return refuse(recorder, "it can reach a tensor on another device than the CPU");
     if (x->storage->shrunk || x->flags & IS_NUMBER || view_history_is_stale(x))
         return refuse(recorder, "an input's storage or base has changed since it was made");
+    const int32_t sharer = map_get(&recorder->value_of, x->version, NULL);
     *outsider = (Outsider){.type = Py_TYPE(x),
                            .requires_grad = variable_requires_grad(x),
                            .has_history = x->grad_fn != NULL,
+                           .is_view = view_base(x),
+                           .retains_grad = variable_retains_grad(x),
+                           .counter = sharer == NONE ? value : sharer,
                            .grad = x->grad ? map_get(&recorder->value_of, x->grad, NULL) : NONE,
                            .nbytes = x->numel ? variable_span_bytes(x) : 0};
-    recorder->before[recorder->before_count++] = (Before){
-        x->storage,         x->version, x->version->value, x->offset, Py_XNewRef(x->grad_fn),
-        Py_XNewRef(x->base)};
+    recorder->before[recorder->before_count++] =
+        (Before){x->storage,         x->version,     x->version->value,
+                 x->offset,          count_hooks(x), Py_XNewRef(x->grad_fn),
+                 Py_XNewRef(x->base)};
     return describe_form(recorder, x, &outsider->form) && keep_object(recorder, outsider->type) &&
+           allocated(recorder, map_set(&recorder->value_of, x->version, NULL, outsider->counter)) &&
            add_source(recorder, x, (Source){NONE, value, first_byte(x), outsider->nbytes});
 }
 

@@ -24,6 +24,7 @@ typedef struct {
     const VersionCounter *counter;
     uint32_t version;
     int64_t offset;
+    Py_ssize_t hook_count;
     PyObject *grad_fn, *base; /* strong, so that no other can take the address */
 } Before;
 
@@ -54,8 +55,7 @@ Recorder *recorder_new(Variable *const *inputs, Py_ssize_t count, PyObject *gene
 void recorder_start(Recorder *recorder);
 void recorder_stop(Recorder *recorder);
 
-/* A new reference, or NULL if it has refused. Only a lack of memory may raise too. A result may
- * be NULL. */
+/* A new reference, or NULL, with no exception, if it has refused. A result may be NULL. */
 Recording *recorder_finish(Recorder *recorder, Variable *const *results, Py_ssize_t count);
 
 /* For the files that finish a recording. */
@@ -71,6 +71,9 @@ static inline bool allocated(Recorder *recorder, bool succeeded) {
 static inline Variable *recorded_value(const Recorder *recorder, int32_t value) {
     return (Variable *)PyList_GET_ITEM(recorder->values, value);
 }
+
+/* Retaining the gradient counts as one. */
+Py_ssize_t count_hooks(const Variable *x);
 
 /* An empty list that the collector does not know, and so cannot hand to a program. */
 PyObject *hidden_list(void);

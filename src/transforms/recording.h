@@ -22,14 +22,24 @@ static inline Shape form_shape(const Form *form) {
     return (Shape){form->ndim, form->dims};
 }
 
+ALWAYS_INLINE bool has_layout(const Variable *x, const Form *form) {
+    if (x->dtype != form->dtype || x->device != DEVICE_CPU || x->ndim != form->ndim)
+        return false;
+    for (int d = 0; d < 2 * x->ndim; d++)
+        if (x->sizes[d] != form->dims[d])
+            return false;
+    return true;
+}
+
 /* A value that comes from outside. */
 typedef struct {
     Form form;
     PyTypeObject *type;
-    bool requires_grad, has_history;
+    bool requires_grad, has_history, is_view, retains_grad;
     bool is_used, is_written; /* by the tape */
     int32_t grad, new_grad;   /* the value in its `grad` before and after the call, or NONE */
-    uint32_t writes;          /* how far the call moves its version */
+    int32_t counter;          /* the first outsider that has its version counter */
+    uint32_t writes;          /* how far the call moves that, if this is the first */
     int64_t nbytes;           /* from its first element to the end of its last */
     /* Where that was when recording, and in the last replay whose aliasing was found to agree. */
     const char *recorded_address, *checked_address;

@@ -61,7 +61,7 @@ static PyObject *finish(PyObject *self, PyObject *sequence) {
     Recording *recording =
         recorder_finish((Recorder *)self, variables_in(results), PyTuple_GET_SIZE(results));
     Py_DECREF(results);
-    return recording || PyErr_Occurred() ? (PyObject *)recording : Py_NewRef(Py_None);
+    return recording ? (PyObject *)recording : Py_NewRef(Py_None);
 }
 
 static PyObject *get_refusal(PyObject *object, void *Py_UNUSED(closure)) {

@@ -7,7 +7,6 @@
 #include "transforms/graph_template.h"
 
 #define VALUES_ON_STACK 128
-#define VIEW_FLAGS (VIEW_UNRECORDED | VIEW_AMONG_MANY)
 
 bool is_any_mode_on(void) {
     return UNLIKELY(active_modes) &&
@@ -18,21 +17,16 @@ bool is_any_mode_on(void) {
 
 ALWAYS_INLINE bool is_like(const Variable *x, const Outsider *outsider, bool runs_backward) {
     const Form *form = &outsider->form;
-    /* How a view came about matters only to the graph. */
-    const uint8_t relevant = outsider->requires_grad ? 0xff : ~(VIEW_FLAGS | JUST_BUILT);
-    if (x->dtype != form->dtype || x->device != DEVICE_CPU || x->ndim != form->ndim ||
-        (x->flags ^ form->flags) & relevant || !Py_IS_TYPE(x, outsider->type) ||
-        x->storage->shrunk || x->storage->inference != form->is_inference ||
+    if (!has_layout(x, form) || (x->flags ^ form->flags) & ~JUST_BUILT ||
+        !Py_IS_TYPE(x, outsider->type) || x->storage->shrunk ||
+        x->storage->inference != form->is_inference ||
         (x->grad_fn != NULL) != outsider->has_history ||
         (x->grad != NULL) != (outsider->grad != NONE))
         return false;
-    for (int d = 0; d < 2 * x->ndim; d++)
-        if (x->sizes[d] != form->dims[d])
-            return false;
-    if (x->base &&
-        (variable_requires_grad(x) != outsider->requires_grad || view_history_is_stale(x)))
+    if ((view_base(x) != NULL) != outsider->is_view ||
+        variable_requires_grad(x) != outsider->requires_grad || view_history_is_stale(x))
         return false;
-    return (x->base || outsider->requires_grad == (bool)(x->flags & REQUIRES_GRAD)) &&
+    return variable_retains_grad(x) == outsider->retains_grad &&
            !(runs_backward && has_gradient_hooks(x));
 }
 
@@ -77,7 +71,8 @@ static bool separate_lazy_copies(const Recording *recording, Variable **values) 
 }
 
 /* Wherever a write could be seen through another outsider, the two must lie as they did. */
-static bool has_recorded_aliasing(const Recording *recording, char *const *bases, int32_t i) {
+static bool has_recorded_aliasing(const Recording *recording, Variable **values, char *const *bases,
+                                  int32_t i) {
     const Outsider *a = &recording->outsiders[i];
     for (int32_t j = 0; j < recording->outsider_count; j++) {
         const Outsider *b = &recording->outsiders[j];
@@ -85,6 +80,7 @@ static bool has_recorded_aliasing(const Recording *recording, char *const *bases
             continue;
         const bool did = do_overlap(a, a->recorded_address, b, b->recorded_address);
         if (do_overlap(a, bases[i], b, bases[j]) != did ||
+            (values[i]->version == values[j]->version && a->counter != b->counter) ||
             (did && (uintptr_t)bases[i] - (uintptr_t)bases[j] !=
                         (uintptr_t)a->recorded_address - (uintptr_t)b->recorded_address))
             return false;
@@ -98,8 +94,11 @@ static bool can_write(Recording *recording, Variable **values, char *const *base
     for (int32_t i = 0; i < recording->outsider_count; i++) {
         if (all[i].is_written && UNLIKELY(values[i]->storage->shared))
             return false;
+        const int32_t first = all[i].counter;
+        if (first != i && all[first].writes && values[first]->version != values[i]->version)
+            return false;
         if (all[i].is_used && all[i].checked_address != bases[i] &&
-            !has_recorded_aliasing(recording, bases, i))
+            !has_recorded_aliasing(recording, values, bases, i))
             return false;
     }
     for (int32_t i = 0; i < recording->outsider_count; i++)

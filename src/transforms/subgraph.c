@@ -2,6 +2,7 @@
 #include "transforms/graph_template.h"
 
 #include "autograd/engine.h"
+#include "autograd/evaluate.h"
 #include "autograd/saved.h"
 #include "dispatch/record.h"
 #include "transforms/recorder.h"
@@ -10,6 +11,12 @@
 /* In a node's params. Its extras own the recording, which owns the subgraph. */
 static Subgraph *subgraph_of(const Node *node) {
     return *(Subgraph *const *)node->params;
+}
+
+static const Form *form_of(const Node *node, int32_t value) {
+    const Recording *recording = (Recording *)node->extras->owner;
+    const int32_t insider = value - recording->outsider_count;
+    return insider < 0 ? &recording->outsiders[value].form : &recording->insiders[insider].form;
 }
 
 /* Forward. */
@@ -59,11 +66,20 @@ void note_saved_versions(const Recording *recording, Variable **values) {
 
 /* Building the real nodes. */
 
+/* One run of a subgraph's node. */
+typedef struct {
+    const Node *node;
+    Variable **inputs;  /* the kept values and then the gradient, all locked */
+    bool *wanted;       /* for each end */
+    bool has_changed;   /* a kept value was written to, which matters only if a node needs it */
+    Variable **results; /* for each end */
+} Run;
+
 typedef struct {
     const GraphTemplate *graph;
-    Node **nodes;    /* by their numbers in the template */
-    Node **ends;     /* by value: a node at which the subgraph stops */
-    Variable **kept; /* by value; borrowed */
+    Node **nodes; /* by their numbers in the template */
+    Node **ends;  /* by value: a node at which the subgraph stops */
+    Saved *kept;  /* by value; borrowed */
 } Instance;
 
 static Edge edge_for(const Instance *instance, Link link) {
@@ -78,19 +94,28 @@ static bool restore_saved(const Instance *instance, const SavedTemplate *templat
     if (!template->form.dims)
         return true;
     const Form *form = &template->form;
-    Variable *source = instance->kept[template->source];
+    const Saved *kept = &instance->kept[template->source];
+    Variable *source = kept->value;
     const int64_t start = source->offset * dtype_size(source->dtype) + template->offset;
     Variable *x = variable_adopt(storage_retain(source->storage), form->dtype, form_shape(form),
                                  form->dims + form->ndim, start / dtype_size(form->dtype));
     if (!x)
         return false;
     TELL_MODE(made, x, source);
+    VersionCounter *counter =
+        template->has_own_counter ? version_new() : version_retain(source->version);
+    if (!counter) {
+        Py_DECREF(x);
+        return PyErr_NoMemory();
+    }
     version_release(x->version);
-    x->version = version_retain(source->version);
+    x->version = counter;
     const Edge history = edge_for(instance, template->history);
     if (history.node)
         variable_set_history(x, history.node, history.output_nr);
     *saved = saved_as_it_is(x, template->is_result);
+    if (!template->has_own_counter)
+        saved->version = kept->version;
     return true;
 }
 
@@ -106,8 +131,6 @@ static Node *restore_node(const Instance *instance, const NodeTemplate *template
         Py_XINCREF((node->edges[i] = edge_for(instance, template->edges[i])).node);
     for (int i = 0; ok && i < template->output_count; i++)
         ok = describe_like(node, i, template->outputs[i].dtype, form_shape(&template->outputs[i]));
-    for (int i = 0; ok && i < SAVED_SLOTS; i++)
-        ok = restore_saved(instance, &template->saved[i], &node->saved[i]);
     if (!ok) {
         Py_XDECREF(node);
         return NULL;
@@ -117,56 +140,80 @@ static Node *restore_node(const Instance *instance, const NodeTemplate *template
     return node;
 }
 
+/* Saved values come last: the copy that an in-place op saves is newer than the op's own node. */
+static bool restore_nodes(const Instance *instance, Numbers numbers) {
+    const NodeTemplate *templates = instance->graph->nodes;
+    const int32_t *const end = numbers.items + numbers.count;
+    for (const int32_t *n = numbers.items; n < end; n++)
+        if (!(instance->nodes[*n] = restore_node(instance, &templates[*n])))
+            return false;
+    for (const int32_t *n = numbers.items; n < end; n++)
+        for (int i = 0; i < SAVED_SLOTS; i++)
+            if (!restore_saved(instance, &templates[*n].saved[i], &instance->nodes[*n]->saved[i]))
+                return false;
+    return true;
+}
+
 /* The engine must stop here even if one input depends on another. Higher derivatives go on. */
-static Node *end_node(Edge edge) {
+static Node *end_node(Edge edge, const Form *form) {
     static const Primitive op = {"AliasBackward0", same_gradient};
-    const OutputInfo *info = edge_output(&edge);
     Node *node = node_new(&op, 1, 1);
-    if (!node || !describe_like(node, 0, info->dtype, output_shape(info))) {
+    if (!node || !describe_like(node, 0, form->dtype, form_shape(form))) {
         Py_XDECREF(node);
         return NULL;
     }
     if (!grad_mode_off)
-        Py_INCREF((node->edges[0] = edge).node);
+        Py_XINCREF((node->edges[0] = edge).node);
     node_seal(node);
     return node;
 }
 
-/* `inputs` are the kept values and then the gradient. */
-static bool run_instance(Instance *instance, const Node *node, Variable *const *inputs, Edge *ends,
-                         Variable **results) {
+static bool run_instance(Instance *instance, const Run *run, Edge *targets) {
+    const Node *node = run->node;
     const Subgraph *subgraph = subgraph_of(node);
     for (int32_t i = 0; i < subgraph->kept.count; i++)
-        instance->kept[subgraph->kept.items[i]] = inputs[i];
-    for (int32_t i = 0; i < subgraph->ends.count; i++)
-        if (!(ends[i].node = instance->ends[subgraph->ends.items[i]] = end_node(node->edges[i])))
+        instance->kept[subgraph->kept.items[i]] =
+            (Saved){run->inputs[i], node->extras->kept[i].saved.version};
+    int32_t count = 0;
+    for (int32_t i = 0; i < subgraph->ends.count; i++) {
+        const int32_t value = subgraph->ends.items[i];
+        Node *end = instance->ends[value] = end_node(node->edges[i], form_of(node, value));
+        if (!end)
             return false;
-    for (const int32_t *n = subgraph->nodes.items;
-         n < subgraph->nodes.items + subgraph->nodes.count; n++)
-        if (!(instance->nodes[*n] = restore_node(instance, &instance->graph->nodes[*n])))
-            return false;
-    Variable *const *grad = &inputs[subgraph->kept.count], *output = variable_alias(*grad);
+        if (run->wanted[i])
+            targets[count++] = (Edge){end, 0};
+    }
+    if (!restore_nodes(instance, subgraph->nodes))
+        return false;
+    Variable *const *grad = &run->inputs[subgraph->kept.count], *output = variable_alias(*grad);
     if (!output)
         return false;
     variable_set_history(output, instance->nodes[subgraph->root.node], subgraph->root.output_nr);
     variable_lock_fitting_layout(output);
     const BackwardRequest request = {{1, &output}, grad, !grad_mode_off, !grad_mode_off};
-    const bool ok = backward_to_edges(&request, ends, subgraph->ends.count, results);
+    const bool ok = backward_to_edges(&request, targets, count, run->results);
+    for (int32_t i = subgraph->ends.count - 1; i >= count && count; i--) {
+        if (run->wanted[i]) {
+            run->results[i] = run->results[--count];
+            run->results[count] = NULL;
+        }
+    }
     variable_unlock_layout(output);
     Py_DECREF(output);
     return ok;
 }
 
-static bool run_eagerly(const Node *node, Variable *const *inputs, Variable **results) {
+static bool run_eagerly(const Run *run) {
+    const Node *node = run->node;
     const Recording *recording = (Recording *)node->extras->owner;
     const int32_t value_count = recording->outsider_count + recording->insider_count;
     const int32_t node_count = recording->graph->node_count;
     Node **nodes = PyMem_Calloc((size_t)node_count + value_count, sizeof *nodes);
-    Variable **kept = PyMem_New(Variable *, value_count);
+    Saved *kept = PyMem_New(Saved, value_count);
     Edge *ends = PyMem_Calloc(node->edge_count, sizeof *ends);
-    const bool ok = ((nodes && kept && ends) || PyErr_NoMemory()) && check_c_stack() &&
-                    run_instance(&(Instance){recording->graph, nodes, nodes + node_count, kept},
-                                 node, inputs, ends, results);
+    const bool ok =
+        ((nodes && kept && ends) || PyErr_NoMemory()) && check_c_stack() &&
+        run_instance(&(Instance){recording->graph, nodes, nodes + node_count, kept}, run, ends);
     for (int32_t i = 0; nodes && i < node_count + value_count; i++)
         Py_XDECREF(nodes[i]);
     PyMem_Free(nodes);
@@ -177,57 +224,77 @@ static bool run_eagerly(const Node *node, Variable *const *inputs, Variable **re
 
 /* Backward. */
 
-static bool run_and_record(const Node *node, Variable *const *inputs, Variable **results) {
+static bool run_and_record(const Run *run) {
+    const Node *node = run->node;
     Subgraph *subgraph = subgraph_of(node);
     const Recording *forward = (Recording *)node->extras->owner;
     PyObject *no_generators = PyTuple_New(0);
     Recorder *recorder =
-        no_generators ? recorder_new(inputs, subgraph->kept.count + 1, no_generators) : NULL;
+        no_generators ? recorder_new(run->inputs, subgraph->kept.count + 1, no_generators) : NULL;
     Py_XDECREF(no_generators);
     if (!recorder)
         return false;
+    const bool *wanted = keep_bytes(recorder, run->wanted, node->edge_count * sizeof *wanted);
     recorder_start(recorder);
-    bool ok = run_eagerly(node, inputs, results);
+    bool ok = run_eagerly(run);
     recorder_stop(recorder);
-    Recording *recording = ok ? recorder_finish(recorder, results, node->edge_count) : NULL;
-    ok = ok && !PyErr_Occurred() &&
-         (!recording || PyList_Append(forward->references, (PyObject *)recording) == 0);
-    if (ok && recording)
+    Recording *recording = ok ? recorder_finish(recorder, run->results, node->edge_count) : NULL;
+    if (recording && (ok = PyList_Append(forward->references, (PyObject *)recording) == 0)) {
+        subgraph->wanted[subgraph->recording_count] = wanted;
         subgraph->recordings[subgraph->recording_count++] = recording;
+    }
     Py_XDECREF(recording);
     Py_DECREF(recorder);
     return ok;
 }
 
-static bool replay_or_run(const Node *node, Variable *const *inputs, Variable **results) {
+static bool replay_or_run(const Run *run) {
+    const Node *node = run->node;
     Subgraph *subgraph = subgraph_of(node);
-    if (!grad_mode_off || is_any_mode_on())
-        return run_eagerly(node, inputs, results);
+    if (!grad_mode_off || is_any_mode_on() || run->has_changed)
+        return run_eagerly(run);
     for (int i = 0; i < subgraph->recording_count; i++) {
         Recording *recording = subgraph->recordings[i];
+        if (memcmp(subgraph->wanted[i], run->wanted, node->edge_count * sizeof *run->wanted) != 0)
+            continue;
         if (((Recording *)node->extras->owner)->is_native)
             recording_go_native(recording);
-        const int outcome = recording_replay(recording, inputs, results);
+        const int outcome = recording_replay(recording, run->inputs, run->results);
         if (outcome == REPLAYED || outcome == REPLAY_FAILED)
             return outcome == REPLAYED;
     }
     if (subgraph->attempts == MAX_BACKWARD_RECORDINGS)
-        return run_eagerly(node, inputs, results);
+        return run_eagerly(run);
     subgraph->attempts++;
-    return run_and_record(node, inputs, results);
+    return run_and_record(run);
+}
+
+/* A new reference. The collector can hand the alias to a program, which may give it other data. */
+static Variable *kept_value(Run *run, int32_t position) {
+    const Form *form = form_of(run->node, subgraph_of(run->node)->kept.items[position]);
+    const Saved *saved = &run->node->extras->kept[position].saved;
+    if (!has_layout(saved->value, form))
+        return fail(PyExc_RuntimeError, "%s saved a Variable whose data has since been replaced",
+                    run->node->op->name);
+    run->has_changed |= saved->value->version->value != saved->version;
+    return variable_ref(saved->value);
 }
 
 static bool subgraph_vjp(Node *node, Variable *const *grads, Variable **results) {
     if (node->freed_saved)
         return fail_saved_freed(node);
     const int32_t count = subgraph_of(node)->kept.count;
-    Variable **inputs = PyMem_New(Variable *, count + 1);
+    Variable **inputs =
+        PyMem_Malloc((count + 1) * sizeof *inputs + node->edge_count * sizeof(bool));
     if (!inputs)
         return PyErr_NoMemory();
+    Run run = {node, inputs, (bool *)(inputs + count + 1), .results = results};
+    for (int32_t i = 0; i < node->edge_count; i++)
+        run.wanted[i] = pruning_keeps(pruning_of_whole_vjp, node->edges[i].node);
     int32_t held = 0;
     for (; held <= count; held++) {
         /* A recording has no use for the history, hooks or subclass of a gradient. */
-        Variable *x = held < count ? unpack_value(node, &node->extras->kept[held].saved, 0, false)
+        Variable *x = held < count    ? kept_value(&run, held)
                       : grad_mode_off ? variable_alias(grads[0])
                                       : variable_ref(grads[0]);
         if (!x || !variable_lock_layout(x)) {
@@ -236,7 +303,7 @@ static bool subgraph_vjp(Node *node, Variable *const *grads, Variable **results)
         }
         inputs[held] = x;
     }
-    const bool ok = held > count && replay_or_run(node, inputs, results);
+    const bool ok = held > count && replay_or_run(&run);
     while (held--) {
         variable_unlock_layout(inputs[held]);
         Py_DECREF(inputs[held]);

@@ -40,8 +40,11 @@ static bool shows_same_elements(const Variable *a, const Variable *b) {
 static bool set_data(Variable *self, PyObject *value) {
     if (!is_variable(value))
         return fail(PyExc_TypeError, "expected a Variable, not %s", Py_TYPE(value)->tp_name);
-    if (shows_same_elements(self, (Variable *)value)) /* as after x.data += 1 */
+    if (shows_same_elements(self, (Variable *)value)) { /* as after x.data += 1 */
+        if ((Variable *)value != self)
+            TELL_MODE(made, self, (Variable *)value);
         return true;
+    }
     bool can_leave = refresh_history(self) && (!self->version->value || variable_keep_former(self));
     Variable *donor = can_leave ? variable_alias((Variable *)value) : NULL;
     bool ok = donor && variable_check_unlocked(self) &&
