@@ -10,10 +10,10 @@ import re
 
 import pytest
 import torch
+from programs.interpreter import Interpreter
 
 import varlib
 from peers.programs.comparison import Comparison, run_random_program, shrink
-from programs.interpreter import Interpreter
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

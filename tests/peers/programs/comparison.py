@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from programs.generator import Generator, has_grad
+from programs.interpreter import FIELDS, Interpreter, is_pass, names_in
 
 import varlib
 from peers.programs import differences
-from programs.generator import Generator, has_grad
-from programs.interpreter import FIELDS, Interpreter, is_pass, names_in
 
 TOLERANCE = 2e-4  # of the largest element, since float32 can take part in any result
 LARGEST_VALUE = 1e4
