@@ -131,7 +131,11 @@ class LRScheduler:
         self._set_rates(self.get_lr if epoch is None else self._get_closed_form_lr)
 
     def _current_rates(self) -> Rates:
-        return [_snapshot(group["lr"]) for group in self.optimizer.param_groups]
+        rates = []
+        for group in self.optimizer.param_groups:
+            rate = group["lr"]
+            rates.append(rate if type(rate) is float else _snapshot(rate))
+        return rates
 
     def _set_rates(self, compute: Callable[[], Rates]) -> None:
         self._get_lr_called_within_step = True
@@ -143,9 +147,14 @@ class LRScheduler:
             raise ValueError(
                 f"{type(self).__name__}: has {len(rates)} rates for {len(groups)} groups"
             )
-        for group, rate in zip(groups, rates, strict=True):
-            _set_rate(group, rate)
-        self._last_lr = self._current_rates()
+        # Plain floats skip the calls, which would cost as much as a compiled training step.
+        for index, group in enumerate(groups):
+            if type(group["lr"]) is type(rates[index]) is float:
+                group["lr"] = rates[index]
+            else:
+                _set_rate(group, rates[index])
+                rates[index] = _snapshot(group["lr"])
+        self._last_lr = rates
 
     def _warn_outside_step(self) -> None:
         if not self._get_lr_called_within_step:
