@@ -1,5 +1,6 @@
 #include "kernels/cpu/index/ordering.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "kernels/cpu/cpu_target.h"
@@ -16,7 +17,7 @@
 #define COUNTED_SELECTION 256
 /* Up to this many first elements are kept in order while the rest go by. */
 #define FEW_WANTED 64
-#define SEARCHES_TOGETHER 16
+#define SEARCHES_TOGETHER 8
 
 /* Keys */
 
@@ -48,29 +49,52 @@ static inline uint64_t bool_key(uint8_t value) {
                 items[i] = (Keyed){key_of(((const T *)slice)[i * step]) ^ flip, i};                \
     }
 
-/* Each step of a search waits for the one before, so several searches advance together. */
-#define SEARCH_LOOP(dtype, T, key_of)                                                     \
-    static void search_##dtype(const SearchJob *job, int64_t row) {                       \
-        const T *sorted = (const T *)job->sorted + row * job->length;                     \
-        const int64_t end = (row + 1) * job->count;                                       \
-        for (int64_t first = row * job->count; first < end; first += SEARCHES_TOGETHER) { \
-            const int64_t count =                                                         \
-                end - first < SEARCHES_TOGETHER ? end - first : SEARCHES_TOGETHER;        \
-            uint64_t keys[SEARCHES_TOGETHER];                                             \
-            int64_t lows[SEARCHES_TOGETHER] = {0};                                        \
-            for (int64_t i = 0; i < count; i++)                                           \
-                keys[i] = key_of(((const T *)job->values)[first + i]);                    \
-            for (int64_t left = job->length; left > 0; left /= 2)                         \
-                for (int64_t i = 0; i < count; i++) {                                     \
-                    uint64_t middle = key_of(sorted[lows[i] + (left - 1) / 2]);           \
-                    bool is_before =                                                      \
-                        (middle < keys[i]) | (job->after_equals & (middle == keys[i]));   \
-                    lows[i] += is_before * ((left + 1) / 2);                              \
-                }                                                                         \
-            for (int64_t i = 0; i < count; i++)                                           \
-                job->indices[first + i] = lows[i];                                        \
-        }                                                                                 \
+/* Each step of a search waits for the one before, so several searches advance together, without a
+ * branch. NaN sorts last: the comparisons are right for one among the sorted, and one among the
+ * values is placed afterwards. */
+#define SEARCH_LOOP(dtype, T, value_of)                                                           \
+    ALWAYS_INLINE void search_together_##dtype(const T *sorted, int64_t length, const T *values,  \
+                                               int64_t *indices, int together,                    \
+                                               bool after_equals) {                               \
+        const T *lows[SEARCHES_TOGETHER];                                                         \
+        for (int i = 0; i < together; i++)                                                        \
+            lows[i] = sorted;                                                                     \
+        for (int64_t left = length; left > 0; left /= 2)                                          \
+            _Pragma("GCC unroll 8") for (int i = 0; i < together; i++) {                          \
+                const T middle = value_of(lows[i][(left - 1) / 2]), value = value_of(values[i]);  \
+                lows[i] +=                                                                        \
+                    -(int64_t)(after_equals ? middle <= value : middle < value) & (left + 1) / 2; \
+            }                                                                                     \
+        for (int i = 0; i < together; i++)                                                        \
+            indices[i] = lows[i] - sorted;                                                        \
+    }                                                                                             \
+    static int64_t first_nan_##dtype(const T *sorted, int64_t length) {                           \
+        int64_t low = 0;                                                                          \
+        for (int64_t left = length; left > 0; left /= 2)                                          \
+            low += isnan((double)sorted[low + (left - 1) / 2]) ? 0 : (left + 1) / 2;              \
+        return low;                                                                               \
+    }                                                                                             \
+    static void search_##dtype(const SearchJob *job, int64_t row) {                               \
+        const int64_t length = job->length, count = job->count;                                   \
+        const T *sorted = (const T *)job->sorted + row * length;                                  \
+        const T *values = (const T *)job->values + row * count;                                   \
+        int64_t *indices = job->indices + row * count, i = 0;                                     \
+        for (; i + SEARCHES_TOGETHER <= count; i += SEARCHES_TOGETHER)                            \
+            if (job->after_equals)                                                                \
+                search_together_##dtype(sorted, length, values + i, indices + i,                  \
+                                        SEARCHES_TOGETHER, true);                                 \
+            else                                                                                  \
+                search_together_##dtype(sorted, length, values + i, indices + i,                  \
+                                        SEARCHES_TOGETHER, false);                                \
+        for (; i < count; i++)                                                                    \
+            search_together_##dtype(sorted, length, values + i, indices + i, 1,                   \
+                                    job->after_equals);                                           \
+        for (i = 0; i < count; i++)                                                               \
+            if (UNLIKELY(isnan((double)values[i])))                                               \
+                indices[i] = job->after_equals ? length : first_nan_##dtype(sorted, length);      \
     }
+
+#define AS_IT_IS(value) (value)
 
 #define LOAD_LOOPS(target, attribute, name)                          \
     FOR_FLOATS(LOAD_LOOP, name##_##target, attribute, float_key)     \
@@ -78,8 +102,8 @@ static inline uint64_t bool_key(uint8_t value) {
     FOR_BOOL(LOAD_LOOP, name##_##target, attribute, bool_key)
 
 FOR_TARGETS(LOAD_LOOPS, load)
-FOR_FLOATS(SEARCH_LOOP, float_key)
-FOR_INTEGERS(SEARCH_LOOP, integer_key)
+FOR_FLOATS(SEARCH_LOOP, AS_IT_IS)
+FOR_INTEGERS(SEARCH_LOOP, AS_IT_IS)
 FOR_BOOL(SEARCH_LOOP, bool_key)
 
 #define ENTRY(dtype, T, name) [dtype] = name##_##dtype,
