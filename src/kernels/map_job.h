@@ -24,12 +24,17 @@ typedef struct {
 
 extern Kernel kernel_map;
 
-/* A single element as `dtype`, which is in `spare` if it had another. */
+/* A single element as `dtype`, which is in `spare` if it had another. It is rounded once, as in a
+ * cast, so a large integer must not pass through a double on its way to float32. */
 ALWAYS_INLINE const char *element_as(DType dtype, const char *data, DType own, Element *spare) {
     if (LIKELY(own == dtype))
         return data;
     if (own == DTYPE_FLOAT64 && dtype == DTYPE_FLOAT32) /* other dtypes take two calls */
         spare->single = (float)*(const double *)data;
+    else if (own == DTYPE_INT64 && dtype == DTYPE_FLOAT32)
+        spare->single = (float)*(const int64_t *)data;
+    else if (own == DTYPE_INT64 && dtype == DTYPE_FLOAT64)
+        spare->real = (double)*(const int64_t *)data;
     else
         scalar_store(spare, dtype, scalar_load(data, own));
     return spare->bytes;

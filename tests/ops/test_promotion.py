@@ -225,3 +225,12 @@ def test_the_lowest_integer_divided_by_minus_one_wraps_around(dtype):
 def test_negative_integer_powers_are_truncated():
     bases, exponents = varlib.tensor([1, -1, -1, 2]), varlib.tensor([-3, -3, -2, -1])
     assert (bases**exponents).tolist() == [1, -1, 1, 0]
+
+
+@pytest.mark.parametrize("size", [1, 3, 10_000])
+def test_one_large_integer_is_rounded_once_to_float32(size):
+    """Through float64 it would first land on a tie, and then go down to 2 ** 60."""
+    large = 2**60 + 2**36 + 1
+    for operand in large, varlib.tensor(large), varlib.tensor([large]):
+        for result in varlib.zeros(size) + operand, varlib.zeros(size).add_(operand):
+            assert set(result.tolist()) == {2**60 + 2**37}
