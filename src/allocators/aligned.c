@@ -21,8 +21,7 @@ void aligned_free_segment(void *segment, size_t nbytes) {
     stats_remove_segment(stats, nbytes);
 }
 
-static bool aligned_allocate(Allocator *self, Allocation *allocation) {
-    (void)self;
+static bool aligned_allocate(MAYBE_UNUSED Allocator *self, Allocation *allocation) {
     allocation->context = allocation->data = aligned_reserve_segment(allocation->nbytes);
     if (!allocation->data)
         return false;
@@ -30,8 +29,7 @@ static bool aligned_allocate(Allocator *self, Allocation *allocation) {
     return true;
 }
 
-static void aligned_release(Allocator *self, const Allocation *allocation) {
-    (void)self;
+static void aligned_release(MAYBE_UNUSED Allocator *self, const Allocation *allocation) {
     stats_remove_block(stats, allocation->nbytes, allocation->nbytes);
     aligned_free_segment(allocation->data, allocation->nbytes);
 }

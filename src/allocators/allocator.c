@@ -28,8 +28,8 @@ bool allocator_clone(Allocator *allocator, const void *source, size_t nbytes, Al
     return false;
 }
 
-bool allocator_copy_host_data(Allocator *self, void *target, const void *source, size_t nbytes) {
-    (void)self;
+bool allocator_copy_host_data(MAYBE_UNUSED Allocator *self, void *target, const void *source,
+                              size_t nbytes) {
     memcpy(target, source, nbytes);
     return true;
 }

@@ -55,8 +55,7 @@ void guarded_flush(void) {
         leave_quarantine(&quarantine[i]);
 }
 
-static bool guarded_allocate(Allocator *self, Allocation *allocation) {
-    (void)self;
+static bool guarded_allocate(MAYBE_UNUSED Allocator *self, Allocation *allocation) {
     if (allocation->nbytes > SIZE_MAX - 2 * GUARD_BYTES ||
         !(allocation->context = aligned_reserve_segment(segment_bytes(allocation))))
         return false;
@@ -68,8 +67,7 @@ static bool guarded_allocate(Allocator *self, Allocation *allocation) {
     return true;
 }
 
-static void guarded_release(Allocator *self, const Allocation *allocation) {
-    (void)self;
+static void guarded_release(MAYBE_UNUSED Allocator *self, const Allocation *allocation) {
     check_guards(allocation);
     memset(allocation->data, FREED, allocation->nbytes);
     stats_remove_block(stats, allocation->nbytes, allocation->nbytes);
@@ -83,8 +81,7 @@ static void guarded_release(Allocator *self, const Allocation *allocation) {
 }
 
 /* The context is not the data, but it gives nobody else a way to the bytes. */
-static bool guarded_is_simple(const Allocator *self, const Allocation *allocation) {
-    (void)self;
+static bool guarded_is_simple(MAYBE_UNUSED const Allocator *self, const Allocation *allocation) {
     return (char *)allocation->context + GUARD_BYTES == allocation->data;
 }
 

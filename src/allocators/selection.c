@@ -23,8 +23,7 @@ Allocator *selected_cpu_allocator(void) {
     return thread_choice ? thread_choice : process_choice;
 }
 
-static bool allocate_by_thread(Allocator *self, Allocation *allocation) {
-    (void)self;
+static bool allocate_by_thread(MAYBE_UNUSED Allocator *self, Allocation *allocation) {
     allocation->owner = selected_cpu_allocator();
     return allocation->owner->allocate(allocation->owner, allocation);
 }

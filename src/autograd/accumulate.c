@@ -1,6 +1,5 @@
 #include "autograd/accumulate.h"
 
-#include "dispatch/record.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/in_place.h"
 #include "variable/gil.h"
@@ -18,8 +17,7 @@ Variable *conform_gradient(Variable *grad, const OutputInfo *info) {
     }
     if (!shape_equal(shape, shape_of(grad)))
         Py_SETREF(grad, op_sum_to_shape(grad, shape));
-    if (grad)
-        Py_SETREF(grad, op_to(grad, info->dtype, info->device));
+    Py_XSETREF(grad, op_to(grad, info->dtype, info->device));
     return grad;
 }
 

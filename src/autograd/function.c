@@ -4,12 +4,10 @@
 #include "autograd/tangents.h"
 #include "autograd/tuple_index.h"
 #include "autograd/watch.h"
-#include "dispatch/record.h"
 #include "graph/node_extras.h"
 #include "interop/python_module.h"
 #include "ops/common/in_place.h"
 #include "ops/common/vjp.h"
-#include "ops/ops.h"
 #include "variable/c_stack.h"
 
 /* One call of a Function. */

@@ -1,6 +1,5 @@
 #include "autograd/tangents.h"
 
-#include "dispatch/record.h"
 #include "graph/node_extras.h"
 #include "ops/common/vjp.h"
 #include "variable/modes.h"

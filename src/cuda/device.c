@@ -2,7 +2,6 @@
 
 #include "cuda/allocators.h"
 #include "cuda/compute.h"
-#include "cuda/copy.h"
 #include "cuda/history.h"
 #include "kernels/convolution.h"
 #include "kernels/generate.h"

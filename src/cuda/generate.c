@@ -4,7 +4,6 @@
 
 #include <math.h>
 
-#include "cuda/copy.h"
 #include "cuda/faults.h"
 #include "cuda/kernels/generate_parameters.h"
 #include "kernels/twister.h"

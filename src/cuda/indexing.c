@@ -1,7 +1,6 @@
 /* The kernels of kernels/indexing.h and kernels/indirect.h on a device. */
 #include "cuda/compute.h"
 
-#include "cuda/copy.h"
 #include "cuda/faults.h"
 #include "cuda/kernels/indirect_parameters.h"
 #include "cuda/kernels/positions.h"

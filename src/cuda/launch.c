@@ -1,6 +1,5 @@
 #include "cuda/launch.h"
 
-#include "interop/python_module.h"
 #include "variable/memory.h"
 #include "variable/pauses.h"
 

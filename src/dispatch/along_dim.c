@@ -32,9 +32,7 @@ static Variable *arrange(Variable *x, DType dtype, DimSet dims, DimJob *job) {
         else
             job->outer *= x->sizes[d];
     }
-    if (!adjacent)
-        return copy_with_dims_last(x, dtype, dims);
-    return contiguous_values(x, dtype);
+    return adjacent ? contiguous_values(x, dtype) : copy_with_dims_last(x, dtype, dims);
 }
 
 static Shape reduced_shape(const DimParams *params, const Variable *x, int64_t *sizes) {

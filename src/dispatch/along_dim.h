@@ -9,7 +9,7 @@ typedef struct {
     DType dtype; /* to which the inputs are converted */
     bool keepdim;
     double divisor;     /* of each sum */
-    Variable **indices; /* for a kernel that gives them; NULL if they are not wanted */
+    Variable **indices; /* gets any that the kernel gives, unless NULL. A node keeps all but this */
 } DimParams;
 
 /* `other` is for a kernel that takes a second input, which must have x's shape and device. */
@@ -21,4 +21,4 @@ Variable *along_dim_forward(const Primitive *op, Variable *const *in, Py_ssize_t
 
 /* The fields of a Primitive that runs the kernel, and whose params are DimParams. */
 #define ALONG_DIM(kernel) \
-    .forward = along_dim_forward, .detail = &kernel, .params_size = sizeof(DimParams)
+    .forward = along_dim_forward, .detail = &kernel, .params_size = offsetof(DimParams, indices)

@@ -1,7 +1,6 @@
 #include "dispatch/copy.h"
 
 #include "cuda/allocators.h"
-#include "dispatch/before_writing.h"
 
 bool variable_is_pinned(const Variable *x) {
     Allocation memory = storage_allocation(x->storage);

@@ -23,8 +23,34 @@ bool check_writable(const Variable *target);
 /* Raises unless copy_into can take this source. */
 bool check_assignable(const Variable *target, const Variable *source);
 
-/* Whether the memory from one's first element to its last meets the other's. It goes by addresses,
- * since two storages can borrow the same memory. */
+/* For a step of several launches, which must meet every failure before its first write. Passes the
+ * write gate for each that is not NULL, until all are unshared at once: separating one can run code
+ * that shares another. */
+static inline MUST_CHECK bool unshare_all(Variable *const *targets, int count) {
+    for (int i = 0; i < count;) {
+        const Variable *target = targets[i++];
+        if (LIKELY(!target || !target->storage->shared))
+            continue;
+        if (!storage_materialize(target->storage, KEEP_CONTENTS))
+            return false;
+        i = 0;
+    }
+    return true;
+}
+
+/* From a Variable's first element to past its last. Overlap goes by addresses, since two storages
+ * can borrow the same memory. */
+typedef struct {
+    uintptr_t start, end;
+} AddressRange;
+
+static inline AddressRange address_range(const Variable *x) {
+    const uintptr_t start = (uintptr_t)variable_read(x);
+    return (AddressRange){start, start + (x->flags & IS_CONTIGUOUS ? x->numel * dtype_size(x->dtype)
+                                                                   : variable_span_bytes(x))};
+}
+
+/* Whether the ranges of the two meet, on one device. */
 bool may_overlap(const Variable *a, const Variable *b);
 
 /* Whether writing to the target, element by element, could change a part of the source that is yet

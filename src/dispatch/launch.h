@@ -17,7 +17,7 @@
 
 typedef enum {
     READ,
-    FILL,      /* a fresh result, which nobody else has seen. The kernel only writes to it */
+    FILL,      /* a fresh result, which nobody else has seen. The kernel does not read it */
     UPDATE,    /* any other Variable, through the write gate */
     OVERWRITE, /* the same, where the kernel cannot fail and writes every byte of the storage */
     WORKSPACE, /* no Variable, but memory for the CPU's function to work in */
@@ -95,8 +95,7 @@ ALWAYS_INLINE bool is_ready(const Access *access) {
     return access->kind <= FILL || !access->variable || !access->variable->storage->shared;
 }
 
-/* For up to MAX_HELD_VARIABLES accesses. To the op it is one more place where Python code can run.
- */
+/* For up to MAX_HELD_VARIABLES accesses. As in an allocation, Python code can run in it. */
 ALWAYS_INLINE MUST_CHECK bool launch(const Launch *call) {
     bool is_usual =
         call->device == DEVICE_CPU && !active_modes && call->nanoseconds < RELEASE_GIL_NANOSECONDS;

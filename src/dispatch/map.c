@@ -230,9 +230,8 @@ static bool check_in_place_operands(int arity, Variable *const *operands) {
     Device device;
     if (!common_device(operands, arity, &device))
         return false;
-    if (operands[0]->device == DEVICE_CPU &&
-        device_is_cuda(device)) /* it is no scalar to be read */
-        return fail_mixed_devices(DEVICE_CPU, device);
+    if (operands[0]->device == DEVICE_CPU && device_is_cuda(device))
+        return fail_mixed_devices(DEVICE_CPU, device); /* a device can only read the CPU's scalar */
     for (int i = 1; i < arity; i++)
         if (!check_assignable(operands[0], operands[i]))
             return false;

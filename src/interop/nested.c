@@ -2,7 +2,6 @@
 
 #include "graph/history.h"
 #include "interop/arrays.h"
-#include "interop/buffer_import.h"
 #include "interop/numbers.h"
 #include "variable/c_stack.h"
 #include "variable/limits.h"

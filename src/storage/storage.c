@@ -27,14 +27,12 @@ VersionCounter *version_new(void) {
 
 /* The owner of bytes that share their block with a header. The block is idle once both are gone. */
 
-static bool allocate_from_cache(Allocator *self, Allocation *allocation) {
-    (void)self;
+static bool allocate_from_cache(MAYBE_UNUSED Allocator *self, Allocation *allocation) {
     allocation->owner = &caching_allocator;
     return caching_allocator.allocate(&caching_allocator, allocation);
 }
 
-static void release_beside_header(Allocator *self, const Allocation *allocation) {
-    (void)self;
+static void release_beside_header(MAYBE_UNUSED Allocator *self, const Allocation *allocation) {
     stats_remove_block(&device_stats[DEVICE_CPU], allocation->nbytes, CPU_ALIGNMENT);
     POISON(allocation->data, TINY_STORAGE_BYTES);
     version_release((VersionCounter *)(allocation->data + TINY_STORAGE_BYTES));

@@ -224,17 +224,17 @@ const OpDefinition backward_ops[] = {
     {"backward(input: object, gradient: object | None = None, " PASS_OPTIONS
      ", inputs: object | None = None) -> None",
      "Adds this Variable's gradient to the `grad` of each leaf that it depends on, or of `inputs`.",
-     METHOD, call_backward_method, NULL},
+     METHOD, call_backward_method},
     {"backward(tensors: object, grad_tensors: object | None = None, " PASS_OPTIONS
      ", grad_variables: object | None = None, inputs: object | None = None) -> None",
      "Adds the gradient of the sum of the tensors to the `grad` of each leaf, or of `inputs`.",
-     FUNCTION, call_backward, NULL},
+     FUNCTION, call_backward},
     {"grad(outputs: object, inputs: object, grad_outputs: object | None = None, " PASS_OPTIONS
      ", only_inputs: bool = True, allow_unused: bool | None = None, is_grads_batched: bool = "
      "False, materialize_grads: bool = False) -> tuple[Tensor, ...]",
      "The gradients of the sum of the outputs with respect to the inputs. No `grad` changes.",
-     FUNCTION, call_grad, NULL},
+     FUNCTION, call_grad},
     {"_graph_leaves(outputs: Tensors) -> list[Tensor]",
-     "The leaves in which the outputs' graph ends.", FUNCTION, call_graph_leaves, NULL},
+     "The leaves in which the outputs' graph ends.", FUNCTION, call_graph_leaves},
     {0},
 };

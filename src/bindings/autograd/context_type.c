@@ -4,7 +4,6 @@
 #include "autograd/function.h"
 #include "autograd/saved.h"
 #include "ops/common/vjp.h"
-#include "ops/ops.h"
 
 static PyObject *declare(PyObject *object, PyObject *args, Declaration what, const char *method) {
     Context *self = (Context *)object;

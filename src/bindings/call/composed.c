@@ -6,7 +6,6 @@
 #include "bindings/call/callable.h"
 #include "bindings/call/signature.h"
 #include "dispatch/checks.h"
-#include "dispatch/record.h"
 #include "interop/numbers.h"
 #include "ops/common/in_place.h"
 #include "ops/common/named_tuple.h"

@@ -4,7 +4,6 @@
 #include "allocators/selection.h"
 #include "kernels/cpu/cpu_target.h"
 #include "kernels/cpu/parallel.h"
-#include "ops/ops.h"
 #include "variable/dtype_object.h"
 #include "variable/pool.h"
 
@@ -88,32 +87,32 @@ static void *call_set_thread_limit(const Call *call) {
 
 const OpDefinition settings_ops[] = {
     {"get_num_threads() -> int", "The most threads that an op uses.", FUNCTION,
-     call_get_num_threads, NULL},
+     call_get_num_threads},
     {"_set_thread_limit(count: int) -> None", "Limits the threads of varlib's own kernels.",
-     FUNCTION, call_set_thread_limit, NULL},
+     FUNCTION, call_set_thread_limit},
     {"get_default_dtype() -> dtype", "The dtype that Python floats become.", FUNCTION,
-     call_get_default_dtype, NULL},
+     call_get_default_dtype},
     {"set_default_dtype(d: dtype) -> None", "Sets the dtype that Python floats become.", FUNCTION,
-     call_set_default_dtype, NULL},
+     call_set_default_dtype},
     {"manual_seed(seed: object) -> Generator",
      "Restarts every device's default generator from a seed, and returns the CPU's.", FUNCTION,
-     call_manual_seed, NULL},
+     call_manual_seed},
     {"seed() -> int",
      "Restarts every device's default generator from an unpredictable seed, and returns that.",
-     FUNCTION, call_seed, NULL},
+     FUNCTION, call_seed},
     {"initial_seed() -> int", "The seed that the CPU's default generator started from.", FUNCTION,
-     call_initial_seed, NULL},
+     call_initial_seed},
     {"get_rng_state() -> Tensor",
      "The place of the CPU's default generator in its stream, as bytes.", FUNCTION,
-     call_get_rng_state, NULL},
+     call_get_rng_state},
     {"set_rng_state(new_state: object) -> None",
      "Takes the CPU's default generator to a place that get_rng_state gave.", FUNCTION,
-     call_set_rng_state, NULL},
+     call_set_rng_state},
     {"_cpu_targets() -> tuple[str, ...]", "The sets of loops that this CPU can run, best last.",
-     FUNCTION, call_cpu_targets, NULL},
-    {"_cpu_target() -> str", "The set of loops in use.", FUNCTION, call_cpu_target, NULL},
+     FUNCTION, call_cpu_targets},
+    {"_cpu_target() -> str", "The set of loops in use.", FUNCTION, call_cpu_target},
     {"_set_cpu_target(name: str) -> str", "Selects a set of loops, and returns the previous one.",
-     FUNCTION, call_set_cpu_target, NULL},
+     FUNCTION, call_set_cpu_target},
     {0},
 };
 

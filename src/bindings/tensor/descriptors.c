@@ -308,18 +308,9 @@ static int set_attribute(PyObject *self, PyObject *value, void *closure) {
     return -1;
 }
 
-#define GUARDED(name, get, set, doc)                            \
-    {                                                           \
-        name, get_attribute, set_attribute, doc, &(Attribute) { \
-            name, get, set                                      \
-        }                                                       \
-    }
-#define READ_ONLY(name, get, doc)                      \
-    {                                                  \
-        name, get_attribute, NULL, doc, &(Attribute) { \
-            name, get, NULL                            \
-        }                                              \
-    }
+#define GUARDED(name, get, set, doc) \
+    {name, get_attribute, set_attribute, doc, (&(Attribute){name, get, set})}
+#define READ_ONLY(name, get, doc) {name, get_attribute, NULL, doc, (&(Attribute){name, get, NULL})}
 
 PyGetSetDef variable_getset[] = {
     GUARDED("data", get_data, set_data, "The same memory, outside the graph and its checks."),

@@ -102,10 +102,10 @@ static void *call_from_capsule(const Call *call) {
 const OpDefinition dlpack_ops[] = {
     {"__dlpack__(input: Tensor, *, stream: int | None = None, max_version: Ints | None = None, "
      "dl_device: Ints | None = None, copy: bool | None = None) -> Any",
-     "A DLPack capsule over the same memory, or over a copy.", METHOD, call_dlpack, NULL},
+     "A DLPack capsule over the same memory, or over a copy.", METHOD, call_dlpack},
     {"__dlpack_device__(input: Tensor) -> Any", "The device's type and index, as DLPack has them.",
-     METHOD, call_dlpack_device, NULL},
+     METHOD, call_dlpack_device},
     {"_from_capsule(capsule: object, may_copy: bool) -> Tensor", "Consumes a DLPack capsule.",
-     FUNCTION, call_from_capsule, NULL},
+     FUNCTION, call_from_capsule},
     {0},
 };

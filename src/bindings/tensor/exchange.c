@@ -176,11 +176,11 @@ const OpDefinition exchange_ops[] = {
     {"numpy(input: Tensor, *, force: bool = False) -> Any",
      "A NumPy array over the same memory. With force, even if this Variable requires grad, and a "
      "copy if it is on a CUDA device.",
-     METHOD, call_numpy, NULL},
+     METHOD, call_numpy},
     {"__array__(input: Tensor, dtype: object | None = None, copy: bool | None = None) -> Any",
-     "This Variable as a NumPy array.", METHOD, call_array, NULL},
+     "This Variable as a NumPy array.", METHOD, call_array},
     {"as_tensor(data: object, dtype: dtype | None = None, device: Device | None = None) -> Tensor",
      "As tensor, but a Variable or an array that needs no conversion is not copied.", FUNCTION,
-     call_as_tensor, NULL},
+     call_as_tensor},
     {0},
 };

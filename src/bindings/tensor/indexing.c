@@ -3,7 +3,6 @@
 
 #include "bindings/call/arguments.h"
 #include "bindings/tensor/index_arrays.h"
-#include "dispatch/checks.h"
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
 #include "ops/index/subscript.h"

@@ -2,7 +2,6 @@
  * work even after its storage has shrunk. */
 #include "bindings/slots.h"
 
-#include "bindings/call/arguments.h"
 #include "bindings/tensor/storage_type.h"
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
@@ -95,13 +94,13 @@ PyMethodDef layout_methods[] = {
 /* A method's first argument is always a Variable; as an `object` it is not locked. */
 const OpDefinition layout_ops[] = {
     {"size(input: object, dim: int | None = None) -> Any",
-     "The shape, or the size of one dimension.", METHOD, call_size_or_stride, NULL},
+     "The shape, or the size of one dimension.", METHOD, call_size_or_stride},
     {"stride(input: object, dim: int | None = None) -> Any",
      "The steps between elements, in elements, along each dimension or along one.", METHOD,
      call_size_or_stride, &(const bool){true}},
     {"resize_(input: object, *size: Ints) -> Tensor",
      "Takes a new shape in row-major order, growing the storage if need be. New elements are not "
      "initialized.",
-     METHOD, call_resize, NULL},
+     METHOD, call_resize},
     {0},
 };

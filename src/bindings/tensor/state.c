@@ -134,6 +134,6 @@ static void *call_rebuild(const Call *call) {
 const OpDefinition state_ops[] = {
     {"_rebuild_over(model: Tensor, storage: object) -> Tensor",
      "A leaf with the model's class, layout and flags, over the given Storage.", FUNCTION,
-     call_rebuild, NULL},
+     call_rebuild},
     {0},
 };

@@ -93,6 +93,6 @@ PyMethodDef value_methods[] = {
 const OpDefinition value_ops[] = {
     {"tolist(input: Tensor) -> Any",
      "The elements as nested lists, or as a number if there are no dimensions.", METHOD,
-     call_tolist, NULL},
+     call_tolist},
     {0},
 };

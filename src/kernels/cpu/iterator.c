@@ -140,8 +140,7 @@ static Position find_tile(const Tiling *tiling, int64_t tile, WalkAxis *across, 
     return at;
 }
 
-static void visit_tiles(const void *job, int64_t begin, int64_t end, int thread) {
-    (void)thread;
+static void visit_tiles(const void *job, int64_t begin, int64_t end, MAYBE_UNUSED int thread) {
     const Tiling *tiling = job;
     const Walk *walk = tiling->walk;
     /* Too large for the smallest thread stacks. Without it the inputs are read where they are. */

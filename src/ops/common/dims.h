@@ -12,6 +12,11 @@ static inline bool wrap_dim(int64_t dim, int ndim, int *result) {
                 count - 1);
 }
 
+/* For a dim from wrap_dim. */
+static inline int64_t size_at(const Variable *x, int dim) {
+    return x->ndim ? x->sizes[dim] : 1;
+}
+
 static inline bool wrap_dims(Ints dims, int ndim, DimSet *result) {
     *result = 0;
     for (int i = 0, dim; i < dims.count; i++) {
@@ -34,6 +39,19 @@ static inline bool reduced_dims(const Argument *dims, int ndim, DimSet *result) 
 static inline bool check_ndim(int ndim) {
     return ndim <= MAX_DIMS ||
            fail(PyExc_RuntimeError, "a Variable can have at most %d dimensions", MAX_DIMS);
+}
+
+/* Copies the sizes, with a -1 replaced by the one that fits. False, with no exception, unless they
+ * multiply to `numel`. */
+static inline bool resolve_sizes(Shape wanted, int64_t numel, int64_t *sizes) {
+    int unknown = -1;
+    for (int d = 0; d < wanted.ndim; d++)
+        if (UNLIKELY((sizes[d] = wanted.sizes[d]) == -1) && unknown < 0)
+            sizes[unknown = d] = 1;
+    const int64_t known = shape_checked_numel((Shape){wanted.ndim, sizes});
+    if (unknown < 0)
+        return known == numel;
+    return known > 0 && (sizes[unknown] = numel / known) * known == numel;
 }
 
 /* How many elements a reduction over `dims` folds into one. */

@@ -3,13 +3,6 @@
 #include "dispatch/short_map.h"
 #include "ops/common/in_place.h"
 
-static bool write_recorded(const Primitive *op, Variable *const *operands) {
-    Variable *result = apply_elementwise(op, operands);
-    bool written = result && assign_result(operands[0], result);
-    Py_XDECREF(result);
-    return written;
-}
-
 static bool write_unrecorded(const Primitive *op, DType dtype, Variable *const *operands) {
     if ((op->refine && !(op = op->refine(operands, dtype))) ||
         !map_in_place(op->kernel, dtype, operands))
@@ -38,8 +31,9 @@ Variable *apply_in_place(const Primitive *op, Variable *const *operands) {
     bool recording = should_record(operands, op->kernel->gives_bool ? 1 : op->kernel->arity);
     if (!check_in_place(target, recording))
         return NULL;
-    bool written = recording ? write_recorded(op, operands) : write_unrecorded(op, dtype, operands);
-    return written ? variable_ref(target) : NULL;
+    if (recording)
+        return assigned_result(target, apply_elementwise(op, operands));
+    return write_unrecorded(op, dtype, operands) ? variable_ref(target) : NULL;
 }
 
 void *run_elementwise(const Call *call, const Primitive *op, Variable *const *operands) {

@@ -9,7 +9,7 @@ Variable *apply_in_place(const Primitive *op, Variable *const *operands);
 /* Runs the form that the call asks for. */
 void *run_elementwise(const Call *call, const Primitive *op, Variable *const *operands);
 
-/* For an OpDefinition whose detail is the Elementwise and whose parameters are its operands. */
+/* For an OpDefinition whose detail is the Primitive and whose parameters are its operands. */
 void *call_elementwise(const Call *call);
 
 /* Applies the op to x and then as many numbers as it has further operands. */

@@ -56,3 +56,8 @@ static inline Variable *zeros_for(const OutputInfo *info) {
 static inline Variable *zero_gradient(Backward *b) {
     return zeros_for(input_info(b));
 }
+
+/* For a linear op whose transpose is the op itself, with the params that its node keeps. */
+static inline Variable *same_op_vjp(Backward *b) {
+    return apply_to(b->node->op, b->grad, b->params);
+}

@@ -1,7 +1,6 @@
 /* Copies, conversions and overwriting. */
 #include "ops/common/vjp.h"
 
-#include "interop/numbers.h"
 #include "ops/common/in_place.h"
 #include "ops/create/transfer.h"
 
@@ -167,35 +166,31 @@ static void *call_zero(const Call *call) {
 
 #define FORMAT "memory_format: memory_format | None = None) -> Tensor"
 #define TO_OPTIONS "non_blocking: bool = False, copy: bool = False, *, " FORMAT
-#define CAST(name, dtype, long_name)                                                            \
-    {                                                                                           \
-        name "(input: Tensor) -> Tensor", "This Variable as " long_name ".", METHOD, call_cast, \
-            &(const DType) {                                                                    \
-            dtype                                                                               \
-        }                                                                                       \
-    }
+#define CAST(name, dtype, long_name)                                                         \
+    {name "(input: Tensor) -> Tensor", "This Variable as " long_name ".", METHOD, call_cast, \
+     (&(const DType){dtype})}
 
 const OpDefinition copy_ops[] = {
     {"clone(input: Tensor, *, " FORMAT,
      "An independent copy that gradients flow through. A large one is made at the first write.",
-     PLAIN, call_clone, NULL},
+     PLAIN, call_clone},
     {"_lazy_clone(input: Tensor) -> Tensor",
      "A clone that shares the whole storage until the first write, at any size.", PLAIN,
-     call_lazy_clone, NULL},
+     call_lazy_clone},
     {"contiguous(input: Tensor, *, " FORMAT,
      "This Variable if it is in row-major order, and otherwise a copy that is.", METHOD,
-     call_contiguous, NULL},
+     call_contiguous},
     {"detach(input: Tensor) -> Tensor", "A leaf over the same memory, outside the graph.", PLAIN,
-     call_detach, NULL},
+     call_detach},
     {"to(input: Tensor, dtype: dtype, " TO_OPTIONS,
      "This Variable in another dtype or on another device; itself if nothing changes.", METHOD,
-     call_to_dtype, NULL},
+     call_to_dtype},
     {"to(input: Tensor, device: Device | None = None, dtype: dtype | None = None, " TO_OPTIONS,
-     NULL, METHOD, call_to_device, NULL},
-    {"to(input: Tensor, other: Tensor, " TO_OPTIONS, NULL, METHOD, call_to_match, NULL},
+     NULL, METHOD, call_to_device},
+    {"to(input: Tensor, other: Tensor, " TO_OPTIONS, NULL, METHOD, call_to_match},
     {"type_as(input: Tensor, other: Tensor) -> Tensor",
-     "This Variable in the dtype and on the device of other.", METHOD, call_type_as, NULL},
-    {"cpu(input: Tensor) -> Tensor", "This Variable on the CPU.", METHOD, call_cpu, NULL},
+     "This Variable in the dtype and on the device of other.", METHOD, call_type_as},
+    {"cpu(input: Tensor) -> Tensor", "This Variable on the CPU.", METHOD, call_cpu},
     CAST("bool", DTYPE_BOOL, "bool"),
     CAST("byte", DTYPE_UINT8, "uint8"),
     CAST("char", DTYPE_INT8, "int8"),
@@ -205,11 +200,9 @@ const OpDefinition copy_ops[] = {
     CAST("float", DTYPE_FLOAT32, "float32"),
     CAST("double", DTYPE_FLOAT64, "float64"),
     {"copy_(input: Tensor, other: Operand, non_blocking: bool = False) -> Tensor",
-     "Overwrites the elements with other's, broadcast and converted.", METHOD | MUTATES, call_copy,
-     NULL},
+     "Overwrites the elements with other's, broadcast and converted.", METHOD | MUTATES, call_copy},
     {"fill_(input: Tensor, value: Operand) -> Tensor", "Sets every element to one value.",
-     METHOD | MUTATES, call_fill, NULL},
-    {"zero_(input: Tensor) -> Tensor", "Sets every element to 0.", METHOD | MUTATES, call_zero,
-     NULL},
+     METHOD | MUTATES, call_fill},
+    {"zero_(input: Tensor) -> Tensor", "Sets every element to 0.", METHOD | MUTATES, call_zero},
     {0},
 };

@@ -50,8 +50,7 @@ static bool join_on_cpu(Variable *result, int dim, int64_t rows, int64_t columns
     return true;
 }
 
-/* The one step that walks x's dimensions from `from` to `to` in row-major order, if there is one.
- */
+/* The one step that walks x's dimensions from `from` to `to` in row-major order, if any. */
 static bool find_single_step(const Variable *x, int from, int to, int64_t *step) {
     int64_t count = 1;
     *step = 0;
@@ -229,12 +228,12 @@ static void *call_stack(const Call *call) {
 
 const OpDefinition join_ops[] = {
     {"cat(tensors: Tensors, dim: int = 0) -> Tensor",
-     "Joins Variables along an existing dimension.", FUNCTION | OUT, call_cat, NULL},
+     "Joins Variables along an existing dimension.", FUNCTION | OUT, call_cat},
     {"concat(tensors: Tensors, dim: int = 0) -> Tensor", "Another name for cat.", FUNCTION | OUT,
-     call_cat, NULL},
+     call_cat},
     {"concatenate(tensors: Tensors, dim: int = 0) -> Tensor", "Another name for cat.",
-     FUNCTION | OUT, call_cat, NULL},
+     FUNCTION | OUT, call_cat},
     {"stack(tensors: Tensors, dim: int = 0) -> Tensor",
-     "Joins Variables of one shape along a new dimension.", FUNCTION | OUT, call_stack, NULL},
+     "Joins Variables of one shape along a new dimension.", FUNCTION | OUT, call_stack},
     {0},
 };

@@ -33,12 +33,8 @@ static Variable *flip_forward(FORWARD_ARGUMENTS) {
                      result);
 }
 
-static Variable *flip_vjp(Backward *b) {
-    return apply_to(b->node->op, b->grad, b->params);
-}
-
 static Variable *flip(Variable *x, DimSet dims) {
-    static const Primitive op = {"FlipBackward0", flip_vjp, flip_forward,
+    static const Primitive op = {"FlipBackward0", same_op_vjp, flip_forward,
                                  .params_size = sizeof dims};
     return apply_to(&op, x, &dims);
 }
@@ -119,13 +115,13 @@ static void *call_roll(const Call *call) {
 
 const OpDefinition reorder_ops[] = {
     {"flip(input: Tensor, *dims: Ints) -> Tensor",
-     "A copy in reverse order along the given dimensions.", PLAIN, call_flip, NULL},
+     "A copy in reverse order along the given dimensions.", PLAIN, call_flip},
     {"flipud(input: Tensor) -> Tensor", "A copy in reverse order along dim 0.", PLAIN,
      call_flip_one, &(const int){0}},
     {"fliplr(input: Tensor) -> Tensor", "A copy in reverse order along dim 1.", PLAIN,
      call_flip_one, &(const int){1}},
     {"roll(input: Tensor, shifts: Ints, dims: Ints | None = None) -> Tensor",
      "A copy shifted along `dims`, or as if flattened. What leaves one end enters at the other.",
-     PLAIN, call_roll, NULL},
+     PLAIN, call_roll},
     {0},
 };

@@ -275,7 +275,7 @@ static void *call_logsigmoid(const Call *call) {
 const OpDefinition activation_ops[] = {
     {SIGNATURE("relu", INPLACE), "Each element, or 0 where it is negative.", FUNCTION,
      call_maybe_in_place, &relu_op},
-    {SIGNATURE("relu6", INPLACE), "Each element, kept from 0 to 6.", FUNCTION, call_relu6, NULL},
+    {SIGNATURE("relu6", INPLACE), "Each element, kept from 0 to 6.", FUNCTION, call_relu6},
     {SIGNATURE("leaky_relu", ", negative_slope: Number = 0.01" INPLACE),
      "Each element, times negative_slope where it is negative.", FUNCTION, call_maybe_in_place,
      &leaky_relu_op},
@@ -305,6 +305,6 @@ const OpDefinition activation_ops[] = {
      call_maybe_in_place, &mish_op},
     {SIGNATURE("gelu", ", approximate: str = 'none'"),
      "x * ndtr(x) for each element x, or the usual approximation to it if `approximate` is 'tanh'.",
-     FUNCTION, call_gelu, NULL},
+     FUNCTION, call_gelu},
     {0},
 };

@@ -228,25 +228,22 @@ static Variable *pow_vjp(Backward *b) {
                                                                b->saved[SLOT_B]);
 }
 
-#define FIXED_POWER(formula)                                                   \
-    {                                                                          \
-        "PowBackward0", pow_vjp, .kernel = formula, .saves = {USES_A | USES_B} \
-    }
+#define FIXED_POWER(formula) "PowBackward0", pow_vjp, .kernel = formula, .saves = {USES_A | USES_B}
 
 static const Primitive *refine_pow(Variable *const *operands, DType dtype) {
     static const struct {
         double exponent;
         Primitive op;
     } shortcuts[] = {
-        {2, FIXED_POWER(&square_kernel)},
-        {1, FIXED_POWER(&first_power_kernel)},
-        {3, FIXED_POWER(&cube_kernel)},
-        {0.5, FIXED_POWER(&root_kernel)},
-        {-0.5, FIXED_POWER(&inverse_root_kernel)},
-        {-1, FIXED_POWER(&inverse_kernel)},
-        {-2, FIXED_POWER(&inverse_square_kernel)},
+        {2, {FIXED_POWER(&square_kernel)}},
+        {1, {FIXED_POWER(&first_power_kernel)}},
+        {3, {FIXED_POWER(&cube_kernel)}},
+        {0.5, {FIXED_POWER(&root_kernel)}},
+        {-0.5, {FIXED_POWER(&inverse_root_kernel)}},
+        {-1, {FIXED_POWER(&inverse_kernel)}},
+        {-2, {FIXED_POWER(&inverse_square_kernel)}},
     };
-    static const Primitive any_fixed_power = FIXED_POWER(&pow_kernel);
+    static const Primitive any_fixed_power = {FIXED_POWER(&pow_kernel)};
 
     if (!(operands[1]->flags & IS_NUMBER) || operands[0]->flags & IS_NUMBER)
         return &pow_op;
@@ -284,7 +281,7 @@ const OpDefinition arithmetic_ops[] = {
     {"mul" OPERANDS ") -> Tensor", "input * other.", ALL_FORMS, call_elementwise, &mul_op},
     {"div" OPERANDS ", *, rounding_mode: str | None = None) -> Tensor",
      "input / other, rounded to an integer if rounding_mode is 'trunc' or 'floor'.", ALL_FORMS,
-     call_div, NULL},
+     call_div},
     {"true_divide" OPERANDS ") -> Tensor", "input / other, as a float.", ALL_FORMS,
      call_elementwise, &div_op},
     {"floor_divide" OPERANDS ") -> Tensor", "input // other.", ALL_FORMS, call_elementwise,
@@ -296,12 +293,12 @@ const OpDefinition arithmetic_ops[] = {
      &fmod_op},
     {"pow(input: Operand, exponent: Operand) -> Tensor", "input ** exponent.", ALL_FORMS,
      call_elementwise, &pow_op},
-    {"square(input: Tensor) -> Tensor", "input ** 2.", ALL_FORMS, call_square, NULL},
+    {"square(input: Tensor) -> Tensor", "input ** 2.", ALL_FORMS, call_square},
     {"subtract" OPERANDS ", *, alpha: Number = 1) -> Tensor", "Another name for sub.", ALL_FORMS,
      call_add_or_sub, &sub_op},
     {"multiply" OPERANDS ") -> Tensor", "Another name for mul.", ALL_FORMS, call_elementwise,
      &mul_op},
     {"divide" OPERANDS ", *, rounding_mode: str | None = None) -> Tensor", "Another name for div.",
-     ALL_FORMS, call_div, NULL},
+     ALL_FORMS, call_div},
     {0},
 };

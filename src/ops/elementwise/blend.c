@@ -25,14 +25,12 @@ static Variable *lerp_vjp(Backward *b) {
     return op_mul(b->grad, b->input == 0 ? one_minus(b, weight) : weight);
 }
 
-#define LERP(formula)                                                                      \
-    {                                                                                      \
-        "LerpBackward1", lerp_vjp, .kernel = formula, .saves = {USES_C, USES_C, USES_BOTH} \
-    }
+#define LERP(formula) \
+    "LerpBackward1", lerp_vjp, .kernel = formula, .saves = {USES_C, USES_C, USES_BOTH}
 
 static const Primitive *lerp_for(const Variable *weight, DType dtype) {
-    static const Primitive any = LERP(&lerp_kernel), early = LERP(&early_lerp_kernel),
-                           late = LERP(&late_lerp_kernel);
+    static const Primitive any = {LERP(&lerp_kernel)}, early = {LERP(&early_lerp_kernel)},
+                           late = {LERP(&late_lerp_kernel)};
     if (!(weight->flags & IS_NUMBER) || weight->dtype != DTYPE_FLOAT64) /* other dtypes are rare */
         return &any;
     const double exact = number_value(weight).real;
@@ -114,7 +112,7 @@ static void *call_add_combination(const Call *call) {
 
 const OpDefinition blend_ops[] = {
     {"lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor",
-     "input + weight * (end - input).", ALL_FORMS, call_lerp, NULL},
+     "input + weight * (end - input).", ALL_FORMS, call_lerp},
     {"addcmul" COMBINATION, "input + value * tensor1 * tensor2.", ALL_FORMS, call_add_combination,
      &addcmul_op},
     {"addcdiv" COMBINATION, "input + value * tensor1 / tensor2.", ALL_FORMS, call_add_combination,

@@ -122,7 +122,7 @@ static void *call_replace_nans(const Call *call) {
 #define CLAMP(name)                                                                            \
     {name "(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor", \
      "Each element, raised to at least `min` and then lowered to at most `max`.", ALL_FORMS,   \
-     call_clamp, NULL}
+     call_clamp}
 
 const OpDefinition clamp_ops[] = {
     CLAMP("clamp"),
@@ -133,6 +133,6 @@ const OpDefinition clamp_ops[] = {
      ALL_FORMS, call_elementwise, &clamp_max_op},
     {"_replace_nans(input: Tensor, nan: float, limit: float) -> Tensor",
      "`nan` in place of each NaN, and the other elements clamped to [-limit, limit].", FUNCTION,
-     call_replace_nans, NULL},
+     call_replace_nans},
     {0},
 };

@@ -90,6 +90,6 @@ const OpDefinition gamma_ops[] = {
      call_elementwise, &cdf_op},
     {"_as_dirichlet_draws(concentration: Tensor, shares: Tensor) -> Tensor",
      "The shares, with the derivatives that they have as draws for these concentrations.", FUNCTION,
-     call_dirichlet_draws, NULL},
+     call_dirichlet_draws},
     {0},
 };

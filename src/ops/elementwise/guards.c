@@ -42,8 +42,8 @@ const OpDefinition guard_ops[] = {
      call_elementwise, &weigh_op},
     {"_known_within(input: Tensor, low: float, high: float) -> bool",
      "Whether every magnitude is known to be from low to high, without waiting for a device.",
-     FUNCTION, call_known_within, NULL},
+     FUNCTION, call_known_within},
     {"_known_finite(input: Tensor) -> bool", "As _known_within, for the whole range of the dtype.",
-     FUNCTION, call_known_finite, NULL},
+     FUNCTION, call_known_finite},
     {0},
 };

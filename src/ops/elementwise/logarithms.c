@@ -152,6 +152,6 @@ const OpDefinition logarithm_ops[] = {
      &entr_op},
     {"logit(input: Tensor, eps: float | None = None) -> Tensor",
      "log(x / (1 - x)) for each element x, first clamped to [eps, 1 - eps] if eps is given.",
-     ALL_FORMS, call_logit, NULL},
+     ALL_FORMS, call_logit},
     {0},
 };

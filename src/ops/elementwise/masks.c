@@ -83,7 +83,6 @@ const OpDefinition mask_ops[] = {
     LOGICAL("logical_or", &or_op, "Whether either of each pair of elements is not 0."),
     LOGICAL("logical_xor", &xor_op, "Whether exactly one of each pair of elements is not 0."),
     {"masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor",
-     "`value` where the mask holds, and input elsewhere.", PLAIN | IN_PLACE, call_masked_fill,
-     NULL},
+     "`value` where the mask holds, and input elsewhere.", PLAIN | IN_PLACE, call_masked_fill},
     {0},
 };

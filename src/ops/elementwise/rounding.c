@@ -49,6 +49,6 @@ const OpDefinition rounding_ops[] = {
     UNARY("frac", &frac_op, "x - trunc(x) for each element x."),
     {"round(input: Tensor, *, decimals: int = 0) -> Tensor",
      "Each element, rounded to that many decimal places. A tie goes to the even digit.", ALL_FORMS,
-     call_round, NULL},
+     call_round},
     {0},
 };

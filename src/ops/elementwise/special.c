@@ -142,9 +142,8 @@ const OpDefinition special_ops[] = {
     UNARY("lgamma", &lgamma_op, "log(abs(gamma(x))) for each element x."),
     UNARY("digamma", &digamma_op, "The derivative of lgamma at each element."),
     {"polygamma(n: int, input: Tensor) -> Tensor",
-     "The n-th derivative of digamma at each element.", FUNCTION | OUT, call_polygamma, NULL},
+     "The n-th derivative of digamma at each element.", FUNCTION | OUT, call_polygamma},
     {"polygamma(input: Tensor, n: int) -> Tensor",
-     "The n-th derivative of digamma at each element.", METHOD | IN_PLACE, call_polygamma_method,
-     NULL},
+     "The n-th derivative of digamma at each element.", METHOD | IN_PLACE, call_polygamma_method},
     {0},
 };

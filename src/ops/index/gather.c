@@ -106,10 +106,6 @@ static int rank_of(const Variable *x) {
     return x->ndim ? x->ndim : 1;
 }
 
-static int64_t size_at(const Variable *x, int dim) {
-    return x->ndim ? x->sizes[dim] : 1;
-}
-
 static bool check_index_fits(const Variable *index, const Variable *x, int except) {
     if (rank_of(index) != rank_of(x))
         return fail(PyExc_RuntimeError,
@@ -305,32 +301,32 @@ static void *call_index_fill(const Call *call) {
 const OpDefinition gather_ops[] = {
     {"gather" ALONG ", *, sparse_grad: bool = False) -> Tensor",
      "For each element of `index`, input's element at that position along `dim`.", WITH_OUT,
-     call_gather, NULL},
+     call_gather},
     {"scatter" ALONG ", src: Tensor, *, reduce: str | None = None) -> Tensor",
      "input, with each element of `src` written to the position along `dim` that `index` gives. "
      "The last of several wins, unless `reduce` is 'add' or 'multiply'.",
-     ALL_FORMS, call_scatter, NULL},
+     ALL_FORMS, call_scatter},
     {"scatter" ALONG ", value: Operand, *, reduce: str | None = None) -> Tensor", NULL, ALL_FORMS,
      call_scatter, "one value"},
     {"scatter_add" ALONG ", src: Tensor) -> Tensor",
      "input, with each element of `src` added at the position along `dim` that `index` gives.",
-     ALL_FORMS, call_scatter_add, NULL},
+     ALL_FORMS, call_scatter_add},
     {"scatter_reduce" ALONG ", src: Tensor, reduce: str, *, include_self: bool = True) -> Tensor",
      "As scatter, but combining by 'sum', 'prod', 'mean', 'amax' or 'amin'.", ALL_FORMS,
-     call_scatter_reduce, NULL},
+     call_scatter_reduce},
     {"index_select" ALONG ") -> Tensor", "The slices along `dim` that a vector of indices names.",
-     WITH_OUT, call_index_select, NULL},
+     WITH_OUT, call_index_select},
     {"index_add" ALONG ", source: Tensor, *, alpha: Number = 1) -> Tensor",
      "input, with alpha times each slice of `source` added to the slice that `index` names.",
-     ALL_FORMS, call_index_add, NULL},
+     ALL_FORMS, call_index_add},
     {"index_copy" ALONG ", source: Tensor) -> Tensor",
      "input, with each slice of `source` in place of the slice that `index` names.", ALL_FORMS,
-     call_index_copy, NULL},
+     call_index_copy},
     {"index_reduce" ALONG ", source: Tensor, reduce: str, *, include_self: bool = True) -> Tensor",
      "As index_add, but combining by 'sum', 'prod', 'mean', 'amax' or 'amin'.", ALL_FORMS,
-     call_index_reduce, NULL},
+     call_index_reduce},
     {"index_fill" ALONG ", value: Operand) -> Tensor",
      "input, with one value throughout the slices that `index` names.", PLAIN | IN_PLACE,
-     call_index_fill, NULL},
+     call_index_fill},
     {0},
 };

@@ -28,14 +28,16 @@ static Variable *nonzero_forward(FORWARD_ARGUMENTS) {
         return NULL;
     NonzeroJob job = {.count = mask->numel};
     Variable *tallies = NULL, *result = NULL;
+    const bool is_vector = params && ((const Shape *)params)->ndim == 1; /* positions are rows */
     if (job.count == 0 || (mask->device == DEVICE_CPU ? run_pass(&job, mask, NULL, NULL)
                                                       : count_on_device(&job, mask, &tallies)))
-        result = variable_new(DTYPE_INT64, mask->device, (Shape){1, &job.total}, NULL);
+        result = variable_new(DTYPE_INT64, mask->device,
+                              (Shape){1 + is_vector, (int64_t[]){job.total, 1}}, NULL);
     if (result && job.total && !run_pass(&job, mask, tallies, result))
         Py_CLEAR(result);
     Py_XDECREF(tallies);
     Py_DECREF(mask);
-    if (result && params)
+    if (result && params && !is_vector)
         Py_SETREF(result, split_positions(result, *(const Shape *)params, NULL));
     return result;
 }
@@ -69,9 +71,9 @@ static void *call_nonzero(const Call *call) {
 const OpDefinition nonzero_ops[] = {
     {"nonzero(input: Tensor, *, as_tuple: bool = False) -> object",
      "The indices of the elements that are not zero: a row for each, or a vector per dimension.",
-     WITH_OUT, call_nonzero, NULL},
+     WITH_OUT, call_nonzero},
     {"argwhere(input: Tensor) -> Tensor",
-     "The indices of the elements that are not zero, a row for each.", PLAIN, call_argwhere, NULL},
-    {"where(condition: Tensor) -> tuple[Tensor, ...]", NULL, FUNCTION | OUT, call_where, NULL},
+     "The indices of the elements that are not zero, a row for each.", PLAIN, call_argwhere},
+    {"where(condition: Tensor) -> tuple[Tensor, ...]", NULL, FUNCTION | OUT, call_where},
     {0},
 };

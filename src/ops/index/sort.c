@@ -4,12 +4,7 @@
 
 #include "kernels/cpu/index/ordering.h"
 #include "ops/common/dims.h"
-#include "ops/common/elementwise.h"
 #include "ops/common/named_tuple.h"
-
-static int64_t slice_length(const Variable *x, int dim) {
-    return x->ndim ? x->sizes[dim] : 1;
-}
 
 typedef struct {
     int dim;
@@ -20,7 +15,7 @@ typedef struct {
 static Variable *rank_forward(FORWARD_ARGUMENTS) {
     const RankParams *p = params;
     Variable *x = in[0];
-    RankJob job = {.outer = 1, .length = slice_length(x, p->dim), .inner = 1, .ranks = p->ranks};
+    RankJob job = {.outer = 1, .length = size_at(x, p->dim), .inner = 1, .ranks = p->ranks};
     int64_t sizes[MAX_DIMS];
     for (int d = 0; d < x->ndim; d++) {
         sizes[d] = d == p->dim ? p->ranks.count : x->sizes[d];
@@ -74,7 +69,7 @@ static bool read_sort(const Call *call, int *dim, Ranks *ranks) {
     const Variable *x = call->args[0].tensor;
     if (!wrap_dim(call->args[1].integer, x->ndim, dim))
         return false;
-    *ranks = (Ranks){FIRST_RANKS, slice_length(x, *dim), .descending = call->args[2].flag};
+    *ranks = (Ranks){FIRST_RANKS, size_at(x, *dim), .descending = call->args[2].flag};
     return true;
 }
 
@@ -97,13 +92,13 @@ static void *call_argsort(const Call *call) {
 static bool check_k(const Variable *x, int dim, int64_t k, int64_t least) {
     if (x->dtype == DTYPE_BOOL)
         return fail_unsupported_dtype(x->dtype);
-    return (k >= least && k <= slice_length(x, dim)) ||
+    return (k >= least && k <= size_at(x, dim)) ||
            fail(PyExc_RuntimeError, "k = %lld is out of range for dim %d of shape %s", (long long)k,
                 dim, SHAPE_TEXT(x));
 }
 
 static bool check_slices_filled(const Variable *x, int dim) {
-    return slice_length(x, dim) > 0 ||
+    return size_at(x, dim) > 0 ||
            fail(PyExc_IndexError, "shape %s has no elements along dim %d", SHAPE_TEXT(x), dim);
 }
 
@@ -280,16 +275,16 @@ const OpDefinition sort_ops[] = {
     {"sort(input: Tensor, " SORT_OPTIONS " -> ValuesIndices",
      "The elements in order along `dim`, and their indices. NaN counts as the largest, and equal "
      "elements always keep their order.",
-     WITH_OUT, call_sort, NULL},
+     WITH_OUT, call_sort},
     {"argsort(input: Tensor, " SORT_OPTIONS " -> Tensor", "The indices that sort gives.", WITH_OUT,
-     call_argsort, NULL},
+     call_argsort},
     {"topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> "
      "ValuesIndices",
      "The k largest or smallest elements along `dim`, always in order, and their indices.",
-     WITH_OUT, call_topk, NULL},
+     WITH_OUT, call_topk},
     {"kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesIndices",
      "The k-th smallest element along `dim`, counting from 1, and its index.", WITH_OUT,
-     call_kthvalue, NULL},
+     call_kthvalue},
     {"median(input: Tensor) -> Tensor",
      "The middle element, or the lower of two; along `dim`, with its index. Any NaN gives NaN.",
      WITH_OUT, call_median_of_all, &median_op},
@@ -303,9 +298,9 @@ const OpDefinition sort_ops[] = {
      ", side: str | None = None, sorter: Tensor | None = None) -> Tensor",
      "Where each element would go in the last dimension of the sequence: before those that equal "
      "it, or with `right`, after them.",
-     FUNCTION | OUT, call_searchsorted, NULL},
+     FUNCTION | OUT, call_searchsorted},
     {"bucketize(input: Operand, boundaries: Tensor, " SEARCH_OPTIONS ") -> Tensor",
-     "searchsorted(boundaries, input), for a vector of boundaries.", FUNCTION | OUT, call_bucketize,
-     NULL},
+     "searchsorted(boundaries, input), for a vector of boundaries.", FUNCTION | OUT,
+     call_bucketize},
     {0},
 };

@@ -137,11 +137,11 @@ const OpDefinition subscript_ops[] = {
     {"index_put(input: Tensor, indices: Tensors, values: Tensor, accumulate: bool = False) -> "
      "Tensor",
      "input after input[indices] = values. With `accumulate`, every value is added instead.",
-     PLAIN | IN_PLACE, call_index_put, NULL},
+     PLAIN | IN_PLACE, call_index_put},
     {"take(input: Tensor, index: Tensor) -> Tensor",
-     "The elements at the given positions of the flattened input.", WITH_OUT, call_take, NULL},
+     "The elements at the given positions of the flattened input.", WITH_OUT, call_take},
     {"put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor",
      "input, with `source` written or added at the given positions of the flattened input.",
-     PLAIN | IN_PLACE, call_put, NULL},
+     PLAIN | IN_PLACE, call_put},
     {0},
 };

@@ -44,13 +44,13 @@ const OpDefinition cholesky_ops[] = {
     {"linalg.cholesky(input: Tensor, *, upper: bool = False) -> Tensor",
      "The lower triangular L for which input = L @ L.mT, or with `upper` its transpose. Reads that "
      "triangle alone. Raises LinAlgError unless every matrix is positive-definite.",
-     FUNCTION | OUT, call_cholesky, NULL},
+     FUNCTION | OUT, call_cholesky},
     {"cholesky(input: Tensor, upper: bool = False) -> Tensor", "Another name for linalg.cholesky.",
-     WITH_OUT, call_cholesky, NULL},
+     WITH_OUT, call_cholesky},
     {"linalg.cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> "
      "FactorInfo",
      "As cholesky, but a failure shows in `info`: the order of the first leading minor that is not "
      "positive.",
-     FUNCTION | OUT, call_cholesky_ex, NULL},
+     FUNCTION | OUT, call_cholesky_ex},
     {0},
 };

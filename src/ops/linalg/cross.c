@@ -74,9 +74,8 @@ static void *call_cross(const Call *call) {
 const OpDefinition cross_ops[] = {
     {"linalg.cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor",
      "The cross products of the vectors of length 3 along `dim`, after broadcasting.",
-     FUNCTION | OUT, call_cross, NULL},
+     FUNCTION | OUT, call_cross},
     {"cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor",
-     "As linalg.cross, but by default along the first dimension of size 3.", WITH_OUT, call_cross,
-     NULL},
+     "As linalg.cross, but by default along the first dimension of size 3.", WITH_OUT, call_cross},
     {0},
 };

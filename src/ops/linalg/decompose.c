@@ -78,6 +78,6 @@ const OpDefinition decomposition_ops[] = {
     {"_decompose_small(input: Tensor, name: str, option: bool) -> Any",
      "The factors of small floating matrices on the CPU, with no graph. None for any other input, "
      "and on failure.",
-     FUNCTION, call_decompose, NULL},
+     FUNCTION, call_decompose},
     {0},
 };

@@ -112,16 +112,16 @@ static void *call_logdet(const Call *call) {
 }
 
 const OpDefinition determinant_ops[] = {
-    {"linalg.det(A: Tensor) -> Tensor", "The determinant of each matrix.", FUNCTION | OUT, call_det,
-     NULL},
-    {"det(input: Tensor) -> Tensor", "Another name for linalg.det.", PLAIN, call_det, NULL},
+    {"linalg.det(A: Tensor) -> Tensor", "The determinant of each matrix.", FUNCTION | OUT,
+     call_det},
+    {"det(input: Tensor) -> Tensor", "Another name for linalg.det.", PLAIN, call_det},
     {"linalg.slogdet(A: Tensor) -> SignLogabsdet",
      "The sign of each determinant and the logarithm of its magnitude, which cannot overflow.",
-     FUNCTION | OUT, call_slogdet, NULL},
+     FUNCTION | OUT, call_slogdet},
     {"slogdet(input: Tensor) -> SignLogabsdet", "Another name for linalg.slogdet.", WITH_OUT,
-     call_slogdet, NULL},
+     call_slogdet},
     {"logdet(input: Tensor) -> Tensor",
      "The logarithm of each determinant: -inf if that is 0, and NaN if it is negative.", PLAIN,
-     call_logdet, NULL},
+     call_logdet},
     {0},
 };

@@ -258,6 +258,6 @@ static void *call_einsum(const Call *call) {
 
 const OpDefinition einsum_ops[] = {
     {"einsum(equation: str, operands: Tensors) -> Tensor",
-     "varlib.einsum, with the operands in a list.", FUNCTION, call_einsum, NULL},
+     "varlib.einsum, with the operands in a list.", FUNCTION, call_einsum},
     {0},
 };

@@ -121,14 +121,11 @@ static Variable *multiply_folded(Variable *a, Variable *b) {
     return no_longer_a_view(result);
 }
 
-#define MATMUL(name)                                                \
-    {                                                               \
-        name, matmul_vjp, matmul_forward, .saves = {USES_B, USES_A} \
-    }
+#define MATMUL(name) name, matmul_vjp, matmul_forward, .saves = {USES_B, USES_A}
 
 Variable *op_matmul(Variable *a, Variable *b) {
-    static const Primitive dot = MATMUL("DotBackward0"), mv = MATMUL("MvBackward0");
-    static const Primitive mm = MATMUL("MmBackward0"), bmm = MATMUL("BmmBackward0");
+    static const Primitive dot = {MATMUL("DotBackward0")}, mv = {MATMUL("MvBackward0")};
+    static const Primitive mm = {MATMUL("MmBackward0")}, bmm = {MATMUL("BmmBackward0")};
     if (!a || !b)
         return NULL;
     if (a->ndim > 2 && b->ndim == 2 && a->numel && a->sizes[a->ndim - 1] == b->sizes[0])
@@ -216,15 +213,13 @@ static Variable *add_product_forward(FORWARD_ARGUMENTS) {
     return result_if(result && add_scaled(result, in[0], p->beta), result);
 }
 
-#define ADD_PRODUCT(name, ...)                                                            \
-    {                                                                                     \
-        name, add_product_vjp, add_product_forward, .detail = (const int[]){__VA_ARGS__}, \
-            .params_size = sizeof(AddProductParams), .saves = {0, USES_C, USES_B}         \
-    }
+#define ADD_PRODUCT(name, ...)                                                        \
+    name, add_product_vjp, add_product_forward, .detail = (const int[]){__VA_ARGS__}, \
+        .saves = {0, USES_C, USES_B}, .params_size = sizeof(AddProductParams)
 
-static const Primitive addmv = ADD_PRODUCT("AddmvBackward0", 2, 1);
-static const Primitive addmm = ADD_PRODUCT("AddmmBackward0", 2, 2);
-static const Primitive baddbmm = ADD_PRODUCT("BaddbmmBackward0", 3, 3);
+static const Primitive addmv = {ADD_PRODUCT("AddmvBackward0", 2, 1)};
+static const Primitive addmm = {ADD_PRODUCT("AddmmBackward0", 2, 2)};
+static const Primitive baddbmm = {ADD_PRODUCT("BaddbmmBackward0", 3, 3)};
 
 static void *call_add_product(const Call *call) {
     Variable *input = call->args[0].tensor;
@@ -236,9 +231,7 @@ static void *call_add_product(const Call *call) {
     bool fits = shape_equal(shape_of(input), shape_of(result)) ||
                 fail(PyExc_RuntimeError, "a result of shape %s does not fit in shape %s",
                      SHAPE_TEXT(result), SHAPE_TEXT(input));
-    bool written = fits && assign(input, result);
-    Py_DECREF(result);
-    return written ? variable_ref(input) : NULL;
+    return assigned(input, result_if(fits, result));
 }
 
 #define BETA_ALPHA ", *, beta: Number = 1, alpha: Number = 1) -> Tensor"
@@ -246,7 +239,7 @@ static void *call_add_product(const Call *call) {
 const OpDefinition matmul_ops[] = {
     {"matmul(input: Tensor, other: Tensor) -> Tensor",
      "input @ other: the product of vectors, matrices, or broadcast batches of matrices.", WITH_OUT,
-     call_matmul, NULL},
+     call_matmul},
     {"dot(input: Tensor, tensor: Tensor) -> Tensor", "The inner product of two vectors.", WITH_OUT,
      call_matmul, (const int[]){1, 1}},
     {"mv(input: Tensor, vec: Tensor) -> Tensor", "A matrix times a vector.", WITH_OUT, call_matmul,
@@ -259,9 +252,8 @@ const OpDefinition matmul_ops[] = {
      call_matmul, (const int[]){1, 1}},
     {"outer(input: Tensor, vec2: Tensor) -> Tensor",
      "The matrix of the products of each element of one vector with each of another.", WITH_OUT,
-     call_outer, NULL},
-    {"ger(input: Tensor, vec2: Tensor) -> Tensor", "Another name for outer.", WITH_OUT, call_outer,
-     NULL},
+     call_outer},
+    {"ger(input: Tensor, vec2: Tensor) -> Tensor", "Another name for outer.", WITH_OUT, call_outer},
     {"addmv(input: Tensor, mat: Tensor, vec: Tensor" BETA_ALPHA,
      "beta * input + alpha * mv(mat, vec).", ALL_FORMS, call_add_product, &addmv},
     {"addmm(input: Tensor, mat1: Tensor, mat2: Tensor" BETA_ALPHA,

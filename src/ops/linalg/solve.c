@@ -218,26 +218,25 @@ const OpDefinition solve_ops[] = {
     {"linalg.solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor",
      "The X for which A @ X = B, or X @ A = B unless `left`. B holds vectors if it has one "
      "dimension or the shape A.shape[:-1]. Raises LinAlgError if a matrix is singular.",
-     FUNCTION | OUT, call_solve, NULL},
+     FUNCTION | OUT, call_solve},
     {"linalg.solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> "
      "ResultInfo",
      "As solve, but a singular matrix shows in `info`: the position of its zero pivot, from 1.",
-     FUNCTION | OUT, call_solve_ex, NULL},
+     FUNCTION | OUT, call_solve_ex},
     {"linalg.solve_triangular(input: Tensor, B: Tensor, *, upper: bool, left: bool = True, "
      "unitriangular: bool = False) -> Tensor",
      "As solve, reading one triangle of each matrix. `unitriangular` takes the diagonal as ones. "
      "A zero on the diagonal gives infinities and NaNs.",
-     FUNCTION | OUT, call_solve_triangular, NULL},
+     FUNCTION | OUT, call_solve_triangular},
     {"cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor",
      "The X for which A @ X = input, given A's Cholesky factor as input2.", WITH_OUT,
-     call_cholesky_solve, NULL},
+     call_cholesky_solve},
     {"linalg.inv(A: Tensor) -> Tensor",
      "The inverse of each matrix. Raises LinAlgError if one is singular.", FUNCTION | OUT,
-     call_inverse, NULL},
-    {"inverse(input: Tensor) -> Tensor", "Another name for linalg.inv.", WITH_OUT, call_inverse,
-     NULL},
+     call_inverse},
+    {"inverse(input: Tensor) -> Tensor", "Another name for linalg.inv.", WITH_OUT, call_inverse},
     {"linalg.inv_ex(A: Tensor, *, check_errors: bool = False) -> InverseInfo",
      "As inv, but a singular matrix shows in `info`: the position of its zero pivot, from 1.",
-     FUNCTION | OUT, call_inverse_ex, NULL},
+     FUNCTION | OUT, call_inverse_ex},
     {0},
 };

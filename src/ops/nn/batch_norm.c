@@ -2,7 +2,6 @@
  * and so have no vjp of their own. */
 #include "ops/common/elementwise.h"
 
-#include "dispatch/before_writing.h"
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
 #include "ops/nn/layer_norm.h"
@@ -238,10 +237,10 @@ const OpDefinition batch_norm_ops[] = {
      "None, " AFFINE "training: bool = False, " LAST,
      "Standardizes each channel by the running statistics.\n\nIn training it uses those of the "
      "batch instead, and moves the running ones towards them in place.",
-     FUNCTION, call_batch_norm, NULL},
+     FUNCTION, call_batch_norm},
     {"nn.functional.instance_norm(input: Tensor, running_mean: Tensor | None = None, running_var: "
      "Tensor | None = None, " AFFINE "use_input_stats: bool = True, " LAST,
      "As batch_norm, but each member of the batch is standardized by itself.", FUNCTION,
-     call_instance_norm, NULL},
+     call_instance_norm},
     {0},
 };

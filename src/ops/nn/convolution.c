@@ -218,30 +218,23 @@ static void *call_convolution(const Call *call) {
 
 #define OPERANDS "d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Ints = 1, "
 
-#define CONVOLUTION(rank, padding, kind, doc)                   \
-    {                                                           \
-        "nn.functional.conv" #rank OPERANDS padding             \
-        ", dilation: Ints = 1, groups: int = 1) -> Tensor",     \
-            doc, FUNCTION, call_convolution, &(const Variant) { \
-            rank, kind                                          \
-        }                                                       \
-    }
-
-#define CONVOLUTIONS(rank)                                                                        \
+#define CONVOLUTION(rank, padding, kind, doc)            \
+    {"nn.functional.conv" #rank OPERANDS padding         \
+     ", dilation: Ints = 1, groups: int = 1) -> Tensor", \
+     doc, FUNCTION, call_convolution, (&(const Variant){rank, kind})}
+#define CONV(rank)                                                                                \
     CONVOLUTION(rank, "padding: Ints = 0", PADDED_BY_AMOUNTS,                                     \
                 "Correlates an input [batch, channels, ...] with filters [count, channels / "     \
                 "groups, ...]. The batch is optional. Padding is with zeros, and may be 'valid' " \
                 "(none) or 'same'."),                                                             \
-        CONVOLUTION(rank, "padding: str = 'valid'", PADDED_BY_NAME, NULL), {                      \
-        "nn.functional.conv_transpose" #rank OPERANDS                                             \
-        "padding: Ints = 0, output_padding: Ints = 0, "                                           \
-        "groups: int = 1, dilation: Ints = 1) -> Tensor",                                         \
-            "The gradient of a convolution's input, given that of its result and filters "        \
-            "[channels, "                                                                         \
-            "count / groups, ...]. `output_padding` lengthens the result at its end.",            \
-            FUNCTION, call_convolution, &(const Variant) {                                        \
-            rank, TRANSPOSED                                                                      \
-        }                                                                                         \
-    }
+        CONVOLUTION(rank, "padding: str = 'valid'", PADDED_BY_NAME, NULL)
+#define CONV_TRANSPOSE(rank)                                                                   \
+    {"nn.functional.conv_transpose" #rank OPERANDS                                             \
+     "padding: Ints = 0, output_padding: Ints = 0, groups: int = 1, dilation: Ints = 1) -> "   \
+     "Tensor",                                                                                 \
+     "The gradient of a convolution's input, given that of its result and filters [channels, " \
+     "count / groups, ...]. `output_padding` lengthens the result at its end.",                \
+     FUNCTION, call_convolution, (&(const Variant){rank, TRANSPOSED})}
 
-const OpDefinition convolution_ops[] = {CONVOLUTIONS(1), CONVOLUTIONS(2), CONVOLUTIONS(3), {0}};
+const OpDefinition convolution_ops[] = {
+    CONV(1), CONV(2), CONV(3), CONV_TRANSPOSE(1), CONV_TRANSPOSE(2), CONV_TRANSPOSE(3), {0}};

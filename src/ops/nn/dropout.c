@@ -1,7 +1,6 @@
 /* Zeroing at random during training, with the rest scaled up so that the mean is kept. */
 #include "ops/common/elementwise.h"
 
-#include "ops/ops.h"
 #include "ops/random/random.h"
 
 /* Where everything is dropped, nothing is drawn. */
@@ -45,11 +44,11 @@ const OpDefinition dropout_ops[] = {
     {"nn.functional.dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = "
      "False) -> Tensor",
      "In training, zeroes each element with probability p and divides the others by 1 - p.",
-     FUNCTION, call_dropout, NULL},
+     FUNCTION, call_dropout},
     {"_dropout_by_mask(input: Tensor, p: float, training: bool, inplace: bool, mask_shape: Ints) "
      "-> "
      "Tensor",
      "As dropout, with draws of a shape that broadcasts to the input's.", FUNCTION,
-     call_dropout_by_mask, NULL},
+     call_dropout_by_mask},
     {0},
 };

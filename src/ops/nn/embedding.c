@@ -83,6 +83,6 @@ const OpDefinition embedding_ops[] = {
     {"embedding(weight: Tensor, indices: Tensor, padding_idx: int = -1, scale_grad_by_freq: bool = "
      "False, sparse: bool = False) -> Tensor",
      "The rows of `weight` that the indices name. See nn.functional.embedding.", FUNCTION,
-     call_embedding, NULL},
+     call_embedding},
     {0},
 };

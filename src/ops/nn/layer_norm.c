@@ -158,15 +158,13 @@ static bool check_parameter(const char *name, Variable *parameter, Shape shape, 
     return !parameter || check_same_dtype_and_device(x, parameter);
 }
 
-#define NORM(name, uses)                                                               \
-    {                                                                                  \
-        name, norm_vjp, norm_forward, .params_size = offsetof(NormParams, statistics), \
-            .saves = {uses, USES_A, USES_A}                                            \
-    }
+#define NORM(name, uses)                                           \
+    name, norm_vjp, norm_forward, .saves = {uses, USES_A, USES_A}, \
+        .params_size = offsetof(NormParams, statistics)
 
-static const Primitive weighted_op = NORM("NativeLayerNormBackward0", USES_BOTH);
-static const Primitive unweighted_op = NORM("NativeLayerNormBackward0", USES_A);
-static const Primitive rms_op = NORM("RmsNormBackward0", USES_BOTH);
+static const Primitive weighted_op = {NORM("NativeLayerNormBackward0", USES_BOTH)};
+static const Primitive unweighted_op = {NORM("NativeLayerNormBackward0", USES_A)};
+static const Primitive rms_op = {NORM("RmsNormBackward0", USES_BOTH)};
 
 /* The weight and the bias may be NULL. */
 static Variable *normalize(const Primitive *op, NormParams p, Variable *x, Shape shape,
@@ -216,10 +214,10 @@ const OpDefinition layer_norm_ops[] = {
     {"nn.functional.layer_norm(input: Tensor, normalized_shape: Ints, weight: Tensor | None = "
      "None, bias: Tensor | None = None, eps: float = 1e-05) -> Tensor",
      "Standardizes over the last dimensions, then multiplies by `weight` and adds `bias`.",
-     FUNCTION, call_layer_norm, NULL},
+     FUNCTION, call_layer_norm},
     {"nn.functional.rms_norm(input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, "
      "eps: float | None = None) -> Tensor",
      "Divides by the root mean square over the last dimensions. `eps` defaults to the dtype's.",
-     FUNCTION, call_rms_norm, NULL},
+     FUNCTION, call_rms_norm},
     {0},
 };

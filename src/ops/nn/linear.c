@@ -118,6 +118,6 @@ static void *call_linear(const Call *call) {
 
 const OpDefinition linear_ops[] = {
     {"nn.functional.linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor",
-     "input @ weight.T + bias.", FUNCTION, call_linear, NULL},
+     "input @ weight.T + bias.", FUNCTION, call_linear},
     {0},
 };

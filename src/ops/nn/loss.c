@@ -1,7 +1,6 @@
 #include "ops/nn/loss.h"
 
-#include "dispatch/record.h"
-#include "ops/ops.h"
+#include "ops/common/vjp.h"
 
 static const char *const reduction_names[] = {
     [LOSS_EACH] = "none", [LOSS_MEAN] = "mean", [LOSS_SUM] = "sum"};
@@ -51,6 +50,6 @@ static void *call_reduce_losses(const Call *call) {
 
 const OpDefinition loss_ops[] = {
     {"_reduce_losses(losses: Tensor, " LEGACY_FLAGS ", reduction: str = 'mean') -> Tensor",
-     "The last step of a loss that is written in Python.", FUNCTION, call_reduce_losses, NULL},
+     "The last step of a loss that is written in Python.", FUNCTION, call_reduce_losses},
     {0},
 };

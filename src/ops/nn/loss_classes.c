@@ -36,12 +36,9 @@ static Shape sample_shape(Shape scores, int64_t *sizes) {
     return (Shape){ndim, sizes};
 }
 
-/* Contiguous values in the dtype, to be read and never recorded. Only a single one changes device.
- */
+/* Contiguous values in the dtype, with no history. Only a single one changes device. */
 static Variable *packed(Variable *x, DType dtype, Device device) {
-    if (UNLIKELY(x->device != device))
-        return copy_new(x, dtype, device);
-    return contiguous_values(x, dtype);
+    return LIKELY(x->device == device) ? contiguous_values(x, dtype) : copy_new(x, dtype, device);
 }
 
 /* Checking the labels. */
@@ -284,10 +281,10 @@ const OpDefinition class_loss_ops[] = {
     {"nn.functional.nll_loss" PARAMETERS ") -> Tensor",
      "Minus the log-probability that `input` gives each target's class. A mean is weighted by "
      "`weight`, and leaves out the targets that equal `ignore_index`.",
-     FUNCTION, call_nll_loss, NULL},
+     FUNCTION, call_nll_loss},
     {"nn.functional.cross_entropy" PARAMETERS ", label_smoothing: float = 0.0) -> Tensor",
      "nll_loss of log_softmax(input). A target of the input's shape holds probabilities instead "
      "of class indices.",
-     FUNCTION, call_cross_entropy, NULL},
+     FUNCTION, call_cross_entropy},
     {0},
 };

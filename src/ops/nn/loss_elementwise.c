@@ -289,18 +289,18 @@ const OpDefinition elementwise_loss_ops[] = {
      &absolute},
     {"nn.functional.smooth_l1_loss" PAIR REDUCTION ", beta: float = 1.0) -> Tensor",
      "l1_loss with its kink rounded off by a parabola, for differences below `beta`.", FUNCTION,
-     call_smooth_l1, NULL},
+     call_smooth_l1},
     {"nn.functional.huber_loss" PAIR "reduction: str = 'mean', delta: float = 1.0, " WEIGHT
      ") -> Tensor",
      "Half the squared difference up to `delta`, and a straight line from there on.", FUNCTION,
-     call_huber, NULL},
+     call_huber},
     {"nn.functional.binary_cross_entropy" PAIR WEIGHT ", " REDUCTION ") -> Tensor",
      "-(target log(input) + (1 - target) log(1 - input)), with no logarithm below -100.", FUNCTION,
-     call_binary, NULL},
+     call_binary},
     {"nn.functional.binary_cross_entropy_with_logits" PAIR WEIGHT ", " REDUCTION
      ", pos_weight: Tensor | None = None) -> Tensor",
      "binary_cross_entropy of sigmoid(input), accurate for any logit. `pos_weight` scales the "
      "term of the positive class.",
-     FUNCTION, call_logits, NULL},
+     FUNCTION, call_logits},
     {0},
 };

@@ -9,11 +9,10 @@ typedef struct {
     PoolingSizes sizes;
     PoolingStep step;
     int rank;
-    Variable **winners; /* gets those that FIND_MAXIMA finds, unless it is NULL */
+    Variable **winners; /* gets those of FIND_MAXIMA, unless NULL. A node keeps all but this */
 } Pooling;
 
-/* x's leading dimensions, and then the images' sizes or the steps. `sizes` has room for AXES + 2.
- */
+/* x's leading dimensions, then the images' sizes or the steps. `sizes` has room for AXES + 2. */
 static Shape shape_for(const Pooling *p, const Variable *x, bool of_images, int64_t *sizes) {
     for (int d = 0; d < x->ndim; d++) {
         const int a = d - x->ndim + AXES;
@@ -53,7 +52,7 @@ static bool save_winners(SAVE_ARGUMENTS) {
     return winners || fail(PyExc_RuntimeError, "the input came to require grad during the op");
 }
 
-#define POOLING(name) name, pooling_vjp, pooling_forward, .params_size = sizeof(Pooling)
+#define POOLING(name) name, pooling_vjp, pooling_forward, .params_size = offsetof(Pooling, winners)
 
 static Variable *pooling_vjp(Backward *b) {
     static const Primitive of_means = {POOLING("PoolingGradientBackward0")};
@@ -158,24 +157,19 @@ static void *call_avg_pool(const Call *call) {
 #define WINDOWS \
     "d(input: Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0, "
 
-#define POOLS(rank)                                                                               \
+#define MAX_POOL(rank)                                                                            \
     {"nn.functional.max_pool" #rank WINDOWS "dilation: Ints = 1, ceil_mode: bool = False, "       \
      "return_indices: bool = False) -> Any",                                                      \
      "The maximum of each window of an input [batch, channels, ...]; the batch is optional. "     \
      "`return_indices` adds where each one lies in its flattened channel. The first wins a tie.", \
      FUNCTION, call_max_pool,                                                                     \
-     &(const Variant){rank,                                                                       \
-                      {POOLING("MaxPool" #rank "DWithIndicesBackward0"), .save = save_winners}}}, \
-    {                                                                                             \
-        "nn.functional.avg_pool" #rank WINDOWS                                                    \
-        "ceil_mode: bool = False, count_include_pad: bool = "                                     \
-        "True, divisor_override: int | None = None) -> Tensor",                                   \
-            "The mean of each window of an input [batch, channels, ...]; the batch is optional.", \
-            FUNCTION, call_avg_pool, &(const Variant) {                                           \
-            rank, {                                                                               \
-                POOLING("AvgPool" #rank "DBackward0")                                             \
-            }                                                                                     \
-        }                                                                                         \
-    }
+     (&(const Variant){rank,                                                                      \
+                       {POOLING("MaxPool" #rank "DWithIndicesBackward0"), .save = save_winners}})}
+#define AVG_POOL(rank)                                                                     \
+    {"nn.functional.avg_pool" #rank WINDOWS "ceil_mode: bool = False, "                    \
+     "count_include_pad: bool = True, divisor_override: int | None = None) -> Tensor",     \
+     "The mean of each window of an input [batch, channels, ...]; the batch is optional.", \
+     FUNCTION, call_avg_pool, (&(const Variant){rank, {POOLING("AvgPool" #rank "DBackward0")}})}
 
-const OpDefinition pooling_ops[] = {POOLS(1), POOLS(2), POOLS(3), {0}};
+const OpDefinition pooling_ops[] = {MAX_POOL(1), MAX_POOL(2), MAX_POOL(3), AVG_POOL(1),
+                                    AVG_POOL(2), AVG_POOL(3), {0}};

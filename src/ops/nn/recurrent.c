@@ -96,14 +96,11 @@ static void *call_step(const Call *call) {
 static LazyImport cell_by_ops = IN_PYTHON("lstm_cell"), hidden_by_ops = IN_PYTHON("lstm_hidden"),
                   gru_by_ops = IN_PYTHON("gru_step");
 
-#define STEP(name)                                                            \
-    {                                                                         \
-        name, step_vjp, step_forward, .saves = {USES_ALL, USES_ALL, USES_ALL} \
-    }
+#define STEP(name) name, step_vjp, step_forward, .saves = {USES_ALL, USES_ALL, USES_ALL}
 
-static const Step lstm_cell = {STEP("LstmCellBackward0"), LSTM_CELL, 4, 2, &cell_by_ops};
-static const Step lstm_hidden = {STEP("LstmHiddenBackward0"), LSTM_HIDDEN, 4, 2, &hidden_by_ops};
-static const Step gru = {STEP("GruStepBackward0"), GRU_HIDDEN, 3, 3, &gru_by_ops};
+static const Step lstm_cell = {{STEP("LstmCellBackward0")}, LSTM_CELL, 4, 2, &cell_by_ops};
+static const Step lstm_hidden = {{STEP("LstmHiddenBackward0")}, LSTM_HIDDEN, 4, 2, &hidden_by_ops};
+static const Step gru = {{STEP("GruStepBackward0")}, GRU_HIDDEN, 3, 3, &gru_by_ops};
 
 const OpDefinition recurrent_ops[] = {
     {"_lstm_cell(gates: Tensor, cell: Tensor) -> Tensor", "The next cell state.", FUNCTION,

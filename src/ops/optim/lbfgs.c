@@ -75,6 +75,6 @@ static void *call_direction(const Call *call) {
 const OpDefinition lbfgs_ops[] = {
     {"_lbfgs_direction(gradient: Tensor, s: Tensors, y: Tensors, rho: object, gamma: float) -> "
      "Tensor",
-     "The estimated inverse Hessian times minus the gradient.", FUNCTION, call_direction, NULL},
+     "The estimated inverse Hessian times minus the gradient.", FUNCTION, call_direction},
     {0},
 };

@@ -1,6 +1,5 @@
 #include "ops/optim/update.h"
 
-#include "dispatch/before_writing.h"
 #include "dispatch/copy.h"
 #include "ops/common/in_place.h"
 
@@ -70,7 +69,8 @@ static bool check_overlap(const Update *update, bool *grad_overlaps) {
                 continue;
             if (j == UPDATE_GRAD)
                 *grad_overlaps = true;
-            else if (a.start == spans[j].start || (a.is_solid && spans[j].is_solid))
+            else if (a.start == spans[j].start ||
+                     update->arrays[i]->flags & update->arrays[j]->flags & IS_CONTIGUOUS)
                 return fail(PyExc_RuntimeError,
                             "the state of a parameter of shape %s shares memory with the parameter "
                             "or with its other state; clone() it first",

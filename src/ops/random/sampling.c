@@ -3,8 +3,6 @@
  * Each op copies its parameters to dense arrays, checks them all, and only then draws, so a
  * bad parameter leaves the generator where it was. A CUDA device reports one at a later wait.
  * As in PyTorch, a draw's gradient is zero, except for a gamma draw's. */
-#include "ops/common/vjp.h"
-
 #include <float.h>
 
 #include "ops/common/elementwise.h"
@@ -307,30 +305,28 @@ static void *call_multinomial(const Call *call) {
 const OpDefinition sampling_ops[] = {
     {"normal(mean: Operand, std: Tensor, " LAST,
      "Draws from normal distributions with these means and standard deviations.", FUNCTION | OUT,
-     call_normal, NULL},
-    {"normal(mean: Tensor, std: float = 1, " LAST, NULL, FUNCTION | OUT, call_normal_with_one_std,
-     NULL},
+     call_normal},
+    {"normal(mean: Tensor, std: float = 1, " LAST, NULL, FUNCTION | OUT, call_normal_with_one_std},
     {"bernoulli(input: Tensor, " LAST,
      "Ones and zeros, where each element of input, or else p, is the probability of a one.",
-     WITH_OUT, call_bernoulli, NULL},
+     WITH_OUT, call_bernoulli},
     {"bernoulli_(input: Tensor, p: Tensor, " LAST,
      "Fills with ones and zeros, where p is the probability of a one.", METHOD | MUTATES,
-     call_bernoulli_, NULL},
+     call_bernoulli_},
     {"poisson(input: Tensor, " GENERATOR ") -> Tensor",
-     "Draws from the Poisson distribution with each element as its rate.", FUNCTION, call_poisson,
-     NULL},
+     "Draws from the Poisson distribution with each element as its rate.", FUNCTION, call_poisson},
     {"binomial(count: Tensor, prob: Tensor, " GENERATOR ") -> Tensor",
      "The number of successes in count trials, each of which succeeds with probability prob.",
-     FUNCTION, call_binomial, NULL},
+     FUNCTION, call_binomial},
     {"_standard_gamma(input: Tensor, " GENERATOR ") -> Tensor",
      "Differentiable draws from the gamma distribution with each element as its shape.", FUNCTION,
-     call_standard_gamma, NULL},
+     call_standard_gamma},
     {"_log_gamma_draws(input: Tensor, " GENERATOR ") -> Tensor",
      "The logarithms of such draws, in float64 and with no history.", FUNCTION,
-     call_log_gamma_draws, NULL},
+     call_log_gamma_draws},
     {"multinomial(input: Tensor, num_samples: int, replacement: bool = False, " LAST,
      "Indices into each row, drawn in proportion to its weights. Without replacement, those of "
      "weight zero come once the others have run out.",
-     WITH_OUT, call_multinomial, NULL},
+     WITH_OUT, call_multinomial},
     {0},
 };

@@ -37,18 +37,16 @@ typedef struct {
     Primitive of_all, of_dims, indexed, only_indices, running;
 } Extreme;
 
-#define EXTREME(Name, name)                                                                        \
-    {                                                                                              \
-        {Name "Backward1", shared_vjp, ALONG_DIM(name##_kernel), .saves = {USES_A | USES_RESULT}}, \
-            {"A" #name "Backward0", shared_vjp, ALONG_DIM(name##_kernel),                          \
-             .saves = {USES_A | USES_RESULT}},                                                     \
-            {Name "Backward0", indexed_vjp, ALONG_DIM(name##_kernel), .save = save_indices},       \
-            {"arg" #name, ALONG_DIM(name##_kernel)}, {                                             \
-            "cum" #name, ALONG_DIM(cum##name##_kernel)                                             \
-        }                                                                                          \
-    }
+#define EXTREME(Name, name)                                                                     \
+    .of_all = {Name "Backward1", shared_vjp, ALONG_DIM(name##_kernel),                          \
+               .saves = {USES_A | USES_RESULT}},                                                \
+    .of_dims = {"A" #name "Backward0", shared_vjp, ALONG_DIM(name##_kernel),                    \
+                .saves = {USES_A | USES_RESULT}},                                               \
+    .indexed = {Name "Backward0", indexed_vjp, ALONG_DIM(name##_kernel), .save = save_indices}, \
+    .only_indices = {"arg" #name, ALONG_DIM(name##_kernel)},                                    \
+    .running = {"cum" #name, ALONG_DIM(cum##name##_kernel)}
 
-static const Extreme largest = EXTREME("Max", max), smallest = EXTREME("Min", min);
+static const Extreme largest = {EXTREME("Max", max)}, smallest = {EXTREME("Min", min)};
 
 /* `if_empty` is the exception for slices with no elements, which PyTorch chooses by overload. */
 static Variable *find(const Primitive *op, Variable *x, DimSet dims, bool keepdim,
@@ -149,6 +147,6 @@ const OpDefinition extreme_ops[] = {
      "The index of the first smallest element along `dim`, or in the flattened input.", WITH_OUT,
      call_indices_only, &smallest},
     {"_running_extreme(input: Tensor, dim: int, largest: bool) -> ValuesIndices",
-     "cummax or cummin, with no graph.", FUNCTION, call_running_extreme, NULL},
+     "cummax or cummin, with no graph.", FUNCTION, call_running_extreme},
     {0},
 };

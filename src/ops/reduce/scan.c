@@ -2,8 +2,6 @@
  *
  * No gradient here divides by the input, so zeros need no special case, at any order: products of
  * "all the other elements" come from a linear recurrence, which is its own derivative. */
-#include "ops/common/algebra.h"
-
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
 #include "ops/reduce/shares.h"
@@ -57,21 +55,16 @@ static Variable *recurrence_vjp(Backward *b) {
 }
 
 static Variable *recur(FORWARD_ARGUMENTS) {
-    if (!shape_equal(shape_of(in[0]), shape_of(in[1])))
-        return fail(PyExc_RuntimeError, "a saved Variable's shape has changed to %s",
-                    SHAPE_TEXT(in[0]));
     return along_dim_new(op->detail, params, in[1], in[0]);
 }
 
-#define RECURRENCE(kernel)                                                                       \
-    {                                                                                            \
-        "RecurrenceBackward0", recurrence_vjp, recur, .detail = &kernel,                         \
-            .params_size = sizeof(DimSet), .saves = {USES_A | USES_RESULT, USES_A | USES_RESULT} \
-    }
+#define RECURRENCE(kernel)                                           \
+    "RecurrenceBackward0", recurrence_vjp, recur, .detail = &kernel, \
+        .saves = {USES_A | USES_RESULT, USES_A | USES_RESULT}, .params_size = sizeof(DimSet)
 
 static Variable *recurrence(Variable *a, Variable *terms, int dim, bool backward) {
-    static const Primitive ops[] = {RECURRENCE(recurrence_kernel),
-                                    RECURRENCE(reverse_recurrence_kernel)};
+    static const Primitive ops[] = {{RECURRENCE(recurrence_kernel)},
+                                    {RECURRENCE(reverse_recurrence_kernel)}};
     return terms ? apply(&ops[backward], (Variable *[]){a, terms}, 2,
                          &(DimParams){single_dim(dim), terms->dtype, .divisor = 1})
                  : NULL;
@@ -126,9 +119,7 @@ static void *call_logcumsumexp(const Call *call) {
                                  ALONG_DIM(logcumsumexp_kernel), .saves = {USES_A | USES_RESULT}};
     Variable *x = call->args[0].tensor;
     int dim;
-    if (!wrap_dim(call->args[1].integer, x->ndim, &dim))
-        return NULL;
-    return scan(&op, x, x->dtype, dim);
+    return wrap_dim(call->args[1].integer, x->ndim, &dim) ? scan(&op, x, x->dtype, dim) : NULL;
 }
 
 /* prod, which is the last element of cumprod. ALL_DIMS stands for the flattened input. */
@@ -230,9 +221,9 @@ const OpDefinition scan_ops[] = {
     {"cumprod(input: Tensor, dim: int, *, dtype: dtype | None = None) -> Tensor",
      "The running product along `dim`.", ALL_FORMS, call_running, &(const Accumulation){CUMPROD}},
     {"logcumsumexp(input: Tensor, dim: int) -> Tensor",
-     "log(cumsum(exp(input))) along `dim`, without overflow.", WITH_OUT, call_logcumsumexp, NULL},
+     "log(cumsum(exp(input))) along `dim`, without overflow.", WITH_OUT, call_logcumsumexp},
     {"prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, "
      "dtype: dtype | None = None) -> Tensor",
-     "The product along `dim`, or of all elements.", WITH_OUT, call_prod, NULL},
+     "The product along `dim`, or of all elements.", WITH_OUT, call_prod},
     {0},
 };

@@ -76,8 +76,7 @@ static void *call_logsumexp(const Call *call) {
 
 const OpDefinition softmax_ops[] = {
     {"logsumexp(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor",
-     "log(sum(exp(input))) over the given dimensions, without overflow.", WITH_OUT, call_logsumexp,
-     NULL},
+     "log(sum(exp(input))) over the given dimensions, without overflow.", WITH_OUT, call_logsumexp},
     {"softmax(input: Tensor, dim: int, dtype: dtype | None = None) -> Tensor",
      "exp(input), scaled to add up to 1 along `dim`.", WITH_OUT, call_normalization, &softmax_op},
     {"log_softmax(input: Tensor, dim: int, dtype: dtype | None = None) -> Tensor",

@@ -1,8 +1,5 @@
 /* Reductions that add up: sum, mean, var, std, any and all. */
-#include "ops/common/vjp.h"
-
 #include "kernels/layer_norm.h"
-#include "kernels/spread.h"
 #include "ops/common/dims.h"
 #include "ops/reduce/lengths.h"
 
@@ -143,12 +140,13 @@ static void *call_nansum(const Call *call) {
 
 /* var and std */
 
-/* What a node keeps. */
+/* What a node keeps, in place of its copy of the DimParams. */
 typedef struct {
     DimSet dims;
     double divisor;
     double least_deviation; /* no more than any slice's */
 } Spreads;
+_Static_assert(sizeof(Spreads) <= offsetof(DimParams, indices), "it must fit in that copy");
 
 static Spreads spreads_of(const Backward *b) {
     return *(const Spreads *)b->params;
@@ -291,6 +289,6 @@ const OpDefinition sum_ops[] = {
      WITH_OUT, call_any_or_all, &all_op},
     {"nansum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: dtype | None "
      "= None) -> Tensor",
-     "As sum, but passing over NaNs.", WITH_OUT, call_nansum, NULL},
+     "As sum, but passing over NaNs.", WITH_OUT, call_nansum},
     {0},
 };

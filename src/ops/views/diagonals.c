@@ -1,6 +1,4 @@
 /* Diagonals and triangles of matrices. */
-#include "ops/common/vjp.h"
-
 #include "kernels/indexing.h"
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
@@ -104,8 +102,7 @@ static void *call_diag(const Call *call) {
         return fail(PyExc_RuntimeError, "expected a vector or a matrix, but got shape %s",
                     SHAPE_TEXT(x));
     Variable *diagonal = op_diagonal(x, call->args[1].integer, 0, 1);
-    if (diagonal)
-        Py_SETREF(diagonal, op_clone(diagonal));
+    Py_XSETREF(diagonal, op_clone(diagonal));
     return diagonal;
 }
 
@@ -116,8 +113,7 @@ static void *call_trace(const Call *call) {
     if (x->dtype == DTYPE_BOOL)
         return fail_unsupported_dtype(x->dtype);
     Variable *diagonal = op_diagonal(x, 0, 0, 1);
-    if (diagonal)
-        Py_SETREF(diagonal, op_sum(diagonal, all_dims(1), false));
+    Py_XSETREF(diagonal, op_sum(diagonal, all_dims(1), false));
     return diagonal;
 }
 
@@ -146,14 +142,10 @@ static Variable *triangle_forward(FORWARD_ARGUMENTS) {
                      result);
 }
 
-static Variable *triangle_vjp(Backward *b) {
-    return apply_to(b->node->op, b->grad, b->params);
-}
-
 Variable *op_triangle(Variable *x, int64_t diagonal, bool upper) {
     static const Primitive ops[] = {
-        {"TrilBackward0", triangle_vjp, triangle_forward, .params_size = sizeof(Triangle)},
-        {"TriuBackward0", triangle_vjp, triangle_forward, .params_size = sizeof(Triangle)}};
+        {"TrilBackward0", same_op_vjp, triangle_forward, .params_size = sizeof(Triangle)},
+        {"TriuBackward0", same_op_vjp, triangle_forward, .params_size = sizeof(Triangle)}};
     return apply_to(&ops[upper], x, &(Triangle){diagonal, upper});
 }
 
@@ -166,13 +158,13 @@ static void *call_triangle(const Call *call) {
 const OpDefinition diagonal_ops[] = {
     {"diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor",
      "A view of a diagonal of two dimensions, which becomes the last dimension.", PLAIN,
-     call_diagonal, NULL},
+     call_diagonal},
     {"diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor",
-     "Matrices of zeros with the last dimension along a diagonal.", PLAIN, call_diag_embed, NULL},
+     "Matrices of zeros with the last dimension along a diagonal.", PLAIN, call_diag_embed},
     {"diag(input: Tensor, diagonal: int = 0) -> Tensor",
      "A matrix with the vector on a diagonal, or a copy of the matrix's diagonal.", WITH_OUT,
-     call_diag, NULL},
-    {"trace(input: Tensor) -> Tensor", "The sum of a matrix's diagonal.", PLAIN, call_trace, NULL},
+     call_diag},
+    {"trace(input: Tensor) -> Tensor", "The sum of a matrix's diagonal.", PLAIN, call_trace},
     {"tril(input: Tensor, diagonal: int = 0) -> Tensor",
      "Each matrix with zeros above the given diagonal.", ALL_FORMS, call_triangle,
      &(const bool){false}},

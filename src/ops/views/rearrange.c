@@ -3,7 +3,6 @@
 
 #include "interop/numbers.h"
 #include "ops/common/dims.h"
-#include "variable/limits.h"
 
 /* hstack and vstack. The detail is the fewest dimensions that a piece may have. */
 
@@ -39,22 +38,16 @@ static void *call_unflatten(const Call *call) {
     if (parts.ndim == 0 || x->ndim == 0)
         return fail(PyExc_RuntimeError, "cannot unflatten shape %s into sizes %s", SHAPE_TEXT(x),
                     shape_text(parts).text);
-    int dim, unknown = -1;
+    int dim;
     if (!wrap_dim(call->args[1].integer, x->ndim, &dim) || !check_ndim(x->ndim - 1 + parts.ndim))
         return NULL;
-    int64_t sizes[MAX_DIMS], *split = sizes + dim, whole = x->sizes[dim];
+    int64_t sizes[MAX_DIMS], *split = sizes + dim;
     memcpy(sizes, x->sizes, dim * sizeof *sizes);
     memcpy(split + parts.ndim, x->sizes + dim + 1, (x->ndim - dim - 1) * sizeof *sizes);
     /* -1 is resolved on that dimension alone, since the others may have no elements. */
-    for (int d = 0; d < parts.ndim; d++)
-        if ((split[d] = parts.sizes[d]) == -1 && unknown < 0)
-            split[unknown = d] = 1;
-    int64_t known = shape_checked_numel((Shape){parts.ndim, split});
-    if (unknown < 0 ? known != whole : known <= 0 || whole % known != 0)
+    if (!resolve_sizes(parts, x->sizes[dim], split))
         return fail(PyExc_RuntimeError, "sizes %s do not make up dim %d of shape %s",
                     shape_text(parts).text, dim, SHAPE_TEXT(x));
-    if (unknown >= 0)
-        split[unknown] = whole / known;
     return op_reshape(x, (Shape){x->ndim - 1 + parts.ndim, sizes});
 }
 
@@ -163,10 +156,6 @@ static bool save_padding(SAVE_ARGUMENTS) {
     return true;
 }
 
-static Variable *pad_vjp(Backward *b) {
-    return apply_to(b->node->op, b->grad, b->params);
-}
-
 /* Copies the elements of x that are not cropped. `starts` are in x, and may be negative. */
 static bool copy_inside(Variable *result, Variable *x, const int64_t *starts, Shape kept) {
     int64_t from = 0, to = 0;
@@ -206,7 +195,7 @@ static Variable *pad_forward(FORWARD_ARGUMENTS) {
 }
 
 static void *call_constant_pad(const Call *call) {
-    static const Primitive op = {"ConstantPadNdBackward0", pad_vjp, pad_forward,
+    static const Primitive op = {"ConstantPadNdBackward0", same_op_vjp, pad_forward,
                                  .save = save_padding};
     Variable *x = call->args[0].tensor;
     Ints amounts = call->args[1].ints;
@@ -217,16 +206,13 @@ static void *call_constant_pad(const Call *call) {
     return scalar_check_fits(value, x->dtype) ? apply_to(&op, x, &(Padding){amounts, value}) : NULL;
 }
 
-#define STACK(name, doc, ndim)                                                                     \
-    {                                                                                              \
-        name "(tensors: Tensors) -> Tensor", doc, FUNCTION | OUT, call_stack_along, &(const int) { \
-            ndim                                                                                   \
-        }                                                                                          \
-    }
+#define STACK(name, doc, ndim)                                                   \
+    {name "(tensors: Tensors) -> Tensor", doc, FUNCTION | OUT, call_stack_along, \
+     (&(const int){ndim})}
 #define MOVE(name)                                                                         \
     {name "(input: Tensor, source: Ints, destination: Ints) -> Tensor",                    \
      "A view with some dimensions in new places, and the rest in their old order.", PLAIN, \
-     call_movedim, NULL}
+     call_movedim}
 
 const OpDefinition rearrange_ops[] = {
     STACK("hstack", "Joins along dim 1, or end to end if the Variables are vectors.", 1),
@@ -236,15 +222,15 @@ const OpDefinition rearrange_ops[] = {
     MOVE("moveaxis"),
     {"unflatten(input: Tensor, dim: int, sizes: Ints) -> Tensor",
      "A view with one dimension split into several, of which one size may be -1.", PLAIN,
-     call_unflatten, NULL},
+     call_unflatten},
     {"kron(input: Tensor, other: Tensor) -> Tensor",
      "The Kronecker product: a block for each element of input, holding it times other.", WITH_OUT,
-     call_kron, NULL},
+     call_kron},
     {"diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor "
      "| None = None) -> Tensor",
      "The differences between neighbours along `dim`, taken n times. For bools, exclusive or.",
-     WITH_OUT, call_diff, NULL},
+     WITH_OUT, call_diff},
     {"_constant_pad(input: Tensor, pad: Ints, value: Number = 0) -> Tensor",
-     "nn.functional.pad, in the mode 'constant'.", FUNCTION, call_constant_pad, NULL},
+     "nn.functional.pad, in the mode 'constant'.", FUNCTION, call_constant_pad},
     {0},
 };

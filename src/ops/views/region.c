@@ -100,9 +100,7 @@ static Variable *zero_whole(const ViewRegion *region, const Variable *like) {
 
 static Variable *laid_out(const ViewRegion *region, Variable *values) {
     Variable *whole = zero_whole(region, values);
-    if (whole && !copy_into(whole, values))
-        Py_CLEAR(whole);
-    return whole;
+    return result_if(whole && copy_into(whole, values), whole);
 }
 
 /* As strides_overlap_themselves, which need not sort the dimensions of the usual parts. */

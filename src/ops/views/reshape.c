@@ -14,23 +14,6 @@ static Variable *reshape_vjp(Backward *b) {
     return op_reshape(b->grad, input_shape(b));
 }
 
-/* Replaces a size of -1 by the one that fits. */
-static bool resolve_shape(const Variable *x, Shape wanted, int64_t *sizes) {
-    int unknown = -1;
-    for (int d = 0; d < wanted.ndim; d++) {
-        sizes[d] = wanted.sizes[d];
-        if (sizes[d] == -1 && unknown < 0)
-            sizes[unknown = d] = 1;
-    }
-    int64_t known = shape_checked_numel((Shape){wanted.ndim, sizes});
-    if (unknown < 0 ? known != x->numel : known <= 0 || x->numel % known != 0)
-        return fail(PyExc_RuntimeError, "shape %s is invalid for the %lld elements of shape %s",
-                    shape_text(wanted).text, (long long)x->numel, SHAPE_TEXT(x));
-    if (unknown >= 0)
-        sizes[unknown] = x->numel / known;
-    return true;
-}
-
 typedef struct {
     Shape wanted;
     bool may_copy;
@@ -40,8 +23,9 @@ static Variable *reshape_forward(FORWARD_ARGUMENTS) {
     const Reshaping *p = params;
     Variable *x = in[0];
     int64_t sizes[MAX_DIMS], strides[MAX_DIMS];
-    if (!resolve_shape(x, p->wanted, sizes))
-        return NULL;
+    if (!resolve_sizes(p->wanted, x->numel, sizes))
+        return fail(PyExc_RuntimeError, "shape %s is invalid for the %lld elements of shape %s",
+                    shape_text(p->wanted).text, (long long)x->numel, SHAPE_TEXT(x));
     Shape shape = {p->wanted.ndim, sizes};
     if (x->flags & IS_CONTIGUOUS)
         return view_new(x, shape, NULL, x->offset);
@@ -169,15 +153,11 @@ static bool save_inverse(SAVE_ARGUMENTS) {
     return inverse != NULL;
 }
 
-static Variable *permute_vjp(Backward *b) {
-    return apply_to(b->node->op, b->grad, b->params);
-}
-
-static const Primitive permute_op = {"PermuteBackward0", permute_vjp, permute,
+static const Primitive permute_op = {"PermuteBackward0", same_op_vjp, permute,
                                      .save = save_inverse};
-static const Primitive transpose_op = {"TransposeBackward0", permute_vjp, permute,
+static const Primitive transpose_op = {"TransposeBackward0", same_op_vjp, permute,
                                        .save = save_inverse};
-static const Primitive t_op = {"TBackward0", permute_vjp, permute, .save = save_inverse};
+static const Primitive t_op = {"TBackward0", same_op_vjp, permute, .save = save_inverse};
 
 Variable *op_permute(Variable *x, const int64_t *order) {
     return apply_to(&permute_op, x, order);
@@ -294,49 +274,44 @@ static void *call_rearrange_in_place(const Call *call) {
     return done ? variable_ref(x) : NULL;
 }
 
-#define REARRANGE_IN_PLACE(signature, view_op)                                    \
-    {                                                                             \
-        signature " -> Tensor",                                                   \
-            "Gives this Variable the layout of the view that the op without the " \
-            "underscore would make.",                                             \
-            METHOD, call_rearrange_in_place, &(const ViewOp) {                    \
-            view_op                                                               \
-        }                                                                         \
-    }
+#define REARRANGE_IN_PLACE(signature, view_op)                                                    \
+    {signature " -> Tensor",                                                                      \
+     "Gives this Variable the layout of the view that the op without the underscore would make.", \
+     METHOD, call_rearrange_in_place, (&(const ViewOp){view_op})}
 
 const OpDefinition reshape_ops[] = {
     {"view(input: Tensor, *size: Ints) -> Tensor",
-     "The same memory under another shape, in which one size may be -1.", METHOD, call_view, NULL},
+     "The same memory under another shape, in which one size may be -1.", METHOD, call_view},
     {"reshape(input: Tensor, *shape: Ints) -> Tensor",
      "The same elements under another shape: a view if the strides allow, and otherwise a copy.",
-     PLAIN, call_reshape, NULL},
+     PLAIN, call_reshape},
     {"flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor",
-     "A reshape that merges a range of dimensions.", PLAIN, call_flatten, NULL},
+     "A reshape that merges a range of dimensions.", PLAIN, call_flatten},
     {"squeeze(input: Tensor, dim: Ints | None = None) -> Tensor",
      "A view without the dimensions of size 1, or without those of them that are given.", PLAIN,
-     call_squeeze, NULL},
+     call_squeeze},
     {"unsqueeze(input: Tensor, dim: int) -> Tensor", "A view with a new dimension of size 1.",
-     PLAIN, call_unsqueeze, NULL},
+     PLAIN, call_unsqueeze},
     {"permute(input: Tensor, *dims: Ints) -> Tensor", "A view with the dimensions in a new order.",
-     PLAIN, call_permute, NULL},
+     PLAIN, call_permute},
     {"transpose(input: Tensor, dim0: int, dim1: int) -> Tensor",
-     "A view with two dimensions swapped.", PLAIN, call_transpose, NULL},
-    {"t(input: Tensor) -> Tensor", "The transpose of a matrix, as a view.", PLAIN, call_t, NULL},
+     "A view with two dimensions swapped.", PLAIN, call_transpose},
+    {"t(input: Tensor) -> Tensor", "The transpose of a matrix, as a view.", PLAIN, call_t},
     {"expand(input: Tensor, *size: Ints) -> Tensor",
      "A view that repeats dimensions of size 1. A size of -1 keeps a dimension as it is.", METHOD,
-     call_expand, NULL},
+     call_expand},
     {"broadcast_to(input: Tensor, *size: Ints) -> Tensor", "Another name for expand.", PLAIN,
-     call_expand, NULL},
+     call_expand},
     {"expand_as(input: Tensor, other: Tensor) -> Tensor", "expand, to other's shape.", METHOD,
-     call_expand_as, NULL},
+     call_expand_as},
     {"view_as(input: Tensor, other: Tensor) -> Tensor", "view, with other's shape.", METHOD,
-     call_view_as, NULL},
+     call_view_as},
     {"reshape_as(input: Tensor, other: Tensor) -> Tensor", "reshape, to other's shape.", METHOD,
-     call_reshape_as, NULL},
+     call_reshape_as},
     {"swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor", "Another name for transpose.",
-     PLAIN, call_transpose, NULL},
+     PLAIN, call_transpose},
     {"swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor", "Another name for transpose.",
-     PLAIN, call_transpose, NULL},
+     PLAIN, call_transpose},
     REARRANGE_IN_PLACE("squeeze_(input: object, dim: Ints | None = None)", call_squeeze),
     REARRANGE_IN_PLACE("unsqueeze_(input: object, dim: int)", call_unsqueeze),
     REARRANGE_IN_PLACE("transpose_(input: object, dim0: int, dim1: int)", call_transpose),

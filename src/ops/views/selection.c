@@ -1,6 +1,4 @@
 /* Views that show some of a Variable's elements. */
-#include "ops/common/vjp.h"
-
 #include "ops/common/dims.h"
 #include "ops/views/region.h"
 
@@ -106,10 +104,10 @@ static void *call_unbind(const Call *call) {
 
 const OpDefinition selection_ops[] = {
     {"select(input: Tensor, dim: int, index: int) -> Tensor",
-     "A view of one position along `dim`, without that dimension.", PLAIN, call_select, NULL},
+     "A view of one position along `dim`, without that dimension.", PLAIN, call_select},
     {"narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor",
-     "A view of a range of positions along `dim`.", PLAIN, call_narrow, NULL},
+     "A view of a range of positions along `dim`.", PLAIN, call_narrow},
     {"unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]",
-     "A view of each position along `dim`.", PLAIN, call_unbind, NULL},
+     "A view of each position along `dim`.", PLAIN, call_unbind},
     {0},
 };

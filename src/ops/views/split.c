@@ -7,7 +7,7 @@
 typedef struct {
     int dim;
     bool drops_dim; /* for pieces of length 1, as in unbind */
-    int64_t count;
+    int64_t count;  /* a node keeps no more than this */
     /* These add up to the dimension's size. Without them, all pieces but the last are `usual`. */
     const int64_t *lengths;
     int64_t usual;
@@ -62,7 +62,8 @@ static PyObject *cut_forward(Variable *x, const void *params) {
     return pieces;
 }
 
-#define CUT(name) {name, cut_vjp, .forward_many = cut_forward, .params_size = sizeof(Cuts)}
+#define CUT(name) \
+    {name, cut_vjp, .forward_many = cut_forward, .params_size = offsetof(Cuts, lengths)}
 
 static PyObject *cut(Variable *x, int dim, int64_t count, const int64_t *lengths, int64_t usual) {
     static const Primitive even = CUT("SplitBackward0"), uneven = CUT("SplitWithSizesBackward0");
@@ -145,18 +146,18 @@ const OpDefinition split_ops[] = {
     {"split(tensor: Tensor, split_size_or_sections: int" PIECES,
      "Views of consecutive pieces along `dim`: of one size (the last may be shorter), or of each "
      "size in a list.",
-     FUNCTION, call_split, NULL},
+     FUNCTION, call_split},
     {"split(tensor: Tensor, split_size_or_sections: object" PIECES, NULL, FUNCTION,
-     call_split_with_sizes, NULL},
+     call_split_with_sizes},
     {"split(input: Tensor, split_size: int" PIECES,
      "Views of consecutive pieces along `dim`, of one size or of each size in a list.", METHOD,
-     call_split, NULL},
-    {"split(input: Tensor, split_size: object" PIECES, NULL, METHOD, call_split_with_sizes, NULL},
+     call_split},
+    {"split(input: Tensor, split_size: object" PIECES, NULL, METHOD, call_split_with_sizes},
     {"split_with_sizes(input: Tensor, split_sizes: object" PIECES,
      "Views of consecutive pieces along `dim`, of each size in a list.", PLAIN,
-     call_split_with_sizes, NULL},
+     call_split_with_sizes},
     {"chunk(input: Tensor, chunks: int" PIECES,
      "Views of at most `chunks` pieces along `dim`, of one size but for the last.", PLAIN,
-     call_chunk, NULL},
+     call_chunk},
     {0},
 };

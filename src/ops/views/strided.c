@@ -1,6 +1,4 @@
 /* Views that may show an element many times, and the copies made from them. */
-#include "ops/common/vjp.h"
-
 #include "ops/common/dims.h"
 #include "ops/views/region.h"
 
@@ -127,16 +125,13 @@ static void *call_tile(const Call *call) {
 const OpDefinition strided_ops[] = {
     {"unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor",
      "A view of sliding windows along a dimension, each in a new last dimension.", METHOD,
-     call_unfold, NULL},
+     call_unfold},
     {"as_strided(input: Tensor, size: Ints, stride: Ints, storage_offset: int | None = None) -> "
      "Tensor",
-     "A view of the storage with any shape and strides that fit in it.", PLAIN, call_as_strided,
-     NULL},
+     "A view of the storage with any shape and strides that fit in it.", PLAIN, call_as_strided},
     {"repeat(input: Tensor, *repeats: Ints) -> Tensor",
-     "Copies of this Variable side by side, so many along each dimension.", METHOD, call_repeat,
-     NULL},
+     "Copies of this Variable side by side, so many along each dimension.", METHOD, call_repeat},
     {"tile(input: Tensor, *dims: Ints) -> Tensor",
-     "As repeat, but leading dimensions that are not given are not repeated.", PLAIN, call_tile,
-     NULL},
+     "As repeat, but leading dimensions that are not given are not repeated.", PLAIN, call_tile},
     {0},
 };

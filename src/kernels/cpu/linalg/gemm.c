@@ -100,19 +100,19 @@ static Product product_at(const Job *job, int64_t position) {
     return p;
 }
 
-static void multiply_products(const void *context, int64_t begin, int64_t end, int thread) {
+static void multiply_products(const void *context, int64_t begin, int64_t end,
+                              MAYBE_UNUSED int thread) {
     const Job *job = context;
-    (void)thread;
     for (int64_t i = begin; i < end; i++) {
         const Product p = product_at(job, i);
         multiply_piece(job->dtype, &p, &p);
     }
 }
 
-static void multiply_pieces(const void *context, int64_t begin, int64_t end, int thread) {
+static void multiply_pieces(const void *context, int64_t begin, int64_t end,
+                            MAYBE_UNUSED int thread) {
     const Job *job = context;
     const int64_t size = dtype_size(job->dtype);
-    (void)thread;
     for (int64_t i = begin; i < end; i++) {
         Product p = product_at(job, i / job->pieces);
         const int64_t down = i % job->pieces / job->pieces_across, across = i % job->pieces_across;

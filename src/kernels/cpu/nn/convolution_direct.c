@@ -151,9 +151,9 @@ static Stencil stencil_at(const Task *task, int64_t unit, int64_t group, int64_t
     return s;
 }
 
-static void apply_stencils(const void *context, int64_t begin, int64_t end, int thread) {
+static void apply_stencils(const void *context, int64_t begin, int64_t end,
+                           MAYBE_UNUSED int thread) {
     const Task *task = context;
-    (void)thread;
     for (int64_t item = begin; item < end; item++) {
         const int64_t place = item / task->row_parts, unit = place / task->spot_parts;
         const int64_t first_spot = place % task->spot_parts * task->item_spots;

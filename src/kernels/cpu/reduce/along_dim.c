@@ -7,8 +7,7 @@ typedef struct {
     const DimJob *whole;
 } SharedJob;
 
-static void run_part(const void *job, int64_t begin, int64_t end, int thread) {
-    (void)thread;
+static void run_part(const void *job, int64_t begin, int64_t end, MAYBE_UNUSED int thread) {
     const SharedJob *shared = job;
     DimJob part = *shared->whole;
     int64_t slices = begin * part.inner, size = dtype_size(shared->dtype);

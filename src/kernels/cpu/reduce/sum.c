@@ -120,8 +120,7 @@ static void sum_piece(const Pieces *pieces, int64_t index, double *totals) {
     pieces->summation(&piece, totals);
 }
 
-static void sum_pieces(const void *job, int64_t begin, int64_t end, int thread) {
-    (void)thread;
+static void sum_pieces(const void *job, int64_t begin, int64_t end, MAYBE_UNUSED int thread) {
     const Pieces *pieces = job;
     for (int64_t index = begin; index < end; index++)
         sum_piece(pieces, index, pieces->totals + index * pieces->batch->count);
