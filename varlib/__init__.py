@@ -1,6 +1,5 @@
 """PyTorch-style eager autograd with a fraction of the overhead, for small tensors."""
 
-# ruff: noqa: I001
 # Each module has one import statement here, since every further one would lengthen start-up.
 
 import sys as _sys

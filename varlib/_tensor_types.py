@@ -1,7 +1,5 @@
 """PyTorch's older names for dtypes, such as FloatTensor, which also make Variables."""
 
-from __future__ import annotations
-
 from varlib import _varext
 from varlib._varext import Variable
 

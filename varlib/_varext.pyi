@@ -17,23 +17,25 @@ from typing import (
 from typing_extensions import disjoint_base
 
 from varlib._functions import *  # noqa: F403
-from varlib._functions import _allocator_name as _allocator_name
-from varlib._functions import _empty_cache as _empty_cache
-from varlib._functions import _from_capsule as _from_capsule
-from varlib._functions import _graph_leaves as _graph_leaves
-from varlib._functions import _memory_counters as _memory_counters
-from varlib._functions import _memory_limit as _memory_limit
-from varlib._functions import _object_pool as _object_pool
-from varlib._functions import _OpMethods
-from varlib._functions import _rebuild_over as _rebuild_over
-from varlib._functions import _reset_peaks as _reset_peaks
-from varlib._functions import _set_allocator as _set_allocator
-from varlib._functions import _set_memory_limit as _set_memory_limit
-from varlib._functions import _set_thread_limit as _set_thread_limit
-from varlib._functions import _swap_thread_allocator as _swap_thread_allocator
-from varlib._functions import _user_allocator as _user_allocator
-from varlib._functions import backward as backward
-from varlib._functions import grad as grad
+from varlib._functions import (
+    _allocator_name as _allocator_name,
+    _empty_cache as _empty_cache,
+    _from_capsule as _from_capsule,
+    _graph_leaves as _graph_leaves,
+    _memory_counters as _memory_counters,
+    _memory_limit as _memory_limit,
+    _object_pool as _object_pool,
+    _OpMethods,
+    _rebuild_over as _rebuild_over,
+    _reset_peaks as _reset_peaks,
+    _set_allocator as _set_allocator,
+    _set_memory_limit as _set_memory_limit,
+    _set_thread_limit as _set_thread_limit,
+    _swap_thread_allocator as _swap_thread_allocator,
+    _user_allocator as _user_allocator,
+    backward as backward,
+    grad as grad,
+)
 from varlib.utils.hooks import RemovableHandle
 
 _Operand: TypeAlias = Variable | SupportsFloat

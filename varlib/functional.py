@@ -8,6 +8,7 @@ from __future__ import annotations
 from varlib import _varext as ops
 from varlib._functions import (
     cdist,
+    einsum as _einsum,
     norm,
     split,
     tensordot,
@@ -15,7 +16,6 @@ from varlib._functions import (
     unique_consecutive,
     unravel_index,
 )
-from varlib._functions import einsum as _einsum
 from varlib._support.mistakes import warn
 from varlib._varext import Size, Variable, _plain_common_shape
 

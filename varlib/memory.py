@@ -1,7 +1,5 @@
 """What varlib has allocated, and how to give it back."""
 
-from __future__ import annotations
-
 from varlib import _varext
 from varlib._support.allocators import (
     PluggableAllocator,

@@ -3,8 +3,7 @@
 import typing as _typing
 
 from varlib import _functions as ops
-from varlib._support import absent as _absent
-from varlib._support import exports as _exports
+from varlib._support import absent as _absent, exports as _exports
 
 entr = ops.special_entr
 erfcx = ops.special_erfcx

@@ -6,8 +6,7 @@ import pickle
 import pytest
 
 import varlib
-from varlib import distributions as dist
-from varlib import tensor
+from varlib import distributions as dist, tensor
 from varlib.distributions import constraints
 
 from .cases import CASES

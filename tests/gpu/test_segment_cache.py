@@ -8,8 +8,7 @@ from collections import namedtuple
 
 import cffi
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from .simulator import ROOT
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from varlib import _tensor_types
-from varlib import _varext as ops
+from varlib import _tensor_types, _varext as ops
 from varlib._composed.compose import FUNCTION, METHOD, PLAIN, Device, Tensor, composed, dtype
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing

@@ -9,8 +9,7 @@ from __future__ import annotations
 
 import math
 
-from varlib import _functions
-from varlib import _varext as ops
+from varlib import _functions, _varext as ops
 from varlib._composed.compose import FUNCTION, OUT, WITH_OUT, Tensor, composed, named
 from varlib._composed.matrices import check_matrices
 from varlib._functions import _decompose_small, _known_finite, _known_within

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from varlib import _functions
-from varlib import _varext as ops
+from varlib import _functions, _varext as ops
 from varlib._composed.compose import FUNCTION, OUT, PLAIN, Operand, Tensor, composed, named
 from varlib._composed.decompositions import eigh, eigvalsh, svd, svdvals
 from varlib._composed.matrices import check_matrices

@@ -4,8 +4,6 @@ A hook often leads to a whole model, whose other parameters have hooks too. So t
 in all the hooks that it meets, and if it succeeds, each of their Variables is spared its own.
 """
 
-from __future__ import annotations
-
 import io
 import pickle
 import threading

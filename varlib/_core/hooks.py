@@ -1,7 +1,5 @@
 """Registering and removing hooks on gradients. The backward pass calls them from C."""
 
-from __future__ import annotations
-
 import itertools
 from collections import OrderedDict
 from collections.abc import Callable

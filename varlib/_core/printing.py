@@ -1,14 +1,11 @@
 """The text of a Variable's repr, laid out as PyTorch lays out a tensor's."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from varlib._varext import Variable, get_default_dtype, int64
-from varlib._varext import bool as bool_dtype
+from varlib._varext import Variable, bool as bool_dtype, get_default_dtype, int64
 
 
 @dataclass

@@ -4,8 +4,6 @@ Those *extras* are the gradient, the hooks and the attributes. They are applied 
 Variable exists, so they may refer back to it.
 """
 
-from __future__ import annotations
-
 import copy
 from collections import OrderedDict
 from types import MemberDescriptorType

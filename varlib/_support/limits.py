@@ -1,7 +1,5 @@
 """The ranges and precisions of the dtypes."""
 
-from __future__ import annotations
-
 from varlib import _varext
 
 _FLOAT_FORMATS = {_varext.float32: (23, 127, 6), _varext.float64: (52, 1023, 15)}

@@ -1,7 +1,5 @@
 """Telling users about likely mistakes, for the packages written in Python."""
 
-from __future__ import annotations
-
 import os
 import sys
 import warnings

@@ -1,7 +1,5 @@
 """Nested dicts, lists and tuples, taken as trees with anything else at the leaves."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """The forms of ``autograd.grad`` that come down to plain calls: batches, and a dict of inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

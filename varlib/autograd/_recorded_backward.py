@@ -4,8 +4,6 @@ A backward that works under ``no_grad`` or in NumPy leaves no record, and its de
 silently count as 0. Here that is noticed, so that whoever needs the derivative gets an exception.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from typing import Any

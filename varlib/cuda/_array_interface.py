@@ -1,7 +1,5 @@
 """Version 3 of ``__cuda_array_interface__``, in both directions. The C core calls these."""
 
-from __future__ import annotations
-
 import operator
 import sys
 from collections.abc import Mapping

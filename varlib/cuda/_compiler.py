@@ -1,7 +1,5 @@
 """NVRTC, through cuda-python, with a cache of its output on disk."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib

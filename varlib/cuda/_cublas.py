@@ -1,7 +1,5 @@
 """Finding cuBLAS. The C core asks at the first large product, and makes all the calls itself."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import os

@@ -1,7 +1,5 @@
 """Which devices there are, and which is current."""
 
-from __future__ import annotations
-
 from varlib import _functions, _varext
 from varlib._support.moved import keep_old_names
 from varlib.cuda import _driver

@@ -1,7 +1,5 @@
 """A picture of segments and their blocks: one bar for each segment."""
 
-from __future__ import annotations
-
 import html
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The CUDA driver as cuda-python offers it. Nothing else imports that package."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import importlib

@@ -1,7 +1,5 @@
 """Building a kernel for a device and loading it there. The C core asks at each one's first use."""
 
-from __future__ import annotations
-
 import functools
 
 from varlib.cuda import _compiler, _driver

@@ -1,7 +1,5 @@
 """Where the storages of a pickle that was written on a CUDA device are loaded."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar

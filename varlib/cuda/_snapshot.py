@@ -1,7 +1,5 @@
 """What the allocators hold and have done, in the format of PyTorch's snapshots."""
 
-from __future__ import annotations
-
 import operator
 from collections import deque
 from typing import Any

@@ -1,7 +1,5 @@
 """Device memory: its statistics, its limit and the choice of allocator."""
 
-from __future__ import annotations
-
 from varlib import _functions, memory
 from varlib._support.allocators import ThreadAllocator, UserAllocator, function_address
 from varlib.cuda import _driver

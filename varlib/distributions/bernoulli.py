@@ -3,8 +3,8 @@
 import math
 
 from varlib import Tensor
-from varlib._functions import _binary_entropy
 from varlib._functions import (
+    _binary_entropy,
     nn_functional_binary_cross_entropy_with_logits as binary_cross_entropy_with_logits,
 )
 from varlib._varext import _broadcast_all

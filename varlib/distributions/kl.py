@@ -14,8 +14,8 @@ from varlib._functions import (
     _lgamma_rest,
     _normal_kl,
     _unit_deviance,
+    nn_functional_logsigmoid as logsigmoid,
 )
-from varlib._functions import nn_functional_logsigmoid as logsigmoid
 from varlib._support.mistakes import warn
 from varlib.distributions.bernoulli import Bernoulli
 from varlib.distributions.beta import Beta

@@ -3,8 +3,7 @@
 import typing as _typing
 
 from varlib import _functions
-from varlib._support import absent as _absent
-from varlib._support import exports as _exports
+from varlib._support import absent as _absent, exports as _exports
 from varlib._varext import LinAlgError as LinAlgError
 
 cholesky = _functions.linalg_cholesky

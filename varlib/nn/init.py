@@ -4,28 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import varlib
+from varlib._support.exports import defined_names
 from varlib._support.mistakes import warn
 from varlib._varext import Variable
 from varlib.autograd import no_grad
-
-__all__ = [
-    "calculate_gain",
-    "constant_",
-    "eye_",
-    "kaiming_normal_",
-    "kaiming_uniform_",
-    "normal_",
-    "ones_",
-    "orthogonal_",
-    "trunc_normal_",
-    "uniform_",
-    "xavier_normal_",
-    "xavier_uniform_",
-    "zeros_",
-]
 
 _GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4, "linear": 1, "sigmoid": 1} | {
     f"{kind}{n}d": 1 for kind in ("conv", "conv_transpose") for n in (1, 2, 3)
@@ -210,3 +195,7 @@ def orthogonal_(tensor: Variable, gain: float = 1, generator: Any = None) -> Var
     q, r = varlib.linalg.qr(draws.T if rows < columns else draws)
     q = q * r.diagonal().sign() * gain  # the signs make every such matrix equally likely
     return tensor.copy_((q.T if rows < columns else q).reshape(tensor.shape))
+
+
+if not TYPE_CHECKING:
+    __all__ = defined_names(globals())

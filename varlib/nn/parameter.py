@@ -1,7 +1,5 @@
 """The Variables that a model learns, and those that it only keeps."""
 
-from __future__ import annotations
-
 from typing import Self
 
 import varlib

@@ -4,8 +4,6 @@ Any numeric option may be a Variable with one element, which is read at every st
 and ``fused`` choose among PyTorch's implementations of the same rule; here there is one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -4,8 +4,6 @@ This is algorithms 3.5 and 3.6 of Nocedal and Wright, Numerical Optimization (2n
 the book leaves a choice open, the constants below make it try the same steps as PyTorch.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

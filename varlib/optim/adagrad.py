@@ -1,7 +1,5 @@
 """The adaptive gradient method."""
 
-from __future__ import annotations
-
 from varlib._functions import _adagrad_step, full_like, tensor
 from varlib._varext import Variable
 from varlib.optim._fused import _FusedOptimizer, options_among

@@ -1,7 +1,5 @@
 """Adaptive moment estimation."""
 
-from __future__ import annotations
-
 from varlib._functions import _adam_step, _tuple_from
 from varlib._varext import Variable
 from varlib.optim._fused import PLAIN, _FusedOptimizer, options_among

@@ -3,38 +3,19 @@
 Most schedules scale whatever rate a group has at the time, so several can act on one optimizer.
 """
 
-from __future__ import annotations
-
 import copy
 import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
-from typing import Any, SupportsFloat
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from varlib._functions import _tuple_from
+from varlib._support.exports import defined_names
 from varlib._support.mistakes import warn
 from varlib._varext import Variable
 from varlib.optim.optimizer import Group, Optimizer, StateDict
-
-__all__ = [
-    "ChainedScheduler",
-    "ConstantLR",
-    "CosineAnnealingLR",
-    "CosineAnnealingWarmRestarts",
-    "ExponentialLR",
-    "LRScheduler",
-    "LambdaLR",
-    "LinearLR",
-    "MultiStepLR",
-    "MultiplicativeLR",
-    "OneCycleLR",
-    "PolynomialLR",
-    "ReduceLROnPlateau",
-    "SequentialLR",
-    "StepLR",
-]
 
 Rates = list[Any]  # one for each group: a float, or a Variable if the group's rate is one
 _EPOCH_WARNING = "lr_scheduler.step: the epoch argument is deprecated; call step() once an epoch"
@@ -744,3 +725,7 @@ _LRScheduler = LRScheduler  # PyTorch's older name, which many programs subclass
 
 # Old pickles name modules below this one, and Python looks for those only where there is a path.
 __path__: list[str] = []
+
+
+if not TYPE_CHECKING:
+    __all__ = defined_names(globals())

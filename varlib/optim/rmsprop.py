@@ -1,7 +1,5 @@
 """Root mean square propagation."""
 
-from __future__ import annotations
-
 from varlib._functions import _rmsprop_step
 from varlib._varext import Variable
 from varlib.optim._fused import _FusedOptimizer, options_among

@@ -1,7 +1,5 @@
 """Stochastic gradient descent."""
 
-from __future__ import annotations
-
 from varlib._functions import _sgd_step
 from varlib._varext import Variable
 from varlib.optim._fused import _FusedOptimizer, options_among

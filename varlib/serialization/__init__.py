@@ -1,7 +1,5 @@
 """Checkpoints: saving nested state, and loading it without running any code from the file."""
 
-from __future__ import annotations
-
 import codecs
 import contextlib
 import operator

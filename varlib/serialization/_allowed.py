@@ -1,7 +1,5 @@
 """The classes and functions that the user allows a checkpoint to name, and so to run."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any
 

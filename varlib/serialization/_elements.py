@@ -1,7 +1,5 @@
 """Between Variables and the raw elements in a file. Types go by their safetensors names."""
 
-from __future__ import annotations
-
 import contextlib
 import pickle
 import sys

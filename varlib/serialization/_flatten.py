@@ -1,7 +1,5 @@
 """From nested state to named tensors and a JSON tree."""
 
-from __future__ import annotations
-
 import base64
 import copyreg
 import enum

@@ -1,7 +1,5 @@
 """The limits on nesting, shapes and repeated work that every reader applies."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import sys

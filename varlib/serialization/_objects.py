@@ -3,8 +3,6 @@
 The only methods that run here are Python's own, varlib's own and those of allowed classes.
 """
 
-from __future__ import annotations
-
 import inspect
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable

@@ -4,8 +4,6 @@ Python's own unpickler would call methods of whatever a stream has built, such a
 and ``__setstate__``, and lets a short stream ask for any amount of work.
 """
 
-from __future__ import annotations
-
 import itertools
 import pickletools
 from _compat_pickle import IMPORT_MAPPING, NAME_MAPPING

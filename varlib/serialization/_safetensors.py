@@ -1,7 +1,5 @@
 """The safetensors format: an 8-byte length, a JSON header of that length, and the elements."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterator

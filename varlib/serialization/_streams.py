@@ -1,7 +1,5 @@
 """Reading and writing exact counts of bytes, with streams that may give or take fewer."""
 
-from __future__ import annotations
-
 import errno
 import io
 import mmap

@@ -1,7 +1,5 @@
 """The vocabulary of a checkpoint's metadata. docs/checkpoints.md describes the format."""
 
-from __future__ import annotations
-
 from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the names in a pickle from ``torch.save`` stand for, and the tensors that it describes."""
 
-from __future__ import annotations
-
 import functools
 from collections import Counter, OrderedDict
 from collections.abc import Callable

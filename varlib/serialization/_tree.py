@@ -1,7 +1,5 @@
 """From named tensors and a JSON tree to nested state. Version 2 only adds to version 1."""
 
-from __future__ import annotations
-
 import base64
 from collections import defaultdict, deque
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ Each such storage has a record, ``[parts, views]``. The views are layouts by nam
 names of those views that are stored, as ordinary tensors, and that together fill the storage.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The entries of a zip archive, within limits that its size sets."""
 
-from __future__ import annotations
-
 import struct
 import zipfile
 import zlib

@@ -1,7 +1,5 @@
 """Sharing memory with other array libraries through DLPack."""
 
-from __future__ import annotations
-
 from varlib import _functions, _varext
 from varlib._varext import Variable
 

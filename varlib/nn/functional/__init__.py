@@ -2,20 +2,41 @@
 
 import typing as _typing
 
-from varlib._support import absent as _absent
-from varlib._support import exports as _exports
+from varlib import _functions
+from varlib._support import absent as _absent, exports as _exports
 from varlib.nn.functional._activations import *  # noqa: F403
 from varlib.nn.functional._attention import *  # noqa: F403
 from varlib.nn.functional._convolution import *  # noqa: F403
 from varlib.nn.functional._dense import *  # noqa: F403
 from varlib.nn.functional._distance import *  # noqa: F403
 from varlib.nn.functional._dropouts import *  # noqa: F403
-from varlib.nn.functional._embeddings import embedding as embedding
-from varlib.nn.functional._embeddings import one_hot as one_hot
+from varlib.nn.functional._embeddings import embedding as embedding, one_hot as one_hot
 from varlib.nn.functional._loss import *  # noqa: F403
 from varlib.nn.functional._normalization import *  # noqa: F403
 from varlib.nn.functional._padding import *  # noqa: F403
 from varlib.nn.functional._pooling import *  # noqa: F403
+
+# Written in C alone.
+avg_pool1d = _functions.nn_functional_avg_pool1d
+avg_pool2d = _functions.nn_functional_avg_pool2d
+avg_pool3d = _functions.nn_functional_avg_pool3d
+binary_cross_entropy = _functions.nn_functional_binary_cross_entropy
+binary_cross_entropy_with_logits = _functions.nn_functional_binary_cross_entropy_with_logits
+conv1d = _functions.nn_functional_conv1d
+conv2d = _functions.nn_functional_conv2d
+conv3d = _functions.nn_functional_conv3d
+conv_transpose1d = _functions.nn_functional_conv_transpose1d
+conv_transpose2d = _functions.nn_functional_conv_transpose2d
+conv_transpose3d = _functions.nn_functional_conv_transpose3d
+cross_entropy = _functions.nn_functional_cross_entropy
+huber_loss = _functions.nn_functional_huber_loss
+l1_loss = _functions.nn_functional_l1_loss
+max_pool1d = _functions.nn_functional_max_pool1d
+max_pool2d = _functions.nn_functional_max_pool2d
+max_pool3d = _functions.nn_functional_max_pool3d
+mse_loss = _functions.nn_functional_mse_loss
+nll_loss = _functions.nn_functional_nll_loss
+smooth_l1_loss = _functions.nn_functional_smooth_l1_loss
 
 if not _typing.TYPE_CHECKING:
     __all__ = _exports.gathered_names(globals())

@@ -1,7 +1,5 @@
 """Scaled dot-product attention (Vaswani and others, 2017)."""
 
-from __future__ import annotations
-
 import math
 
 from varlib import _varext as ops

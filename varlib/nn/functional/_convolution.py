@@ -1,29 +1,13 @@
-"""Convolution, and the windows that it sees."""
+"""The windows that a convolution sees."""
 
 from __future__ import annotations
 
 from math import prod
 
-from varlib import _functions
 from varlib._composed.compose import FUNCTION, Ints, Tensor, composed
 from varlib.nn.functional._windows import axes_of, windows
 
-__all__ = [
-    "conv1d",
-    "conv2d",
-    "conv3d",
-    "conv_transpose1d",
-    "conv_transpose2d",
-    "conv_transpose3d",
-    "unfold",
-]
-
-conv1d = _functions.nn_functional_conv1d
-conv2d = _functions.nn_functional_conv2d
-conv3d = _functions.nn_functional_conv3d
-conv_transpose1d = _functions.nn_functional_conv_transpose1d
-conv_transpose2d = _functions.nn_functional_conv_transpose2d
-conv_transpose3d = _functions.nn_functional_conv_transpose3d
+__all__ = ["unfold"]
 
 
 @composed(FUNCTION, namespace="nn.functional")

@@ -1,4 +1,4 @@
-"""Losses. Those that sit in every training loop are written in C."""
+"""The rarer losses. Those that sit in every training loop are written in C."""
 
 from __future__ import annotations
 
@@ -9,28 +9,7 @@ from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, Operand, Tensor, composed
 from varlib._support.mistakes import warn
 
-__all__ = [
-    "binary_cross_entropy",
-    "binary_cross_entropy_with_logits",
-    "cross_entropy",
-    "gaussian_nll_loss",
-    "huber_loss",
-    "kl_div",
-    "l1_loss",
-    "mse_loss",
-    "nll_loss",
-    "poisson_nll_loss",
-    "smooth_l1_loss",
-]
-
-binary_cross_entropy = ops.nn_functional_binary_cross_entropy
-binary_cross_entropy_with_logits = ops.nn_functional_binary_cross_entropy_with_logits
-cross_entropy = ops.nn_functional_cross_entropy
-huber_loss = ops.nn_functional_huber_loss
-l1_loss = ops.nn_functional_l1_loss
-mse_loss = ops.nn_functional_mse_loss
-nll_loss = ops.nn_functional_nll_loss
-smooth_l1_loss = ops.nn_functional_smooth_l1_loss
+__all__ = ["gaussian_nll_loss", "kl_div", "poisson_nll_loss"]
 
 
 @composed(FUNCTION, namespace="nn.functional")

@@ -1,4 +1,4 @@
-"""Maxima and means over windows."""
+"""Means over windows that are chosen to give a size."""
 
 from __future__ import annotations
 
@@ -10,29 +10,11 @@ from varlib._composed.compose import FUNCTION, Tensor, composed
 from varlib.nn.functional._checks import check_floating
 from varlib.nn.functional._windows import check_rank
 
-__all__ = [
-    "adaptive_avg_pool1d",
-    "adaptive_avg_pool2d",
-    "adaptive_avg_pool3d",
-    "avg_pool1d",
-    "avg_pool2d",
-    "avg_pool3d",
-    "max_pool1d",
-    "max_pool2d",
-    "max_pool3d",
-]
+__all__ = ["adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-
-
-avg_pool1d = ops.nn_functional_avg_pool1d
-avg_pool2d = ops.nn_functional_avg_pool2d
-avg_pool3d = ops.nn_functional_avg_pool3d
-max_pool1d = ops.nn_functional_max_pool1d
-max_pool2d = ops.nn_functional_max_pool2d
-max_pool3d = ops.nn_functional_max_pool3d
 
 
 def _adaptive_means(x: Tensor, dim: int, count: int) -> Tensor:

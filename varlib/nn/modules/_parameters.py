@@ -1,7 +1,5 @@
 """Making the parameters of layers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import TypeAlias

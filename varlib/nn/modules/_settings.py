@@ -1,7 +1,5 @@
 """Listing a layer's settings, for its repr."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 

@@ -1,11 +1,10 @@
 """Activation functions as layers, and multi-head attention, which PyTorch counts among them."""
 
-from __future__ import annotations
-
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from varlib import _varext as ops
+from varlib._support.exports import defined_names
 from varlib._support.mistakes import warn
 from varlib._varext import Variable
 from varlib.nn import functional, init
@@ -13,36 +12,6 @@ from varlib.nn.functional._attention import attend, causal_mask
 from varlib.nn.modules._parameters import DeviceOption, DTypeOption, add_parameter, new_parameter
 from varlib.nn.modules.linear import Linear
 from varlib.nn.modules.module import Module
-
-__all__ = [
-    "CELU",
-    "ELU",
-    "GELU",
-    "GLU",
-    "SELU",
-    "Hardshrink",
-    "Hardsigmoid",
-    "Hardswish",
-    "Hardtanh",
-    "LeakyReLU",
-    "LogSigmoid",
-    "LogSoftmax",
-    "Mish",
-    "MultiheadAttention",
-    "PReLU",
-    "ReLU",
-    "ReLU6",
-    "SiLU",
-    "Sigmoid",
-    "Softmax",
-    "Softmin",
-    "Softplus",
-    "Softshrink",
-    "Softsign",
-    "Tanh",
-    "Tanhshrink",
-    "Threshold",
-]
 
 
 class _Activation(Module):
@@ -56,12 +25,14 @@ class _Activation(Module):
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
 
 
-class ReLU(_Activation):
-    """max(x, 0)."""
-
+class _InPlace(Module):
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
         self.inplace = inplace
+
+
+class ReLU(_InPlace, _Activation):
+    """max(x, 0)."""
 
     def forward(self, input: Variable) -> Variable:
         return functional.relu(input, self.inplace)
@@ -106,12 +77,8 @@ class CELU(_Activation):
         return functional.celu(input, self.alpha, self.inplace)
 
 
-class SELU(_Activation):
+class SELU(_InPlace, _Activation):
     """The ELU that is scaled to keep a mean of 0 and a variance of 1."""
-
-    def __init__(self, inplace: bool = False) -> None:
-        super().__init__()
-        self.inplace = inplace
 
     def forward(self, input: Variable) -> Variable:
         return functional.selu(input, self.inplace)
@@ -130,23 +97,15 @@ class GELU(_Activation):
         return functional.gelu(input, approximate=self.approximate)
 
 
-class SiLU(_Activation):
+class SiLU(_InPlace, _Activation):
     """x sigmoid(x)."""
-
-    def __init__(self, inplace: bool = False) -> None:
-        super().__init__()
-        self.inplace = inplace
 
     def forward(self, input: Variable) -> Variable:
         return functional.silu(input, self.inplace)
 
 
-class Mish(_Activation):
+class Mish(_InPlace, _Activation):
     """x tanh(softplus(x))."""
-
-    def __init__(self, inplace: bool = False) -> None:
-        super().__init__()
-        self.inplace = inplace
 
     def forward(self, input: Variable) -> Variable:
         return functional.mish(input, self.inplace)
@@ -231,40 +190,30 @@ class Tanh(_Activation):
         return input.tanh()
 
 
-class Softmax(_Activation):
-    """exp(x), scaled to add up to 1 along ``dim``."""
-
+class _AlongDim(_Activation):
     _shown = ("dim",)
 
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim
+
+
+class Softmax(_AlongDim):
+    """exp(x), scaled to add up to 1 along ``dim``."""
 
     def forward(self, input: Variable) -> Variable:
         return functional.softmax(input, self.dim)
 
 
-class Softmin(_Activation):
+class Softmin(_AlongDim):
     """The softmax of -x."""
-
-    _shown = ("dim",)
-
-    def __init__(self, dim: int | None = None) -> None:
-        super().__init__()
-        self.dim = dim
 
     def forward(self, input: Variable) -> Variable:
         return functional.softmin(input, self.dim)
 
 
-class LogSoftmax(_Activation):
+class LogSoftmax(_AlongDim):
     """The logarithm of the softmax."""
-
-    _shown = ("dim",)
-
-    def __init__(self, dim: int | None = None) -> None:
-        super().__init__()
-        self.dim = dim
 
     def forward(self, input: Variable) -> Variable:
         return functional.log_softmax(input, self.dim)
@@ -283,23 +232,15 @@ class GLU(_Activation):
         return functional.glu(input, self.dim)
 
 
-class Hardsigmoid(Module):
+class Hardsigmoid(_InPlace):
     """x / 6 + 1 / 2, held between 0 and 1."""
-
-    def __init__(self, inplace: bool = False) -> None:
-        super().__init__()
-        self.inplace = inplace
 
     def forward(self, input: Variable) -> Variable:
         return functional.hardsigmoid(input, self.inplace)
 
 
-class Hardswish(Module):
+class Hardswish(_InPlace):
     """x hardsigmoid(x)."""
-
-    def __init__(self, inplace: bool = False) -> None:
-        super().__init__()
-        self.inplace = inplace
 
     def forward(self, input: Variable) -> Variable:
         return functional.hardswish(input, self.inplace)
@@ -360,7 +301,7 @@ class PReLU(_Activation):
         return functional.prelu(input, self.weight)
 
 
-def additive(mask: Variable | None, like: Variable) -> Variable | None:
+def _additive(mask: Variable | None, like: Variable) -> Variable | None:
     """The mask as a term of the scores. Here a bool mask is True where a key is hidden."""
     if mask is None or mask.dtype is like.dtype:
         return mask
@@ -371,7 +312,7 @@ def additive(mask: Variable | None, like: Variable) -> Variable | None:
     return mask.to(like.dtype)
 
 
-def additive_masks(
+def _additive_masks(
     mask: Variable | None, padding: Variable | None, like: Variable
 ) -> tuple[Variable | None, Variable | None]:
     if mask is not None and padding is not None and mask.dtype is not padding.dtype:
@@ -379,10 +320,10 @@ def additive_masks(
             f"MultiheadAttention: the mask is {mask.dtype} and the padding mask {padding.dtype}. "
             "A bool mask hides keys, but a floating point one is added to their scores"
         )
-    return additive(mask, like), additive(padding, like)
+    return _additive(mask, like), _additive(padding, like)
 
 
-def shaped(mask: Variable, name: str, shapes: list[tuple[int, ...]]) -> Variable:
+def _shaped(mask: Variable, name: str, shapes: list[tuple[int, ...]]) -> Variable:
     if mask.shape not in shapes:
         raise RuntimeError(f"MultiheadAttention: {name} is {mask.shape}, not one of {shapes}")
     return mask
@@ -427,12 +368,8 @@ class MultiheadAttention(Module):
         self._reset_parameters()
 
     def _reset_parameters(self) -> None:
-        for weight in (
-            self.in_proj_weight,
-            self.q_proj_weight,
-            self.k_proj_weight,
-            self.v_proj_weight,
-        ):
+        separate = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
+        for weight in self.in_proj_weight, *separate:
             if weight is not None:
                 init.xavier_uniform_(weight)
         if self.in_proj_bias is not None:
@@ -457,23 +394,22 @@ class MultiheadAttention(Module):
         return ops.cat([x, *extras], 1)
 
     def _split_heads(self, x: Variable) -> Variable:
-        return x.view(*x.shape[:2], self.num_heads, self.embed_dim // self.num_heads).transpose(
-            1, 2
-        )
+        heads = x.view(*x.shape[:2], self.num_heads, self.embed_dim // self.num_heads)
+        return heads.transpose(1, 2)
 
     def _joint_mask(
         self, q: Variable, keys: int, attn_mask: Variable | None, padding: Variable | None
     ) -> Any:
         """Both masks as one term, which broadcasts to [batch, heads, queries, keys]."""
         batch, queries, _ = q.shape
-        attn_mask, padding = additive_masks(attn_mask, padding, q)
+        attn_mask, padding = _additive_masks(attn_mask, padding, q)
         mask = None
         if attn_mask is not None:
             shapes = [(queries, keys), (batch * self.num_heads, queries, keys)]
-            mask = shaped(attn_mask, "attn_mask", shapes)
+            mask = _shaped(attn_mask, "attn_mask", shapes)
             mask = mask.unflatten(0, (batch, self.num_heads)) if mask.ndim == 3 else mask
         if padding is not None:
-            term = shaped(padding, "key_padding_mask", [(batch, keys)])[:, None, None]
+            term = _shaped(padding, "key_padding_mask", [(batch, keys)])[:, None, None]
             mask = term if mask is None else mask + term
         return mask
 
@@ -531,3 +467,7 @@ class MultiheadAttention(Module):
             return output, None
         weights = weights.mean(1) if average_attn_weights else weights
         return output, weights if is_batched else weights[0]
+
+
+if not TYPE_CHECKING:
+    __all__ = defined_names(globals())

@@ -1,7 +1,5 @@
 """Layers that standardize each channel over a batch."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from varlib import _varext

@@ -1,7 +1,5 @@
 """Layers that compare pairs of vectors."""
 
-from __future__ import annotations
-
 from varlib._varext import Variable
 from varlib.nn import functional
 from varlib.nn.modules.module import Module

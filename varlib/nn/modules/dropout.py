@@ -1,7 +1,5 @@
 """Layers that zero part of their input at random during training."""
 
-from __future__ import annotations
-
 from varlib._varext import Variable
 from varlib.nn import functional
 from varlib.nn.modules._settings import settings

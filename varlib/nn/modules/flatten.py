@@ -1,7 +1,5 @@
 """Layers that merge and split dimensions."""
 
-from __future__ import annotations
-
 from varlib._varext import Variable
 from varlib.nn.modules.module import Module
 

@@ -1,7 +1,5 @@
 """Linear layers, and the layer that only passes its input on."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from varlib._support.moved import keep_old_names

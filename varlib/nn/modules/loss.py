@@ -1,25 +1,12 @@
 """Loss functions, as layers. Each passes its settings to the function of the same meaning."""
 
-from __future__ import annotations
+from typing import TYPE_CHECKING
 
+from varlib._support.exports import defined_names
 from varlib._support.mistakes import warn
 from varlib._varext import Variable
 from varlib.nn import functional
 from varlib.nn.modules.module import Module
-
-__all__ = [
-    "BCELoss",
-    "BCEWithLogitsLoss",
-    "CrossEntropyLoss",
-    "GaussianNLLLoss",
-    "HuberLoss",
-    "KLDivLoss",
-    "L1Loss",
-    "MSELoss",
-    "NLLLoss",
-    "PoissonNLLLoss",
-    "SmoothL1Loss",
-]
 
 
 class _Loss(Module):
@@ -210,3 +197,7 @@ class PoissonNLLLoss(_Loss):
         return functional.poisson_nll_loss(
             log_input, target, self.log_input, self.full, eps=self.eps, reduction=self.reduction
         )
+
+
+if not TYPE_CHECKING:
+    __all__ = defined_names(globals())

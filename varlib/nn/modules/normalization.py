@@ -1,7 +1,5 @@
 """Layers that standardize each sample, and then scale and shift it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from varlib._support.moved import keep_old_names

@@ -1,7 +1,5 @@
 """Layers that take maxima and means over windows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

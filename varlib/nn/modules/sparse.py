@@ -1,7 +1,5 @@
 """A table of vectors that are looked up by index."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 from varlib._varext import Variable, empty

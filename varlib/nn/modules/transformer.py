@@ -1,7 +1,5 @@
 """The encoder of a transformer (Vaswani and others, 2017)."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from typing import Any
@@ -15,9 +13,9 @@ from varlib.nn.modules.activation import (
     GELU,
     MultiheadAttention,
     ReLU,
-    additive,
-    additive_masks,
-    shaped,
+    _additive,
+    _additive_masks,
+    _shaped,
 )
 from varlib.nn.modules.container import ModuleList
 from varlib.nn.modules.dropout import Dropout
@@ -70,7 +68,7 @@ class TransformerEncoderLayer(Module):
         src_key_padding_mask: Variable | None = None,
         is_causal: bool = False,
     ) -> Variable:
-        masks = additive_masks(src_mask, src_key_padding_mask, src)
+        masks = _additive_masks(src_mask, src_key_padding_mask, src)
         if self.norm_first:
             src = src + self._sa_block(self.norm1(src), *masks, is_causal=is_causal)
             return src + self._ff_block(self.norm2(src))
@@ -165,15 +163,15 @@ class TransformerEncoder(Module):
         src_key_padding_mask: Variable | None = None,
         is_causal: bool | None = None,
     ) -> Variable:
-        mask, padding = additive_masks(mask, src_key_padding_mask, src)
+        mask, padding = _additive_masks(mask, src_key_padding_mask, src)
         is_causal = _is_causal(mask) if is_causal is None else is_causal
         dropped = None
         if mask is None and padding is not None:
             dropped = self._dropped_positions(src, padding)
         if dropped is not None:
-            padding = additive(dropped, src)
+            padding = _additive(dropped, src)
             src = src.masked_fill(
-                shaped(dropped, "the padding mask", [src.shape[:2]])[..., None], 0
+                _shaped(dropped, "the padding mask", [src.shape[:2]])[..., None], 0
             )
         for layer in self.layers:
             src = layer(src, src_mask=mask, src_key_padding_mask=padding, is_causal=is_causal)

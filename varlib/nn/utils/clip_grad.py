@@ -1,7 +1,5 @@
 """Limiting the size of gradients."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from types import GeneratorType
 

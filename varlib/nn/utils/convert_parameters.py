@@ -1,7 +1,5 @@
 """A model's parameters as one vector."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import varlib

@@ -4,8 +4,6 @@ Samplers draw the same amounts as PyTorch's at the same moments, which is not be
 asked for. Whatever else uses their generator then gets PyTorch's numbers too.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar

@@ -1,7 +1,5 @@
 """Joining samples into batches."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import sys

@@ -1,7 +1,5 @@
 """Carrying an exception from a worker to the caller, whether or not it can be pickled."""
 
-from __future__ import annotations
-
 import contextlib
 import pickle
 import sys

@@ -1,7 +1,5 @@
 """What a dataset can learn about the worker process that it is in."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 __all__ = ["get_worker_info"]

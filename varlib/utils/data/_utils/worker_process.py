@@ -5,8 +5,6 @@ Threads do the reading and the writing, so neither side waits for the other to e
 The worker ends when the parent's end closes, which also happens if the parent is killed.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import pickle
