@@ -1,7 +1,6 @@
 #include "dispatch/copy.h"
 
 #include "cuda/allocators.h"
-#include "dispatch/before_writing.h"
 #include "dispatch/short_map.h"
 
 bool variable_is_pinned(const Variable *x) {

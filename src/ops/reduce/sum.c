@@ -1,8 +1,5 @@
 /* Reductions that add up: sum, mean, var, std, any and all. */
-#include "ops/common/vjp.h"
-
 #include "kernels/layer_norm.h"
-#include "kernels/spread.h"
 #include "ops/common/dims.h"
 #include "ops/reduce/lengths.h"
 
@@ -281,6 +278,6 @@ const OpDefinition sum_ops[] = {
      WITH_OUT, call_any_or_all, &all_op},
     {"nansum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: dtype | None "
      "= None) -> Tensor",
-     "As sum, but passing over NaNs.", WITH_OUT, call_nansum, NULL},
+     "As sum, but passing over NaNs.", WITH_OUT, call_nansum},
     {0},
 };
