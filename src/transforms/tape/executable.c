@@ -132,7 +132,7 @@ static bool fills_with_zeros(const Tape *tape, const Step *step, const MapJob *j
     const Use *in = map_use(step, 1);
     return is_copy(step) && job->axes[0].steps[0] == 1 && job->axes[0].steps[1] == 0 &&
            constant_at(tape, in) &&
-           !memcmp(constant_at(tape, in), &(int64_t){0}, dtype_size(in->dtype));
+           !memcmp(constant_at(tape, in), &(Element){0}, dtype_size(in->dtype));
 }
 
 /* The C library clears long runs faster than a loop can. */

@@ -20,7 +20,7 @@ static inline bool has_dense_rows(const Rows *rows, int operand) {
 
 static inline bool can_join_rows(const Rows *rows) {
     const int64_t size = rows->item_sizes[1];
-    if (rows->down->size <= MAX_SHORT_ROWS || size < 4 ||
+    if (rows->down->size <= MAX_SHORT_ROWS || (size != 4 && size != 8) ||
         rows->across->size * size > LONGEST_ROW_BYTES || !has_dense_rows(rows, 0))
         return false;
     for (int k = 1; k <= rows->input_count; k++)
