@@ -324,10 +324,7 @@ void store_sums(char *out, DType dtype, const RunningSum *sums, int64_t count, d
     for (int64_t c = 0; c < count; c++) {
         const double mean =
             isfinite(sums[c].total) ? sums[c].total / divisor : sums[c].scaled / divisor / SHRINK;
-        if (dtype == DTYPE_FLOAT32)
-            ((float *)out)[c] = (float)mean;
-        else
-            ((double *)out)[c] = mean;
+        store_real(out, dtype, c, mean);
     }
 }
 
