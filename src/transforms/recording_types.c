@@ -156,7 +156,8 @@ static PyObject *describe(PyObject *object, PyObject *Py_UNUSED(ignored)) {
     return Py_BuildValue("{sLsLsLsOsN}", "steps", (long long)size.steps, "scalar_ops",
                          (long long)size.scalar_ops, "nbytes", (long long)size.nbytes, "is_native",
                          size.is_native ? Py_True : Py_False, "value_guards",
-                         self->guards ? PySequence_List(self->guards) : PyList_New(0));
+                         self->guards ? PyList_GetSlice(self->guards, 0, PY_SSIZE_T_MAX)
+                                      : PyList_New(0));
 }
 
 /* It needs no tp_clear: a cycle through it passes through a dict or a class. */

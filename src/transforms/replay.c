@@ -58,12 +58,13 @@ static bool hold_outsiders(Variable **values, int32_t count) {
     return are_distinct;
 }
 
-/* If this fails, so will the plain function, which can say why. */
+/* Any failure but a lack of memory is left to the plain function, which can say why. */
 static bool separate_lazy_copies(const Recording *recording, Variable **values) {
     for (int32_t i = 0; i < recording->outsider_count; i++) {
         if (recording->outsiders[i].is_written && UNLIKELY(values[i]->storage->shared) &&
             !storage_materialize(values[i]->storage, KEEP_CONTENTS)) {
-            PyErr_Clear();
+            if (!PyErr_ExceptionMatches(PyExc_MemoryError))
+                PyErr_Clear();
             return false;
         }
     }
@@ -178,7 +179,7 @@ static void take_effect(const Recording *recording, Variable **values) {
 /* The outsiders are held. *count grows with each value that is made and held. */
 static int run(Recording *recording, Variable **values, int32_t *count, char **bases) {
     if (recording->writes && !separate_lazy_copies(recording, values))
-        return TENSORS_DIFFER;
+        return PyErr_Occurred() ? REPLAY_FAILED : TENSORS_DIFFER;
     for (int32_t i = 0; i < recording->insider_count; i++, ++*count) {
         if (!(values[*count] = make_insider(&recording->insiders[i], *count, values)))
             return REPLAY_FAILED;

@@ -121,6 +121,31 @@ def exchanges(t):
             yield t.descend(t.model(copied))
 
 
+def compiled_steps(t):
+    """Replays of a step and of a later backward pass, with a guard that fails every other time."""
+    model = varlib.compile(t.model, fullgraph=True)
+
+    @varlib.compile(fullgraph=True)
+    def step(x):
+        t.optimizer.zero_grad()
+        loss = F.cross_entropy(t.model(x if x[0, 0] > 0 else -x), t.labels)
+        loss.backward()
+        t.optimizer.step()
+        return {"loss": loss.detach()}
+
+    while True:
+        yield step(t.x.neg_())
+        yield step(t.x.neg_())
+        yield t.descend(model(t.x))
+
+
+def recordings(t):
+    while True:
+        model = varlib.compile(t.model)
+        for _ in range(20):
+            yield t.descend(model(t.x))
+
+
 def failures(t):
     def refuse(grad):
         raise KeyError(grad)
@@ -194,7 +219,17 @@ def drifts(kind):
 
 @pytest.mark.parametrize(
     "kind",
-    [optimizers, hooks, custom_functions, higher_orders, views_and_copies, exchanges, failures],
+    [
+        optimizers,
+        hooks,
+        custom_functions,
+        higher_orders,
+        views_and_copies,
+        exchanges,
+        compiled_steps,
+        recordings,
+        failures,
+    ],
 )
 def test_nothing_drifts(kind):
     assert drifts(kind) == {}

@@ -66,6 +66,7 @@ x.sum().backward()
 varlib.set_default_dtype(varlib.float64)
 varlib.set_grad_enabled(not varlib.is_grad_enabled())
 varlib.memory.empty_cache()
+end_recording()
 """.strip().splitlines()
 COMPILED = {text: compile(text, text, "exec") for text in CHANGES}
 

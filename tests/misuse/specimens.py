@@ -324,6 +324,54 @@ def trained(optimizer, **options):
     return optimizer
 
 
+recorders = []  # the latest
+
+
+def end_recording():
+    for recorder in recorders:
+        recorder.__exit__()
+        recorder.finish([])
+    recorders.clear()
+
+
+def recording_of(function, *inputs):
+    """Or None, if it is refused."""
+    recorders[:] = [_varext._Recorder(inputs, ())]
+    with recorders[0] as recorder:
+        results = function(*inputs)
+    return recorder.finish(results)
+
+
+def replayed(function, *inputs):
+    recording = recording_of(function, *inputs)
+    return recording and [recording.replay(inputs), recording.go_native(), recording.replay(inputs)]
+
+
+def called_often(function, *args, **kwargs):
+    function = varlib.compile(function)
+    return [function(*args, **kwargs) for _ in range(4)][::-1]
+
+
+def warmed(function, *args):
+    function = varlib.compile(function)
+    for _ in range(3):
+        function(*args)
+    return function
+
+
+def mixture(x, y):
+    return [(x * y).sin_() if y.sum() < 1e9 else y, x[1:], y.detach()]
+
+
+def replayed_backward(*inputs):
+    def step(x, y):
+        (x * y).sum().backward()
+        gradient, x.grad = x.grad, None
+        return [gradient, y.data.mul_(2)]
+
+    return replayed(step, *inputs)
+
+
 def step_with(rule, group, state):
     """The optimizers' private step, with one state for every parameter."""
     rule([group], dict.fromkeys(itertools.islice(group["params"], 9), state))

@@ -17,7 +17,7 @@ from gpu.simulator import Simulator
 
 import varlib
 
-from . import calls, device, planted
+from . import calls, compiled, device, planted
 from .injection import Driver, Host
 from .sweep import Fault, injected, sweep, sweep_first_use
 
@@ -31,6 +31,7 @@ SAMPLES = {
         r"out=|x, vector, var|Pair|stale.grad_fn|1 of SGD with 3|backward\(\)|_lazy_cl"
         r"|Subclass\(result|lagging",
     ),
+    "compiled": (0, r"recording|^a replay|native|pass 1.*False"),
     "first-use": (0, r"1234.5|np.int64|@ varlib.ones\(300\)"),
     "cuda": (0, r"lazy\[0\].(copy|fill)_|out=vector|1 of SGD|_Lent"),
 }
@@ -62,6 +63,7 @@ def trials(group):
         "calls": calls.scenarios,
         "records": records if TAKES_ALL else lambda: records(150, 1),
         "first-use": calls.first_uses,
+        "compiled": compiled.scenarios,
         "planted": planted.scenarios,
     }
     return ((scenario, host) for scenario in scenarios[group]())

@@ -46,6 +46,10 @@ def test_the_records_of_the_ops():
     check_group("records", UNCACHED, "python block")
 
 
+def test_compile():
+    check_group("compiled", UNCACHED, "python block heap")
+
+
 def test_what_is_allocated_at_first_use():
     check_group("first-use", CACHED, "python block heap thread")
 
