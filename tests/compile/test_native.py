@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ops.cases import cases, for_each_op
+from ops.cases import cases, for_each_op, seeded
 from ops.compare import assert_matches, checking, tensors_in
 from ops.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 
@@ -188,17 +188,32 @@ def test_values_outlast_kernels_that_read_and_overwrite_their_memory():
 # Every op.
 
 
+def with_rare_values(case):
+    rng = seeded(case.op)
+    with np.errstate(over="ignore"):
+        return case.with_arrays(
+            np.where(rng.random(x.shape) < 0.5, rng.choice(RARE, x.shape), x).astype(x.dtype)
+            if x.dtype in (FLOAT32, FLOAT64)
+            else x
+            for x in case.arrays
+        )
+
+
 @for_each_op()
-def test_op_matches_its_reference(op):
+def test_op_matches_the_tape(op):
     dtypes = [d for d in op.dtypes if d in (BOOL, INT64, FLOAT32, FLOAT64)] or op.dtypes
     for case in cases(op, dtypes):
-        with checking(case):
-            recording = record(lambda *tensors, case=case: case.run(tensors), case.tensors())
-            if recording is None or not recording.go_native():
-                continue
-            results = recording.replay(case.tensors())
-            if len(results) == len(case.expected):
-                assert_matches(results, case.expected, op.tolerance)
+        tape, native = (
+            record(lambda *tensors, case=case: case.run(tensors), case.tensors()) for _ in range(2)
+        )
+        if native is None or not native.go_native():
+            continue
+        for values in [case, with_rare_values(case)] if op.elementwise else [case]:
+            with checking(values):
+                got, want = native.replay(values.tensors()), tape.replay(values.tensors())
+                assert (got is None) == (want is None)
+                if want is not None:
+                    assert_matches(got, tuple(x.numpy() for x in want), op.tolerance)
 
 
 @each_float
@@ -250,6 +265,26 @@ def test_copies_and_views_leave_only_loads_and_stores():
     assert tiers.agree(normals(1, [4]))
     assert tiers.steps == 1
     assert tiers.native.describe()["scalar_ops"] <= 6
+
+
+@each_float
+def test_constant_indices(dtype):
+    def function(x, y):
+        sums = y.index_add(0, varlib.tensor([2, 0, 2]), x.flip(0, 1)[:, 0])
+        y[[3, 1, 3]] = x[[0, -1, 1], [1, 1, 0]]
+        return sums, x.roll(1, 0), x.gather(1, varlib.tensor([[1], [0], [1]]))
+
+    assert check(function, (3, 2), 4, dtype=dtype, ulps=0, rare_share=0.3)
+    assert check(lambda x: x.flip(0) + 1, 64, ulps=0)
+    assert not check(lambda x: x.flip(0) + 1, 65, ulps=0)
+
+
+def test_indices_that_are_inputs_are_read_and_checked_in_each_run():
+    x = np.arange(4.0)
+    tiers = Tiers(lambda x, index: (x + 1)[index.clone()] * 2, [x, np.array([0, 1])])
+    assert tiers.is_native
+    assert tiers.agree([x, np.array([3, -2])])
+    assert not tiers.agree([x, np.array([3, 4])])
 
 
 # Reductions.

@@ -29,6 +29,8 @@ bool lower_map(Lowering *l);
 bool lower_fill(Lowering *l);
 bool lower_copy_rows(Lowering *l);
 bool lower_triangle(Lowering *l);
+bool lower_indirect_read(Lowering *l);
+bool lower_indirect_write(Lowering *l);
 bool lower_along_dim(Lowering *l);
 bool lower_truth(Lowering *l);
 bool lower_any_true(Lowering *l);

@@ -23,6 +23,8 @@ static const struct {
     {&kernel_fill, lower_fill},
     {&kernel_copy_rows, lower_copy_rows},
     {&kernel_triangle, lower_triangle},
+    {&kernel_indirect_read, lower_indirect_read, true},
+    {&kernel_indirect_write, lower_indirect_write, true},
     {&kernel_along_dim, lower_along_dim},
     {&kernel_product, lower_product},
     {&kernel_batched_product, lower_batched_product},
