@@ -88,6 +88,19 @@ def test_training_step_with_a_schedule_and_an_eager_step_between(jit):
 
 
 @replays
+def test_step_and_schedule_outside_the_function(jit):
+    w = data(0, 3).requires_grad_()
+    optimizer = varlib.optim.SGD([w], lr=0.1)
+    scheduler = varlib.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+    f = jit(lambda x: optimizer.zero_grad() or (w * x).sin().sum().backward())
+    for i in range(20):
+        f(data(i, 3))
+        optimizer.step()
+        scheduler.step()
+    yield w
+
+
+@replays
 def test_branch_turns_after_a_write(jit):
     total, shift = varlib.zeros(3, dtype=varlib.float64), types.SimpleNamespace(by=1)
 

@@ -230,6 +230,10 @@ REPLAYED = {
         "@dataclasses.dataclass(frozen=True)\nclass A: k: list\na = A([2])\ndef f(x): return x * A(a.k).k[0]",
         "a.k[0] = 3",
     ),
+    "generic class": (
+        "class A(Box, typing.Generic[typing.TypeVar('T')]): pass\na = A(k=2, b=None)\ndef f(x): a.b = A(k=x); return x * a.k",
+        "a.k = 3",
+    ),
     "enum": (
         "E = enum.Enum('E', 'A B')\nk, table = E.A, {E.A: 5, E.B: 7}\ndef f(x): return x * k.value + table[k]",
         "k = E.B",

@@ -7,7 +7,7 @@ import types
 import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Sequence, Set
-from typing import Any
+from typing import Any, Generic
 
 from varlib import _varext
 from varlib._varext import Generator, Size, Variable, _is_python_class
@@ -41,7 +41,7 @@ def _members(cls: type, names: Iterable[str]) -> list[Any]:
 
 # The C classes whose instances the walk can see into: the fields, and the steps, that they add.
 LAYOUTS: dict[type, tuple[Sequence[Any], Sequence[int]]] = {
-    **dict.fromkeys([object, Variable, types.SimpleNamespace], ((), ())),
+    **dict.fromkeys([object, Generic, Variable, types.SimpleNamespace], ((), ())),
     **dict.fromkeys([_varext._ModuleBase, _varext._GradModeBlock], ((), ())),
     **dict.fromkeys([list, tuple], ((), [steps.ITEMS])),
     **dict.fromkeys([set, frozenset, OrderedDict], ((), [steps.ITERATED])),

@@ -20,8 +20,7 @@ def _position_of_rate(step: steps.Step) -> int | None:
 
 def free_learning_rates(state: State, optimizers: list[Any]) -> None:
     """A rate needs no guard if only a built-in optimizer's step can have read it."""
-    if ("attribute", "_fused_step") not in state.usage.facts:
-        return
+    takes_steps = ("attribute", "_fused_step") in state.usage.facts
     is_private = all(
         _purity.is_own(code) and code.co_qualname in _BLIND_TO_RATES
         for code in state.usage.codes.values()
@@ -34,7 +33,8 @@ def free_learning_rates(state: State, optimizers: list[Any]) -> None:
             private |= {state.slots.get(id(group)) for group in groups} - shared
     for step in state.steps:
         if step.kind == steps.ENTRIES and (index := _position_of_rate(step)) is not None:
-            group = state.objects[step.slot]
-            state.same += step.slot, state.pinned_slot(group, state.origins[step.slot])
+            if takes_steps:
+                group = state.objects[step.slot]
+                state.same += step.slot, state.pinned_slot(group, state.origins[step.slot])
             if step.slot in private and issubclass(type(step.values[index]), float):
                 step.expected[index] = steps.FLOAT

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import types
 from collections import OrderedDict
-from typing import Any
+from typing import Any, Generic
 
 from varlib import _varext
 from varlib._varext import _ABSENT, Size, Variable, _is_python_class, _read_attributes, _read_field
@@ -105,7 +105,7 @@ class Results:
 
     def make(self, value: Any) -> Operand:
         cls = type(value)
-        bases = [base for base in cls.__mro__ if not _is_python_class(base)]
+        bases = [base for base in cls.__mro__ if not _is_python_class(base) and base is not Generic]
         has_attributes = cls.__dictoffset__ != 0 and bool(_read_attributes(value))
         if cls is Variable and not has_attributes:
             return self.add(RESULT, value)
