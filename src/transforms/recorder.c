@@ -350,10 +350,18 @@ static void on_read(const Variable *x, bool only_truth) {
     recorder->reads_for_python = false;
 }
 
-/* The token is one more than the number of the buffer. */
+static bool is_known_group(const Recorder *recorder, PyObject *group) {
+    for (Py_ssize_t i = 0; recorder->groups && i < PyTuple_GET_SIZE(recorder->groups); i++)
+        if (group == PyTuple_GET_ITEM(recorder->groups, i))
+            return true;
+    return false;
+}
+
+/* The token is one more than the number of the buffer. Any other group's rate is a constant: the
+ * function may have set it itself, so the dict need not hold it when a replay starts. */
 static int32_t on_rate(PyObject *group, PyObject *key) {
     Recorder *recorder = listener();
-    if (!recorder)
+    if (!recorder || !is_known_group(recorder, group))
         return 0;
     Recording *recording = recorder->recording;
     PyObject *rate = PyDict_CheckExact(group) ? PyDict_GetItem(group, key) : NULL;
@@ -397,7 +405,7 @@ static void on_node(Node *node) {
     if (recorder && node_leaf(node))
         source_for(recorder, node_leaf(node));
     else if (recorder && is_outside(recorder, node))
-        refuse(recorder, "its backward pass reaches a graph that was made outside it");
+        refuse(recorder, "it reaches into a graph that was made outside it");
 }
 
 static void on_escape(const char *what) {

@@ -29,16 +29,18 @@ static int visit_items(PyObject *list, visitproc visit, void *arg) {
 
 static PyObject *recorder_construct(PyTypeObject *Py_UNUSED(type), PyObject *args,
                                     PyObject *keywords) {
-    PyObject *tensors, *generators;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO:_Recorder",
-                                     (char *[]){"tensors", "generators", NULL}, &tensors,
-                                     &generators) ||
+    PyObject *tensors, *generators, *groups = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO|O!:_Recorder",
+                                     (char *[]){"tensors", "generators", "groups", NULL}, &tensors,
+                                     &generators, &PyTuple_Type, &groups) ||
         !(tensors = tuple_of(&VariableType, tensors)))
         return NULL;
     generators = tuple_of(&GeneratorType, generators);
     Recorder *self =
         generators ? recorder_new(variables_in(tensors), PyTuple_GET_SIZE(tensors), generators)
                    : NULL;
+    if (self)
+        self->groups = Py_XNewRef(groups);
     Py_DECREF(tensors);
     Py_XDECREF(generators);
     return (PyObject *)self;
@@ -79,6 +81,7 @@ static int recorder_traverse(PyObject *object, visitproc visit, void *arg) {
         Py_VISIT(self->before[i].base);
     }
     Py_VISIT(self->recording);
+    Py_VISIT(self->groups);
     return visit_items(self->values, visit, arg);
 }
 
@@ -92,6 +95,7 @@ static void recorder_dealloc(PyObject *object) {
     Py_XDECREF(self->recording);
     Py_XDECREF(self->refusal);
     Py_XDECREF(self->generators);
+    Py_XDECREF(self->groups);
     Py_XDECREF(self->values);
     PyMem_Free(self->before);
     PyMem_Free(self->sources);
@@ -105,7 +109,8 @@ static void recorder_dealloc(PyObject *object) {
 
 PyTypeObject RecorderType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "varlib._varext._Recorder",
-    .tp_doc = "_Recorder(tensors, generators)\n--\n\nRecords the kernels that run in its block.",
+    .tp_doc = "_Recorder(tensors, generators, groups=())\n--\n\nRecords the kernels that run in "
+              "its block.",
     .tp_basicsize = sizeof(Recorder),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_new = recorder_construct,

@@ -117,6 +117,7 @@ REFUSALS = [
         lambda: changed(leaf(), lambda x: x.register_hook(abs)),
     ),
     ("graph that was made outside", lambda x: x.sum().backward(), lambda: leaf() * 2),
+    ("graph that was made outside", lambda x: x.grad_fn, lambda: leaf() * 2),
     ("history of its own", lambda x, y: grad((x * y).sum(), x), leaf, lambda: leaf() * 2),
     ("subclass, attributes or hooks", lambda x: nn.Parameter(x + 1), vector),
     ("subclass, attributes or hooks", lambda x: changed(x * 2, lambda y: y.retain_grad()), leaf),
@@ -313,6 +314,29 @@ def test_write_separates_a_lazy_copy():
     twin = x._lazy_clone()
     assert recording.replay([x])[0] is x
     assert (x.tolist(), twin.tolist()) == ([2, 4, 6, 8], [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("restores", [False, True])
+def test_learning_rate_that_the_function_sets_itself(restores):
+    @may_run_eagerly
+    def scenario(jit):
+        w = changed(leaf(), lambda x: setattr(x, "grad", vector()))
+        optimizer = varlib.optim.SGD([w])
+
+        @jit
+        def step():
+            group = optimizer.param_groups[0]
+            group["lr"] /= 2
+            optimizer.step()
+            if restores:
+                group["lr"] *= 2
+
+        for _ in range(6):
+            optimizer.param_groups[0]["lr"] = 0.5
+            step()
+            yield w
+
+    scenario()
 
 
 # Later backward passes

@@ -135,7 +135,11 @@ static bool set_volatile(Variable *self, PyObject *value) {
 /* grad_fn */
 
 static PyObject *get_grad_fn(Variable *self) {
-    return refresh_history(self) ? node_for_python(self->grad_fn) : NULL;
+    if (!refresh_history(self))
+        return NULL;
+    if (self->grad_fn)
+        TELL_MODE(node, self->grad_fn);
+    return node_for_python(self->grad_fn);
 }
 
 /* None cuts a result from its graph, as detach() does for a copy. */
