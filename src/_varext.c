@@ -86,7 +86,8 @@ static const OpDefinition *const op_families[] = {FOR_OP_FAMILIES(LIST_FAMILY)};
 
 /* Other functions and methods that use the same argument parser. */
 static const OpDefinition *const service_families[] = {
-    backward_ops, exchange_ops, layout_ops, optimizer_ops, query_ops, tracking_ops, value_ops,
+    backward_ops, exchange_ops, layout_ops, optimizer_ops,
+    query_ops,    tracking_ops, value_ops,  vmap_ops,
 };
 
 /* The same, for those that read or change what no Mode can follow. */

@@ -17,6 +17,7 @@ Variable *conform_gradient(Variable *grad, const OutputInfo *info) {
     }
     if (!shape_equal(shape, shape_of(grad)))
         Py_SETREF(grad, op_sum_to_shape(grad, shape));
+    grad = sum_over_samples(grad, info->batch);
     Py_XSETREF(grad, op_to(grad, info->dtype, info->device));
     return grad;
 }
@@ -118,13 +119,21 @@ static bool accumulate_locked(Variable *variable, Variable *grad) {
     return stored || fail(PyExc_RuntimeError, "a gradient keeps changing while it is added to");
 }
 
+static bool check_can_hold_grad(const Variable *variable, const Variable *grad) {
+    return can_hold_batch(variable, levels_of(grad)) ||
+           fail(PyExc_RuntimeError,
+                "under vmap, backward() cannot give a Variable from outside a gradient for each "
+                "sample; use func.grad or autograd.grad");
+}
+
 bool accumulate_into_grad(Variable *variable, Variable *grad) {
     if (UNLIKELY(grad->device != variable->device)) { /* from a graph older than a move */
         Py_SETREF(grad, op_to(grad, grad->dtype, variable->device));
         if (!grad)
             return false;
     }
-    bool ok = variable_lock_layout(variable);
+    bool ok = (!is_batched(grad) || check_can_hold_grad(variable, grad)) &&
+              variable_lock_layout(variable);
     if (ok) {
         ok = variable_lock_layout(grad);
         if (ok) {

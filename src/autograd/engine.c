@@ -177,7 +177,7 @@ static bool send_seeds(Pass *pass, const Edge *roots) {
                         i);
         const OutputInfo *info = edge_output(&roots[i]);
         Variable *grad = seed_gradient(request->outputs.items[i], request->seeds[i], i);
-        if (grad && !gradient_suits(grad, info))
+        if (grad && needs_conforming(grad, info))
             grad = conform_gradient(grad, info);
         if (!grad)
             return false;

@@ -78,7 +78,7 @@ ALWAYS_INLINE Variable *input_gradient(Backward *b) {
     Variable *grad = b->node->op->vjp(b);
     for (int i = 0; i < b->temporary_count; i++)
         Py_XDECREF(b->temporaries[i]);
-    if (grad && !gradient_suits(grad, input_info(b)))
+    if (grad && needs_conforming(grad, input_info(b)))
         grad = conform_gradient(grad, input_info(b));
     return grad;
 }

@@ -97,5 +97,5 @@ extern PyGetSetDef context_getset[];
 extern const OpDefinition query_ops[];
 
 /* settings.c, memory_stats.c and allocator_choice.c */
-extern const OpDefinition settings_ops[], memory_ops[], allocator_ops[];
+extern const OpDefinition settings_ops[], memory_ops[], allocator_ops[], vmap_ops[];
 bool settings_from_environment(void);

@@ -1,6 +1,7 @@
 #include "dispatch/launch.h"
 
 #include "dispatch/copy.h"
+#include "dispatch/vmap.h"
 
 static bool writes_to_existing(const Access *access) {
     return access->variable && (access->kind == UPDATE || access->kind == OVERWRITE);
@@ -100,6 +101,10 @@ bool launch_plain(const Launch *call) {
     return outcome != KERNEL_FAILED;
 }
 
-bool launch_any(const Launch *call) {
+bool launch_unbatched(const Launch *call) {
     return has_mode() ? current_mode->launch(call) : launch_plain(call);
+}
+
+bool launch_any(const Launch *call) {
+    return UNLIKELY(batches_alive) ? launch_batched(call) : launch_unbatched(call);
 }

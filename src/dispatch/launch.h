@@ -81,8 +81,15 @@ struct Launch {
 /* `launch` for any number of accesses, out of line. */
 MUST_CHECK bool launch_any(const Launch *call);
 
-/* The same without asking the thread's mode. */
+/* The same once vmap has had its turn, and then once the thread's mode has. */
+MUST_CHECK bool launch_unbatched(const Launch *call);
 MUST_CHECK bool launch_plain(const Launch *call);
+
+/* The stream that the job draws from, or NULL. */
+static inline struct RandomState *stream_in(const Launch *call) {
+    const size_t offset = call->kernel->stream;
+    return offset ? *(struct RandomState **)((char *)call->job + offset) : NULL;
+}
 
 ALWAYS_INLINE void bind_pointer(const Access *access) {
     const Variable *x = access->variable;

@@ -148,7 +148,7 @@ ALWAYS_INLINE bool launch_map(MapJob *job, const MapKernel *kernel, int arity, D
         Variable *x = in[i] = operands[i];
         if (LIKELY((job->in_dtypes[i] = x->dtype) == dtype))
             continue;
-        if (x->numel == 1 && x->device == DEVICE_CPU)
+        if (x->numel == 1 && x->device == DEVICE_CPU && !is_batched(x))
             job->host_inputs |= 1 << i;
         else if (ok)
             ok = (in[i] = copy_new(x, dtype, x->device)) != NULL;

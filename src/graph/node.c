@@ -21,6 +21,7 @@ ALWAYS_INLINE void initialize(Node *node, const Primitive *op) {
     node->extras = NULL;
     node->inline_output.device = DEVICE_CPU;
     node->inline_output.ndim = 0;
+    node->inline_output.batch = NULL;
     for (int i = 0; i < SAVED_SLOTS; i++)
         node->saved[i].value = NULL;
     for (int i = 0; i < INLINE_EDGES; i++)
@@ -95,6 +96,8 @@ OUT_OF_LINE bool output_info_from(OutputInfo *info, DType dtype, Device device, 
 }
 
 bool output_info_set(OutputInfo *info, const Variable *output) {
+    if (UNLIKELY(is_batched(output)))
+        info->batch = batch_retain(levels_of(output));
     if (UNLIKELY(output->ndim > INLINE_SIZES || device_is_cuda(output->device)))
         return output_info_from(info, output->dtype, output->device, shape_of(output));
     _Static_assert(INLINE_SIZES <= 2 * INLINE_DIMS, "every Variable has that much to read");

@@ -33,6 +33,7 @@ typedef struct {
     Device device;
     uint8_t ndim;
     uint32_t stream_id; /* of the stream that made it; set only for a CUDA device */
+    Batch *batch;       /* the calls of vmap that it varied over */
     int64_t *sizes;
     int64_t inline_sizes[INLINE_SIZES];
 } OutputInfo;
@@ -91,6 +92,8 @@ bool output_info_from(OutputInfo *info, DType dtype, Device device, Shape shape)
 static inline void output_info_release(OutputInfo *info) {
     if (UNLIKELY(info->ndim > INLINE_SIZES))
         PyMem_Free(info->sizes);
+    if (UNLIKELY(info->batch))
+        batch_release(info->batch);
 }
 
 /* A node with empty edges and undescribed outputs. Call node_seal once its edges are set. */

@@ -28,6 +28,8 @@ bool variable_check_exportable(const Variable *variable) {
 
 bool begin_export(Variable *variable, char **data) {
     TELL_MODE(escape, "a tensor's memory as an array or a buffer");
+    if (!check_unbatched(variable->storage, "export a Variable's memory"))
+        return false;
     if (variable->storage->stands_in)
         *data = (char *)variable_read(variable);
     else if (!variable_write(variable, KEEP_CONTENTS, data))
@@ -80,6 +82,8 @@ static void hold_for_reading(Export *self, Storage *storage, const char *data) {
 
 PyObject *export_for_reading(Variable *variable) {
     TELL_MODE(escape, "a tensor's memory as an array or a buffer");
+    if (!check_unbatched(variable->storage, "export a Variable's memory"))
+        return NULL;
     Export *self = export_new(variable->dtype, shape_of(variable), strides_of(variable));
     if (self)
         hold_for_reading(self, variable->storage, variable_read(variable));

@@ -1,12 +1,12 @@
 #include "storage/storage.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
-typedef struct {
-    Storage storage;
-    void *context;
-    Allocator *owner;
-} LongHeader;
+static const size_t header_bytes[] = {[HEADER_SHORT] = sizeof(Storage),
+                                      [HEADER_LONG] = sizeof(LongHeader),
+                                      [HEADER_BATCH] = sizeof(BatchHeader)};
+_Static_assert(sizeof(BatchHeader) % CELL_STEP == 0, "a header is a cell");
 
 static char *block_around(const Storage *header) {
     return (char *)header - TINY_STORAGE_BYTES;
@@ -17,7 +17,7 @@ void version_destroy(VersionCounter *counter) {
     if (header->header == HEADER_IN_BLOCK)
         caching_push(block_around(header), 0, CPU_ALIGNMENT);
     else
-        cell_give(header, header->header == HEADER_LONG ? sizeof(LongHeader) : sizeof(Storage));
+        cell_give(header, header_bytes[header->header]);
 }
 
 VersionCounter *version_new(void) {
@@ -49,7 +49,8 @@ static Allocator beside_header = {
 Allocation storage_allocation(const Storage *storage) {
     Allocation memory = {storage->memory.data, storage->memory.data, storage->memory.nbytes,
                          &caching_allocator};
-    if (storage->header == HEADER_LONG) {
+    if (storage->header >= HEADER_LONG) {
+        memory.nbytes = storage_total_bytes(storage);
         memory.context = ((const LongHeader *)storage)->context;
         memory.owner = ((const LongHeader *)storage)->owner;
     } else if (storage->header == HEADER_IN_BLOCK && memory.data == block_around(storage)) {
@@ -59,18 +60,20 @@ Allocation storage_allocation(const Storage *storage) {
 }
 
 bool storage_is_borrowed(const Storage *storage) {
-    return storage->header == HEADER_LONG && !((const LongHeader *)storage)->owner->allocate;
+    return storage->header >= HEADER_LONG && !((const LongHeader *)storage)->owner->allocate;
 }
 
 /* Leaves the ownership of `memory` to the caller. */
 static Storage *storage_over(const Allocation *memory) {
-    LongHeader *header = cell_take(sizeof(LongHeader));
+    const HeaderKind kind = UNLIKELY(batches_alive) ? HEADER_BATCH : HEADER_LONG;
+    LongHeader *header = cell_take(header_bytes[kind]);
     if (UNLIKELY(!header))
         return NULL;
+    if (kind == HEADER_BATCH)
+        *(BatchHeader *)header = (BatchHeader){.birth = newest_level_id};
     header->context = memory->context;
     header->owner = memory->owner;
-    return storage_initialize(header, HEADER_LONG, memory->owner->device, memory->data,
-                              memory->nbytes);
+    return storage_initialize(header, kind, memory->owner->device, memory->data, memory->nbytes);
 }
 
 static Storage *storage_over_cached(char *data, size_t nbytes) {
@@ -83,7 +86,7 @@ static Storage *storage_over_cached(char *data, size_t nbytes) {
 
 Storage *storage_adopt(const Allocation *memory) {
     /* An empty storage is tied to no allocator yet. */
-    Storage *storage = memory->owner == &caching_allocator && memory->nbytes
+    Storage *storage = memory->owner == &caching_allocator && memory->nbytes && !batches_alive
                            ? storage_over_cached(memory->data, memory->nbytes)
                            : storage_over(memory);
     if (UNLIKELY(!storage))
@@ -129,11 +132,33 @@ void storage_destroy(Storage *storage) {
         Allocation memory = storage_allocation(storage);
         allocation_release(&memory);
     }
+    batch_release(storage_batch(storage));
     version_release(&storage->version);
 }
 
+void storage_divide(Storage *storage, Batch *batch) {
+    assert(storage->header == HEADER_BATCH && !storage_batch(storage));
+    ((BatchHeader *)storage)->batch = batch_retain(batch);
+    storage->memory.nbytes /= batch_room(batch);
+}
+
+static void take_bytes(BatchHeader *to, const BatchHeader *from) {
+    to->header.storage.memory = from->header.storage.memory;
+    to->header.storage.shared = from->header.storage.shared;
+    to->header.context = from->header.context;
+    to->header.owner = from->header.owner;
+    to->batch = from->batch;
+}
+
+void storage_swap_bytes(Storage *a, Storage *b) {
+    assert(a->header == HEADER_BATCH && b->header == HEADER_BATCH);
+    const BatchHeader old = *(BatchHeader *)a;
+    take_bytes((BatchHeader *)a, (BatchHeader *)b);
+    take_bytes((BatchHeader *)b, &old);
+}
+
 Allocator *storage_allocator(const Storage *storage) {
-    if (storage->header != HEADER_LONG)
+    if (storage->header < HEADER_LONG)
         return &caching_allocator;
     /* With no context there is no block to keep the owner alive. */
     const LongHeader *header = (const LongHeader *)storage;
@@ -144,7 +169,7 @@ Allocator *storage_allocator(const Storage *storage) {
 bool storage_can_share(const Storage *storage) {
     Allocation memory = storage_allocation(storage);
     return !storage->escaped && !storage->stands_in && storage->exports == 0 &&
-           allocation_is_simple(&memory);
+           !storage_batch(storage) && allocation_is_simple(&memory);
 }
 
 Storage *storage_lazy_clone(Storage *storage) {
@@ -170,7 +195,7 @@ void storage_replace_memory(Storage *storage, const Allocation *memory) {
     storage->shrunk |= memory->nbytes < old_memory.nbytes;
     storage->memory.data = memory->data;
     storage->memory.nbytes = memory->nbytes;
-    if (storage->header == HEADER_LONG) {
+    if (storage->header >= HEADER_LONG) {
         ((LongHeader *)storage)->context = memory->context;
         ((LongHeader *)storage)->owner = memory->owner;
     }

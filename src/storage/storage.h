@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "allocators/caching.h"
+#include "storage/batch.h"
 
 /* Counts in-place writes, so that backward can tell when a saved value has changed. */
 typedef struct {
@@ -27,6 +28,7 @@ typedef enum {
     HEADER_IN_BLOCK, /* in the cached block of its first bytes, which leave that much unused */
     HEADER_SHORT,    /* in a cell; like the above, it only ever has the caching allocator's bytes */
     HEADER_LONG,     /* in a cell, and followed by its bytes' owner and context */
+    HEADER_BATCH,    /* the same, and then by what vmap needs. All are while there are batches */
 } HeaderKind;
 
 typedef struct Storage {
@@ -52,6 +54,49 @@ typedef struct Storage {
     } memory;
     Block *shared;
 } Storage;
+
+typedef struct {
+    Storage storage;
+    void *context;
+    Allocator *owner;
+} LongHeader;
+
+/* With a batch, the allocation holds memory.nbytes for each sample, and is never shared. */
+typedef struct {
+    LongHeader header;
+    Batch *batch;
+    uint64_t birth : 63; /* the newest level's id when it was made */
+    uint64_t was_written : 1;
+} BatchHeader;
+
+static inline Batch *storage_batch(const Storage *storage) {
+    return UNLIKELY(storage->header == HEADER_BATCH) ? ((const BatchHeader *)storage)->batch : NULL;
+}
+
+static inline uint64_t storage_birth(const Storage *storage) {
+    return storage->header == HEADER_BATCH ? ((const BatchHeader *)storage)->birth : 0;
+}
+
+/* Whether a kernel has written to a storage that could yet be given a batch. */
+static inline bool was_written(const Storage *storage) {
+    return storage->header != HEADER_BATCH || ((const BatchHeader *)storage)->was_written;
+}
+
+static inline void note_written(Storage *storage) {
+    if (storage->header == HEADER_BATCH)
+        ((BatchHeader *)storage)->was_written = true;
+}
+
+/* Of all its samples. */
+static inline size_t storage_total_bytes(const Storage *storage) {
+    return storage->memory.nbytes * batch_room(storage_batch(storage));
+}
+
+/* Shares out the bytes of a fresh storage among the samples. */
+void storage_divide(Storage *storage, Batch *batch);
+
+/* Both have a BatchHeader. Their batches go with the bytes. */
+void storage_swap_bytes(Storage *a, Storage *b);
 
 /* This many bytes fit in the smallest block together with their header. */
 #define TINY_STORAGE_BYTES (CPU_ALIGNMENT - sizeof(Storage))

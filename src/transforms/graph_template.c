@@ -108,6 +108,7 @@ static bool describe_node(Builder *b, const Node *node, NodeTemplate *template) 
         ok = link_for(b, node->edges[i], &template->edges[i]);
     for (int i = 0; ok && i < node->output_count; i++) {
         const OutputInfo *info = &node->outputs[i];
+        ok = !info->batch || refuse(recorder, BATCHED_GRAPH);
         template->outputs[i] =
             (Form){info->dtype, info->ndim,
                    .dims = keep_bytes(recorder, info->sizes, info->ndim * sizeof *info->sizes)};

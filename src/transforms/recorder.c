@@ -104,7 +104,8 @@ static Source *source_for(Recorder *recorder, const Variable *x) {
     const int32_t number = map_get(&recorder->source_of, x, x->storage);
     Source *source = number == NONE ? NULL : &recorder->sources[number];
     if (source && x->device == DEVICE_CPU && lies_within(x, source) &&
-        (number < recorder->before_count || (size_t)source->nbytes == x->storage->memory.nbytes))
+        (number < recorder->before_count ||
+         (size_t)source->nbytes == storage_total_bytes(x->storage)))
         return source;
     refuse(recorder, "it uses a tensor that comes from outside by a way that cannot be followed");
     return NULL;
@@ -196,13 +197,14 @@ static bool describe_use(Recorder *recorder, const Access *access, Use *use) {
     if (!source)
         return false;
     const int64_t begin = x->numel ? first_byte(x) - source->origin : 0;
+    const int64_t other_samples = storage_total_bytes(x->storage) - x->storage->memory.nbytes;
     *use = (Use){kind,
                  x->dtype,
                  source->on_tape,
                  0,
                  x->numel ? begin + access->offset * dtype_size(x->dtype) : 0,
                  begin,
-                 begin + (x->numel ? variable_span_bytes(x) : 0)};
+                 begin + (x->numel ? variable_span_bytes(x) + other_samples : 0)};
     if (source->value != NONE) {
         Outsider *outsider = &recorder->recording->outsiders[source->value];
         outsider->is_used = true;
@@ -253,11 +255,6 @@ static bool is_known_stream(const Recorder *recorder, const RandomState *stream)
         if (stream == &((Generator *)PyTuple_GET_ITEM(recorder->generators, i))->state)
             return true;
     return stream == &default_generators[DEVICE_CPU]->state;
-}
-
-static RandomState *stream_in(const Launch *call) {
-    const size_t offset = call->kernel->stream;
-    return offset ? *(RandomState **)((char *)call->job + offset) : NULL;
 }
 
 static bool can_repeat(Recorder *recorder, const Launch *call) {
@@ -323,6 +320,15 @@ static void on_made(const Variable *x, const Variable *original) {
             refuse(recorder, "it views memory outside a tensor's own elements");
         allocated(recorder, map_set(&recorder->source_of, x, x->storage, number));
     }
+}
+
+/* All the aliases of x have one Source, so they follow. */
+static void on_moved(const Variable *x, const Variable *donor) {
+    Recorder *recorder = listener();
+    Source *source = recorder ? source_for(recorder, x) : NULL;
+    const Source *next = source ? source_for(recorder, donor) : NULL;
+    if (next)
+        *source = *next;
 }
 
 static void on_blank(const Variable *x) {
@@ -441,6 +447,8 @@ static bool describe_outsider(Recorder *recorder, int32_t value) {
     Outsider *outsider = &recorder->recording->outsiders[value];
     if (x->device != DEVICE_CPU)
         return refuse(recorder, "it can reach a tensor on another device than the CPU");
+    if (is_batched(x))
+        return refuse(recorder, "it can reach a tensor that vmap has batched");
     if (x->storage->shrunk || x->flags & IS_NUMBER || view_history_is_stale(x))
         return refuse(recorder, "an input's storage or base has changed since it was made");
     const int32_t sharer = map_get(&recorder->value_of, x->version, NULL);
@@ -495,8 +503,8 @@ Recorder *recorder_new(Variable *const *inputs, Py_ssize_t count, PyObject *gene
     Recorder *self = (Recorder *)RecorderType.tp_alloc(&RecorderType, 0);
     if (!self)
         return NULL;
-    self->mode = (Mode){apply_plain, on_launch,   on_made, on_blank, on_read,
-                        on_rate,     on_backward, on_node, on_escape};
+    self->mode = (Mode){apply_plain, on_launch, on_made,     on_moved, on_blank,
+                        on_read,     on_rate,   on_backward, on_node,  on_escape};
     self->generators = Py_NewRef(generators);
     Recording *recording = self->recording = (Recording *)RecordingType.tp_alloc(&RecordingType, 0);
     if (!recording || !(self->values = hidden_list()) || !(recording->guards = hidden_list()) ||
@@ -515,7 +523,8 @@ Recorder *recorder_new(Variable *const *inputs, Py_ssize_t count, PyObject *gene
 
 void recorder_start(Recorder *recorder) {
     if (is_any_mode_on() || recorder->has_started)
-        refuse(recorder, "it runs under anomaly detection, hooks on saved tensors or forward mode");
+        refuse(recorder,
+               "it runs under anomaly detection, hooks on saved tensors, vmap or forward mode");
     recorder->has_started = true;
     if (!recorder->is_listening)
         return;

@@ -4,13 +4,14 @@
 
 #include "autograd/tangents.h"
 #include "autograd/watch.h"
+#include "dispatch/vmap.h"
 #include "transforms/graph_template.h"
 
 #define VALUES_ON_STACK 128
 
 bool is_any_mode_on(void) {
-    return UNLIKELY(active_modes) &&
-           (current_mode || anomaly_mode.enabled || has_saved_value_hooks() || tangents_since);
+    return UNLIKELY(active_modes) && (current_mode || in_vmap() || anomaly_mode.enabled ||
+                                      has_saved_value_hooks() || tangents_since);
 }
 
 /* Binding the outsiders. */
@@ -18,7 +19,7 @@ bool is_any_mode_on(void) {
 ALWAYS_INLINE bool is_like(const Variable *x, const Outsider *outsider, bool runs_backward) {
     const Form *form = &outsider->form;
     if (!has_layout(x, form) || (x->flags ^ form->flags) & ~JUST_BUILT ||
-        !Py_IS_TYPE(x, outsider->type) || x->storage->shrunk ||
+        !Py_IS_TYPE(x, outsider->type) || x->storage->shrunk || is_batched(x) ||
         x->storage->inference != form->is_inference ||
         (x->grad_fn != NULL) != outsider->has_history ||
         (x->grad != NULL) != (outsider->grad != NONE))

@@ -135,7 +135,7 @@ bool generator_restore(Generator *self, PyObject *object) {
     const Variable *x = (Variable *)object;
     if (!is_variable(object) || x->dtype != DTYPE_UINT8 || x->device != DEVICE_CPU)
         return fail(PyExc_TypeError, "the state must be a uint8 Variable on the CPU");
-    if (!variable_check_fits_storage(x))
+    if (!variable_check_fits_storage(x) || !variable_check_readable(x))
         return false;
     union {
         SavedState twister;

@@ -188,6 +188,13 @@ bool storage_escape(Storage *storage) {
     return storage->escaped = true;
 }
 
+bool fail_batched(const char *action) {
+    return fail(PyExc_RuntimeError,
+                "vmap cannot %s, since the Variable is batched and its samples may differ; keep to "
+                "ops on Variables, such as where() in place of a branch on a value",
+                action);
+}
+
 static bool clone_bytes(Storage *storage, Allocation *clone) {
     /* Whatever code the allocator runs, the source must stay where it is. */
     Block *block = storage->shared ? block_retain(storage->shared) : NULL;
@@ -231,7 +238,9 @@ static bool check_movable(const Storage *storage, size_t nbytes) {
     if (storage->layout_locks)
         await_running_kernels();
     const char *obstacle = NULL;
-    if (storage->exports)
+    if (storage_batch(storage))
+        obstacle = "it is batched by vmap";
+    else if (storage->exports)
         obstacle = "an array, buffer or DLPack capsule still uses it";
     else if (storage->layout_locks)
         obstacle = "an op is using it";

@@ -80,6 +80,13 @@ bool storage_materialize_and_wait(Storage *storage);
 /* Write access through a raw pointer, which may be used at any time from now on. */
 bool storage_escape(Storage *storage);
 
+/* Raises if there is no one set of bytes to hand out, since they differ between vmap's samples. */
+bool fail_batched(const char *action);
+
+static inline bool check_unbatched(const Storage *storage, const char *action) {
+    return !storage_batch(storage) || fail_batched(action);
+}
+
 /* An independent Storage with the same bytes: lazy if it can be, and otherwise a copy. */
 Storage *storage_clone(Storage *storage);
 

@@ -1,11 +1,9 @@
 #include "variable/modes.h"
 
-int storage_watchers;
 _Thread_local bool inference_mode_on;
 
 _Thread_local bool imitating_forward_mode;
 
-int active_modes;
 _Thread_local PyObject *new_nodes;
 _Thread_local const Mode *current_mode;
 

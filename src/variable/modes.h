@@ -1,15 +1,15 @@
 /* The rare modes: inference, anomaly detection, hooks on saved values and recording.
  *
- * Reading a thread's own variable costs a call, so the hot paths look only at a count for the whole
- * process, which is zero while no thread is in such a mode. */
+ * A thread in any of them adds to active_modes, and so do anomaly detection and vmap's batches,
+ * which are for the whole process. Inference mode, a Mode and the batches add to storage_watchers.
+ */
 #pragma once
 
 #include "variable/errors.h"
 
 #include "base/compiler.h"
+#include "base/mode_counts.h"
 
-/* Threads that are in inference mode or have a Mode. Both must see each new storage. */
-extern int storage_watchers;
 extern _Thread_local bool inference_mode_on;
 
 static inline bool in_inference_mode(void) {
@@ -19,10 +19,6 @@ static inline bool in_inference_mode(void) {
 /* Set for a backward pass that stands in for forward mode, and so skips whatever edits gradients
  * without changing the function: hooks, and the options of `embedding`. */
 extern _Thread_local bool imitating_forward_mode;
-
-/* Anomaly detection, which is for the whole process, counts once, and so does each thread with
- * a Mode, with hooks, or in a function that forward mode differentiates. */
-extern int active_modes;
 
 /* The list that collects this thread's new nodes during a watched op (see autograd/watch.h), or
  * NULL. Borrowed. */
@@ -41,6 +37,8 @@ typedef struct {
     bool (*launch)(const Launch *call);
     /* x is new, or has new data. That is `original`'s, or x's own, or with NULL from elsewhere. */
     void (*made)(const Variable *x, const Variable *original);
+    void (*moved)(const Variable *x,
+                  const Variable *donor);             /* its storage takes that one's bytes */
     void (*blank)(const Variable *x);                 /* its elements are left uninitialized */
     void (*read)(const Variable *x, bool only_truth); /* the host looks at its elements */
     int32_t (*rate)(PyObject *group, PyObject *key);  /* gives the token for a learning rate */

@@ -147,7 +147,11 @@ Variable *variable_adopt(Storage *storage, DType dtype, Shape shape, const int64
 static OUT_OF_LINE Variable *new_of_any_kind(DType dtype, Device device, Shape shape,
                                              const int64_t *strides) {
     int64_t numel = count_elements(shape, dtype);
-    Storage *storage = numel < 0 ? NULL : storage_new(device, numel * dtype_size(dtype));
+    if (UNLIKELY(numel < 0))
+        return NULL;
+    const size_t nbytes = numel * dtype_size(dtype);
+    Storage *storage = UNLIKELY(batches_alive) ? storage_from_allocator(device, nbytes)
+                                               : storage_new(device, nbytes);
     if (UNLIKELY(!storage))
         return NULL;
     mark_if_inference(storage);
@@ -247,6 +251,8 @@ bool variable_check_has_values(const Variable *variable) {
 }
 
 bool variable_check_readable(const Variable *variable) {
+    if (!check_unbatched(variable->storage, "give Python a Variable's values"))
+        return false;
     return device_is_cuda(variable->device) ? fail_no_device_kernel(variable->device) != NULL
                                             : variable_check_has_values(variable);
 }
@@ -260,7 +266,8 @@ bool variable_check_fits_storage(const Variable *variable) {
 }
 
 bool variable_load_first(const Variable *variable, Scalar *value) {
-    if (!variable_check_has_values(variable) || !variable_check_fits_storage(variable))
+    if (!variable_check_has_values(variable) || !variable_check_fits_storage(variable) ||
+        !check_unbatched(variable->storage, "turn a Variable into a Python number or bool"))
         return false;
     TELL_MODE(read, variable, false);
     Element fetched;

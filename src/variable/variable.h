@@ -81,6 +81,15 @@ static inline const int64_t *strides_of(const Variable *variable) {
     return variable->sizes + variable->ndim;
 }
 
+/* The calls of vmap that it varies over. Borrowed. */
+static inline Batch *levels_of(const Variable *variable) {
+    return storage_batch(variable->storage);
+}
+
+static inline bool is_batched(const Variable *variable) {
+    return levels_of(variable) != NULL;
+}
+
 /* Borrowed, or NULL. */
 static inline PyObject *gradient_hooks_of(const Variable *variable) {
     return variable->hooks ? variable->hooks->on_gradient : NULL;

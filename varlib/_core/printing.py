@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from varlib._varext import Variable, bool as bool_dtype, get_default_dtype, int64
+from varlib._varext import (
+    Variable,
+    _level_of,
+    _out_of_level,
+    bool as bool_dtype,
+    get_default_dtype,
+    int64,
+)
 
 
 @dataclass
@@ -34,6 +41,9 @@ def format_variable(variable: Variable) -> str:
     opening = "tensor(" if type(variable) is Variable else f"{type(variable).__name__}("
     if variable.device.type == "meta":
         contents = "..."
+    elif _level_of(variable):
+        samples = format_variable(_out_of_level(variable.detach(), variable))
+        return "batched(" + samples.replace("\n", "\n" + " " * len("batched(")) + ")"
     elif variable.numel() == 0:
         contents = "[]"
     else:

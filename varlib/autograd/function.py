@@ -45,6 +45,7 @@ class Function:
 
     _backward_cls: type[FunctionCtx]
     _signature: tuple[object, Signature] | None = None  # with the forward that it belongs to
+    generate_vmap_rule = False  # a forward that keeps to ops is batched either way
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -76,6 +77,14 @@ class Function:
         """From a tangent for each argument, compute one for each result, for ``func.jvp``."""
         raise NotImplementedError("this Function does not implement jvp")
 
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[Any, ...], *args: Any) -> Any:
+        """From whole batches of arguments, compute ``(result, out_dims)``.
+
+        Only a forward that leaves varlib's ops, as for NumPy, needs this.
+        """
+        raise NotImplementedError("this Function does not implement vmap")
+
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run forward, and record it so that the backward pass calls backward."""
@@ -85,6 +94,10 @@ class Function:
         if kwargs or not takes_ctx:
             args = _by_position(cls, takes_ctx, args, kwargs)
         forward, setup_context = cls.forward, None if takes_ctx else cls.setup_context
+        if cls.vmap is not Function.vmap:
+            from varlib.func._batching_rule import forward_for
+
+            forward = forward_for(cls, args, takes_ctx)
         if cls.jvp is not Function.jvp and purpose.wants_tangents:
             if setup_context:
                 setup_context = _noting_arguments(setup_context, args)

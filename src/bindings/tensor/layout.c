@@ -43,6 +43,8 @@ static PyObject *untyped_storage(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 
 static PyObject *address(const Variable *self) {
     TELL_MODE(escape, "a tensor's address");
+    if (!check_unbatched(self->storage, "give a Variable's address"))
+        return NULL;
     bool has_bytes = self->numel > 0 && storage_read(self->storage);
     return PyLong_FromVoidPtr(has_bytes ? (void *)variable_read(self) : NULL);
 }
@@ -54,7 +56,7 @@ static PyObject *const_data_ptr(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 static PyObject *data_ptr(PyObject *object, PyObject *Py_UNUSED(ignored)) {
     Variable *self = (Variable *)object;
     self->layout_locks++;
-    bool escaped = storage_escape(self->storage);
+    bool escaped = is_batched(self) || storage_escape(self->storage);
     self->layout_locks--;
     return escaped ? address(self) : name_error("data_ptr");
 }

@@ -26,6 +26,8 @@ Storage *storage_on_device(Storage *storage, Device device) {
 
 static PyObject *payload_of(Storage *storage, long protocol) {
     TELL_MODE(escape, "a pickle of a tensor");
+    if (!check_unbatched(storage, "pickle a Variable"))
+        return NULL;
     if (storage->device == DEVICE_META)
         return Py_NewRef(Py_None);
     Storage *host = storage_on_device(storage_retain(storage), DEVICE_CPU);

@@ -37,7 +37,9 @@ PyObject *storage_object(Storage *storage) {
     TELL_MODE(escape, "a tensor's storage");
     if (!storage)
         return NULL;
-    PyObject *key = PyLong_FromVoidPtr(storage), *self = key ? wrap(storage, key) : NULL;
+    PyObject *key =
+        check_unbatched(storage, "hand out a storage") ? PyLong_FromVoidPtr(storage) : NULL;
+    PyObject *self = key ? wrap(storage, key) : NULL;
     Py_XDECREF(key);
     storage_release(storage);
     return self;

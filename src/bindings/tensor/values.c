@@ -14,7 +14,7 @@ static bool only_element(PyObject *object, const char *name, PyObject *error, bo
     if (UNLIKELY(self->numel != 1))
         fail(error, "expected exactly one element, but shape %s has %lld", SHAPE_TEXT(self),
              (long long)self->numel);
-    else if (LIKELY(self->device == DEVICE_CPU && !self->storage->shrunk)) {
+    else if (LIKELY(self->device == DEVICE_CPU && !self->storage->shrunk && !is_batched(self))) {
         TELL_MODE(read, self, only_truth);
         *value = scalar_load(variable_read(self), self->dtype);
         return true;

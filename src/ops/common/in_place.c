@@ -1,5 +1,6 @@
 #include "ops/common/in_place.h"
 
+#include "dispatch/vmap.h"
 #include "graph/node_extras.h"
 #include "ops/views/region.h"
 
@@ -96,7 +97,8 @@ static bool write_and_record(Variable *target, Variable *source, Node *writer) {
     if (written) {
         /* Other threads run while a lazy copy is separated, and may write to the base's other parts
          * meanwhile. The node must come after theirs. */
-        bool separate = owner == target || storage_materialize(owner->storage, KEEP_CONTENTS);
+        bool separate = (owner == target || storage_materialize(owner->storage, KEEP_CONTENTS)) &&
+                        (!is_batched(source) || batch_for_write(owner, source));
         Node *node = separate ? overwrite_node(owner, target, source) : NULL;
         Node *view_node = node && writer ? partner_for(writer, target, owner, node) : NULL;
         written = (writer ? view_node : node) && copy_into(target, source);

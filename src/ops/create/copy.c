@@ -12,7 +12,7 @@
 /* The same layout over a clone of the whole storage. */
 static Variable *share_storage(FORWARD_ARGUMENTS) {
     Variable *x = in[0];
-    if (has_mode()) /* it must see the bytes move */
+    if (has_mode() || is_batched(x)) /* a launch must move the bytes */
         return copy_new(x, x->dtype, x->device);
     Storage *storage = storage_clone(x->storage);
     return storage ? variable_adopt(storage, x->dtype, shape_of(x), strides_of(x), x->offset)

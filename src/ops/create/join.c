@@ -67,7 +67,7 @@ static bool find_single_step(const Variable *x, int from, int to, int64_t *step)
  * columns. */
 static OUT_OF_LINE bool join_on_device(Variable *result, int dim, int64_t rows, int64_t columns,
                                        Tensors pieces) {
-    const bool joins = cuda_can_compile();
+    const bool joins = cuda_can_compile() && !batches_alive; /* vmap takes fewer accesses */
     JoinJob job = {.rows = rows, .columns = columns};
     Access accesses[1 + JOIN_PIECES] = {fills(result, &job.out)};
     for (int64_t i = 0, start = 0; start < columns; i++) {

@@ -49,7 +49,8 @@ Variable *op_or(Variable *a, Variable *b) {
 
 static void *call_equal(const Call *call) {
     Variable *a = call->args[0].tensor, *b = call->args[1].tensor;
-    if (!variable_check_has_values(a) || !variable_check_has_values(b))
+    if (!variable_check_has_values(a) || !variable_check_has_values(b) ||
+        !check_unbatched((is_batched(a) ? a : b)->storage, "compare Variables for a Python bool"))
         return NULL;
     if (!shape_equal(shape_of(a), shape_of(b)))
         Py_RETURN_FALSE;

@@ -59,7 +59,7 @@ static void *call_masked_fill(const Call *call) {
                     SHAPE_TEXT(value));
     /* Only a conversion can overflow, so otherwise the value need not be looked at. */
     Scalar number;
-    if (value->device == DEVICE_CPU && value->dtype != x->dtype &&
+    if (value->device == DEVICE_CPU && value->dtype != x->dtype && !is_batched(value) &&
         !(variable_load_first(value, &number) && scalar_check_fits(number, x->dtype)))
         return NULL;
     if (!(value = op_cast(value, x->dtype)))

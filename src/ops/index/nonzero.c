@@ -22,6 +22,8 @@ static bool count_on_device(NonzeroJob *job, Variable *mask, Variable **tallies)
 
 /* The params are a Shape in which to give rows of indices, or NULL for row-major positions. */
 static Variable *nonzero_forward(FORWARD_ARGUMENTS) {
+    if (!check_unbatched(in[0]->storage, "make a result whose shape depends on values"))
+        return NULL;
     /* A private copy, so that nothing can change between counting and listing. */
     Variable *mask = variable_check_has_values(in[0]) ? copy_contiguous(in[0], DTYPE_BOOL) : NULL;
     if (!mask)

@@ -230,8 +230,8 @@ bool region_add_gradient(Backward *b, Variable **total) {
     ViewRegion region = region_load(b);
     Variable *whole = *total, *part = b->grad;
     if (whole->device != DEVICE_CPU || part->device != DEVICE_CPU || whole->dtype != part->dtype ||
-        !part->numel || !shape_equal(shape_of(whole), region.whole) ||
-        !shape_equal(shape_of(part), region.part) ||
+        levels_of(whole) != levels_of(part) || !part->numel ||
+        !shape_equal(shape_of(whole), region.whole) || !shape_equal(shape_of(part), region.part) ||
         !strides_are_contiguous(region.whole, region.whole_strides) || part_overlaps(&region) != 0)
         return false;
     if (!can_change_in_place(&region, whole)) {

@@ -1,0 +1,3 @@
+#include "base/mode_counts.h"
+
+int active_modes, storage_watchers;
