@@ -9,6 +9,7 @@
 #include "bindings/tensor/storage_type.h"
 #include "graph/node.h"
 #include "interop/buffer_export.h"
+#include "ops/common/jvp.h"
 #include "ops/common/named_tuple.h"
 #include "ops/families.h"
 #include "ops/views/region.h"
@@ -142,6 +143,7 @@ static PyObject *op_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignor
 
 static bool fill_module(PyObject *module) {
     node_for_view = region_node_for_view;
+    apply_in_levels = apply_with_tangents;
     return settings_from_environment() && errors_init(module) && memory_init(module) &&
            gil_init() && dtypes_init(module) && devices_init(module) && size_init(module) &&
            named_tuples_init(module) && buffer_export_init() && callables_init(module) &&
@@ -153,6 +155,7 @@ static bool fill_module(PyObject *module) {
            PyModule_AddType(module, &RecordingType) == 0 &&
            PyModule_AddType(module, &GradModeBlockType) == 0 &&
            PyModule_AddFunctions(module, mode_functions) == 0 &&
+           PyModule_AddFunctions(module, forward_mode_functions) == 0 &&
            PyModule_AddFunctions(module, quick_module_functions) == 0 &&
            PyModule_AddFunctions(module, context_functions) == 0 &&
            PyModule_AddFunctions(module, composed_functions) == 0 && unpickling_init(module) &&

@@ -97,7 +97,7 @@ ALWAYS_INLINE bool begin_backward(Backward *b, Task *task) {
     b->grads = task_grads(task);
     b->grad = b->grads[0];
     b->params = task->node->params;
-    b->create_graph = !grad_mode_off;
+    b->create_graph = !grad_mode_off || in_forward_mode();
     for (int slot = 0; slot < SAVED_SLOTS; slot++)
         b->saved[slot] = NULL;
     return lock_grads(task->node, b->grads);

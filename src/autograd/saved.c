@@ -2,6 +2,7 @@
 
 #include "autograd/accumulate.h"
 #include "dispatch/record.h"
+#include "ops/common/duals.h"
 #include "variable/c_stack.h"
 
 static void *fail_modified(const Node *node, const Variable *value, uint32_t saved_version) {
@@ -45,10 +46,13 @@ static Node *origin_of_result(Node *node, uint32_t output_nr) {
 
 Variable *linked_result(Node *node, Variable *value, uint32_t output_nr) {
     Py_INCREF(value); /* allocating can run code that frees the saved values */
-    Py_SETREF(value, variable_alias(value));
-    if (value)
-        variable_set_history(value, origin_of_result(node, output_nr), output_nr);
-    return value;
+    Variable *alias = variable_alias(value);
+    if (alias && has_tangent(value) && !share_tangents(alias, value))
+        Py_CLEAR(alias);
+    Py_DECREF(value);
+    if (alias)
+        variable_set_history(alias, origin_of_result(node, output_nr), output_nr);
+    return alias;
 }
 
 /* Hooks are no part of the computation, so nothing that they do is recorded. */
@@ -129,9 +133,10 @@ static bool pack(Node *node, KeptValue *kept, PyObject *pack_hook, PyObject *unp
     return packed != NULL;
 }
 
-/* A Python number is not the user's Variable, and hooks never see it. */
+/* A Python number is not the user's Variable, and hooks never see it. Nor do they see a
+ * value that has a tangent, which they could lose. */
 static bool can_pack(const Saved *saved) {
-    return saved->value && !(saved->value->flags & IS_NUMBER);
+    return saved->value && !(saved->value->flags & IS_NUMBER) && !has_tangent(saved->value);
 }
 
 static bool move_slots_to_kept(Node *node) {

@@ -114,8 +114,13 @@ void *apply_plain(const Primitive *op, Variable *const *in, Py_ssize_t count, co
     return results && should_record(in, 1) ? record_results(op, results, in[0], params) : results;
 }
 
+void *(*apply_in_levels)(const Primitive *op, Variable *const *in, Py_ssize_t count,
+                         const void *params);
+
 void *apply_in_modes(const Primitive *op, Variable *const *in, Py_ssize_t count,
                      const void *params) {
+    if (visible_level && any_has_tangent(in, count))
+        return apply_in_levels(op, in, count, params);
     return (current_mode ? current_mode->apply : apply_plain)(op, in, count, params);
 }
 

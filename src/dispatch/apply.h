@@ -19,6 +19,10 @@ void *apply_in_modes(const Primitive *op, Variable *const *in, Py_ssize_t count,
                      const void *params);
 void *apply_plain(const Primitive *op, Variable *const *in, Py_ssize_t count, const void *params);
 
+/* Runs an op one of whose inputs has a tangent. ops/common/jvp.c provides it at start-up. */
+extern void *(*apply_in_levels)(const Primitive *op, Variable *const *in, Py_ssize_t count,
+                                const void *params);
+
 ALWAYS_INLINE bool are_all_given(Variable *const *in, Py_ssize_t count) {
     for (Py_ssize_t i = 0; i < count; i++)
         if (UNLIKELY(!in[i]))

@@ -2,6 +2,7 @@
 
 #include "dispatch/copy.h"
 #include "dispatch/vmap.h"
+#include "variable/tangents.h"
 
 static bool writes_to_existing(const Access *access) {
     return access->variable && (access->kind == UPDATE || access->kind == OVERWRITE);
@@ -105,6 +106,23 @@ bool launch_unbatched(const Launch *call) {
     return has_mode() ? current_mode->launch(call) : launch_plain(call);
 }
 
+/* Only `apply` and `assign` pass tangents on, and they hide the levels from their kernels. Any
+ * other kernel that writes floats would leave a tangent out, or out of date. */
+static bool check_loses_no_tangent(const Launch *call) {
+    bool meets_tangent = false, writes_floats = false;
+    for (int i = 0; i < call->access_count; i++) {
+        const Variable *x = call->accesses[i].variable;
+        meets_tangent |= x && has_visible_tangent(x);
+        writes_floats |= x && call->accesses[i].kind != READ && dtype_is_float(x->dtype);
+    }
+    return !meets_tangent || !writes_floats ||
+           fail(PyExc_NotImplementedError,
+                "forward mode cannot follow this operation; detach() its operands if they are to "
+                "be constants");
+}
+
 bool launch_any(const Launch *call) {
+    if (in_forward_mode() && !check_loses_no_tangent(call))
+        return false;
     return UNLIKELY(batches_alive) ? launch_batched(call) : launch_unbatched(call);
 }

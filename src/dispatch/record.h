@@ -10,6 +10,12 @@ static inline bool should_record(Variable *const *inputs, Py_ssize_t count) {
     return false;
 }
 
+/* Whether either mode of differentiation follows an op on these, so that it may take no shortcut.
+ */
+static inline bool is_differentiated(Variable *const *inputs, Py_ssize_t count) {
+    return should_record(inputs, count) || any_has_tangent(inputs, count);
+}
+
 /* Brings a view's grad_fn up to date with in-place ops on its base. */
 bool refresh_history(Variable *variable);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/node.h"
+#include "variable/tangents.h"
 
 /* Per thread, and on in a new one. */
 extern _Thread_local bool grad_mode_off;
@@ -41,7 +42,9 @@ static inline bool check_can_require_grad(DType dtype) {
 
 /* For a Variable that is about to become a Python number. It can run Python code. */
 static inline bool warn_if_gradient_is_lost(const Variable *variable) {
-    return LIKELY(!variable_requires_grad(variable)) || grad_mode_off || warn_of_lost_gradient();
+    const bool is_lost =
+        (variable_requires_grad(variable) && !grad_mode_off) || has_tangent(variable);
+    return LIKELY(!is_lost) || warn_of_lost_gradient();
 }
 
 /* Whether the user asked for this very Variable's gradient. */
@@ -75,12 +78,19 @@ static inline bool variable_is_leaf(const Variable *variable) {
 /* An alias that stays tied to the source's history. The op records its own node for it. */
 Variable *view_new(Variable *source, Shape shape, const int64_t *strides, int64_t offset);
 
-/* For a view of a temporary that nobody else will see. Takes NULL too, and returns its argument. */
+/* The view keeps only the tangents that it stores itself. */
+static inline void cut_from_base(Variable *view) {
+    view->flags &= ~(VIEW_UNRECORDED | VIEW_AMONG_MANY);
+    Py_CLEAR(view->base);
+}
+
+/* For a view of a temporary that nobody else will see. One that has its tangents from that stays
+ * tied to it. Takes NULL too, and returns its argument. */
 static inline Variable *no_longer_a_view(Variable *view) {
-    if (view) {
+    if (view && view->base && stores_tangents(view->base))
         view->flags &= ~(VIEW_UNRECORDED | VIEW_AMONG_MANY);
-        Py_CLEAR(view->base);
-    }
+    else if (view)
+        cut_from_base(view);
     return view;
 }
 

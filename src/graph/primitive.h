@@ -27,10 +27,19 @@ typedef struct {
     Variable *const *grads; /* of every output; NULL where none arrived */
     Variable *saved[SAVED_SLOTS];
     const void *params; /* the node's */
-    bool create_graph;  /* if not, nothing is recorded and fused kernels will do */
+    bool create_graph;  /* if not, no mode differentiates the vjp, and fused kernels will do */
     int temporary_count;
     Variable *temporaries[MAX_TEMPORARIES];
 } Backward;
+
+/* What a jvp has to work with. ops/common/jvp.h has the usual rules. */
+typedef struct {
+    Backward b; /* for temporaries, with the op's params and its inputs and result as `saved` */
+    const Primitive *op;
+    Variable *const *in, *const *tangents; /* NULL for an input that has none; one has */
+    Py_ssize_t count;
+    Variable *result;
+} Forward;
 
 struct Primitive {
     const char *name; /* of its nodes, if it has a gradient */
@@ -44,6 +53,9 @@ struct Primitive {
                          const void *params);
     /* In its place, for an op that gives a tuple of results with a gradient each. */
     PyObject *(*forward_many)(Variable *x, const void *params);
+    /* The Jacobian-vector product: the result's tangent, as a new reference, or NULL with no
+     * exception for zero. Elementwise ops and views need none, and any other with a vjp raises. */
+    Variable *(*jvp)(Forward *f);
     const void *detail; /* lets several ops share those functions */
 
     /* What a node keeps. */

@@ -71,6 +71,10 @@ Variable *op_pick(Variable *x, const Pick *picks, int count);
 Variable *op_select(Variable *x, int dim, int64_t index);
 Variable *op_narrow(Variable *x, int dim, int64_t start, int64_t length);
 
+/* strided.c */
+/* The offset counts from x's first element, and the layout lies within its storage. */
+Variable *op_as_strided(Variable *x, Shape shape, const int64_t *strides, int64_t offset);
+
 /* split.c */
 PyObject *op_unbind(Variable *x, int dim);
 

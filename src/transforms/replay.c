@@ -11,7 +11,7 @@
 
 bool is_any_mode_on(void) {
     return UNLIKELY(active_modes) && (current_mode || in_vmap() || anomaly_mode.enabled ||
-                                      has_saved_value_hooks() || tangents_since);
+                                      has_saved_value_hooks() || tangents_since || visible_level);
 }
 
 /* Binding the outsiders. */

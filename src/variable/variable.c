@@ -4,6 +4,7 @@
 #include "variable/gil.h"
 #include "variable/modes.h"
 #include "variable/pool.h"
+#include "variable/tangents.h"
 
 /* Python's collector counts allocations, and never sees an object reused from the pool. Variables
  * with more bytes than this bypass it, so that dead cycles of them start a collection. */
@@ -335,7 +336,7 @@ int variable_traverse(PyObject *object, visitproc visit, void *arg) {
         Py_VISIT(self->hooks->former);
     }
     Py_VISIT(self->dict);
-    return 0;
+    return self->hooks ? traverse_tangents(self, visit, arg) : 0;
 }
 
 VariableHooks *variable_hooks(Variable *variable) {
@@ -345,6 +346,9 @@ VariableHooks *variable_hooks(Variable *variable) {
 }
 
 static OUT_OF_LINE void clear_hooks(Variable *self) {
+    drop_tangents(self);
+    if (!self->hooks) /* a finalizer closed a level */
+        return;
     VariableHooks old = *self->hooks;
     PyMem_Free(self->hooks);
     self->hooks = NULL;

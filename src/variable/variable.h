@@ -20,10 +20,13 @@ enum {
     JUST_BUILT = 1 << 6,      /* by __new__, which leaves the __init__ that follows nothing to do */
 };
 
+typedef struct Tangent Tangent;
+
 /* The hooks, and what else few Variables need. */
 typedef struct {
     PyObject *on_gradient, *post_accumulate; /* each a dict of callables, or NULL */
     struct Variable *former;                 /* see variable_keep_former */
+    Tangent *tangents;                       /* see variable/tangents.h */
     uint32_t former_version;                 /* when that was made */
     bool retains_grad;                       /* a result's `grad` is filled in as a leaf's is */
 } VariableHooks;

@@ -19,6 +19,21 @@ ALWAYS_INLINE bool write_shortly(const Primitive *op, int arity, Variable *const
     return true;
 }
 
+/* The graph of a tangent may save the operands, so the op reads copies of those that it changes. */
+static OUT_OF_LINE Variable *write_with_tangents(const Primitive *op, Variable *const *operands) {
+    Variable *target = operands[0], *in[MAX_INPUTS] = {NULL};
+    const bool may_be_saved = !grad_mode_off && (op->saves[0] | op->saves[1] | op->saves[2]);
+    bool ok = true;
+    for (int i = 0; ok && i < op->kernel->arity; i++) {
+        const bool is_changed = operands[i]->version == target->version;
+        ok = (in[i] = (may_be_saved && is_changed ? op_clone : variable_ref)(operands[i])) != NULL;
+    }
+    Variable *result = ok ? apply_elementwise(op, in) : NULL;
+    for (int i = 0; i < MAX_INPUTS; i++)
+        Py_XDECREF(in[i]);
+    return assigned_result(target, result);
+}
+
 Variable *apply_in_place(const Primitive *op, Variable *const *operands) {
     Variable *target = operands[0];
     if (op->kernel->arity == 2 ? write_shortly(op, 2, operands)
@@ -31,6 +46,8 @@ Variable *apply_in_place(const Primitive *op, Variable *const *operands) {
     bool recording = should_record(operands, op->kernel->gives_bool ? 1 : op->kernel->arity);
     if (!check_in_place(target, recording))
         return NULL;
+    if (any_has_tangent(operands, op->kernel->arity))
+        return write_with_tangents(op, operands);
     if (recording)
         return assigned_result(target, apply_elementwise(op, operands));
     return write_unrecorded(op, dtype, operands) ? variable_ref(target) : NULL;

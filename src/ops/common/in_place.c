@@ -2,6 +2,7 @@
 
 #include "dispatch/vmap.h"
 #include "graph/node_extras.h"
+#include "ops/common/duals.h"
 #include "ops/views/region.h"
 
 /* Why the graph cannot follow a write to this Variable, or NULL if it can. */
@@ -56,6 +57,11 @@ bool gradient_is_private(const Variable *x) {
                                        : variable_covers_storage(x);
 }
 
+ALWAYS_INLINE bool write_values(Variable *target, Variable *source) {
+    return any_has_tangent((Variable *[]){target, source}, 2) ? copy_with_tangents(target, source)
+                                                              : copy_into(target, source);
+}
+
 static Variable *overwrite_vjp(Backward *b) {
     return b->input == 0 ? zero_gradient(b) : same_gradient(b);
 }
@@ -101,7 +107,7 @@ static bool write_and_record(Variable *target, Variable *source, Node *writer) {
                         (!is_batched(source) || batch_for_write(owner, source));
         Node *node = separate ? overwrite_node(owner, target, source) : NULL;
         Node *view_node = node && writer ? partner_for(writer, target, owner, node) : NULL;
-        written = (writer ? view_node : node) && copy_into(target, source);
+        written = (writer ? view_node : node) && write_values(target, source);
         if (written) {
             bump_version(target);
             variable_set_history(owner, node, 0);
@@ -123,7 +129,7 @@ bool assign(Variable *target, Variable *source) {
         return false;
     if (recording)
         return write_and_record(target, source, NULL);
-    if (!copy_into(target, source))
+    if (!write_values(target, source))
         return false;
     bump_version(target);
     return true;
@@ -174,9 +180,9 @@ bool assign_result(Variable *target, Variable *result) {
     Variable *alias = variable_alias(target);
     uint32_t next_version = target->version->value + 1;
     bool is_view = view_base(target);
-    bool written =
-        alias && (is_view ? write_and_record(target, result, needs_partner(node) ? node : NULL)
-                          : copy_into(target, result));
+    bool written = alias && share_tangents(alias, result) &&
+                   (is_view ? write_and_record(target, result, needs_partner(node) ? node : NULL)
+                            : write_values(target, result));
     if (written && !is_view) {
         bump_version(target);
         variable_set_history(target, node, 0);
@@ -192,12 +198,16 @@ bool become_view(Variable *variable, Variable *view) {
         return check_in_place(variable, true);
     if (variable->grad_fn && !view->grad_fn)
         return fail(PyExc_RuntimeError, "cannot rearrange a recorded result under no_grad()");
-    if (!variable_check_unlocked(variable))
+    const bool moves_tangents = !view_base(variable) && has_tangent(variable);
+    if ((moves_tangents && !share_tangents(view, view)) || !variable_check_unlocked(variable))
         return false;
+    if (stores_tangents(variable) && stores_tangents(view))
+        swap_tangents(variable, view);
     /* It stays a view of whatever it was a view of. */
     Variable *base = variable_ref(variable->base);
     uint8_t view_flags = variable->flags & (VIEW_UNRECORDED | VIEW_AMONG_MANY);
-    variable_swap_data(variable, no_longer_a_view(view));
+    cut_from_base(view);
+    variable_swap_data(variable, view);
     variable->base = base;
     variable->flags |= view_flags;
     bump_version(variable);
@@ -217,8 +227,9 @@ static bool grow_storage_to_fit(const Variable *layout) {
 }
 
 Variable *resize_prepare(Variable *variable, Shape shape) {
-    if (variable_requires_grad(variable))
-        return fail(PyExc_RuntimeError, "cannot resize a Variable that requires grad");
+    if (variable_requires_grad(variable) || has_tangent(variable))
+        return fail(PyExc_RuntimeError, "cannot resize a Variable that %s",
+                    has_tangent(variable) ? "has a tangent" : "requires grad");
     if (!variable_check_unlocked(variable))
         return NULL;
     Variable *resized = variable_alias_as(variable, shape, NULL, variable->offset);

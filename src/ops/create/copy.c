@@ -2,6 +2,7 @@
 #include "ops/common/vjp.h"
 
 #include "ops/common/in_place.h"
+#include "ops/common/jvp.h"
 #include "ops/create/transfer.h"
 
 /* Below this, copying at once costs less than sharing now and separating later. */
@@ -31,9 +32,12 @@ static Variable *copy_forward(FORWARD_ARGUMENTS) {
     return copy_with_strides(in[0], in[0]->dtype, in[0]->device, params);
 }
 
-static const Primitive clone_op = {"CloneBackward0", same_gradient, .forward = clone_forward};
-static const Primitive lazy_clone_op = {"CloneBackward0", same_gradient, .forward = share_storage};
-static const Primitive copy_op = {"CloneBackward0", same_gradient, .forward = copy_forward};
+static const Primitive clone_op = {"CloneBackward0", same_gradient, .forward = clone_forward,
+                                   .jvp = linear_jvp};
+static const Primitive lazy_clone_op = {"CloneBackward0", same_gradient, .forward = share_storage,
+                                        .jvp = linear_jvp};
+static const Primitive copy_op = {"CloneBackward0", same_gradient, .forward = copy_forward,
+                                  .jvp = linear_jvp};
 
 Variable *op_clone(Variable *x) {
     return apply_to(&clone_op, x, NULL);
@@ -94,7 +98,8 @@ static Variable *to_forward(FORWARD_ARGUMENTS) {
 }
 
 Variable *op_to(Variable *x, DType dtype, Device device) {
-    static const Primitive op = {"ToCopyBackward0", same_gradient, .forward = to_forward};
+    static const Primitive op = {"ToCopyBackward0", same_gradient, .forward = to_forward,
+                                 .jvp = linear_jvp};
     if (!x || (x->dtype == dtype && x->device == device))
         return variable_ref(x);
     return apply_to(&op, x, &(Destination){dtype, device});

@@ -188,8 +188,10 @@ static Variable *copy_of_variable(Variable *source, const DType *dtype, const De
         return NULL;
     if (!variable_lock_layout(source))
         return NULL;
+    DualLevel *level = swap_visible_level(NULL);
     Variable *copy =
         copy_new(source, dtype ? *dtype : source->dtype, device ? *device : source->device);
+    swap_visible_level(level);
     variable_unlock_layout(source);
     return copy;
 }

@@ -4,6 +4,7 @@
 #include "cuda/launch.h"
 #include "kernels/indexing.h"
 #include "ops/common/dims.h"
+#include "ops/common/jvp.h"
 
 /* The result, with the inputs' promoted dtype. */
 static Variable *new_result(Tensors inputs, Shape shape) {
@@ -173,7 +174,8 @@ static Variable *cat_forward(FORWARD_ARGUMENTS) {
 }
 
 Variable *op_cat(Tensors inputs, int64_t wanted_dim) {
-    static const Primitive op = {"CatBackward0", cat_vjp, cat_forward, .save = save_starts};
+    static const Primitive op = {"CatBackward0", cat_vjp, cat_forward, .save = save_starts,
+                                 .jvp = linear_jvp};
     if (inputs.count == 0)
         return fail(PyExc_ValueError, "expected at least one Variable");
     for (Py_ssize_t i = 0; i < inputs.count; i++)
@@ -213,7 +215,7 @@ static Variable *stack_forward(FORWARD_ARGUMENTS) {
 
 Variable *op_stack(Tensors inputs, int dim) {
     static const Primitive op = {"StackBackward0", stack_vjp, stack_forward,
-                                 .params_size = sizeof dim};
+                                 .params_size = sizeof dim, .jvp = linear_jvp};
     return apply(&op, inputs.items, inputs.count, &dim);
 }
 

@@ -3,6 +3,7 @@
 
 #include "kernels/indirect.h"
 #include "ops/common/dims.h"
+#include "ops/common/jvp.h"
 
 /* Copies a block of x, backwards along `reversed`, to the result. `from` and `to` count elements.
  * The indirect kernel serves because, unlike the iterator, it takes negative steps. */
@@ -35,7 +36,7 @@ static Variable *flip_forward(FORWARD_ARGUMENTS) {
 
 static Variable *flip(Variable *x, DimSet dims) {
     static const Primitive op = {"FlipBackward0", same_op_vjp, flip_forward,
-                                 .params_size = sizeof dims};
+                                 .params_size = sizeof dims, .jvp = linear_jvp};
     return apply_to(&op, x, &dims);
 }
 
@@ -83,7 +84,7 @@ static Variable *roll_vjp(Backward *b) {
 
 static Variable *roll(Variable *x, int dim, int64_t shift) {
     static const Primitive op = {"RollBackward0", roll_vjp, roll_forward,
-                                 .params_size = sizeof(Roll)};
+                                 .params_size = sizeof(Roll), .jvp = linear_jvp};
     return x ? apply_to(&op, x, &(Roll){dim, x->sizes[dim] ? shift % x->sizes[dim] : 0}) : NULL;
 }
 

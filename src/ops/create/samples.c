@@ -1,5 +1,6 @@
 #include "ops/create/samples.h"
 
+#include "ops/common/jvp.h"
 #include "ops/common/vjp.h"
 
 static Variable *into_forward(FORWARD_ARGUMENTS) {
@@ -25,13 +26,13 @@ static Variable *out_of_vjp(Backward *b) {
 
 Variable *op_into_level(Variable *x, Level level) {
     static const Primitive op = {"BatchBackward", into_vjp, into_forward,
-                                 .params_size = sizeof(Level)};
+                                 .params_size = sizeof(Level), .jvp = linear_jvp};
     return apply_to(&op, x, &level);
 }
 
 Variable *op_out_of_level(Variable *x, Level level) {
     static const Primitive op = {"UnbatchBackward", out_of_vjp, out_of_forward,
-                                 .params_size = sizeof(Level)};
+                                 .params_size = sizeof(Level), .jvp = linear_jvp};
     return apply_to(&op, x, &level);
 }
 

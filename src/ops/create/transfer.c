@@ -3,6 +3,7 @@
 #include "cuda/allocators.h"
 #include "cuda/copy.h"
 #include "ops/common/in_place.h"
+#include "ops/common/jvp.h"
 #include "ops/common/vjp.h"
 
 bool check_can_pin(Device device) {
@@ -31,7 +32,8 @@ static Variable *pin_forward(FORWARD_ARGUMENTS) {
 }
 
 Variable *op_pin_memory(Variable *x) {
-    static const Primitive op = {"PinMemoryBackward0", same_gradient, .forward = pin_forward};
+    static const Primitive op = {"PinMemoryBackward0", same_gradient, .forward = pin_forward,
+                                 .jvp = linear_jvp};
     if (variable_is_pinned(x))
         return variable_ref(x);
     return check_can_pin(x->device) ? apply_to(&op, x, NULL) : NULL;
@@ -70,7 +72,8 @@ static Variable *queued_copy_forward(FORWARD_ARGUMENTS) {
 }
 
 Variable *op_to_without_waiting(Variable *x, DType dtype, Device device) {
-    static const Primitive op = {"ToCopyBackward0", same_gradient, .forward = queued_copy_forward};
+    static const Primitive op = {"ToCopyBackward0", same_gradient, .forward = queued_copy_forward,
+                                 .jvp = linear_jvp};
     bool comes_down = device == DEVICE_CPU && device_is_cuda(x->device);
     if (!(comes_down || goes_up_from_pinned(device, x)) || dtype != x->dtype || !is_one_run(x))
         return op_to(x, dtype, device);
@@ -87,7 +90,7 @@ bool assign_without_waiting(Variable *target, Variable *source) {
     bool comes_down = variable_is_pinned(target) && device_is_cuda(source->device);
     if (!(comes_down || goes_up_from_pinned(target->device, source)) ||
         !have_one_layout(target, source) || !is_one_run(source) ||
-        should_record((Variable *[]){target, source}, 2))
+        is_differentiated((Variable *[]){target, source}, 2))
         return assign(target, source);
     if (!queue_copy(UPDATE, target, source))
         return false;

@@ -4,6 +4,7 @@
 
 #include "kernels/math/formulas.h"
 #include "ops/common/algebra.h"
+#include "ops/common/jvp.h"
 
 SCALAR_FLOAT_KERNEL(cdf_kernel, 2, gamma_cdf(a, b));
 SCALAR_FLOAT_KERNEL(slope_kernel, 2, gamma_quantile_slope(a, b));
@@ -40,21 +41,34 @@ static Variable *last_sums(Backward *b, Variable *x) {
 }
 
 /* One share moves as its own beta distribution asks, and the others give way in proportion. */
-static Variable *shares_vjp(Backward *b) {
-    Variable *shares = b->saved[SLOT_RESULT];
+static Variable *share_slopes(Backward *b) {
     Variable *own = temp(b, op_cast(b->saved[SLOT_A], DTYPE_FLOAT64));
     Variable *others = minus(b, last_sums(b, own), own);
-    Variable *slopes =
-        temp(b, apply_elementwise(&share_slope_op, (Variable *[]){own, others, shares}));
+    return temp(
+        b, apply_elementwise(&share_slope_op, (Variable *[]){own, others, b->saved[SLOT_RESULT]}));
+}
+
+static Variable *shares_jvp(Forward *f) {
+    Backward *b = &f->b;
+    Variable *moves = times(b, share_slopes(b), f->tangents[0]);
+    return op_sub(moves, times(b, f->result, last_sums(b, moves)));
+}
+
+static Variable *shares_vjp(Backward *b) {
+    Variable *shares = b->saved[SLOT_RESULT], *slopes = share_slopes(b);
     return op_mul(slopes, minus(b, b->grad, last_sums(b, times(b, b->grad, shares))));
 }
 
-static const Primitive shares_op = {"DirichletBackward0", shares_vjp, .kernel = &draw_kernel,
-                                    .saves = {USES_A | USES_RESULT}, .needs_float = true};
+static const Primitive shares_op = {"DirichletBackward0",
+                                    shares_vjp,
+                                    .kernel = &draw_kernel,
+                                    .jvp = shares_jvp,
+                                    .saves = {USES_A | USES_RESULT},
+                                    .needs_float = true};
 
 static void *call_dirichlet_draws(const Call *call) {
     Variable *concentration = call->args[0].tensor, *shares = call->args[1].tensor;
-    if (concentration->ndim == 0 || variable_requires_grad(shares))
+    if (concentration->ndim == 0 || variable_requires_grad(shares) || has_tangent(shares))
         return fail(PyExc_RuntimeError, "expected vectors of concentrations, and plain draws");
     return apply_binary(&shares_op, concentration, shares);
 }

@@ -125,7 +125,7 @@ static bool element_plan(const Call *call, const char *op, Variable *source, Ind
         (a.index->numel && !(check_index_dtype(a.index, PyExc_RuntimeError) &&
                              check_index_fits(a.index, a.x, a.dim))))
         return false;
-    const bool may_stay_raw = !should_record((Variable *[]){a.x, source}, source ? 2 : 1) &&
+    const bool may_stay_raw = !is_differentiated((Variable *[]){a.x, source}, source ? 2 : 1) &&
                               !(call->in_place && may_overlap(a.x, a.index));
     return plan_elements(plan, a.x, a.dim, a.index,
                          (IndexRule){PyExc_RuntimeError, false, op, may_stay_raw});
@@ -274,7 +274,7 @@ static void *call_index_reduce(const Call *call) {
 /* Counting each repeat of an index would multiply the value's gradient, so a value that needs one
  * is chosen through a mask instead. */
 static Variable *fill_through_mask(IndexPlan *plan, Variable *x, Variable *value, bool in_place) {
-    if (in_place && !check_in_place(x, true))
+    if (in_place && !check_in_place(x, should_record((Variable *[]){x, value}, 2)))
         return NULL;
     Variable *mask = op_zeros(shape_of(x), DTYPE_BOOL, x->device);
     Py_XSETREF(mask, write_constant(plan, mask, bool_scalar(true), REPLACE));
@@ -291,7 +291,7 @@ static void *call_index_fill(const Call *call) {
         return NULL;
     Variable *value = fill_value_for(x, call->args[3].tensor);
     return plan_finish(&plan, value,
-                       value && should_record(&value, 1)
+                       value && is_differentiated(&value, 1)
                            ? fill_through_mask(&plan, x, value, call->in_place)
                            : index_write(&plan, x, value, REPLACE, call->in_place, &op));
 }

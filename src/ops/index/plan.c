@@ -125,7 +125,7 @@ Variable *index_write(IndexPlan *plan, Variable *x, Variable *part, Combine comb
     bool recording = should_record((Variable *[]){x, part}, 2);
     if ((in_place && !check_in_place(x, recording)) || !bring_positions(plan, x))
         return NULL;
-    if (in_place && !recording) {
+    if (in_place && !recording && !any_has_tangent((Variable *[]){x, part}, 2)) {
         if (!index_write_values(plan, x, part, plan->positions, combine))
             return NULL;
         bump_version(x);
@@ -255,4 +255,27 @@ Variable *index_write_vjp(Backward *b) {
     if (b->input == 1)
         return index_read(&plan, b->grad, &read_op);
     return erased(b, &plan, b->grad);
+}
+
+/* Tangents. */
+
+/* The vjp of a product or an extreme, for a Backward whose params are the op's own. */
+static Variable *nonlinear_gradient(Backward *b) {
+    const IndexParams *p = b->params;
+    return p->combine == MULTIPLY ? product_gradient(b, p->plan)
+                                  : extreme_gradient(b, p->plan, p->combine);
+}
+
+Variable *index_write_jvp(Forward *f) {
+    const IndexParams *p = f->b.params;
+    if (p->combine == REPLACE || p->combine == ADD)
+        return linear_jvp(f);
+    f->b.saved[SAVED_WHOLE] = f->in[0];
+    f->b.saved[SAVED_PART] = f->in[1];
+    Variable *sum = NULL;
+    if (f->tangents[0] && !add_term(&sum, times_slopes(f, nonlinear_gradient, 0)))
+        return NULL;
+    if (f->tangents[1])
+        add_term(&sum, totals(p->plan, temp(&f->b, times_slopes(f, nonlinear_gradient, 1))));
+    return sum;
 }

@@ -7,6 +7,7 @@
 #include "ops/common/vjp.h"
 
 #include "kernels/indexing.h"
+#include "ops/common/jvp.h"
 
 #define NO_DIM (-1)
 
@@ -108,12 +109,14 @@ Variable *index_read(IndexPlan *plan, Variable *x, const Primitive *op);
 Variable *index_write(IndexPlan *plan, Variable *x, Variable *part, Combine combine, bool in_place,
                       const Primitive *op);
 
-#define INDEX_OP(name, vjp, forward) {name, vjp, forward, .constant_inputs = 1, .save = save_plan}
-#define INDEX_READ(name) INDEX_OP(name, index_read_vjp, index_read_forward)
-#define INDEX_WRITE(name) INDEX_OP(name, index_write_vjp, index_write_forward)
+#define INDEX_OP(name, vjp, forward, rule) \
+    {name, vjp, forward, .jvp = rule, .constant_inputs = 1, .save = save_plan}
+#define INDEX_READ(name) INDEX_OP(name, index_read_vjp, index_read_forward, linear_jvp)
+#define INDEX_WRITE(name) INDEX_OP(name, index_write_vjp, index_write_forward, index_write_jvp)
 
 Variable *index_read_forward(FORWARD_ARGUMENTS), *index_write_forward(FORWARD_ARGUMENTS);
 Variable *index_read_vjp(Backward *b), *index_write_vjp(Backward *b);
+Variable *index_write_jvp(Forward *f);
 bool save_plan(SAVE_ARGUMENTS);
 
 /* A number or a Variable with no dimensions, as a part to write to x. */

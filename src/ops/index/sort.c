@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/index/ordering.h"
 #include "ops/common/dims.h"
+#include "ops/common/jvp.h"
 #include "ops/common/named_tuple.h"
 
 typedef struct {
@@ -41,7 +42,7 @@ static Variable *rank_indices(Variable *x, int dim, Ranks ranks) {
 
 static Variable *values_at(Variable *x, int dim, Variable *indices, const Primitive *op) {
     /* Only a sorter can be out of range. */
-    const IndexRule rule = {PyExc_RuntimeError, false, "searchsorted", !should_record(&x, 1)};
+    const IndexRule rule = {PyExc_RuntimeError, false, "searchsorted", !is_differentiated(&x, 1)};
     IndexPlan plan;
     if (!indices || !plan_elements(&plan, x, dim, indices, rule))
         return NULL;
@@ -165,10 +166,18 @@ static Variable *median_forward(FORWARD_ARGUMENTS) {
     return value;
 }
 
-static const Primitive median_op = {"MedianBackward0", shared_vjp, median_forward,
-                                    .detail = &median, .saves = {USES_A | USES_RESULT}};
-static const Primitive nanmedian_op = {"NanmedianBackward0", shared_vjp, median_forward,
-                                       .detail = &nanmedian, .saves = {USES_A | USES_RESULT}};
+static const Primitive median_op = {"MedianBackward0",
+                                    shared_vjp,
+                                    median_forward,
+                                    .detail = &median,
+                                    .saves = {USES_A | USES_RESULT},
+                                    .jvp = reduction_jvp};
+static const Primitive nanmedian_op = {"NanmedianBackward0",
+                                       shared_vjp,
+                                       median_forward,
+                                       .detail = &nanmedian,
+                                       .saves = {USES_A | USES_RESULT},
+                                       .jvp = reduction_jvp};
 
 static void *call_median_of_all(const Call *call) {
     return apply_to(call->detail, call->args[0].tensor, NULL);

@@ -46,7 +46,7 @@ static Variable *fill_under_mask(Variable *x, const Subscript *subscript, Variab
     for (int d = 0; d < aligned.ndim; d++)
         sizes[d] = d < subscript->index->ndim ? subscript->index->sizes[d] : 1;
     /* The gradient must not see later changes to the user's mask. */
-    Variable *mask = should_record((Variable *[]){x, value}, 2)
+    Variable *mask = is_differentiated((Variable *[]){x, value}, 2)
                          ? copy_contiguous(subscript->index, DTYPE_BOOL)
                          : op_cast(subscript->index, DTYPE_BOOL);
     Py_XSETREF(mask, op_reshape(mask, aligned));

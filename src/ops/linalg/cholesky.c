@@ -1,4 +1,5 @@
 /* The Cholesky factorization. */
+#include "ops/common/jvp.h"
 #include "ops/linalg/matrices.h"
 
 /* inverse(L).T S inverse(L), where S is half the lower triangle of L.T grad, mirrored (I. Murray,
@@ -13,6 +14,19 @@ static Variable *cholesky_vjp(Backward *b) {
     return op_solve_triangular(transposed, temp(b, op_matrix_transpose(left)), UPPER);
 }
 
+/* L times the lower triangle of inverse(L) S inverse(L).T with its diagonal halved, where S is the
+ * symmetric part of the tangent. */
+static Variable *cholesky_jvp(Forward *f) {
+    Backward *b = &f->b;
+    Variable *left = temp(b, op_solve_triangular(f->result, f->tangents[0], LOWER));
+    Variable *both =
+        temp(b, op_solve_triangular(f->result, temp(b, op_matrix_transpose(left)), LOWER));
+    Variable *twice = temp(b, op_add(both, temp(b, op_matrix_transpose(both))));
+    Variable *lower = temp(
+        b, op_add(temp(b, op_triangle(twice, 0, false)), temp(b, op_triangle(twice, -1, false))));
+    return op_matmul(f->result, temp(b, op_mul(lower, constant(b, 0.25))));
+}
+
 /* The params are an OnFault. */
 static Variable *cholesky_forward(FORWARD_ARGUMENTS) {
     return factorized(FACTORIZE_CHOLESKY, LOWER, in[0], NULL, new_like(in[0]), NULL, params);
@@ -20,7 +34,7 @@ static Variable *cholesky_forward(FORWARD_ARGUMENTS) {
 
 static Variable *cholesky_as_called(const Call *call, const OnFault *on_fault) {
     static const Primitive op = {"LinalgCholeskyExBackward0", cholesky_vjp, cholesky_forward,
-                                 .saves = {USES_RESULT}};
+                                 .saves = {USES_RESULT}, .jvp = cholesky_jvp};
     Variable *a = call->args[0].tensor;
     if (!check_square_matrices(a))
         return NULL;

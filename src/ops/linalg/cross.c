@@ -3,6 +3,7 @@
 
 #include "kernels/cross.h"
 #include "ops/common/dims.h"
+#include "ops/common/jvp.h"
 
 /* The values of x, laid out as the result is. */
 static Variable *laid_out_as(Variable *x, const Variable *result) {
@@ -47,8 +48,9 @@ static Variable *cross_vjp(Backward *b) {
 }
 
 static Variable *cross(Variable *a, Variable *b, int64_t wanted_dim) {
-    static const Primitive op = {"LinalgCrossBackward0", cross_vjp, cross_forward,
-                                 .params_size = sizeof(int), .saves = {USES_B, USES_A}};
+    static const Primitive op = {
+        "LinalgCrossBackward0",    cross_vjp,          cross_forward, .params_size = sizeof(int),
+        .saves = {USES_B, USES_A}, .jvp = bilinear_jvp};
     int dim;
     return wrap_dim(wanted_dim, a->ndim, &dim) ? apply(&op, (Variable *[]){a, b}, 2, &dim) : NULL;
 }

@@ -1,4 +1,5 @@
 /* det, slogdet and logdet. */
+#include "ops/common/jvp.h"
 #include "ops/linalg/matrices.h"
 
 static Variable *one_for_each_matrix(Variable *a) {
@@ -48,8 +49,15 @@ static Variable *cofactors_forward(FORWARD_ARGUMENTS) {
 
 static Variable *cofactors(Variable *a) {
     static const Primitive op = {"CofactorsBackward0", cofactors_vjp, cofactors_forward,
-                                 .saves = {USES_A}};
+                                 .saves = {USES_A}, .jvp = symmetric_jvp};
     return apply_to(&op, a, NULL);
+}
+
+/* For one number from each matrix. */
+static Variable *matrices_jvp(Forward *f) {
+    const int ndim = f->in[0]->ndim;
+    return op_sum(temp(&f->b, times_slopes(f, f->op->vjp, 0)), all_dims(ndim) & ~all_dims(ndim - 2),
+                  false);
 }
 
 static Variable *det_vjp(Backward *b) {
@@ -61,7 +69,8 @@ static Variable *det_forward(FORWARD_ARGUMENTS) {
 }
 
 static void *call_det(const Call *call) {
-    static const Primitive op = {"LinalgDetBackward0", det_vjp, det_forward, .saves = {USES_A}};
+    static const Primitive op = {"LinalgDetBackward0", det_vjp, det_forward, .saves = {USES_A},
+                                 .jvp = matrices_jvp};
     return apply_to(&op, call->args[0].tensor, NULL);
 }
 
@@ -88,9 +97,9 @@ static Variable *signs_forward(FORWARD_ARGUMENTS) {
 
 static void *call_slogdet(const Call *call) {
     static const Primitive of_log = {"LinalgSlogdetBackward0", log_vjp, slogdet_forward,
-                                     .saves = {USES_A}};
+                                     .saves = {USES_A}, .jvp = matrices_jvp};
     static const Primitive of_sign = {"LinalgSlogdetBackward0", zero_gradient, signs_forward,
-                                      .constant_inputs = 1};
+                                      .constant_inputs = 1, .jvp = zero_tangent};
     Variable *a = call->args[0].tensor, *signs = NULL;
     Variable *logs = apply_to(&of_log, a, &(SlogdetParams){&signs});
     if (logs && variable_requires_grad(logs))
@@ -107,7 +116,8 @@ static Variable *logdet_forward(FORWARD_ARGUMENTS) {
 }
 
 static void *call_logdet(const Call *call) {
-    static const Primitive op = {"LogdetBackward0", log_vjp, logdet_forward, .saves = {USES_A}};
+    static const Primitive op = {"LogdetBackward0", log_vjp, logdet_forward, .saves = {USES_A},
+                                 .jvp = matrices_jvp};
     return apply_to(&op, call->args[0].tensor, NULL);
 }
 

@@ -2,6 +2,7 @@
 #include "ops/common/elementwise.h"
 
 #include "ops/common/in_place.h"
+#include "ops/common/jvp.h"
 #include "ops/linalg/direct_product.h"
 #include "ops/linalg/matrices.h"
 
@@ -121,7 +122,8 @@ static Variable *multiply_folded(Variable *a, Variable *b) {
     return no_longer_a_view(result);
 }
 
-#define MATMUL(name) name, matmul_vjp, matmul_forward, .saves = {USES_B, USES_A}
+#define MATMUL(name) \
+    name, matmul_vjp, matmul_forward, .saves = {USES_B, USES_A}, .jvp = bilinear_jvp
 
 Variable *op_matmul(Variable *a, Variable *b) {
     static const Primitive dot = {MATMUL("DotBackward0")}, mv = {MATMUL("MvBackward0")};
@@ -176,6 +178,24 @@ static Variable *add_product_vjp(Backward *b) {
     return product_gradient(b, grad);
 }
 
+static Variable *add_product_jvp(Forward *f) {
+    const AddProductParams *p = f->b.params;
+    if (!f->tangents[1] && !f->tangents[2])
+        return linear_jvp(f);
+    Variable *added = f->tangents[0], *sum = NULL;
+    for (int i = 1; i <= 2; i++) {
+        if (!f->tangents[i])
+            continue;
+        Variable *in[] = {added ? added : f->in[0], f->in[1], f->in[2]};
+        in[i] = f->tangents[i];
+        const AddProductParams term = {added ? p->beta : integer_scalar(0), p->alpha};
+        if (!add_term(&sum, apply(f->op, in, 3, &term)))
+            return NULL;
+        added = NULL;
+    }
+    return sum;
+}
+
 /* Records nothing. */
 static Variable *values_times(Variable *x, Scalar factor) {
     if (scalar_as_real(factor) == 1)
@@ -213,9 +233,10 @@ static Variable *add_product_forward(FORWARD_ARGUMENTS) {
     return result_if(result && add_scaled(result, in[0], p->beta), result);
 }
 
-#define ADD_PRODUCT(name, ...)                                                        \
-    name, add_product_vjp, add_product_forward, .detail = (const int[]){__VA_ARGS__}, \
-        .saves = {0, USES_C, USES_B}, .params_size = sizeof(AddProductParams)
+#define ADD_PRODUCT(name, ...)                                              \
+    name, add_product_vjp, add_product_forward, .jvp = add_product_jvp,     \
+        .detail = (const int[]){__VA_ARGS__}, .saves = {0, USES_C, USES_B}, \
+        .params_size = sizeof(AddProductParams)
 
 static const Primitive addmv = {ADD_PRODUCT("AddmvBackward0", 2, 1)};
 static const Primitive addmm = {ADD_PRODUCT("AddmmBackward0", 2, 2)};

@@ -1,4 +1,5 @@
 /* Linear systems: solve, solve_triangular, cholesky_solve and inv. */
+#include "ops/common/jvp.h"
 #include "ops/linalg/matrices.h"
 
 typedef struct {
@@ -47,6 +48,32 @@ static unsigned system_of(const Backward *b) {
 
 static Variable *solve(Variable *a, Variable *b, unsigned system, const OnFault *on_fault);
 
+/* The elements that a triangular system reads. */
+static Variable *triangle_of(Variable *a, unsigned system) {
+    const int first_diagonal = !(system & UNIT_DIAGONAL) ? 0 : system & UPPER ? 1 : -1;
+    return op_triangle(a, first_diagonal, system & UPPER);
+}
+
+/* The right side whose solution is the tangent: the right side's own, less the solution times that
+ * of the matrix. The product may be NULL for a failure. */
+static Variable *less_product(Forward *f, Variable *product) {
+    return temp(&f->b, f->tangents[1] ? op_sub(f->tangents[1], product) : op_neg(product));
+}
+
+static Variable *solve_jvp(Forward *f) {
+    Backward *b = &f->b;
+    const unsigned system = system_of(b);
+    Variable *moved = f->tangents[0], *x = f->result, *right = f->tangents[1];
+    if (moved) {
+        moved = system & GENERAL ? moved : temp(b, triangle_of(moved, system));
+        Variable *columns = system & VECTORS ? temp(b, op_unsqueeze(x, x->ndim)) : x;
+        Variable *product = temp(b, op_matmul(moved, columns));
+        right =
+            less_product(f, system & VECTORS ? temp(b, op_reshape(product, shape_of(x))) : product);
+    }
+    return solve(f->in[0], right, system, &ignore_faults);
+}
+
 static Variable *solve_vjp(Backward *b) {
     unsigned system = system_of(b);
     if (!b->saved[SHARED_SLOT]) {
@@ -64,8 +91,7 @@ static Variable *solve_vjp(Backward *b) {
     Variable *of_matrix = op_matmul(negated, temp(b, op_matrix_transpose(x)));
     if (system & GENERAL)
         return of_matrix;
-    int first_diagonal = !(system & UNIT_DIAGONAL) ? 0 : system & UPPER ? 1 : -1;
-    return op_triangle(temp(b, of_matrix), first_diagonal, system & UPPER);
+    return triangle_of(temp(b, of_matrix), system);
 }
 
 static Variable *solve_forward(FORWARD_ARGUMENTS) {
@@ -75,9 +101,9 @@ static Variable *solve_forward(FORWARD_ARGUMENTS) {
 
 static Variable *solve(Variable *a, Variable *b, unsigned system, const OnFault *on_fault) {
     static const Primitive general = {"LinalgSolveExBackward0", solve_vjp, solve_forward,
-                                      SAVES_SYSTEM};
+                                      SAVES_SYSTEM, .jvp = solve_jvp};
     static const Primitive triangular = {"LinalgSolveTriangularBackward0", solve_vjp, solve_forward,
-                                         SAVES_SYSTEM};
+                                         SAVES_SYSTEM, .jvp = solve_jvp};
     return apply(system & GENERAL ? &general : &triangular, (Variable *[]){a, b}, 2,
                  &(SolveParams){system, on_fault});
 }
@@ -139,7 +165,8 @@ static Variable *as_read_forward(FORWARD_ARGUMENTS) {
     return result;
 }
 
-static const Primitive as_read = {"AliasBackward0", same_gradient, as_read_forward};
+static const Primitive as_read = {"AliasBackward0", same_gradient, as_read_forward,
+                                  .jvp = same_tangent};
 
 /* As in PyTorch, the factor's gradient is that of inverse(L L.T) b for any L, so it is not
  * confined to the triangle. */
@@ -156,6 +183,20 @@ static Variable *cholesky_solve_vjp(Backward *b) {
     Variable *both = temp(b, op_add(half, temp(b, op_matrix_transpose(half))));
     factor = temp(b, apply_to(&as_read, factor, b->params));
     return system_of(b) == UPPER ? op_matmul(factor, both) : op_matmul(both, factor);
+}
+
+static Variable *cholesky_solve_jvp(Forward *f) {
+    Backward *b = &f->b;
+    Variable *moved = f->tangents[0], *right = f->tangents[1];
+    if (moved) {
+        Variable *factor = temp(b, apply_to(&as_read, f->in[0], b->params));
+        Variable *transposed = temp(b, op_matrix_transpose(factor));
+        Variable *half = temp(b, system_of(b) == UPPER ? op_matmul(transposed, moved)
+                                                       : op_matmul(moved, transposed));
+        Variable *both = temp(b, op_add(half, temp(b, op_matrix_transpose(half))));
+        right = less_product(f, temp(b, op_matmul(both, f->result)));
+    }
+    return cholesky_solve(f->in[0], right, system_of(b));
 }
 
 static Variable *cholesky_solve_forward(FORWARD_ARGUMENTS) {
@@ -176,7 +217,7 @@ static Variable *cholesky_solve_forward(FORWARD_ARGUMENTS) {
 
 static Variable *cholesky_solve(Variable *factor, Variable *b, unsigned triangle) {
     static const Primitive op = {"CholeskySolveBackward0", cholesky_solve_vjp,
-                                 cholesky_solve_forward, SAVES_SYSTEM};
+                                 cholesky_solve_forward, SAVES_SYSTEM, .jvp = cholesky_solve_jvp};
     return apply(&op, (Variable *[]){factor, b}, 2, &triangle);
 }
 
@@ -192,9 +233,14 @@ static Variable *inverse_vjp(Backward *b) {
     return op_neg(temp(b, op_matmul(transposed, temp(b, op_matmul(b->grad, transposed)))));
 }
 
+static Variable *inverse_jvp(Forward *f) {
+    Variable *right = temp(&f->b, op_matmul(f->tangents[0], f->result));
+    return op_neg(temp(&f->b, op_matmul(f->result, right)));
+}
+
 static Variable *inverse(Variable *a, const OnFault *on_fault) {
     static const Primitive op = {"LinalgInvExBackward0", inverse_vjp, solve_forward,
-                                 .saves = {USES_RESULT}};
+                                 .saves = {USES_RESULT}, .jvp = inverse_jvp};
     return apply_to(&op, a, &(SolveParams){GENERAL, on_fault});
 }
 

@@ -43,11 +43,13 @@ static Variable *per_channel(Held *held, Variable *vector, const Variable *x) {
 static Variable *blend(Held *held, Variable *running, Variable *observed, double factor,
                        double momentum) {
     bool was_enabled = set_grad_enabled(false);
+    DualLevel *level = swap_visible_level(NULL);
     Variable *mean =
         hold(held, op_mean(observed, all_dims(observed->ndim) & ~single_dim(1), false));
     Variable *step = with_real(held, &mul_op, mean, factor * momentum);
     Variable *kept = step ? with_real(held, &mul_op, running, 1 - momentum) : NULL;
     Variable *blended = with(held, &add_op, kept, step);
+    swap_visible_level(level);
     set_grad_enabled(was_enabled);
     return blended;
 }
@@ -59,7 +61,9 @@ static bool store_running(const Argument *args, Variable *const *blended) {
         !unshare_all((Variable *[]){mean, variance}, 2))
         return false;
     bool was_enabled = set_grad_enabled(false);
+    DualLevel *level = swap_visible_level(NULL);
     bool stored = assign(mean, blended[0]) && assign(variance, blended[1]);
+    swap_visible_level(level);
     set_grad_enabled(was_enabled);
     return stored;
 }
@@ -93,8 +97,10 @@ static bool by_plain_ops(Held *held, const Argument *args, DimSet dims, Standard
     s->variance = hold(held, op_mean(squares, dims, true));
     if (!find_scale(held, args, s))
         return false;
+    DualLevel *level = swap_visible_level(NULL);
     Variable *reach =
         hold(held, map_new(mul_op.kernel, x->dtype, (Variable *[]){s->mean, s->scale}));
+    swap_visible_level(level);
     const double limit = largest_plain_scale(x->dtype);
     *is_sound = reach && known_within(s->scale, 1 / limit, limit) &&
                 known_within(reach, 0, largest_plain_mean(x->dtype));

@@ -6,6 +6,7 @@
 #include "ops/nn/sliding.h"
 
 #include "kernels/convolution.h"
+#include "ops/common/jvp.h"
 
 /* The op's params. Its inputs are the two given roles, in order, and then any bias. */
 typedef struct {
@@ -105,9 +106,10 @@ static Variable *convolution_vjp(Backward *b) {
     return apply(b->node->op, inputs, 2, &c);
 }
 
-static const Primitive convolution_op = {"ConvolutionBackward0", convolution_vjp,
-                                         convolution_forward, .params_size = sizeof(Convolution),
-                                         .saves = {USES_B, USES_A}};
+static const Primitive convolution_op = {
+    "ConvolutionBackward0",    convolution_vjp,
+    convolution_forward,       .params_size = sizeof(Convolution),
+    .saves = {USES_B, USES_A}, .jvp = bilinear_jvp};
 
 /* Arguments */
 

@@ -1,6 +1,7 @@
 /* embedding. Its options concern only the gradient, so they go into a node of their own, which
  * divides each row by a saved count, and gives nothing to a row whose count is 0. */
 #include "ops/common/elementwise.h"
+#include "ops/common/jvp.h"
 #include "ops/create/factories.h"
 #include "ops/index/plan.h"
 #include "variable/modes.h"
@@ -15,7 +16,7 @@ static Variable *divide_forward(FORWARD_ARGUMENTS) {
  * divide only once, so the division here has the derivative of a copy. */
 static Variable *row_vjp(Backward *b) {
     static const Primitive divide = {"EmbeddingRowsBackwardBackward0", same_gradient,
-                                     divide_forward, .constant_inputs = 1};
+                                     divide_forward, .constant_inputs = 1, .jvp = linear_jvp};
     if (imitating_forward_mode)
         return same_gradient(b);
     Variable *counts = b->saved[SLOT_B], *zero = constant(b, 0);
@@ -52,8 +53,9 @@ static Variable *rows_forward(FORWARD_ARGUMENTS) {
 
 static Variable *with_row_gradient(Variable *weight, Variable *indices, int64_t padding,
                                    bool by_frequency) {
-    static const Primitive op = {"EmbeddingRowsBackward0", row_vjp, rows_forward, .saves = {USES_B},
-                                 .constant_inputs = 1};
+    static const Primitive op = {
+        "EmbeddingRowsBackward0", row_vjp, rows_forward, .saves = {USES_B}, .constant_inputs = 1,
+        .jvp = same_tangent};
     if (!should_record(&weight, 1) || (padding < 0 && !by_frequency))
         return variable_ref(weight);
     Variable *counts = used_rows(weight, padding);

@@ -2,6 +2,7 @@
 #include "ops/nn/layer_norm.h"
 
 #include "ops/common/algebra.h"
+#include "ops/common/jvp.h"
 
 /* Saved slots, and also the first two inputs. A bias is the last input. */
 enum { INPUT, WEIGHT };
@@ -107,6 +108,10 @@ static Variable *scales_vjp(Backward *b) {
     return op_mul(times(b, times(b, rate, scales), scales), y);
 }
 
+static Variable *scales_jvp(Forward *f) {
+    return op_sum_to_shape(temp(&f->b, times_slopes(f, scales_vjp, 0)), shape_of(f->result));
+}
+
 static Variable *scales_forward(FORWARD_ARGUMENTS) {
     return copy_contiguous(in[2], in[2]->dtype);
 }
@@ -119,7 +124,8 @@ static Variable *recorded_scales(Backward *b, Variable *y, Variable *statistics,
                                  scales_forward,
                                  .params_size = sizeof(int64_t),
                                  .saves = {USES_B | USES_RESULT},
-                                 .constant_inputs = 2};
+                                 .constant_inputs = 2,
+                                 .jvp = scales_jvp};
     int64_t sizes[MAX_DIMS];
     for (int d = 0; d < y->ndim; d++)
         sizes[d] = d < y->ndim - p->ndim ? y->sizes[d] : 1;
@@ -151,6 +157,32 @@ static Variable *norm_vjp(Backward *b) {
     return b->create_graph ? recorded_norm_gradient(b, p) : fused_norm_gradient(b, p);
 }
 
+/* Without the weight, the Jacobian is symmetric. */
+static Variable *norm_jvp(Forward *f) {
+    Backward *b = &f->b;
+    const NormParams *p = b->params, plain = {p->eps, p->ndim, p->centers};
+    Variable *sum = NULL;
+    if (f->tangents[INPUT]) {
+        b->params = &plain;
+        b->saved[WEIGHT] = b->saved[SHARED_SLOT] = NULL;
+        sum = through_vjp(f, norm_vjp, INPUT, f->tangents[INPUT]);
+        b->params = p;
+        if (p->has_weight)
+            sum = op_mul(temp(b, sum), f->in[WEIGHT]);
+        if (!sum)
+            return NULL;
+    }
+    if (p->has_weight && f->tangents[WEIGHT]) {
+        Variable *statistics, *y = temp(b, standardized(f->in[INPUT], p, &statistics));
+        Py_XDECREF(statistics);
+        if (!add_term(&sum, op_mul(y, f->tangents[WEIGHT])))
+            return NULL;
+    }
+    if (f->count > 1 + p->has_weight && f->tangents[f->count - 1])
+        add_term(&sum, variable_ref(f->tangents[f->count - 1]));
+    return sum;
+}
+
 static bool check_parameter(const char *name, Variable *parameter, Shape shape, Variable *x) {
     if (parameter && !shape_equal(shape_of(parameter), shape))
         return fail(PyExc_RuntimeError, "%s must have shape %s, not %s", name,
@@ -158,8 +190,8 @@ static bool check_parameter(const char *name, Variable *parameter, Shape shape, 
     return !parameter || check_same_dtype_and_device(x, parameter);
 }
 
-#define NORM(name, uses)                                           \
-    name, norm_vjp, norm_forward, .saves = {uses, USES_A, USES_A}, \
+#define NORM(name, uses)                                                            \
+    name, norm_vjp, norm_forward, .jvp = norm_jvp, .saves = {uses, USES_A, USES_A}, \
         .params_size = offsetof(NormParams, statistics)
 
 static const Primitive weighted_op = {NORM("NativeLayerNormBackward0", USES_BOTH)};

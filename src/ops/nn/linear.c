@@ -1,6 +1,7 @@
 /* The affine map of a dense layer, as one node of the graph. */
 #include "ops/common/elementwise.h"
 
+#include "ops/common/jvp.h"
 #include "ops/linalg/direct_product.h"
 
 enum { INPUT, WEIGHT, BIAS };
@@ -103,9 +104,9 @@ static Variable *single_feature(Variable *x, Variable *weight, Variable *bias) {
 
 static void *call_linear(const Call *call) {
     static const Primitive with_bias = {"AddmmBackward0", linear_vjp, linear_forward,
-                                        .saves = {USES_B, USES_A}};
+                                        .saves = {USES_B, USES_A}, .jvp = bilinear_jvp};
     static const Primitive without_bias = {"MmBackward0", linear_vjp, linear_forward,
-                                           .saves = {USES_B, USES_A}};
+                                           .saves = {USES_B, USES_A}, .jvp = bilinear_jvp};
     Variable *x = call->args[INPUT].tensor, *weight = call->args[WEIGHT].tensor;
     Variable *bias = optional_tensor(&call->args[BIAS]);
     if (!check_operands(x, weight, bias))

@@ -36,8 +36,9 @@ Variable *rescale(Variable *x, double factor) {
 }
 
 bool check_constant(Variable *x, const char *name) {
-    return !x || !should_record(&x, 1) ||
-           fail(PyExc_RuntimeError, "'%s' requires grad, but it has no derivative here", name);
+    return !x || !is_differentiated(&x, 1) ||
+           fail(PyExc_RuntimeError, "'%s' %s, but it has no derivative here", name,
+                has_tangent(x) ? "has a tangent" : "requires grad");
 }
 
 static void *call_reduce_losses(const Call *call) {

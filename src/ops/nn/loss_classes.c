@@ -6,6 +6,7 @@
 #include "ops/nn/loss.h"
 
 #include "kernels/nll_loss.h"
+#include "ops/common/jvp.h"
 #include "ops/common/vjp.h"
 
 typedef struct {
@@ -132,6 +133,7 @@ static Variable *nll_loss_vjp(Backward *b);
      nll_loss_forward,                               \
      .params_size = offsetof(NllLossParams, scores), \
      .saves = {USES_B | USES_C},                     \
+     .jvp = linear_jvp,                              \
      .constant_inputs = constants}
 #define WITH_OR_WITHOUT_WEIGHT(name, vjp) {NLL_LOSS(name, vjp, 1), NLL_LOSS(name, vjp, 2)}
 

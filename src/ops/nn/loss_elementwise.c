@@ -4,6 +4,7 @@
 
 #include "kernels/math/formulas.h"
 #include "ops/common/algebra.h"
+#include "ops/common/jvp.h"
 
 /* A kernel's operands: a, b and, for some, a constant c that shapes the loss. */
 enum { INPUT, TARGET, SETTING };
@@ -18,11 +19,18 @@ static Variable *loss_forward(FORWARD_ARGUMENTS) {
     return reduce_losses(map_new(op->detail, dtype, in), ((const LossParams *)params)->reduction);
 }
 
+/* Each vjp gives the terms of the sum, divided already for a mean. */
+static Variable *loss_jvp(Forward *f) {
+    const bool is_reduced = ((const LossParams *)f->b.params)->reduction != LOSS_EACH;
+    return reduce_losses(symmetric_jvp(f), is_reduced ? LOSS_SUM : LOSS_EACH);
+}
+
 #define LOSS(name, vjp, kernel, arity)  \
     {name,                              \
      vjp,                               \
      loss_forward,                      \
      .detail = &kernel,                 \
+     .jvp = loss_jvp,                   \
      .params_size = sizeof(LossParams), \
      .saves = {USES_ALL, USES_ALL},     \
      .constant_inputs = arity - 2}

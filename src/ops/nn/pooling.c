@@ -3,6 +3,7 @@
 #include "ops/nn/sliding.h"
 
 #include "kernels/pooling.h"
+#include "ops/common/jvp.h"
 
 /* The params. A step that follows winners has them as a second input. */
 typedef struct {
@@ -52,12 +53,27 @@ static bool save_winners(SAVE_ARGUMENTS) {
     return winners || fail(PyExc_RuntimeError, "the input came to require grad during the op");
 }
 
-#define POOLING(name) name, pooling_vjp, pooling_forward, .params_size = offsetof(Pooling, winners)
+#define POOLING(name)                                       \
+    name, pooling_vjp, pooling_forward, .jvp = pooling_jvp, \
+        .params_size = offsetof(Pooling, winners)
+
+static Variable *pooling_vjp(Backward *b), *pooling_jvp(Forward *f);
+
+static const Primitive of_means = {POOLING("PoolingGradientBackward0")};
+static const Primitive of_winners = {POOLING("PoolingGradientBackward0"), .saves = {USES_B},
+                                     .constant_inputs = 1};
+
+static Variable *pooling_jvp(Forward *f) {
+    const Pooling *p = f->b.params;
+    if (p->step != FIND_MAXIMA)
+        return linear_jvp(f);
+    if (!p->winners) /* as in save_winners */
+        return fail(PyExc_RuntimeError, "the input came to have a tangent during the op");
+    return apply(&of_winners, (Variable *[]){f->tangents[0], *p->winners}, 2,
+                 &(Pooling){p->sizes, TAKE_WINNERS, p->rank, NULL});
+}
 
 static Variable *pooling_vjp(Backward *b) {
-    static const Primitive of_means = {POOLING("PoolingGradientBackward0")};
-    static const Primitive of_winners = {POOLING("PoolingGradientBackward0"), .saves = {USES_B},
-                                         .constant_inputs = 1};
     static const PoolingStep opposites[] = {
         [FIND_MAXIMA] = SPREAD_WINNERS, [TAKE_WINNERS] = SPREAD_WINNERS,
         [TAKE_MEANS] = SPREAD_MEANS,    [SPREAD_WINNERS] = TAKE_WINNERS,
@@ -132,7 +148,7 @@ static void *call_max_pool(const Call *call) {
     Pooling p = {.step = FIND_MAXIMA, .rank = variant->rank};
     if (!read_windows(&p, call->args, call->args[4].ints, call->args[5].flag))
         return NULL;
-    if (returns_indices || should_record(&x, 1))
+    if (returns_indices || is_differentiated(&x, 1))
         p.winners = &winners;
     PyObject *result = (PyObject *)apply_to(&variant->op, x, &p);
     if (result && returns_indices)

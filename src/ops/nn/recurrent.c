@@ -2,7 +2,7 @@
  * An LSTM's hidden state comes from its new cell state, so the gradient of that is the whole one.
  *
  * The kernels take floats of one dtype on one device. varlib/_composed/rnn_cell.py has the same
- * steps in plain ops, which serve for anything else and for gradients that are to be
+ * steps in plain ops, which serve for anything else, for tangents and for gradients that are to be
  * differentiated. */
 #include "ops/common/vjp.h"
 
@@ -88,7 +88,7 @@ static void *call_step(const Call *call) {
     Variable *inputs[3] = {NULL};
     for (int i = 0; i < step->input_count; i++)
         inputs[i] = call->args[i].tensor;
-    if (!suits_kernel(step, inputs))
+    if (!suits_kernel(step, inputs) || any_has_tangent(inputs, step->input_count))
         return lazy_call(step->by_ops, "N", tuple_of_variables(inputs, step->input_count));
     return apply(&step->op, inputs, step->input_count, NULL);
 }

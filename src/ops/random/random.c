@@ -132,7 +132,8 @@ static Variable *random_in_place(Distribution *d, Variable *target, const Argume
     if (!check_distribution(d, target->dtype) || !check_in_place(target, recording))
         return NULL;
     d->is_strided = !(target->flags & IS_CONTIGUOUS);
-    if (recording || d->is_strided || target->storage->shared || is_batched(target)) {
+    if (recording || d->is_strided || target->storage->shared || is_batched(target) ||
+        has_tangent(target)) {
         int64_t strides[MAX_DIMS];
         Variable *fresh = variable_new(target->dtype, target->device, shape_of(target),
                                        strides_in_order_of(target, shape_of(target), strides));

@@ -7,6 +7,7 @@
 
 #include "ops/common/elementwise.h"
 #include "ops/common/in_place.h"
+#include "ops/common/jvp.h"
 #include "ops/elementwise/gamma.h"
 #include "ops/random/random.h"
 
@@ -141,7 +142,8 @@ static Variable *normal_forward(FORWARD_ARGUMENTS) {
 
 /* `std` is NULL where `scale` is all of it. */
 static Variable *normal(const Call *call, Variable *mean, Variable *std, double scale) {
-    static const Primitive op = {"NormalBackward0", zero_gradient, .forward = normal_forward};
+    static const Primitive op = {"NormalBackward0", zero_gradient, .forward = normal_forward,
+                                 .jvp = zero_tangent};
     Variable *inputs[] = {mean, std ? std : mean}, *model = mean->flags & IS_NUMBER ? std : mean;
     int64_t sizes[MAX_DIMS];
     Draws d = {{0, sizes}, .dtype = model->dtype, .generator = &call->args[2], .scale = scale};
@@ -170,9 +172,10 @@ static void *call_normal_with_one_std(const Call *call) {
 /* The result has the model's shape and dtype. */
 static Variable *bernoulli(Variable *model, Variable *p, const Variable *layout,
                            const Argument *generator) {
-    static const Sampler sampler = {{"BernoulliBackward0", zero_gradient, .forward = sample},
-                                    SAMPLE_BERNOULLI,
-                                    {RANGE(1, "bernoulli", "probabilities from 0 to 1")}};
+    static const Sampler sampler = {
+        {"BernoulliBackward0", zero_gradient, .forward = sample, .jvp = zero_tangent},
+        SAMPLE_BERNOULLI,
+        {RANGE(1, "bernoulli", "probabilities from 0 to 1")}};
     Draws d = {shape_of(model), .dtype = p->dtype, layout, model->dtype, generator};
     if (!check_float_kernel(p) || !common_device((Variable *[]){model, p}, 2, &d.device))
         return NULL;
@@ -192,19 +195,21 @@ static void *call_bernoulli_(const Call *call) {
 }
 
 static void *call_poisson(const Call *call) {
-    static const Sampler sampler = {{"PoissonBackward0", zero_gradient, .forward = sample},
-                                    SAMPLE_POISSON,
-                                    {RANGE(INFINITY, "poisson", "rates >= 0")}};
+    static const Sampler sampler = {
+        {"PoissonBackward0", zero_gradient, .forward = sample, .jvp = zero_tangent},
+        SAMPLE_POISSON,
+        {RANGE(INFINITY, "poisson", "rates >= 0")}};
     return sample_like(&sampler, call, call->args[0].tensor->dtype);
 }
 
 /* binomial and gamma */
 
 static void *call_binomial(const Call *call) {
-    static const Sampler sampler = {{"BinomialBackward0", zero_gradient, .forward = sample},
-                                    SAMPLE_BINOMIAL,
-                                    {RANGE(DBL_MAX, "binomial", "finite counts >= 0"),
-                                     RANGE(1, "binomial", "probabilities from 0 to 1")}};
+    static const Sampler sampler = {
+        {"BinomialBackward0", zero_gradient, .forward = sample, .jvp = zero_tangent},
+        SAMPLE_BINOMIAL,
+        {RANGE(DBL_MAX, "binomial", "finite counts >= 0"),
+         RANGE(1, "binomial", "probabilities from 0 to 1")}};
     Variable *count = call->args[0].tensor, *p = call->args[1].tensor, *inputs[] = {count, p};
     int64_t sizes[MAX_DIMS];
     Draws d = {{0, sizes},

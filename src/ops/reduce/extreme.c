@@ -2,6 +2,7 @@
 #include "ops/common/elementwise.h"
 
 #include "ops/common/dims.h"
+#include "ops/common/jvp.h"
 #include "ops/common/named_tuple.h"
 
 /* With no index in the result, tied elements share the gradient equally. */
@@ -28,6 +29,11 @@ static Variable *indexed_vjp(Backward *b) {
     return op_where(chosen, temp(b, op_spread(b->grad, dims, shape)), constant(b, 0));
 }
 
+static Variable *indexed_jvp(Forward *f) {
+    f->b.saved[0] = *((const DimParams *)f->b.params)->indices;
+    return reduction_jvp(f);
+}
+
 static bool save_indices(SAVE_ARGUMENTS) {
     node_save_input(node, 0, *((const DimParams *)params)->indices);
     return true;
@@ -37,13 +43,14 @@ typedef struct {
     Primitive of_all, of_dims, indexed, only_indices, running;
 } Extreme;
 
-#define EXTREME(Name, name)                                                                     \
-    .of_all = {Name "Backward1", shared_vjp, ALONG_DIM(name##_kernel),                          \
-               .saves = {USES_A | USES_RESULT}},                                                \
-    .of_dims = {"A" #name "Backward0", shared_vjp, ALONG_DIM(name##_kernel),                    \
-                .saves = {USES_A | USES_RESULT}},                                               \
-    .indexed = {Name "Backward0", indexed_vjp, ALONG_DIM(name##_kernel), .save = save_indices}, \
-    .only_indices = {"arg" #name, ALONG_DIM(name##_kernel)},                                    \
+#define EXTREME(Name, name)                                                                        \
+    .of_all = {Name "Backward1", shared_vjp, ALONG_DIM(name##_kernel), .jvp = reduction_jvp,       \
+               .saves = {USES_A | USES_RESULT}},                                                   \
+    .of_dims = {"A" #name "Backward0", shared_vjp, ALONG_DIM(name##_kernel), .jvp = reduction_jvp, \
+                .saves = {USES_A | USES_RESULT}},                                                  \
+    .indexed = {Name "Backward0", indexed_vjp, ALONG_DIM(name##_kernel), .jvp = indexed_jvp,       \
+                .save = save_indices},                                                             \
+    .only_indices = {"arg" #name, ALONG_DIM(name##_kernel)},                                       \
     .running = {"cum" #name, ALONG_DIM(cum##name##_kernel)}
 
 static const Extreme largest = {EXTREME("Max", max)}, smallest = {EXTREME("Min", min)};

@@ -2,6 +2,7 @@
 
 #include "interop/python_module.h"
 #include "ops/common/algebra.h"
+#include "ops/common/jvp.h"
 
 enum { OFFSET, SLOPE, LENGTH };
 
@@ -24,13 +25,24 @@ static Variable *curvature(Backward *b) {
     return temp(b, op_zeros(shape_of(length), length->dtype, length->device));
 }
 
+static Variable *spread_curvature(Backward *b) {
+    return variable_ref(against_input(b, curvature(b), dims_of(b)));
+}
+
 /* The incoming gradient is 0 except where the length is. It is 0 there too if the offset cannot
  * move, as on the diagonal of cdist(x, x). */
 static Variable *origin_vjp(Backward *b) {
-    bool moves = should_record(&b->grad, 1);
+    bool moves = is_differentiated(&b->grad, 1);
     if (!moves && !find_any_true(with_number(b, &ne_op, b->grad, 0), &moves))
         return NULL;
-    return moves ? op_weigh(against_input(b, curvature(b), dims_of(b)), b->grad) : same_gradient(b);
+    return moves ? op_weigh(temp(b, spread_curvature(b)), b->grad) : same_gradient(b);
+}
+
+static Variable *origin_jvp(Forward *f) {
+    Variable *tangent = f->tangents[OFFSET];
+    if (!variable_requires_grad(f->in[LENGTH]))
+        return NULL;
+    return op_weigh(temp(&f->b, through_vjp(f, spread_curvature, OFFSET, tangent)), tangent);
 }
 
 typedef struct {
@@ -48,7 +60,8 @@ static Variable *at_origin(Backward *b, const Variable *model, Variable *offset,
                            DimSet dims) {
     static const Primitive op = {"CurvatureBackward0",       origin_vjp,
                                  zeros_like_model,           .params_size = sizeof dims,
-                                 .saves = {USES_B | USES_C}, .constant_inputs = 2};
+                                 .saves = {USES_B | USES_C}, .constant_inputs = 2,
+                                 .jvp = origin_jvp};
     if (!should_record(&b->grad, 1))
         return constant(b, 0);
     return temp(b, apply(&op, (Variable *[]){offset, b->grad, length}, 3, &(Origin){dims, model}));

@@ -4,6 +4,7 @@
 
 #include "interop/python_module.h"
 #include "ops/common/dims.h"
+#include "ops/common/jvp.h"
 #include "ops/reduce/lengths.h"
 
 #define NODE_NAME "LinalgVectorNormBackward0"
@@ -52,7 +53,7 @@ static Variable *power_vjp(Backward *b) {
 
 static Variable *euclidean_norm(Variable *x, DimSet dims, bool keepdim) {
     static const Primitive op = {NODE_NAME, euclidean_vjp, ALONG_DIM(euclidean_norm_kernel),
-                                 .saves = {USES_A | USES_RESULT}};
+                                 .saves = {USES_A | USES_RESULT}, .jvp = reduction_jvp};
     return apply_to(&op, x, &(DimParams){dims, x->dtype, keepdim, .divisor = 1});
 }
 
@@ -116,10 +117,14 @@ static Variable *count_nonzeros(FORWARD_ARGUMENTS) {
     return norm;
 }
 
-static const Primitive power_norm_op = {NODE_NAME, power_vjp, power_norm,
+static const Primitive power_norm_op = {NODE_NAME,
+                                        power_vjp,
+                                        power_norm,
                                         .params_size = sizeof(NormParams),
-                                        .saves = {USES_A | USES_RESULT}};
-static const Primitive zero_norm_op = {NODE_NAME, zero_gradient, .forward = count_nonzeros};
+                                        .saves = {USES_A | USES_RESULT},
+                                        .jvp = reduction_jvp};
+static const Primitive zero_norm_op = {NODE_NAME, zero_gradient, .forward = count_nonzeros,
+                                       .jvp = zero_tangent};
 
 /* The norm of order 1, inf or -inf, of values that are not negative. */
 static Variable *sum_or_extreme(Variable *x, double p, DimSet dims, bool keepdim) {

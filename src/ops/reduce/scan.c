@@ -4,6 +4,7 @@
  * "all the other elements" come from a linear recurrence, which is its own derivative. */
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
+#include "ops/common/jvp.h"
 #include "ops/reduce/shares.h"
 
 static Variable *scan(const Primitive *op, Variable *x, DType dtype, int dim) {
@@ -16,8 +17,8 @@ static int dim_of(const Backward *b) {
 }
 
 /* Whether slices have at most one element, so that a scan changes nothing. */
-static bool is_trivial(const Backward *b) {
-    return b->grad->ndim == 0 || b->grad->sizes[dim_of(b)] <= 1;
+static bool is_trivial(const Backward *b, const Variable *x) {
+    return x->ndim == 0 || x->sizes[dim_of(b)] <= 1;
 }
 
 /* Takes a saved value, which `.data =` may have given another shape. */
@@ -27,17 +28,22 @@ static bool check_like_input(const Backward *b, const Variable *saved) {
                 SHAPE_TEXT(saved));
 }
 
-/* x with `first` put before each slice, in place of the slice's last element. */
-static Variable *delayed(Backward *b, Variable *x, int dim, double first) {
-    Variable *rest = x ? temp(b, op_narrow(x, dim, 0, x->sizes[dim] - 1)) : NULL;
+/* x with each slice moved one place forwards or back, and `value` in the place that this frees. */
+static Variable *moved_by_one(Backward *b, Variable *x, int dim, double value, bool back) {
+    Variable *rest = x ? temp(b, op_narrow(x, dim, back, x->sizes[dim] - 1)) : NULL;
     if (!rest)
         return NULL;
     int64_t sizes[MAX_DIMS];
     memcpy(sizes, x->sizes, x->ndim * sizeof *sizes);
     sizes[dim] = 1;
-    Variable *head =
-        temp(b, op_full((Shape){x->ndim, sizes}, real_scalar(first), x->dtype, x->device));
-    return head ? temp(b, op_cat((Tensors){2, (Variable *[]){head, rest}}, dim)) : NULL;
+    Variable *end =
+        temp(b, op_full((Shape){x->ndim, sizes}, real_scalar(value), x->dtype, x->device));
+    Variable *pieces[] = {end, rest, end};
+    return end ? temp(b, op_cat((Tensors){2, pieces + back}, dim)) : NULL;
+}
+
+static Variable *delayed(Backward *b, Variable *x, int dim, double first) {
+    return moved_by_one(b, x, dim, first, false);
 }
 
 /* The linear recurrence of kernels/along_dim.h. */
@@ -54,12 +60,25 @@ static Variable *recurrence_vjp(Backward *b) {
     return op_mul(backward ? y : of_terms, delayed(b, backward ? of_terms : y, dim, 0));
 }
 
+static Variable *recurrence_jvp(Forward *f) {
+    Backward *b = &f->b;
+    const int dim = dim_of(b);
+    const bool backward = f->op->detail == &reverse_recurrence_kernel;
+    Variable *of_factors = f->tangents[0], *y = f->result, *terms = variable_ref(f->tangents[1]);
+    if (of_factors && !is_trivial(b, y)) {
+        Variable *moved = backward ? moved_by_one(b, temp(b, op_mul(of_factors, y)), dim, 0, true)
+                                   : temp(b, op_mul(of_factors, delayed(b, y, dim, 0)));
+        add_term(&terms, variable_ref(moved));
+    }
+    return recurrence(f->in[0], temp(b, terms), dim, backward);
+}
+
 static Variable *recur(FORWARD_ARGUMENTS) {
     return along_dim_new(op->detail, params, in[1], in[0]);
 }
 
-#define RECURRENCE(kernel)                                           \
-    "RecurrenceBackward0", recurrence_vjp, recur, .detail = &kernel, \
+#define RECURRENCE(kernel)                                                                  \
+    "RecurrenceBackward0", recurrence_vjp, recur, .jvp = recurrence_jvp, .detail = &kernel, \
         .saves = {USES_A | USES_RESULT, USES_A | USES_RESULT}, .params_size = sizeof(DimSet)
 
 static Variable *recurrence(Variable *a, Variable *terms, int dim, bool backward) {
@@ -79,9 +98,10 @@ static Variable *cumsum_vjp(Backward *b) {
                 b->grad->dtype, dim_of(b));
 }
 
-static const Primitive cumsum_op = {"CumsumBackward0", cumsum_vjp, ALONG_DIM(cumsum_kernel)};
+static const Primitive cumsum_op = {"CumsumBackward0", cumsum_vjp, ALONG_DIM(cumsum_kernel),
+                                    .jvp = linear_jvp};
 static const Primitive reverse_cumsum_op = {"CumsumBackward1", cumsum_vjp,
-                                            ALONG_DIM(reverse_cumsum_kernel)};
+                                            ALONG_DIM(reverse_cumsum_kernel), .jvp = linear_jvp};
 
 /* cumprod */
 
@@ -92,19 +112,27 @@ static Variable *through_products(Backward *b, Variable *x, Variable *products, 
 }
 
 static Variable *cumprod_vjp(Backward *b) {
-    if (is_trivial(b))
+    if (is_trivial(b, b->grad))
         return same_gradient(b);
     return through_products(b, b->saved[0], b->saved[SLOT_RESULT], b->grad, dim_of(b));
 }
 
+static Variable *cumprod_jvp(Forward *f) {
+    Backward *b = &f->b;
+    if (is_trivial(b, f->result))
+        return same_tangent(f);
+    Variable *terms = temp(b, op_mul(f->tangents[0], delayed(b, f->result, dim_of(b), 1)));
+    return recurrence(f->in[0], terms, dim_of(b), false);
+}
+
 static const Primitive cumprod_op = {"CumprodBackward0", cumprod_vjp, ALONG_DIM(cumprod_kernel),
-                                     .saves = {USES_A | USES_RESULT}};
+                                     .jvp = cumprod_jvp, .saves = {USES_A | USES_RESULT}};
 
 /* logcumsumexp */
 
 /* Each element's share of its own result is carried on to the later ones. */
 static Variable *logcumsumexp_vjp(Backward *b) {
-    if (is_trivial(b))
+    if (is_trivial(b, b->grad))
         return same_gradient(b);
     int dim = dim_of(b);
     Variable *x = b->saved[0], *y = b->saved[SLOT_RESULT], *grad = b->grad;
@@ -114,9 +142,24 @@ static Variable *logcumsumexp_vjp(Backward *b) {
     return op_mul(shares, temp(b, recurrence(decay, grad, dim, true)));
 }
 
+static Variable *logcumsumexp_jvp(Forward *f) {
+    Backward *b = &f->b;
+    if (is_trivial(b, f->result))
+        return same_tangent(f);
+    const int dim = dim_of(b);
+    Variable *y = f->result, *shares = share_of(b, f->in[0], y);
+    Variable *decay = share_of(b, delayed(b, y, dim, -INFINITY), y);
+    Variable *sums =
+        temp(b, recurrence(decay, temp(b, op_weigh(f->tangents[0], shares)), dim, false));
+    if (sums && !has_sound_shares(y))
+        sums = corrected_gradient(b, sums, y, temp(b, recurrence(decay, shares, dim, false)));
+    return variable_ref(sums);
+}
+
 static void *call_logcumsumexp(const Call *call) {
     static const Primitive op = {"LogcumsumexpBackward0", logcumsumexp_vjp,
-                                 ALONG_DIM(logcumsumexp_kernel), .saves = {USES_A | USES_RESULT}};
+                                 ALONG_DIM(logcumsumexp_kernel), .jvp = logcumsumexp_jvp,
+                                 .saves = {USES_A | USES_RESULT}};
     Variable *x = call->args[0].tensor;
     int dim;
     return wrap_dim(call->args[1].integer, x->ndim, &dim) ? scan(&op, x, x->dtype, dim) : NULL;
@@ -154,9 +197,9 @@ static Variable *prod_vjp(Backward *b) {
 }
 
 static const Primitive prod_of_all = {"ProdBackward0", prod_vjp, ALONG_DIM(prod_kernel),
-                                      .saves = {USES_A}};
+                                      .jvp = reduction_jvp, .saves = {USES_A}};
 static const Primitive prod_of_one = {"ProdBackward1", prod_vjp, ALONG_DIM(prod_kernel),
-                                      .saves = {USES_A}};
+                                      .jvp = reduction_jvp, .saves = {USES_A}};
 
 static Variable *prod(Variable *x, DType dtype, int dim, bool keepdim) {
     const bool is_whole = dim == ALL_DIMS || x->ndim == 0;

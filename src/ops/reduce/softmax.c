@@ -3,6 +3,7 @@
 
 #include "kernels/math/formulas.h"
 #include "ops/common/dims.h"
+#include "ops/common/jvp.h"
 #include "ops/reduce/lengths.h"
 #include "ops/reduce/shares.h"
 
@@ -27,10 +28,18 @@ static Variable *log_softmax_vjp(Backward *b) {
     return op_sub(b->grad, temp(b, op_weigh(temp(b, op_exp(b->saved[SLOT_RESULT])), total)));
 }
 
+static Variable *log_softmax_jvp(Forward *f) {
+    Backward *b = &f->b;
+    Variable *tangent = f->tangents[0], *shares = temp(b, op_exp(f->result));
+    Variable *terms = function_of_pair(b, &masked_product_op, tangent, shares);
+    return op_sub(tangent, temp(b, op_sum(terms, dims_of(b) & all_dims(tangent->ndim), true)));
+}
+
 static const Primitive softmax_op = {"SoftmaxBackward0", softmax_vjp, ALONG_DIM(softmax_kernel),
-                                     .saves = {USES_RESULT}};
+                                     .jvp = symmetric_jvp, .saves = {USES_RESULT}};
 static const Primitive log_softmax_op = {"LogSoftmaxBackward0", log_softmax_vjp,
-                                         ALONG_DIM(log_softmax_kernel), .saves = {USES_RESULT}};
+                                         ALONG_DIM(log_softmax_kernel), .jvp = log_softmax_jvp,
+                                         .saves = {USES_RESULT}};
 
 Variable *op_log_softmax(Variable *x, int dim) {
     return x ? apply_to(&log_softmax_op, x, &(DimParams){single_dim(dim), x->dtype, .divisor = 1})
@@ -67,7 +76,7 @@ static Variable *logsumexp_vjp(Backward *b) {
 
 static void *call_logsumexp(const Call *call) {
     static const Primitive op = {"LogsumexpBackward0", logsumexp_vjp, ALONG_DIM(logsumexp_kernel),
-                                 .saves = {USES_A | USES_RESULT}};
+                                 .jvp = reduction_jvp, .saves = {USES_A | USES_RESULT}};
     Variable *x = call->args[0].tensor;
     DimParams params = {.dtype = dtype_is_float(x->dtype) ? x->dtype : default_dtype,
                         .keepdim = call->args[2].flag};

@@ -1,6 +1,7 @@
 /* Reductions that add up: sum, mean, var, std, any and all. */
 #include "kernels/layer_norm.h"
 #include "ops/common/dims.h"
+#include "ops/common/jvp.h"
 #include "ops/reduce/lengths.h"
 
 static Variable *spread_vjp(Backward *b) {
@@ -45,8 +46,10 @@ static Variable *sum_vjp(Backward *b) {
 }
 
 Variable *op_sum(Variable *x, DimSet dims, bool keepdim) {
-    static const Primitive of_all = {"SumBackward0", sum_vjp, ALONG_DIM(sum_kernel)};
-    static const Primitive of_some = {"SumBackward1", sum_vjp, ALONG_DIM(sum_kernel)};
+    static const Primitive of_all = {"SumBackward0", sum_vjp, ALONG_DIM(sum_kernel),
+                                     .jvp = linear_jvp};
+    static const Primitive of_some = {"SumBackward1", sum_vjp, ALONG_DIM(sum_kernel),
+                                      .jvp = linear_jvp};
     if (!x)
         return NULL;
     DType dtype = dtype_is_float(x->dtype) ? x->dtype : DTYPE_INT64;
@@ -76,8 +79,10 @@ static Variable *mean_vjp(Backward *b) {
 }
 
 Variable *op_mean(Variable *x, DimSet dims, bool keepdim) {
-    static const Primitive of_all = {"MeanBackward0", mean_vjp, ALONG_DIM(sum_kernel)};
-    static const Primitive of_some = {"MeanBackward1", mean_vjp, ALONG_DIM(sum_kernel)};
+    static const Primitive of_all = {"MeanBackward0", mean_vjp, ALONG_DIM(sum_kernel),
+                                     .jvp = linear_jvp};
+    static const Primitive of_some = {"MeanBackward1", mean_vjp, ALONG_DIM(sum_kernel),
+                                      .jvp = linear_jvp};
     if (!x || !check_floating_dtype(x))
         return NULL;
     double count = reduced_count(shape_of(x), dims);
@@ -115,7 +120,7 @@ static Variable *nansum_vjp(Backward *b) {
 
 static Variable *nansum(Variable *x, DimSet dims, bool keepdim) {
     static const Primitive op = {"NansumBackward0", nansum_vjp, ALONG_DIM(nansum_kernel),
-                                 .saves = {USES_A}};
+                                 .jvp = reduction_jvp, .saves = {USES_A}};
     if (!x || !dtype_is_float(x->dtype))
         return op_sum(x, dims, keepdim);
     return apply_to(&op, x, &(DimParams){dims, x->dtype, keepdim, .divisor = 1});
@@ -168,6 +173,11 @@ static Variable *var_vjp(Backward *b) {
     return scaled_deviations(b, temp(b, op_mul(b->grad, constant(b, 2 / divisor_of(b)))));
 }
 
+static Variable *var_jvp(Forward *f) {
+    f->b.saved[SLOT_B] = f->result;
+    return reduction_jvp(f);
+}
+
 /* Where all elements are equal, the gradient is 0. */
 static Variable *std_vjp(Backward *b) {
     if (b->create_graph) {
@@ -188,10 +198,10 @@ static bool save_copy_of_result(SAVE_ARGUMENTS) {
     return copy != NULL;
 }
 
-static const Primitive variance = {"VarBackward0", var_vjp, ALONG_DIM(variance_kernel),
-                                   .saves = {USES_A}, .save = save_copy_of_result};
+static const Primitive variance = {"VarBackward0", var_vjp,           ALONG_DIM(variance_kernel),
+                                   .jvp = var_jvp, .saves = {USES_A}, .save = save_copy_of_result};
 static const Primitive deviation = {"StdBackward0", std_vjp, ALONG_DIM(deviation_kernel),
-                                    .saves = {USES_A | USES_RESULT}};
+                                    .jvp = reduction_jvp, .saves = {USES_A | USES_RESULT}};
 
 static Variable *dispersion(const Call *call, const Argument *dim, double correction,
                             bool keepdim) {

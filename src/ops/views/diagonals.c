@@ -2,6 +2,7 @@
 #include "kernels/indexing.h"
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
+#include "ops/common/jvp.h"
 #include "ops/views/region.h"
 
 typedef struct {
@@ -78,7 +79,7 @@ static Variable *diag_embed_forward(FORWARD_ARGUMENTS) {
 /* x has dimensions. */
 static Variable *diag_embed(Variable *x, int64_t offset, int dim1, int dim2) {
     static const Primitive op = {"DiagEmbedBackward0", diag_embed_vjp, diag_embed_forward,
-                                 .params_size = sizeof(Diagonal)};
+                                 .params_size = sizeof(Diagonal), .jvp = linear_jvp};
     return apply_to(&op, x, &(Diagonal){offset, dim1, dim2});
 }
 
@@ -143,9 +144,10 @@ static Variable *triangle_forward(FORWARD_ARGUMENTS) {
 }
 
 Variable *op_triangle(Variable *x, int64_t diagonal, bool upper) {
-    static const Primitive ops[] = {
-        {"TrilBackward0", same_op_vjp, triangle_forward, .params_size = sizeof(Triangle)},
-        {"TriuBackward0", same_op_vjp, triangle_forward, .params_size = sizeof(Triangle)}};
+    static const Primitive ops[] = {{"TrilBackward0", same_op_vjp, triangle_forward,
+                                     .params_size = sizeof(Triangle), .jvp = linear_jvp},
+                                    {"TriuBackward0", same_op_vjp, triangle_forward,
+                                     .params_size = sizeof(Triangle), .jvp = linear_jvp}};
     return apply_to(&ops[upper], x, &(Triangle){diagonal, upper});
 }
 

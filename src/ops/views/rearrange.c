@@ -3,6 +3,7 @@
 
 #include "interop/numbers.h"
 #include "ops/common/dims.h"
+#include "ops/common/jvp.h"
 
 /* hstack and vstack. The detail is the fewest dimensions that a piece may have. */
 
@@ -194,9 +195,14 @@ static Variable *pad_forward(FORWARD_ARGUMENTS) {
     return result_if(result && copy_inside(result, x, starts, (Shape){x->ndim, kept}), result);
 }
 
+static Variable *pad_jvp(Forward *f) {
+    const Padding *padding = f->b.params;
+    return apply_to(f->op, f->tangents[0], &(Padding){padding->amounts, integer_scalar(0)});
+}
+
 static void *call_constant_pad(const Call *call) {
     static const Primitive op = {"ConstantPadNdBackward0", same_op_vjp, pad_forward,
-                                 .save = save_padding};
+                                 .save = save_padding, .jvp = pad_jvp};
     Variable *x = call->args[0].tensor;
     Ints amounts = call->args[1].ints;
     if (amounts.count % 2 || amounts.count > 2 * x->ndim)

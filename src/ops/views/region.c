@@ -2,6 +2,7 @@
 
 #include "ops/common/elementwise.h"
 #include "ops/common/in_place.h"
+#include "ops/common/jvp.h"
 
 bool region_of_view(const Variable *view, const Variable *base, ViewRegion *region) {
     *region = (ViewRegion){shape_of(base), shape_of(view), strides_of(base), strides_of(view),
@@ -87,8 +88,7 @@ bool save_view_by_rule(SAVE_ARGUMENTS) {
     return save_region_by_rule(node, in[0], *(const LayoutRule *)node->op->detail, params);
 }
 
-/* A whole in the region's layout, gaps and all, that is zero throughout. */
-static Variable *zero_whole(const ViewRegion *region, const Variable *like) {
+Variable *zero_whole(const ViewRegion *region, const Variable *like) {
     if (strides_are_contiguous(region->whole, region->whole_strides))
         return op_zeros(region->whole, like->dtype, like->device);
     int64_t span = strides_span(region->whole, region->whole_strides);
@@ -167,11 +167,11 @@ static Variable *embed_vjp(Backward *b);
 static Variable *erase_vjp(Backward *b);
 
 static const Primitive read_op = {"RegionReadBackward0", region_read_vjp, read_forward,
-                                  .save = save_region};
+                                  .save = save_region, .jvp = linear_jvp};
 static const Primitive embed_op = {"RegionEmbedBackward0", embed_vjp, embed_forward,
-                                   .save = save_region};
+                                   .save = save_region, .jvp = linear_jvp};
 static const Primitive erase_op = {"RegionEraseBackward0", erase_vjp, erase_forward,
-                                   .save = save_region};
+                                   .save = save_region, .jvp = linear_jvp};
 
 Variable *region_read_vjp(Backward *b) {
     ViewRegion region = region_load(b);
@@ -229,8 +229,8 @@ bool region_add_gradient(Backward *b, Variable **total) {
     static const Primitive add_in_op = {"RegionAddBackward0", addition_vjp, .save = save_region};
     ViewRegion region = region_load(b);
     Variable *whole = *total, *part = b->grad;
-    if (whole->device != DEVICE_CPU || part->device != DEVICE_CPU || whole->dtype != part->dtype ||
-        levels_of(whole) != levels_of(part) || !part->numel ||
+    if (in_forward_mode() || whole->device != DEVICE_CPU || part->device != DEVICE_CPU ||
+        whole->dtype != part->dtype || levels_of(whole) != levels_of(part) || !part->numel ||
         !shape_equal(shape_of(whole), region.whole) || !shape_equal(shape_of(part), region.part) ||
         !strides_are_contiguous(region.whole, region.whole_strides) || part_overlaps(&region) != 0)
         return false;

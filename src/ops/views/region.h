@@ -21,6 +21,9 @@ bool region_of_view(const Variable *view, const Variable *base, ViewRegion *regi
 bool save_region(SAVE_ARGUMENTS);
 bool save_region_of_view(SAVE_ARGUMENTS);
 
+/* A whole in the region's layout, gaps and all, that is zero throughout. */
+Variable *zero_whole(const ViewRegion *region, const Variable *like);
+
 /* For node_for_view. */
 Node *region_node_for_view(Variable *view, Variable *base);
 

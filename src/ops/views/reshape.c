@@ -3,6 +3,7 @@
 
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
+#include "ops/common/jvp.h"
 
 static Variable *view_with(Variable *x, const Layout *layout) {
     return view_new(x, layout_shape(layout), layout->strides, x->offset);
@@ -43,7 +44,8 @@ static Variable *reshape_forward(FORWARD_ARGUMENTS) {
 }
 
 static Variable *reshape(Variable *x, Shape wanted, bool may_copy) {
-    static const Primitive op = {"ViewBackward0", reshape_vjp, .forward = reshape_forward};
+    static const Primitive op = {"ViewBackward0", reshape_vjp, .forward = reshape_forward,
+                                 .jvp = linear_jvp};
     return apply_to(&op, x, &(Reshaping){wanted, may_copy});
 }
 

@@ -59,9 +59,13 @@ static Variable *as_strided(FORWARD_ARGUMENTS) {
     return view_new(in[0], part->shape, part->strides, in[0]->offset + part->offset);
 }
 
-static void *call_as_strided(const Call *call) {
+Variable *op_as_strided(Variable *x, Shape shape, const int64_t *strides, int64_t offset) {
     static const Primitive op = {"AsStridedBackward0", region_read_vjp, as_strided,
                                  .save = save_region_of_view};
+    return apply_to(&op, x, &(Part){x, shape, strides, offset});
+}
+
+static void *call_as_strided(const Call *call) {
     Variable *x = call->args[0].tensor;
     Shape shape = ints_as_shape(call->args[1].ints);
     int64_t offset = call->args[3].is_none ? x->offset : call->args[3].integer;
@@ -70,7 +74,7 @@ static void *call_as_strided(const Call *call) {
     if (checked_numel(shape, x->dtype) < 0 ||
         !check_within_storage(x, shape, call->args[2].ints, offset))
         return NULL;
-    return apply_to(&op, x, &(Part){x, shape, call->args[2].ints.values, offset - x->offset});
+    return op_as_strided(x, shape, call->args[2].ints.values, offset - x->offset);
 }
 
 /* repeat: each dimension is expanded to [repeats, size] and copied. */
