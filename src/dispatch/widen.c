@@ -1,14 +1,19 @@
 #include "dispatch/widen.h"
 
 #include "kernels/along_dim.h"
+#include "kernels/convolution.h"
+#include "kernels/cpu/index/ordering.h"
+#include "kernels/cross.h"
 #include "kernels/factorize.h"
 #include "kernels/gemm.h"
 #include "kernels/generate.h"
 #include "kernels/indexing.h"
 #include "kernels/layer_norm.h"
 #include "kernels/map_job.h"
+#include "kernels/pooling.h"
 #include "kernels/predicates.h"
 #include "kernels/range.h"
+#include "kernels/rnn_cell.h"
 
 /* A launch with its own copies of the job and the accesses, for a rule to change. */
 typedef struct {
@@ -32,6 +37,14 @@ typedef struct {
         MeansJob means;
         WithinJob within;
         RangeJob range;
+        PositionsJob positions;
+        IndirectJob indirect;
+        RankJob rank;
+        SearchJob search;
+        CrossJob cross;
+        RnnCellJob rnn_cell;
+        PoolingJob pooling;
+        ConvolutionJob convolution;
     } job;
 } Wide;
 
@@ -54,6 +67,31 @@ static int64_t step_of(Wide *w, const void *field) {
 static bool follows_on(Wide *w, const void *field, int64_t count) {
     const Access *access = access_to(w, field);
     return !access || !access->variable || step_of(w, field) == count;
+}
+
+/* Whether a Variable's elements are all of its sample's, in order. */
+static bool fills_its_sample(const Wide *w, const Access *access) {
+    const Variable *x = access->variable;
+    return x->flags & IS_CONTIGUOUS && w->axis->steps[access - w->accesses] == x->numel;
+}
+
+/* For a job that works on *count independent parts of each of its operands, which are contiguous.
+ */
+static bool multiply_parts(Wide *w, int64_t *count) {
+    for (const Access *a = w->accesses; a < w->accesses + w->call.access_count; a++)
+        if (a->variable && !fills_its_sample(w, a))
+            return false;
+    *count *= w->axis->size;
+    return true;
+}
+
+/* For a job whose operands are all runs of *count elements, in any order of dimensions. */
+static bool lengthen(Wide *w, int64_t *count) {
+    for (int i = 0; i < w->call.access_count; i++)
+        if (w->accesses[i].variable && w->axis->steps[i] != *count)
+            return false;
+    *count *= w->axis->size;
+    return true;
 }
 
 /* Gives an operand a first dimension, and after it enough of size 1 to have `ndim` in all. */
@@ -115,13 +153,66 @@ static bool widen_transfer(Wide *w) {
 }
 
 static bool widen_along_dim(Wide *w) {
-    DimJob *job = &w->job.along_dim;
-    const int64_t slices = job->outer * job->inner, count = slices * job->length;
-    const int64_t results = job->kernel->reduces ? slices : count;
-    if (!follows_on(w, &job->in, count) || !follows_on(w, &job->other, count) ||
-        !follows_on(w, &job->out, results) || !follows_on(w, &job->indices, results))
+    return multiply_parts(w, &w->job.along_dim.outer);
+}
+
+static bool widen_rank(Wide *w) {
+    return multiply_parts(w, &w->job.rank.outer);
+}
+
+static bool widen_cross(Wide *w) {
+    return multiply_parts(w, &w->job.cross.outer);
+}
+
+static bool widen_rnn_cell(Wide *w) {
+    return multiply_parts(w, &w->job.rnn_cell.rows);
+}
+
+static bool widen_pooling(Wide *w) {
+    return multiply_parts(w, &w->job.pooling.sizes.planes);
+}
+
+static bool widen_positions(Wide *w) {
+    return lengthen(w, &w->job.positions.count);
+}
+
+static bool widen_search(Wide *w) {
+    SearchJob *job = &w->job.search;
+    if (job->rows != 1 || step_of(w, &job->sorted))
+        return multiply_parts(w, &job->rows);
+    if (!follows_on(w, &job->values, job->count) || !follows_on(w, &job->indices, job->count))
         return false;
-    job->outer *= w->axis->size;
+    job->count *= w->axis->size;
+    return true;
+}
+
+static bool widen_indirect(Wide *w) {
+    IndirectJob *job = &w->job.indirect;
+    IndirectWalk *walk = &job->walk;
+    if (walk->count == 0 || walk->count == MAX_DIMS || job->is_from_host)
+        return false;
+    const bool writes = w->call.kernel == &kernel_indirect_write;
+    const int64_t to = step_of(w, &job->to), from = step_of(w, &job->from);
+    memmove(walk->axes + 1, walk->axes, walk->count++ * sizeof *walk->axes);
+    walk->axes[0] = (IndirectAxis){w->axis->size, writes ? to : from, writes ? from : to,
+                                   step_of(w, &job->offsets)};
+    return true;
+}
+
+/* Where the samples share the filters, their images are one batch. */
+static bool widen_convolution(Wide *w) {
+    ConvolutionJob *job = &w->job.convolution;
+    if (job->wanted == FILTERS || step_of(w, &job->given[FILTERS]) || step_of(w, &job->bias) ||
+        !fills_its_sample(w, access_to(w, &job->out)) ||
+        !fills_its_sample(w, access_to(w, &job->given[job->wanted == IMAGE ? RESPONSE : IMAGE])))
+        return false;
+    ConvolutionSizes sizes = job->sizes;
+    sizes.batch *= w->axis->size;
+    const ConvolutionNeeds needs = convolution_needs(w->call.dtype, &sizes, job->wanted);
+    if (needs.workspace_bytes > 0x1p48)
+        return false;
+    job->sizes = sizes, job->needs = needs;
+    access_to(w, &job->workspace)->offset = (int64_t)needs.workspace_bytes;
     return true;
 }
 
@@ -215,15 +306,6 @@ static bool widen_layer_norm(Wide *w) {
     return true;
 }
 
-/* For a job whose operands are all runs of *count elements. */
-static bool lengthen(Wide *w, int64_t *count) {
-    for (int i = 0; i < w->call.access_count; i++)
-        if (w->accesses[i].variable && w->axis->steps[i] != *count)
-            return false;
-    *count *= w->axis->size;
-    return true;
-}
-
 /* One run of draws for the whole batch is also what PyTorch makes. */
 static bool widen_generate(Wide *w) {
     const Series *series = &w->job.generate.series;
@@ -299,6 +381,15 @@ static Rule rule_for(const Kernel *kernel) {
         {&kernel_copy_rows, widen_rows},
         {&kernel_factorize, widen_factorize},
         {&kernel_layer_norm, widen_layer_norm},
+        {&kernel_positions, widen_positions},
+        {&kernel_indirect_read, widen_indirect},
+        {&kernel_indirect_write, widen_indirect},
+        {&kernel_rank, widen_rank},
+        {&kernel_search, widen_search},
+        {&kernel_cross, widen_cross},
+        {&kernel_rnn_cell, widen_rnn_cell},
+        {&kernel_pool, widen_pooling},
+        {&kernel_convolve, widen_convolution},
         {&kernel_generate, widen_generate},
         {&kernel_triangle, widen_triangle},
         {&kernel_any_true, widen_run},
@@ -345,5 +436,6 @@ bool run_widened(const Launch *call, const SampleAxis *axes, int axis_count,
     if (!run(&w.call, axes, left))
         return false;
     /* The op reads what went wrong from its own job, which must describe one sample. */
-    return !(call->kernel == &kernel_factorize && *call->outcome) || run(call, axes, axis_count);
+    const bool has_details = call->kernel == &kernel_factorize || call->kernel == &kernel_positions;
+    return !(has_details && *call->outcome) || run(call, axes, axis_count);
 }

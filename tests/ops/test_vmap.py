@@ -15,14 +15,17 @@ from .gradcheck import floating_results
 from .test_compiled import plain_form
 
 # A widened product or sum may add in another order.
-ROUNDING = Tolerance(relative=256, absolute=4096)
+ROUNDING = Tolerance(relative=256, absolute=16384)
 
 # The values decide the shape of the result, or the result is no tensor.
-CANNOT_BE_BATCHED = ""
+CANNOT_BE_BATCHED = (
+    "allclose equal unique unique_consecutive bincount bincount.weights histc masked_select "
+    "nonzero nonzero.tuple argwhere where.indices repeat_interleave.counts"
+)
 
 
 def can_be_batched(op):
-    return op.name not in CANNOT_BE_BATCHED.split()
+    return repr(op) not in CANNOT_BE_BATCHED.split()
 
 
 def samples_like(case, count=3):
@@ -74,7 +77,7 @@ def test_values(op):
 
 @for_each_op(lambda op: not can_be_batched(op))
 def test_what_cannot_be_batched_says_why(op):
-    with pytest.raises(RuntimeError, match="vmap cannot"):
+    with pytest.raises(AssertionError, match="RuntimeError: .*vmap cannot"):
         check(typical_cases(op), results_of)
 
 

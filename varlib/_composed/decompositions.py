@@ -53,6 +53,9 @@ def _through_numpy(
     # NumPy would visit, and reserve room for, any number of empty matrices.
     if x.is_meta or 0 in batch or all(0 in s for s in shapes):
         return tuple(ops.empty([*batch, *s], dtype=x.dtype, device=x.device) for s in shapes)
+    if ops._level_of(x):  # vmap's samples become one more dimension of the batch
+        whole = _through_numpy(ops._out_of_level(x.detach(), x), name, shapes, options)
+        return tuple(ops._into_level(result, x) for result in whole)
     from varlib._core.numpy import decompose
 
     # numpy() is write access, so the input itself would stop sharing its memory.
@@ -81,7 +84,7 @@ def _gaps(values: Tensor) -> Tensor:
 
 def _are_distinct(values: Tensor, gaps: Tensor) -> bool:
     """Whether every gap is known to be more than rounding, even for the batch's largest value."""
-    size = values.norm().item() if values.is_cpu else math.inf
+    size = ops._all_samples(values).norm().item() if values.is_cpu else math.inf
     return size > 0 and _known_within(gaps, size * _noise_level(values), math.inf)
 
 

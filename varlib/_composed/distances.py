@@ -72,8 +72,10 @@ def _distances_of_pairs(x1: Tensor, x2: Tensor, pairs: Tensor, batch: tuple[int,
 
 def _distances_by_product(x1: Tensor, x2: Tensor) -> Tensor:
     squares, is_doubtful = _squares_by_product(x1, x2)
-    if squares.is_meta or not is_doubtful.any():
+    if squares.is_meta or not ops._all_samples(is_doubtful).any():
         return squares.sqrt_()
+    if ops._level_of(is_doubtful):  # each sample has doubtful pairs of its own
+        return _lengths(x1.unsqueeze(-2) - x2.unsqueeze(-3), 2)
     pairs = is_doubtful.argwhere()
     pieces = pairs.split(1 + _DIFFERENCES_AT_ONCE // (x1.shape[-1] or 1))
     exact = ops.cat([_distances_of_pairs(x1, x2, piece, squares.shape[:-2]) for piece in pieces])

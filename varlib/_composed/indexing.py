@@ -23,10 +23,24 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     return input[mask]
 
 
+def _scatter_by_rank(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """masked_scatter with shapes that do not depend on the mask, which vmap needs."""
+    if ops._all_samples(mask.sum() > source.numel()).any():
+        raise RuntimeError(f"the mask selects more than the {source.numel()} elements of source")
+    if source.dtype != input.dtype:
+        raise RuntimeError(f"source has dtype {source.dtype}, but input has {input.dtype}")
+    if not source.numel():
+        return input.clone()
+    ranks = (mask.reshape(-1).cumsum(0) - 1).clamp_min(0)
+    return ops.where(mask, source.take(ranks).view(mask.shape), input)
+
+
 @composed(PLAIN | IN_PLACE)
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """input, with the first elements of `source`, in order, where the mask holds."""
     input, mask = _with_mask(input, mask)
+    if ops._level_of(mask):
+        return _scatter_by_rank(input, mask, source)
     positions = mask.reshape(-1).argwhere().view(-1)
     count = len(positions)
     if count > source.numel():

@@ -31,10 +31,10 @@ def identity_like(x: Tensor) -> Tensor:
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """The inverse of a positive-definite matrix, given its Cholesky factor."""
     check_matrices(input, square=True)
-    is_singular = (input.diagonal(0, -2, -1) == 0).any(-1)
+    is_singular = ops._all_samples((input.diagonal(0, -2, -1) == 0).any(-1))
     if not input.is_meta and is_singular.any():
         position = is_singular.flatten().tolist().index(True)
-        culprit = f"batch element {position}" if input.ndim > 2 else "the matrix"
+        culprit = f"batch element {position}" if is_singular.ndim else "the matrix"
         raise ops.LinAlgError(f"{culprit} is singular: its factor has a zero on the diagonal")
     inverse = identity_like(input).cholesky_solve(input, upper)
     return (inverse + inverse.mT) / 2  # symmetric to the last bit
@@ -85,8 +85,9 @@ def matrix_exp(input: Tensor) -> Tensor:
     halvings = (norms / _TAYLOR_NORM).log2().ceil().clamp_min(0)
     halvings = halvings.masked_fill(~halvings.isfinite(), 0)
     result = _taylor_exponential(x * 0.5**halvings)
-    fewest = int(halvings.min())
-    for done in range(int(halvings.max())):
+    every = ops._all_samples(halvings)
+    fewest, most = (int(every.min()), int(every.max())) if every.numel() else (0, 0)
+    for done in range(most):
         if done < fewest:
             result = result @ result
         else:  # those that are finished are multiplied by the identity

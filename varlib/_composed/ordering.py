@@ -43,8 +43,9 @@ def _fractions(q: Operand, x: Tensor, dtype: ops.dtype) -> Tensor:
                 f"q must be a scalar or a vector of {x.dtype}, but has shape {list(q.shape)} and "
                 f"dtype {q.dtype}"
             )
-        if not q.is_meta and not ((q >= 0) & (q <= 1)).all():
-            raise RuntimeError(f"q must lie in [0, 1], but is {q.tolist()}")
+        every = ops._all_samples(q)
+        if not q.is_meta and not ((every >= 0) & (every <= 1)).all():
+            raise RuntimeError(f"q must lie in [0, 1], but is {every.tolist()}")
         return q.to(dtype)
     if not 0 <= q <= 1:
         raise RuntimeError(f"q must lie in [0, 1], but is {q}")

@@ -138,7 +138,11 @@ def lstsq(
     def nothing(dtype: ops.dtype) -> Tensor:
         return ops.empty(0, dtype=dtype, device=input.device)
 
-    if m > n and driver != "gelsy" and (driver == "gels" or s.is_meta or kept.all()):
+    if (
+        m > n
+        and driver != "gelsy"
+        and (driver == "gels" or s.is_meta or ops._all_samples(kept).all())
+    ):
         residuals = ((input @ solution - right) ** 2).sum(-2)
     else:  # empty, but in the graph all the same
         residuals = solution.flatten()[:0].clone()

@@ -25,7 +25,7 @@ def _check_weights(name: str, weights: Tensor, count: int, *, floating: bool) ->
         raise RuntimeError(f"{name} of shape {list(weights.shape)} do not suit {count} columns")
     if weights.is_floating_point() != floating or weights.dtype == ops.bool:
         raise RuntimeError(f"{name} cannot have dtype {weights.dtype}")
-    if not weights.is_meta and (weights < 0).any():
+    if not weights.is_meta and ops._all_samples(weights < 0).any():
         raise RuntimeError(f"{name} cannot be negative")
 
 

@@ -6,7 +6,7 @@ import os
 import sys
 
 from varlib._support.mistakes import warn
-from varlib._varext import Node, Variable, _anomaly_mode, _set_anomaly_mode
+from varlib._varext import _all_samples, Node, Variable, _anomaly_mode, _set_anomaly_mode
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def _note_origin(node: Node) -> None:
 
 
 def _check_no_nan(node: Node, position: int, grad: Variable) -> None:
-    if grad.is_meta or not grad.detach().cpu().isnan().any():
+    if grad.is_meta or not _all_samples(grad.detach()).cpu().isnan().any():
         return
     message = f"Function '{node.name()}' returned nan values in its {position}th output."
     if origin := node.metadata.get(_ORIGIN):

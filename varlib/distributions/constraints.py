@@ -4,7 +4,7 @@ from math import inf
 
 import varlib
 from varlib import Tensor
-from varlib._varext import _surely_within
+from varlib._varext import _all_samples, _surely_within
 from varlib.distributions.utils import Parameter
 
 __all__ = [
@@ -55,7 +55,7 @@ class Constraint:
 
     def _holds(self, value: Tensor) -> bool:
         """Whether every event does. Subclasses override this where they know a faster way."""
-        return bool(self.check(value).all())
+        return bool(_all_samples(self.check(value)).all())
 
     def __repr__(self) -> str:
         bounds = ", ".join(f"{name}={bound}" for name, bound in vars(self).items())
@@ -69,7 +69,7 @@ class _Real(Constraint):
         return value == value
 
     def _holds(self, value: Tensor) -> bool:
-        return _surely_within(value, -inf, inf, _CLOSED) or not value.isnan().any()
+        return _surely_within(value, -inf, inf, _CLOSED) or not _all_samples(value).isnan().any()
 
 
 class _Boolean(Constraint):

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from varlib import Size, Tensor
 from varlib._support.mistakes import warn
-from varlib._varext import _plain_common_shape, _swap_grad_mode
+from varlib._varext import _all_samples, _plain_common_shape, _swap_grad_mode
 from varlib.distributions.constraints import Constraint
 from varlib.distributions.utils import lazy_property
 
@@ -183,14 +183,17 @@ class Distribution:
             raise self._outside("the value", support, value)
 
     def _outside(self, name: str, constraint: Constraint, value: Tensor) -> ValueError:
-        return ValueError(f"{type(self).__name__}: {name} must lie in {constraint}, but is {value}")
+        shown = _all_samples(value)
+        return ValueError(f"{type(self).__name__}: {name} must lie in {constraint}, but is {shown}")
 
     def __repr__(self) -> str:
         parts = []
         for name in self.arg_constraints:
             if name in vars(self):
                 value = getattr(self, name)
-                parts.append(f"{name}: {value if value.numel() == 1 else value.shape}")
+                parts.append(
+                    f"{name}: {_all_samples(value) if value.numel() == 1 else value.shape}"
+                )
         return f"{type(self).__name__}({', '.join(parts)})"
 
 

@@ -216,7 +216,7 @@ def _precise_trial(trials: Binomial) -> Bernoulli:
 @register_kl(Binomial, Binomial)
 def _binomial(p: Binomial, q: Binomial) -> Tensor:
     count = p.total_count
-    if (count < q.total_count).any():
+    if varlib._varext._all_samples(count < q.total_count).any():
         raise NotImplementedError("kl_divergence: q's total_count must not exceed p's")
     per_trial = _bernoulli(_precise_trial(p), _precise_trial(q)).masked_fill(count == 0, 0)
     dtype = varlib.result_type(count, q.total_count)

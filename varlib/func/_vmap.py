@@ -91,7 +91,7 @@ def dims_for_leaves(dims: Dims, tree: Any) -> list[Dim] | None:
 
 
 def _batch_first(args: tuple[Any, ...], in_dims: Dims) -> tuple[list[Any], list[int], int]:
-    """The arguments' leaves with the batch first, the places of those that have one, and its size."""
+    """The arguments' leaves with the batch first, the places of the mapped, and their size."""
     inputs = leaves_of(args)
     dims = [in_dims] * len(inputs) if type(in_dims) is int else dims_for_leaves(in_dims, args)
     if dims is None:

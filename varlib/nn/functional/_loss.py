@@ -6,6 +6,7 @@ import math
 
 import varlib
 from varlib import _functions as ops
+from varlib._varext import _all_samples
 from varlib._composed.compose import FUNCTION, Operand, Tensor, composed
 from varlib._support.mistakes import warn
 
@@ -70,8 +71,8 @@ def gaussian_nll_loss(
     A variance below `eps` counts as `eps`, and keeps its gradient so that it can recover.
     """
     var = _variances_for(input, var).clone()
-    if not var.is_meta and (var < 0).any():
-        raise ValueError(f"var must not be negative, but holds {var.min().item()}")
+    if not var.is_meta and ((every := _all_samples(var)) < 0).any():
+        raise ValueError(f"var must not be negative, but holds {every.min().item()}")
     var.detach().clamp_(min=eps)
     errors = input - target
     losses = (var.log() + errors * (errors / var)) / 2

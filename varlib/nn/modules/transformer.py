@@ -113,7 +113,7 @@ def _can_drop_padding(layer: Module) -> bool:
 
 
 def _is_causal(mask: Variable | None) -> bool:
-    if mask is None or mask.ndim != 2 or mask.is_meta:
+    if mask is None or mask.ndim != 2 or mask.is_meta or ops._level_of(mask):
         return False
     return mask.equal(causal_mask(len(mask), len(mask), mask))
 
@@ -153,7 +153,7 @@ class TransformerEncoder(Module):
         if ops.is_grad_enabled() and any(x.requires_grad for x in inputs):
             return None
         padded = padding != 0
-        has_gap = self.mask_check and (padded[..., :-1] & ~padded[..., 1:]).any()
+        has_gap = self.mask_check and ops._all_samples(padded[..., :-1] & ~padded[..., 1:]).any()
         return None if has_gap else padded
 
     def forward(
