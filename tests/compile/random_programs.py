@@ -68,14 +68,56 @@ def halves(shape, seed):
     return np.asarray((places * (places + 2 * seed + 1) // 2 % 9 - 4).reshape(shape) / 2)
 
 
+# More kernels for the passes to rewrite, guards on values, and draws. Their jumps lie where exact
+# arithmetic on halves cannot reach, so that rounding does not decide them.
+FORMULAS = """
+{x}.mean({dim}, keepdim=True) - {x}
+{x}.var({dim}, correction=0)
+{x}.logsumexp({dim})
+{x}.softmax({dim}) * {y}
+{x}.log_softmax({dim})
+{x}.square().add(1).sqrt().log()
+{x}.tanh().exp() / ({y} * {y} + 1)
+{x}.tanh().prod({dim})
+{x}.lerp({y}.to({x}.dtype), 0.25)
+{x}.addcmul({y}, {x}, value=2)
+{x}.roll(1, {dim}) - {x}
+{x}.repeat_interleave(2, {dim}).sum({dim})
+{x}.float() * 2 + {y}.double()
+({x} - 0.1).relu() + {y}
+{x}.clamp(-0.7, 1.2) * {y}
+torch.where({x} > 0.1, {x}, {y} * 2)
+({x} * 4 + 0.3).floor().long() % 3
+{x}.detach().amax({dim})
+{x}.detach().sort({dim}).values
+{x}[{x} > 0.1]
+{x} + 1 if {x}.sum() > 0.1 else {x} * {y}
+{x} * int(({y} > 0.1).any())
+{x} + torch.rand({shape}, dtype=torch.float64)
+{x} * torch.randint(3, {shape})
+torch.nn.functional.dropout({x}, 0.5)
+torch.zeros({shape}, dtype={x}.dtype) + {x} * 0
+torch.ones_like({x}) * {y}
+torch.full({shape}, 1.5)
+{x}.flatten()[:4].outer({y}.flatten()[:3])
+{x}.flatten().dot({x}.flatten()) / 8
+""".strip().splitlines()
+
+
 class PlainerGenerator(Generator):
     """Hooks and custom Functions mostly make a call run eagerly, so fewer programs have them."""
 
     def menu(self):
         rare = self.hook, self.function
-        return [
+        usual = [
             (kind, n, share / 4 if kind in rare else share) for kind, n, share in super().menu()
         ]
+        return [*usual, (self.formula, 12, 0.6)]
+
+    def formula(self):
+        x, shape = self.pick_tracked() if self.chance(0.5) else self.pick()
+        y, dim = self.operand(shape, number=False), self.dim(shape)
+        return f"{self.fresh()} = " + self.one_of(*FORMULAS).format(x=x, y=y, dim=dim, shape=shape)
 
 
 @dataclass(frozen=True)
@@ -114,16 +156,30 @@ class Program:
 def random_program(seed):
     choices, interpreter = random.Random(seed), Interpreter(varlib)
     variables = interpreter.variables
+    varlib.manual_seed(seed)
     generator = PlainerGenerator(seed, variables)
+
+    def is_refused(line):
+        """Many writes to an input give it a history, which no replay does."""
+        is_write = not re.match(r"[\[\w, \]]+ = |with |torch\.autograd", line)
+        return (
+            in_body
+            and is_write
+            and names_in(line)[0] in homes
+            and any(variables[name].requires_grad for name in names_in(line))
+        )
 
     def write(count, keeps_mistakes):
         lines = []
         for _ in range(count):
             line = generator.statement()
+            if is_refused(line) and choices.random() < 0.9:
+                continue
             if not interpreter.run(line) or choices.random() < keeps_mistakes:
                 lines.append(line)
         return lines
 
+    in_body = False
     before = [generator.leaf(requires_grad=True), generator.leaf(), generator.leaf()]
     for line in before:
         interpreter.run(line)
@@ -142,10 +198,12 @@ def random_program(seed):
         before.append(disturbance())
         interpreter.run(before[-1])
         variables.pop("spare", None)
-    body = write(choices.randint(1, 10), 0.02)
+    in_body = True
+    body = write(choices.randint(1, choices.choice([6, 12, 24])), 0.01)
     body = [
         re.sub(r"\* 1$", "* holder.scale", re.sub(r"/ 2$", "/ (2 + shift)", line)) for line in body
     ]
+    in_body = False
     share = choices.choice([0.3, 0.6, 1])
     results = [name for name in variables if choices.random() < share / (1 + 2 * (name in homes))]
     for name in [name for name in variables if name not in homes and name not in results]:
@@ -171,6 +229,7 @@ class Twin(Interpreter):
     def begin_round(self, number):
         self.variables.clear()
         self.kept.clear()
+        self.random_state = varlib.manual_seed(number).get_state()
         self.compares_versions, self.has_called = True, False
         self.holder.scale, self.scope["shift"] = 1, 0
         self.words = self.words | words_of_round(number) | {"function": self.function}
@@ -180,7 +239,10 @@ class Twin(Interpreter):
         """A pass through a replayed result adds up gradients in other steps."""
         self.compares_versions &= not (is_pass(statement) and self.has_called)
         self.has_called |= "function(" in statement
-        return super().run(statement)
+        varlib.set_rng_state(self.random_state)
+        error = super().run(statement)
+        self.random_state = varlib.get_rng_state()
+        return error
 
     def describe(self):
         """Also what only varlib's two ways of running have to agree on."""
@@ -244,6 +306,8 @@ def run_round(program, compiled, plain, number, tally):
             return None  # a replayed result may keep its saved values for longer
         if type(got) is not type(want):
             return f"errors: {got!r} when compiled, and {want!r} when not, at {statement}"
+        if not varlib.equal(compiled.random_state, plain.random_state):
+            return f"draws: the streams differ after {statement}"
         if want and is_pass(statement):  # the nodes that ran first need not be the same
             return None
         if number >= WARM_UP - 1 and (
