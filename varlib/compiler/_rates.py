@@ -38,4 +38,4 @@ def free_learning_rates(state: State, optimizers: list[Any]) -> None:
                 state.same += step.slot, state.pinned_slot(group, state.origins[step.slot])
             if step.slot in private and issubclass(type(step.values[index]), float):
                 step.expected[index] = steps.FLOAT
-                state.groups.append(group)
+                state.groups.append(state.objects[step.slot])
