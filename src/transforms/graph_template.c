@@ -15,7 +15,8 @@ typedef struct {
     Subgraph *subgraphs;
     int32_t residuals; /* the value, once it is needed */
     int64_t residual_bytes;
-    bool has_residuals;
+    bool has_residuals, has_freed_node;
+    bool shows_dropped_gradient; /* the caller gets the gradient of a leaf that it does not get */
 } Builder;
 
 /* Links and nodes. */
@@ -40,7 +41,10 @@ static bool link_for(Builder *b, Edge edge, Link *link) {
     const Variable *leaf = node_leaf(edge.node);
     if (!leaf)
         return link_to_node(b, edge, link);
-    /* Nobody can see the gradient of a leaf that the call has made and dropped. */
+    /* A leaf that the call has made and dropped needs no more gradients, unless one can be seen. */
+    const Variable *grad = leaf->grad;
+    const int32_t source = grad ? map_get(&b->recorder->source_of, grad, grad->storage) : NONE;
+    b->shows_dropped_gradient |= source != NONE && b->recorder->sources[source].value != NONE;
     return (!has_gradient_hooks(leaf) &&
             map_get(&b->recorder->source_of, leaf, leaf->storage) != NONE) ||
            refuse(b->recorder, "a result depends on a leaf that has hooks or cannot be followed");
@@ -104,6 +108,7 @@ static bool describe_node(Builder *b, const Node *node, NodeTemplate *template) 
                                tape_allocate(tape, node->output_count * sizeof(Form)),
                                .freed_saved = node->freed_saved};
     bool ok = allocated(recorder, template->params && template->edges && template->outputs);
+    b->has_freed_node |= node->freed_saved;
     for (int i = 0; ok && i < node->edge_count; i++)
         ok = link_for(b, node->edges[i], &template->edges[i]);
     for (int i = 0; ok && i < node->output_count; i++) {
@@ -234,6 +239,8 @@ static bool build(Builder *b) {
             !describe_node(b, (Node *)PyList_GET_ITEM(b->held, graph->node_count),
                            &b->nodes[graph->node_count]))
             return false;
+    if (b->shows_dropped_gradient && !b->has_freed_node) /* so a later pass would add to it */
+        return refuse(recorder, "it returns a leaf's gradient and a live graph, but not the leaf");
     const int32_t each = (int32_t)larger(graph->node_count, b->residuals + 1);
     int32_t *lists = PyMem_Calloc(2 * COLLECTIONS * (size_t)each, sizeof *lists);
     const bool ok = allocated(recorder, lists) && (!b->has_residuals || add_residuals(b)) &&

@@ -54,7 +54,7 @@ DISTURBANCES = [
     "{x}.grad = None",
     "{x}.grad = like({x}, 1)",
     "{x}.grad = {y}.grad",
-    "{x}.grad = {y}.detach()",
+    "{x}.grad = {y}.detach() if {y} is not {x} else None",
     "{x}.retain_grad()",
     "{x}.register_hook(lambda g: g * 2)",
     "holder.scale = 0.5",
@@ -242,6 +242,8 @@ class Twin(Interpreter):
         varlib.set_rng_state(self.random_state)
         error = super().run(statement)
         self.random_state = varlib.get_rng_state()
+        for name in [name for name, x in self.variables.items() if not varlib.is_tensor(x)]:
+            del self.variables[name]  # the sum of no rows
         return error
 
     def describe(self):
@@ -293,6 +295,17 @@ def first_difference(got, want):
     return None
 
 
+def may_differ(program, later_pass, plain_error):
+    """The limits of a replayed result's node, which docs/compile.md lists."""
+    earlier = " ".join(program.after[: program.after.index(later_pass)])
+    makes_leaf = "requires_grad_()" in " ".join(program.body)
+    return (
+        "a second time" in str(plain_error)
+        or ".data = " in earlier
+        or (makes_leaf and "modified by an inplace" in str(plain_error))
+    )
+
+
 def run_round(program, compiled, plain, number, tally):
     for twin in compiled, plain:
         twin.begin_round(number)
@@ -302,8 +315,8 @@ def run_round(program, compiled, plain, number, tally):
     for statement in [program.call()] * (1 + program.calls_twice) + after:
         got, want = compiled.run(statement), plain.run(statement)
         tally["calls"] += number >= WARM_UP and "function(" in statement
-        if "a second time" in str(want) and "function(" not in statement:
-            return None  # a replayed result may keep its saved values for longer
+        if statement in after and is_pass(statement) and may_differ(program, statement, want):
+            return None
         if type(got) is not type(want):
             return f"errors: {got!r} when compiled, and {want!r} when not, at {statement}"
         if not varlib.equal(compiled.random_state, plain.random_state):

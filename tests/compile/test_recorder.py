@@ -66,6 +66,13 @@ def with_lost_history(x):
     return view
 
 
+def with_dropped_leaf(x):
+    inner = x.detach().requires_grad_()
+    (y := inner.sin().sum()).backward(retain_graph=True)
+    x.grad = inner.grad
+    return y
+
+
 def with_overwritten_save(x):
     return x.exp().add_(1)
 
@@ -124,6 +131,7 @@ REFUSALS = [
     ("a hook or a custom Function", lambda x: Doubled.apply(x), leaf),
     ("a hook or", lambda x: changed(x * 2, lambda y: y.register_hook(abs)) + 1, leaf),
     ("leaf that has hooks", lambda: changed(leaf(), lambda y: y.register_hook(abs)) + 1),
+    ("but not the leaf", with_dropped_leaf, vector),
     ("graph has saved", with_overwritten_save, leaf),
     ("version counter", with_save_under_another_counter, leaf, vector),
     ("history is lost", with_lost_history, leaf),
