@@ -4,6 +4,9 @@
 #include "dispatch/record.h"
 #include "variable/c_stack.h"
 
+/* The number of the value that x is, which becomes an insider if it is new. NONE on refusal. */
+static int32_t value_for(Recorder *recorder, Variable *x);
+
 static bool is_as_it_was(const Variable *x, const Outsider *outsider, const Before *before) {
     return x->storage == before->storage && x->version == before->counter &&
            x->offset == before->offset && has_layout(x, &outsider->form) &&
@@ -45,6 +48,7 @@ static int32_t add_insider(Recorder *recorder, Variable *x, Insider insider) {
     if (source ? source->dtype != x->dtype : insider.counter != value)
         return refuse(recorder, "it returns a tensor whose data has been replaced or recast"), NONE;
     insider.version = x->version->value;
+    insider.age = x->version->value - x->version_when_made;
     insider.offset = source && x->numel ? x->offset - source->offset : 0;
     int64_t strides[MAX_DIMS];
     contiguous_strides(shape_of(x), strides);
@@ -109,7 +113,7 @@ static int32_t add_new_value(Recorder *recorder, Variable *x) {
                : add_insider(recorder, x, (Insider){.source = source->value});
 }
 
-int32_t value_for(Recorder *recorder, Variable *x) {
+static int32_t value_for(Recorder *recorder, Variable *x) {
     int32_t value = map_get(&recorder->value_of, x, NULL);
     if (value != NONE || !allocated(recorder, check_c_stack()))
         return value;

@@ -87,11 +87,8 @@ bool describe_form(Recorder *recorder, const Variable *x, Form *form);
 /* x's buffer, which holds x's elements on the tape by now. NULL if it has refused. */
 Source *source_with_contents(Recorder *recorder, const Variable *x);
 
-/* The number of the value that x is, which becomes an insider if it is new. NONE if it has refused.
- */
-int32_t value_for(Recorder *recorder, Variable *x);
-
-/* The same for a new Variable that covers its storage, which the caller makes an output. */
+/* Makes an insider of a new Variable that covers its storage, which the caller makes an output.
+ * Returns its number, or NONE if it has refused. */
 int32_t add_storage_owner(Recorder *recorder, Variable *x);
 
 /* Describes the graph behind the insiders that have a history. */

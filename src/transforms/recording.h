@@ -64,6 +64,7 @@ typedef struct {
     bool is_view, is_row_major;
     int32_t counter;  /* whose version counter it has, which may be itself */
     uint32_t version; /* if so */
+    uint32_t age;     /* of a view without a history: how far that has moved since it was made */
     int32_t grad;     /* or NONE */
 } Insider;
 

@@ -163,7 +163,7 @@ static void take_effect(const Recording *recording, Variable **values) {
     for (int32_t i = 0; i < recording->insider_count; i++) {
         const Insider *insider = &recording->insiders[i];
         if (insider->is_view && !made[i]->grad_fn)
-            made[i]->version_when_made = made[i]->version->value;
+            made[i]->version_when_made = made[i]->version->value - insider->age;
         if (insider->grad != NONE)
             Py_XSETREF(made[i]->grad, variable_ref(values[insider->grad]));
     }

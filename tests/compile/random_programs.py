@@ -238,6 +238,7 @@ class Twin(Interpreter):
     def run(self, statement):
         """A pass through a replayed result adds up gradients in other steps."""
         self.compares_versions &= not (is_pass(statement) and self.has_called)
+        self.compares_versions &= "spare =" not in statement  # its node changes a pass's order
         self.has_called |= "function(" in statement
         varlib.set_rng_state(self.random_state)
         error = super().run(statement)
@@ -298,7 +299,8 @@ def first_difference(got, want):
 def may_differ(program, later_pass, plain_error):
     """The limits of a replayed result's node, which docs/compile.md lists."""
     earlier = " ".join(program.after[: program.after.index(later_pass)])
-    makes_leaf = "requires_grad_()" in " ".join(program.body)
+    # A pass skips the ops that lead only to leaves which the function has dropped.
+    makes_leaf = re.search(r"requires_grad_\(\)|no_grad", " ".join(program.body))
     return (
         "a second time" in str(plain_error)
         or ".data = " in earlier

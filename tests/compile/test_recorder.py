@@ -4,13 +4,15 @@ import gc
 import pickle
 import threading
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
+from support import run_python
 
 import varlib
 from varlib import nn
-from varlib._varext import _Recorder
+from varlib._varext import _Recorder, _Replay
 from varlib.autograd import grad
 
 from .scenarios import assert_same, data, may_run_eagerly, plain, replays
@@ -382,6 +384,12 @@ def test_second_derivative_through_the_copy_that_an_in_place_op_saves():
     assert grad(slope.sum(), x)[0].tolist() == [6, 12, 18, 24]
 
 
+def test_view_that_was_written_to_joins_its_bases_graph():
+    (view,) = record(lambda x: x[1:].zero_(), vector()).replay([x := vector()])
+    x.requires_grad_()
+    assert not view.is_leaf
+
+
 def test_write_to_data_that_was_saved_goes_unnoticed():
     @replays
     def scenario(jit):
@@ -478,6 +486,33 @@ def test_recorder_is_left_only_by_its_own_thread():
         thread.join()
         y = x * 2
     assert recorder.finish([y]).replay([vector(2)])[0].tolist() == [4, 6, 8, 10]
+
+
+def test_recorder_that_is_never_left():
+    code = """
+        import threading, varlib
+        from varlib._varext import _Recorder
+
+        thread = threading.Thread(target=_Recorder([varlib.ones(2)], ()).__enter__)
+        thread.start(), thread.join()
+        f = varlib.compile(lambda x: x * 2)
+        print([f(varlib.ones(())).item() for _ in range(5)][-1], varlib.compiler.explain(f).replayed > 0)
+        _Recorder([], ()).__enter__()
+        print([f(varlib.ones(())).item() for _ in range(5)][-1])
+    """
+    assert run_python(code).split() == ["2.0", "True", "2.0"]
+
+
+def test_replay_must_suit_its_recording():
+    f = varlib.compile(lambda x: x * 2)
+    arguments = []
+    with mock.patch(
+        "varlib.compiler._policy._Replay", lambda *args: arguments.append(args) or _Replay(*args)
+    ):
+        for _ in range(3):
+            f(vector())
+    with pytest.raises(ValueError, match="other inputs or results"):
+        _Replay(record(varlib.add, vector(), vector()), *arguments[0][1:])
 
 
 def test_unfinished_recording_does_nothing():

@@ -153,6 +153,10 @@ static bool parse(Replay *self, PyObject *guards, PyObject *passed, PyObject *ac
               numbers_parse(&self->passed, passed, 0, self->guards.slot_count) &&
               (self->actions = allocate_array(PyTuple_GET_SIZE(actions), sizeof(Action)));
     Py_XDECREF(held);
+    const Recording *recording = (Recording *)self->recording;
+    if (ok && (recording->input_count != self->guards.input_count ||
+               recording->result_count != self->result_count))
+        return fail(PyExc_ValueError, "_Replay: the recording has other inputs or results");
     for (int i = 0; ok && i < PyTuple_GET_SIZE(actions); i++) {
         int limit = count_values(self);
         ok = parse_action(self, &self->actions[self->action_count++], PyTuple_GET_ITEM(actions, i),
