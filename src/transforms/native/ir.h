@@ -128,6 +128,11 @@ static inline int lanes_in_vector(const Ir *ir, bool is_wide) {
     return ir->vector_bytes >> (2 + is_wide);
 }
 
+/* Of the other dtypes, a bool takes the width of what it came from, and the rest are only moved. */
+static inline bool has_wide_lanes(DType dtype) {
+    return dtype == DTYPE_FLOAT64;
+}
+
 static inline int power_of_two_from(int n) {
     return n <= 1 ? 1 : 2 << (31 - __builtin_clz(n - 1));
 }

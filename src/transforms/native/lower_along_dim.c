@@ -186,7 +186,7 @@ bool lower_along_dim(Lowering *l) {
     const int results = job->kernel->reduces ? work.slice_count : work.count;
     read_run(l, in, 1, work.count, work.x);
     lowerings[found].lower(l, &work);
-    convert_lanes(l, work.x, results, dtype == DTYPE_FLOAT64);
+    convert_lanes(l, work.x, results, has_wide_lanes(dtype));
     if (!is_affordable(l, lowerings[found].budget + SLICE_BUDGET * work.slice_count))
         return false;
     write_run(l, out, 1, results, work.x);

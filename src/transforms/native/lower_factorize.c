@@ -40,7 +40,7 @@ static void read_grid(Lowering *l, const Input *input, int ndim, int64_t positio
         offset_in_batch(input, ndim, (Shape){job->batch_ndim, job->out.shape.sizes}, position);
     for (int i = 0; i < grid->rows; i++, row.index += strides[0]) {
         read_run(l, row, strides[ndim - 1], grid->columns, grid->at[i]);
-        l->is_wide = input->dtype == DTYPE_FLOAT64;
+        l->is_wide = has_wide_lanes(input->dtype);
         convert_lanes(l, grid->at[i], grid->columns, true);
     }
 }
@@ -228,9 +228,9 @@ bool lower_factorize(Lowering *l) {
         else
             determinant(l, &a, has_logs, &results);
     }
-    convert_lanes(l, results.logs, results.log_count, dtype == DTYPE_FLOAT64);
+    convert_lanes(l, results.logs, results.log_count, has_wide_lanes(dtype));
     l->is_wide = true;
-    convert_lanes(l, results.out, results.out_count, dtype == DTYPE_FLOAT64);
+    convert_lanes(l, results.out, results.out_count, has_wide_lanes(dtype));
     if (!is_affordable(l, batch * job->n * BUDGET_PER_ROW))
         return false;
     if (is_guarded(l) && results.fault_count)

@@ -44,7 +44,7 @@ bool lower_within(Lowering *l) {
     const int count = read_input(l, &job->in, x);
     if (!count)
         return false;
-    l->is_wide = job->in.dtype == DTYPE_FLOAT64;
+    l->is_wide = has_wide_lanes(job->in.dtype);
     COMPUTE(l, x, count, "REAL_FUNCTION(fabs)(a)", x);
     guard_bounds(l, "!(a >= b) | !(a <= c)", x, count, job->low, job->high);
     return true;
@@ -66,7 +66,7 @@ bool lower_in_range(Lowering *l) {
     const int count = dtype_is_float(job->in.dtype) ? read_input(l, &job->in, x) : 0;
     if (!count || (is_whole && !l->step->outcome))
         return false;
-    l->is_wide = job->in.dtype == DTYPE_FLOAT64;
+    l->is_wide = has_wide_lanes(job->in.dtype);
     if ((float)job->lowest != job->lowest || (float)job->highest != job->highest)
         convert_lanes(l, x, count, true);
     guard_bounds(l, outside[job->flags & (OPEN_BELOW | OPEN_ABOVE)], x, count, job->lowest,

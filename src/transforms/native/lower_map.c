@@ -60,8 +60,8 @@ static bool read_host_input(Lowering *l, const MapJob *job, int k, Lane *lane) {
     if (own == DTYPE_BOOL) {
         COMPUTE_TRUTHS(l, TRUTH_A, lane, 1, "(T)a", lane);
     } else if (dtype_is_float(own)) {
-        l->is_wide = own == DTYPE_FLOAT64;
-        convert_lanes(l, lane, 1, dtype == DTYPE_FLOAT64);
+        l->is_wide = has_wide_lanes(own);
+        convert_lanes(l, lane, 1, has_wide_lanes(dtype));
     }
     return dtype_kind(own) != KIND_INTEGER;
 }
@@ -88,13 +88,13 @@ static const Formula *formula_of(Lowering *l, const MapJob *job, Lane first, For
     if (text && !strcmp(text, "a") && dtype_kind(from) == dtype_kind(to)) {
         if (from == to)
             return formula_for(l, "a", 0);
-        formula_of_node(spare, (Node){OP_CONVERT, 0, {0, -1, -1}}, to == DTYPE_FLOAT64);
+        formula_of_node(spare, (Node){OP_CONVERT, 0, {0, -1, -1}}, has_wide_lanes(to));
         return dtype_is_float(to) ? spare : NULL;
     }
     if (dtype_kind(from) == KIND_INTEGER || dtype_kind(to) == KIND_INTEGER)
         return NULL;
     if (from == DTYPE_BOOL)
-        l->is_wide = to == DTYPE_BOOL ? source_of(&l->ir, first)->is_wide : to == DTYPE_FLOAT64;
+        l->is_wide = to == DTYPE_BOOL ? source_of(&l->ir, first)->is_wide : has_wide_lanes(to);
     const unsigned truths =
         (from == DTYPE_BOOL ? TRUTH_OPERANDS : 0) | (to == DTYPE_BOOL ? TRUTH_RESULT : 0);
     const Formula *formula = text ? formula_for(l, text, truths) : NULL;
