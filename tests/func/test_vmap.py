@@ -95,7 +95,6 @@ def test_bad_arguments(error, message, options, args):
         lambda x: [0, 1][x.long()],
         lambda x: varlib.tensor([x, x]),
         lambda x: varlib.full([2], x[0]),
-        lambda x: varlib.linspace(x[0], 1, 3),
         lambda x: f"{x[0]:.2f}",
     ],
 )
@@ -111,6 +110,14 @@ def test_python_cannot_read_a_batch(read):
 def test_copies_keep_every_sample(duplicate):
     x = numbers(3, 5000)
     assert vmap(duplicate)(x).equal(x)
+
+
+@pytest.mark.parametrize("spaced", [varlib.linspace, varlib.logspace])
+def test_batched_ends_of_a_range(spaced):
+    starts, ends = numbers(2), numbers(3) + 1
+    result = vmap(lambda a: vmap(lambda b: spaced(a, b, 4))(ends))(starts)
+    assert result.equal(looped(lambda a: looped(lambda b: spaced(a, b, 4), ends), starts))
+    assert vmap(lambda a: spaced(a, 1, 4))(numbers(0)).shape == (0, 4)
 
 
 def test_a_batch_prints_every_sample():

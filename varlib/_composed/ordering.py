@@ -283,6 +283,10 @@ def histc(input: Tensor, bins: int = 100, min: Number = 0, max: Number = 0) -> T
         raise RuntimeError(f"bins must be positive, but is {bins}")
     x = input.detach().reshape(-1)
     measures = min == max and len(x) and not x.is_meta
+    if measures and ops._level_of(x):
+        from varlib._core.samples import for_each_sample
+
+        return for_each_sample(lambda x: ops.histc(x, bins), x)
     low, high = (float(x.min()), float(x.max())) if measures else (min, max)
     if not -_INFINITY < low <= high < _INFINITY:
         raise RuntimeError(f"[{low}, {high}] is not a finite range")

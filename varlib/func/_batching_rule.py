@@ -4,8 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from varlib._core.samples import innermost_batch
 from varlib._support.trees import leaves_of, with_leaves
-from varlib._varext import Variable, _call_batching_rule, _into_level, _level_of, _out_of_level
+from varlib._varext import _call_batching_rule, _into_level, _level_of, _out_of_level
 from varlib.func._vmap import RANDOMNESS, dims_for_leaves
 
 
@@ -16,7 +17,7 @@ class VmapInfo(NamedTuple):
 
 def forward_for(function: Any, args: tuple[Any, ...], takes_ctx: bool) -> Callable[..., Any]:
     """The Function's forward, or its rule if an argument is batched. Its backward stays its own."""
-    if not any(map(_level, leaves_of(args))):
+    if innermost_batch(leaves_of(args))[0] is None:
         return function.forward  # type: ignore[no-any-return]
     if takes_ctx:
         raise RuntimeError(
@@ -26,19 +27,15 @@ def forward_for(function: Any, args: tuple[Any, ...], takes_ctx: bool) -> Callab
     return functools.partial(_by_rule, function)
 
 
-def _level(x: Any) -> tuple[int, int, int] | None:
-    return _level_of(x) if isinstance(x, Variable) else None
-
-
 def _by_rule(function: Any, *args: Any) -> Any:
     """The rule sees one level, the innermost. It reaches the others by calling ``apply`` again."""
     leaves = leaves_of(args)
-    levels = list(map(_level, leaves))
-    innermost = max(filter(None, levels))
-    like = leaves[levels.index(innermost)]
-    dims = [0 if level == innermost else None for level in levels]
+    like, is_mapped = innermost_batch(leaves)
+    assert like is not None
+    _, size, randomness = _level_of(like) or (0, 0, 0)
+    dims = [0 if flag else None for flag in is_mapped]
     whole = [x if d is None else _out_of_level(x, like) for x, d in zip(leaves, dims, strict=True)]
-    info = VmapInfo(innermost[1], (*RANDOMNESS, "error")[innermost[2]])
+    info = VmapInfo(size, (*RANDOMNESS, "error")[randomness])
     rule = functools.partial(
         function.vmap, info, with_leaves(args, dims), *with_leaves(args, whole)
     )

@@ -4,15 +4,17 @@
 #include "variable/c_stack.h"
 #include "variable/device_object.h"
 #include "variable/dtype_object.h"
+#include "variable/tangents.h"
 
 /* Converting one argument. */
 
-/* A Variable with no dimensions can stand for a number, unless a gradient would be lost. */
+/* A Variable with no dimensions can stand for a number, unless a derivative or vmap's other
+ * samples would be lost. */
 static Conversion number_from_object(PyObject *object, Scalar *result) {
     if (!is_variable(object))
         return scalar_from_object(object, result);
     const Variable *x = (Variable *)object;
-    if (x->ndim != 0 || variable_requires_grad(x))
+    if (x->ndim != 0 || variable_requires_grad(x) || is_batched(x) || has_visible_tangent(x))
         return WRONG_TYPE;
     return variable_load_first(x, result) ? CONVERTED : CONVERSION_FAILED;
 }
@@ -258,6 +260,11 @@ static void *fail_bad_type(const Misfit *misfit) {
         parameter->type == TYPE_INTS
             ? is_sequence || PyLong_CheckExact(culprit)
             : is_sequence && (parameter->type == TYPE_TENSORS || parameter->type == TYPE_SIZES);
+    if (culprit && is_variable(culprit) && is_batched((Variable *)culprit) &&
+        !((Variable *)culprit)->ndim)
+        return fail(PyExc_RuntimeError,
+                    "argument '%U' must be %s, which vmap cannot make of a batched Variable",
+                    parameter->name, type_description(parameter->type));
     return fail(PyExc_TypeError, "argument '%U' must be %s%s, %s%s", parameter->name,
                 type_description(parameter->type), parameter->allows_none ? " or None" : "",
                 item_at_fault ? "but has an item of another type" : "not ",

@@ -7,7 +7,10 @@
 #include "interop/cuda_array.h"
 #include "interop/nested.h"
 #include "interop/numbers.h"
+#include "interop/python_module.h"
 #include "ops/create/factories.h"
+#include "variable/device_object.h"
+#include "variable/dtype_object.h"
 
 /* Takes a fresh, dense Variable, or NULL, and returns it or releases it. */
 static Variable *filled(Variable *fresh, Scalar value) {
@@ -159,11 +162,29 @@ static bool read_end(const Call *call, int index, DType dtype, Scalar *end) {
     return true;
 }
 
+static Variable *spaced_for_each_sample(const Call *call, const Series *series, Options options) {
+    static LazyImport spaced = {.module = "varlib._core.samples", .name = "spaced"};
+    PyObject *base =
+        series->kind == SERIES_POWERS ? PyFloat_FromDouble(series->base) : Py_NewRef(Py_None);
+    PyObject *result = base
+                           ? lazy_call(&spaced, "(OOLOOO)", call->args[0].tensor,
+                                       call->args[1].tensor, (long long)call->args[2].integer, base,
+                                       dtype_object(options.dtype), device_object(options.device))
+                           : NULL;
+    Py_XDECREF(base);
+    if (result && !is_variable(result))
+        Py_SETREF(result, fail(PyExc_SystemError, "spaced() gave no Variable"));
+    return (Variable *)result;
+}
+
 /* The call's first arguments are the start, the end and the count. */
 static Variable *spaced(const Call *call, Series series, const Argument *option_args) {
     Options options = read_options(option_args, default_dtype, DEVICE_CPU);
     if (options.dtype == DTYPE_BOOL)
         return fail_unsupported_dtype(DTYPE_BOOL);
+    if (call->detail == &ends_are_operands && !options.requires_grad &&
+        (is_batched(call->args[0].tensor) || is_batched(call->args[1].tensor)))
+        return spaced_for_each_sample(call, &series, options);
     if (!read_end(call, 0, options.dtype, &series.start) ||
         !read_end(call, 1, options.dtype, &series.end))
         return NULL;
