@@ -63,6 +63,18 @@ def program(name: str, module: str, size: int, checked_calls: int = 1) -> Case:
     return Case(name, forms, checked_calls)
 
 
+def transformed(name: str, function: str, size: int) -> Case:
+    builders = {
+        VARLIB: f"for_torch({function}, lib, {size})",
+        COMPILED: f"for_torch({function}, lib, {size}, lib.compile)",
+        PYTORCH: f"for_torch({function}, lib, {size})",
+        JAX: f"for_jax({function}, {size}, jit=False)",
+        JAX_JIT: f"for_jax({function}, {size}, jit=True)",
+    }
+    setup = f"from programs.transforms import for_jax, for_torch, {function}\nrun = "
+    return Case(name, {library: Form(setup + call, "run()") for library, call in builders.items()})
+
+
 def chain(ops: int) -> Case:
     return program(f"gradient of a {ops:,}-op chain", "chain", ops)
 
@@ -102,6 +114,16 @@ def program_cases(quick: bool) -> list[Case]:
         program(f"Kalman likelihood gradient, {length} steps", "kalman", length),
         program(f"curve fit, {iterations} iterations", "curve_fit", iterations),
         program(f"cart-pole rollout gradient, {length} steps", "rollout", length),
+    ]
+
+
+def transform_cases(quick: bool) -> list[Case]:
+    filters = 3 if quick else 256
+    return [
+        transformed("Jacobian, 50 residuals in 4 parameters", "jacobian", 50),
+        transformed("Hessian, 10x10", "hessian", 10),
+        transformed("64 per-sample gradients, 8-16-2 net", "per_sample_gradients", 64),
+        transformed(f"{filters} Kalman filters, 20 steps", "kalman_filters", filters),
     ]
 
 

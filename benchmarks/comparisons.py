@@ -4,8 +4,8 @@ import math
 import statistics
 from dataclasses import replace
 
-from cases import copy_cases, large_cases, program_cases, tiny_cases
-from libraries import COMPILED, JAX_JIT, NUMPY, PYTORCH, VARLIB
+from cases import copy_cases, large_cases, program_cases, tiny_cases, transform_cases
+from libraries import COMPILED, JAX, JAX_JIT, NUMPY, PYTORCH, VARLIB
 from race import Plan, Result, race
 from tables import Table, format_ratio, format_time
 
@@ -37,10 +37,22 @@ def overhead_table(plan: Plan) -> Table:
 
 def program_tables(plan: Plan) -> list[Table]:
     results = race(program_cases(plan.quick), replace(plan, peers=[COMPILED, *plan.peers]))
-    return [ratios_table("Whole programs", results, plan), compiled_table(results, plan)]
+    return [
+        ratios_table("Whole programs", results, plan),
+        compiled_table("Compiled", results, plan),
+    ]
 
 
-def compiled_table(results: list[Result], plan: Plan) -> Table:
+def transform_tables(plan: Plan) -> list[Table]:
+    plan = plan.only(PYTORCH, JAX, JAX_JIT)
+    results = race(transform_cases(plan.quick), replace(plan, peers=[COMPILED, *plan.peers]))
+    return [
+        ratios_table("Transforms", results, plan),
+        compiled_table("Compiled transforms", results, plan),
+    ]
+
+
+def compiled_table(title: str, results: list[Result], plan: Plan) -> Table:
     """The same runs, seen from varlib.compile."""
     others = [VARLIB, *plan.only(PYTORCH, JAX_JIT).peers]
     compilers = [COMPILED, *plan.only(JAX_JIT).peers]
@@ -57,7 +69,7 @@ def compiled_table(results: list[Result], plan: Plan) -> Table:
     means = [format_ratio(statistics.geometric_mean(c)) for c in zip(*ratios, strict=True)]
     rows.append(["geometric mean", "", *means, *[""] * len(compilers)])
     header = ["", COMPILED, "vs eager", *(f"vs {peer}" for peer in others[1:])]
-    return Table("Compiled", header + [f"{name} set-up" for name in compilers], rows)
+    return Table(title, header + [f"{name} set-up" for name in compilers], rows)
 
 
 def large_table(plan: Plan, thread_counts: list[int]) -> Table:

@@ -14,7 +14,14 @@ from pathlib import Path
 
 import libraries
 from ablation import ablation_table
-from comparisons import copies_table, large_table, overhead_table, program_tables, wins_table
+from comparisons import (
+    copies_table,
+    large_table,
+    overhead_table,
+    program_tables,
+    transform_tables,
+    wins_table,
+)
 from footprint import footprint_table, graph_size_table
 from libraries import JAX, PACKAGES, PYTORCH
 from race import Plan
@@ -22,8 +29,8 @@ from scaling import scaling_table
 from sweep import sweep_table
 from tables import Table, as_markdown, as_text
 
-GROUPS = ["overhead", "program", "large", "copies", "sweep", "ablation", "footprint", "graphs"]
-GROUPS += ["scaling", "cuda"]
+GROUPS = ["overhead", "program", "transforms", "large", "copies", "sweep", "ablation"]
+GROUPS += ["footprint", "graphs", "scaling", "cuda"]
 PEER_PACKAGES = list(dict.fromkeys(PACKAGES.values()))
 
 
@@ -103,6 +110,8 @@ def measure_tables(plan: Plan, options: argparse.Namespace) -> Iterator[Table]:
         yield overhead_table(plan)
     if "program" in groups:
         yield from program_tables(plan)
+    if "transforms" in groups:
+        yield from transform_tables(plan)
     if "large" in groups:
         yield large_table(plan, options.threads)
     if "copies" in groups:

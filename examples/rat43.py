@@ -13,7 +13,7 @@ from commandline import add_plot_option, plot, positive
 from datafiles import DATA, read_table
 
 import varlib as torch
-from varlib.autograd.functional import jacobian
+from varlib.func import jacfwd
 
 STARTS = [[100.0, 10.0, 1.0, 1.0], [700.0, 5.0, 0.75, 1.3]]
 CERTIFIED = [6.9964151270e02, 5.2771253025e00, 7.5962938329e-01, 1.2792483859e00]
@@ -30,7 +30,7 @@ def growth(b: torch.Tensor, time: torch.Tensor) -> torch.Tensor:
 
 def growth_slopes(b: torch.Tensor, time: torch.Tensor) -> torch.Tensor:
     """The model's derivatives: a row for each time and a column for each parameter."""
-    return jacobian(lambda b: growth(b, time), b)
+    return jacfwd(growth)(b, time)
 
 
 def fit(

@@ -74,6 +74,7 @@ _NAMES_BY_MODULE = {
     "cosine_similarity group_norm layer_norm "
     "pairwise_distance rms_norm",
     "compiler": "compile",
+    "func": "vmap",
     "serialization": "load save",
     "utils.dlpack": "from_dlpack to_dlpack",
 }
@@ -121,6 +122,7 @@ if TYPE_CHECKING:
         set_grad_enabled as set_grad_enabled,
     )
     from varlib.compiler import compile as compile
+    from varlib.func import vmap as vmap
     from varlib.functional import *  # noqa: F403
     from varlib.nn.functional import (
         conv1d as conv1d,

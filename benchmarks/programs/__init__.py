@@ -5,6 +5,7 @@ A module has three builders: `for_torch(lib, size, jit)`, which serves varlib to
 time. The first passes one step of its loop to `jit`, which may be `varlib.compile`. Eager JAX loops
 in Python, as the others do. With `jit`, its loops become `lax.scan` and the whole function is
 compiled, taking its data as arguments so that the compiler cannot fold the work away.
+`transforms` holds several short programs, and its builders take one of them first.
 """
 
 from collections.abc import Callable

@@ -57,6 +57,20 @@ def negative_log_likelihood(lib: ModuleType, log_variances: Array, given: Inputs
     return belief[2]
 
 
+def scanned(log_variances: Array, given: Inputs) -> Array:
+    """The same for JAX, with a loop that it need not unroll."""
+    import jax
+    import jax.numpy as jnp
+
+    noise = covariances(jnp, log_variances)
+    belief, _ = jax.lax.scan(
+        lambda belief, z: (update(jnp, given, noise, belief, z), None),
+        (given.origin, given.prior, 0.0),
+        given.observations,
+    )
+    return belief[2]
+
+
 def for_torch(lib: ModuleType, length: int, jit: Jit = eagerly) -> Program:
     start, arrays = inputs(length)
     log_variances, given = lib.tensor(start, requires_grad=True), Inputs(*map(lib.tensor, arrays))
@@ -79,15 +93,6 @@ def for_autograd(length: int) -> Program:
 def for_jax(length: int, jit: bool) -> Program:
     import jax
     import jax.numpy as jnp
-
-    def scanned(log_variances: Array, given: Inputs) -> Array:
-        noise = covariances(jnp, log_variances)
-        belief, _ = jax.lax.scan(
-            lambda belief, z: (update(jnp, given, noise, belief, z), None),
-            (given.origin, given.prior, 0.0),
-            given.observations,
-        )
-        return belief[2]
 
     if jit:
         value_and_grad = jax.jit(jax.value_and_grad(scanned))

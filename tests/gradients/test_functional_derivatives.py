@@ -50,6 +50,8 @@ def test_every_derivative_in_every_mode(mode):
 def test_vectorize_and_strategy_change_nothing():
     assert plain(functional.jacobian(curve, X, False, False, True, "forward-mode")) == JACOBIAN
     assert plain(functional.hessian(bowl, X, False, False, True, "forward-mode")) == HESSIAN
+    assert plain(functional.jacobian(curve, X, vectorize=True)) == JACOBIAN
+    assert plain(functional.hessian(bowl, X, vectorize=True)) == HESSIAN
     assert plain(func.jacfwd(curve)(X)) == JACOBIAN
 
 
@@ -197,7 +199,5 @@ def test_gradgradcheck_finds_a_missing_second_derivative():
 def test_gradcheck_refuses_what_it_cannot_check():
     with pytest.raises(ValueError, match="require grad"):
         gradcheck(bowl, X)
-    with pytest.raises(NotImplementedError):
-        gradcheck(bowl, leaf([1.0, 2.0]), check_forward_ad=True)
     with pytest.warns(UserWarning, match="float64"):
         gradcheck(bowl, X.float().requires_grad_(), raise_exception=False)

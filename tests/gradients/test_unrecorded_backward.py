@@ -36,7 +36,6 @@ def tangent_of(jvp, function):
     return jvp(lambda x: function(x) + x, (constant([3.0, 4.0]),), (constant([1.0, 2.0]),))[1]
 
 
-@pytest.mark.parametrize("jvp", [func.jvp, functional.jvp])
 @pytest.mark.parametrize(
     "derivative",
     [
@@ -46,10 +45,10 @@ def tangent_of(jvp, function):
         lambda x, g: (2 * x * g).clamp(-1, 1),
     ],
 )
-def test_jvp_refuses_a_backward_that_it_cannot_transpose(jvp, derivative):
+def test_jvp_refuses_a_backward_that_it_cannot_transpose(derivative):
     with pytest.raises(NotImplementedError, match="Square has a backward"):
-        tangent_of(jvp, square(derivative))
-    assert tangent_of(jvp, square(recorded)).tolist() == [7, 18]
+        tangent_of(functional.jvp, square(derivative))
+    assert tangent_of(functional.jvp, square(recorded)).tolist() == [7, 18]
 
 
 @UNRECORDED

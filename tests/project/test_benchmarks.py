@@ -41,8 +41,8 @@ def load(monkeypatch):
 
 def test_every_group_that_needs_only_numpy_runs():
     groups = ["overhead", "program", "large", "copies", "ablation", "footprint", "graphs"]
-    tables = markdown_tables(*groups, "scaling", "--peers", "numpy", "--threads", "2")
-    assert len(tables) == 10 and list(tables)[-1] == "Where a peer wins"
+    tables = markdown_tables(*groups, "scaling", "transforms", "--peers", "numpy", "--threads", "2")
+    assert len(tables) == 12 and list(tables)[-1] == "Where a peer wins"
     assert tables["Per call, tiny tensors"][0] == ["", "varlib", "vs NumPy"]
     assert tables["Compiled"][0] == ["", "varlib.compile", "vs eager", "varlib.compile set-up"]
     assert tables["Large tensors"][0] == ["", "varlib, 2 threads", "vs NumPy"]

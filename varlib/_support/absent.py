@@ -11,7 +11,6 @@ _REASONS = {
     "varlib has no complex dtypes": "complex complex64 complex128 cfloat cdouble fft polar",
     "uint8 is the only unsigned dtype": "uint16 uint32 uint64",
     "varlib exports no graphs": "export fx onnx",
-    "varlib has no vectorizing transform": "vmap",
     "Variables are always dense": "sparse sparse_coo_tensor sparse_csr_tensor nested",
     "varlib runs in one process": "distributed",
 }

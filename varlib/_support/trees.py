@@ -1,26 +1,31 @@
-"""Nested dicts, lists and tuples, taken as trees with anything else at the leaves."""
+"""Nested dicts, lists and tuples, taken as trees with anything else at the leaves.
+
+Transforms walk their arguments at every call, so leaves are dealt with in their parent's loop.
+"""
 
 import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
+_BRANCHES = (dict, list, tuple)
+
 
 def map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
     """A tree of the same form and types, with each leaf passed through the function."""
-    if isinstance(tree, dict):
-        mapped = copy.copy(tree)
-        for key, value in tree.items():
-            mapped[key] = map_tree(function, value)
-        return mapped
-    if not isinstance(tree, (list, tuple)):
+    if not isinstance(tree, _BRANCHES):
         return function(tree)
-    items = [map_tree(function, item) for item in tree]
-    return getattr(tree, "_make", type(tree))(items)
+    return with_leaves(tree, map(function, leaves_of(tree)))
 
 
 def leaves_of(tree: Any) -> list[Any]:
-    leaves: list[Any] = []
-    _collect(tree, tree, leaves)
+    if not isinstance(tree, _BRANCHES):
+        return [tree]
+    leaves = []
+    for item in tree.values() if isinstance(tree, dict) else tree:
+        if isinstance(item, _BRANCHES):
+            leaves += leaves_of(item)
+        else:
+            leaves.append(item)
     return leaves
 
 
@@ -31,17 +36,34 @@ def leaves_like(model: Any, tree: Any) -> list[Any] | None:
 
 
 def _collect(model: Any, tree: Any, leaves: list[Any]) -> bool:
+    if not isinstance(model, _BRANCHES):
+        leaves.append(tree)
+        return not isinstance(tree, _BRANCHES)
     if isinstance(model, dict):
-        fits = isinstance(tree, dict) and tree.keys() == model.keys()
-        return fits and all(_collect(model[key], tree[key], leaves) for key in model)
-    if isinstance(model, (list, tuple)):
-        fits = isinstance(tree, (list, tuple)) and len(tree) == len(model)
-        return fits and all(_collect(a, b, leaves) for a, b in zip(model, tree, strict=True))
-    leaves.append(tree)
-    return not isinstance(tree, (dict, list, tuple))
+        if not (isinstance(tree, dict) and tree.keys() == model.keys()):
+            return False
+        keys: Iterable[Any] = model
+    elif isinstance(tree, (list, tuple)) and len(tree) == len(model):
+        keys = range(len(model))
+    else:
+        return False
+    for key in keys:  # noqa: SIM110
+        if not _collect(model[key], tree[key], leaves):
+            return False
+    return True
 
 
 def with_leaves(model: Any, leaves: Iterable[Any]) -> Any:
     """A tree of the model's form with these leaves."""
     remaining = iter(leaves)
-    return map_tree(lambda _: next(remaining), model)
+    if not isinstance(model, _BRANCHES):
+        return next(remaining)
+    if isinstance(model, dict):
+        tree = {} if type(model) is dict else copy.copy(model)
+        for key, x in model.items():
+            tree[key] = with_leaves(x, remaining) if isinstance(x, _BRANCHES) else next(remaining)
+        return tree
+    items = []
+    for x in model:
+        items.append(with_leaves(x, remaining) if isinstance(x, _BRANCHES) else next(remaining))
+    return tuple(items) if type(model) is tuple else getattr(model, "_make", type(model))(items)

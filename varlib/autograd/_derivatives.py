@@ -9,14 +9,14 @@ from _thread import _local
 
 import varlib
 from varlib._functions import _check_piece_count
-from varlib._varext import Variable, _swap_forward_imitation, grad
+from varlib._varext import Variable, grad
 from varlib.autograd.grad_mode import inference_mode
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Callable, Iterator, Sequence
 
-# Up to this many elements, an output's unit vectors are made at once as an identity matrix.
+# Up to this many elements, a loop's unit vectors are made at once as an identity matrix.
 _LARGEST_IDENTITY = 128
 
 
@@ -24,8 +24,7 @@ class _Purpose(_local):
     """What this thread's backward passes are for. Custom Functions need to know."""
 
     differentiates_again = False  # a transform records the pass
-    transposes = False  # the pass is the first half of push_forward
-    wants_tangents = False  # within func.jvp, which uses a Function's own jvp
+    transposes = False  # the pass is the first half of transposed_pull_back
 
 
 purpose = _Purpose()
@@ -45,19 +44,6 @@ class having:
         setattr(purpose, self.field, self.previous)
 
 
-class imitating_forward_mode:
-    """A block whose backward passes run no hooks, as forward mode would not."""
-
-    def __init__(self, mode: bool = True) -> None:
-        self.mode = mode
-
-    def __enter__(self) -> None:
-        self.previous = _swap_forward_imitation(self.mode)
-
-    def __exit__(self, *exception: object) -> None:
-        _swap_forward_imitation(self.previous)
-
-
 def recording() -> inference_mode:
     """A block that records ops whatever the caller's modes."""
     block: inference_mode = inference_mode(False)
@@ -74,26 +60,64 @@ def _is_tracked(output: Variable) -> bool:
     return output.requires_grad
 
 
-def _unit_vectors(like: Variable) -> Iterator[Variable]:
-    count = like.numel()
-    if count <= _LARGEST_IDENTITY:
-        identity = varlib.eye(count, dtype=like.dtype, device=like.device)
-        yield from identity.view(count, *like.shape)
-        return
-    _check_piece_count(count)
-    for position in range(count):
-        unit = varlib.zeros(count, dtype=like.dtype, device=like.device)
-        unit[position] = 1
-        yield unit.view(like.shape)
+def unit_vectors(like: Variable, first: int, count: int) -> Variable:
+    """A batch with a 1 at each position in turn. A position that `like` lacks gives zeros."""
+    if first == 0:
+        rows = varlib.eye(count, like.numel(), dtype=like.dtype, device=like.device)
+    else:
+        rows = varlib.zeros(count, like.numel(), dtype=like.dtype, device=like.device)
+        rows.diagonal(first).fill_(1)
+    return rows.view((count, *like.shape))
 
 
-def _block(rows: Sequence[Variable | None], output: Variable, x: Variable) -> Variable | None:
-    present = [row for row in rows if row is not None]
+def map_gradients(
+    backward: Callable[..., Sequence[Variable | None]], *batches: Variable
+) -> list[Variable | None]:
+    """``vmap`` of a backward pass, which may give None."""
+    grads: Sequence[Variable | None] = ()
+
+    def present(*seeds: Variable) -> list[Variable]:
+        nonlocal grads
+        grads = backward(*seeds)
+        return [x for x in grads if x is not None] or [seeds[0]]  # vmap wants a result
+
+    # A checkpoint draws its random numbers again, and they are the same for every seed.
+    results = iter(varlib.vmap(present, randomness="same")(*batches))
+    return [None if x is None else next(results) for x in grads]
+
+
+def _rows(
+    output: Variable, inputs: Sequence[Variable], create_graph: bool, chunk_size: int
+) -> Iterator[Sequence[Variable | None]]:
+    """The Jacobian's rows for each input: batches of them, or single ones if `chunk_size` is 1."""
+
+    def backward(unit: Variable) -> Sequence[Variable | None]:
+        # only_inputs and allow_unused go by position, which is measurably quicker.
+        return grad(output, inputs, unit, True, create_graph, True, True)
+
+    count = output.numel()
+    _check_piece_count(count // chunk_size)
+    step = count if chunk_size == 1 and count <= _LARGEST_IDENTITY else chunk_size
+    for first in range(0, count, step):
+        units = unit_vectors(output, first, min(step, count - first))
+        if chunk_size > 1:
+            yield map_gradients(backward, units)
+        else:
+            yield from map(backward, units)
+
+
+def _block(
+    parts: Sequence[Variable | None], output: Variable, x: Variable, are_batches: bool
+) -> Variable | None:
+    present = [part for part in parts if part is not None]
     if not present:
         return None
-    if len(present) < len(rows):
-        present = [varlib.zeros_like(x) if row is None else row for row in rows]
-    return varlib.stack(present).view((*output.shape, *x.shape))
+    if len(present) < len(parts):  # a Function's backward may give None for some rows
+        present = [varlib.zeros_like(x) if part is None else part for part in parts]
+    shape = (*output.shape, *x.shape)
+    if not are_batches:
+        return varlib.stack(present).view(shape)
+    return (present[0] if len(present) == 1 else varlib.cat(present)).view(shape)
 
 
 def zero_block(output: Variable, x: Variable) -> Variable:
@@ -108,19 +132,21 @@ def or_zero_blocks(
 
 
 def jacobian_blocks(
-    output: Variable, inputs: Sequence[Variable], create_graph: bool
+    output: Variable, inputs: Sequence[Variable], create_graph: bool, chunk_size: int | None = 1
 ) -> list[Variable | None]:
-    """For each input, the Jacobian with the output's dimensions and then the input's."""
+    """For each input, the Jacobian with the output's dimensions and then the input's.
+
+    Each backward pass computes `chunk_size` rows, or all if that is None.
+    """
     if not _is_tracked(output) or not inputs:
         return [None] * len(inputs)
     if output.numel() == 0:
         return [zero_block(output, x) for x in inputs]
-    # only_inputs and allow_unused go by position, which is measurably quicker.
-    units = _unit_vectors(output)
+    chunk_size = min(chunk_size or output.numel(), output.numel())
     with having("differentiates_again", create_graph):
-        rows = [grad(output, inputs, unit, True, create_graph, True, True) for unit in units]
-    columns = zip(*rows, strict=True)
-    return [_block(column, output, x) for column, x in zip(columns, inputs, strict=True)]
+        columns = zip(*_rows(output, inputs, create_graph, chunk_size), strict=True)
+    pairs = zip(columns, inputs, strict=True)
+    return [_block(column, output, x, chunk_size > 1) for column, x in pairs]
 
 
 def pull_back(
@@ -131,24 +157,26 @@ def pull_back(
     retain_graph: bool = True,
 ) -> list[Variable | None]:
     """The vector-Jacobian product. A cotangent of None stands for a scalar's 1."""
-    pairs = zip(outputs, cotangents, strict=True)
-    tracked = [(y, v) for y, v in pairs if y is not None and _is_tracked(y)]
-    if not tracked or not inputs:
+    ys, vs = [], []
+    for i, y in enumerate(outputs):
+        if y is not None and _is_tracked(y):
+            ys.append(y)
+            vs.append(cotangents[i])
+    if not ys or not inputs:
         return [None] * len(inputs)
-    ys, vs = zip(*tracked, strict=True)
     if not create_graph:
-        return list(grad(ys, inputs, vs, retain_graph, False, allow_unused=True))
+        return list(grad(ys, inputs, vs, retain_graph, False, True, True))
     with having("differentiates_again"):
-        return list(grad(ys, inputs, vs, retain_graph, True, allow_unused=True))
+        return list(grad(ys, inputs, vs, retain_graph, True, True, True))
 
 
-def push_forward(
+def transposed_pull_back(
     outputs: Sequence[Variable],
     inputs: Sequence[Variable],
     tangents: Sequence[Variable | None],
     create_graph: bool,
 ) -> list[Variable | None]:
-    """The Jacobian-vector product.
+    """The Jacobian-vector product by reverse mode alone, as ``autograd.functional`` defines it.
 
     Pulling back is linear in the cotangents, so its own derivative with respect to them is the
     transpose that is wanted.
@@ -159,7 +187,7 @@ def push_forward(
             for i, y in enumerate(outputs)
             if _is_tracked(y)
         }
-        with having("transposes"), imitating_forward_mode(purpose.wants_tangents):
+        with having("transposes"):
             pulled = pull_back([outputs[i] for i in probes], inputs, [*probes.values()], True)
     pushed = pull_back(pulled, [*probes.values()], tangents, create_graph)
     for probe in probes.values():
@@ -169,5 +197,4 @@ def push_forward(
 
 
 def or_zeros(values: Sequence[Variable | None], likes: Sequence[Variable]) -> list[Variable]:
-    pairs = zip(values, likes, strict=True)
-    return [varlib.zeros_like(like) if value is None else value for value, like in pairs]
+    return [varlib.zeros_like(likes[i]) if x is None else x for i, x in enumerate(values)]

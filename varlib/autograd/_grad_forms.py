@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-import varlib
-from varlib._functions import _check_piece_count, _tuple_from
+from varlib._functions import _tuple_from
 from varlib._varext import Variable, grad
+from varlib.autograd._derivatives import map_gradients
 
 
 def _as_tuple(values: Variable | Iterable[Any]) -> tuple[Any, ...]:
@@ -31,22 +31,13 @@ def _batched(
     retain_graph: bool,
     **options: bool,
 ) -> tuple[Variable | None, ...]:
-    size = _batch_size(outputs, seeds)
-    _check_piece_count(size)
+    def backward(*row: Variable) -> tuple[Variable | None, ...]:
+        return grad(outputs, inputs, row, retain_graph, **options)
+
+    if _batch_size(outputs, seeds):
+        return tuple(map_gradients(backward, *seeds))
     # An empty batch still takes one pass, to find out which inputs are unused.
-    rows = [[seed[i] for seed in seeds] for i in range(size)] or [[x.sum(0) for x in seeds]]
-    results = [
-        grad(outputs, inputs, row, retain_graph or row is not rows[-1], **options) for row in rows
-    ]
-    return tuple(_stacked(column, size) for column in zip(*results, strict=True))
-
-
-def _stacked(grads: tuple[Variable | None, ...], size: int) -> Variable | None:
-    model = next((x for x in grads if x is not None), None)
-    if model is None:
-        return None
-    batch = varlib.stack([varlib.zeros_like(model) if x is None else x for x in grads])
-    return batch if size else batch[:0]
+    return tuple(None if x is None else x[None][:0] for x in backward(*(x.sum(0) for x in seeds)))
 
 
 def grad_in_form(outputs: Any, inputs: Any, seeds: Any, *flags: int) -> Any:

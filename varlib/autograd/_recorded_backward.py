@@ -9,10 +9,9 @@ import functools
 from typing import Any
 
 import varlib
-from varlib._varext import Variable
+from varlib._varext import Variable, _level_of
 from varlib.autograd._derivatives import is_float, pull_back, purpose
 from varlib.autograd.function import (
-    Function,
     FunctionCtx,
     _NotDifferentiable,
     _UnrecordedBackwardError,
@@ -26,9 +25,6 @@ _TOLERANCE = 1e-3
 
 def recorded_backward(ctx: FunctionCtx, grads: Grads) -> Grads:
     if purpose.transposes:
-        if ctx._zero_tangents:
-            transposed: Grads = _Transposed.apply(ctx, *grads)
-            return transposed
         _check_transposable(ctx, grads)
     results = _run(ctx, grads)
     unrecorded = _unrecorded(ctx, results)
@@ -59,11 +55,16 @@ def _unrecorded(ctx: FunctionCtx, results: Grads) -> dict[int, Variable]:
     return {i: x for i, x in _needed(ctx, results).items() if not x.requires_grad}
 
 
+def _are_zeros(results: dict[int, Variable]) -> bool:
+    """A batch cannot be read, and so may be anything."""
+    return not any(_level_of(x) or x.any() for x in results.values())
+
+
 def _should_have_been_recorded(
     ctx: FunctionCtx, grads: Grads, unrecorded: dict[int, Variable]
 ) -> bool:
     """Whether the results depend on `grads` without a record of it. Plain zeros do not."""
-    are_zeros = not any(x.any() for x in unrecorded.values())
+    are_zeros = _are_zeros(unrecorded)
     if not purpose.differentiates_again:  # then backward runs just once, as in PyTorch
         return not are_zeros and all(g.requires_grad for g in grads if is_float(g))
     # A NaN shows through a product with a derivative that happens to be 0 here.
@@ -72,7 +73,7 @@ def _should_have_been_recorded(
         varlib.full_like(g, fill, requires_grad=True) if is_float(g) else g for g in grads
     )
     with contextlib.suppress(RuntimeError, ValueError):  # from numpy(), or from a check for NaN
-        return any(x.any() for x in _unrecorded(ctx, _run(ctx, probes)).values())
+        return not _are_zeros(_unrecorded(ctx, _run(ctx, probes)))
     return True
 
 
@@ -96,32 +97,3 @@ def _check_transposable(ctx: FunctionCtx, grads: Grads) -> None:
             f"jvp: {ctx._forward_cls.__name__} has a backward that is not linear, or that autograd "
             "cannot follow, as under no_grad or in NumPy; give it a jvp method and use func.jvp"
         )
-
-
-class _ForwardContext:
-    """A ``ctx`` as ``jvp`` sees it."""
-
-    def __init__(self, ctx: FunctionCtx) -> None:
-        self._ctx, self.saved_tensors = ctx, ctx._saved_for_forward
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._ctx, name)
-
-
-class _Transposed(Function):
-    """Stands for a backward whose values nobody reads, and has the Function's jvp as its own."""
-
-    @staticmethod
-    def forward(ctx: Any, original: FunctionCtx, *grads: Any) -> Grads:
-        ctx.original = original
-        return tuple(None if x is None else x.detach() for x in original._zero_tangents)
-
-    @staticmethod
-    def backward(ctx: Any, *tangents: Any) -> Grads:
-        pushed = ctx.original._forward_cls.jvp(_ForwardContext(ctx.original), *tangents)
-        pairs = zip(
-            pushed if isinstance(pushed, tuple) else (pushed,),
-            ctx.needs_input_grad[1:],
-            strict=True,
-        )
-        return None, *(tangent if is_needed else None for tangent, is_needed in pairs)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from varlib._varext import Context, Variable, _apply_function, is_grad_enabled, zeros_like
-from varlib.autograd._derivatives import purpose
+from varlib._varext import Context, Variable, _apply_function, _in_forward_mode, is_grad_enabled
 from varlib.autograd.grad_mode import no_grad
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
@@ -20,7 +19,6 @@ class FunctionCtx(Context):
 
     _forward_cls: type[Function]
     _saved_for_forward: tuple[Variable | None, ...] = ()
-    _zero_tangents: tuple[Variable | None, ...] = ()  # empty unless jvp is to be used
 
     def apply(self, *grads: Any) -> Any:
         """Run the Function's backward, as the backward pass does."""
@@ -32,7 +30,7 @@ class FunctionCtx(Context):
 
     def save_for_forward(self, *tensors: Variable | None) -> None:
         """Keep Variables or None for ``jvp``, which finds them in ``saved_tensors``."""
-        if purpose.wants_tangents:
+        if _in_forward_mode():
             self._saved_for_forward = tensors
 
 
@@ -98,25 +96,10 @@ class Function:
             from varlib.func._batching_rule import forward_for
 
             forward = forward_for(cls, args, takes_ctx)
-        if cls.jvp is not Function.jvp and purpose.wants_tangents:
-            if setup_context:
-                setup_context = _noting_arguments(setup_context, args)
-            else:
-                forward = _noting_arguments(forward, args)
         return _apply_function(cls._backward_cls, forward, setup_context, args)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(f"a Function is not called; use {type(self).__name__}.apply(...)")
-
-
-def _noting_arguments(prepare: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
-    """Extend a function that prepares a ctx, since jvp is given zeros for constant arguments."""
-
-    def extended(ctx: FunctionCtx, *rest: Any) -> Any:
-        ctx._zero_tangents = tuple(zeros_like(x) if isinstance(x, Variable) else None for x in args)
-        return prepare(ctx, *rest)
-
-    return extended
 
 
 def _by_position(

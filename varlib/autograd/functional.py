@@ -7,14 +7,15 @@ result that does not depend on an input raises instead of being zero.
 
 from __future__ import annotations
 
-from varlib._varext import Variable
+import varlib
+from varlib._varext import Variable, _new_leaf, _without_history
 from varlib.autograd._derivatives import (
     jacobian_blocks,
     or_zero_blocks,
     or_zeros,
     pull_back,
-    push_forward,
     recording,
+    transposed_pull_back,
 )
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
@@ -31,6 +32,24 @@ def _in_form_of(model: object, values: Sequence[Any]) -> Any:
     return tuple(values) if isinstance(model, tuple) else values[0]
 
 
+def _unpack(name: str, value: object, role: str) -> tuple[Variable, ...]:
+    values = value if isinstance(value, tuple) else (value,)
+    for item in values:
+        if not isinstance(item, Variable):
+            raise TypeError(
+                f"{name}: {role} must be a Variable or a tuple of Variables, but has a "
+                f"{type(item).__name__}"
+            )
+    return values
+
+
+def _scalar(name: str, returned: Any) -> Variable:
+    (value, *_) = _unpack(name, returned, "the result of func")
+    if value is not returned or value.numel() != 1:
+        raise RuntimeError(f"{name}: func must return one Variable with one element")
+    return value
+
+
 class _Evaluation:
     """One recorded call of the user's function. Use it under ``recording()``."""
 
@@ -45,28 +64,18 @@ class _Evaluation:
         self.name, self.create_graph, self.strict = name, create_graph, strict
         # Each input gets an identity of its own, even if it is given twice or func captures it.
         self.inputs = tuple(
-            x.view(x.shape) if create_graph and x.requires_grad else x.detach().requires_grad_()
-            for x in self.unpack(given, "inputs")
+            x.view(x.shape) if create_graph and x.requires_grad else _new_leaf(x)
+            for x in _unpack(self.name, given, "inputs")
         )
         self.returned = func(*self.inputs)
-        self.outputs = self.unpack(self.returned, "the result of func")
-
-    def unpack(self, value: object, role: str) -> tuple[Variable, ...]:
-        values = value if isinstance(value, tuple) else (value,)
-        for item in values:
-            if not isinstance(item, Variable):
-                raise TypeError(
-                    f"{self.name}: {role} must be a Variable or a tuple of Variables, but has a "
-                    f"{type(item).__name__}"
-                )
-        return values
+        self.outputs = _unpack(self.name, self.returned, "the result of func")
 
     def vectors(self, v: object, likes: tuple[Variable, ...]) -> Sequence[Variable | None]:
         if v is None:
             if len(likes) != 1 or likes[0].numel() != 1:
                 raise RuntimeError(f"{self.name}: v can be None only if it would have one element")
             return [likes[0].detach().clone().fill_(1)]
-        vectors = self.unpack(v, "v")
+        vectors = _unpack(self.name, v, "v")
         shapes, expected = ([list(x.shape) for x in group] for group in (vectors, likes))
         if shapes != expected:
             raise RuntimeError(f"{self.name}: v has the shapes {shapes}, but needs {expected}")
@@ -93,14 +102,12 @@ class _Evaluation:
 
     def gradient(self) -> list[Variable]:
         """Of a scalar function, recorded so that it can be differentiated."""
-        if isinstance(self.returned, tuple) or self.returned.numel() != 1:
-            raise RuntimeError(f"{self.name}: func must return one Variable with one element")
-        grads = pull_back(self.outputs, self.inputs, [None], True)
+        grads = pull_back([_scalar(self.name, self.returned)], self.inputs, [None], True)
         self.check_dependence(grads, "the output's gradient for input {}")
         return or_zeros(grads, self.inputs)
 
-    def blocks(self, output: Variable) -> list[Variable]:
-        blocks = jacobian_blocks(output, self.inputs, self.create_graph)
+    def blocks(self, output: Variable, vectorize: bool) -> list[Variable]:
+        blocks = jacobian_blocks(output, self.inputs, self.create_graph, None if vectorize else 1)
         self.check_dependence(blocks, "an output's derivative for input {}")
         return or_zero_blocks(blocks, output, self.inputs)
 
@@ -112,15 +119,40 @@ class _Evaluation:
         self.check_dependence(results, "part {} of the product")
         outputs, products = list(self.outputs), or_zeros(results, likes)
         if not self.create_graph:
-            outputs, products = [y.detach() for y in outputs], [p.detach() for p in products]
+            outputs, products = (
+                [*map(_without_history, outputs)],
+                [*map(_without_history, products)],
+            )
         return _in_form_of(self.returned, outputs), _in_form_of(form, products)
 
 
-def _check_strategy(name: str, strategy: str) -> None:
+def _is_forward(name: str, strategy: str, strict: bool) -> bool:
     if strategy not in ("reverse-mode", "forward-mode"):
         raise AssertionError(
             f"{name}: the strategy must be 'reverse-mode' or 'forward-mode', not {strategy!r}"
         )
+    if strict and strategy == "forward-mode":
+        raise RuntimeError(f"{name}: strict=True needs the strategy 'reverse-mode'")
+    return strategy == "forward-mode"
+
+
+def _by_forward_mode(
+    name: str, func: Callable[..., Any], inputs: Variables, create_graph: bool
+) -> Any:
+    given, returned = _unpack(name, inputs, "inputs"), None
+
+    def outputs(duals: tuple[Variable, ...]) -> tuple[Variable, ...]:
+        nonlocal returned
+        returned = func(*duals)
+        return _unpack(name, returned, "the result of func")
+
+    with recording():
+        rows = varlib.func.jacfwd(outputs, randomness="same")(
+            given if create_graph else tuple(map(_without_history, given))
+        )
+    if not create_graph:
+        rows = [[*map(_without_history, row)] for row in rows]
+    return _in_form_of(returned, [_in_form_of(inputs, row) for row in rows])
 
 
 def jacobian(
@@ -133,15 +165,15 @@ def jacobian(
 ) -> Any:
     """The derivatives of each output, with its dimensions and then those of each input.
 
-    It takes one backward pass for each element of the outputs, whatever ``vectorize`` and
-    ``strategy`` are. Those choose between ways to the same result.
+    It takes one backward pass for each element of the outputs, or with ``vectorize`` one batched
+    pass for each output. ``strategy="forward-mode"`` takes one batched call of ``func``.
     """
-    _check_strategy("jacobian", strategy)
+    if _is_forward("jacobian", strategy, strict):
+        return _by_forward_mode("jacobian", func, inputs, create_graph)
     with recording():
         call = _Evaluation("jacobian", func, inputs, create_graph, strict)
-        return _in_form_of(
-            call.returned, [_in_form_of(inputs, call.blocks(y)) for y in call.outputs]
-        )
+        rows = [_in_form_of(inputs, call.blocks(y, vectorize)) for y in call.outputs]
+        return _in_form_of(call.returned, rows)
 
 
 def hessian(
@@ -153,10 +185,15 @@ def hessian(
     outer_jacobian_strategy: str = "reverse-mode",
 ) -> Any:
     """The second derivatives of a scalar function, for each pair of inputs."""
-    _check_strategy("hessian", outer_jacobian_strategy)
+    if _is_forward("hessian", outer_jacobian_strategy, strict):
+        gradient = varlib.func.grad(lambda given: _scalar("hessian", func(*given)).view(()))
+        return _by_forward_mode(
+            "hessian", lambda *given: _in_form_of(inputs, gradient(given)), inputs, create_graph
+        )
     with recording():
         call = _Evaluation("hessian", func, inputs, create_graph, strict)
-        return _in_form_of(inputs, [_in_form_of(inputs, call.blocks(g)) for g in call.gradient()])
+        rows = [_in_form_of(inputs, call.blocks(g, vectorize)) for g in call.gradient()]
+        return _in_form_of(inputs, rows)
 
 
 def vjp(
@@ -180,14 +217,17 @@ def jvp(
     create_graph: bool = False,
     strict: bool = False,
 ) -> tuple[Any, Any]:
-    """func's result, and the Jacobian times ``v``, which is shaped like the inputs."""
+    """func's result, and the Jacobian times ``v``, which is shaped like the inputs.
+
+    It takes two backward passes, so a Function needs no ``jvp``. ``func.jvp`` is quicker.
+    """
     with recording():
         call = _Evaluation("jvp", func, inputs, create_graph, strict)
         tangents = call.vectors(v, call.inputs)
         if strict:
             used = pull_back(call.outputs, call.inputs, call.outputs, create_graph)
             call.check_dependence(used, "the outputs' derivative for input {}")
-        results = push_forward(call.outputs, call.inputs, tangents, create_graph)
+        results = transposed_pull_back(call.outputs, call.inputs, tangents, create_graph)
         return call.product(results, call.outputs, call.returned)
 
 
@@ -220,5 +260,5 @@ def hvp(
     with recording():
         call = _Evaluation("hvp", func, inputs, create_graph, strict)
         vectors = call.vectors(v, call.inputs)
-        results = push_forward(call.gradient(), call.inputs, vectors, create_graph)
+        results = transposed_pull_back(call.gradient(), call.inputs, vectors, create_graph)
         return call.product(results, call.inputs, inputs)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import itertools
+from functools import partial
 
 import varlib
 from varlib._support.mistakes import warn
-from varlib._varext import Variable, float64
+from varlib._varext import Variable, _push_forward, float64
 from varlib.autograd._derivatives import (
     is_float,
     jacobian_blocks,
+    map_gradients,
     or_zero_blocks,
     or_zeros,
     pull_back,
     recording,
+    unit_vectors,
     zero_block,
 )
 from varlib.autograd.function import Function, _UnrecordedBackwardError
@@ -60,6 +63,21 @@ def _check_inputs(varying: list[Variable]) -> None:
             raise RuntimeError("gradcheck: an input is expanded; call contiguous() on it first")
 
 
+def _check_batched(
+    product: Callable[[Variable], list[Variable]], like: Variable, what: str
+) -> None:
+    """Compare a product with the Jacobian under vmap with a loop."""
+    vectors = [_random_like(like, seed) for seed in range(2)]
+    looped = [varlib.stack(column) for column in zip(*map(product, vectors), strict=True)]
+    try:
+        batches = map_gradients(product, varlib.stack(vectors))
+    except RuntimeError as error:
+        raise GradcheckError(f"While computing batched {what}, got: {error}") from error
+    for batch, expected in zip(or_zeros(batches, looped), looped, strict=True):
+        if not varlib.allclose(batch, expected):
+            raise GradcheckError(f"The batched {what} are {batch},\nbut a loop gives {expected}")
+
+
 class _Undefined(Function):
     """The identity, but no gradient comes back through it."""
 
@@ -76,14 +94,25 @@ class _Check:
     """Compares Jacobians, or in fast mode one random projection of each."""
 
     def __init__(
-        self, func: Callable[..., Any], inputs: tuple[Any, ...], eps: float, fast_mode: bool
+        self,
+        func: Callable[..., Any],
+        inputs: tuple[Any, ...],
+        eps: float,
+        atol: float,
+        rtol: float,
+        fast_mode: bool,
     ) -> None:
+        self.atol, self.rtol = atol, rtol
         self.func, self.inputs, self.eps, self.fast_mode = func, inputs, eps, fast_mode
         self.varying = _varying(inputs)
-        self.outputs = self.evaluate()
+        self.outputs = self.evaluate(inputs)
+        # Outputs that were marked as not differentiable are passed over, unless all are.
+        tracked = [i for i, y in enumerate(self.outputs) if y.requires_grad]
+        self.checked = tracked or range(len(self.outputs))
+        self.differences = [self.numerical(x) for x in self.varying]
 
-    def evaluate(self) -> list[Variable]:
-        outputs = [y for y in _as_tuple(self.func(*self.inputs)) if is_float(y)]
+    def evaluate(self, inputs: Sequence[Any]) -> list[Variable]:
+        outputs = [y for y in _as_tuple(self.func(*inputs)) if is_float(y)]
         if self.fast_mode:
             return [(y * _random_like(y, seed)).sum() for seed, y in enumerate(outputs)]
         return outputs
@@ -96,7 +125,7 @@ class _Check:
         try:
             for step in (self.eps, -self.eps):
                 data[index] = original + step * direction
-                sides.append([y.detach().clone() for y in self.evaluate()])
+                sides.append([y.detach().clone() for y in self.evaluate(self.inputs)])
         finally:
             data[index] = original
         return [(up - down) / (2 * self.eps) for up, down in zip(*sides, strict=True)]
@@ -104,11 +133,27 @@ class _Check:
     def numerical(self, x: Variable) -> list[Variable]:
         if self.fast_mode:
             return self.slopes(x, ..., _random_like(x, -1))
-        columns = [self.slopes(x, index, 1.0) for index in itertools.product(*map(range, x.shape))]
+        indices = itertools.product(*map(range, x.shape))
+        return self.joined([self.slopes(x, index, 1.0) for index in indices], x)
+
+    def joined(self, columns: list[list[Variable]], x: Variable) -> list[Variable]:
+        """Each output's Jacobian, from the outputs' slopes for each element of x."""
         if not columns:
             return [zero_block(y, x) for y in self.outputs]
         pairs = zip(self.outputs, zip(*columns, strict=True), strict=True)
         return [varlib.stack(slopes, -1).view((*y.shape, *x.shape)) for y, slopes in pairs]
+
+    def tangents(self, x: Variable, direction: Variable) -> list[Variable]:
+        def evaluate(dual: Variable) -> list[Variable]:
+            return self.evaluate([dual if value is x else value for value in self.inputs])
+
+        outputs, tangents = _push_forward(evaluate, (x,), (direction,))
+        return or_zeros(tangents, outputs)
+
+    def by_forward_mode(self, x: Variable) -> list[Variable]:
+        if self.fast_mode:
+            return self.tangents(x, _random_like(x, -1))
+        return self.joined([self.tangents(x, unit) for unit in unit_vectors(x, 0, x.numel())], x)
 
     def analytical(self, y: Variable) -> list[Variable]:
         blocks = or_zero_blocks(jacobian_blocks(y, self.varying, False), y, self.varying)
@@ -116,28 +161,41 @@ class _Check:
             return [(block * _random_like(block, -1)).sum() for block in blocks]
         return blocks
 
-    def compare(self, atol: float, rtol: float, nondet_tol: float) -> None:
-        # Outputs that were marked as not differentiable are passed over, unless all are.
-        checked = [i for i, y in enumerate(self.outputs) if y.requires_grad]
-        analytical = {
-            i: self.analytical(self.outputs[i]) for i in checked or range(len(self.outputs))
-        }
-        for i, blocks in analytical.items():
-            for block, again in zip(blocks, self.analytical(self.outputs[i]), strict=True):
-                if ((block - again).abs() > nondet_tol).any():
+    def compare(self, i: int, j: int, block: Variable, failure: str) -> None:
+        expected = self.differences[j][i].to(block.device)  # the output's may not be the input's
+        if not ((block - expected).abs() <= self.atol + self.rtol * expected.abs()).all():
+            raise GradcheckError(
+                f"{failure} for output {i} with respect to input {j},\n"
+                f"numerical: {expected}\nanalytical: {block}"
+            )
+
+    def check_forward(self) -> None:
+        for j, x in enumerate(self.varying):
+            blocks = self.by_forward_mode(x)
+            for i in self.checked:
+                self.compare(i, j, blocks[i], "Jacobian computed with forward mode mismatch")
+
+    def check_backward(self, nondet_tol: float) -> None:
+        for i in self.checked:
+            blocks, repeated = self.analytical(self.outputs[i]), self.analytical(self.outputs[i])
+            for j, block in enumerate(blocks):
+                if ((block - repeated[j]).abs() > nondet_tol).any():
                     raise GradcheckError(
                         f"Backward is not reentrant: running it twice for output {i} gave "
                         f"gradients that differ by more than nondet_tol={nondet_tol}"
                     )
+                self.compare(i, j, block, "Jacobian mismatch")
+
+    def check_batched_forward(self) -> None:
         for j, x in enumerate(self.varying):
-            numerical = self.numerical(x)
-            for i, blocks in analytical.items():
-                expected = numerical[i].to(blocks[j].device)  # the output's may not be the input's
-                if not ((blocks[j] - expected).abs() <= atol + rtol * expected.abs()).all():
-                    raise GradcheckError(
-                        f"Jacobian mismatch for output {i} with respect to input {j},\n"
-                        f"numerical: {numerical[i]}\nanalytical: {blocks[j]}"
-                    )
+            _check_batched(partial(self.tangents, x), x, f"tangents for input {j}")
+
+    def check_batched_backward(self) -> None:
+        def gradients(y: Variable, seed: Variable) -> list[Variable]:
+            return or_zeros(pull_back([y], self.varying, [seed], False), self.varying)
+
+        for i, y in enumerate(self.outputs):
+            _check_batched(partial(gradients, y), y, f"gradients for output {i}")
 
     def check_linearity(self) -> None:
         zeros = [varlib.zeros_like(y) for y in self.outputs]
@@ -188,21 +246,34 @@ def gradcheck(
     A mismatch raises GradcheckError unless ``raise_exception`` is false. ``fast_mode`` compares
     along one random direction for each input and output.
 
-    ``check_undefined_grad`` also gives the backward None in place of gradients. The backward pass
-    itself guarantees what ``check_grad_dtypes`` and ``check_batched_grad`` ask about, and
-    ``masked`` concerns only sparse inputs.
+    ``check_forward_ad`` checks tangents too. ``check_undefined_grad`` gives the backward None in
+    place of gradients, and the batched checks compare ``vmap`` with a loop. The backward pass
+    guarantees what ``check_grad_dtypes`` asks about, and ``masked`` concerns only sparse inputs.
     """
-    if check_forward_ad or check_batched_forward_grad or not check_backward_ad:
-        raise NotImplementedError("gradcheck: varlib has no forward mode to check")
+    if not (check_forward_ad or check_backward_ad):
+        raise AssertionError("gradcheck: either forward mode or reverse mode must be checked")
+    if check_batched_grad and not check_backward_ad:
+        raise AssertionError("gradcheck: check_batched_grad=True needs reverse mode to be checked")
+    if check_batched_forward_grad and not check_forward_ad:
+        raise AssertionError(
+            "gradcheck: check_batched_forward_grad=True needs check_forward_ad=True"
+        )
     inputs = _as_tuple(inputs)
     _check_inputs(_varying(inputs))
     try:
         with recording():
-            check = _Check(func, inputs, eps, fast_mode)
-            check.compare(atol, rtol, nondet_tol)
-            check.check_linearity()
-            if check_undefined_grad:
+            check = _Check(func, inputs, eps, atol, rtol, fast_mode)
+            if check_backward_ad:
+                check.check_backward(nondet_tol)
+                check.check_linearity()
+            if check_backward_ad and check_undefined_grad:
                 check.check_undefined()
+            if check_batched_grad:
+                check.check_batched_backward()
+            if check_forward_ad:
+                check.check_forward()
+            if check_batched_forward_grad:
+                check.check_batched_forward()
     except _UnrecordedBackwardError as error:
         if raise_exception:
             raise GradcheckError(*error.args) from None
@@ -232,9 +303,8 @@ def gradgradcheck(
     """``gradcheck``, with the same options, of func's gradient.
 
     That gradient is a function of the inputs and of ``grad_outputs``, which are random by default.
+    ``check_fwd_over_rev`` and ``check_rev_over_rev`` choose the modes that differentiate it.
     """
-    if check_fwd_over_rev or not check_rev_over_rev:
-        raise NotImplementedError("gradgradcheck: varlib has no forward mode to check")
     inputs = _as_tuple(inputs)
     if grad_outputs is None:
         with recording():
@@ -253,4 +323,10 @@ def gradgradcheck(
             )
         return or_zeros(pull_back(outputs, varying, seeds, True), varying)
 
-    return gradcheck(gradient, inputs + _as_tuple(grad_outputs), **options)
+    return gradcheck(
+        gradient,
+        inputs + _as_tuple(grad_outputs),
+        check_forward_ad=check_fwd_over_rev,
+        check_backward_ad=check_rev_over_rev,
+        **options,
+    )

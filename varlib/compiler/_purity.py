@@ -54,7 +54,7 @@ _PURE_FUNCTIONS: dict[str, frozenset[str] | None] = {  # by module; None for all
     "_collections": _names("_count_elements"),
     "varlib._varext": _names(
         "is_grad_enabled is_inference_mode_enabled _swap_grad_mode _swap_inference_mode "
-        "_swap_forward_imitation _call_with_tangents _anomaly_mode _apply_function _broadcast_all "
+        "_anomaly_mode _apply_function _broadcast_all "
         "_plain_common_shape _surely_within _call_in_turn _distinct_members _member_places "
         "_push_forward _new_leaf _without_history _has_tangent _in_forward_mode _make_dual "
         "_unpack_dual _enter_dual_level _exit_dual_level _call_in_level _call_batching_rule "

@@ -6,6 +6,7 @@
 #include "interop/python_module.h"
 #include "ops/ops.h"
 #include "variable/limits.h"
+#include "variable/tangents.h"
 
 #define SLOTS_ON_STACK 16
 
@@ -214,8 +215,28 @@ static void *call_grad(const Call *call) {
     return grads;
 }
 
+/* Appends x and its tangents of every order, from this level outwards, where they require grad. */
+static bool append_tracked(PyObject *list, Variable *x, const DualLevel *level) {
+    bool ok = !variable_requires_grad(x) || PyList_Append(list, (PyObject *)x) == 0;
+    for (; ok && level; level = level->outer) {
+        Variable *tangent = stored_tangent(tangent_owner(x), level);
+        ok = !tangent || append_tracked(list, tangent, level->outer);
+    }
+    return ok;
+}
+
 static void *call_graph_leaves(const Call *call) {
-    return graph_leaves(call->args[0].tensors);
+    const Tensors outputs = call->args[0].tensors;
+    PyObject *tracked = PyList_New(0);
+    if (!tracked)
+        return NULL;
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < outputs.count; i++)
+        ok = append_tracked(tracked, outputs.items[i], visible_level);
+    const Tensors roots = {PyList_GET_SIZE(tracked), (Variable **)PySequence_Fast_ITEMS(tracked)};
+    PyObject *leaves = ok ? graph_leaves(roots) : NULL;
+    Py_DECREF(tracked);
+    return leaves;
 }
 
 #define PASS_OPTIONS "retain_graph: bool | None = None, create_graph: bool = False"
@@ -235,6 +256,7 @@ const OpDefinition backward_ops[] = {
      "The gradients of the sum of the outputs with respect to the inputs. No `grad` changes.",
      FUNCTION, call_grad},
     {"_graph_leaves(outputs: Tensors) -> list[Tensor]",
-     "The leaves in which the outputs' graph ends.", FUNCTION, call_graph_leaves},
+     "The leaves in which the graphs of the outputs and of their tangents end.", FUNCTION,
+     call_graph_leaves},
     {0},
 };

@@ -1,0 +1,92 @@
+"""The transforms that record a function and run a backward pass."""
+
+import functools
+from typing import Any
+
+from varlib._support.trees import with_leaves
+from varlib._varext import Variable, is_grad_enabled
+from varlib.autograd._derivatives import or_zeros, pull_back
+from varlib.autograd.grad_mode import _swap_both_modes
+from varlib.func._arguments import (
+    ArgNums,
+    Transformed,
+    chosen,
+    inputs_in,
+    output_and_aux,
+    outputs_in,
+    replaced,
+    vectors_in,
+)
+from varlib.func._history import Run, matters_outside, released, stand_in
+
+
+class Evaluation:
+    """One recorded call of the user's function, on stand-ins for the chosen arguments."""
+
+    def __init__(
+        self,
+        name: str,
+        func: Transformed,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        argnums: ArgNums,
+        has_aux: bool,
+    ) -> None:
+        given = chosen(name, args, argnums)
+        run, keeps_history = Run(), is_grad_enabled()
+        modes = _swap_both_modes((False, True))
+        try:
+            self.inputs = [stand_in(x, run, keeps_history) for x in inputs_in(name, given)]
+            self.input_tree = with_leaves(given, self.inputs)  # a copy that func cannot change
+            result = func(*replaced(args, argnums, with_leaves(given, self.inputs)), **kwargs)
+        finally:
+            run.is_over = True
+            _swap_both_modes(modes)
+        self.output_tree, self.aux = output_and_aux(name, result) if has_aux else (result, None)
+
+    def gradient(self, name: str) -> Any:
+        value = self.output_tree
+        if not isinstance(value, Variable) or value.ndim != 0:
+            raise RuntimeError(f"{name}: func must return a Variable with no dimensions")
+        grads = pull_back([value], self.inputs, [None], matters_outside([value]))
+        return with_leaves(self.input_tree, or_zeros(grads, self.inputs))
+
+
+def grad(func: Transformed, argnums: ArgNums = 0, has_aux: bool = False) -> Transformed:
+    """A function that gives the gradient of a scalar function, or ``(gradient, aux)``."""
+
+    @functools.wraps(func, updated=())
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        call = Evaluation("grad", func, args, kwargs, argnums, has_aux)
+        gradient = call.gradient("grad")
+        return (gradient, released(call.aux)) if has_aux else gradient
+
+    return transformed
+
+
+def grad_and_value(func: Transformed, argnums: ArgNums = 0, has_aux: bool = False) -> Transformed:
+    """A function that gives ``(gradient, value)``, or ``(gradient, (value, aux))``."""
+
+    @functools.wraps(func, updated=())
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        call = Evaluation("grad_and_value", func, args, kwargs, argnums, has_aux)
+        gradient, value = call.gradient("grad_and_value"), call.output_tree
+        return gradient, released((value, call.aux) if has_aux else value)
+
+    return transformed
+
+
+def vjp(func: Transformed, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """``func(*primals)``, a function from cotangents to a gradient for each primal, and any aux."""
+    call = Evaluation("vjp", func, primals, {}, tuple(range(len(primals))), has_aux)
+    outputs = outputs_in("vjp", call.output_tree)
+
+    def pull(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:
+        vectors = vectors_in("vjp", cotangents, call.output_tree, "cotangents and the outputs")
+        if create_graph is None:
+            create_graph = matters_outside(outputs + vectors)
+        grads = pull_back(outputs, call.inputs, vectors, create_graph, retain_graph)
+        return with_leaves(call.input_tree, or_zeros(grads, call.inputs))
+
+    output = released(call.output_tree)
+    return (output, pull, released(call.aux)) if has_aux else (output, pull)
