@@ -9,7 +9,7 @@ import pytest
 
 import varlib
 from varlib import nn
-from varlib.func._vmap import vmap
+from varlib.func import vmap
 from varlib.testing import assert_close
 
 

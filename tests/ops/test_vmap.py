@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import varlib
-from varlib.func._vmap import vmap
+from varlib.func import vmap
 
 from .cases import cases, for_each_op, make_case, smooth_cases, typical_cases
 from .compare import Tolerance, assert_matches, checking, tensors_in
@@ -77,7 +77,7 @@ def test_values(op):
 
 @for_each_op(lambda op: not can_be_batched(op))
 def test_what_cannot_be_batched_says_why(op):
-    with pytest.raises(AssertionError, match="RuntimeError: .*vmap cannot"):
+    with pytest.raises(AssertionError, match=r"RuntimeError: .*vmap cannot"):
         check(typical_cases(op), results_of)
 
 
