@@ -113,6 +113,41 @@ TRANSFORMS = {
 }
 
 
+class ByLoops:
+    """The transforms, from ``autograd.grad`` alone."""
+
+    def __init__(self, lib):
+        self.lib = lib
+
+    def vmap(self, f, in_dims, out_dim, chunk_size):
+        def sample(args, i):
+            return [x if d is None else x.select(d, i) for x, d in zip(args, in_dims, strict=True)]
+
+        return lambda *args: self.lib.stack([f(*sample(args, i)) for i in range(2)], out_dim)
+
+    def value_and_jacobian(self, f, point):
+        x = point.clone() if point.requires_grad else point.clone().requires_grad_()
+        y = f(x)
+        rows = [self.lib.autograd.grad(part, x, create_graph=True)[0] for part in y.view(-1)]
+        return y, self.lib.stack(rows).view(*y.shape, len(x))
+
+    def grad_and_value(self, f):
+        return lambda point: self.value_and_jacobian(f, point)[::-1]
+
+    def vjp(self, f, point):
+        value, jacobian = self.value_and_jacobian(f, point)
+        return value, lambda v: (v @ jacobian,)
+
+    def jvp(self, f, primals, tangents):
+        value, jacobian = self.value_and_jacobian(f, *primals)
+        return value, jacobian @ tangents[0]
+
+    def jacrev(self, f):
+        return lambda point: self.value_and_jacobian(f, point)[1]
+
+    jacfwd = jacrev
+
+
 def nesting(seed, lib, func):
     """A function, and a description of it."""
     rng = random.Random(seed)

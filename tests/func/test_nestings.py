@@ -7,43 +7,9 @@ import pytest
 import varlib
 from varlib.testing import assert_close
 
-from .nestings import arguments, nesting
+from .nestings import ByLoops, arguments, nesting
 
 TRANSFORMS = SimpleNamespace(**vars(varlib.func), compile=varlib.compile)
-
-
-class ByLoops:
-    """The transforms, from ``autograd.grad`` alone."""
-
-    @staticmethod
-    def vmap(f, in_dims, out_dim, chunk_size):
-        def sample(args, i):
-            return [x if d is None else x.select(d, i) for x, d in zip(args, in_dims, strict=True)]
-
-        return lambda *args: varlib.stack([f(*sample(args, i)) for i in range(2)], out_dim)
-
-    @staticmethod
-    def value_and_jacobian(f, point):
-        x = point.clone() if point.requires_grad else point.clone().requires_grad_()
-        y = f(x)
-        rows = [varlib.autograd.grad(element, x, create_graph=True)[0] for element in y.view(-1)]
-        return y, varlib.stack(rows).view(*y.shape, len(x))
-
-    def grad_and_value(self, f):
-        return lambda point: self.value_and_jacobian(f, point)[::-1]
-
-    def vjp(self, f, point):
-        value, jacobian = self.value_and_jacobian(f, point)
-        return value, lambda v: (v @ jacobian,)
-
-    def jvp(self, f, primals, tangents):
-        value, jacobian = self.value_and_jacobian(f, *primals)
-        return value, jacobian @ tangents[0]
-
-    def jacrev(self, f):
-        return lambda point: self.value_and_jacobian(f, point)[1]
-
-    jacfwd = jacrev
 
 
 def value_and_gradients(function):
@@ -56,7 +22,7 @@ def value_and_gradients(function):
 @pytest.mark.parametrize("seed", range(150))
 def test_against_loops(seed):
     function, text = nesting(seed, varlib, TRANSFORMS)
-    expected = value_and_gradients(nesting(seed, varlib, ByLoops())[0])
+    expected = value_and_gradients(nesting(seed, varlib, ByLoops(varlib))[0])
     assert_close(value_and_gradients(function), expected, msg=lambda problem: f"{text}: {problem}")
     for mode in (varlib.enable_grad, varlib.no_grad):
         with mode():

@@ -43,7 +43,7 @@ def _unpack(name: str, value: object, role: str) -> tuple[Variable, ...]:
     return values
 
 
-def _scalar(name: str, returned: Any) -> Variable:
+def _scalar(name: str, returned: object) -> Variable:
     (value, *_) = _unpack(name, returned, "the result of func")
     if value is not returned or value.numel() != 1:
         raise RuntimeError(f"{name}: func must return one Variable with one element")
