@@ -167,3 +167,22 @@ def test_threads_report_the_first_bad_matrix():
     a[37, 11, 11] = a[50, 2, 2] = 0
     with pytest.raises(linalg.LinAlgError, match=r"batch element 37 .* pivot 12"):
         on_threads(3, lambda: linalg.inv(a))
+
+
+@pytest.mark.parametrize("dtype", [varlib.float32, varlib.float64])
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (4, 4, 1), (1, 16, 4), (9, 1, 8), (32, 3, 16)])
+def test_a_batch_of_tiny_products_has_the_bits_of_each(dtype, sizes):
+    m, k, n = sizes
+    generator = varlib.Generator().manual_seed(0)
+    a = varlib.randn(2, 5, m, k, dtype=dtype, generator=generator)
+    b = varlib.randn(2, 5, n, k, dtype=dtype, generator=generator).mT
+    for left, right in [
+        (a, b),
+        (a, b.contiguous()),
+        (a[:, :1], b),
+        (a.mT.contiguous().mT, b[:, :1]),
+    ]:
+        product = left @ right
+        left, right = left.expand_as(a), right.expand_as(b)
+        for i, j in np.ndindex(2, 5):
+            assert product[i, j].equal(left[i, j] @ right[i, j])

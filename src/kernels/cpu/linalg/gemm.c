@@ -100,12 +100,29 @@ static Product product_at(const Job *job, int64_t position) {
     return p;
 }
 
+/* Along the last dimension of the batch. */
+static int64_t last_step(const Input *operand) {
+    const int d = operand->shape.ndim - 1;
+    return d < 0 || operand->shape.sizes[d] == 1 ? 0 : operand->strides[d];
+}
+
+static bool are_tiny(const Job *job) {
+    const Product *p = job->first;
+    return job->batch.ndim && dtype_is_float(job->dtype) && p->k >= 1 && p->k <= TINY_DEPTH &&
+           p->n <= dense_loops(job->dtype)->lanes && p->m <= 2 * TINY_DEPTH;
+}
+
 static void multiply_products(const void *context, int64_t begin, int64_t end,
                               MAYBE_UNUSED int thread) {
     const Job *job = context;
-    for (int64_t i = begin; i < end; i++) {
+    const int64_t row = are_tiny(job) ? job->batch.sizes[job->batch.ndim - 1] : 1;
+    for (int64_t i = begin, count; i < end; i += count) {
         const Product p = product_at(job, i);
-        multiply_piece(job->dtype, &p, &p);
+        count = row == 1 ? 1 : smaller(end - i, row - i % row);
+        if (count == 1)
+            multiply_piece(job->dtype, &p, &p);
+        else
+            dense_loops(job->dtype)->multiply_tiny(&p, count, last_step(job->a), last_step(job->b));
     }
 }
 

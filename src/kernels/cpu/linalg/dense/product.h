@@ -353,3 +353,23 @@ VECTOR_FUNCTION void multiply(const Product *p) {
     else
         multiply_in_blocks(p);
 }
+
+/* A batch of tiny products would otherwise spend its time in choosing how to multiply each. */
+VECTOR_FUNCTION void multiply_tiny(const Product *first, int64_t count, int64_t a_step,
+                                   int64_t b_step) {
+    Product p = *first;
+    _Alignas(VECTOR_BYTES) Real packed[TINY_DEPTH * LANES];
+    const bool packs = !has_contiguous_rows(first);
+    p.b_row = packs ? LANES : p.b_row;
+    if (p.k == 1) /* as in `multiply` */
+        p.a_column = p.b_row = 1;
+    for (int64_t i = 0; i < count; i++) {
+        const Real *b = (const Real *)first->b + i * b_step;
+        for (int64_t s = 0; packs && (b_step || !i) && s < p.k; s++)
+            for (int64_t j = 0; j < p.n; j++)
+                packed[s * LANES + j] = b[s * first->b_row + j * first->b_column];
+        p.a = first->a + i * a_step * REAL_BYTES;
+        p.out = first->out + i * p.m * p.n * REAL_BYTES;
+        multiply_panels(&p, &(Panels){packs ? packed : b, 0, p.n, 0}, 1, true);
+    }
+}
