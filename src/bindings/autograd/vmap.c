@@ -10,7 +10,8 @@ static PyObject *call_in_level(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "OLi", &function, &size, &randomness))
         return NULL;
     if (size < 0 || randomness < RANDOM_ERROR || randomness > RANDOM_DIFFERENT)
-        return fail(PyExc_ValueError, "vmap: cannot have %lld samples with randomness %d", size, randomness);
+        return fail(PyExc_ValueError, "vmap: cannot have %lld samples with randomness %d", size,
+                    randomness);
     const uint64_t id = open_level(size, (Randomness)randomness);
     PyObject *result = id ? PyObject_CallNoArgs(function) : NULL;
     close_level(id);
@@ -67,7 +68,9 @@ static void *call_vmap_depth(MAYBE_UNUSED const Call *call) {
 
 static PyObject *call_batching_rule(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *function, *like;
-    const Level *level = PyArg_ParseTuple(args, "OO!", &function, &VariableType, &like) ? innermost_of((Variable *)like) : NULL;
+    const Level *level = PyArg_ParseTuple(args, "OO!", &function, &VariableType, &like)
+                             ? innermost_of((Variable *)like)
+                             : NULL;
     if (!level)
         return NULL;
     const uint64_t id = level->id;

@@ -145,11 +145,14 @@ static void solve_blocked(const Matrix *a, unsigned options, const Grid *b) {
 }
 
 void triangular_solve(const Matrix *a, unsigned options, const Grid *b) {
-    if (b->rows < TINY_ORDER && b->columns < 4) {
-        const Substitution whole = substitution(a, options, b);
-        substitute_singly(&whole);
-    } else if (b->rows) {
+    if (b->rows >= TINY_ORDER) {
         solve_blocked(a, options, b);
+    } else if (b->rows) {
+        const Substitution whole = substitution(a, options, b);
+        if (b->columns < 4)
+            substitute_singly(&whole);
+        else
+            dense_loops(DTYPE_FLOAT64)->substitute(&whole);
     }
 }
 
@@ -199,8 +202,9 @@ void triangular_solve_vector(const Matrix *a, unsigned options, char *x, double 
 
 /* LU */
 
-static int64_t lu_singly(const Grid *a, int64_t *pivots) {
-    int64_t n = a->rows, fault = 0;
+ALWAYS_INLINE int64_t lu_singly(double *data, int64_t n, int64_t *pivots) {
+    const Grid *a = &(Grid){data, n, n, grid_step(n)};
+    int64_t fault = 0;
     for (int64_t j = 0; j < n; j++) {
         int64_t best = j;
         for (int64_t i = j + 1; i < n; i++)
@@ -256,7 +260,13 @@ static int64_t lu_of_columns(const Lu *lu, int64_t first, int64_t width) {
 
 int64_t lu_factor(const Lu *lu) {
     const int64_t n = lu->grid.rows;
-    return n < TINY_ORDER ? lu_singly(&lu->grid, lu->pivots) : lu_of_columns(lu, 0, n);
+    double *data = lu->grid.data;
+    if (n >= TINY_ORDER)
+        return lu_of_columns(lu, 0, n);
+    /* A constant order unrolls the loops. */
+    return n == 2   ? lu_singly(data, 2, lu->pivots)
+           : n == 3 ? lu_singly(data, 3, lu->pivots)
+                    : lu_singly(data, n, lu->pivots);
 }
 
 void lu_solve(const Lu *lu, const Grid *b) {

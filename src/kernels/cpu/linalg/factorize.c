@@ -34,14 +34,26 @@ ALWAYS_INLINE Matrix right_side_of(const FactorizeJob *job, int64_t position) {
     return matrix_at(&job->b, batch_of(job), job->system & VECTORS, position);
 }
 
+/* A tiny matrix of doubles is copied sooner than matrix_convert has chosen a loop. */
+ALWAYS_INLINE void copy_matrix(void *out, DType dtype, int64_t step, const Matrix *m) {
+    if (dtype != DTYPE_FLOAT64 || m->dtype != DTYPE_FLOAT64 || m->columns > 4) {
+        matrix_convert(out, dtype, step, m);
+        return;
+    }
+    for (int64_t i = 0; i < m->rows; i++)
+        for (int j = 0; j < 4 && j < m->columns; j++)
+            ((double *)out)[i * step + j] =
+                ((const double *)m->data)[i * m->row_stride + j * m->column_stride];
+}
+
 static inline void load_grid(const Grid *grid, Matrix matrix) {
-    matrix_convert(grid->data, DTYPE_FLOAT64, grid->step, &matrix);
+    copy_matrix(grid->data, DTYPE_FLOAT64, grid->step, &matrix);
 }
 
 static inline void store_matrix(const FactorizeJob *job, char *result, int64_t position,
                                 Matrix matrix) {
     const int64_t bytes = matrix.rows * matrix.columns * dtype_size(job->a.dtype);
-    matrix_convert(result + position * bytes, job->a.dtype, matrix.columns, &matrix);
+    copy_matrix(result + position * bytes, job->a.dtype, matrix.columns, &matrix);
 }
 
 /* The tasks. Each does the matrix at one position of the batch, and returns its fault. */

@@ -6,6 +6,8 @@
 
 /* From this length on, sums along a vector repay adding up their lanes. */
 #define LONG_VECTOR 32
+/* A matrix with more rows than this may have a quicker loop than that for a run of tiny ones. */
+#define SHORT_COLUMN 8
 /* Pieces of a result begin at multiples of these, which suit every target's tiles. */
 #define ROW_GRAIN 24
 #define COLUMN_GRAIN_BYTES 256
@@ -109,6 +111,30 @@ static void multiply_products(const void *context, int64_t begin, int64_t end,
     }
 }
 
+static bool suits_runs(const Job *job) {
+    const Product *p = job->first;
+    return job->a && job->batch.ndim && dtype_is_float(job->dtype) && !p->addend && p->k >= 2 &&
+           p->k < LONG_VECTOR && p->m <= SHORT_COLUMN && p->n <= dense_loops(job->dtype)->lanes &&
+           (p->n == 1 || p->b_column == 1);
+}
+
+static int64_t last_step(const Input *operand) {
+    const int last = operand->shape.ndim - 1;
+    return last < 0 || operand->shape.sizes[last] == 1 ? 0 : operand->strides[last];
+}
+
+/* As multiply_products, a run along the batch's last dimension at a time. */
+static void multiply_runs(const void *context, int64_t begin, int64_t end,
+                          MAYBE_UNUSED int thread) {
+    const Job *job = context;
+    const int64_t length = job->batch.sizes[job->batch.ndim - 1];
+    for (int64_t i = begin, count; i < end; i += count) {
+        const Product p = product_at(job, i);
+        count = smaller(end - i, length - i % length);
+        dense_loops(job->dtype)->multiply_run(&p, count, last_step(job->a), last_step(job->b));
+    }
+}
+
 static void multiply_pieces(const void *context, int64_t begin, int64_t end,
                             MAYBE_UNUSED int thread) {
     const Job *job = context;
@@ -146,7 +172,7 @@ static void run(Job *job, int64_t count) {
     const Product *p = job->first;
     const int width = parallel_width(count * gemm_nanoseconds(job->dtype, p->m, p->n, p->k));
     if (width == 1 || count >= 4 * width || count % width == 0) {
-        parallel_for(width, count, 1, multiply_products, job);
+        parallel_for(width, count, 1, suits_runs(job) ? multiply_runs : multiply_products, job);
         return;
     }
     /* More pieces than threads even out their speeds, where the pieces can still be large. */

@@ -12,6 +12,7 @@
 const DenseLoops LOOPS_NAME = {
     .lanes = LANES,
     .multiply = multiply,
+    .multiply_run = multiply_run,
     .multiply_by_vector = multiply_by_vector,
     .move_box = move_box,
     .transpose = transpose,

@@ -69,6 +69,9 @@ typedef struct {
     int lanes; /* of a vector */
     /* Each element is summed in order of k, in stretches of a fixed length. */
     void (*multiply)(const Product *product);
+    /* The same for products whose results follow each other, and whose operands lie these steps
+     * apart. They have no addend, a k from 2 to 256, and rows of b that lie in one vector each. */
+    void (*multiply_run)(const Product *first, int64_t count, int64_t a_step, int64_t b_step);
     /* For n = 1. Each element is summed in interleaved parts, one for each lane of a vector.
      * `is_lone` tells that the whole matrix, of which this may be some rows, has only one. */
     void (*multiply_by_vector)(const Product *product, bool is_lone);

@@ -353,3 +353,15 @@ VECTOR_FUNCTION void multiply(const Product *p) {
     else
         multiply_in_blocks(p);
 }
+
+/* Choosing a loop for a tiny product takes longer than its arithmetic, so a run chooses once. */
+VECTOR_FUNCTION void multiply_run(const Product *first, int64_t count, int64_t a_step,
+                                  int64_t b_step) {
+    Product p = *first;
+    p.addend = NULL, p.subtracts = false; /* as they were, but now the compiler knows */
+    for (int64_t i = 0; i < count; i++) {
+        p.out = first->out + i * p.m * p.n * REAL_BYTES;
+        p.a = first->a + i * a_step * REAL_BYTES;
+        multiply_panels(&p, &(Panels){(const Real *)first->b + i * b_step, 0, p.n, 0}, 1, true);
+    }
+}
