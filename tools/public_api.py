@@ -26,7 +26,7 @@ MODULES = {
     "varlib": "varlib varlib.functional varlib.storage",
     "autograd": "varlib.autograd varlib.autograd.function varlib.autograd.functional "
     "varlib.autograd.graph varlib.autograd.gradcheck varlib.autograd.grad_mode "
-    "varlib.autograd.anomaly_mode varlib.func varlib.utils.checkpoint",
+    "varlib.autograd.anomaly_mode varlib.autograd.forward_ad varlib.func varlib.utils.checkpoint",
     "nn": "varlib.nn varlib.nn.init varlib.nn.utils varlib.nn.parameter varlib.nn.modules "
     "varlib.nn.modules.module",
     "functional": "varlib.nn.functional",

@@ -4,7 +4,6 @@
 #include "autograd/evaluate.h"
 #include "autograd/hooks.h"
 #include "autograd/stream_order.h"
-#include "autograd/tangents.h"
 #include "autograd/watch.h"
 #include "dispatch/record.h"
 #include "graph/node_extras.h"
@@ -254,16 +253,11 @@ static bool run_pass(const BackwardRequest *request, const EdgeList *wanted,
     TELL_MODE(backward, wanted ? wanted->edges : NULL, wanted ? wanted->count : 0);
     EdgeList roots;
     bool previous_mode = set_grad_enabled(request->create_graph && !in_inference_mode());
-    /* A pass that records nothing is no block of the user's. */
-    bool hides_tangents = UNLIKELY(active_modes) && !request->create_graph;
-    uint64_t previous_since = hides_tangents ? swap_tangents_since(0) : 0;
     bool ok = collect_edges(&roots, request->outputs, "output") &&
               (!wanted || pruning_find(&pass.pruning, roots.edges, roots.count, wanted->edges,
                                        wanted->count)) &&
               send_seeds(&pass, roots.edges) && (!wanted || targets || retain_results(wanted)) &&
               drain_queue(&pass);
-    if (UNLIKELY(previous_since))
-        swap_tangents_since(previous_since);
     set_grad_enabled(previous_mode);
     queue_release(&pass.queue);
     pruning_release(&pass.pruning);

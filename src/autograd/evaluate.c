@@ -5,7 +5,6 @@
 #include "autograd/hooks.h"
 #include "autograd/saved.h"
 #include "autograd/stream_order.h"
-#include "autograd/tangents.h"
 #include "autograd/watch.h"
 #include "ops/views/region.h"
 
@@ -152,7 +151,7 @@ static bool compute_gradients(Task *task, const Pruning *pruning, Variable **res
         ((Context *)node)->in_pruned_pass = pruning->oldest > 0;
         return function_backward((Context *)node, task_grads(task), results);
     }
-    if (!task_has_gradient(task) || (node->op == &forward_only && !imitating_forward_mode))
+    if (!task_has_gradient(task))
         return true;
     if (node->op->whole_vjp) {
         pruning_of_whole_vjp = pruning;

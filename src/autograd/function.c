@@ -1,11 +1,11 @@
 #include "autograd/function.h"
 
 #include "autograd/accumulate.h"
-#include "autograd/tangents.h"
 #include "autograd/tuple_index.h"
 #include "autograd/watch.h"
 #include "graph/node_extras.h"
 #include "interop/python_module.h"
+#include "ops/common/duals.h"
 #include "ops/common/in_place.h"
 #include "ops/common/vjp.h"
 #include "variable/c_stack.h"
@@ -44,19 +44,19 @@ static bool survey_arguments(Application *call, Py_ssize_t *variable_count) {
     PyObject *needs = PyTuple_New(PyTuple_GET_SIZE(call->args));
     if (!needs)
         return false;
-    bool hides_tangent = false;
+
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(needs); i++) {
         PyObject *arg = PyTuple_GET_ITEM(call->args, i);
         const Variable *x = is_variable(arg) ? (Variable *)arg : NULL;
         *variable_count += x != NULL;
         call->recording |= x && variable_requires_grad(x);
         call->is_volatile |= x && x->flags & IS_VOLATILE;
-        hides_tangent |= UNLIKELY(active_modes) && x && no_grad_hides_tangent(x);
+        call->context->has_tangents |= x && has_tangent(x);
         PyTuple_SET_ITEM(needs, i, PyBool_FromLong(x && variable_requires_grad(x)));
     }
     call->recording &= !call->is_volatile && !grad_mode_off;
     call->context->needs_input_grad = needs;
-    return !hides_tangent || fail_hidden_tangent("a custom Function");
+    return true;
 }
 
 /* The edges are taken before forward, which may write to its arguments. */
@@ -89,7 +89,7 @@ static PyObject *call_with_context(PyObject *function, Context *context, PyObjec
 
 static PyObject *run_forward(Application *call, PyObject *forward, PyObject *setup_context) {
     bool previous_mode = set_grad_enabled(false);
-    uint64_t previous_since = UNLIKELY(active_modes) ? swap_tangents_since(0) : 0;
+    DualLevel *level = in_forward_mode() ? swap_visible_level(NULL) : NULL;
     call->context->in_forward = true;
     PyObject *result = setup_context == Py_None
                            ? call_with_context(forward, call->context, call->args)
@@ -102,8 +102,8 @@ static PyObject *run_forward(Application *call, PyObject *forward, PyObject *set
         Py_XDECREF(ignored);
     }
     call->context->in_forward = false;
-    if (UNLIKELY(previous_since))
-        swap_tangents_since(previous_since);
+    if (UNLIKELY(level))
+        swap_visible_level(level);
     set_grad_enabled(previous_mode);
     return result;
 }
@@ -152,7 +152,9 @@ static bool record_as_assignment(Variable *output, Node *node, int output_nr) {
     Variable *values = variable_alias(output);
     if (values && node)
         variable_set_history(values, node, output_nr);
+    DualLevel *level = swap_visible_level(NULL); /* the tangents come later */
     bool written = values && assign(output, values);
+    swap_visible_level(level);
     variable_unlock_layout(output);
     Py_XDECREF(values);
     return written;
@@ -236,6 +238,106 @@ static bool keep_saved(Application *call, PyObject *outputs) {
     return kept || !count;
 }
 
+/* Forward mode. */
+
+/* A tangent or None for each argument. `*has_any` says whether this level has work to do. */
+static PyObject *jvp_arguments(const Application *call, DualLevel *level, bool *has_any) {
+    PyObject *tangents = PyTuple_New(PyTuple_GET_SIZE(call->args));
+    for (Py_ssize_t i = 0; tangents && i < PyTuple_GET_SIZE(tangents); i++) {
+        PyObject *arg = PyTuple_GET_ITEM(call->args, i);
+        Variable *x = (Variable *)arg, *tangent = NULL;
+        bool ok = !is_variable(arg) || find_tangent(x, level, &tangent);
+        *has_any |= tangent != NULL;
+        if (ok && !tangent && is_variable(arg) && dtype_is_float(x->dtype) &&
+            !call->context->skips_missing_grads)
+            ok = (tangent = op_zeros(shape_of(x), x->dtype, x->device)) != NULL;
+        PyTuple_SET_ITEM(tangents, i, tangent ? (PyObject *)tangent : Py_NewRef(Py_None));
+        if (!ok)
+            Py_CLEAR(tangents);
+    }
+    return tangents;
+}
+
+static PyObject *run_jvp(Context *context, PyObject *tangents, Py_ssize_t expected) {
+    PyObject *jvp = PyObject_GetAttrString((PyObject *)Py_TYPE(context), "_apply_jvp");
+    context->in_jvp = true;
+    PyObject *returned = jvp ? call_with_context(jvp, context, tangents) : NULL;
+    context->in_jvp = false;
+    Py_XDECREF(jvp);
+    if (returned && !PyTuple_Check(returned))
+        Py_SETREF(returned, PyTuple_Pack(1, returned));
+    if (returned && PyTuple_GET_SIZE(returned) != expected)
+        Py_SETREF(returned,
+                  fail(PyExc_RuntimeError, "the jvp of %s returned %zd tangents for %zd results",
+                       context->op.name, PyTuple_GET_SIZE(returned), expected));
+    return returned;
+}
+
+static bool take_tangent(const Application *call, DualLevel *level, Variable *output,
+                         PyObject *object, bool is_dirty) {
+    Variable *tangent = (Variable *)object;
+    if (object == Py_None)
+        return !is_dirty || write_tangent(output, level, NULL);
+    if (!is_variable(object))
+        return fail(PyExc_TypeError,
+                    "a tangent from the jvp of %s must be a Variable or None, not %s",
+                    call->context->op.name, Py_TYPE(object)->tp_name);
+    if (!shape_equal(shape_of(tangent), shape_of(output)))
+        return fail(PyExc_RuntimeError,
+                    "the jvp of %s returned a tangent of shape %s for a result of shape %s",
+                    call->context->op.name, SHAPE_TEXT(tangent), SHAPE_TEXT(output));
+    return is_dirty ? write_tangent(output, level, tangent)
+                    : give_tangent(output, level, variable_ref(tangent));
+}
+
+typedef struct {
+    const Application *call;
+    PyObject *outputs;
+} Push;
+
+static bool jvp_step(DualLevel *level, void *context) {
+    const Application *call = ((const Push *)context)->call;
+    PyObject *outputs = ((const Push *)context)->outputs;
+    bool has_any = false;
+    PyObject *tangents = jvp_arguments(call, level, &has_any);
+    if (tangents && has_any)
+        Py_SETREF(tangents, run_jvp(call->context, tangents, PyTuple_GET_SIZE(outputs)));
+    bool ok = tangents != NULL;
+    for (Py_ssize_t i = 0; ok && has_any && i < PyTuple_GET_SIZE(outputs); i++) {
+        Variable *output = (Variable *)PyTuple_GET_ITEM(outputs, i);
+        const Variable *result = (Variable *)PyTuple_GET_ITEM(call->results.tuple, i);
+        if (!is_variable((PyObject *)output) || !dtype_is_float(output->dtype) ||
+            !(ok = variable_lock_layout(output)))
+            continue;
+        ok = take_tangent(
+            call, level, output,
+            contains(&call->non_differentiable, result) ? Py_None : PyTuple_GET_ITEM(tangents, i),
+            contains(&call->dirty, output));
+        variable_unlock_layout(output);
+    }
+    Py_XDECREF(tangents);
+    return ok;
+}
+
+static bool push_tangents(const Application *call, PyObject *outputs) {
+    /* The tangent of a view would be its base's, whatever jvp says. */
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(outputs); i++) {
+        Variable *output = (Variable *)PyTuple_GET_ITEM(outputs, i);
+        if (is_variable((PyObject *)output) && !contains(&call->dirty, output))
+            cut_from_base(output);
+    }
+    bool ok = for_each_level(jvp_step, &(Push){call, outputs});
+    const NodeExtras *extras = call->context->node.extras;
+    for (Py_ssize_t i = 0; ok && i < extras->kept_count; i++) {
+        const KeptValue *kept = &extras->kept[i];
+        Variable *alias = kept->saved.is_result ? variable_ref(kept->saved.value) : NULL;
+        ok =
+            !alias || share_tangents(alias, (Variable *)PyTuple_GET_ITEM(outputs, kept->output_nr));
+        Py_XDECREF(alias);
+    }
+    return ok;
+}
+
 static bool index_tuples(Application *call, PyObject *results) {
     PyObject *const *declared = call->context->declared;
     return tuple_index_init(&call->arguments, call->args) &&
@@ -265,8 +367,9 @@ static PyObject *finish(Application *call, PyObject *results) {
         if (!output)
             Py_CLEAR(outputs);
     }
-    if (outputs && call->recording &&
-        !(keep_saved(call, outputs) && (!active_modes || watch_node(&context->node))))
+    if (outputs && !((!call->recording || keep_saved(call, outputs)) &&
+                     (!context->has_tangents || push_tangents(call, outputs)) &&
+                     (!call->recording || !active_modes || watch_node(&context->node))))
         Py_CLEAR(outputs);
     /* A dirty argument may already come from the node, which lacks some of its saved values. */
     context->node.freed_saved |= !outputs;

@@ -7,7 +7,7 @@
 #include "graph/history.h"
 
 /* What forward can declare. Each is a tuple or NULL, and is let go of when forward is done. */
-typedef enum { TO_SAVE, DIRTY, NON_DIFFERENTIABLE, DECLARATION_COUNT } Declaration;
+typedef enum { TO_SAVE, FOR_JVP, DIRTY, NON_DIFFERENTIABLE, DECLARATION_COUNT } Declaration;
 
 /* The node has an edge for each argument that is a Variable, and its params say which those are.
  * It has an output for each of forward's results, Variable or not. */
@@ -18,7 +18,8 @@ typedef struct {
     PyObject *needs_input_grad; /* a bool for each argument */
     PyObject *declared[DECLARATION_COUNT];
     bool *is_variable_output; /* from PyMem_Malloc */
-    bool in_forward, skips_missing_grads;
+    bool in_forward, in_jvp, skips_missing_grads;
+    bool has_tangents;   /* an argument had one */
     bool in_pruned_pass; /* as backward starts: the pass wants only some gradients */
 } Context;
 

@@ -28,7 +28,7 @@ bool set_hooks(Variable *variable, PyObject *hooks) {
 /* Calls `run` for each value that the dict, which may be NULL or None, has now. So hooks can add
  * and remove hooks while they run. */
 static bool for_each(PyObject *dict, bool (*run)(PyObject *value, void *context), void *context) {
-    if (!dict || dict == Py_None || imitating_forward_mode)
+    if (!dict || dict == Py_None)
         return true;
     if (!check_c_stack())
         return false;

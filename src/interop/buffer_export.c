@@ -21,6 +21,9 @@ bool variable_check_exportable(const Variable *variable) {
         return fail(PyExc_TypeError, "cannot export a Variable on the %s device%s",
                     device_name(variable->device),
                     device_is_cuda(variable->device) ? "; call cpu() on it first" : "");
+    if (has_tangent(variable))
+        return fail(PyExc_RuntimeError,
+                    "cannot export a Variable that has a tangent; call detach() on it first");
     return !variable_requires_grad(variable) || grad_mode_off ||
            fail(PyExc_RuntimeError,
                 "cannot export a Variable that requires grad; call detach() on it first");

@@ -2,7 +2,6 @@
  * tape has passed its last guard. */
 #include "transforms/recording.h"
 
-#include "autograd/tangents.h"
 #include "autograd/watch.h"
 #include "dispatch/vmap.h"
 #include "transforms/graph_template.h"
@@ -11,7 +10,7 @@
 
 bool is_any_mode_on(void) {
     return UNLIKELY(active_modes) && (current_mode || in_vmap() || anomaly_mode.enabled ||
-                                      has_saved_value_hooks() || tangents_since || visible_level);
+                                      has_saved_value_hooks() || visible_level);
 }
 
 /* Binding the outsiders. */

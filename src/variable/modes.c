@@ -2,8 +2,6 @@
 
 _Thread_local bool inference_mode_on;
 
-_Thread_local bool imitating_forward_mode;
-
 _Thread_local PyObject *new_nodes;
 _Thread_local const Mode *current_mode;
 

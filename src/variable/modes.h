@@ -16,10 +16,6 @@ static inline bool in_inference_mode(void) {
     return UNLIKELY(storage_watchers) && inference_mode_on;
 }
 
-/* Set for a backward pass that stands in for forward mode, and so skips whatever edits gradients
- * without changing the function: hooks, and the options of `embedding`. */
-extern _Thread_local bool imitating_forward_mode;
-
 /* The list that collects this thread's new nodes during a watched op (see autograd/watch.h), or
  * NULL. Borrowed. */
 extern _Thread_local PyObject *new_nodes;

@@ -66,8 +66,8 @@ def _through_numpy(
     return tuple(ops.tensor(result, device=x.device) for result in results)
 
 
-def _is_recorded(x: Tensor) -> bool:
-    return x.requires_grad and ops.is_grad_enabled()
+def is_differentiated(x: Tensor) -> bool:
+    return (x.requires_grad and ops.is_grad_enabled()) or ops._has_tangent(x)
 
 
 def _noise_level(values: Tensor) -> float:
@@ -123,12 +123,18 @@ def _skew(x: Tensor) -> Tensor:
     return x - x.mT
 
 
+def _turns(terms: Tensor, divisors: Tensor) -> Tensor:
+    """terms / divisors / 2, where a pair of vectors that the tangent does not mix gives 0."""
+    return _quotients(terms, divisors, (terms == 0) & (divisors == 0)) / 2
+
+
 class LinalgEigh(Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, upper: bool) -> tuple[Tensor, ...]:
         results = _factors("eigh", a, upper)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*results)
+        ctx.save_for_forward(*results)
         return results
 
     @staticmethod
@@ -146,6 +152,12 @@ class LinalgEigh(Function):
             core = core + of_values.diag_embed()
         return vectors @ core @ vectors.mT, None
 
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, _: None) -> tuple[Tensor, ...]:
+        values, vectors = ctx.saved_tensors
+        core = vectors.mT @ tangent @ vectors
+        return core.diagonal(0, -2, -1), vectors @ _turns(core + core.mT, _gaps(values))
+
 
 def _reads_upper(x: Tensor, triangle: str) -> bool:
     check_matrices(x, square=True)
@@ -161,7 +173,7 @@ def eigh(input: Tensor, UPLO: str = "L") -> Eigenpairs:
     Reads the lower ("L") or the upper ("U") triangle alone. The gradient is symmetric.
     """
     upper = _reads_upper(input, UPLO)
-    if _is_recorded(input):
+    if is_differentiated(input):
         return named(Eigenpairs, *LinalgEigh.apply(input, upper))
     return named(Eigenpairs, *_factors("eigh", input, upper))
 
@@ -169,7 +181,7 @@ def eigh(input: Tensor, UPLO: str = "L") -> Eigenpairs:
 @composed(FUNCTION | OUT, namespace="linalg")
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of eigh."""
-    if _is_recorded(input):
+    if is_differentiated(input):
         return eigh(input, UPLO).eigenvalues
     return _factors("eigvalsh", input, _reads_upper(input, UPLO))[0]
 
@@ -180,6 +192,7 @@ class LinalgSvd(Function):
         results = _factors("svd", a, full)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*results)
+        ctx.save_for_forward(*results)
         return results
 
     @staticmethod
@@ -198,6 +211,29 @@ class LinalgSvd(Function):
         if of_vh is not None and vh.shape[-1] > k:
             gradient = gradient + u @ _out_of_span(all_vh.mT, s, of_vh.mT, of_s).mT
         return gradient, None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, _: None) -> tuple[Tensor, ...]:
+        all_u, s, all_vh = ctx.saved_tensors
+        k = s.shape[-1]
+        u, v = all_u[..., :k], all_vh.mT[..., :k]
+        moved = tangent @ v
+        core, gaps = u.mT @ moved, _gaps(s)
+        together = _turns(core + core.mT, gaps)
+        apart = _turns(_skew(core), gaps.add(s.unsqueeze(-1), alpha=2))
+        of_u, of_v = u @ (together + apart), v @ (together - apart)
+        if u.shape[-2] > k:
+            of_u = _with_out_of_span(all_u, of_u, (moved - u @ core) / s.unsqueeze(-2))
+        if v.shape[-2] > k:
+            outside = (tangent.mT @ u - v @ core.mT) / s.unsqueeze(-2)
+            of_v = _with_out_of_span(all_vh.mT, of_v, outside)
+        return of_u, core.diagonal(0, -2, -1), of_v.mT
+
+
+def _with_out_of_span(vectors: Tensor, within: Tensor, outside: Tensor) -> Tensor:
+    """The tangent of all the vectors, from the two parts of that of the first k."""
+    k = within.shape[-1]
+    return ops.cat([within + outside, -vectors[..., :k] @ (outside.mT @ vectors[..., k:])], -1)
 
 
 def _svd_core(s: Tensor, of_s: Tensor | None, left: Tensor | None, right: Tensor | None) -> Tensor:
@@ -250,7 +286,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     """
     check_matrices(A)
     _check_no_driver(driver)
-    if _is_recorded(A):
+    if is_differentiated(A):
         return named(USVh, *LinalgSvd.apply(A, full_matrices))
     return named(USVh, *_factors("svd", A, full_matrices))
 
@@ -260,7 +296,7 @@ def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The singular values of each matrix, descending."""
     check_matrices(A)
     _check_no_driver(driver)
-    if _is_recorded(A):
+    if is_differentiated(A):
         return svd(A, False).S
     return _factors("svdvals", A, False)[0]
 
@@ -271,26 +307,43 @@ def _qr_factors(a: Tensor, mode: str) -> tuple[Tensor, ...]:
     return _factors("qr", a, mode == "complete")
 
 
+def _differentiable_factors(ctx: Any) -> tuple[Tensor, Tensor]:
+    q, r = ctx.saved_tensors
+    if ctx.mode == "r" or r.shape[-2] > r.shape[-1]:
+        raise RuntimeError(f"linalg.qr: mode {ctx.mode!r} has no derivative; use 'reduced'")
+    return q, r
+
+
 class LinalgQr(Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, mode: str) -> tuple[Tensor, ...]:
         results = _qr_factors(a, mode)
         ctx.mode = mode
         ctx.save_for_backward(*results)
+        ctx.save_for_forward(*results)
         return results
 
     @staticmethod
     def backward(ctx: Any, of_q: Tensor, of_r: Tensor) -> Any:
         """Columns beyond the first k are Q times those of R, and take no part in choosing Q."""
-        q, r = ctx.saved_tensors
-        if ctx.mode == "r" or r.shape[-2] > r.shape[-1]:
-            raise RuntimeError(f"linalg.qr: mode {ctx.mode!r} has no derivative; use 'reduced'")
+        q, r = _differentiable_factors(ctx)
         k = q.shape[-1]
         of_q = of_q + q @ (r[..., k:] @ of_r[..., k:].mT)
         core = r[..., :k] @ of_r[..., :k].mT - of_q.mT @ q
         right = of_q + q @ (core.tril() + core.tril(-1).mT)
         of_first = _functions.linalg_solve_triangular(r[..., :k].mT, right, upper=False, left=False)
         return ops.cat([of_first, q @ of_r[..., k:]], -1), None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, _: None) -> tuple[Tensor, ...]:
+        q, r = _differentiable_factors(ctx)
+        k = q.shape[-1]
+        moved = _functions.linalg_solve_triangular(
+            r[..., :k], tangent[..., :k], upper=True, left=False
+        )
+        core = q.mT @ moved
+        turns = _skew(core.tril(-1))
+        return moved - q @ (core - turns), (q.mT @ tangent - turns @ r).triu()
 
 
 @composed(FUNCTION | OUT, namespace="linalg")
@@ -302,7 +355,7 @@ def qr(A: Tensor, mode: str = "reduced") -> QR:
     check_matrices(A)
     if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(f"mode must be 'reduced', 'complete' or 'r', not {mode!r}")
-    return named(QR, *(LinalgQr.apply(A, mode) if _is_recorded(A) else _qr_factors(A, mode)))
+    return named(QR, *(LinalgQr.apply(A, mode) if is_differentiated(A) else _qr_factors(A, mode)))
 
 
 @composed(WITH_OUT, names="qr")

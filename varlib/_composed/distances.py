@@ -81,7 +81,7 @@ def _distances_by_product(x1: Tensor, x2: Tensor) -> Tensor:
     exact = ops.cat([_distances_of_pairs(x1, x2, piece, squares.shape[:-2]) for piece in pieces])
     places = pairs.unbind(1)
     squares[places] = 1  # whose root has a finite gradient
-    if squares.requires_grad:
+    if squares.requires_grad or ops._has_tangent(squares):
         return squares.sqrt().index_put(places, exact)
     return squares.sqrt_().index_put_(places, exact)
 

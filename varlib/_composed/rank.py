@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from varlib import _functions, _varext as ops
 from varlib._composed.compose import FUNCTION, OUT, PLAIN, Operand, Tensor, composed, named
-from varlib._composed.decompositions import eigh, eigvalsh, svd, svdvals
+from varlib._composed.decompositions import eigh, eigvalsh, is_differentiated, svd, svdvals
 from varlib._composed.matrices import check_matrices
 from varlib._varext import LeastSquares
 from varlib.autograd import Function
@@ -69,6 +69,7 @@ class LinalgPinv(Function):
     def forward(ctx: Any, a: Tensor, u: Tensor, s: Tensor, vh: Tensor, kept: Tensor) -> Tensor:
         result = (vh.mT * ops.where(kept, 1 / s, 0).unsqueeze(-2)) @ u.mT
         ctx.save_for_backward(a, result)
+        ctx.save_for_forward(a, result)
         return result
 
     @staticmethod
@@ -82,6 +83,18 @@ class LinalgPinv(Function):
         outside = ((grad.mT - a @ inner) * size) @ (p / size @ p.mT)
         gradient = outside + p.mT @ (inner - inner @ (p @ a) - inner.mT)
         return gradient.mT if is_wide else gradient, None, None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, *_: Any) -> Tensor:
+        a, p = ctx.saved_tensors
+        is_wide = a.shape[-2] < a.shape[-1]
+        if is_wide:
+            a, p, tangent = a.mT, p.mT, tangent.mT
+        inner = p @ tangent
+        size = p.detach().norm(2, (-2, -1), True).clamp_min(_TINY[p.dtype])
+        outside = (p / size @ p.mT) @ ((tangent.mT - tangent.mT @ a @ p) * size)
+        moved: Tensor = outside + (inner.mT - p @ a @ inner.mT - inner) @ p
+        return moved.mT if is_wide else moved
 
 
 @composed(FUNCTION | OUT, namespace="linalg")
@@ -98,7 +111,7 @@ def pinv(
     if hermitian:
         s, u = eigh(input.detach())
         vh = u.mT
-        if input.requires_grad and not _functions._known_finite(input):
+        if is_differentiated(input) and not _functions._known_finite(input):
             input = input.where(input.isfinite(), input.mT)  # the gradient reads both triangles
     else:
         u, s, vh = svd(input.detach(), False)

@@ -63,7 +63,7 @@ def sum_to_size(input: Tensor, *size: int) -> Tensor:
 
 def _recorded_extreme(x: Tensor, dim: int, largest: bool) -> ValuesIndices:
     found = _running_extreme(x, dim, largest)
-    if not x.requires_grad:
+    if not (x.requires_grad or ops._has_tangent(x)):
         return found
     return named(ValuesIndices, x.gather(dim, found.indices), found.indices)
 

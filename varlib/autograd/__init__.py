@@ -1,7 +1,7 @@
 """Automatic differentiation: the backward pass, custom ops, checks and the modes of recording."""
 
 from varlib._varext import backward, grad
-from varlib.autograd import functional, graph
+from varlib.autograd import forward_ad, functional, graph
 from varlib.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from varlib.autograd.function import Function
 from varlib.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
@@ -14,6 +14,7 @@ __all__ = [
     "backward",
     "detect_anomaly",
     "enable_grad",
+    "forward_ad",
     "functional",
     "grad",
     "gradcheck",

@@ -9,7 +9,7 @@ import functools
 from typing import Any
 
 import varlib
-from varlib._varext import Variable, _level_of
+from varlib._varext import Variable, _has_tangent, _level_of, _push_forward
 from varlib.autograd._derivatives import is_float, pull_back, purpose
 from varlib.autograd.function import (
     FunctionCtx,
@@ -23,10 +23,14 @@ Grads = tuple[Any, ...]
 _TOLERANCE = 1e-3
 
 
-def recorded_backward(ctx: FunctionCtx, grads: Grads) -> Grads:
+def differentiated_backward(ctx: FunctionCtx, grads: Grads) -> Grads:
     if purpose.transposes:
         _check_transposable(ctx, grads)
     results = _run(ctx, grads)
+    if ctx._meets_tangents(grads):
+        _check_tangents_pass(ctx, grads, results)
+    if not varlib.is_grad_enabled():
+        return results
     unrecorded = _unrecorded(ctx, results)
     if not unrecorded or not _should_have_been_recorded(ctx, grads, unrecorded):
         return results
@@ -75,6 +79,32 @@ def _should_have_been_recorded(
     with contextlib.suppress(RuntimeError, ValueError):  # from numpy(), or from a check for NaN
         return not _are_zeros(_unrecorded(ctx, _run(ctx, probes)))
     return True
+
+
+def _check_tangents_pass(ctx: FunctionCtx, grads: Grads, results: Grads) -> None:
+    """Raise if a result has no tangent, and would have none even if all of `grads` had one."""
+    bare = [
+        i
+        for i, x in _needed(ctx, results).items()
+        if not (_has_tangent(x) or any(x is g for g in grads))
+    ]
+    if not bare:
+        return
+
+    def run(*duals: Variable) -> list[Variable]:
+        remaining = iter(duals)
+        probed = _needed(
+            ctx, _run(ctx, tuple(next(remaining) if is_float(g) else g for g in grads))
+        )
+        return [probed[i] for i in bare if i in probed]
+
+    ones = tuple(varlib.ones_like(g) for g in grads if is_float(g))
+    pairs = zip(*_push_forward(run, ones, ones), strict=True)
+    if any(tangent is None and (_level_of(x) or x.any()) for x, tangent in pairs):
+        raise _UnrecordedBackwardError(
+            f"trying to differentiate twice {ctx._forward_cls.__name__}, whose backward forward "
+            "mode cannot follow, as after detach() or in NumPy"
+        )
 
 
 def _uneven_like(x: Variable) -> Variable:

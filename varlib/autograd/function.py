@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from varlib._varext import Context, Variable, _apply_function, _in_forward_mode, is_grad_enabled
+from varlib._varext import (
+    Context,
+    Variable,
+    _apply_function,
+    _has_tangent,
+    _in_forward_mode,
+    is_grad_enabled,
+)
 from varlib.autograd.grad_mode import no_grad
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
@@ -18,20 +25,26 @@ class FunctionCtx(Context):
     """The ``ctx`` of one call, which is also the ``grad_fn`` of its results."""
 
     _forward_cls: type[Function]
-    _saved_for_forward: tuple[Variable | None, ...] = ()
 
     def apply(self, *grads: Any) -> Any:
         """Run the Function's backward, as the backward pass does."""
-        if is_grad_enabled():
-            from varlib.autograd._recorded_backward import recorded_backward
+        if is_grad_enabled() or _in_forward_mode():
+            from varlib.autograd._recorded_backward import differentiated_backward
 
-            return recorded_backward(self, grads)
+            return differentiated_backward(self, grads)
         return self._forward_cls.backward(self, *grads)
 
-    def save_for_forward(self, *tensors: Variable | None) -> None:
-        """Keep Variables or None for ``jvp``, which finds them in ``saved_tensors``."""
-        if _in_forward_mode():
-            self._saved_for_forward = tensors
+    def _apply_jvp(self, *tangents: Any) -> Any:
+        function = self._forward_cls
+        if function.jvp is Function.jvp:
+            raise NotImplementedError(
+                f"forward mode cannot follow {function.__name__}, which does not implement jvp"
+            )
+        return function.jvp(self, *tangents)
+
+    def _meets_tangents(self, grads: tuple[Any, ...]) -> bool:
+        """Whether forward mode is differentiating this run of backward."""
+        return _in_forward_mode() and (self._has_tangents or any(map(_has_tangent, grads)))
 
 
 class Function:
@@ -72,7 +85,7 @@ class Function:
 
     @staticmethod
     def jvp(ctx: Any, *grad_inputs: Any) -> Any:
-        """From a tangent for each argument, compute one for each result, for ``func.jvp``."""
+        """From a tangent for each argument, compute one or None for each result."""
         raise NotImplementedError("this Function does not implement jvp")
 
     @staticmethod
@@ -137,6 +150,10 @@ class _NotDifferentiable(Function):
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
         raise ctx.refuse()
 
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        raise ctx.refuse()
+
 
 def _marked_as_once_differentiable() -> Exception:
     return RuntimeError(
@@ -154,6 +171,8 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(backward)
     def guarded(ctx: FunctionCtx, *grad_outputs: Any) -> Any:
+        if ctx._meets_tangents(grad_outputs):
+            raise _marked_as_once_differentiable()
         with no_grad():
             grads = backward(ctx, *grad_outputs)
         if not is_grad_enabled():

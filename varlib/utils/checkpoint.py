@@ -11,7 +11,7 @@ import varlib
 from varlib._functions import _tuple_from
 from varlib._support.mistakes import warn
 from varlib._support.trees import leaves_of
-from varlib._varext import Variable, _vmap_depth
+from varlib._varext import Variable, _in_forward_mode, _vmap_depth
 from varlib.autograd import Function
 from varlib.autograd._derivatives import recording
 from varlib.autograd.graph import saved_tensors_hooks
@@ -188,7 +188,8 @@ def checkpoint(
         )
     if debug:
         raise NotImplementedError("checkpoint: debug=True is not supported; try detect_anomaly")
-    if _vmap_depth():  # a second run could come after vmap, and could not repeat its draws
+    # A second run could come after vmap or forward mode, and could not repeat what they do.
+    if _vmap_depth() or _in_forward_mode():
         with context_fn()[0] if context_fn else contextlib.nullcontext():
             return function(*args, **kwargs)
     if use_reentrant is None:

@@ -7,13 +7,14 @@
 
 static PyObject *declare(PyObject *object, PyObject *args, Declaration what, const char *method) {
     Context *self = (Context *)object;
+    const bool is_saved = what == TO_SAVE || what == FOR_JVP;
     if (!self->in_forward)
         return PyErr_Format(PyExc_RuntimeError, "%s: only forward or setup_context can call this",
                             method);
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args); i++) {
         PyObject *arg = PyTuple_GET_ITEM(args, i);
-        if (!is_variable(arg) && !(what == TO_SAVE && arg == Py_None))
-            return PyErr_Format(what == TO_SAVE ? PyExc_TypeError : PyExc_RuntimeError,
+        if (!is_variable(arg) && !(is_saved && arg == Py_None))
+            return PyErr_Format(is_saved ? PyExc_TypeError : PyExc_RuntimeError,
                                 "%s: argument %zd must be a Variable, not %s", method, i,
                                 Py_TYPE(arg)->tp_name);
     }
@@ -23,6 +24,10 @@ static PyObject *declare(PyObject *object, PyObject *args, Declaration what, con
 
 static PyObject *save_for_backward(PyObject *self, PyObject *args) {
     return declare(self, args, TO_SAVE, "save_for_backward");
+}
+
+static PyObject *save_for_forward(PyObject *self, PyObject *args) {
+    return declare(self, args, FOR_JVP, "save_for_forward");
 }
 
 static PyObject *mark_dirty(PyObject *self, PyObject *args) {
@@ -64,6 +69,9 @@ PyMethodDef context_methods[] = {
     {"_input_stand_ins", input_stand_ins, METH_NOARGS, NULL},
     {"save_for_backward", save_for_backward, METH_VARARGS,
      "save_for_backward($self, /, *tensors)\n--\n\nKeeps Variables or None for saved_tensors."},
+    {"save_for_forward", save_for_forward, METH_VARARGS,
+     "save_for_forward($self, /, *tensors)\n--\n\nKeeps Variables or None for the saved_tensors of "
+     "jvp."},
     {"mark_dirty", mark_dirty, METH_VARARGS,
      "mark_dirty($self, /, *tensors)\n--\n\nDeclares the arguments that forward wrote to."},
     {"mark_non_differentiable", mark_non_differentiable, METH_VARARGS,
@@ -76,6 +84,9 @@ PyMethodDef context_methods[] = {
 };
 
 static PyObject *get_saved_tensors(PyObject *self, void *Py_UNUSED(closure)) {
+    PyObject *for_jvp = ((Context *)self)->declared[FOR_JVP];
+    if (((Context *)self)->in_jvp)
+        return for_jvp ? Py_NewRef(for_jvp) : PyTuple_New(0);
     Node *node = (Node *)self;
     PyObject *values = PyTuple_New(node->extras ? node->extras->kept_count : 0);
     for (Py_ssize_t i = 0; values && i < PyTuple_GET_SIZE(values); i++) {
@@ -96,7 +107,13 @@ static PyObject *get_in_pruned_pass(PyObject *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(((Context *)self)->in_pruned_pass);
 }
 
+static PyObject *get_has_tangents(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(((Context *)self)->has_tangents);
+}
+
 PyGetSetDef context_getset[] = {
+    {"_has_tangents", get_has_tangents, NULL, "Whether an argument of forward had a tangent.",
+     NULL},
     {"_in_pruned_pass", get_in_pruned_pass, NULL, "Whether backward is for chosen inputs.", NULL},
     {"saved_tensors", get_saved_tensors, NULL, "What forward passed to save_for_backward.", NULL},
     {"needs_input_grad", get_needs_input_grad, NULL,

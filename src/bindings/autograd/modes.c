@@ -2,7 +2,6 @@
 #include "bindings/slots.h"
 
 #include "autograd/growable.h"
-#include "autograd/tangents.h"
 #include "autograd/watch.h"
 #include "graph/history.h"
 
@@ -33,19 +32,6 @@ static PyObject *swap_inference_mode(PyObject *Py_UNUSED(module), PyObject *mode
     inference_mode_on = mode == Py_True;
     storage_watchers += inference_mode_on - previous;
     return PyBool_FromLong(previous);
-}
-
-static PyObject *swap_forward_imitation(PyObject *Py_UNUSED(module), PyObject *mode) {
-    bool previous = imitating_forward_mode;
-    imitating_forward_mode = mode == Py_True;
-    return PyBool_FromLong(previous);
-}
-
-static PyObject *call_with_tangents(PyObject *Py_UNUSED(module), PyObject *function) {
-    uint64_t previous = swap_tangents_since(tangents_since ? tangents_since : node_sequence + 1);
-    PyObject *result = PyObject_CallNoArgs(function);
-    swap_tangents_since(previous);
-    return result;
 }
 
 static PyObject *get_anomaly_mode(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
@@ -158,11 +144,6 @@ PyMethodDef mode_functions[] = {
     {"_swap_grad_mode", swap_grad_mode, METH_O, "Sets this thread's mode and returns the old one."},
     {"_swap_inference_mode", swap_inference_mode, METH_O,
      "Sets this thread's inference mode and returns the old one."},
-    {"_swap_forward_imitation", swap_forward_imitation, METH_O,
-     "Sets whether this thread's backward passes stand in for forward mode, and returns the old "
-     "setting."},
-    {"_call_with_tangents", call_with_tangents, METH_O,
-     "Calls a function that forward mode differentiates, in which no_grad stops only gradients."},
     {"_anomaly_mode", get_anomaly_mode, METH_NOARGS, "(enabled, check_nan)"},
     {"_set_anomaly_mode", put_anomaly_mode, METH_VARARGS, "Takes enabled and check_nan."},
     {"_swap_saved_hooks", swap_saved_hooks, METH_O,

@@ -1,6 +1,5 @@
 #include "bindings/call/operands.h"
 
-#include "autograd/tangents.h"
 #include "autograd/watch.h"
 
 static Variable *const *items_of(PyObject *tuple) {
@@ -89,23 +88,12 @@ static PyObject *run_volatile(OpRunner run, const void *context, Variable *targe
     return result;
 }
 
-static PyObject *run_for_tangents(OpRunner run, const void *context, const Variable *target) {
-    if (target)
-        return dtype_is_float(target->dtype) ? fail_hidden_tangent("a write") : run(context);
-    uint64_t sequence = node_sequence;
-    set_grad_enabled(true);
-    PyObject *result = run(context);
-    set_grad_enabled(false);
-    return for_forward_mode_only(result, sequence);
-}
-
 PyObject *run_unusual(const Operands *operands, OpRunner run, const void *context,
                       Variable *target) {
     if (operands->flags & IS_VOLATILE)
         return run_volatile(run, context, target);
+    if (!anomaly_mode.enabled && !has_saved_value_hooks() && !new_nodes)
+        return run(context);
     Watch watch;
-    if (!watch_begin(&watch))
-        return NULL;
-    bool hides_tangent = tangents_since && any_operand(operands, no_grad_hides_tangent);
-    return watch_end(&watch, hides_tangent ? run_for_tangents(run, context, target) : run(context));
+    return watch_begin(&watch) ? watch_end(&watch, run(context)) : NULL;
 }

@@ -182,6 +182,7 @@ static void become(Variable *self, Variable *built) {
     }
     self->output_nr = built->output_nr;
     self->flags = (self->flags & IS_CONTIGUOUS) | (built->flags & kept);
+    drop_tangents(self);
     Py_XDECREF(old_hooks[0]);
     Py_XDECREF(old_hooks[1]);
     Py_XDECREF(source);

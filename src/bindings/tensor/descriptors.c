@@ -5,6 +5,7 @@
 #include "bindings/call/operands.h"
 #include "dispatch/record.h"
 #include "interop/cuda_array.h"
+#include "ops/common/duals.h"
 #include "ops/ops.h"
 #include "variable/device_object.h"
 #include "variable/dtype_object.h"
@@ -104,6 +105,13 @@ static PyObject *get_requires_grad(Variable *self) {
     return PyBool_FromLong(variable_requires_grad(self));
 }
 
+static bool leave_base(Variable *self) {
+    if (view_base(self) && !share_tangents(self, self))
+        return false;
+    cut_from_base(self);
+    return true;
+}
+
 bool set_requires_grad(Variable *self, bool requires_grad) {
     if (!check_flags(self->dtype, requires_grad, self->flags & IS_VOLATILE))
         return false;
@@ -111,9 +119,8 @@ bool set_requires_grad(Variable *self, bool requires_grad) {
         return requires_grad || fail(PyExc_RuntimeError,
                                      "only a leaf can stop requiring grad; use detach() instead");
     self->flags = requires_grad ? self->flags | REQUIRES_GRAD : self->flags & ~REQUIRES_GRAD;
-    if (!requires_grad && variable_requires_grad(self)) /* through its base */
-        no_longer_a_view(self);
-    return true;
+    return requires_grad || !variable_requires_grad(self) /* through its base */ ||
+           leave_base(self);
 }
 
 static bool set_requires_grad_object(Variable *self, PyObject *value) {
@@ -148,8 +155,11 @@ static bool set_grad_fn(Variable *self, PyObject *value) {
         return variable_is_leaf(self) || variable_detach(self);
     if (!check_creator(value) || !check_flags(self->dtype, true, self->flags & IS_VOLATILE))
         return false;
-    if ((Node *)value != self->grad_fn)
-        variable_set_history(no_longer_a_view(self), (Node *)value, 0);
+    if ((Node *)value == self->grad_fn)
+        return true;
+    if (!leave_base(self))
+        return false;
+    variable_set_history(self, (Node *)value, 0);
     return true;
 }
 

@@ -67,9 +67,10 @@ static void *call_dlpack(const Call *call) {
     Device device;
     if (!check_pair(max_version, "max_version") || !check_pair(&call->args[DL_DEVICE], "dl_device"))
         return NULL;
-    if (variable_requires_grad(x))
+    if (variable_requires_grad(x) || has_tangent(x))
         return fail(PyExc_BufferError,
-                    "cannot export a Variable that requires grad; call detach() on it first");
+                    "cannot export a Variable that %s; call detach() on it first",
+                    has_tangent(x) ? "has a tangent" : "requires grad");
     if (!prepare_device(call, &device))
         return NULL;
     bool versioned = !max_version->is_none && max_version->ints.values[0] >= DLPACK_MAJOR;

@@ -77,7 +77,7 @@ static PyObject *operand_for(PyObject *method, PyObject *left, const Variable *r
     ForeignArray array;
     if (!is_numpy_array(left))
         return Py_NewRef(is_numpy_scalar(left) ? left : Py_None);
-    bool needs_graph = variable_requires_grad(right);
+    bool needs_graph = variable_requires_grad(right) || has_tangent(right);
     if (!buffer_open(left, &view, &array))
         return forget_refused_dtype() ? Py_NewRef(needs_graph ? left : Py_None) : NULL;
     PyBuffer_Release(&view);

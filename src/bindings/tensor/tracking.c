@@ -20,6 +20,7 @@ static void *call_detach_in_place(const Call *call) {
     if (self->grad_fn && !variable_detach(self))
         return NULL;
     self->flags &= ~REQUIRES_GRAD;
+    drop_tangents(self);
     return variable_ref(self);
 }
 

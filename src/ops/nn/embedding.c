@@ -17,8 +17,7 @@ static Variable *divide_forward(FORWARD_ARGUMENTS) {
 static Variable *row_vjp(Backward *b) {
     static const Primitive divide = {"EmbeddingRowsBackwardBackward0", same_gradient,
                                      divide_forward, .constant_inputs = 1, .jvp = linear_jvp};
-    if (imitating_forward_mode)
-        return same_gradient(b);
+
     Variable *counts = b->saved[SLOT_B], *zero = constant(b, 0);
     Variable *is_used = temp(b, op_ne(counts, zero));
     Variable *operands[] = {b->grad, temp(b, op_where(is_used, counts, constant(b, 1)))};

@@ -6,7 +6,7 @@ import math
 
 import varlib
 from varlib import _functions as ops
-from varlib._varext import _all_samples
+from varlib._varext import _all_samples, _has_tangent
 from varlib._composed.compose import FUNCTION, Operand, Tensor, composed
 from varlib._support.mistakes import warn
 
@@ -31,7 +31,7 @@ def kl_div(
     # A class that the target rules out adds nothing, and passes nothing back to it.
     shares, logs = (target.exp(), target) if log_target else (target, target.log())
     gaps = logs - input
-    if target.requires_grad and not ops._known_finite(gaps):
+    if (target.requires_grad or _has_tangent(target)) and not ops._known_finite(gaps):
         is_ruled_out = shares == 0
         logs = logs if log_target else target.masked_fill(is_ruled_out, 1).log()
         gaps = (logs - input).masked_fill(is_ruled_out, 0)

@@ -56,6 +56,10 @@ class _Tap(Function):
     def backward(ctx: Any, *gradients: Variable | None) -> Any:
         return None, *ctx.callback(gradients)
 
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Variable | None) -> Any:
+        return tangents
+
 
 def _tapped(values: tuple[Any, ...], callback: Callable[[Gradients], Gradients]) -> tuple[Any, ...]:
     """The values, with a callback on their gradients. It gets None for those that have none."""
