@@ -29,6 +29,8 @@ static bool finish_outsider(Recorder *recorder, int32_t value) {
     if (recording->runs_backward && has_gradient_hooks(x))
         return refuse(recorder, "it runs a backward pass while a tensor from outside has hooks");
     outsider->writes = outsider->counter == value ? x->version->value - before->version : 0;
+    /* A pass does not add in place to a gradient that lies in one of its own arguments. */
+    outsider->is_used |= recording->runs_backward && outsider->requires_grad;
     outsider->recorded_address = variable_read(x);
     outsider->new_grad = x->grad ? value_for(recorder, x->grad) : NONE;
     recording->writes |= outsider->is_written || outsider->writes;

@@ -54,7 +54,7 @@ DISTURBANCES = [
     "{x}.grad = None",
     "{x}.grad = like({x}, 1)",
     "{x}.grad = {y}.grad",
-    "{x}.grad = {y}.detach() if {y} is not {x} else None",
+    "{x}.grad = {y}.detach()",
     "{x}.retain_grad()",
     "{x}.register_hook(lambda g: g * 2)",
     "holder.scale = 0.5",
@@ -224,6 +224,8 @@ class Twin(Interpreter):
         self.scope = vocabulary(varlib, halves) | {"keep": self.words["keep"]}
         exec(program.definition(), self.scope)
         self.scope["holder"] = self.holder = types.SimpleNamespace()
+        # A view stops being one when it takes new data, but not if that happens to be its own.
+        self.compares_bases = ".data = " not in program.definition()
         self.function = jit(self.scope["function"])
 
     def begin_round(self, number):
@@ -260,7 +262,12 @@ class Twin(Interpreter):
             descriptions[name] += (
                 ("identity", names[id(x)]),
                 ("class", type(x), x.retains_grad, x.is_inference()),
-                ("base", x._base is not None and names.get(id(x._base), "another")),
+                (
+                    "base",
+                    self.compares_bases
+                    and x._base is not None
+                    and names.get(id(x._base), "another"),
+                ),
                 ("offset", x.storage_offset() - first.storage_offset()),
                 ("version", self.compares_versions and x.numel() and x._version),
             )
