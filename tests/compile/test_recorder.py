@@ -496,7 +496,8 @@ def test_recorder_that_is_never_left():
         thread = threading.Thread(target=_Recorder([varlib.ones(2)], ()).__enter__)
         thread.start(), thread.join()
         f = varlib.compile(lambda x: x * 2)
-        print([f(varlib.ones(())).item() for _ in range(5)][-1], varlib.compiler.explain(f).replayed > 0)
+        print([f(varlib.ones(())).item() for _ in range(5)][-1])
+        print(varlib.compiler.explain(f).replayed > 0)
         _Recorder([], ()).__enter__()
         print([f(varlib.ones(())).item() for _ in range(5)][-1])
     """
