@@ -98,8 +98,17 @@ static bool drain_on_one_stream(Pass *pass) {
     return ok;
 }
 
+static bool will_run(const Pass *pass, const Node *node) {
+    bool is_needed = node_leaf(node) && pass->fills_leaves && pruning_keeps(&pass->pruning, node);
+    for (int i = 0; i < node->edge_count; i++)
+        is_needed |= pruning_keeps(&pass->pruning, node->edges[i].node);
+    return is_needed;
+}
+
 static bool run_next_on_its_stream(Pass *pass, StreamOrder *order) {
     Task task;
+    if (has_mode() && will_run(pass, queue_next_node(&pass->queue)))
+        TELL_MODE(node, queue_next_node(&pass->queue));
     bool entered = stream_order_enter(order, queue_next_node(&pass->queue));
     /* Only the way that hooks take sends a gradient from one stream to another. */
     bool ok = queue_pop(&pass->queue, &task) && entered &&
@@ -124,32 +133,10 @@ static OUT_OF_LINE bool drain_across_streams(Pass *pass) {
     return stream_order_end(&order) && ok;
 }
 
-static bool will_run(const Pass *pass, const Node *node) {
-    bool is_needed = node_leaf(node) && pass->fills_leaves && pruning_keeps(&pass->pruning, node);
-    for (int i = 0; i < node->edge_count; i++)
-        is_needed |= pruning_keeps(&pass->pruning, node->edges[i].node);
-    return is_needed;
-}
-
-static OUT_OF_LINE bool drain_under_mode(Pass *pass) {
-    bool ok = true;
-    while (ok && pass->queue.count) {
-        Task task;
-        ok = queue_pop(&pass->queue, &task);
-        if (ok && will_run(pass, task.node))
-            TELL_MODE(node, task.node);
-        ok = ok && run_task(pass, &task) && PyErr_CheckSignals() == 0;
-        task_release(&task);
-    }
-    return ok;
-}
-
 static bool drain_queue(Pass *pass) {
-    if (has_mode() && side_streams_used)
-        TELL_MODE(escape, "a backward pass in a process that has used CUDA streams");
-    else if (has_mode())
-        return drain_under_mode(pass);
-    return UNLIKELY(side_streams_used) ? drain_across_streams(pass) : drain_on_one_stream(pass);
+    /* The way across streams also tells a Mode of each node. */
+    return UNLIKELY(side_streams_used || has_mode()) ? drain_across_streams(pass)
+                                                     : drain_on_one_stream(pass);
 }
 
 /* The outputs and seeds are locked. */

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from varlib._varext import _read_attributes
-from varlib.compiler import _purity
-from varlib.compiler import _steps as steps
+from varlib.compiler import _purity, _steps as steps
 from varlib.compiler._state import State
 
 _BLIND_TO_RATES = ("Optimizer.zero_grad", "_FusedOptimizer.step")

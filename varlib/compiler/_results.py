@@ -9,8 +9,7 @@ from typing import Any, Generic
 
 from varlib import _varext
 from varlib._varext import _ABSENT, Size, Variable, _is_python_class, _read_attributes, _read_field
-from varlib.compiler import _purity
-from varlib.compiler import _steps as steps
+from varlib.compiler import _purity, _steps as steps
 from varlib.compiler._layouts import is_named_result, slots_of
 from varlib.compiler._steps import Step, is_atom
 from varlib.compiler._usage import Refusal

@@ -16,8 +16,7 @@ from typing import Any
 
 from varlib import _varext
 from varlib._varext import _ABSENT, Generator, Variable, _is_python_class
-from varlib.compiler import _purity
-from varlib.compiler import _steps as steps
+from varlib.compiler import _purity, _steps as steps
 from varlib.compiler._layouts import (
     DESCRIPTORS,
     FUNCTION_FIELDS,
