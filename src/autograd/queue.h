@@ -52,7 +52,7 @@ static inline Task *queue_find(TaskQueue *queue, const Node *node) {
 bool queue_send(TaskQueue *queue, Edge edge, Variable *grad);
 
 /* The node whose task queue_pop would take. */
-static inline const Node *queue_next_node(const TaskQueue *queue) {
+static inline Node *queue_next_node(const TaskQueue *queue) {
     return queue->heap[0].node;
 }
 
