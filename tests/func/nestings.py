@@ -128,7 +128,8 @@ class ByLoops:
     def value_and_jacobian(self, f, point):
         x = point.clone() if point.requires_grad else point.clone().requires_grad_()
         y = f(x)
-        rows = [self.lib.autograd.grad(part, x, create_graph=True)[0] for part in y.view(-1)]
+        parts = y.view(-1) + 0 * x.sum()  # which depend on x even if f is constant
+        rows = [self.lib.autograd.grad(part, x, create_graph=True)[0] for part in parts]
         return y, self.lib.stack(rows).view(*y.shape, len(x))
 
     def grad_and_value(self, f):

@@ -1,13 +1,16 @@
 """Nested dicts, lists and tuples, taken as trees with anything else at the leaves.
 
-Transforms walk their arguments at every call, so leaves are dealt with in their parent's loop.
+Transforms walk their arguments at every call, so leaves are dealt with in their parent's loop, and a
+Variable is known by its type, which is much quicker than an ``isinstance`` that fails.
 """
 
 import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
-_BRANCHES = (dict, list, tuple)
+from varlib._varext import Variable
+
+_BRANCHES = (tuple, dict, list)
 
 
 def map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -18,14 +21,14 @@ def map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def leaves_of(tree: Any) -> list[Any]:
-    if not isinstance(tree, _BRANCHES):
+    if type(tree) is Variable or not isinstance(tree, _BRANCHES):
         return [tree]
     leaves = []
-    for item in tree.values() if isinstance(tree, dict) else tree:
-        if isinstance(item, _BRANCHES):
-            leaves += leaves_of(item)
-        else:
+    for item in tree if type(tree) is tuple or not isinstance(tree, dict) else tree.values():
+        if type(item) is Variable:
             leaves.append(item)
+        else:
+            leaves += leaves_of(item)
     return leaves
 
 
@@ -56,14 +59,14 @@ def _collect(model: Any, tree: Any, leaves: list[Any]) -> bool:
 def with_leaves(model: Any, leaves: Iterable[Any]) -> Any:
     """A tree of the model's form with these leaves."""
     remaining = iter(leaves)
-    if not isinstance(model, _BRANCHES):
+    if type(model) is Variable or not isinstance(model, _BRANCHES):
         return next(remaining)
-    if isinstance(model, dict):
+    if type(model) is not tuple and isinstance(model, dict):
         tree = {} if type(model) is dict else copy.copy(model)
         for key, x in model.items():
-            tree[key] = with_leaves(x, remaining) if isinstance(x, _BRANCHES) else next(remaining)
+            tree[key] = next(remaining) if type(x) is Variable else with_leaves(x, remaining)
         return tree
     items = []
     for x in model:
-        items.append(with_leaves(x, remaining) if isinstance(x, _BRANCHES) else next(remaining))
+        items.append(next(remaining) if type(x) is Variable else with_leaves(x, remaining))
     return tuple(items) if type(model) is tuple else getattr(model, "_make", type(model))(items)

@@ -32,12 +32,11 @@ class Evaluation:
         argnums: ArgNums,
         has_aux: bool,
     ) -> None:
-        given = chosen(name, args, argnums)
+        given = self.input_tree = chosen(name, args, argnums)
         run, keeps_history = Run(), is_grad_enabled()
         modes = _swap_both_modes((False, True))
         try:
             self.inputs = [stand_in(x, run, keeps_history) for x in inputs_in(name, given)]
-            self.input_tree = with_leaves(given, self.inputs)  # a copy that func cannot change
             result = func(*replaced(args, argnums, with_leaves(given, self.inputs)), **kwargs)
         finally:
             run.is_over = True
@@ -80,13 +79,14 @@ def vjp(func: Transformed, *primals: Any, has_aux: bool = False) -> tuple[Any, .
     """``func(*primals)``, a function from cotangents to a gradient for each primal, and any aux."""
     call = Evaluation("vjp", func, primals, {}, tuple(range(len(primals))), has_aux)
     outputs = outputs_in("vjp", call.output_tree)
+    form = with_leaves(primals, call.inputs)  # the caller may go on to change its containers
 
     def pull(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:
         vectors = vectors_in("vjp", cotangents, call.output_tree, "cotangents and the outputs")
         if create_graph is None:
             create_graph = matters_outside(outputs + vectors)
         grads = pull_back(outputs, call.inputs, vectors, create_graph, retain_graph)
-        return with_leaves(call.input_tree, or_zeros(grads, call.inputs))
+        return with_leaves(form, or_zeros(grads, call.inputs))
 
     output = released(call.output_tree)
     return (output, pull, released(call.aux)) if has_aux else (output, pull)

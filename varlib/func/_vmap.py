@@ -74,17 +74,17 @@ _Outputs = tuple[Any, list[Any], list[Dim]]
 
 def dims_for_leaves(dims: Dims, tree: Any) -> list[Dim] | None:
     """A dimension for each leaf, where one may stand for a subtree. None if the forms differ."""
-    if not isinstance(dims, (dict, list, tuple)):
-        return [dims] * (1 if isinstance(tree, Variable) else len(leaves_of(tree)))
+    if type(dims) is int or dims is None or not isinstance(dims, (tuple, dict, list)):
+        return [dims] if type(tree) is Variable else [dims] * len(leaves_of(tree))
     if isinstance(dims, dict):
         if not isinstance(tree, dict) or tree.keys() != dims.keys():
             return None
         dims, tree = [dims[key] for key in tree], list(tree.values())
-    if not isinstance(tree, (list, tuple)) or len(tree) != len(dims):
+    if not isinstance(tree, (tuple, list)) or len(tree) != len(dims):
         return None
     found: list[Dim] = []
-    for part, subtree in zip(dims, tree, strict=True):
-        if (more := dims_for_leaves(part, subtree)) is None:
+    for i, part in enumerate(dims):
+        if (more := dims_for_leaves(part, tree[i])) is None:
             return None
         found += more
     return found
