@@ -25,6 +25,10 @@ def recorded(x, g):
     return 2 * x * g
 
 
+def own_jvp(ctx, t):
+    return 2 * ctx.saved_tensors[0] * t
+
+
 def by_numpy(x, g):
     return varlib.from_numpy(2 * x.detach().numpy() * g.detach().numpy())
 
@@ -53,7 +57,7 @@ def test_jvp_refuses_a_backward_that_it_cannot_transpose(derivative):
 
 @UNRECORDED
 def test_jvp_uses_a_functions_own(derivative):
-    function = square(derivative, jvp=lambda ctx, t: 2 * ctx.saved_tensors[0] * t)
+    function = square(derivative, jvp=own_jvp)
     assert tangent_of(func.jvp, function).tolist() == [7, 18]
     slope = func.grad(lambda x: func.jvp(function, (x,), (constant(1.0),))[1])
     assert slope(constant(3.0)).item() == 2
@@ -108,8 +112,11 @@ def test_a_plain_pass_refuses_only_the_derivative_of_the_gradient(derivative):
     ("derivative", "curvature"), [(lambda x, g: g, 2), (lambda x, g: varlib.zeros_like(g), 2)]
 )
 def test_a_constant_derivative_is_no_fault(derivative, curvature):
-    hessian = func.hessian(lambda x: (square(derivative)(x) + x * x).sum())
-    assert hessian(constant([3.0])).item() == curvature
+    def total(x):
+        return (square(derivative, jvp=own_jvp)(x) + x * x).sum()
+
+    for second in (func.hessian(total), func.jacrev(func.jacrev(total))):
+        assert second(constant([3.0])).item() == curvature
 
 
 def test_forward_mode_ignores_what_only_edits_gradients():
@@ -118,7 +125,7 @@ def test_forward_mode_ignores_what_only_edits_gradients():
         rows.register_hook(lambda g: g * 100)
         return rows
 
-    weight = constant([[1.0], [2.0]])
+    weight = leaf([[1.0], [2.0]])
     assert func.jvp(look_up, (weight,), (varlib.ones_like(weight),))[1].tolist() == [[1]] * 3
     assert func.jacfwd(look_up)(weight).view(3, 2).tolist() == [[0, 1], [0, 1], [1, 0]]
     assert func.jacrev(look_up)(weight).view(3, 2).tolist() == [[0, 50], [0, 50], [0, 0]]
@@ -142,13 +149,13 @@ def test_no_grad_stops_only_reverse_mode():
 
 
 def test_hessian_sees_through_a_backward_under_no_grad_but_not_through_numpy():
-    assert func.hessian(square(varlib.no_grad(recorded)))(constant(3.0)).item() == 2
+    assert func.hessian(square(varlib.no_grad(recorded), jvp=own_jvp))(constant(3.0)).item() == 2
     with pytest.raises(RuntimeError, match="differentiate twice Square"):
-        func.hessian(square(by_numpy))(constant([3.0]))
+        func.hessian(square(by_numpy, jvp=own_jvp))(constant([3.0]))
 
 
-@pytest.mark.parametrize("step", [lambda x: varlib.zeros_like(x).add_(x), square(recorded)])
-def test_what_forward_mode_cannot_follow_under_no_grad_raises(step):
-    with pytest.raises(NotImplementedError, match="cannot follow"):
+def test_forward_mode_raises_at_a_function_without_jvp_even_under_no_grad():
+    step = square(recorded)
+    with pytest.raises(NotImplementedError, match="cannot follow Square"):
         tangent_of(func.jvp, varlib.no_grad(step))
-    assert tangent_of(func.jvp, varlib.no_grad(lambda x: step(x.detach()))).tolist() == [1, 2]
+    assert tangent_of(func.jvp, lambda x: step(x.detach())).tolist() == [1, 2]

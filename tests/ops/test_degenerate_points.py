@@ -43,9 +43,14 @@ def test_curvature_of_a_smooth_function_of_a_length_of_zero(name, device):
         np.testing.assert_allclose(found.tolist(), curvature * np.eye(2), atol=1e-12)
 
 
-def test_that_curvature_by_forward_mode():
-    found = varlib.func.hessian(lambda x: x.norm() ** 2)(float64([0, 0]))
-    assert found.tolist() == [[2, 0], [0, 2]]
+@pytest.mark.parametrize("name", LENGTHS)
+@pytest.mark.parametrize("mode", [varlib.enable_grad, varlib.no_grad, varlib.inference_mode])
+def test_that_curvature_by_forward_mode(name, mode):
+    for profile, curvature in PROFILES:
+        found = mode()(varlib.func.hessian(lambda x, f=profile: f(LENGTHS[name](x))))(
+            float64([0, 0])
+        )
+        np.testing.assert_allclose(found.tolist(), curvature * np.eye(2), atol=1e-12)
 
 
 def test_that_curvature_is_differentiable():

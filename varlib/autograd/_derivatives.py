@@ -24,6 +24,7 @@ class _Purpose(_local):
     """What this thread's backward passes are for. Custom Functions need to know."""
 
     differentiates_again = False  # a transform records the pass
+    discards_record = False  # but no later pass will run through that record
     transposes = False  # the pass is the first half of transposed_pull_back
 
 

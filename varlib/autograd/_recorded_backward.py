@@ -29,7 +29,7 @@ def differentiated_backward(ctx: FunctionCtx, grads: Grads) -> Grads:
     results = _run(ctx, grads)
     if ctx._meets_tangents(grads):
         _check_tangents_pass(ctx, grads, results)
-    if not varlib.is_grad_enabled():
+    if purpose.discards_record or not varlib.is_grad_enabled():
         return results
     unrecorded = _unrecorded(ctx, results)
     if not unrecorded or not _should_have_been_recorded(ctx, grads, unrecorded):

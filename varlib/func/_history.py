@@ -4,10 +4,19 @@ A transform differentiates for leaves of its own. Once its function has returned
 only in such leaves is of no use to anybody else, so results drop it and gradients record none.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from varlib._support.trees import map_tree
-from varlib._varext import Variable, _graph_leaves, _new_leaf, _without_history, is_grad_enabled
+from varlib._varext import (
+    Variable,
+    _graph_leaves,
+    _in_forward_mode,
+    _new_leaf,
+    _without_history,
+    is_grad_enabled,
+)
+from varlib.autograd._derivatives import having, recording
 
 
 class Run:
@@ -35,6 +44,19 @@ def matters_outside(values: list[Variable]) -> bool:
             if leaf.requires_grad and not getattr(leaf, "_made_for", Run).is_over:
                 return True
     return False
+
+
+def run_backward(
+    backward: Callable[..., list[Variable | None]], values: list[Variable], *args: Any
+) -> list[Variable | None]:
+    """``backward(*args, create_graph)``, with a history only if that of `values` matters."""
+    if matters_outside(values):
+        return backward(*args, True)
+    if not _in_forward_mode():
+        return backward(*args, False)
+    # The curvature at a length of 0 is found from the pass's own record (ops/reduce/lengths.h).
+    with recording(), having("discards_record"):
+        return [x if x is None else _without_history(x) for x in backward(*args, True)]
 
 
 def release(x: Any) -> Any:

@@ -11,7 +11,7 @@ from varlib._varext import Variable
 from varlib.autograd._derivatives import jacobian_blocks, or_zero_blocks, unit_vectors
 from varlib.func._arguments import ArgNums, Transformed, chosen, inputs_in, outputs_in, replaced
 from varlib.func._forward import push
-from varlib.func._history import matters_outside, release, released
+from varlib.func._history import release, released, run_backward
 from varlib.func._reverse import Evaluation
 from varlib.func._vmap import vmap
 
@@ -25,13 +25,14 @@ def jacrev(
     """
     if chunk_size is not None and chunk_size <= 0:
         raise ValueError(f"jacrev: chunk_size must be positive, not {chunk_size}")
+    blocks_of = functools.partial(jacobian_blocks, chunk_size=chunk_size)
 
     @functools.wraps(func, updated=())
     def transformed(*args: Any, **kwargs: Any) -> Any:
         call = Evaluation("jacrev", func, args, kwargs, argnums, has_aux)
         rows = []
         for y in outputs_in("jacrev", call.output_tree):
-            blocks = jacobian_blocks(y, call.inputs, matters_outside([y]), chunk_size)
+            blocks = run_backward(blocks_of, [y], y, call.inputs)
             rows.append(with_leaves(call.input_tree, or_zero_blocks(blocks, y, call.inputs)))
         jacobian = with_leaves(call.output_tree, rows)
         return (jacobian, released(call.aux)) if has_aux else jacobian

@@ -17,7 +17,7 @@ from varlib.func._arguments import (
     replaced,
     vectors_in,
 )
-from varlib.func._history import Run, matters_outside, released, stand_in
+from varlib.func._history import Run, released, run_backward, stand_in
 
 
 class Evaluation:
@@ -47,7 +47,7 @@ class Evaluation:
         value = self.output_tree
         if not isinstance(value, Variable) or value.ndim != 0:
             raise RuntimeError(f"{name}: func must return a Variable with no dimensions")
-        grads = pull_back([value], self.inputs, [None], matters_outside([value]))
+        grads = run_backward(pull_back, [value], [value], self.inputs, [None])
         return with_leaves(self.input_tree, or_zeros(grads, self.inputs))
 
 
@@ -83,9 +83,13 @@ def vjp(func: Transformed, *primals: Any, has_aux: bool = False) -> tuple[Any, .
 
     def pull(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:
         vectors = vectors_in("vjp", cotangents, call.output_tree, "cotangents and the outputs")
+        backward = functools.partial(
+            pull_back, outputs, call.inputs, vectors, retain_graph=retain_graph
+        )
         if create_graph is None:
-            create_graph = matters_outside(outputs + vectors)
-        grads = pull_back(outputs, call.inputs, vectors, create_graph, retain_graph)
+            grads = run_backward(backward, outputs + vectors)
+        else:
+            grads = backward(create_graph)
         return with_leaves(form, or_zeros(grads, call.inputs))
 
     output = released(call.output_tree)
