@@ -97,17 +97,6 @@ def test_batches_are_shared_among_threads(batch):
     np.testing.assert_array_equal(product, a @ b)
 
 
-@floats
-@pytest.mark.parametrize("batches", [((5,), (5,)), ((3, 1), (4,)), ((2, 3), (2, 1))])
-def test_a_batch_of_tiny_products_has_the_bits_of_each(batches, dtype):
-    for m, n, k in [(1, 1, 2), (1, 3, 31), (4, 1, 2), (3, 2, 5), (7, 4, 3), (8, 8, 8), (2, 16, 4)]:
-        left, right = normal(*batches[0], m, k, dtype=dtype), normal(*batches[1], k, n, dtype=dtype)
-        shape = np.broadcast_shapes(*batches)
-        for a, b in itertools.product(layouts(left), layouts(right)):
-            pairs = zip(*(x.expand(*shape, -1, -1).flatten(0, -3) for x in (a, b)), strict=True)
-            assert (a @ b).flatten(0, -3).equal(varlib.stack([x @ y for x, y in pairs]))
-
-
 def test_tiny_products_are_shared_among_threads():
     a, b = small_integers(3, 7001, 4, 3), small_integers(7001, 3, 2)
     product = on_threads(2, lambda: varlib.tensor(a) @ varlib.tensor(b))

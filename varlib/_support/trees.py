@@ -1,6 +1,6 @@
 """Nested dicts, lists and tuples, taken as trees with anything else at the leaves.
 
-Transforms walk their arguments at every call, so leaves are dealt with in their parent's loop, and a
+Transforms walk their arguments at every call, so leaves are dealt with in their parent's loop. A
 Variable is known by its type, which is much quicker than an ``isinstance`` that fails.
 """
 

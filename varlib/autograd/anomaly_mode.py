@@ -6,7 +6,7 @@ import os
 import sys
 
 from varlib._support.mistakes import warn
-from varlib._varext import _all_samples, Node, Variable, _anomaly_mode, _set_anomaly_mode
+from varlib._varext import Node, Variable, _all_samples, _anomaly_mode, _set_anomaly_mode
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:

@@ -41,7 +41,10 @@ class Evaluation:
         finally:
             run.is_over = True
             _swap_both_modes(modes)
-        self.output_tree, self.aux = output_and_aux(name, result) if has_aux else (result, None)
+        self.output_tree: Any = result
+        self.aux: Any = None
+        if has_aux:
+            self.output_tree, self.aux = output_and_aux(name, result)
 
     def gradient(self, name: str) -> Any:
         value = self.output_tree

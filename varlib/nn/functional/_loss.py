@@ -6,9 +6,9 @@ import math
 
 import varlib
 from varlib import _functions as ops
-from varlib._varext import _all_samples, _has_tangent
 from varlib._composed.compose import FUNCTION, Operand, Tensor, composed
 from varlib._support.mistakes import warn
+from varlib._varext import _all_samples, _has_tangent
 
 __all__ = ["gaussian_nll_loss", "kl_div", "poisson_nll_loss"]
 
