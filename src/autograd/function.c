@@ -44,7 +44,6 @@ static bool survey_arguments(Application *call, Py_ssize_t *variable_count) {
     PyObject *needs = PyTuple_New(PyTuple_GET_SIZE(call->args));
     if (!needs)
         return false;
-
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(needs); i++) {
         PyObject *arg = PyTuple_GET_ITEM(call->args, i);
         const Variable *x = is_variable(arg) ? (Variable *)arg : NULL;

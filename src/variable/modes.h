@@ -1,4 +1,4 @@
-/* The rare modes: inference, anomaly detection, hooks on saved values and recording.
+/* The rare modes: inference, anomaly detection, hooks on saved values, recording and forward mode.
  *
  * A thread in any of them adds to active_modes, and so do anomaly detection and vmap's batches,
  * which are for the whole process. Inference mode, a Mode and the batches add to storage_watchers.

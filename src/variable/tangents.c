@@ -15,7 +15,8 @@ DualLevel *open_dual_level(void) {
     DualLevel *level = PyMem_Malloc(sizeof(DualLevel));
     if (!level)
         return (DualLevel *)PyErr_NoMemory();
-    *level = (DualLevel){visible_level, newest_dual_level, NULL, inference_mode_on};
+    *level = (DualLevel){visible_level, newest_dual_level, .is_inference = inference_mode_on,
+                         .meets_origin = visible_level && visible_level->meets_origin};
     active_modes++;
     return visible_level = newest_dual_level = level;
 }

@@ -12,6 +12,7 @@ typedef struct DualLevel {
     struct DualLevel *below; /* the one that was newest then, visible or not */
     Tangent *tangents;       /* all of its own, which closing it frees */
     bool is_inference;       /* it opened in inference mode, which otherwise stops its tangents */
+    bool meets_origin;       /* a length of 0 has had a tangent; see ops/reduce/lengths.h */
 } DualLevel;
 
 /* The innermost level that this thread's ops can see, with those outside it. A forward runs with

@@ -18,6 +18,7 @@ enum {
     VIEW_UNRECORDED = 1 << 4, /* a view made while recording was off */
     VIEW_AMONG_MANY = 1 << 5, /* one of several views that an op returned together */
     JUST_BUILT = 1 << 6,      /* by __new__, which leaves the __init__ that follows nothing to do */
+    STANDS_IN = 1 << 7, /* for another, whose history or tangents a write to it would outdate */
 };
 
 typedef struct Tangent Tangent;

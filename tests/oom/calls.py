@@ -14,7 +14,7 @@ import numpy as np
 
 import varlib
 from varlib import Variable, distributions, nn, optim
-from varlib.autograd import grad
+from varlib.autograd import forward_ad, grad
 from varlib.nn import functional as F
 
 from .inputs import INPUTS, Pair, Product, Subclass, halve
@@ -196,6 +196,20 @@ def _partly_under_no_grad(x):
     return x * y
 
 
+def _with_writes(x):
+    out = varlib.zeros(4, 3, dtype=x.dtype, device=x.device).T
+    out[1:] = x[:2].exp()
+    out[0, 1] = 0
+    joined = varlib.cat([out.mul_(x), x, x.detach(), x, x]).t_()
+    return joined.sum(1) + x.T[:, 0]
+
+
+def _dual_level(x, tangent):
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x[0].expand(3, 4), tangent.float())
+        return tuple(forward_ad.unpack_dual(dual.cumprod(1)))
+
+
 def _watched(x):
     with varlib.autograd.set_detect_anomaly(True):
         return grad(x.exp().sum(), x)
@@ -224,6 +238,10 @@ AUTOGRAD = [
     lambda leaf: _thrice((leaf - leaf[0].detach()).norm(dim=1).square().sum(), leaf),
     lambda leaf: _twice((F.layer_norm(leaf, (4,)).exp().sum(), leaf)),
     lambda x, y: varlib.func.jvp(_partly_under_no_grad, (x,), (y,)),
+    lambda x, y: varlib.func.jvp(_with_writes, (x,), (y,)),
+    lambda x, y: varlib.func.jvp(varlib.func.grad(lambda x: x.exp().prod()), (x,), (y,)),
+    lambda leaf, y: varlib.func.jvp(lambda x: Product.apply(x, 2.0, y), (leaf,), (y,)),
+    lambda leaf, y: _dual_level(leaf, y),
     lambda packed_graph: _twice(packed_graph),
     lambda row_graph: _twice(row_graph),
     lambda row_graph: grad(*row_graph, retain_graph=True),

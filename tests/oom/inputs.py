@@ -23,6 +23,7 @@ class Product(varlib.autograd.Function):
         product, order = a * b * scale, a.argsort()
         ctx.scale = scale
         ctx.save_for_backward(a, b, None, product)
+        ctx.save_for_forward(a, b)
         ctx.mark_non_differentiable(order)
         return product, order
 
@@ -30,6 +31,11 @@ class Product(varlib.autograd.Function):
     def backward(ctx, grad, _):
         a, b, *_ = ctx.saved_tensors
         return grad * b * ctx.scale, None, grad * a * ctx.scale
+
+    @staticmethod
+    def jvp(ctx, of_a, _, of_b):
+        a, b = ctx.saved_tensors
+        return (of_a * b + a * of_b) * ctx.scale, None
 
 
 class Pair(varlib.autograd.Function):

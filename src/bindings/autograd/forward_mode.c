@@ -130,6 +130,10 @@ static PyObject *get_in_forward_mode(PyObject *Py_UNUSED(module), PyObject *Py_U
     return PyBool_FromLong(in_forward_mode());
 }
 
+static PyObject *get_meets_origin(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    return PyBool_FromLong(visible_level && visible_level->meets_origin);
+}
+
 /* forward_ad, whose level is always the outermost. */
 
 static PyObject *enter_dual_level(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
@@ -177,6 +181,7 @@ PyMethodDef forward_mode_functions[] = {
     {"_without_history", without_history, METH_O, "As detach(), but it keeps the tangents."},
     {"_has_tangent", get_has_tangent, METH_O, "Whether forward mode follows this object."},
     {"_in_forward_mode", get_in_forward_mode, METH_NOARGS, "Whether this thread sees a level."},
+    {"_meets_origin", get_meets_origin, METH_NOARGS, "Whether a length of 0 has had a tangent."},
     {"_enter_dual_level", enter_dual_level, METH_NOARGS, NULL},
     {"_exit_dual_level", exit_dual_level, METH_NOARGS, NULL},
     {"_make_dual", FAST_CALL(make_dual), NULL},

@@ -14,8 +14,7 @@ static Conversion number_from_object(PyObject *object, Scalar *result) {
     if (!is_variable(object))
         return scalar_from_object(object, result);
     const Variable *x = (Variable *)object;
-    if (x->ndim != 0 || variable_requires_grad(x) || has_tangent(x) || is_batched(x) ||
-        has_visible_tangent(x))
+    if (x->ndim != 0 || variable_requires_grad(x) || has_tangent(x) || is_batched(x))
         return WRONG_TYPE;
     return variable_load_first(x, result) ? CONVERTED : CONVERSION_FAILED;
 }

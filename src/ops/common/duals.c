@@ -173,6 +173,10 @@ static bool copy_step(DualLevel *level, void *context) {
 }
 
 bool copy_with_tangents(Variable *target, Variable *source) {
+    if (tangent_owner(target)->flags & STANDS_IN)
+        return fail(PyExc_RuntimeError,
+                    "a dual Variable whose primal is itself being differentiated cannot be used in "
+                    "an in-place operation; clone() it first");
     if (!check_assignable(target, source) ||
         (dtype_is_float(target->dtype) && !for_each_level(copy_step, &(Pair){target, source})))
         return false;
@@ -217,7 +221,10 @@ Variable *alias_with_tangents(Variable *x, bool keeps_history) {
     Variable *alias = overlaps ? op_copy(x, NULL) : keeps_history ? op_alias(x) : variable_alias(x);
     set_grad_enabled(was_enabled);
     swap_visible_level(level);
-    if (alias)
-        cut_from_base(alias);
-    return result_if(alias && share_tangents(alias, x), alias);
+    if (!alias)
+        return NULL;
+    cut_from_base(alias);
+    if (keeps_history && !overlaps && (alias->grad_fn || has_tangent(x)))
+        alias->flags |= STANDS_IN;
+    return result_if(share_tangents(alias, x), alias);
 }

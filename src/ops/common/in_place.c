@@ -10,6 +10,8 @@ static const char *obstacle_to_recording(const Variable *target) {
     const Variable *base = view_base(target);
     if (is_leaf_requiring_grad(target))
         return "a leaf Variable that requires grad";
+    if ((base ? base : target)->flags & STANDS_IN)
+        return "a dual Variable whose primal requires grad";
     if (!base)
         return NULL;
     if (target->flags & VIEW_UNRECORDED)

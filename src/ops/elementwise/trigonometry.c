@@ -113,7 +113,7 @@ static FLOAT_FUNCTION(acosh, "AcoshBackward0", USES_A);
 static FLOAT_FUNCTION(atanh, "AtanhBackward0", USES_A);
 static const Primitive atan2_op = {"Atan2Backward0", atan2_vjp, .kernel = &atan2_kernel,
                                    .saves = {USES_BOTH, USES_BOTH}, .needs_float = true};
-const Primitive hypot_op = {"HypotBackward0", hypot_vjp, .kernel = &hypot_kernel,
+const Primitive hypot_op = {"HypotBackward0", hypot_vjp, .kernel = &hypot_kernel, .jvp = length_jvp,
                             .saves = {USES_A | USES_RESULT, USES_B | USES_RESULT}};
 
 const OpDefinition trigonometry_ops[] = {

@@ -78,3 +78,10 @@ Variable *recorded_length_gradient(Backward *b, Variable *offset, Variable *leng
     return elsewhere ? op_where(is_zero, at_origin(b, elsewhere, offset, length, dims), elsewhere)
                      : NULL;
 }
+
+Variable *length_jvp(Forward *f) {
+    if (f->result->grad_fn && !are_far_from_limits(f->result))
+        for (DualLevel *level = newest_dual_level; level; level = level->below)
+            level->meets_origin = true;
+    return (f->op->kernel ? symmetric_jvp : reduction_jvp)(f);
+}

@@ -12,6 +12,10 @@
  */
 Variable *recorded_length_gradient(Backward *b, Variable *offset, Variable *length, DimSet dims);
 
+/* The jvp of a length. That nested pass needs the slope's graph, even if only forward mode is to
+ * differentiate the gradient. So this tells the levels of a 0, and varlib.func then records. */
+Variable *length_jvp(Forward *f);
+
 /* A reduction's result or its gradient, in a shape that broadcasts against the input. */
 static inline Variable *against_input(Backward *b, Variable *reduced, DimSet dims) {
     if (!reduced || !dims || reduced->ndim == 0 || reduced->ndim == input_shape(b).ndim)

@@ -53,7 +53,7 @@ static Variable *power_vjp(Backward *b) {
 
 static Variable *euclidean_norm(Variable *x, DimSet dims, bool keepdim) {
     static const Primitive op = {NODE_NAME, euclidean_vjp, ALONG_DIM(euclidean_norm_kernel),
-                                 .saves = {USES_A | USES_RESULT}, .jvp = reduction_jvp};
+                                 .saves = {USES_A | USES_RESULT}, .jvp = length_jvp};
     return apply_to(&op, x, &(DimParams){dims, x->dtype, keepdim, .divisor = 1});
 }
 

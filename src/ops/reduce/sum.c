@@ -201,7 +201,7 @@ static bool save_copy_of_result(SAVE_ARGUMENTS) {
 static const Primitive variance = {"VarBackward0", var_vjp,           ALONG_DIM(variance_kernel),
                                    .jvp = var_jvp, .saves = {USES_A}, .save = save_copy_of_result};
 static const Primitive deviation = {"StdBackward0", std_vjp, ALONG_DIM(deviation_kernel),
-                                    .jvp = reduction_jvp, .saves = {USES_A | USES_RESULT}};
+                                    .jvp = length_jvp, .saves = {USES_A | USES_RESULT}};
 
 static Variable *dispersion(const Call *call, const Argument *dim, double correction,
                             bool keepdim) {
