@@ -11,7 +11,7 @@ from varlib._support.trees import map_tree
 from varlib._varext import (
     Variable,
     _graph_leaves,
-    _in_forward_mode,
+    _meets_origin,
     _new_leaf,
     _without_history,
     is_grad_enabled,
@@ -52,7 +52,7 @@ def run_backward(
     """``backward(*args, create_graph)``, with a history only if that of `values` matters."""
     if matters_outside(values):
         return backward(*args, True)
-    if not _in_forward_mode():
+    if not _meets_origin():
         return backward(*args, False)
     # The curvature at a length of 0 is found from the pass's own record (ops/reduce/lengths.h).
     with recording(), having("discards_record"):
