@@ -18,14 +18,19 @@ from typing_extensions import disjoint_base
 
 from varlib._functions import *  # noqa: F403
 from varlib._functions import (
+    _all_samples as _all_samples,
     _allocator_name as _allocator_name,
+    _batch_writes as _batch_writes,
     _empty_cache as _empty_cache,
     _from_capsule as _from_capsule,
     _graph_leaves as _graph_leaves,
+    _into_level as _into_level,
+    _level_of as _level_of,
     _memory_counters as _memory_counters,
     _memory_limit as _memory_limit,
     _object_pool as _object_pool,
     _OpMethods,
+    _out_of_level as _out_of_level,
     _rebuild_over as _rebuild_over,
     _reset_peaks as _reset_peaks,
     _set_allocator as _set_allocator,
@@ -33,6 +38,7 @@ from varlib._functions import (
     _set_thread_limit as _set_thread_limit,
     _swap_thread_allocator as _swap_thread_allocator,
     _user_allocator as _user_allocator,
+    _vmap_depth as _vmap_depth,
     backward as backward,
     grad as grad,
 )
