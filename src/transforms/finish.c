@@ -92,7 +92,7 @@ static int32_t add_new_value(Recorder *recorder, Variable *x) {
         return refuse(recorder, "it returns a tensor that has a subclass, attributes or hooks"),
                NONE;
     if (is_batched(x))
-        return refuse(recorder, BATCHED_GRAPH), NONE;
+        return refuse(recorder, "it lets a batched tensor out of vmap"), NONE;
     if (!refresh_history(x))
         return refuse(recorder, "it returns a view whose history is lost"), NONE;
     Source *source = source_with_contents(recorder, x);

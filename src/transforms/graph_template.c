@@ -64,6 +64,12 @@ static void place_among_residuals(Builder *b, Buffer *buffer) {
     b->residual_bytes = buffer->start + buffer->nbytes;
 }
 
+static Levels keep_levels(Recorder *recorder, const Batch *batch) {
+    return batch ? (Levels){batch->count,
+                            keep_bytes(recorder, batch->levels, batch->count * sizeof(Level))}
+                 : (Levels){0};
+}
+
 static bool describe_saved(Builder *b, const Saved *saved, SavedTemplate *template) {
     Recorder *recorder = b->recorder;
     Variable *x = saved->value;
@@ -89,7 +95,9 @@ static bool describe_saved(Builder *b, const Saved *saved, SavedTemplate *templa
             place_among_residuals(b, buffer);
         b->has_residuals = true;
         template->source = b->residuals;
-        template->offset += buffer->start;
+        template->offset += template->start = buffer->start;
+        template->levels = keep_levels(recorder, levels_of(x));
+        template->sample_bytes = x->storage->memory.nbytes;
     }
     return link_of_variable(b, x, &template->history);
 }
@@ -106,14 +114,16 @@ static bool describe_node(Builder *b, const Node *node, NodeTemplate *template) 
                                node->output_count,
                                tape_allocate(tape, (node->edge_count + 1) * sizeof(Link)),
                                tape_allocate(tape, node->output_count * sizeof(Form)),
+                               tape_allocate(tape, node->output_count * sizeof(Levels)),
                                .freed_saved = node->freed_saved};
-    bool ok = allocated(recorder, template->params && template->edges && template->outputs);
+    bool ok = allocated(recorder, template->params && template->edges && template->outputs &&
+                                      template->output_levels);
     b->has_freed_node |= node->freed_saved;
     for (int i = 0; ok && i < node->edge_count; i++)
         ok = link_for(b, node->edges[i], &template->edges[i]);
     for (int i = 0; ok && i < node->output_count; i++) {
         const OutputInfo *info = &node->outputs[i];
-        ok = !info->batch || refuse(recorder, BATCHED_GRAPH);
+        template->output_levels[i] = keep_levels(recorder, info->batch);
         template->outputs[i] =
             (Form){info->dtype, info->ndim,
                    .dims = keep_bytes(recorder, info->sizes, info->ndim * sizeof *info->sizes)};

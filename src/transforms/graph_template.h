@@ -20,6 +20,13 @@ typedef struct {
     uint32_t output_nr;
 } Link;
 
+/* A Batch as plain data, which unlike one slows nothing down while it is kept. Its calls of vmap
+ * have ended, so every instance of the template can use the same ids. */
+typedef struct {
+    int count;
+    const Level *items;
+} Levels;
+
 typedef struct {
     Variable *number;                /* if it stands for a Python number, this is all */
     Form form;                       /* without dims if nothing is saved */
@@ -27,6 +34,8 @@ typedef struct {
     int64_t offset;                  /* in bytes, from that one's first element */
     bool is_result, has_own_counter; /* and not the source's */
     Link history;
+    Levels levels; /* if it has any, its storage's samples lie in the source from `start` */
+    int64_t start, sample_bytes;
 } SavedTemplate;
 
 typedef struct {
@@ -37,6 +46,7 @@ typedef struct {
     int32_t edge_count, output_count;
     Link *edges;
     Form *outputs; /* without strides */
+    Levels *output_levels;
     SavedTemplate saved[SAVED_SLOTS];
     bool freed_saved;
 } NodeTemplate;

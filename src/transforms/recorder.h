@@ -61,8 +61,6 @@ Recording *recorder_finish(Recorder *recorder, Variable *const *results, Py_ssiz
 
 /* For the files that finish a recording. */
 
-#define BATCHED_GRAPH "its results would need a backward pass through vmap"
-
 /* Keeps the first reason. Returns false. */
 bool refuse(Recorder *recorder, const char *reason);
 

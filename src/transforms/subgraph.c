@@ -5,8 +5,10 @@
 #include "autograd/evaluate.h"
 #include "autograd/saved.h"
 #include "dispatch/record.h"
+#include "dispatch/vmap.h"
 #include "transforms/recorder.h"
 #include "variable/c_stack.h"
+#include "variable/tangents.h"
 
 /* In a node's params. Its extras own the recording, which owns the subgraph. */
 static Subgraph *subgraph_of(const Node *node) {
@@ -88,6 +90,36 @@ static Edge edge_for(const Instance *instance, Link link) {
     return (Edge){link.node == NONE ? NULL : instance->nodes[link.node], link.output_nr};
 }
 
+/* Over the source's storage, from this many bytes after its first element. */
+static Variable *part_of(Variable *source, int64_t offset, DType dtype, Shape shape,
+                         const int64_t *strides) {
+    const int64_t start = source->offset * dtype_size(source->dtype) + offset;
+    Variable *x = variable_adopt(storage_retain(source->storage), dtype, shape, strides,
+                                 start / dtype_size(dtype));
+    if (x)
+        TELL_MODE(made, x, source);
+    return x;
+}
+
+/* A batched value needs a storage of its own, so its samples are copied back into their levels. */
+static Variable *restore_batched(Variable *source, const SavedTemplate *template) {
+    const Form *form = &template->form;
+    const Levels levels = template->levels;
+    const int64_t item_size = dtype_size(form->dtype);
+    int64_t sizes[MAX_LEVELS + 1];
+    for (int i = 0; i < levels.count; i++)
+        sizes[i] = levels.items[i].size;
+    sizes[levels.count] = template->sample_bytes / item_size;
+    Variable *x =
+        part_of(source, template->start, form->dtype, (Shape){levels.count + 1, sizes}, NULL);
+    for (int i = 0; x && i < levels.count; i++)
+        Py_SETREF(x, copy_into_level(x, levels.items[i]));
+    if (x)
+        Py_SETREF(x, variable_alias_as(x, form_shape(form), form->dims + form->ndim,
+                                       (template->offset - template->start) / item_size));
+    return x;
+}
+
 static bool restore_saved(const Instance *instance, const SavedTemplate *template, Saved *saved) {
     if (template->number)
         *saved = saved_as_it_is(variable_ref(template->number), false);
@@ -96,12 +128,11 @@ static bool restore_saved(const Instance *instance, const SavedTemplate *templat
     const Form *form = &template->form;
     const Saved *kept = &instance->kept[template->source];
     Variable *source = kept->value;
-    const int64_t start = source->offset * dtype_size(source->dtype) + template->offset;
-    Variable *x = variable_adopt(storage_retain(source->storage), form->dtype, form_shape(form),
-                                 form->dims + form->ndim, start / dtype_size(form->dtype));
+    Variable *x = template->levels.count ? restore_batched(source, template)
+                                         : part_of(source, template->offset, form->dtype,
+                                                   form_shape(form), form->dims + form->ndim);
     if (!x)
         return false;
-    TELL_MODE(made, x, source);
     VersionCounter *counter =
         template->has_own_counter ? version_new() : version_retain(source->version);
     if (!counter) {
@@ -123,6 +154,11 @@ static bool describe_like(Node *node, int output_nr, DType dtype, Shape shape) {
     return output_info_from(&node->outputs[output_nr], dtype, DEVICE_CPU, shape);
 }
 
+static bool restore_levels(OutputInfo *info, Levels levels) {
+    return !levels.count || (info->batch = batch_new(levels.items, levels.count)) ||
+           PyErr_NoMemory();
+}
+
 static Node *restore_node(const Instance *instance, const NodeTemplate *template) {
     Node *node = node_new(template->op, template->edge_count, template->output_count);
     void *params = node ? node_reserve_params(node, template->params_size) : NULL;
@@ -130,7 +166,9 @@ static Node *restore_node(const Instance *instance, const NodeTemplate *template
     for (int i = 0; ok && i < template->edge_count; i++)
         Py_XINCREF((node->edges[i] = edge_for(instance, template->edges[i])).node);
     for (int i = 0; ok && i < template->output_count; i++)
-        ok = describe_like(node, i, template->outputs[i].dtype, form_shape(&template->outputs[i]));
+        ok =
+            describe_like(node, i, template->outputs[i].dtype, form_shape(&template->outputs[i])) &&
+            restore_levels(&node->outputs[i], template->output_levels[i]);
     if (!ok) {
         Py_XDECREF(node);
         return NULL;
@@ -294,9 +332,9 @@ static bool subgraph_vjp(Node *node, Variable *const *grads, Variable **results)
     int32_t held = 0;
     for (; held <= count; held++) {
         /* A recording has no use for the history, hooks or subclass of a gradient. */
-        Variable *x = held < count    ? kept_value(&run, held)
-                      : grad_mode_off ? variable_alias(grads[0])
-                                      : variable_ref(grads[0]);
+        Variable *x = held < count                          ? kept_value(&run, held)
+                      : grad_mode_off && !in_forward_mode() ? variable_alias(grads[0])
+                                                            : variable_ref(grads[0]);
         if (!x || !variable_lock_layout(x)) {
             Py_XDECREF(x);
             break;

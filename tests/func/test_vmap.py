@@ -384,12 +384,25 @@ def test_compile_inside_and_outside():
     assert varlib.compiler.explain(outside).replayed >= 8
 
 
-def test_a_compiled_vmap_can_be_differentiated_later():
+@pytest.mark.parametrize("tier", ["tape", "native"])
+@pytest.mark.parametrize(
+    "transform",
+    [vmap, lambda f: vmap(vmap(lambda x: f(x.expand(3)))), varlib.func.jacrev, varlib.func.hessian],
+)
+def test_a_compiled_transform_can_be_differentiated_later(transform, tier, monkeypatch):
+    monkeypatch.setenv("VARLIB_COMPILE", tier)
     w = numbers(3).requires_grad_()
-    compiled = varlib.compile(vmap(lambda x: (x @ w).sin()))
-    for shift in range(6):
-        x = numbers(4, 3) + shift
-        assert_close(varlib.autograd.grad(compiled(x).sum(), w)[0], (x @ w).cos() @ x)
+    function = transform(lambda x: (x[..., 1:].sum() * (x @ w).sin() * w).tanh())
+    compiled = varlib.compile(function, fullgraph=True)
+
+    def derivatives(f, x, twice):
+        grads = varlib.autograd.grad(f(x).sin().sum(), (w, x), create_graph=twice)
+        return varlib.autograd.grad(grads[0].square().sum(), (w, x)) if twice else grads
+
+    for shift in range(8):
+        x = (numbers(3, 3) + shift / 10).requires_grad_()
+        assert_close(derivatives(compiled, x, shift > 5), derivatives(function, x, shift > 5))
+    assert varlib.compiler.explain(compiled).replayed == 6
 
 
 def test_nothing_is_left_behind():
