@@ -125,7 +125,7 @@ GATES = {
     r"short_map_\w+": {"ops/common/elementwise.c"},
     r"node_new|record_results?|forward_and_record|apply_plain|(?<=op->)forward(_many)?": set(),
     # A write gives a Variable that exists a new history.
-    r"node_for_existing": {"ops/common/in_place.c", "ops/views/region.c", "autograd/tangents.c"},
+    r"node_for_existing": {"ops/common/in_place.c", "ops/views/region.c"},
 }
 
 

@@ -36,6 +36,10 @@ class UnpackedDualTensor(namedtuple("UnpackedDualTensor", ["primal", "tangent"])
     tangent: Variable | None
 
 
+UnpackedDualTensor.primal.__doc__ = "The values, with no tangent in the dual level."
+UnpackedDualTensor.tangent.__doc__ = "The tangent, or None."
+
+
 def _check_level(name: str, level: int | None) -> None:
     if level is not None and (level != 0 or not _in_forward_mode()):
         raise RuntimeError(f"{name}: level {level!r} is not open")
