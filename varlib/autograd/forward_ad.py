@@ -16,7 +16,7 @@ from varlib._varext import (
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+    from typing import Any, NamedTuple
 
 __all__ = [
     "UnpackedDualTensor",
@@ -28,16 +28,17 @@ __all__ = [
 ]
 
 
-class UnpackedDualTensor(namedtuple("UnpackedDualTensor", ["primal", "tangent"])):
-    """A Variable without its tangent, and that tangent or None."""
+if TYPE_CHECKING:
 
-    __slots__ = ()
-    primal: Variable
-    tangent: Variable | None
+    class UnpackedDualTensor(NamedTuple):
+        primal: Variable
+        tangent: Variable | None
 
-
-UnpackedDualTensor.primal.__doc__ = "The values, with no tangent in the dual level."
-UnpackedDualTensor.tangent.__doc__ = "The tangent, or None."
+else:
+    UnpackedDualTensor = namedtuple("UnpackedDualTensor", ["primal", "tangent"])
+    UnpackedDualTensor.__doc__ = "A Variable without its tangent, and that tangent."
+    UnpackedDualTensor.primal.__doc__ = "The values, with no tangent in the dual level."
+    UnpackedDualTensor.tangent.__doc__ = "The tangent, or None."
 
 
 def _check_level(name: str, level: int | None) -> None:
