@@ -385,9 +385,52 @@ static PyObject *in_kind_of_tuple(PyObject *model, PyObject *items) {
     return result;
 }
 
+static bool is_among(PyObject *tuple, PyObject *object) {
+    for (Py_ssize_t i = 0; tuple && i < PyTuple_GET_SIZE(tuple); i++)
+        if (PyTuple_GET_ITEM(tuple, i) == object)
+            return true;
+    return false;
+}
+
+/* Under vmap, backward must get each sample's own gradient, even for a result whose values they
+ * share. So that comes to vary as the arguments do, or a copy does if others use it too. */
+static PyObject *batched_as_arguments(const Application *call, PyObject *result) {
+    PyObject *const *declared = call->context->declared;
+    if (!is_variable(result) || !dtype_is_float(((Variable *)result)->dtype) ||
+        is_among(declared[NON_DIFFERENTIABLE], result))
+        return Py_NewRef(result);
+    Variable *y = variable_ref((Variable *)result);
+    for (Py_ssize_t i = 0; y && i < PyTuple_GET_SIZE(call->args); i++) {
+        const Variable *x = (Variable *)PyTuple_GET_ITEM(call->args, i);
+        if (!is_variable((PyObject *)x) || batch_includes(levels_of(y), levels_of(x)))
+            continue;
+        if (!is_among(declared[DIRTY], result) &&
+            (is_among(call->args, (PyObject *)y) || !can_promote(y, levels_of(x)))) {
+            Py_SETREF(y, variable_alias(y)); /* without its tangents */
+            if (y)
+                Py_SETREF(y, copy_new(y, y->dtype, y->device));
+        }
+        y = result_if(y && batch_for_write(y, x), y);
+    }
+    return (PyObject *)y;
+}
+
+static OUT_OF_LINE PyObject *all_batched_as_arguments(const Application *call, PyObject *results) {
+    PyObject *batched = PyTuple_New(PyTuple_GET_SIZE(results));
+    for (Py_ssize_t i = 0; batched && i < PyTuple_GET_SIZE(results); i++) {
+        PyObject *result = batched_as_arguments(call, PyTuple_GET_ITEM(results, i));
+        PyTuple_SET_ITEM(batched, i, result);
+        if (!result)
+            Py_CLEAR(batched);
+    }
+    return batched;
+}
+
 /* The result has the form of forward's: one object, a tuple or a named tuple. */
 static PyObject *finish_in_kind(Application *call, PyObject *result) {
     PyObject *results = PyTuple_Check(result) ? Py_NewRef(result) : PyTuple_Pack(1, result);
+    if (UNLIKELY(batches_alive) && results && call->recording)
+        Py_SETREF(results, all_batched_as_arguments(call, results));
     PyObject *outputs = results ? finish(call, results) : NULL;
     Py_XDECREF(results);
     if (outputs && !PyTuple_Check(result))
@@ -449,7 +492,10 @@ static Variable *conform_returned(const Node *node, Py_ssize_t position, PyObjec
                     shape_text(output_shape(info)).text);
     if (!variable_lock_layout(grad))
         return NULL;
-    Variable *conformed = conform_gradient(variable_ref(grad), info);
+    Variable *conformed = variable_ref(grad);
+    for (int i = 0; UNLIKELY(batches_alive) && i < node->output_count; i++)
+        conformed = repeat_for_samples(conformed, node->outputs[i].batch);
+    conformed = conformed ? conform_gradient(conformed, info) : NULL;
     variable_unlock_layout(grad);
     return conformed;
 }

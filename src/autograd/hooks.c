@@ -61,7 +61,8 @@ static bool replace_gradient(Variable **grad, PyObject *replacement, const Outpu
     if (!*grad)
         return fail(PyExc_RuntimeError, "a hook can't replace a None gradient with a Variable");
     Py_SETREF(*grad, (Variable *)Py_NewRef(replacement));
-    return check_still_suits(*grad, info);
+    return check_still_suits(*grad, info) &&
+           (!info->batch || (*grad = repeat_for_samples(*grad, info->batch)));
 }
 
 /* Hooks on outputs. */

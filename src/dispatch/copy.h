@@ -53,6 +53,11 @@ static inline AddressRange address_range(const Variable *x) {
 /* Whether the ranges of the two meet, on one device. */
 bool may_overlap(const Variable *a, const Variable *b);
 
+static inline bool shows_same_elements(const Variable *a, const Variable *b) {
+    return a->storage == b->storage && a->offset == b->offset && a->dtype == b->dtype &&
+           a->ndim == b->ndim && memcmp(a->sizes, b->sizes, 2 * a->ndim * sizeof(int64_t)) == 0;
+}
+
 /* Whether writing to the target, element by element, could change a part of the source that is yet
  * to be read. */
 bool write_could_disturb(const Variable *target, const Variable *source);

@@ -57,7 +57,7 @@ static Variable *span_of(Variable *x) {
 }
 
 /* The CPU's function runs on copies, for which the host waits. It must fill all of a result. */
-static bool cpu_fallback(const Launch *call) {
+static bool cpu_fallback(const Launch *call, bool (*run)(const Launch *call)) {
     Access accesses[MAX_HELD_VARIABLES];
     Variable *spans[MAX_HELD_VARIABLES] = {0}, *copies[MAX_HELD_VARIABLES] = {0};
     bool ok = call->access_count <= MAX_HELD_VARIABLES || fail_no_device_kernel(call->device);
@@ -74,7 +74,7 @@ static bool cpu_fallback(const Launch *call) {
     Launch on_cpu = *call;
     on_cpu.device = DEVICE_CPU;
     on_cpu.accesses = accesses;
-    ok = ok && launch_plain(&on_cpu);
+    ok = ok && run(&on_cpu);
     for (int i = 0; i < MAX_HELD_VARIABLES; i++) {
         if (ok && copies[i] && accesses[i].kind != READ)
             ok = copy_into(spans[i], copies[i]);
@@ -84,9 +84,13 @@ static bool cpu_fallback(const Launch *call) {
     return ok;
 }
 
+static bool needs_cpu_fallback(const Launch *call) {
+    return device_is_cuda(call->device) && !call->kernel->on_cuda;
+}
+
 bool launch_plain(const Launch *call) {
-    if (device_is_cuda(call->device) && !call->kernel->on_cuda)
-        return cpu_fallback(call);
+    if (needs_cpu_fallback(call))
+        return cpu_fallback(call, launch_plain);
     Storage *workspace = NULL;
     int64_t outcome = KERNEL_FAILED;
     if (bind_pointers(call, &workspace)) {
@@ -124,5 +128,8 @@ static bool check_loses_no_tangent(const Launch *call) {
 bool launch_any(const Launch *call) {
     if (in_forward_mode() && !check_loses_no_tangent(call))
         return false;
-    return UNLIKELY(batches_alive) ? launch_batched(call) : launch_unbatched(call);
+    if (LIKELY(!batches_alive))
+        return launch_unbatched(call);
+    /* The copies come first, since their samples lie at other distances than the originals'. */
+    return needs_cpu_fallback(call) ? cpu_fallback(call, launch_batched) : launch_batched(call);
 }

@@ -133,6 +133,14 @@ static int find_axes(SampleAxis *axes, const Launch *call, const Batch *batch) {
     return level_count(batch);
 }
 
+/* Otherwise its samples have no bytes, however many they are, and one run does for them all. */
+static bool moves_anything(const Launch *call, const SampleAxis *axis) {
+    for (int i = 0; call->device != DEVICE_META && i < call->access_count; i++)
+        if (axis->steps[i])
+            return true;
+    return false;
+}
+
 static bool run_over(const Launch *call, SampleAxis *axes, int axis_count) {
     int kept = 0;
     for (int a = 0; a < axis_count; a++) {
@@ -141,7 +149,7 @@ static bool run_over(const Launch *call, SampleAxis *axes, int axis_count) {
                 *call->outcome = outcome_needs_every_sample(call->kernel);
             return true;
         }
-        if (axes[a].size > 1 && kept++ != a)
+        if (axes[a].size > 1 && moves_anything(call, &axes[a]) && kept++ != a)
             axes[kept - 1] = axes[a];
     }
     return run_widened(call, axes, kept, run_each_sample);
@@ -165,7 +173,7 @@ static bool copy_samples(Variable *to, Output out, Variable *from, Input in, con
     for (int a = 0; a < axis_count; a++)
         if (batch->levels[a].id == exchanged)
             axes[a].steps[batch_has(levels_of(to), exchanged)] = step;
-    note_written(to->storage);
+    note_written(to->storage, false);
     return run_over(&call, axes, axis_count);
 }
 
@@ -207,33 +215,40 @@ bool can_hold_batch(const Variable *x, const Batch *batch) {
     return true;
 }
 
-static bool can_promote(const Variable *x, const Batch *batch) {
+bool check_can_hold(const Variable *x, const Variable *value, const char *what) {
+    return can_hold_batch(x, levels_of(value)) ||
+           fail(PyExc_RuntimeError,
+                "under vmap, a Variable from outside cannot be given %s for each sample", what);
+}
+
+bool can_promote(const Variable *x, const Batch *batch) {
     const Storage *storage = x->storage;
-    return (can_hold_batch(x, batch) && !storage->exports && !storage->escaped &&
-            !storage->wrapped && !storage->shrunk && !storage->stands_in &&
-            !storage_is_borrowed(storage) && storage->memory.nbytes % dtype_size(x->dtype) == 0) ||
-           fail_shared_target(x);
+    return can_hold_batch(x, batch) && !storage->exports && !storage->escaped &&
+           !storage->wrapped && !storage->shrunk && !storage->stands_in &&
+           (storage->shared || !storage_is_borrowed(storage));
 }
 
 /* `batch` includes the storage's own. */
 static bool promote(Variable *x, Batch *batch, bool keeps_contents) {
-    if (!can_promote(x, batch))
-        return false;
+    if (!can_promote(x, batch) || x->storage->memory.nbytes % dtype_size(x->dtype))
+        return fail_shared_target(x);
     const Shape all = {1, (int64_t[]){elements_per_sample(x)}};
     Batch *const before = levels_of(x);
-    Variable *wide = new_batched(x->dtype, x->device, all, batch), *old = NULL;
+    Variable *old = variable_alias_as(x, all, NULL, 0);
+    if (!old || !variable_lock_layout(old))
+        return result_if(false, old);
+    Variable *wide = new_batched(old->dtype, old->device, all, batch);
     bool ok = wide && (!keeps_contents ||
-                       ((old = variable_alias_as(x, all, NULL, 0)) &&
-                        copy_samples(wide, output_like(wide), old, input_like(old), batch, 0, 0)));
+                       copy_samples(wide, output_like(wide), old, input_like(old), batch, 0, 0));
     /* Allocating can run Python code. */
-    ok = ok && can_promote(x, batch) &&
-         ((levels_of(x) == before && elements_per_sample(x) == all.sizes[0]) ||
-          fail_shared_target(x));
+    ok = ok && ((can_promote(x, batch) && x->storage == old->storage && levels_of(x) == before) ||
+                fail_shared_target(x));
     if (ok) {
         TELL_MODE(moved, x, wide);
         storage_swap_bytes(x->storage, wide->storage);
     }
-    Py_XDECREF(old);
+    variable_unlock_layout(old);
+    Py_DECREF(old);
     Py_XDECREF(wide);
     return ok;
 }
@@ -324,7 +339,7 @@ static bool prepare_batch(const Launch *call, Batch **batch) {
         if (!batch_includes(levels_of(x), *batch) &&
             !promote(x, *batch, access->kind != FILL || was_written(x->storage)))
             return false;
-        note_written(x->storage);
+        note_written(x->storage, access->kind != FILL);
     }
     return true;
 }

@@ -32,11 +32,15 @@ void close_level(uint64_t id);
 /* NULL if that call has ended, or is another thread's. */
 OpenLevel *find_open_level(uint64_t id);
 
+/* Whether x's storage could be promoted: it can hold the batch, and its bytes are free to move. */
+bool can_promote(const Variable *x, const Batch *batch);
+
 /* Promotes the target's storage, if need be, for a write of the source. */
 MUST_CHECK bool batch_for_write(Variable *target, const Variable *source);
 
 /* Only what was made within a call of vmap can be each sample's own. */
 bool can_hold_batch(const Variable *x, const Batch *batch);
+bool check_can_hold(const Variable *x, const Variable *value, const char *what);
 
 /* Contiguous copies with no history. The first makes x's first dimension a level, and the second
  * makes a level the first dimension, repeating x if it does not vary over it. */

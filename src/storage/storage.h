@@ -65,8 +65,9 @@ typedef struct {
 typedef struct {
     LongHeader header;
     Batch *batch;
-    uint64_t birth : 63; /* the newest level's id when it was made */
+    uint64_t birth : 62; /* the newest level's id when it was made */
     uint64_t was_written : 1;
+    uint64_t was_updated : 1; /* written as an existing Variable, by whichever alias */
 } BatchHeader;
 
 static inline Batch *storage_batch(const Storage *storage) {
@@ -82,9 +83,15 @@ static inline bool was_written(const Storage *storage) {
     return storage->header != HEADER_BATCH || ((const BatchHeader *)storage)->was_written;
 }
 
-static inline void note_written(Storage *storage) {
-    if (storage->header == HEADER_BATCH)
+static inline bool was_updated(const Storage *storage) {
+    return storage->header == HEADER_BATCH && ((const BatchHeader *)storage)->was_updated;
+}
+
+static inline void note_written(Storage *storage, bool is_update) {
+    if (storage->header == HEADER_BATCH) {
         ((BatchHeader *)storage)->was_written = true;
+        ((BatchHeader *)storage)->was_updated |= is_update;
+    }
 }
 
 /* Of all its samples. */

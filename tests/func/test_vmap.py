@@ -48,6 +48,10 @@ def test_sizes_and_chunks(size, chunk_size):
     assert_close(*(varlib.autograd.grad(y.square().sum(), w) for y in (result, expected)))
 
 
+def test_any_number_of_empty_samples():
+    assert vmap(lambda x: x.clone().mul_(2).sum(1))(varlib.empty(2**40, 0, 2)).shape == (2**40, 0)
+
+
 def test_deep_nesting():
     function, x = varlib.sin, numbers(*[2] * 8, *[1] * 8)
     for _ in range(16):
@@ -186,6 +190,93 @@ def test_writes_reach_the_arguments(chunk_size):
     expected = varlib.stack([varlib.full_like(x[0], 10), x[1] * 2])
     vmap(f, 1, chunk_size=chunk_size)(x)
     assert x.equal(expected)
+
+
+def test_every_kind_of_write_reaches_an_argument_and_nothing_else_does():
+    def after(f, requires_grad=False):
+        x = numbers(3, 2, 2).requires_grad_(requires_grad)
+        vmap(f)(x)
+        return x.detach() / numbers(3, 2, 2)
+
+    assert after(lambda x: x.data.mul_(2)).eq(2).all()
+    assert after(lambda x: x.t_()).eq(1).all()
+    assert after(lambda x: x.unsqueeze_(0).mT.mul_(2)).eq(2).all()
+    assert after(lambda x: setattr(x, "data", x * 2) or x.add_(1)).eq(1).all()
+    assert after(varlib.no_grad()(lambda x: x.mul_(2)), requires_grad=True).eq(2).all()
+    with pytest.raises(RuntimeError, match="a leaf Variable that requires grad"):
+        after(lambda x: x.mul_(2), requires_grad=True)
+    with pytest.raises(RuntimeError, match="also rearranges"):
+        vmap(lambda x: x.t_().mul_(2))(numbers(3, 2, 2).requires_grad_().clone())
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, varlib.compile])
+def test_a_write_to_an_argument_that_overlaps_another_is_refused(wrap):
+    add = wrap(vmap(lambda a, b: a.add_(b) * b))
+    for _ in range(6):
+        x = varlib.ones(3, 4)
+        assert add(x[:, :2], x[:, 2:]).tolist() == [[2, 2]] * 3
+    for other in x[:, :2], x[:, 1:3], x[0, 1].expand(3, 2):
+        with pytest.raises(RuntimeError, match="shares memory with another"):
+            add(x[:, :2], other)
+    assert x.tolist() == [[2, 2, 1, 1]] * 3
+
+
+@pytest.mark.parametrize("name", ["data", "grad"])
+def test_a_variable_from_outside_cannot_be_given_a_batch(name):
+    w = numbers(2)
+    with pytest.raises(RuntimeError, match="from outside cannot be given"):
+        vmap(lambda x: setattr(w, name, x) or x)(numbers(3, 2))
+    assert w.equal(numbers(2)) and w.grad is None
+
+
+@pytest.mark.filterwarnings("ignore:.*(read-only|not writable)")
+def test_borrowed_memory_can_take_a_batch_only_if_no_write_would_reach_it():
+    array, x = np.zeros(2), numbers(3, 2)
+    add_to_array = vmap(lambda x: varlib.from_numpy(array).add_(x))
+    with pytest.raises(RuntimeError, match="all of them share"):
+        add_to_array(x)
+    array.flags.writeable = False
+    assert add_to_array(x).equal(x) and not array.any()
+
+
+# Indices
+
+
+@pytest.mark.parametrize(
+    "subscript",
+    [
+        lambda i: i,
+        lambda i: (slice(None), i.short(), None),
+        lambda i: (i, ..., -i),
+        lambda i: (i, slice(None), [0, 2]),
+        lambda i: (slice(None), [0, 2], slice(None), i),
+        lambda i: (slice(None), [0, 2], i, [1, 0]),
+        lambda i: ([0, 1], i, slice(None), [1, 0]),
+    ],
+)
+def test_a_batched_integer_is_an_index(subscript):
+    def f(x, i):
+        y = x.clone()
+        y[subscript(i)] *= 3
+        return x[subscript(i)] + y.square().sum()
+
+    x, i = numbers(3, 2, 3, 4, 5).requires_grad_(), varlib.tensor([1, 0, -1])
+    results = vmap(f)(x, i), looped(f, x, i)
+    assert_close(*results)
+    assert_close(*(varlib.autograd.grad(y.sin().sum(), x) for y in results))
+    with pytest.raises(IndexError, match=r"index -?7"):
+        vmap(f)(x, i * 7)
+
+
+def test_assignment_at_a_batched_integer_or_mask():
+    def f(x, i):
+        out = varlib.zeros(3, 3)
+        out[i] = x
+        out[out < 0] = 5
+        return out
+
+    x, i = numbers(4, 3), varlib.tensor([2, 0, 1, 2])
+    assert vmap(f)(x, i).equal(looped(f, x, i))
 
 
 # Randomness
@@ -348,6 +439,43 @@ def test_a_function_of_ops_needs_no_rule():
     assert_close(varlib.autograd.grad(vmap(Cube.apply)(x).sum(), x)[0], 3 * x**2)
 
 
+@pytest.mark.parametrize("forward", [lambda w, x: w, lambda w, x: w * 2, lambda w, x: x])
+@pytest.mark.parametrize("backward", [lambda grad, x: grad * x, lambda grad, x: numbers(2)])
+def test_a_function_that_ignores_what_is_batched_still_counts_each_sample(forward, backward):
+    class Made(varlib.autograd.Function):
+        @staticmethod
+        def forward(ctx, w, x):
+            ctx.save_for_backward(x)
+            return forward(w, x)
+
+        @staticmethod
+        def backward(ctx, grad):
+            return backward(grad, *ctx.saved_tensors), None
+
+    w, x = numbers(2).requires_grad_(), numbers(3, 2)
+    results = vmap(Made.apply, (None, 0))(w, x), looped(lambda x: Made.apply(w, x), x)
+    assert_close(*(varlib.autograd.grad((y * x).sum(), w) for y in results))
+
+
+@pytest.mark.parametrize(
+    "meddle",
+    [
+        lambda y: y.register_hook(lambda grad: numbers(2)),
+        lambda y: y.grad_fn.register_prehook(lambda grads: (numbers(2),)),
+        lambda y: setattr(y, "data", numbers(2)),
+    ],
+)
+def test_a_batched_history_counts_each_sample_whatever_takes_the_place_of_its_values(meddle):
+    def f(x):
+        y = w + x
+        meddle(y)
+        return y * 2
+
+    w, x = numbers(2).requires_grad_(), numbers(3, 2).requires_grad_()
+    results = vmap(f)(x), looped(f, x)
+    assert_close(*(varlib.autograd.grad((y * x.detach()).sum(), (w, x)) for y in results))
+
+
 # Beside other things
 
 
@@ -422,3 +550,5 @@ def test_nothing_is_left_behind():
 def test_the_meta_device():
     x = varlib.empty(5, 3, device="meta")
     assert vmap(lambda x: x.outer(x).sum(0))(x).shape == (5, 3)
+    many = varlib.empty(2**40, 3, 3, device="meta")
+    assert vmap(lambda x: x[1:].sum(0))(many).shape == (2**40, 3)

@@ -41,6 +41,17 @@ def jvp_under_no_grad(function, x):
     return varlib.func.jvp(lambda x: varlib.no_grad()(function)(x + 1), (x,), (x,))
 
 
+def mapped(function, *args, **options):
+    return varlib.vmap(function, **options)(*args)
+
+
+def escaped(x):
+    """A batch that has outlived its call of vmap."""
+    kept = []
+    varlib.vmap(lambda sample: kept.append(sample) or sample)(x)
+    return kept[0]
+
+
 def blank(cls):
     return cls.__new__(cls)
 

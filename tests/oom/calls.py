@@ -15,6 +15,7 @@ import numpy as np
 import varlib
 from varlib import Variable, distributions, nn, optim
 from varlib.autograd import forward_ad, grad
+from varlib.func import vmap
 from varlib.nn import functional as F
 
 from .inputs import INPUTS, Pair, Product, Subclass, halve
@@ -257,6 +258,31 @@ AUTOGRAD = [
     lambda x: nn.LSTM(4, 2).double().to(x.device)(x[:1]),
 ]
 
+
+def _into_own(x, w):
+    """Promotes a storage that has contents, and then a lazy one."""
+    out = varlib.ones_like(w)
+    out[1] = x[0]
+    return out * w._lazy_clone().add_(x) + w[(x[0] > 0).long()]
+
+
+def _hooked(x, w):
+    y = Product.apply(x, 2.0, w)[0]
+    y.register_hook(varlib.ones_like)
+    return y
+
+
+VMAP = [
+    lambda leaf: grad(vmap(_into_own, (0, None))(leaf, leaf[0] * 2).sum(), leaf),
+    lambda leaf: grad(vmap(_hooked, (0, None))(leaf, leaf[0]).sum(), leaf),
+    lambda x, y: vmap(lambda a: vmap(lambda b: a.outer(b).sum(0))(y))(x),
+    lambda x: vmap(lambda a, b: a.add_(b))(*x.clone().chunk(2, 1)),
+    lambda x: vmap(varlib.func.grad(lambda row: row.cumsum(0).sin().sum()), chunk_size=2)(x),
+    lambda x: vmap(lambda row: varlib.linalg.inv(row.view(2, 2) + 9 * row.new_ones(2).diag()))(x),
+    lambda x: vmap(lambda row: varlib.rand_like(row).shape and row, randomness="different")(x),
+    lambda vector: varlib.func.jacfwd(lambda x: x.exp()[1:].mul(x[0]))(vector),
+]
+
 LIBC = ctypes.CDLL(None)
 
 # Each allocates something only once in a process.
@@ -376,7 +402,7 @@ def _replay_natively(recording, x):
 
 def scenarios(device="cpu"):
     calls = CONSTRUCTION + ATTRIBUTES + OPERATORS + INDEXING + VIEWS_AND_COPIES + SAVING
-    for call in calls + SAMPLERS + AUTOGRAD + (EXCHANGE if device == "cpu" else []):
+    for call in calls + SAMPLERS + AUTOGRAD + VMAP + (EXCHANGE if device == "cpu" else []):
         yield scenario_of(call, device)
     for call in BACKWARD:
         yield scenario_of(call, device, check_partial=_each_gradient_is_whole)

@@ -7,16 +7,18 @@ from typing import Any
 from varlib._support.trees import leaves_of, with_leaves
 from varlib._varext import (
     Variable,
-    _batch_writes,
     _call_in_level,
     _into_level,
     _level_of,
     _out_of_level,
+    _share_elements,
     _vmap_depth,
+    _written_sample,
     cat,
     get_rng_state,
     set_rng_state,
 )
+from varlib.autograd.grad_mode import no_grad
 
 Dims = Any  # an int or None, or a tree of them
 Dim = int | None
@@ -131,18 +133,36 @@ def _per_sample(
 ) -> _Outputs:
     """What happens within the level."""
     samples = inputs.copy()
+    originals = {}  # which keep their layout, whatever the function does to its arguments
     for i in mapped:
         samples[i] = _into_level(inputs[i])
+        originals[i] = samples[i].detach()
     tree = func(*with_leaves(args, samples), **kwargs)
     for i in mapped:
-        if _batch_writes(samples[i]):  # the samples are a copy
-            inputs[i].copy_(_out_of_level(samples[i]))
+        if written := _written_sample(samples[i], originals[i]):
+            _write_back(inputs, i, *written)
     if isinstance(tree, Variable) and isinstance(out_dims, tuple) and len(out_dims) == 1:
         out_dims = out_dims[0]
     dims = dims_for_leaves(out_dims, tree)
     if dims is None:
         raise ValueError(f"vmap: out_dims={out_dims!r} is not nested as the function's result is")
     return tree, list(map(_whole_batch, leaves_of(tree), dims)), dims
+
+
+def _write_back(inputs: list[Any], place: int, sample: Variable, is_recorded: bool) -> None:
+    """The samples are a copy of the argument, so no other argument has seen the write."""
+    x = inputs[place]
+    for i, other in enumerate(inputs):
+        if i != place and isinstance(other, Variable) and _share_elements(x, other):
+            raise RuntimeError(
+                f"vmap: the function writes to an argument of shape {list(x.shape)} that shares "
+                "memory with another; clone() one of them first"
+            )
+    if is_recorded:
+        x.copy_(_out_of_level(sample))
+    else:
+        with no_grad():
+            x.copy_(_out_of_level(sample))
 
 
 def _whole_batch(y: Any, dim: Dim) -> Any:

@@ -1,7 +1,9 @@
 /* What varlib/func/_vmap.py stands on. */
 #include "bindings/slots.h"
 
+#include "dispatch/copy.h"
 #include "ops/create/samples.h"
+#include "variable/tangents.h"
 
 static PyObject *call_in_level(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *function;
@@ -84,10 +86,49 @@ static PyObject *call_batching_rule(PyObject *Py_UNUSED(module), PyObject *args)
     return result;
 }
 
-/* Unlike `_version`, this is the same in every replay, since the Variable is the call's own. */
-static void *call_batch_writes(const Call *call) {
-    const Variable *x = call->args[0].tensor;
-    return PyLong_FromUnsignedLong(is_batched(x) ? x->version->value : 0);
+/* Writes to arguments. */
+
+static void *call_written_sample(const Call *call) {
+    Variable *sample = call->args[0].tensor, *original = call->args[1].tensor;
+    if (!was_updated(original->storage))
+        Py_RETURN_NONE;
+    const bool is_recorded = (sample->grad_fn && !is_fresh_sample(sample)) || has_tangent(sample);
+    if (shows_same_elements(sample, original))
+        return Py_BuildValue("(OO)", sample, is_recorded ? Py_True : Py_False);
+    if (is_recorded)
+        return fail(PyExc_RuntimeError,
+                    "vmap cannot differentiate a write to an argument that the function also "
+                    "rearranges in place; clone() it first");
+    return Py_BuildValue("(OO)", original, Py_False);
+}
+
+/* Sets the bit of each element, or without `marks` tells whether any has been set. */
+static bool visit(Shape shape, const int64_t *strides, int64_t at, uint8_t *seen, bool marks) {
+    if (!shape.ndim && marks)
+        seen[at / 8] |= 1 << at % 8;
+    if (!shape.ndim)
+        return !marks && seen[at / 8] >> at % 8 & 1;
+    const Shape rest = {shape.ndim - 1, shape.sizes + 1};
+    for (int64_t i = 0; i < (strides[0] ? shape.sizes[0] : 1); i++)
+        if (visit(rest, strides + 1, at + i * strides[0], seen, marks))
+            return true;
+    return false;
+}
+
+static void *call_share_elements(const Call *call) {
+    const Variable *a = call->args[0].tensor, *b = call->args[1].tensor;
+    const bool may_share = a->numel && b->numel && may_overlap(a, b);
+    const AddressRange one = address_range(a), other = address_range(b);
+    const uintptr_t start = Py_MIN(one.start, other.start), size = dtype_size(a->dtype);
+    if (!may_share || a->dtype != b->dtype || (one.start - other.start) % size)
+        return PyBool_FromLong(may_share);
+    uint8_t *seen = PyMem_Calloc((Py_MAX(one.end, other.end) - start) / size / 8 + 1, 1);
+    if (!seen)
+        return PyErr_NoMemory();
+    visit(shape_of(a), strides_of(a), (one.start - start) / size, seen, true);
+    const bool share = visit(shape_of(b), strides_of(b), (other.start - start) / size, seen, false);
+    PyMem_Free(seen);
+    return PyBool_FromLong(share);
 }
 
 const OpDefinition vmap_ops[] = {
@@ -105,8 +146,12 @@ const OpDefinition vmap_ops[] = {
      FUNCTION, call_level_of},
     {"_vmap_depth() -> int", "How many calls of vmap this thread is within.", FUNCTION,
      call_vmap_depth},
-    {"_batch_writes(input: Tensor) -> int", "How often a batched Variable has been written to.",
-     FUNCTION, call_batch_writes},
+    {"_written_sample(input: Tensor, original: Tensor) -> tuple[Tensor, bool] | None",
+     "For an argument of vmap and an earlier alias: what was written, and whether that was "
+     "recorded.",
+     FUNCTION, call_written_sample},
+    {"_share_elements(input: Tensor, other: Tensor) -> bool",
+     "Whether a write to one would change the other.", FUNCTION, call_share_elements},
     {0},
 };
 

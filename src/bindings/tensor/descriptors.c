@@ -3,7 +3,9 @@
 
 #include "autograd/hooks.h"
 #include "bindings/call/operands.h"
+#include "dispatch/copy.h"
 #include "dispatch/record.h"
+#include "dispatch/vmap.h"
 #include "interop/cuda_array.h"
 #include "ops/common/duals.h"
 #include "ops/ops.h"
@@ -33,11 +35,6 @@ static PyObject *get_data(Variable *self) {
     return (PyObject *)data;
 }
 
-static bool shows_same_elements(const Variable *a, const Variable *b) {
-    return a->storage == b->storage && a->offset == b->offset && a->dtype == b->dtype &&
-           a->ndim == b->ndim && memcmp(a->sizes, b->sizes, 2 * a->ndim * sizeof(int64_t)) == 0;
-}
-
 static bool set_data(Variable *self, PyObject *value) {
     if (!is_variable(value))
         return fail(PyExc_TypeError, "expected a Variable, not %s", Py_TYPE(value)->tp_name);
@@ -48,7 +45,9 @@ static bool set_data(Variable *self, PyObject *value) {
     }
     bool can_leave = refresh_history(self) && (!self->version->value || variable_keep_former(self));
     Variable *donor = can_leave ? variable_alias((Variable *)value) : NULL;
-    bool ok = donor && variable_check_unlocked(self) &&
+    /* A history that is each sample's own must keep getting each sample's own gradient. */
+    bool ok = donor && check_can_hold(self, donor, "data") &&
+              (!self->grad_fn || batch_for_write(donor, self)) && variable_check_unlocked(self) &&
               (!variable_requires_grad(self) || check_can_require_grad(donor->dtype));
     if (ok)
         variable_swap_data(self, donor);
@@ -87,7 +86,8 @@ static bool set_grad(Variable *self, PyObject *value) {
     if (!is_variable(value))
         return fail(PyExc_TypeError, "expected a Variable or None, not %s",
                     Py_TYPE(value)->tp_name);
-    if (!check_grad_matches((Variable *)value, self))
+    if (!check_grad_matches((Variable *)value, self) ||
+        !check_can_hold(self, (Variable *)value, "a gradient"))
         return false;
     Py_XSETREF(self->grad, (Variable *)Py_NewRef(value));
     return true;

@@ -11,8 +11,13 @@ static bool is_sequence(PyObject *object) {
     return PySequence_Check(object) && !PyUnicode_Check(object) && !PyBytes_Check(object);
 }
 
-static bool stands_for_integer(const Variable *x) {
+bool is_single_integer(const Variable *x) {
     return x->ndim == 0 && dtype_kind(x->dtype) == KIND_INTEGER && !is_mask(x);
+}
+
+/* One that vmap has batched is many integers, and so is taken as an array. */
+static bool stands_for_integer(const Variable *x) {
+    return is_single_integer(x) && !is_batched(x);
 }
 
 bool is_index_array(PyObject *item) {
@@ -48,7 +53,8 @@ static PyObject *items_of(PyObject *index) {
 /* Data that is not a Variable may have integers of any width, and when empty, any dtype. */
 static Variable *array_from(PyObject *item) {
     if (is_variable(item))
-        return variable_ref((Variable *)item);
+        return is_single_integer((Variable *)item) ? op_cast((Variable *)item, DTYPE_INT64)
+                                                   : variable_ref((Variable *)item);
     bool is_array = is_numpy_array(item);
     Variable *array = variable_from_nested(item, NULL);
     if (!array && is_array && PyErr_ExceptionMatches(PyExc_TypeError))

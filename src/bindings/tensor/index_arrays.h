@@ -20,3 +20,6 @@ typedef struct {
 bool index_arrays_take(IndexArrays *taken, PyObject *index, Operands *operands);
 
 void index_arrays_release(IndexArrays *taken);
+
+/* Whether it is an integer with no dimensions, and no mask. */
+bool is_single_integer(const Variable *x);

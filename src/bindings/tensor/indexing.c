@@ -105,8 +105,8 @@ ALWAYS_INLINE bool parse_items(Selection *selection, Items index, int unnamed) {
             continue;
         }
         if (index.arrays && index.arrays[i]) {
-            selection->subscripts[selection->subscript_count++] =
-                (Subscript){index.arrays[i], dim + extra_view_dims};
+            selection->subscripts[selection->subscript_count++] = (Subscript){
+                index.arrays[i], dim + extra_view_dims, is_single_integer(index.arrays[i])};
             dim += dims_indexed_by(index.arrays[i]);
             continue;
         }

@@ -24,6 +24,10 @@ static Variable *out_of_vjp(Backward *b) {
     return op_into_level(b->grad, *(const Level *)b->params);
 }
 
+bool is_fresh_sample(const Variable *x) {
+    return x->grad_fn && x->grad_fn->op->vjp == into_vjp;
+}
+
 Variable *op_into_level(Variable *x, Level level) {
     static const Primitive op = {"BatchBackward", into_vjp, into_forward,
                                  .params_size = sizeof(Level), .jvp = linear_jvp};
@@ -52,6 +56,18 @@ Variable *sum_over_samples(Variable *grad, const Batch *kept) {
     for (const Level *level; grad && (level = level_to_sum(grad, kept));) {
         Py_SETREF(grad, op_out_of_level(grad, *level));
         Py_XSETREF(grad, op_sum(grad, single_dim(0), false));
+    }
+    return grad;
+}
+
+Variable *repeat_for_samples(Variable *grad, const Batch *batch) {
+    for (int i = 0; grad && i < level_count(batch); i++) {
+        const Level level = batch->levels[i];
+        if (batch_has(levels_of(grad), level.id) || find_open_level(level.id))
+            continue;
+        Py_SETREF(grad, op_out_of_level(grad, level));
+        if (grad)
+            Py_SETREF(grad, op_into_level(grad, level));
     }
     return grad;
 }

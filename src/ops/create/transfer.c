@@ -39,8 +39,9 @@ Variable *op_pin_memory(Variable *x) {
     return check_can_pin(x->device) ? apply_to(&op, x, NULL) : NULL;
 }
 
+/* A batch is not, and its copy on the host would not be pinned. */
 static bool is_one_run(const Variable *x) {
-    return x->numel > 0 && strides_are_dense(shape_of(x), strides_of(x));
+    return x->numel > 0 && !is_batched(x) && strides_are_dense(shape_of(x), strides_of(x));
 }
 
 static bool goes_up_from_pinned(Device to, const Variable *source) {

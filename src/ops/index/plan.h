@@ -59,6 +59,8 @@ bool plan_slices(IndexPlan *plan, Shape whole, int dim, int span, Variable *inde
 typedef struct {
     Variable *index;
     int dim;
+    bool
+        is_integer; /* in each sample of vmap, so it has no say in the order of the result's dims */
 } Subscript;
 
 static inline bool is_mask(const Variable *index) {

@@ -195,12 +195,16 @@ static Variable *combined_positions(Shape whole, const Subscript *subscripts, in
 
 bool plan_subscripts(IndexPlan *plan, Shape whole, const Subscript *subscripts, int count) {
     DimSet indexed = 0;
-    int at = subscripts[0].dim;
-    for (int i = 0; i < count; i++) {
-        indexed |= dim_range(subscripts[i].dim, dims_indexed_by(subscripts[i].index));
-        if (i &&
-            subscripts[i].dim != subscripts[i - 1].dim + dims_indexed_by(subscripts[i - 1].index))
-            at = 0; /* subscripts that stand apart send their dimensions to the front */
+    int at = 0, end = NO_DIM, integers = 0; /* `end` counts only the dims that the integers leave */
+    for (const Subscript *s = subscripts; s < subscripts + count; s++) {
+        indexed |= dim_range(s->dim, dims_indexed_by(s->index));
+        const int dim = s->dim - integers;
+        integers += s->is_integer;
+        if (s->is_integer)
+            continue;
+        /* Subscripts that stand apart send their dimensions to the front. */
+        at = end == NO_DIM ? s->dim : dim == end ? at : 0;
+        end = dim + dims_indexed_by(s->index);
     }
     return arrange_slices(plan, whole, combined_positions(whole, subscripts, count), indexed, at);
 }

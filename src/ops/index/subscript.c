@@ -27,14 +27,19 @@ static Variable *value_to_put(const Variable *x, const Subscript *subscripts, in
     if (value->flags & IS_NUMBER)
         return fill_value_for(x, value);
     bool fills = count == 1 && is_mask(subscripts[0].index) && value->numel == 1;
-    return fills ? op_cast(value, x->dtype) : variable_ref(value);
+    bool are_integers = true; /* with which this would be a plain assignment */
+    for (int i = 0; i < count; i++)
+        are_integers &= subscripts[i].is_integer;
+    return fills || are_integers ? op_cast(value, x->dtype) : variable_ref(value);
 }
 
-/* One value for one mask needs no positions, whose count a device would have to be waited for. */
-static bool is_device_fill(const Variable *x, const Subscript *subscripts, int count,
-                           const Variable *value) {
-    return device_is_cuda(x->device) && count == 1 && is_mask(subscripts->index) &&
-           subscripts->index->device == x->device && value->numel == 1;
+/* One value for one mask needs no positions, whose count a device would have to be waited for, and
+ * which under vmap differs between samples. */
+static bool is_fill_without_positions(const Variable *x, const Subscript *subscripts, int count,
+                                      const Variable *value) {
+    return count == 1 && (device_is_cuda(x->device) || is_batched(subscripts->index)) &&
+           is_mask(subscripts->index) && subscripts->index->device == x->device &&
+           value->numel == 1;
 }
 
 static Variable *fill_under_mask(Variable *x, const Subscript *subscript, Variable *value,
@@ -64,7 +69,7 @@ static Variable *fill_under_mask(Variable *x, const Subscript *subscript, Variab
 static Variable *index_put(Variable *x, const Subscript *subscripts, int count, Variable *value,
                            Combine combine, bool in_place) {
     static const Primitive op = INDEX_WRITE("IndexPutBackward0");
-    if (combine == REPLACE && is_device_fill(x, subscripts, count, value))
+    if (combine == REPLACE && is_fill_without_positions(x, subscripts, count, value))
         return fill_under_mask(x, subscripts, value, in_place);
     IndexPlan plan;
     if (!plan_subscripts(&plan, shape_of(x), subscripts, count))
