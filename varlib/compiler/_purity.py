@@ -73,9 +73,8 @@ _PURE_METHODS: dict[type, frozenset[str]] = {
         "__format__"
     ),
     _varext.Context: _names(
-        "save_for_backward "
-        "save_for_forward mark_dirty mark_non_differentiable set_materialize_grads "
-        "_input_stand_ins _in_pruned_pass"
+        "save_for_backward save_for_forward mark_dirty mark_non_differentiable "
+        "set_materialize_grads _input_stand_ins _in_pruned_pass"
     ),
     _varext.Node: frozenset(),
     _varext.Generator: frozenset(),
