@@ -20,7 +20,6 @@ from varlib._functions import *  # noqa: F403
 from varlib._functions import (
     _all_samples as _all_samples,
     _allocator_name as _allocator_name,
-    _batch_writes as _batch_writes,
     _empty_cache as _empty_cache,
     _from_capsule as _from_capsule,
     _graph_leaves as _graph_leaves,
@@ -36,9 +35,11 @@ from varlib._functions import (
     _set_allocator as _set_allocator,
     _set_memory_limit as _set_memory_limit,
     _set_thread_limit as _set_thread_limit,
+    _share_elements as _share_elements,
     _swap_thread_allocator as _swap_thread_allocator,
     _user_allocator as _user_allocator,
     _vmap_depth as _vmap_depth,
+    _written_sample as _written_sample,
     backward as backward,
     grad as grad,
 )
