@@ -521,6 +521,7 @@ def test_a_compiled_transform_can_be_differentiated_later(transform, tier, monke
     monkeypatch.setenv("VARLIB_COMPILE", tier)
     w = numbers(3).requires_grad_()
     function = transform(lambda x: (x[..., 1:].sum() * (x @ w).sin() * w).tanh())
+    function(numbers(3, 3))  # a first call may import, and so would not be recorded
     compiled = varlib.compile(function, fullgraph=True)
 
     def derivatives(f, x, twice):
