@@ -246,6 +246,9 @@ static bool promote(Variable *x, Batch *batch, bool keeps_contents) {
     if (ok) {
         TELL_MODE(moved, x, wide);
         storage_swap_bytes(x->storage, wide->storage);
+        /* Even a write through `.data` must show, since a node that saved the shared value has no
+         * gradient for each sample to go with it. */
+        x->storage->version.value += x->version != &x->storage->version;
     }
     variable_unlock_layout(old);
     Py_DECREF(old);

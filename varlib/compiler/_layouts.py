@@ -69,7 +69,7 @@ FUNCTION_FIELDS = [
 ]
 FUNCTION_TEXTS = {
     **{name: name for name in ("__name__", "__qualname__")},
-    **{name: vars(types.FunctionType)[name] for name in ("__doc__", "__module__")},
+    **{name: name for name in ("__doc__", "__module__")},
 }
 
 

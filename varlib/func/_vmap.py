@@ -15,8 +15,6 @@ from varlib._varext import (
     _vmap_depth,
     _written_sample,
     cat,
-    get_rng_state,
-    set_rng_state,
 )
 from varlib.autograd.grad_mode import no_grad
 
@@ -189,11 +187,11 @@ def _in_chunks(
     chunk_size: int,
     randomness: str,
 ) -> _Outputs:
-    state = get_rng_state() if randomness == "same" else None
+    state = _save_places() if randomness == "same" else None
     chunks = []
     for start in range(0, size, chunk_size):
         if state is not None:
-            set_rng_state(state)
+            _restore_places(state)
         part = inputs.copy()
         for i in mapped:
             part[i] = inputs[i][start : start + chunk_size]

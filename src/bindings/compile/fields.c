@@ -19,6 +19,8 @@ static Py_ssize_t named_offset(PyTypeObject *type, PyObject *name) {
         {&PyFunction_Type, "__dict__", offsetof(PyFunctionObject, func_dict)},
         {&PyFunction_Type, "__name__", offsetof(PyFunctionObject, func_name)},
         {&PyFunction_Type, "__qualname__", offsetof(PyFunctionObject, func_qualname)},
+        {&PyFunction_Type, "__doc__", offsetof(PyFunctionObject, func_doc)},
+        {&PyFunction_Type, "__module__", offsetof(PyFunctionObject, func_module)},
         {&PyType_Type, "__name__", offsetof(PyHeapTypeObject, ht_name)},
         {&PyType_Type, "__qualname__", offsetof(PyHeapTypeObject, ht_qualname)},
         {&PyCell_Type, "cell_contents", offsetof(PyCellObject, ob_ref)},
