@@ -171,6 +171,18 @@ def test_what_the_function_made_can_take_a_batch():
     assert_close(*(varlib.autograd.grad(y.sin().sum(), x) for y in (result, expected)))
 
 
+def test_a_saved_value_cannot_become_a_batch_unnoticed():
+    def f(x):
+        shared = varlib.ones_like(w)
+        y = w * shared
+        shared.data.mul_(x)
+        return y
+
+    w = numbers(2).requires_grad_()
+    with pytest.raises(RuntimeError, match="modified"):
+        vmap(f)(numbers(3, 2)).sum().backward()
+
+
 def test_what_came_from_outside_cannot():
     total = varlib.zeros(2, dtype=varlib.float64)
     with pytest.raises(RuntimeError, match=r"shape \[2\] that all of them share"):

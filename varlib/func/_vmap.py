@@ -17,6 +17,7 @@ from varlib._varext import (
     cat,
 )
 from varlib.autograd.grad_mode import no_grad
+from varlib.random import _restore_places, _save_places
 
 Dims = Any  # an int or None, or a tree of them
 Dim = int | None
