@@ -35,6 +35,7 @@ ASAN_OPTIONS = [
     "allocator_may_return_null=1",  # a refused request is a MemoryError, as without the checker
     "max_allocation_size_mb=8192",
     "malloc_context_size=12",
+    "intercept_tls_get_addr=0",  # gcc 12 can misjudge a thread's block, and crash in the leak check
 ]
 REFUSED_REQUEST = re.compile(r"==\d+==WARNING: AddressSanitizer failed to allocate .*\n")
 LEAK_REPORT = re.compile(r"\n=+\n==\d+==ERROR: LeakSanitizer: detected.*?SUMMARY: .*?\n", re.DOTALL)

@@ -20,7 +20,13 @@ ENVIRONMENT = os.environ | {"LD_PRELOAD": "", "TSAN_OPTIONS": "halt_on_error=1:a
 @pytest.fixture(scope="module")
 def play(tmp_path_factory):
     program = tmp_path_factory.mktemp("races") / "races"
-    patterns = ["base/device.c", "allocators/*.c", "storage/*.c", "kernels/cpu/parallel.c"]
+    patterns = [
+        "base/device.c",
+        "base/mode_counts.c",
+        "allocators/*.c",
+        "storage/*.c",
+        "kernels/cpu/parallel.c",
+    ]
     sources = [path for pattern in patterns for path in SRC.glob(pattern)]
     command = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
     command += ["-std=gnu11", "-O1", "-g1", "-fsanitize=thread", "-fno-builtin", f"-I{SRC}"]
