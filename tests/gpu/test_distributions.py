@@ -41,3 +41,14 @@ def test_values_and_gradients_match_the_cpus(compute, dtype):
 
     for ours, expected in zip(results("cuda"), results("cpu"), strict=True):
         varlib.testing.assert_close(ours, expected.cuda())
+
+
+def test_second_derivatives_of_a_gamma_density_match_the_cpus():
+    def curvature(device):
+        values = varlib.tensor([[1.0, 2.5], [1.5, 0.7], [0.3, 2.0]], device=device)
+        shape, rate, x = values.requires_grad_()
+        density = distributions.Gamma(shape, rate).log_prob(x).sum()
+        (slopes,) = varlib.autograd.grad(density, values, create_graph=True)
+        return varlib.autograd.grad(slopes.sum(), values)[0].cpu()
+
+    varlib.testing.assert_close(curvature("cuda"), curvature("cpu"))
