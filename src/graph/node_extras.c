@@ -44,6 +44,7 @@ void extras_free_kept(Node *node) {
         node->freed_saved = true;
         Py_CLEAR(kept->saved.value);
         Py_CLEAR(kept->unpack_hook);
+        Py_CLEAR(kept->input);
         Py_CLEAR(kept->packed);
         Py_CLEAR(kept->origin.node);
     }
@@ -56,6 +57,7 @@ int extras_traverse(const NodeExtras *extras, visitproc visit, void *arg) {
         const KeptValue *kept = &extras->kept[i];
         Py_VISIT(kept->saved.value);
         Py_VISIT(kept->unpack_hook);
+        Py_VISIT(kept->input);
         Py_VISIT(kept->packed);
         Py_VISIT(kept->origin.node);
     }

@@ -9,6 +9,7 @@
 typedef struct {
     Saved saved;        /* `value` is NULL for None, and once the value is packed */
     uint32_t output_nr; /* if it is a result */
+    Variable *input;    /* of a replay, which `saved` holds an alias of; otherwise NULL */
     /* The rest is for a packed value, and `unpack_hook` is NULL otherwise. */
     PyObject *packed, *unpack_hook;
     Edge origin;             /* of an input */

@@ -84,6 +84,9 @@ static bool describe_saved(Builder *b, const Saved *saved, SavedTemplate *templa
     template->source = source->value;
     template->offset = x->numel ? x->offset * dtype_size(x->dtype) - source->origin : 0;
     template->is_result = saved->is_result;
+    const int32_t value = map_get(&recorder->value_of, x, NULL);
+    template->is_input =
+        value != NONE && value == source->value && value < recorder->recording->outsider_count;
     template->has_own_counter =
         source->value == NONE || recorded_value(recorder, source->value)->version != x->version;
     if (template->has_own_counter && map_get(&recorder->value_of, x->version, NULL) != NONE)

@@ -33,6 +33,7 @@ typedef struct {
     int32_t source;                  /* the value whose storage it lies in */
     int64_t offset;                  /* in bytes, from that one's first element */
     bool is_result, has_own_counter; /* and not the source's */
+    bool is_input;                   /* that very Variable, so it follows a change of its `data` */
     Link history;
     Levels levels; /* if it has any, its storage's samples lie in the source from `start` */
     int64_t start, sample_bytes;

@@ -23,19 +23,25 @@ static const Form *form_of(const Node *node, int32_t value) {
 
 /* Forward. */
 
-/* The node keeps aliases, since a result owns its node and an input's data can be replaced. */
-static bool keep_values(Node *node, const Subgraph *subgraph, Variable **values) {
+/* The node keeps aliases, since a result owns its node, and a view of an input keeps its data when
+ * the input's is replaced. */
+static bool keep_values(Node *node, const Subgraph *subgraph, Variable **values,
+                        int32_t input_count) {
     KeptValue *kept = subgraph->kept.count ? node_reserve_kept(node, subgraph->kept.count) : NULL;
-    for (int32_t i = 0; i < subgraph->kept.count; i++)
-        if (!kept || !(kept[i].saved.value = variable_alias(values[subgraph->kept.items[i]])))
+    for (int32_t i = 0; i < subgraph->kept.count; i++) {
+        const int32_t value = subgraph->kept.items[i];
+        if (!kept || !(kept[i].saved.value = variable_alias(values[value])))
             return false;
+        if (value < input_count)
+            kept[i].input = variable_ref(values[value]);
+    }
     return true;
 }
 
 static bool attach_subgraph(Recording *recording, Subgraph *subgraph, Variable **values) {
     Node *node = node_new(subgraph->op, subgraph->ends.count, 1);
     bool ok = node && node_describe_output(node, 0, values[subgraph->value]) && node_extras(node) &&
-              keep_values(node, subgraph, values);
+              keep_values(node, subgraph, values, recording->outsider_count);
     for (int32_t i = 0; ok && i < subgraph->ends.count; i++)
         ok = gradient_edge(values[subgraph->ends.items[i]], &node->edges[i]);
     if (ok) {
@@ -71,17 +77,19 @@ void note_saved_versions(const Recording *recording, Variable **values) {
 /* One run of a subgraph's node. */
 typedef struct {
     const Node *node;
-    Variable **inputs;  /* the kept values and then the gradient, all locked */
-    bool *wanted;       /* for each end */
-    bool has_changed;   /* a kept value was written to, which matters only if a node needs it */
+    Variable **inputs;   /* the kept values and then the gradient, all locked */
+    Variable **replaced; /* for each kept value, its replaced_input */
+    bool *wanted;        /* for each end */
+    bool has_changed; /* a kept value was written to or replaced, which matters only if a node needs
+                         it */
     Variable **results; /* for each end */
 } Run;
 
 typedef struct {
     const GraphTemplate *graph;
-    Node **nodes; /* by their numbers in the template */
-    Node **ends;  /* by value: a node at which the subgraph stops */
-    Saved *kept;  /* by value; borrowed */
+    Node **nodes;    /* by their numbers in the template */
+    Node **ends;     /* by value: a node at which the subgraph stops */
+    KeptValue *kept; /* by value; borrowed, and with `input` only if its data was replaced */
 } Instance;
 
 static Edge edge_for(const Instance *instance, Link link) {
@@ -120,17 +128,23 @@ static Variable *restore_batched(Variable *source, const SavedTemplate *template
     return x;
 }
 
+static Variable *restore_value(const KeptValue *kept, const SavedTemplate *template) {
+    const Form *form = &template->form;
+    if (template->is_input && kept->input)
+        return variable_alias(kept->input);
+    return template->levels.count ? restore_batched(kept->saved.value, template)
+                                  : part_of(kept->saved.value, template->offset, form->dtype,
+                                            form_shape(form), form->dims + form->ndim);
+}
+
 static bool restore_saved(const Instance *instance, const SavedTemplate *template, Saved *saved) {
     if (template->number)
         *saved = saved_as_it_is(variable_ref(template->number), false);
     if (!template->form.dims)
         return true;
-    const Form *form = &template->form;
-    const Saved *kept = &instance->kept[template->source];
-    Variable *source = kept->value;
-    Variable *x = template->levels.count ? restore_batched(source, template)
-                                         : part_of(source, template->offset, form->dtype,
-                                                   form_shape(form), form->dims + form->ndim);
+    const KeptValue *kept = &instance->kept[template->source];
+    const Variable *source = kept->saved.value;
+    Variable *x = restore_value(kept, template);
     if (!x)
         return false;
     VersionCounter *counter =
@@ -146,7 +160,8 @@ static bool restore_saved(const Instance *instance, const SavedTemplate *templat
         variable_set_history(x, history.node, history.output_nr);
     *saved = saved_as_it_is(x, template->is_result);
     if (!template->has_own_counter)
-        saved->version = kept->version;
+        saved->version = kept->saved.version;
+    saved->shape_stamp ^= !shape_equal(shape_of(x), form_shape(&template->form));
     return true;
 }
 
@@ -206,12 +221,22 @@ static Node *end_node(Edge edge, const Form *form) {
     return node;
 }
 
+/* The input, if it has been given other data since the replay. */
+static Variable *replaced_input(const KeptValue *kept, const Form *form) {
+    Variable *input = kept->input;
+    const Variable *alias = kept->saved.value;
+    return input && (input->storage != alias->storage || input->offset != alias->offset ||
+                     !has_layout(input, form))
+               ? input
+               : NULL;
+}
+
 static bool run_instance(Instance *instance, const Run *run, Edge *targets) {
     const Node *node = run->node;
     const Subgraph *subgraph = subgraph_of(node);
     for (int32_t i = 0; i < subgraph->kept.count; i++)
-        instance->kept[subgraph->kept.items[i]] =
-            (Saved){run->inputs[i], node->extras->kept[i].saved.version};
+        instance->kept[subgraph->kept.items[i]] = (KeptValue){
+            {run->inputs[i], node->extras->kept[i].saved.version}, .input = run->replaced[i]};
     int32_t count = 0;
     for (int32_t i = 0; i < subgraph->ends.count; i++) {
         const int32_t value = subgraph->ends.items[i];
@@ -247,7 +272,7 @@ static bool run_eagerly(const Run *run) {
     const int32_t value_count = recording->outsider_count + recording->insider_count;
     const int32_t node_count = recording->graph->node_count;
     Node **nodes = PyMem_Calloc((size_t)node_count + value_count, sizeof *nodes);
-    Saved *kept = PyMem_New(Saved, value_count);
+    KeptValue *kept = PyMem_New(KeptValue, value_count);
     Edge *ends = PyMem_Calloc(node->edge_count, sizeof *ends);
     const bool ok =
         ((nodes && kept && ends) || PyErr_NoMemory()) && check_c_stack() &&
@@ -310,11 +335,13 @@ static bool replay_or_run(const Run *run) {
 /* A new reference. The collector can hand the alias to a program, which may give it other data. */
 static Variable *kept_value(Run *run, int32_t position) {
     const Form *form = form_of(run->node, subgraph_of(run->node)->kept.items[position]);
-    const Saved *saved = &run->node->extras->kept[position].saved;
+    const KeptValue *kept = &run->node->extras->kept[position];
+    const Saved *saved = &kept->saved;
     if (!has_layout(saved->value, form))
         return fail(PyExc_RuntimeError, "%s saved a Variable whose data has since been replaced",
                     run->node->op->name);
-    run->has_changed |= saved->value->version->value != saved->version;
+    Py_XINCREF(run->replaced[position] = replaced_input(kept, form));
+    run->has_changed |= run->replaced[position] || saved->value->version->value != saved->version;
     return variable_ref(saved->value);
 }
 
@@ -323,10 +350,11 @@ static bool subgraph_vjp(Node *node, Variable *const *grads, Variable **results)
         return fail_saved_freed(node);
     const int32_t count = subgraph_of(node)->kept.count;
     Variable **inputs =
-        PyMem_Malloc((count + 1) * sizeof *inputs + node->edge_count * sizeof(bool));
+        PyMem_Malloc((2 * count + 1) * sizeof *inputs + node->edge_count * sizeof(bool));
     if (!inputs)
         return PyErr_NoMemory();
-    Run run = {node, inputs, (bool *)(inputs + count + 1), .results = results};
+    Variable **replaced = memset(inputs + count + 1, 0, count * sizeof *replaced);
+    Run run = {node, inputs, replaced, (bool *)(replaced + count), .results = results};
     for (int32_t i = 0; i < node->edge_count; i++)
         run.wanted[i] = pruning_keeps(pruning_of_whole_vjp, node->edges[i].node);
     int32_t held = 0;
@@ -346,6 +374,8 @@ static bool subgraph_vjp(Node *node, Variable *const *grads, Variable **results)
         variable_unlock_layout(inputs[held]);
         Py_DECREF(inputs[held]);
     }
+    for (int32_t i = 0; i < count; i++)
+        Py_XDECREF(replaced[i]);
     PyMem_Free(inputs);
     return ok;
 }

@@ -405,10 +405,39 @@ def test_write_to_data_that_was_saved_goes_unnoticed():
 
 @pytest.mark.parametrize("replacement", [varlib.ones(4, dtype=varlib.uint8), vector().to("meta")])
 def test_saved_value_with_other_data_is_refused(replacement):
-    (y,) = record(varlib.sin, leaf()).replay([leaf()])
-    (saved,) = [x for x in gc.get_referents(y.grad_fn) if isinstance(x, varlib.Tensor)]
+    (y,) = record(varlib.sin, leaf()).replay([x := leaf()])
+    (saved,) = [
+        v for v in gc.get_referents(y.grad_fn) if isinstance(v, varlib.Tensor) and v is not x
+    ]
     saved.data = replacement
     with pytest.raises(RuntimeError, match="replaced"):
+        y.sum().backward()
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize("saves_view", [False, True])
+def test_gradient_after_an_input_is_given_other_data(saves_view, create_graph):
+    """A saved input follows the change, and a saved view of it does not."""
+
+    def f(x):
+        return (x[:] if saves_view else x).sin().exp()
+
+    def gradient(function, replace):
+        y = function(x := leaf())
+        if replace:
+            x.data = x.detach() + 1
+        return varlib.autograd.grad(y.sum(), x, create_graph=create_graph)[0]
+
+    recording = record(f, leaf())
+    for replace in (False, False, True, False):
+        assert gradient(lambda x: recording.replay([x])[0], replace).equal(gradient(f, replace))
+    assert gradient(f, True).equal(gradient(f, False)) == saves_view
+
+
+def test_gradient_after_an_input_is_given_another_shape():
+    (y,) = record(varlib.sin, leaf()).replay([x := leaf()])
+    x.data = varlib.ones(7)
+    with pytest.raises(RuntimeError, match="another shape"):
         y.sum().backward()
 
 
