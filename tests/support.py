@@ -1,10 +1,12 @@
 """Helpers that several test files share."""
 
+import contextlib
 import os
 import subprocess
 import sys
 import sysconfig
 import textwrap
+import threading
 
 import pytest
 
@@ -36,3 +38,23 @@ def run_python(code: str, **env: str) -> str:
     )
     assert result.returncode == 0, f"exit status {result.returncode}\n{result.stderr}"
     return result.stdout
+
+
+@contextlib.contextmanager
+def switch_interval(seconds):
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(seconds)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def run_interleaved(work, arguments):
+    """Run `work` on each argument in a thread of its own, with the threads switching often."""
+    threads = [threading.Thread(target=work, args=(argument,)) for argument in arguments]
+    with switch_interval(1e-5):
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()

@@ -82,7 +82,7 @@ ALWAYS_INLINE bool run_task(Pass *pass, Task *task) {
     return fill_leaf(leaf, grad);
 }
 
-static bool drain_on_one_stream(Pass *pass) {
+static bool drain_quickly(Pass *pass) {
     bool ok = true;
     uint64_t done = 1;
     for (; ok && pass->queue.count; done++) {
@@ -119,8 +119,9 @@ static bool run_next_on_its_stream(Pass *pass, StreamOrder *order) {
     return ok;
 }
 
-/* The caller goes on to use the gradients on its own streams, and need not say so. */
-static OUT_OF_LINE bool drain_across_streams(Pass *pass) {
+/* Orders the work across streams, and tells a Mode of each node. The caller goes on to use the
+ * gradients on its own streams, and need not say so. */
+static OUT_OF_LINE bool drain_in_full(Pass *pass) {
     const Target *target = pass->next_target;
     StreamOrder order;
     stream_order_begin(&order);
@@ -133,9 +134,7 @@ static OUT_OF_LINE bool drain_across_streams(Pass *pass) {
 }
 
 static bool drain_queue(Pass *pass) {
-    /* The way across streams also tells a Mode of each node. */
-    return UNLIKELY(side_streams_used || has_mode()) ? drain_across_streams(pass)
-                                                     : drain_on_one_stream(pass);
+    return UNLIKELY(side_streams_used || has_mode()) ? drain_in_full(pass) : drain_quickly(pass);
 }
 
 /* The outputs and seeds are locked. */

@@ -68,6 +68,16 @@ static bool add_levels(Batch **batch, Batch *other) {
     return count <= MAX_LEVELS ? replace_batch(batch, levels, count) : fail_too_deep();
 }
 
+static bool add_level(Batch **batch, Level level) {
+    if (batch_has(*batch, level.id))
+        return true;
+    const OpenLevel *open = find_open_level(level.id);
+    Batch *own = open ? batch_retain(open->batch) : batch_new(&level, 1);
+    const bool ok = (own || PyErr_NoMemory()) && add_levels(batch, own);
+    batch_release(own);
+    return ok;
+}
+
 static bool remove_level(Batch **batch, uint64_t id) {
     Level levels[MAX_LEVELS];
     int count = 0;
@@ -268,19 +278,16 @@ bool batch_for_write(Variable *target, const Variable *source) {
 /* Into and out of a level. */
 
 Variable *copy_into_level(Variable *x, Level level) {
-    const OpenLevel *open = find_open_level(level.id);
     Batch *batch = batch_retain(levels_of(x));
-    Batch *own = open ? batch_retain(open->batch) : batch_new(&level, 1);
     const Input sample = {NULL, x->dtype, {x->ndim - 1, x->sizes + 1}, strides_of(x) + 1};
     Variable *result = NULL;
     if (batch_has(batch, level.id))
         fail(PyExc_RuntimeError, "this Variable is batched already");
-    else if ((own || PyErr_NoMemory()) && add_levels(&batch, own))
+    else if (add_level(&batch, level))
         result = new_batched(x->dtype, x->device, sample.shape, batch);
     result = result_if(result && copy_samples(result, output_like(result), x, sample, batch,
                                               level.id, strides_of(x)[0]),
                        result);
-    batch_release(own);
     batch_release(batch);
     return result;
 }
@@ -291,18 +298,15 @@ Variable *copy_out_of_level(Variable *x, Level level) {
     int64_t sizes[MAX_DIMS] = {level.size};
     memcpy(sizes + 1, x->sizes, x->ndim * sizeof *sizes);
     Batch *batch = batch_retain(levels_of(x)), *rest = batch_retain(batch);
-    Batch *own = batch_has(batch, level.id) ? batch_retain(batch) : batch_new(&level, 1);
-    Variable *result =
-        (own || PyErr_NoMemory()) && add_levels(&batch, own) && remove_level(&rest, level.id)
-            ? new_batched(x->dtype, x->device, (Shape){x->ndim + 1, sizes}, rest)
-            : NULL;
+    Variable *result = add_level(&batch, level) && remove_level(&rest, level.id)
+                           ? new_batched(x->dtype, x->device, (Shape){x->ndim + 1, sizes}, rest)
+                           : NULL;
     if (result) {
         const Output sample = {NULL, x->dtype, shape_of(x), strides_of(result) + 1};
         result = result_if(
             copy_samples(result, sample, x, input_like(x), batch, level.id, strides_of(result)[0]),
             result);
     }
-    batch_release(own);
     batch_release(rest);
     batch_release(batch);
     return result;

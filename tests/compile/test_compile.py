@@ -15,6 +15,7 @@ import weakref
 
 import numpy as np
 import pytest
+from support import run_interleaved
 
 import varlib
 from varlib import compiler, nn
@@ -562,16 +563,7 @@ def test_threads_share_one_function():
         x = data(seed, 20 + seed, 20 + seed)
         results[seed] = all(f(x).allclose((x @ x).tanh().sum()) for _ in range(300))
 
-    threads = [threading.Thread(target=work, args=(seed,)) for seed in range(3)]
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    try:
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-    finally:
-        sys.setswitchinterval(interval)
+    run_interleaved(work, range(3))
     assert results == dict.fromkeys(range(3), True)
     assert explain(f).replayed
     assert gc.isenabled()

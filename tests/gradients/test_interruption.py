@@ -1,11 +1,9 @@
 """Backward passes that are cut short, or that run at the same time."""
 
 import gc
-import sys
-import threading
 
 import pytest
-from support import run_python
+from support import run_interleaved, run_python
 from variable.helpers import leaf
 
 import varlib
@@ -103,14 +101,5 @@ def test_threads_add_into_a_shared_leaf_through_a_shared_graph(size):
         for _ in range(40):
             (Twice.apply(shared) + shared).sum().backward(None, True, create_graph)
 
-    threads = [threading.Thread(target=work, args=(i == 0,)) for i in range(4)]
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    try:
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-    finally:
-        sys.setswitchinterval(interval)
+    run_interleaved(work, [True, False, False, False])
     assert w.grad.min().item() == w.grad.max().item() == 4 * 40 * 9

@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 import pytest
-from support import not_sanitized, run_python
+from support import not_sanitized, run_python, switch_interval
 
 import varlib
 
@@ -156,14 +156,10 @@ def test_long_kernels_let_other_threads_run():
     x, go, ran = varlib.ones(2_000_000), threading.Event(), []
     other = threading.Thread(target=lambda: go.wait() and ran.append(True))
     other.start()
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1000)  # now only a kernel can hand the GIL over
-    try:
+    with switch_interval(1000):  # now only a kernel can hand the GIL over
         go.set()
         assert any(x.exp() is None or ran for _ in range(5000))
-    finally:
-        sys.setswitchinterval(interval)
-        other.join()
+    other.join()
 
 
 def replace_data(x):
@@ -264,17 +260,13 @@ def test_no_thread_runs_while_indices_are_written(write):
     """Its op could check an index, and then use another."""
     x, go, ran = varlib.zeros(500_000, dtype=varlib.int64), threading.Event(), []
     other = threading.Thread(target=lambda: go.wait() and ran.append(True))
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1000)
-    try:
+    with switch_interval(1000):
         other.start()
         go.set()
         for _ in range(50):
             write(x)
         assert not ran
-    finally:
-        sys.setswitchinterval(interval)
-        other.join()
+    other.join()
 
 
 def test_threads_fill_the_rows_of_a_lazy_copy_and_keep_their_history():

@@ -67,7 +67,7 @@ FUNCTION_FIELDS = [
     *("__code__", *_members(types.FunctionType, ["__globals__"])),
     *("__defaults__", "__kwdefaults__", "__dict__"),
 ]
-FUNCTION_TEXTS = {name: name for name in ("__name__", "__qualname__", "__doc__", "__module__")}
+FUNCTION_TEXTS = ("__name__", "__qualname__", "__doc__", "__module__")
 
 
 def is_special(name: object) -> bool:

@@ -318,11 +318,7 @@ class Walk(State):
     def visit_function(self, slot: int) -> None:
         function = self.objects[slot]
         code, fields = function.__code__, [*FUNCTION_FIELDS]
-        fields += (
-            field
-            for name, field in FUNCTION_TEXTS.items()
-            if self.reflects or name in self.attributes
-        )
+        fields += (name for name in FUNCTION_TEXTS if self.reflects or name in self.attributes)
         if id(code) in self.usage.codes:
             self.account_for(code)
             if self.names["rebinds"].isdisjoint(code.co_freevars):
