@@ -59,7 +59,10 @@ class Failure:
     def _rebuilt(self) -> Exception:
         with contextlib.suppress(Exception):
             if isinstance(error := pickle.loads(self.whole), Exception):
-                return error
+                # Some libraries make tracebacks survive pickling. Rebuilt here, those would lead
+                # to the frames that hold the workers, and the message has their text anyway.
+                error.__cause__ = error.__context__ = None
+                return error.with_traceback(None)
         for kind in self._classes():
             with contextlib.suppress(Exception):
                 error = kind.__new__(kind)  # its constructor's arguments are unknown
