@@ -16,11 +16,15 @@ from varlib._varext import (
     _quicken_module,
     _unpickle as _unpickle,
     _unpickle_extras as _unpickle_extras,
+    bfloat16 as bfloat16,
     bool as bool,
+    complex64 as complex64,
+    complex128 as complex128,
     contiguous_format as contiguous_format,
     default_generator as default_generator,
     device as device,
     dtype as dtype,
+    float16 as float16,
     float32 as float32,
     float64 as float64,
     int8 as int8,
@@ -191,3 +195,6 @@ int = int32
 long = int64
 float = float32
 double = float64
+half = float16
+cfloat = complex64
+cdouble = complex128

@@ -64,6 +64,8 @@ class dtype:
     def is_signed(self) -> builtins.bool: ...
     @property
     def itemsize(self) -> int: ...
+    def to_real(self) -> dtype: ...
+    def to_complex(self) -> dtype: ...
 
 _DType: TypeAlias = dtype
 
@@ -75,6 +77,10 @@ int32: dtype
 int64: dtype
 float32: dtype
 float64: dtype
+float16: dtype
+bfloat16: dtype
+complex64: dtype
+complex128: dtype
 
 @final
 class device:

@@ -110,7 +110,7 @@ static PyObject *run_forward(Application *call, PyObject *forward, PyObject *set
 /* After forward: tying its results to the node. */
 
 static bool is_differentiable(const Application *call, const Variable *output) {
-    return call->recording && dtype_is_float(output->dtype) &&
+    return call->recording && dtype_is_inexact(output->dtype) &&
            !contains(&call->non_differentiable, output);
 }
 
@@ -122,7 +122,7 @@ static bool check_dirty(const Application *call) {
         const Variable *x = (Variable *)PyTuple_GET_ITEM(dirty, i);
         if (!contains(&call->results, x))
             return fail(PyExc_RuntimeError, "forward must return what it passes to mark_dirty");
-        if (call->recording && dtype_is_float(x->dtype) && !check_in_place(x, true))
+        if (call->recording && dtype_is_inexact(x->dtype) && !check_in_place(x, true))
             return false;
     }
     return true;
@@ -161,7 +161,7 @@ static bool record_as_assignment(Variable *output, Node *node, int output_nr) {
 
 static bool record_write(const Application *call, Variable *output, int output_nr) {
     Node *node = is_differentiable(call, output) ? &call->context->node : NULL;
-    if (!call->recording || !dtype_is_float(output->dtype))
+    if (!call->recording || !dtype_is_inexact(output->dtype))
         return true;
     if (view_base(output))
         return record_as_assignment(output, node, output_nr);
@@ -247,7 +247,7 @@ static PyObject *jvp_arguments(const Application *call, DualLevel *level, bool *
         Variable *x = (Variable *)arg, *tangent = NULL;
         bool ok = !is_variable(arg) || find_tangent(x, level, &tangent);
         *has_any |= tangent != NULL;
-        if (ok && !tangent && is_variable(arg) && dtype_is_float(x->dtype) &&
+        if (ok && !tangent && is_variable(arg) && dtype_is_inexact(x->dtype) &&
             !call->context->skips_missing_grads)
             ok = (tangent = op_zeros(shape_of(x), x->dtype, x->device)) != NULL;
         PyTuple_SET_ITEM(tangents, i, tangent ? (PyObject *)tangent : Py_NewRef(Py_None));
@@ -305,7 +305,7 @@ static bool jvp_step(DualLevel *level, void *context) {
     for (Py_ssize_t i = 0; ok && has_any && i < PyTuple_GET_SIZE(outputs); i++) {
         Variable *output = (Variable *)PyTuple_GET_ITEM(outputs, i);
         const Variable *result = (Variable *)PyTuple_GET_ITEM(call->results.tuple, i);
-        if (!is_variable((PyObject *)output) || !dtype_is_float(output->dtype) ||
+        if (!is_variable((PyObject *)output) || !dtype_is_inexact(output->dtype) ||
             !(ok = variable_lock_layout(output)))
             continue;
         ok = take_tangent(
@@ -396,7 +396,7 @@ static bool is_among(PyObject *tuple, PyObject *object) {
  * share. So that comes to vary as the arguments do, or a copy does if others use it too. */
 static PyObject *batched_as_arguments(const Application *call, PyObject *result) {
     PyObject *const *declared = call->context->declared;
-    if (!is_variable(result) || !dtype_is_float(((Variable *)result)->dtype) ||
+    if (!is_variable(result) || !dtype_is_inexact(((Variable *)result)->dtype) ||
         is_among(declared[NON_DIFFERENTIABLE], result))
         return Py_NewRef(result);
     Variable *y = variable_ref((Variable *)result);

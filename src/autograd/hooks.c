@@ -128,7 +128,7 @@ bool run_output_hooks(Node *node, Variable **grads) {
 /* What a gradient in that place must be like, or NULL if there can be none. */
 static const OutputInfo *expected_at(const Node *node, int position, bool of_input) {
     if (!of_input)
-        return dtype_is_float(node->outputs[position].dtype) ? &node->outputs[position] : NULL;
+        return dtype_is_inexact(node->outputs[position].dtype) ? &node->outputs[position] : NULL;
     const Edge *edge = &node->edges[position];
     return edge->node ? edge_output(edge) : NULL;
 }

@@ -4,8 +4,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/complex.h"
+#include "base/half.h"
+
 /* The table, in a part for each kind. A row has the dtype, its C type, its name, and then the
- * fields of DTypeInfo from `rank` on. The order of the rows means nothing, and files store names.
+ * fields of DTypeInfo from `rank` on. The parts' order is that of FOR_DTYPES, and files store
+ * names.
  *
  * A bool is read as a byte, because borrowed memory can hold values other than 0 and 1, which C's
  * bool must not. */
@@ -20,13 +24,24 @@
     ROW(DTYPE_INT64,   int64_t, "int64",   (4, DL_INT,   sizeof(long) == 8 ? "nql" : "nlq", \
                                             INT64_MIN, INT64_MAX), __VA_ARGS__)
 #define FLOAT_ROWS(ROW, ...) \
-    ROW(DTYPE_FLOAT32, float,   "float32", (5, DL_FLOAT, "f",  -(1LL << 24), 1LL << 24, \
+    ROW(DTYPE_FLOAT32, float,   "float32", (6, DL_FLOAT, "f",  -(1LL << 24), 1LL << 24, \
                                             FLT_MAX, FLT_MIN, FLT_EPSILON), __VA_ARGS__) \
-    ROW(DTYPE_FLOAT64, double,  "float64", (6, DL_FLOAT, "d",  -(1LL << 53), 1LL << 53, \
+    ROW(DTYPE_FLOAT64, double,  "float64", (7, DL_FLOAT, "d",  -(1LL << 53), 1LL << 53, \
                                             DBL_MAX, DBL_MIN, DBL_EPSILON), __VA_ARGS__)
+#define HALF_ROWS(ROW, ...) \
+    ROW(DTYPE_FLOAT16,    Float16,    "float16",    (5, DL_FLOAT,   "", -(1 << 11), 1 << 11, \
+                                                     65504, 0x1p-14, 0x1p-10), __VA_ARGS__) \
+    ROW(DTYPE_BFLOAT16,   BFloat16,   "bfloat16",   (5, DL_BFLOAT,  "", -(1 << 8), 1 << 8, \
+                                                     0x1.fep127, FLT_MIN, 0x1p-7), __VA_ARGS__)
+#define COMPLEX_ROWS(ROW, ...) \
+    ROW(DTYPE_COMPLEX64,  Complex64,  "complex64",  (8, DL_COMPLEX, "", -(1LL << 24), 1LL << 24, \
+                                                     FLT_MAX, FLT_MIN, FLT_EPSILON), __VA_ARGS__) \
+    ROW(DTYPE_COMPLEX128, Complex128, "complex128", (9, DL_COMPLEX, "", -(1LL << 53), 1LL << 53, \
+                                                     DBL_MAX, DBL_MIN, DBL_EPSILON), __VA_ARGS__)
 /* clang-format on */
 
-typedef enum { KIND_BOOL, KIND_INTEGER, KIND_FLOAT } DTypeKind;
+/* Floats and halves are of one kind. */
+typedef enum { KIND_BOOL, KIND_INTEGER, KIND_FLOAT, KIND_COMPLEX } DTypeKind;
 
 enum { DL_INT, DL_UINT, DL_FLOAT, DL_HANDLE, DL_BFLOAT, DL_COMPLEX, DL_BOOL }; /* DLPack's codes */
 
@@ -37,7 +52,7 @@ typedef struct {
     uint8_t dlpack_code;
     const char *formats;                   /* a buffer may have any; ours have the last */
     int64_t first_integer, last_integer;   /* it holds these and all between them exactly */
-    double largest, least_normal, epsilon; /* of a float */
+    double largest, least_normal, epsilon; /* of a float, or of a complex number's parts */
 } DTypeInfo;
 
 /* X(dtype, C type, ...) for each member of a group. */
@@ -45,17 +60,61 @@ typedef struct {
 #define FOR_BOOL(...) BOOL_ROWS(WITH_C_TYPE, __VA_ARGS__)
 #define FOR_INTEGERS(...) INTEGER_ROWS(WITH_C_TYPE, __VA_ARGS__)
 #define FOR_FLOATS(...) FLOAT_ROWS(WITH_C_TYPE, __VA_ARGS__)
-#define FOR_DTYPES(...) FOR_BOOL(__VA_ARGS__) FOR_INTEGERS(__VA_ARGS__) FOR_FLOATS(__VA_ARGS__)
+#define FOR_HALVES(...) HALF_ROWS(WITH_C_TYPE, __VA_ARGS__)
+#define FOR_COMPLEX(...) COMPLEX_ROWS(WITH_C_TYPE, __VA_ARGS__)
+#define FOR_PLAIN(...) FOR_BOOL(__VA_ARGS__) FOR_INTEGERS(__VA_ARGS__) FOR_FLOATS(__VA_ARGS__)
+#define FOR_DTYPES(...) FOR_PLAIN(__VA_ARGS__) FOR_HALVES(__VA_ARGS__) FOR_COMPLEX(__VA_ARGS__)
 
 #define DTYPE_ITSELF(dtype, T, unused) dtype,
 typedef enum __attribute__((packed)) { FOR_DTYPES(DTYPE_ITSELF, 0) DTYPE_COUNT } DType;
 
-/* Every op asks the next two, so they are made from the rows in forms that the compiler folds. */
+/* A group as a set, with a bit for each member: DTYPE_SET(FOR_COMPLEX). */
+#define OR_BIT(dtype, T, unused) | 1 << dtype
+#define DTYPE_SET(group) (0 group(OR_BIT, 0))
+
+/* Every op asks some of these, so they are made from the rows in forms that the compiler folds. */
 
 #define OR_IS(member, T, dtype) || (dtype) == member
 #define IS_FLOAT_DTYPE(dtype) (false FOR_FLOATS(OR_IS, dtype))
+
+/* float32 or float64: the real floats that kernels compute in. */
 static inline bool dtype_is_float(DType dtype) {
     return IS_FLOAT_DTYPE(dtype);
+}
+
+static inline bool dtype_is_half(DType dtype) {
+    return false FOR_HALVES(OR_IS, dtype);
+}
+
+static inline bool dtype_is_complex(DType dtype) {
+    return false FOR_COMPLEX(OR_IS, dtype);
+}
+
+/* A float or a half, as in is_floating_point(). */
+static inline bool dtype_is_floating(DType dtype) {
+    return false FOR_FLOATS(OR_IS, dtype) FOR_HALVES(OR_IS, dtype);
+}
+
+/* Neither an integer nor a bool. These are the dtypes that have gradients. */
+static inline bool dtype_is_inexact(DType dtype) {
+    return dtype >= DTYPE_FLOAT32;
+}
+
+/* Neither a half nor complex. */
+static inline bool dtype_is_plain(DType dtype) {
+    return dtype <= DTYPE_FLOAT64;
+}
+
+/* The dtype of a complex number's parts. Any other dtype is its own. */
+static inline DType dtype_to_real(DType dtype) {
+    return dtype == DTYPE_COMPLEX64    ? DTYPE_FLOAT32
+           : dtype == DTYPE_COMPLEX128 ? DTYPE_FLOAT64
+                                       : dtype;
+}
+
+/* The narrowest complex dtype whose parts are as precise as an inexact one. */
+static inline DType dtype_to_complex(DType dtype) {
+    return dtype_to_real(dtype) == DTYPE_FLOAT64 ? DTYPE_COMPLEX128 : DTYPE_COMPLEX64;
 }
 
 #define SIZE_OF_TYPE(dtype, T, unused) sizeof(T),
@@ -81,6 +140,8 @@ static inline const char *dtype_name(DType dtype) {
 }
 
 static inline DType dtype_promote(DType a, DType b) {
+    if (dtype_is_complex(a) || dtype_is_complex(b))
+        return dtype_to_complex(dtype_to_real(a) == DTYPE_FLOAT64 ? a : b);
     const int rank = dtype_table[a].rank;
     if (rank != dtype_table[b].rank || a == b)
         return rank > dtype_table[b].rank ? a : b;

@@ -3,6 +3,8 @@
 
 #include "base/dtype.h"
 
+/* A real number. It travels in two registers, and so has no room for a complex one: those go as
+ * Complex128, as Elements, or as the Variables that stand for Python numbers. */
 typedef struct {
     DTypeKind kind;
     union {
@@ -13,10 +15,10 @@ typedef struct {
 
 /* Room for one element of any dtype. */
 typedef union {
+    char bytes[16];
     int64_t integer;
     double real;
     float single;
-    char bytes[8];
 } Element;
 
 static inline Scalar real_scalar(double value) {
@@ -47,7 +49,16 @@ static inline int64_t scalar_as_integer(Scalar scalar) {
     return scalar.kind == KIND_FLOAT ? truncate_to_integer(scalar.real) : scalar.integer;
 }
 
+/* Of a complex element, the real part. */
 Scalar scalar_load(const void *element, DType dtype);
+
+Complex128 complex_load(const void *element, DType dtype);
+
+/* Into a real dtype goes the real part, except that a bool is true for any number but 0. */
+void complex_store(void *element, DType dtype, Complex128 value);
+
+/* One element's cast. */
+void element_convert(void *to, DType to_dtype, const void *from, DType from_dtype);
 
 /* Integers wrap around, as in a cast. */
 void scalar_store(void *element, DType dtype, Scalar scalar);

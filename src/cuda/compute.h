@@ -10,6 +10,12 @@
 #include "kernels/predicates.h"
 #include "kernels/update.h"
 
+/* For Kernel.suits_cuda. */
+static inline bool cuda_suits_real(DType dtype, const void *Py_UNUSED(job)) {
+    return !dtype_is_complex(dtype);
+}
+
+bool cuda_suits_map(DType dtype, const void *job);
 bool cuda_map(Device device, DType dtype, void *job);
 /* Any strides and dtypes. It is done with the CPU's memory when it returns. */
 bool cuda_transfer(Device device, DType dtype, void *job);

@@ -50,11 +50,12 @@ static bool queue_whole(Device Py_UNUSED(device), DType dtype, void *context) {
                            shape_checked_numel(job->in.shape) * dtype_size(dtype));
 }
 
-Kernel kernel_queue_transfer = {"queue_transfer", .on_cuda = queue_whole};
+Kernel kernel_queue_transfer = {"queue_transfer", .on_cuda = queue_whole, TAKES_ANY_DTYPE};
 
 /* The driver fills with patterns of one, two or four bytes. */
 static bool can_fill_with(const Element *element, DType dtype) {
-    return dtype_size(dtype) <= 4 || memcmp(element->bytes, element->bytes + 4, 4) == 0;
+    return dtype_size(dtype) <= 4 ||
+           !memcmp(element->bytes, element->bytes + 4, dtype_size(dtype) - 4);
 }
 
 static bool queue_fill(Device device, void *target, const Element *element, DType dtype,

@@ -129,6 +129,7 @@ void cuda_install_device(Device device, CUcontext context) {
     kernel_cross.on_cuda = cuda_cross;
     kernel_update_batch.on_cuda = cuda_update_batch;
     kernel_map.on_cuda = cuda_map;
+    kernel_map.suits_cuda = cuda_suits_map;
     kernel_layer_norm.on_cuda = cuda_layer_norm;
     kernel_convolve.on_cuda = cuda_convolve;
     kernel_pool.on_cuda = cuda_pool;
@@ -138,6 +139,7 @@ void cuda_install_device(Device device, CUcontext context) {
     kernel_generate.on_cuda = cuda_generate;
     kernel_sample.on_cuda = cuda_sample;
     kernel_along_dim.on_cuda = cuda_along_dim;
+    kernel_along_dim.suits_cuda = cuda_suits_real;
     kernel_forbid.on_cuda = cuda_forbid;
     cuda_install_indexing();
     streams_open(device);

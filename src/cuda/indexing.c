@@ -18,7 +18,8 @@ static DType bits_of(DType dtype) {
     return size == 1   ? DTYPE_UINT8
            : size == 2 ? DTYPE_INT16
            : size == 4 ? DTYPE_INT32
-                       : DTYPE_INT64;
+           : size == 8 ? DTYPE_INT64
+                       : DTYPE_COMPLEX128;
 }
 
 static bool find_positions(Device device, DType dtype, void *job) {
@@ -77,7 +78,7 @@ static bool replace_in_order(Device device, DType dtype, IndirectParameters p,
         return false;
     p.claims = (Claim *)table.data;
     bool queued =
-        fill(device, DTYPE_UINT8, &(FillJob){table.data, capacity * sizeof(Claim), 1, {0}}) &&
+        fill(device, DTYPE_UINT8, &(FillJob){table.data, capacity * sizeof(Claim), 1}) &&
         launch_indirect(device, DTYPE_INT64, INDIRECT_CLAIM, &p);
     set_axes(&p, axes, count, false);
     queued = queued && launch_indirect(device, dtype, REPLACE, &p);
@@ -186,6 +187,7 @@ void cuda_install_indexing(void) {
     kernel_fill.on_cuda = fill;
     kernel_indirect_read.on_cuda = read_places;
     kernel_indirect_write.on_cuda = write_places;
+    kernel_indirect_read.suits_cuda = kernel_indirect_write.suits_cuda = cuda_suits_real;
     kernel_join.on_cuda = join_pieces;
     kernel_triangle.on_cuda = zero_triangle;
 }

@@ -57,6 +57,11 @@ static bool launch_all(const MapLaunch *launch, MapParameters *p, WalkAxis *axes
     return queued;
 }
 
+bool cuda_suits_map(DType dtype, const void *job) {
+    const char *formula = ((const MapJob *)job)->kernel->formulas[dtype_kind(dtype)];
+    return formula && *formula;
+}
+
 bool cuda_map(Device device, DType dtype, void *context) {
     MapJob *job = context;
     const int arity = job->kernel->arity;

@@ -18,12 +18,11 @@ DType result_dtype(Variable *const *operands, Py_ssize_t count) {
     }
     if (only_numbers)
         return widest[NUMBER];
-    if (dtype_is_float(widest[NUMBER]))
-        widest[NUMBER] = default_dtype;
+    widest[NUMBER] = default_dtype_like(widest[NUMBER]);
     DType dtype = widest[DIMENSIONED];
     for (int rank = DIMENSIONLESS; rank < RANK_COUNT; rank++)
         if (dtype_kind(widest[rank]) > dtype_kind(dtype))
-            dtype = widest[rank];
+            dtype = dtype_is_floating(dtype) ? dtype_to_complex(dtype) : widest[rank];
     return dtype;
 }
 
@@ -45,7 +44,7 @@ DType computing_dtype(const Primitive *op, Variable *const *operands) {
         return lead->dtype;
 
     DType dtype = result_dtype(operands, arity);
-    if (!op->needs_float || dtype_is_float(dtype))
+    if (!op->needs_float || dtype_is_inexact(dtype))
         return dtype;
     return are_all_numbers(operands, arity) ? DTYPE_FLOAT64 : default_dtype;
 }

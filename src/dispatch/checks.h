@@ -14,9 +14,12 @@ static inline bool check_float_kernel(const Variable *x) {
 }
 
 static inline bool check_floating_dtype(const Variable *x) {
-    return dtype_is_float(x->dtype) ||
-           fail(PyExc_RuntimeError, "expected a floating point dtype, not %s",
-                dtype_name(x->dtype));
+    if (dtype_is_float(x->dtype))
+        return true;
+    return dtype_is_inexact(x->dtype)
+               ? fail_unsupported_dtype(x->dtype)
+               : fail(PyExc_RuntimeError, "expected a floating point dtype, not %s",
+                      dtype_name(x->dtype));
 }
 
 void *fail_mixed_devices(Device one, Device other);
@@ -34,14 +37,19 @@ static inline bool check_same_dtype_and_device(Variable *a, Variable *b) {
     return a->device == b->device || common_device((Variable *[]){a, b}, 2, &device);
 }
 
-/* Of a Variable on the CPU with no dimensions, such as the stand-in for a Python number. */
+/* Of a Variable on the CPU with no dimensions, such as the stand-in for a Python number. Of a
+ * complex one it is the real part. */
 static inline Scalar number_value(const Variable *number) {
     return scalar_load(variable_read(number), number->dtype);
 }
 
 /* Passes any Variable that does not stand for a Python number. */
 static inline bool check_number_fits(const Variable *value, DType dtype) {
-    return !(value->flags & IS_NUMBER) || scalar_check_fits(number_value(value), dtype);
+    if (!(value->flags & IS_NUMBER))
+        return true;
+    return UNLIKELY(dtype_is_complex(value->dtype))
+               ? complex_check_fits(complex_load(variable_read(value), value->dtype), dtype)
+               : scalar_check_fits(number_value(value), dtype);
 }
 
 /* For one value that is to be written to many elements of that dtype. */

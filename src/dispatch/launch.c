@@ -85,7 +85,10 @@ static bool cpu_fallback(const Launch *call, bool (*run)(const Launch *call)) {
 }
 
 static bool needs_cpu_fallback(const Launch *call) {
-    return device_is_cuda(call->device) && !call->kernel->on_cuda;
+    const Kernel *kernel = call->kernel;
+    return device_is_cuda(call->device) &&
+           (!kernel->on_cuda ||
+            (kernel->suits_cuda && !kernel->suits_cuda(call->dtype, call->job)));
 }
 
 bool launch_plain(const Launch *call) {
@@ -117,7 +120,7 @@ static bool check_loses_no_tangent(const Launch *call) {
     for (int i = 0; i < call->access_count; i++) {
         const Variable *x = call->accesses[i].variable;
         meets_tangent |= x && has_visible_tangent(x);
-        writes_floats |= x && call->accesses[i].kind != READ && dtype_is_float(x->dtype);
+        writes_floats |= x && call->accesses[i].kind != READ && dtype_is_inexact(x->dtype);
     }
     return !meets_tangent || !writes_floats ||
            fail(PyExc_NotImplementedError,
@@ -126,6 +129,8 @@ static bool check_loses_no_tangent(const Launch *call) {
 }
 
 bool launch_any(const Launch *call) {
+    if (!dtype_is_plain(call->dtype) && !(call->kernel->extra_dtypes >> call->dtype & 1))
+        return fail_unsupported_dtype(call->dtype);
     if (in_forward_mode() && !check_loses_no_tangent(call))
         return false;
     if (LIKELY(!batches_alive))

@@ -105,8 +105,8 @@ ALWAYS_INLINE bool is_ready(const Access *access) {
 
 /* For up to MAX_HELD_VARIABLES accesses. As in an allocation, Python code can run in it. */
 ALWAYS_INLINE MUST_CHECK bool launch(const Launch *call) {
-    bool is_usual =
-        call->device == DEVICE_CPU && !active_modes && call->nanoseconds < RELEASE_GIL_NANOSECONDS;
+    bool is_usual = call->device == DEVICE_CPU && !active_modes && dtype_is_plain(call->dtype) &&
+                    call->nanoseconds < RELEASE_GIL_NANOSECONDS;
     UNROLLED
     for (int i = 0; i < call->access_count; i++)
         is_usual &= is_ready(&call->accesses[i]);

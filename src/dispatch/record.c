@@ -151,7 +151,7 @@ Node *node_for_existing(const Primitive *op, Variable *output, Variable *const *
 
 Variable *record_result(const Primitive *op, Variable *result, Variable *const *in,
                         Py_ssize_t count, const void *params) {
-    if (!dtype_is_float(result->dtype) || !op->vjp)
+    if (!dtype_is_inexact(result->dtype) || !op->vjp)
         return result;
     Node *node = node_for(op, result, in, count, params);
     if (LIKELY(node))

@@ -35,8 +35,9 @@ static inline bool variable_requires_grad(const Variable *variable) {
 bool warn_of_lost_gradient(void);
 
 static inline bool check_can_require_grad(DType dtype) {
-    return dtype_is_float(dtype) ||
-           fail(PyExc_RuntimeError, "only a floating point dtype can require grad, not %s",
+    return dtype_is_inexact(dtype) ||
+           fail(PyExc_RuntimeError,
+                "only a floating point or complex dtype can require grad, not %s",
                 dtype_name(dtype));
 }
 

@@ -62,6 +62,10 @@ struct Primitive {
     uint16_t params_size;       /* it copies this much of the params */
     uint8_t saves[SAVED_SLOTS]; /* for the gradient of each input, if that is needed */
     uint8_t constant_inputs;    /* this many of the last inputs, such as labels, get no edge */
+    /* The engine conjugates the complex values that were saved, which turns the vjp of a
+     * holomorphic op into its gradient (autograd/evaluate.c). A vjp that does its own conjugating
+     * sets this. */
+    bool conjugates_itself;
     /* Optional, for whatever those cannot say. It runs last. */
     bool (*save)(Node *node, Variable *const *in, Variable *result, const void *params);
 

@@ -92,7 +92,7 @@ static char *copy_one_by_one(const ForeignArray *array, int dim, const char *in,
     /* The second bound is for gcc, which otherwise warns of its own vector loop on aarch64. */
     for (int64_t i = 0; i < item_size && i < (int64_t)sizeof element; i++)
         element.bytes[i] = in[array->byte_swapped ? item_size - 1 - i : i];
-    scalar_store(out, out_dtype, scalar_load(&element, array->dtype));
+    element_convert(out, out_dtype, &element, array->dtype);
     return out + dtype_size(out_dtype);
 }
 

@@ -138,6 +138,11 @@ static int export_getbuffer(PyObject *object, Py_buffer *view, int flags) {
     Export *self = (Export *)object;
     int ndim = (int)Py_SIZE(self) / 2;
     const char *formats = dtype_table[self->dtype].formats;
+    if (!*formats) {
+        view->obj = NULL;
+        PyErr_Format(PyExc_BufferError, "buffers have no format for %s", dtype_name(self->dtype));
+        return -1;
+    }
     *view = (Py_buffer){
         .buf = self->nbytes ? self->data : nothing.bytes,
         .len = self->nbytes,

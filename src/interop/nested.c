@@ -108,29 +108,31 @@ static bool read_array(Reader *reader, PyObject *object, int dim) {
     return fits;
 }
 
-static bool read_variable_element(Variable *variable, Scalar *value, DType *dtype) {
+static bool check_is_element(Variable *variable) {
     if (!warn_if_gradient_is_lost(variable))
         return false;
-    if (variable->numel != 1)
-        return fail(PyExc_ValueError,
-                    "a Variable inside a sequence must have one element, but has shape %s; use "
-                    "stack to join Variables",
-                    SHAPE_TEXT(variable));
-    *dtype = variable->dtype;
-    return variable_load_first(variable, value);
+    return variable->numel == 1 ||
+           fail(PyExc_ValueError,
+                "a Variable inside a sequence must have one element, but has shape %s; use "
+                "stack to join Variables",
+                SHAPE_TEXT(variable));
 }
 
 static bool read_other_element(const Reader *reader, PyObject *object, Scalar *value,
                                DType *dtype) {
     /* An integer too large for int64 is still a good float. */
-    bool stores_floats = reader->out && dtype_is_float(reader->dtype);
+    bool stores_floats = reader->out && dtype_is_inexact(reader->dtype);
     if (PyLong_Check(object) && (stores_floats || !reader->out)) {
         *dtype = PyBool_Check(object) ? DTYPE_BOOL : DTYPE_INT64;
         *value = real_scalar(stores_floats ? PyLong_AsDouble(object) : 0);
         return value->real != -1 || !PyErr_Occurred();
     }
-    if (is_variable(object))
-        return read_variable_element((Variable *)object, value, dtype);
+    if (is_variable(object)) {
+        Variable *variable = (Variable *)object;
+        const bool is_read = check_is_element(variable) && variable_load_first(variable, value);
+        *dtype = variable->dtype;
+        return is_read;
+    }
     *dtype = default_dtype;
     Conversion conversion = scalar_from_object(object, value);
     if (conversion == CONVERSION_FAILED && PyErr_ExceptionMatches(PyExc_OverflowError))
@@ -144,7 +146,42 @@ static bool read_other_element(const Reader *reader, PyObject *object, Scalar *v
                 Py_TYPE(object)->tp_name);
 }
 
+/* Reads a complex number, or a complex Variable of one element. */
+static Conversion read_complex_element(Reader *reader, PyObject *object) {
+    Complex128 value;
+    DType dtype = dtype_to_complex(default_dtype);
+    if (is_variable(object)) {
+        Variable *variable = (Variable *)object;
+        Element first;
+        if (!dtype_is_complex(variable->dtype))
+            return WRONG_TYPE;
+        if (!check_is_element(variable) || !variable_fetch_first(variable, &first))
+            return CONVERSION_FAILED;
+        value = complex_load(&first, dtype = variable->dtype);
+    } else {
+        const Conversion conversion = complex_from_object(object, &value);
+        if (conversion != CONVERTED)
+            return conversion;
+    }
+    if (!reader->out) {
+        note_dtype(reader, dtype);
+        return CONVERTED;
+    }
+    if (!dtype_is_complex(reader->dtype) && reader->dtype != DTYPE_BOOL) {
+        fail(PyExc_TypeError, "a complex number cannot be converted to %s",
+             dtype_name(reader->dtype));
+        return CONVERSION_FAILED;
+    }
+    complex_store(reader->out, reader->dtype, value);
+    reader->out += dtype_size(reader->dtype);
+    return CONVERTED;
+}
+
 static inline bool read_element(Reader *reader, PyObject *object) {
+    const Conversion as_complex =
+        is_plain(object) ? WRONG_TYPE : read_complex_element(reader, object);
+    if (as_complex != WRONG_TYPE)
+        return as_complex == CONVERTED;
     Scalar value;
     DType dtype = default_dtype;
     if (LIKELY(PyFloat_CheckExact(object)))
@@ -155,7 +192,7 @@ static inline bool read_element(Reader *reader, PyObject *object) {
         note_dtype(reader, dtype);
         return true;
     }
-    if (!dtype_is_float(reader->dtype) && !scalar_check_fits(value, reader->dtype))
+    if (!dtype_is_inexact(reader->dtype) && !scalar_check_fits(value, reader->dtype))
         return false;
     scalar_store(reader->out, reader->dtype, value);
     reader->out += dtype_size(reader->dtype);
@@ -267,8 +304,8 @@ static bool fill_with_floats(PyObject *list, const Variable *variable, int64_t o
 static PyObject *nested_from(Variable *variable, int dim, int64_t offset) {
     /* The pointer is taken anew each time, since making a list can run code that moves it. */
     if (dim == variable->ndim)
-        return scalar_to_object(scalar_load(
-            variable_read(variable) + offset * dtype_size(variable->dtype), variable->dtype));
+        return element_to_object(variable_read(variable) + offset * dtype_size(variable->dtype),
+                                 variable->dtype);
     PyObject *list = PyList_New(variable->sizes[dim]);
     if (list && dim == variable->ndim - 1 && dtype_is_float(variable->dtype)) {
         if (!fill_with_floats(list, variable, offset))

@@ -1,5 +1,6 @@
 #include "interop/numbers.h"
 
+#include "base/compiler.h"
 #include "interop/python_module.h"
 
 static Conversion from_integer(PyObject *integer, Scalar *scalar) {
@@ -36,6 +37,15 @@ Conversion scalar_from_other_object(PyObject *object, Scalar *scalar) {
     return WRONG_TYPE;
 }
 
+Conversion complex_from_object(PyObject *object, Complex128 *value) {
+    static LazyImport numpy_complex = {.module = "numpy", .name = "complexfloating"};
+    if (!PyComplex_Check(object) && !lazy_is_instance(object, &numpy_complex))
+        return WRONG_TYPE;
+    const Py_complex parts = PyComplex_AsCComplex(object);
+    *value = COMPLEX_OF(Complex128, parts.real, parts.imag);
+    return parts.real == -1 && PyErr_Occurred() ? CONVERSION_FAILED : CONVERTED;
+}
+
 PyObject *scalar_to_object(Scalar scalar) {
     if (scalar.kind == KIND_FLOAT)
         return PyFloat_FromDouble(scalar.real);
@@ -43,13 +53,30 @@ PyObject *scalar_to_object(Scalar scalar) {
                                     : PyLong_FromLongLong(scalar.integer);
 }
 
-bool scalar_check_fits(Scalar scalar, DType dtype) {
-    if (scalar_fits(scalar, dtype))
-        return true;
-    PyObject *value = scalar_to_object(scalar);
+PyObject *element_to_object(const void *element, DType dtype) {
+    if (LIKELY(!dtype_is_complex(dtype)))
+        return scalar_to_object(scalar_load(element, dtype));
+    const Complex128 value = complex_load(element, dtype);
+    return PyComplex_FromDoubles(RE(value), IM(value));
+}
+
+/* Consumes the value, which may be NULL. */
+static bool fail_overflow(PyObject *value, DType dtype) {
     if (value)
         fail(PyExc_RuntimeError, "%R cannot be converted to %s without overflow", value,
              dtype_name(dtype));
     Py_XDECREF(value);
     return false;
+}
+
+bool scalar_check_fits(Scalar scalar, DType dtype) {
+    return scalar_fits(scalar, dtype) || fail_overflow(scalar_to_object(scalar), dtype);
+}
+
+bool complex_check_fits(Complex128 value, DType dtype) {
+    const bool keeps_imaginary = dtype_is_complex(dtype)
+                                     ? scalar_fits(real_scalar(IM(value)), dtype)
+                                     : IM(value) == 0 || dtype == DTYPE_BOOL;
+    return (keeps_imaginary && scalar_fits(real_scalar(RE(value)), dtype)) ||
+           fail_overflow(element_to_object(&value, DTYPE_COMPLEX128), dtype);
 }

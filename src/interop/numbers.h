@@ -42,7 +42,13 @@ static inline Conversion scalar_from_object(PyObject *object, Scalar *scalar) {
     return CONVERTED;
 }
 
+/* Takes only a number of a complex type. */
+Conversion complex_from_object(PyObject *object, Complex128 *value);
+
 PyObject *scalar_to_object(Scalar scalar);
+PyObject *element_to_object(const void *element, DType dtype);
 
 /* Raises if storing the value would overflow the dtype. */
 bool scalar_check_fits(Scalar scalar, DType dtype);
+/* The same, where a real dtype takes only an imaginary part of 0. */
+bool complex_check_fits(Complex128 value, DType dtype);

@@ -35,5 +35,5 @@ int first_overlapping_axis(const WalkAxis *axes, int count);
 
 /* Per element, for a loop that does little but move its operands through the cache. */
 static inline double streaming_nanoseconds(DType dtype) {
-    return dtype_size(dtype) == 8 ? 0.16 : 0.08;
+    return dtype_size(dtype) > 4 ? 0.02 * dtype_size(dtype) : 0.08;
 }

@@ -36,7 +36,7 @@ extern Kernel kernel_generate;
 
 static inline bool steps_are_exact(const Series *series, DType dtype) {
     return series->start.kind != KIND_FLOAT && series->step.kind != KIND_FLOAT &&
-           !dtype_is_float(dtype);
+           !dtype_is_inexact(dtype);
 }
 
 static inline int64_t exact_step_at(const Series *series, int64_t i) {

@@ -22,6 +22,10 @@ typedef struct {
      * Python code, to compile or to get memory, but only once it is done with any pointer to the
      * host's memory. cuda/device.c fills it in. If it is NULL, the CPU works on copies. */
     bool (*on_cuda)(Device device, DType dtype, void *job);
+    /* Optional: whether on_cuda can do this job. If not, the CPU works on copies. */
+    bool (*suits_cuda)(DType dtype, const void *job);
+    /* The halves and complex dtypes that it takes, as a DTYPE_SET. `launch` refuses the others. */
+    uint16_t extra_dtypes;
 
     /* How a tape copies a job. One that has no size cannot be replayed. */
     uint32_t job_size;
@@ -29,6 +33,8 @@ typedef struct {
     uint16_t strided[3], strided_count;   /* the offsets of its Inputs and Outputs */
     uint16_t stream;                      /* the offset of its RandomState pointer, or 0 */
 } Kernel;
+
+#define TAKES_ANY_DTYPE .extra_dtypes = DTYPE_SET(FOR_HALVES) | DTYPE_SET(FOR_COMPLEX)
 
 /* Nothing runs on the meta device, which has no values. */
 static inline MUST_CHECK int64_t run_on_device(const Kernel *kernel, Device device, DType dtype,

@@ -4,7 +4,10 @@
  *
  * A formula sees its operands as a, b and c, all of the C type T. The same formula serves vector
  * bodies, their tails and strided data, so a result never depends on the layout. Its text is also
- * compiled for GPUs, so it may use only the C library's mathematics and kernels/math/formulas.h. */
+ * compiled for GPUs, so it may use only the C library's mathematics and kernels/math/formulas.h.
+ *
+ * Any further arguments of these macros are more initializers of the MapKernel. That is how it gets
+ * the loops of kernels/complex_map.h. */
 #pragma once
 
 #include "base/compiler.h"
@@ -18,8 +21,8 @@ typedef struct {
     int arity;
     bool gives_bool;    /* otherwise the result has the operands' dtype */
     uint8_t extra_cost; /* of an element, in units of the time to stream one through memory */
-    Loop loops[TARGET_COUNT][DTYPE_COUNT]; /* by operand dtype; NULL where unsupported */
-    const char *formulas[KIND_FLOAT + 1];  /* by the kind of that dtype, as they were written */
+    Loop loops[TARGET_COUNT][DTYPE_COUNT];  /* by operand dtype; NULL where unsupported */
+    const char *formulas[KIND_COMPLEX + 1]; /* by the kind of that dtype, as they were written */
 } MapKernel;
 
 enum { LONG_FORMULA_COST = 2, SCALAR_FORMULA_COST = 15 };
@@ -178,28 +181,31 @@ ALWAYS_INLINE bool is_dense_or_repeated(int arity, const int64_t *steps) {
 
 /* Only the outermost macro sees a formula before its own macros are expanded, so each quotes its
  * own. */
-#define FORMULAS(floats, integers, bools) .formulas = {bools, integers, floats},
+#define FORMULAS(floats, integers, bools)                               \
+    .formulas[KIND_FLOAT] = floats, .formulas[KIND_INTEGER] = integers, \
+    .formulas[KIND_BOOL] = bools,
 
-#define FLOAT_KERNEL(name, n, formula)   \
-    MAP_FLOAT_LOOPS(name, T, n, formula) \
-    static const MapKernel name = {.arity = n, FORMULAS(#formula, NULL, NULL) FLOAT_ENTRIES(name)}
+#define FLOAT_KERNEL(name, n, formula, ...)    \
+    MAP_FLOAT_LOOPS(name, T, n, formula)       \
+    static const MapKernel name = {.arity = n, \
+                                   FORMULAS(#formula, NULL, NULL) FLOAT_ENTRIES(name) __VA_ARGS__}
 
 /* Floats and integers, but not bools. */
-#define NUMBER_KERNEL(name, n, float_formula, integer_formula)                      \
+#define NUMBER_KERNEL(name, n, float_formula, integer_formula, ...)                 \
     MAP_FLOAT_LOOPS(name, T, n, float_formula)                                      \
     MAP_INTEGER_LOOPS(name, T, n, integer_formula)                                  \
     static const MapKernel name = {.arity = n,                                      \
                                    FORMULAS(#float_formula, #integer_formula, NULL) \
-                                       FLOAT_ENTRIES(name) MAP_INTEGER_ENTRIES(name)}
+                                       FLOAT_ENTRIES(name) MAP_INTEGER_ENTRIES(name) __VA_ARGS__}
 
-#define ANY_KERNEL(name, n, float_formula, integer_formula, bool_formula)                    \
+#define ANY_KERNEL(name, n, float_formula, integer_formula, bool_formula, ...)               \
     MAP_FLOAT_LOOPS(name, T, n, float_formula)                                               \
     MAP_INTEGER_LOOPS(name, T, n, integer_formula)                                           \
     MAP_BOOL_LOOPS(name, T, n, bool_formula)                                                 \
     static const MapKernel name = {.arity = n,                                               \
                                    FORMULAS(#float_formula, #integer_formula, #bool_formula) \
                                        FLOAT_ENTRIES(name) MAP_INTEGER_ENTRIES(name)         \
-                                           MAP_BOOL_ENTRIES(name)}
+                                           MAP_BOOL_ENTRIES(name) __VA_ARGS__}
 
 #define INTEGER_KERNEL(name, n, formula)       \
     MAP_INTEGER_LOOPS(name, T, n, formula)     \
@@ -215,15 +221,17 @@ ALWAYS_INLINE bool is_dense_or_repeated(int arity, const int64_t *steps) {
                                        MAP_INTEGER_ENTRIES(name) MAP_BOOL_ENTRIES(name)}
 
 /* Any dtype in, bool out. */
-#define COMPARISON_KERNEL(name, op) PREDICATE_KERNEL(name, 2, a op b, (a != 0) op(b != 0))
-#define PREDICATE_KERNEL(name, n, formula, bool_formula)                                           \
+#define COMPARISON_KERNEL(name, op, ...) \
+    PREDICATE_KERNEL(name, 2, a op b, (a != 0) op(b != 0), __VA_ARGS__)
+#define PREDICATE_KERNEL(name, n, formula, bool_formula, ...)                                      \
     MAP_FLOAT_LOOPS(name, uint8_t, n, formula)                                                     \
     MAP_INTEGER_LOOPS(name, uint8_t, n, formula)                                                   \
     MAP_BOOL_LOOPS(name, uint8_t, n, bool_formula)                                                 \
     static const MapKernel name = {.arity = n,                                                     \
                                    .gives_bool = true,                                             \
                                    FORMULAS(#formula, #formula, #bool_formula) FLOAT_ENTRIES(name) \
-                                       MAP_INTEGER_ENTRIES(name) MAP_BOOL_ENTRIES(name)}
+                                       MAP_INTEGER_ENTRIES(name) MAP_BOOL_ENTRIES(name)            \
+                                           __VA_ARGS__}
 
 /* A formula that calls the C library or branches cannot be vectorized, so these give it a single
  * loop for all strides and CPU targets, which is far quicker to compile. */
@@ -236,11 +244,12 @@ ALWAYS_INLINE bool is_dense_or_repeated(int arity, const int64_t *steps) {
     }
 #define SCALAR_FLOAT_ENTRIES(name) FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, name)
 
-#define SCALAR_FLOAT_KERNEL(name, n, formula)                         \
-    FOR_FLOATS(MAP_SCALAR_LOOP, name, T, n, formula)                  \
-    static const MapKernel name = {.arity = n,                        \
-                                   .extra_cost = SCALAR_FORMULA_COST, \
-                                   FORMULAS(#formula, NULL, NULL) SCALAR_FLOAT_ENTRIES(name)}
+#define SCALAR_FLOAT_KERNEL(name, n, formula, ...)                                           \
+    FOR_FLOATS(MAP_SCALAR_LOOP, name, T, n, formula)                                         \
+    static const MapKernel name = {.arity = n,                                               \
+                                   .extra_cost = SCALAR_FORMULA_COST,                        \
+                                   FORMULAS(#formula, NULL, NULL) SCALAR_FLOAT_ENTRIES(name) \
+                                       __VA_ARGS__}
 
 #define SCALAR_INTEGER_KERNEL(name, n, formula)                       \
     FOR_INTEGERS(MAP_SCALAR_LOOP, name, T, n, formula)                \
@@ -249,10 +258,11 @@ ALWAYS_INLINE bool is_dense_or_repeated(int arity, const int64_t *steps) {
                                    FORMULAS(NULL, #formula, NULL) INTEGER_ENTRIES(name)}
 
 /* Floats in, bool out. */
-#define FLOAT_PREDICATE_KERNEL(name, n, formula) \
-    MAP_FLOAT_LOOPS(name, uint8_t, n, formula)   \
-    static const MapKernel name = {              \
-        .arity = n, .gives_bool = true, FORMULAS(#formula, NULL, NULL) FLOAT_ENTRIES(name)}
+#define FLOAT_PREDICATE_KERNEL(name, n, formula, ...)  \
+    MAP_FLOAT_LOOPS(name, uint8_t, n, formula)         \
+    static const MapKernel name = {.arity = n,         \
+                                   .gives_bool = true, \
+                                   FORMULAS(#formula, NULL, NULL) FLOAT_ENTRIES(name) __VA_ARGS__}
 
 /* Runs a loop on strided operands by copying them, a batch at a time, to and from dense buffers.
  * All the elements are floats of `size` bytes. */
@@ -313,25 +323,27 @@ void map_through_buffers(Loop loop, int arity, int64_t size, char *out, const ch
     static const MapKernel name = { \
         .arity = n, .extra_cost = LONG_FORMULA_COST, __VA_ARGS__ FLOAT_ENTRIES(name)}
 
-#define LONG_FLOAT_KERNEL(name, n, formula)                \
+#define LONG_FLOAT_KERNEL(name, n, formula, ...)           \
     FOR_TARGETS(MAP_LONG_LOOPS, name, n, true, formula, 0) \
-    LONG_KERNEL(name, n, FORMULAS(#formula, NULL, NULL))
+    LONG_KERNEL(name, n, FORMULAS(#formula, NULL, NULL) __VA_ARGS__)
 
 /* Computes `holds ? formula : fallback`, where the fallback is rare and need not vectorize. */
-#define GUARDED_FLOAT_KERNEL(name, n, holds, formula, fallback)    \
-    FOR_TARGETS(MAP_LONG_LOOPS, name, n, holds, formula, fallback) \
-    LONG_KERNEL(name, n,                                           \
-                FORMULAS("(" #holds ") ? (T)(" #formula ") : (T)(" #fallback ")", NULL, NULL))
+#define GUARDED_FLOAT_KERNEL(name, n, holds, formula, fallback, ...)                          \
+    FOR_TARGETS(MAP_LONG_LOOPS, name, n, holds, formula, fallback)                            \
+    LONG_KERNEL(name, n,                                                                      \
+                FORMULAS("(" #holds ") ? (T)(" #formula ") : (T)(" #fallback ")", NULL, NULL) \
+                    __VA_ARGS__)
 
 /* The same two, with a scalar formula for integers. */
-#define LONG_NUMBER_KERNEL(name, n, formula, integer_formula)  \
-    FOR_TARGETS(MAP_LONG_LOOPS, name, n, true, formula, 0)     \
-    FOR_INTEGERS(MAP_SCALAR_LOOP, name, T, n, integer_formula) \
-    LONG_KERNEL(name, n, FORMULAS(#formula, #integer_formula, NULL) INTEGER_ENTRIES(name))
+#define LONG_NUMBER_KERNEL(name, n, formula, integer_formula, ...) \
+    FOR_TARGETS(MAP_LONG_LOOPS, name, n, true, formula, 0)         \
+    FOR_INTEGERS(MAP_SCALAR_LOOP, name, T, n, integer_formula)     \
+    LONG_KERNEL(name, n,                                           \
+                FORMULAS(#formula, #integer_formula, NULL) INTEGER_ENTRIES(name) __VA_ARGS__)
 
-#define GUARDED_NUMBER_KERNEL(name, n, holds, formula, fallback, integer_formula) \
-    FOR_TARGETS(MAP_LONG_LOOPS, name, n, holds, formula, fallback)                \
-    FOR_INTEGERS(MAP_SCALAR_LOOP, name, T, n, integer_formula)                    \
-    LONG_KERNEL(name, n,                                                          \
-                FORMULAS("(" #holds ") ? (T)(" #formula ") : (T)(" #fallback ")", \
-                         #integer_formula, NULL) INTEGER_ENTRIES(name))
+#define GUARDED_NUMBER_KERNEL(name, n, holds, formula, fallback, integer_formula, ...) \
+    FOR_TARGETS(MAP_LONG_LOOPS, name, n, holds, formula, fallback)                     \
+    FOR_INTEGERS(MAP_SCALAR_LOOP, name, T, n, integer_formula)                         \
+    LONG_KERNEL(name, n,                                                               \
+                FORMULAS("(" #holds ") ? (T)(" #formula ") : (T)(" #fallback ")",      \
+                         #integer_formula, NULL) INTEGER_ENTRIES(name) __VA_ARGS__)

@@ -29,14 +29,14 @@ extern Kernel kernel_map;
 ALWAYS_INLINE const char *element_as(DType dtype, const char *data, DType own, Element *spare) {
     if (LIKELY(own == dtype))
         return data;
-    if (own == DTYPE_FLOAT64 && dtype == DTYPE_FLOAT32) /* other dtypes take two calls */
+    if (own == DTYPE_FLOAT64 && dtype == DTYPE_FLOAT32)
         spare->single = (float)*(const double *)data;
     else if (own == DTYPE_INT64 && dtype == DTYPE_FLOAT32)
         spare->single = (float)*(const int64_t *)data;
     else if (own == DTYPE_INT64 && dtype == DTYPE_FLOAT64)
         spare->real = (double)*(const int64_t *)data;
     else
-        scalar_store(spare, dtype, scalar_load(data, own));
+        element_convert(spare, dtype, data, own);
     return spare->bytes;
 }
 

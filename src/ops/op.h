@@ -81,7 +81,7 @@ typedef struct {
 
 /* A `Number` as an op of that dtype takes it: integers get only its whole part, as in PyTorch. */
 static inline Scalar number_for(DType dtype, Scalar number) {
-    return dtype_is_float(dtype) ? number : integer_scalar(scalar_as_integer(number));
+    return dtype_is_inexact(dtype) ? number : integer_scalar(scalar_as_integer(number));
 }
 
 static inline Shape ints_as_shape(Ints ints) {

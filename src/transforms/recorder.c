@@ -169,12 +169,14 @@ static int32_t buffer_of_number(Recorder *recorder, const Variable *number) {
     uintptr_t bits = 0;
     memcpy(&bits, variable_read(number), smaller(sizeof bits, dtype_size(number->dtype)));
     const void *key = (const void *)~bits, *witness = dtype_name(number->dtype);
-    int32_t buffer = key && sizeof bits == 8 ? map_get(&recorder->numbers, key, witness) : NONE;
+    const bool has_key = key && dtype_size(number->dtype) <= (int64_t)sizeof bits;
+    int32_t buffer = has_key ? map_get(&recorder->numbers, key, witness) : NONE;
     if (buffer != NONE)
         return buffer;
     buffer = add_constant(recorder, variable_read(number), dtype_size(number->dtype));
-    return !key || allocated(recorder, map_set(&recorder->numbers, key, witness, buffer)) ? buffer
-                                                                                          : NONE;
+    return !has_key || allocated(recorder, map_set(&recorder->numbers, key, witness, buffer))
+               ? buffer
+               : NONE;
 }
 
 /* Launches. */

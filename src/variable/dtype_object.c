@@ -24,11 +24,23 @@ static PyObject *get_module(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure))
 }
 
 static PyObject *get_is_floating_point(PyObject *self, void *Py_UNUSED(closure)) {
-    return PyBool_FromLong(dtype_is_float(dtype_of(self)));
+    return PyBool_FromLong(dtype_is_floating(dtype_of(self)));
 }
 
-static PyObject *get_is_complex(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure)) {
-    Py_RETURN_FALSE;
+static PyObject *get_is_complex(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(dtype_is_complex(dtype_of(self)));
+}
+
+static PyObject *to_real(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return Py_NewRef(objects[dtype_to_real(dtype_of(self))]);
+}
+
+static PyObject *to_complex(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    const DType dtype = dtype_of(self);
+    if (!dtype_is_inexact(dtype))
+        return PyErr_Format(PyExc_RuntimeError, "to_complex: %s has no complex form",
+                            dtype_name(dtype));
+    return Py_NewRef(objects[dtype_to_complex(dtype)]);
 }
 
 static PyObject *get_is_signed(PyObject *self, void *Py_UNUSED(closure)) {
@@ -45,14 +57,23 @@ PyTypeObject DTypeType = {
     .tp_basicsize = sizeof(DTypeObject),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .tp_repr = dtype_repr,
-    .tp_methods = (PyMethodDef[]){{"__reduce__", dtype_reduce, METH_NOARGS, NULL}, {0}},
+    .tp_methods =
+        (PyMethodDef[]){
+            {"__reduce__", dtype_reduce, METH_NOARGS, NULL},
+            {"to_real", to_real, METH_NOARGS,
+             "to_real($self)\n--\n\nThe dtype of a complex number's parts, or this one if it is "
+             "real."},
+            {"to_complex", to_complex, METH_NOARGS,
+             "to_complex($self)\n--\n\nThe narrowest complex dtype whose parts are as precise as "
+             "this one."},
+            {0},
+        },
     .tp_getset =
         (PyGetSetDef[]){
             {.name = "__module__", .get = get_module},
             {"is_floating_point", get_is_floating_point, NULL,
-             "Whether this is float32 or float64.", NULL},
-            {"is_complex", get_is_complex, NULL, "Always False: varlib has no complex dtypes.",
-             NULL},
+             "Whether elements are real floating point numbers.", NULL},
+            {"is_complex", get_is_complex, NULL, "Whether this is complex64 or complex128.", NULL},
             {"is_signed", get_is_signed, NULL, "Whether elements can be negative.", NULL},
             {"itemsize", get_itemsize, NULL, "The bytes in one element.", NULL},
             {0},

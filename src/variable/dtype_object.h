@@ -20,6 +20,8 @@ static inline bool dtype_from_object(PyObject *object, DType *dtype) {
         *dtype = ((DTypeObject *)object)->dtype;
     else if (object == (PyObject *)&PyFloat_Type)
         *dtype = DTYPE_FLOAT64;
+    else if (object == (PyObject *)&PyComplex_Type)
+        *dtype = DTYPE_COMPLEX128;
     else if (object == (PyObject *)&PyLong_Type)
         *dtype = DTYPE_INT64;
     else if (object == (PyObject *)&PyBool_Type)

@@ -266,18 +266,26 @@ bool variable_check_fits_storage(const Variable *variable) {
                 SHAPE_TEXT(variable), needed, variable->storage->memory.nbytes);
 }
 
-bool variable_load_first(const Variable *variable, Scalar *value) {
+bool variable_fetch_first(const Variable *variable, Element *element) {
     if (!variable_check_has_values(variable) || !variable_check_fits_storage(variable) ||
         !check_unbatched(variable->storage, "turn a Variable into a Python number or bool"))
         return false;
     TELL_MODE(read, variable, false);
-    Element fetched;
+    if (variable->device == DEVICE_CPU)
+        return memcpy(element, variable_read(variable), dtype_size(variable->dtype));
     Input first = {.data = variable_read(variable), .dtype = variable->dtype};
-    Output host = {.data = fetched.bytes, .dtype = variable->dtype};
-    if (variable->device != DEVICE_CPU &&
-        !copy_elements(DEVICE_CPU, &host, variable->device, &first))
+    Output host = {.data = element->bytes, .dtype = variable->dtype};
+    return copy_elements(DEVICE_CPU, &host, variable->device, &first);
+}
+
+bool variable_load_first(const Variable *variable, Scalar *value) {
+    Element first;
+    if (!variable_fetch_first(variable, &first))
         return false;
-    *value = scalar_load(variable->device == DEVICE_CPU ? first.data : host.data, variable->dtype);
+    if (dtype_is_complex(variable->dtype) && IM(complex_load(&first, variable->dtype)) != 0)
+        return fail(PyExc_RuntimeError,
+                    "expected a real number, but this one has an imaginary part");
+    *value = scalar_load(&first, variable->dtype);
     return true;
 }
 

@@ -64,6 +64,13 @@ struct Variable {
 extern PyTypeObject VariableType;
 extern DType default_dtype;
 
+/* The dtype that a Python number gets, given the one that holds it exactly. */
+static inline DType default_dtype_like(DType dtype) {
+    return dtype_is_complex(dtype)    ? dtype_to_complex(default_dtype)
+           : dtype_is_floating(dtype) ? default_dtype
+                                      : dtype;
+}
+
 static inline bool is_variable(PyObject *object) {
     /* A type with Variable's fields has it on its chain of bases. */
     for (PyTypeObject *type = Py_TYPE(object); type; type = type->tp_base)
@@ -136,6 +143,7 @@ Variable *variable_new_blank(PyTypeObject *type);
 
 /* A zero-dimensional stand-in for a Python number. It may be shared, so it is only to be read. */
 Variable *variable_from_number(Scalar number);
+Variable *variable_from_complex(Complex128 number);
 
 /* The element count of a shape, or -1 with an exception if no Variable can have that shape. */
 int64_t checked_numel(Shape shape, DType dtype);
@@ -185,6 +193,8 @@ bool variable_check_has_values(const Variable *variable);
 bool variable_check_readable(const Variable *variable);
 
 /* The first element, from whichever device it is on. It runs no Python code. */
+bool variable_fetch_first(const Variable *variable, Element *element);
+/* The same as a real number. It raises for a complex one that has an imaginary part. */
 bool variable_load_first(const Variable *variable, Scalar *value);
 
 /* Layout locks. Python code can run in the middle of an op: in __index__, a finalizer or another

@@ -19,7 +19,7 @@ static Variable *alias_of(PyObject *object, bool keeps_history) {
 }
 
 static bool check_tangent(const Variable *primal, const Variable *tangent) {
-    if (!dtype_is_float(primal->dtype) || !dtype_is_float(tangent->dtype))
+    if (!dtype_is_inexact(primal->dtype) || !dtype_is_inexact(tangent->dtype))
         return fail(PyExc_ValueError, "a primal and its tangent must be floats, not %s and %s",
                     dtype_name(primal->dtype), dtype_name(tangent->dtype));
     return shape_equal(shape_of(primal), shape_of(tangent)) ||

@@ -50,7 +50,7 @@ bool check_creator(PyObject *object) {
         return fail(PyExc_TypeError, "the creator must be None or a graph node, not %s",
                     Py_TYPE(object)->tp_name);
     const Node *node = (Node *)object;
-    return (node->sequence && node->output_count && dtype_is_float(node->outputs[0].dtype)) ||
+    return (node->sequence && node->output_count && dtype_is_inexact(node->outputs[0].dtype)) ||
            fail(PyExc_RuntimeError, "%s has no first output that could take a gradient",
                 node->op->name);
 }

@@ -27,8 +27,9 @@ static PyObject *argument_to_object(const Argument *arg, ParameterType type) {
     switch (type) {
     case TYPE_TENSOR:
     case TYPE_OPERAND:
-        return arg->tensor->flags & IS_NUMBER ? scalar_to_object(number_value(arg->tensor))
-                                              : Py_NewRef(arg->tensor);
+        return arg->tensor->flags & IS_NUMBER
+                   ? element_to_object(variable_read(arg->tensor), arg->tensor->dtype)
+                   : Py_NewRef(arg->tensor);
     case TYPE_TENSORS:
         return tuple_of_variables(arg->tensors.items, arg->tensors.count);
     case TYPE_NUMBER:

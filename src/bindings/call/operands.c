@@ -12,6 +12,15 @@ static void release_tuple(PyObject *tuple, Py_ssize_t locked) {
     Py_DECREF(tuple);
 }
 
+Conversion operands_take_complex(Operands *operands, PyObject *object, Variable **result) {
+    Complex128 value;
+    const Conversion conversion = complex_from_object(object, &value);
+    if (conversion != CONVERTED)
+        return conversion;
+    return (*result = operands_hold(operands, variable_from_complex(value))) ? CONVERTED
+                                                                             : CONVERSION_FAILED;
+}
+
 Conversion operands_take_all(Operands *operands, PyObject *sequence, Tensors *result) {
     if (!PyList_Check(sequence) && !PyTuple_Check(sequence))
         return WRONG_TYPE;

@@ -29,6 +29,8 @@ ALWAYS_INLINE Variable *operands_hold(Operands *operands, Variable *variable) {
     return operands->held[operands->count++] = variable;
 }
 
+Conversion operands_take_complex(Operands *operands, PyObject *object, Variable **result);
+
 /* A Variable, or a number to be wrapped as one. */
 ALWAYS_INLINE Conversion operands_take(Operands *operands, PyObject *object, Variable **result) {
     Variable *variable;
@@ -37,8 +39,9 @@ ALWAYS_INLINE Conversion operands_take(Operands *operands, PyObject *object, Var
     } else {
         Scalar number;
         Conversion conversion = scalar_from_object(object, &number);
-        if (conversion != CONVERTED)
-            return conversion;
+        if (UNLIKELY(conversion != CONVERTED))
+            return conversion == WRONG_TYPE ? operands_take_complex(operands, object, result)
+                                            : conversion;
         variable = variable_from_number(number);
     }
     return (*result = operands_hold(operands, variable)) ? CONVERTED : CONVERSION_FAILED;

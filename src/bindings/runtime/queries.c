@@ -10,11 +10,11 @@ static void *call_is_tensor(const Call *call) {
 }
 
 static void *call_is_floating_point(const Call *call) {
-    return PyBool_FromLong(dtype_is_float(call->args[0].tensor->dtype));
+    return PyBool_FromLong(dtype_is_floating(call->args[0].tensor->dtype));
 }
 
-static void *call_is_complex(const Call *Py_UNUSED(call)) {
-    Py_RETURN_FALSE;
+static void *call_is_complex(const Call *call) {
+    return PyBool_FromLong(dtype_is_complex(call->args[0].tensor->dtype));
 }
 
 static void *call_numel(const Call *call) {
@@ -25,7 +25,7 @@ static void *call_result_type(const Call *call) {
     Variable *a = call->args[0].tensor, *b = call->args[1].tensor;
     DType dtype = result_dtype((Variable *[]){a, b}, 2);
     bool only_numbers = a->flags & b->flags & IS_NUMBER;
-    return Py_NewRef(dtype_object(only_numbers && dtype_is_float(dtype) ? default_dtype : dtype));
+    return Py_NewRef(dtype_object(only_numbers ? default_dtype_like(dtype) : dtype));
 }
 
 static void *call_promote_types(const Call *call) {
@@ -60,7 +60,7 @@ const OpDefinition query_ops[] = {
      call_is_tensor},
     {"is_floating_point(input: Tensor) -> bool", "Whether the dtype is float32 or float64.",
      FUNCTION, call_is_floating_point},
-    {"is_complex(input: Tensor) -> bool", "False, since no dtype is complex.", PLAIN,
+    {"is_complex(input: Tensor) -> bool", "Whether the dtype is complex64 or complex128.", PLAIN,
      call_is_complex},
     {"numel(input: Tensor) -> int", "The number of elements.", FUNCTION, call_numel},
     {"result_type(tensor: Operand, other: Operand) -> dtype", "The dtype of a sum of these two.",

@@ -59,7 +59,7 @@ static Variable *array_from(PyObject *item) {
     Variable *array = variable_from_nested(item, NULL);
     if (!array && is_array && PyErr_ExceptionMatches(PyExc_TypeError))
         return fail(PyExc_IndexError, "an array must hold integers or bools to be an index");
-    if (array && !is_mask(array) && (array->numel == 0 || !dtype_is_float(array->dtype)))
+    if (array && !is_mask(array) && (array->numel == 0 || !dtype_is_inexact(array->dtype)))
         Py_SETREF(array, op_cast(array, DTYPE_INT64));
     return array;
 }

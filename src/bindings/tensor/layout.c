@@ -29,7 +29,7 @@ static PyObject *is_contiguous(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 static PyObject *is_floating_point(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return PyBool_FromLong(dtype_is_float(((Variable *)self)->dtype));
+    return PyBool_FromLong(dtype_is_floating(((Variable *)self)->dtype));
 }
 
 static PyObject *is_cow(PyObject *self, PyObject *Py_UNUSED(ignored)) {

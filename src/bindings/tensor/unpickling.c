@@ -33,7 +33,7 @@ static Storage *storage_from_payload(PyObject *payload, long long nbytes) {
     bool ok = (long long)storage->memory.nbytes == nbytes ||
               fail(PyExc_RuntimeError, "the storage should have %lld bytes, but its buffer has %zu",
                    nbytes, storage->memory.nbytes);
-    if (ok && (nbytes < LARGE_PAYLOAD || (uintptr_t)storage_read(storage) % sizeof(Element) != 0))
+    if (ok && (nbytes < LARGE_PAYLOAD || (uintptr_t)storage_read(storage) % _Alignof(Element) != 0))
         ok = storage_materialize(storage, KEEP_CONTENTS);
     if (ok)
         return storage;

@@ -7,32 +7,52 @@
 #include "interop/numbers.h"
 #include "interop/python_module.h"
 
-/* `error` is the exception for any count but one, which PyTorch chooses by caller. */
-static bool only_element(PyObject *object, const char *name, PyObject *error, bool only_truth,
-                         Scalar *value) {
+/* Where the value of a Variable with one element can be read, or NULL. `error` is the exception for
+ * any other count, which PyTorch chooses by caller. */
+static const void *find_only_element(PyObject *object, const char *name, PyObject *error,
+                                     bool only_truth, Element *spare) {
     const Variable *self = (Variable *)object;
     if (UNLIKELY(self->numel != 1))
         fail(error, "expected exactly one element, but shape %s has %lld", SHAPE_TEXT(self),
              (long long)self->numel);
     else if (LIKELY(self->device == DEVICE_CPU && !self->storage->shrunk && !is_batched(self))) {
         TELL_MODE(read, self, only_truth);
-        *value = scalar_load(variable_read(self), self->dtype);
-        return true;
-    } else if (variable_load_first(self, value))
-        return true;
-    name_error(name);
-    return false;
+        return variable_read(self);
+    } else if (variable_fetch_first(self, spare))
+        return spare;
+    return name_error(name);
+}
+
+static bool only_real_element(PyObject *self, const char *name, PyObject *error, Scalar *value) {
+    Element spare;
+    const void *element = find_only_element(self, name, error, false, &spare);
+    const DType dtype = ((Variable *)self)->dtype;
+    if (!element)
+        return false;
+    *value = scalar_load(element, dtype);
+    return LIKELY(!dtype_is_complex(dtype)) ||
+           complex_check_fits(complex_load(element, dtype), DTYPE_FLOAT64) || name_error(name);
 }
 
 static PyObject *item(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    Scalar value;
-    return only_element(self, "item", PyExc_RuntimeError, false, &value) ? scalar_to_object(value)
-                                                                         : NULL;
+    Element spare;
+    const void *element = find_only_element(self, "item", PyExc_RuntimeError, false, &spare);
+    return element ? element_to_object(element, ((Variable *)self)->dtype) : NULL;
+}
+
+static PyObject *to_complex(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    Element spare;
+    const void *element = find_only_element(self, "complex", PyExc_ValueError, false, &spare);
+    if (!element)
+        return NULL;
+    const Complex128 value = complex_load(element, ((Variable *)self)->dtype);
+    return warn_if_gradient_is_lost((Variable *)self) ? PyComplex_FromDoubles(RE(value), IM(value))
+                                                      : NULL;
 }
 
 PyObject *variable_to_float(PyObject *self) {
     Scalar value;
-    if (!only_element(self, "float", PyExc_ValueError, false, &value) ||
+    if (!only_real_element(self, "float", PyExc_ValueError, &value) ||
         !warn_if_gradient_is_lost((Variable *)self))
         return NULL;
     return PyFloat_FromDouble(scalar_as_real(value));
@@ -40,7 +60,7 @@ PyObject *variable_to_float(PyObject *self) {
 
 PyObject *variable_to_int(PyObject *self) {
     Scalar value;
-    if (!only_element(self, "int", PyExc_ValueError, false, &value))
+    if (!only_real_element(self, "int", PyExc_ValueError, &value))
         return NULL;
     return value.kind == KIND_FLOAT ? PyLong_FromDouble(value.real)
                                     : PyLong_FromLongLong(value.integer);
@@ -48,18 +68,18 @@ PyObject *variable_to_int(PyObject *self) {
 
 PyObject *variable_to_index(PyObject *self) {
     Scalar value;
-    if (dtype_is_float(((Variable *)self)->dtype))
+    if (dtype_is_inexact(((Variable *)self)->dtype))
         return PyErr_Format(PyExc_TypeError, "index: a %s Variable cannot be used as an integer",
                             dtype_name(((Variable *)self)->dtype));
-    return only_element(self, "index", PyExc_TypeError, false, &value)
+    return only_real_element(self, "index", PyExc_TypeError, &value)
                ? PyLong_FromLongLong(value.integer)
                : NULL;
 }
 
 int variable_to_bool(PyObject *self) {
-    Scalar value;
-    return only_element(self, "bool", PyExc_RuntimeError, true, &value) ? scalar_as_real(value) != 0
-                                                                        : -1;
+    Element spare;
+    const void *element = find_only_element(self, "bool", PyExc_RuntimeError, true, &spare);
+    return element ? complex_load(element, ((Variable *)self)->dtype) != 0 : -1;
 }
 
 PyObject *variable_repr(PyObject *self) {
@@ -91,6 +111,7 @@ static void *call_tolist(const Call *call) {
 
 PyMethodDef value_methods[] = {
     {"item", item, METH_NOARGS, "item($self)\n--\n\nThe only element, as a Python number."},
+    {"__complex__", to_complex, METH_NOARGS, NULL},
     {"__format__", format, METH_O, NULL},
     {0},
 };

@@ -6,6 +6,6 @@ KERNEL(TriangleJob) {
         int64_t rest = item;
         const int64_t column = split_index(&rest, p.columns), row = split_index(&rest, p.rows);
         if (p.keeps_upper ? column - row < p.diagonal : column - row > p.diagonal)
-            ((T *)p.data)[item] = 0;
+            ((T *)p.data)[item] = T();
     }
 }

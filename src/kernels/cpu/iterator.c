@@ -106,7 +106,8 @@ static bool find_transposed_input(Walk *walk) {
 static void plan_turned_tiles(const Walk *walk, Tiling *tiling) {
     int64_t widest = 4;
     for (int i = 0; i < walk->input_count; i++) {
-        if (is_transposed(walk, i, 1) && walk->item_sizes[1 + i] >= 4) {
+        if (is_transposed(walk, i, 1) &&
+            (walk->item_sizes[1 + i] == 4 || walk->item_sizes[1 + i] == 8)) {
             tiling->turned |= 1 << i;
             widest = walk->item_sizes[1 + i] > widest ? walk->item_sizes[1 + i] : widest;
         }
@@ -261,4 +262,5 @@ static size_t map_job_size(const void *job) {
     return offsetof(MapJob, axes) + ((const MapJob *)job)->axis_count * sizeof(WalkAxis);
 }
 
-Kernel kernel_map = {"map", run_map, .job_size = sizeof(MapJob), .used_size = map_job_size};
+Kernel kernel_map = {"map", run_map, .job_size = sizeof(MapJob), .used_size = map_job_size,
+                     TAKES_ANY_DTYPE};

@@ -10,10 +10,10 @@ TableLoop exp_kernel_TARGET_AVX512_DTYPE_FLOAT32, exp_kernel_TARGET_AVX512_DTYPE
 TableLoop log_kernel_TARGET_AVX512_DTYPE_FLOAT32, log_kernel_TARGET_AVX512_DTYPE_FLOAT64;
 
 /* A LONG_FLOAT_KERNEL whose loops for AVX-512 are those above. */
-#define TABLED_FLOAT_KERNEL(name, n, formula)                         \
+#define TABLED_FLOAT_KERNEL(name, n, formula, ...)                    \
     MAP_LONG_LOOPS(TARGET_PORTABLE, , name, n, true, formula, 0)      \
     MAP_LONG_LOOPS(TARGET_AVX2, WITH_AVX2, name, n, true, formula, 0) \
-    LONG_KERNEL(name, n, FORMULAS(#formula, NULL, NULL))
+    LONG_KERNEL(name, n, FORMULAS(#formula, NULL, NULL) __VA_ARGS__)
 #else
 #define TABLED_FLOAT_KERNEL LONG_FLOAT_KERNEL
 #endif

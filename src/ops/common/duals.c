@@ -178,7 +178,7 @@ bool copy_with_tangents(Variable *target, Variable *source) {
                     "a dual Variable whose primal is itself being differentiated cannot be used in "
                     "an in-place operation; clone() it first");
     if (!check_assignable(target, source) ||
-        (dtype_is_float(target->dtype) && !for_each_level(copy_step, &(Pair){target, source})))
+        (dtype_is_inexact(target->dtype) && !for_each_level(copy_step, &(Pair){target, source})))
         return false;
     DualLevel *level = swap_visible_level(NULL);
     const bool copied = copy_into(target, source);

@@ -59,8 +59,7 @@ void *run_elementwise(const Call *call, const Primitive *op, Variable *const *op
     Variable *result = apply_elementwise(op, operands);
     if (UNLIKELY(result && result->flags & IS_NUMBER)) { /* as in add(2, 3) */
         result->flags &= ~IS_NUMBER;
-        if (dtype_is_float(result->dtype))
-            Py_SETREF(result, op_cast(result, default_dtype));
+        Py_SETREF(result, op_cast(result, default_dtype_like(result->dtype)));
     }
     return result;
 }

@@ -126,7 +126,7 @@ static bool write_and_record(Variable *target, Variable *source, Node *writer) {
 
 bool assign(Variable *target, Variable *source) {
     bool recording =
-        dtype_is_float(target->dtype) && should_record((Variable *[]){target, source}, 2);
+        dtype_is_inexact(target->dtype) && should_record((Variable *[]){target, source}, 2);
     if (!check_in_place(target, recording))
         return false;
     if (recording)

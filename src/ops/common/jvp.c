@@ -205,7 +205,7 @@ void *apply_with_tangents(const Primitive *op, Variable *const *in, Py_ssize_t c
     Variable *result = apply_in_modes(op, in, count, params);
     swap_visible_level(level);
     /* Views find their tangents through their base, and a forward_many gives only views. */
-    if (!result || PyTuple_Check(result) || !op->vjp || !dtype_is_float(result->dtype) ||
+    if (!result || PyTuple_Check(result) || !op->vjp || !dtype_is_inexact(result->dtype) ||
         (view_base(result) && result->storage == in[0]->storage))
         return result;
     cut_from_base(result);

@@ -119,7 +119,7 @@ static Variable *arange(Scalar start, Scalar end, Scalar step, const Argument *o
     if (options.dtype == DTYPE_BOOL)
         return fail_unsupported_dtype(DTYPE_BOOL);
     int64_t count = count_steps(start, end, step);
-    if (count >= 0 && !dtype_is_float(options.dtype)) {
+    if (count >= 0 && !dtype_is_inexact(options.dtype)) {
         start = integer_scalar(scalar_as_integer(start));
         step = integer_scalar(scalar_as_integer(step));
         if (step.integer == 0)

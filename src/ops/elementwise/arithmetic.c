@@ -57,7 +57,7 @@ static void *call_add_or_sub(const Call *call) {
     DType dtype = result_dtype(operands, 2);
     if (op == &sub_op && !check_subtraction(operands))
         return NULL;
-    if (alpha.kind == KIND_FLOAT ? !dtype_is_float(dtype)
+    if (alpha.kind == KIND_FLOAT ? !dtype_is_inexact(dtype)
                                  : alpha.kind == KIND_BOOL && dtype != DTYPE_BOOL)
         return fail(PyExc_RuntimeError, "alpha cannot be a %s when the result is %s",
                     alpha.kind == KIND_FLOAT ? "float" : "bool", dtype_name(dtype));
@@ -248,10 +248,10 @@ static const Primitive *refine_pow(Variable *const *operands, DType dtype) {
     if (!(operands[1]->flags & IS_NUMBER) || operands[0]->flags & IS_NUMBER)
         return &pow_op;
     Scalar exponent = number_value(operands[1]);
-    if (!dtype_is_float(dtype) && exponent.integer < 0)
+    if (!dtype_is_inexact(dtype) && exponent.integer < 0)
         return fail(PyExc_RuntimeError, "integers cannot be raised to the negative power %lld",
                     (long long)exponent.integer);
-    if (!dtype_is_float(dtype))
+    if (!dtype_is_inexact(dtype))
         return scalar_check_fits(exponent, dtype) ? &any_fixed_power : NULL;
     for (int i = 0; i < COUNT_OF(shortcuts); i++)
         if (shortcuts[i].exponent == scalar_as_real(exponent))

@@ -92,8 +92,8 @@ static Variable *multiple_in_dtype(Variable *x, Scalar value, DType dtype) {
 
 static void *call_add_combination(const Call *call) {
     Variable *operands[] = {call->args[0].tensor, call->args[1].tensor, call->args[2].tensor};
-    if (call->detail == &addcdiv_op && !dtype_is_float(operands[1]->dtype) &&
-        !dtype_is_float(operands[2]->dtype))
+    if (call->detail == &addcdiv_op && !dtype_is_inexact(operands[1]->dtype) &&
+        !dtype_is_inexact(operands[2]->dtype))
         return fail(PyExc_RuntimeError,
                     "tensor1 or tensor2 must be a float, but they are %s and %s",
                     dtype_name(operands[1]->dtype), dtype_name(operands[2]->dtype));

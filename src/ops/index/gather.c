@@ -45,7 +45,7 @@ static Scalar neutral_value(Combine combine, DType dtype) {
     if (combine == ADD || combine == MULTIPLY)
         return integer_scalar(combine == MULTIPLY);
     bool lowest = combine == KEEP_LARGER;
-    if (dtype_is_float(dtype))
+    if (dtype_is_inexact(dtype))
         return real_scalar(lowest ? -INFINITY : INFINITY);
     if (dtype == DTYPE_BOOL || dtype == DTYPE_UINT8)
         return integer_scalar(lowest ? 0 : UINT8_MAX);
@@ -63,7 +63,7 @@ static Variable *write_constant(IndexPlan *plan, Variable *x, Scalar value, Comb
 
 /* Consumes the sums. The mean of integers is rounded down. */
 static Variable *to_means(IndexPlan *plan, Variable *sums, bool include_self) {
-    bool is_float = dtype_is_float(sums->dtype);
+    bool is_float = dtype_is_inexact(sums->dtype);
     Variable *counts = op_full(plan->whole, integer_scalar(1), DTYPE_INT64, sums->device);
     if (!include_self)
         Py_XSETREF(counts, write_constant(plan, counts, integer_scalar(0), REPLACE));

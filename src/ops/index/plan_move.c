@@ -112,6 +112,8 @@ Variable *index_read_values(const IndexPlan *plan, Variable *whole, Variable *po
 /* The dtype in which to combine so many elements into the whole. A device has no atomic operations
  * on single bytes. */
 static DType combining_dtype(const Variable *whole, int64_t count, Combine combine) {
+    if (combine != REPLACE && dtype_is_half(whole->dtype))
+        return DTYPE_FLOAT32;
     if (combine == ADD && dtype_is_float(whole->dtype) && count / MANY_TERMS >= whole->numel)
         return DTYPE_FLOAT64;
     const bool is_narrow =
@@ -123,6 +125,8 @@ bool index_write_values(const IndexPlan *plan, Variable *whole, Variable *part, 
                         Combine combine) {
     if (!check_operands(plan, whole, part, positions))
         return false;
+    if (dtype_is_complex(whole->dtype) && (combine == KEEP_LARGER || combine == KEEP_SMALLER))
+        return fail_unsupported_dtype(whole->dtype);
     const int64_t count = shape_checked_numel(part_shape(plan));
     if (count == 0 || whole->device == DEVICE_META)
         return true;

@@ -150,7 +150,7 @@ static Variable *median_forward(FORWARD_ARGUMENTS) {
     Variable *x = in[0];
     if (x->dtype == DTYPE_BOOL)
         return fail_unsupported_dtype(x->dtype);
-    if (x->numel == 0 && !dtype_is_float(x->dtype))
+    if (x->numel == 0 && !dtype_is_floating(x->dtype))
         return fail(PyExc_RuntimeError, "shape %s has no elements, and %s has no NaN",
                     SHAPE_TEXT(x), dtype_name(x->dtype));
     if (x->numel == 0)

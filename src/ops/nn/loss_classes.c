@@ -221,7 +221,7 @@ static Variable *entropy_of_indices(Request request, Variable *log_probabilities
 static Variable *entropy_of_probabilities(Request request, Variable *log_probabilities,
                                           double smoothing) {
     int64_t classes = log_probabilities->sizes[class_dim(log_probabilities->ndim)];
-    if (!dtype_is_float(request.target->dtype))
+    if (!dtype_is_floating(request.target->dtype))
         return fail(PyExc_RuntimeError,
                     "a target of the input's shape holds probabilities, so it cannot be %s",
                     dtype_name(request.target->dtype));

@@ -275,7 +275,7 @@ static void *call_logits(const Call *call) {
     if (!read_binary_call(call, &reduction) || !check_expands(pos_weight, x, "pos_weight") ||
         !check_constant(pos_weight, "pos_weight"))
         return NULL;
-    if (!dtype_is_float(target->dtype))
+    if (!dtype_is_floating(target->dtype))
         return fail(PyExc_RuntimeError, "expected a floating point target, not %s",
                     dtype_name(target->dtype));
     pos_weight = pos_weight ? variable_ref(pos_weight) : variable_from_number(real_scalar(1));

@@ -36,7 +36,7 @@ bool count_steps(const Variable *x, Axis *axis, int64_t after, bool ceil_mode);
 
 /* The kernels have no integers but int64, whose sums wrap around to those of the others. */
 static inline DType working_dtype(DType dtype) {
-    return dtype_is_float(dtype) ? dtype : DTYPE_INT64;
+    return dtype_is_inexact(dtype) ? dtype : DTYPE_INT64;
 }
 
 /* x as a kernel takes it: contiguous, and of the working dtype. Records nothing. */

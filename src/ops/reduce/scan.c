@@ -217,7 +217,7 @@ static Variable *accumulate(Accumulation kind, Variable *input, int dim, bool ke
     Variable *x = op_cast(input, dtype->is_none ? input->dtype : dtype->dtype);
     if (!x)
         return NULL;
-    DType wide = dtype_is_float(x->dtype) ? x->dtype : DTYPE_INT64;
+    DType wide = dtype_is_inexact(x->dtype) ? x->dtype : DTYPE_INT64;
     Variable *result = kind == PROD ? prod(x, wide, dim, keepdim)
                                     : scan(kind == CUMSUM ? &cumsum_op : &cumprod_op, x, wide, dim);
     Py_DECREF(x);

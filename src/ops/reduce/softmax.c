@@ -78,7 +78,7 @@ static void *call_logsumexp(const Call *call) {
     static const Primitive op = {"LogsumexpBackward0", logsumexp_vjp, ALONG_DIM(logsumexp_kernel),
                                  .jvp = reduction_jvp, .saves = {USES_A | USES_RESULT}};
     Variable *x = call->args[0].tensor;
-    DimParams params = {.dtype = dtype_is_float(x->dtype) ? x->dtype : default_dtype,
+    DimParams params = {.dtype = dtype_is_inexact(x->dtype) ? x->dtype : default_dtype,
                         .keepdim = call->args[2].flag};
     return reduced_dims(&call->args[1], x->ndim, &params.dims) ? apply_to(&op, x, &params) : NULL;
 }

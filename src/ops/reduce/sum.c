@@ -52,7 +52,7 @@ Variable *op_sum(Variable *x, DimSet dims, bool keepdim) {
                                       .jvp = linear_jvp};
     if (!x)
         return NULL;
-    DType dtype = dtype_is_float(x->dtype) ? x->dtype : DTYPE_INT64;
+    DType dtype = dtype_is_inexact(x->dtype) ? x->dtype : DTYPE_INT64;
     return apply_to(dims == all_dims(x->ndim) ? &of_all : &of_some, x,
                     &(DimParams){dims, dtype, keepdim, .divisor = 1});
 }
@@ -121,7 +121,7 @@ static Variable *nansum_vjp(Backward *b) {
 static Variable *nansum(Variable *x, DimSet dims, bool keepdim) {
     static const Primitive op = {"NansumBackward0", nansum_vjp, ALONG_DIM(nansum_kernel),
                                  .jvp = reduction_jvp, .saves = {USES_A}};
-    if (!x || !dtype_is_float(x->dtype))
+    if (!x || !dtype_is_inexact(x->dtype))
         return op_sum(x, dims, keepdim);
     return apply_to(&op, x, &(DimParams){dims, x->dtype, keepdim, .divisor = 1});
 }
@@ -131,7 +131,8 @@ static void *call_nansum(const Call *call) {
     Call plain = *call;
     Variable *x = call->args[0].tensor;
     plain.detail = &(const Reduction){nansum};
-    if (call->args[3].is_none || dtype_is_float(call->args[3].dtype) || !dtype_is_float(x->dtype))
+    if (call->args[3].is_none || dtype_is_inexact(call->args[3].dtype) ||
+        !dtype_is_inexact(x->dtype))
         return call_sum_or_mean(&plain);
     Variable *is_number = op_eq(x, x),
              *zero = is_number ? variable_from_number(real_scalar(0)) : NULL;

@@ -25,7 +25,8 @@ static void note_use(Cells *cells, const Use *use, int32_t step_number) {
         return;
     if (!contents->is_seen)
         contents->dtype = use->dtype, contents->is_seen = true;
-    const bool fits_lanes = use->dtype == DTYPE_BOOL || dtype_size(use->dtype) >= WORD_BYTES;
+    const bool fits_lanes = use->dtype == DTYPE_BOOL ||
+                            (dtype_is_plain(use->dtype) && dtype_size(use->dtype) >= WORD_BYTES);
     contents->is_opaque |=
         use->kind == USE_WORKSPACE || use->dtype != contents->dtype || !fits_lanes ||
         use->offset % dtype_size(use->dtype) ||

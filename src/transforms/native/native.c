@@ -55,6 +55,9 @@ static int vector_bytes(void) {
 }
 
 static bool lower_step(Lowering *l, const Step *step) {
+    for (int i = 0; i < step->use_count; i++)
+        if (step->uses[i].kind != USE_WORKSPACE && !dtype_is_plain(step->uses[i].dtype))
+            return false;
     int found = 0;
     while (found < COUNT_OF(lowerings) && lowerings[found].kernel != step->kernel)
         found++;

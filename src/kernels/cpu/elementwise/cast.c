@@ -29,37 +29,83 @@ FOR_TARGETS(COPY_LOOP, copy_2_bytes, uint16_t)
 FOR_TARGETS(COPY_LOOP, copy_4_bytes, uint32_t)
 FOR_TARGETS(COPY_LOOP, copy_8_bytes, uint64_t)
 
+typedef uint64_t TwoWords __attribute__((vector_size(16), aligned(8)));
+FOR_TARGETS(COPY_LOOP, copy_16_bytes, TwoWords)
+
 #define COPY_ENTRY(dtype, T, target)                                 \
     .loops[target][dtype] = sizeof(T) == 1   ? copy_1_byte_##target  \
                             : sizeof(T) == 2 ? copy_2_bytes_##target \
                             : sizeof(T) == 4 ? copy_4_bytes_##target \
-                                             : copy_8_bytes_##target,
+                            : sizeof(T) == 8 ? copy_8_bytes_##target \
+                                             : copy_16_bytes_##target,
 #define COPY_ENTRIES(target, attribute, unused) FOR_DTYPES(COPY_ENTRY, target)
 
-static const MapKernel copy = {.arity = 1, FORMULAS("a", "a", "a") FOR_TARGETS(COPY_ENTRIES, 0)};
+static const MapKernel copy = {
+    .arity = 1, .formulas = {"a", "a", "a", "a"}, FOR_TARGETS(COPY_ENTRIES, 0)};
 
-/* A kernel per result type, whose loops are indexed by the source's dtype. */
-#define CAST_KERNEL(name, R, float_formula, integer_formula)                            \
-    MAP_FLOAT_LOOPS(name, R, 1, float_formula)                                          \
-    MAP_INTEGER_LOOPS(name, R, 1, integer_formula)                                      \
-    MAP_BOOL_LOOPS(name, R, 1, a != 0)                                                  \
-    static const MapKernel name = {.arity = 1,                                          \
-                                   FORMULAS(#float_formula, #integer_formula, "a != 0") \
-                                       FLOAT_ENTRIES(name) MAP_INTEGER_ENTRIES(name)    \
-                                           MAP_BOOL_ENTRIES(name)}
+/* A kernel per result type R, whose loops are indexed by the source's dtype. `of_real(R, x)`
+ * converts a half once it is widened. On a device, where halves are classes, the text for floats
+ * serves them too. */
+#define CAST_LOOPS(name, R, of_real, of_complex)                  \
+    FOR_HALVES(MAP_LOOP, name, , R, 1, of_real(R, WIDEN_HALF(a))) \
+    FOR_COMPLEX(MAP_LOOP, name, , R, 1, of_complex)
+#define CAST_ENTRIES(name) \
+    FOR_TARGETS(SHARED_ENTRIES, FOR_HALVES, name) FOR_TARGETS(SHARED_ENTRIES, FOR_COMPLEX, name)
 
-CAST_KERNEL(to_bool, uint8_t, a != 0, a != 0);
-CAST_KERNEL(to_8_bits, uint8_t, truncate_to_integer(a), a);
-CAST_KERNEL(to_int16, int16_t, truncate_to_integer(a), a);
-CAST_KERNEL(to_int32, int32_t, truncate_to_integer(a), a);
-CAST_KERNEL(to_int64, int64_t, truncate_to_integer(a), a);
-CAST_KERNEL(to_float32, float, a, a);
-CAST_KERNEL(to_float64, double, a, a);
+#define AS_IT_IS(R, x) (x)
+#define AS_TRUTH(R, x) ((x) != 0)
+#define AS_INTEGER(R, x) truncate_to_integer(x)
+#define AS_HALF(R, x) HALF_OF(R, _Generic(x, float: (x), default: odd_float_of_real(x)))
+
+#define CAST_KERNEL(name, R, of_real, float_formula, integer_formula, complex_formula) \
+    MAP_FLOAT_LOOPS(name, R, 1, float_formula)                                         \
+    MAP_INTEGER_LOOPS(name, R, 1, integer_formula)                                     \
+    MAP_BOOL_LOOPS(name, R, 1, a != 0)                                                 \
+    CAST_LOOPS(name, R, of_real, complex_formula)                                      \
+    static const MapKernel name = {                                                    \
+        .arity = 1,                                                                    \
+        .formulas = {"a != 0", #integer_formula, #float_formula, #complex_formula},    \
+        FLOAT_ENTRIES(name) MAP_INTEGER_ENTRIES(name) MAP_BOOL_ENTRIES(name) CAST_ENTRIES(name)}
+#define INTEGER_CAST_KERNEL(name, R) \
+    CAST_KERNEL(name, R, AS_INTEGER, truncate_to_integer(a), a, truncate_to_integer(RE(a)))
+
+/* The rarer results have one loop for all CPUs. */
+#define HALF_CAST_KERNEL(name, R)                                                                \
+    FOR_FLOATS(MAP_LOOP, name, , R, 1, AS_HALF(R, a))                                            \
+    FOR_INTEGERS(MAP_SCALAR_LOOP, name, R, 1, HALF_OF(R, odd_float_of_integer(a)))               \
+    FOR_BOOL(MAP_SCALAR_LOOP, name, R, 1, HALF_OF(R, a != 0))                                    \
+    CAST_LOOPS(name, R, AS_HALF, AS_HALF(R, RE(a)))                                              \
+    static const MapKernel name = {.arity = 1,                                                   \
+                                   .formulas = {"(float)(a != 0)", "(int64_t)a", "+a", "RE(a)"}, \
+                                   FOR_TARGETS(SHARED_ENTRIES, FOR_DTYPES, name)}
+#define COMPLEX_CAST_KERNEL(name, R)                                       \
+    FOR_FLOATS(MAP_LOOP, name, , R, 1, a)                                  \
+    FOR_INTEGERS(MAP_SCALAR_LOOP, name, R, 1, a)                           \
+    FOR_BOOL(MAP_SCALAR_LOOP, name, R, 1, a != 0)                          \
+    CAST_LOOPS(name, R, AS_IT_IS, a)                                       \
+    static const MapKernel name = {.arity = 1,                             \
+                                   .formulas = {"a != 0", "a", "+a", "a"}, \
+                                   FOR_TARGETS(SHARED_ENTRIES, FOR_DTYPES, name)}
+
+CAST_KERNEL(to_bool, uint8_t, AS_TRUTH, a != 0, a != 0, IS_NONZERO(a));
+INTEGER_CAST_KERNEL(to_8_bits, uint8_t);
+INTEGER_CAST_KERNEL(to_int16, int16_t);
+INTEGER_CAST_KERNEL(to_int32, int32_t);
+INTEGER_CAST_KERNEL(to_int64, int64_t);
+CAST_KERNEL(to_float32, float, AS_IT_IS, a, a, RE(a));
+CAST_KERNEL(to_float64, double, AS_IT_IS, a, a, RE(a));
+HALF_CAST_KERNEL(to_float16, Float16);
+HALF_CAST_KERNEL(to_bfloat16, BFloat16);
+COMPLEX_CAST_KERNEL(to_complex64, Complex64);
+COMPLEX_CAST_KERNEL(to_complex128, Complex128);
 
 static const MapKernel *const casts[DTYPE_COUNT] = {
-    [DTYPE_BOOL] = &to_bool,       [DTYPE_UINT8] = &to_8_bits,   [DTYPE_INT8] = &to_8_bits,
-    [DTYPE_INT16] = &to_int16,     [DTYPE_INT32] = &to_int32,    [DTYPE_INT64] = &to_int64,
-    [DTYPE_FLOAT32] = &to_float32, [DTYPE_FLOAT64] = &to_float64};
+    [DTYPE_BOOL] = &to_bool,           [DTYPE_UINT8] = &to_8_bits,
+    [DTYPE_INT8] = &to_8_bits,         [DTYPE_INT16] = &to_int16,
+    [DTYPE_INT32] = &to_int32,         [DTYPE_INT64] = &to_int64,
+    [DTYPE_FLOAT32] = &to_float32,     [DTYPE_FLOAT64] = &to_float64,
+    [DTYPE_FLOAT16] = &to_float16,     [DTYPE_BFLOAT16] = &to_bfloat16,
+    [DTYPE_COMPLEX64] = &to_complex64, [DTYPE_COMPLEX128] = &to_complex128};
 
 const MapKernel *cast_kernel(DType from, DType to) {
     return from == to ? &copy : casts[to];
@@ -74,7 +120,7 @@ bool plan_copy(MapJob *job, const Output *out, const Input *in) {
     return (job->axis_count = plan_axes(job->axes, out, in, 1)) > 0;
 }
 
-Kernel kernel_transfer = {.name = "transfer"};
+Kernel kernel_transfer = {.name = "transfer", TAKES_ANY_DTYPE};
 
 bool copy_elements(Device to, const Output *out, Device from, const Input *in) {
     if (to != DEVICE_CPU || from != DEVICE_CPU)

@@ -26,7 +26,7 @@ static int64_t fill(DType dtype, void *context) {
     const FillJob *job = context;
     if (job->count == 1)
         copy_bytes(job->out, job->value.bytes, dtype_size(dtype));
-    else if (job->value.integer == 0 && job->step == 1)
+    else if (!memcmp(&job->value, &(Element){0}, sizeof(Element)) && job->step == 1)
         memset(job->out, 0, job->count * dtype_size(dtype));
     else
         return fill_by_copying(dtype, job);
@@ -61,7 +61,9 @@ static int64_t zero_triangle(DType dtype, void *context) {
     return 0;
 }
 
-Kernel kernel_fill = {"fill", .on_cpu = fill, .job_size = sizeof(FillJob)};
-Kernel kernel_copy_rows = {"copy_rows", .on_cpu = copy_rows, .job_size = sizeof(RowsJob)};
-Kernel kernel_join = {.name = "join"};
-Kernel kernel_triangle = {"triangle", .on_cpu = zero_triangle, .job_size = sizeof(TriangleJob)};
+Kernel kernel_fill = {"fill", .on_cpu = fill, .job_size = sizeof(FillJob), TAKES_ANY_DTYPE};
+Kernel kernel_copy_rows = {"copy_rows", .on_cpu = copy_rows, .job_size = sizeof(RowsJob),
+                           TAKES_ANY_DTYPE};
+Kernel kernel_join = {.name = "join", TAKES_ANY_DTYPE};
+Kernel kernel_triangle = {"triangle", .on_cpu = zero_triangle, .job_size = sizeof(TriangleJob),
+                          TAKES_ANY_DTYPE};

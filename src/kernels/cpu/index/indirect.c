@@ -65,9 +65,11 @@ static inline bool is_lookup(IndirectAxis row) {
 
 // clang-format off
 FOR_DTYPES(READ_LOOP, read)
-WRITE_LOOPS(replace, b, b, b)
+FOR_DTYPES(WRITE_LOOP, replace, b)
 WRITE_LOOPS(add, a + b, a + b, a || b)
 WRITE_LOOPS(multiply, a * b, a * b, a && b)
+FOR_COMPLEX(WRITE_LOOP, add, a + b)
+FOR_COMPLEX(WRITE_LOOP, multiply, a * b)
 WRITE_LOOPS(larger, LARGER_OF(a, b), b > a ? b : a, a || b)
 WRITE_LOOPS(smaller, SMALLER_OF(a, b), b < a ? b : a, a && b)
 
@@ -75,9 +77,11 @@ static const RowLoop read_loops[DTYPE_COUNT] = {FOR_DTYPES(ENTRY, read)};
 // clang-format on
 
 static const RowLoop write_loops[COMBINE_COUNT][DTYPE_COUNT] = {
-    [REPLACE] = {FOR_DTYPES(ENTRY, replace)},      [ADD] = {FOR_DTYPES(ENTRY, add)},
-    [MULTIPLY] = {FOR_DTYPES(ENTRY, multiply)},    [KEEP_LARGER] = {FOR_DTYPES(ENTRY, larger)},
-    [KEEP_SMALLER] = {FOR_DTYPES(ENTRY, smaller)},
+    [REPLACE] = {FOR_DTYPES(ENTRY, replace)},
+    [ADD] = {FOR_PLAIN(ENTRY, add) FOR_COMPLEX(ENTRY, add)},
+    [MULTIPLY] = {FOR_PLAIN(ENTRY, multiply) FOR_COMPLEX(ENTRY, multiply)},
+    [KEEP_LARGER] = {FOR_PLAIN(ENTRY, larger)},
+    [KEEP_SMALLER] = {FOR_PLAIN(ENTRY, smaller)},
 };
 
 static bool continues(const IndirectAxis *outer, IndirectAxis inner) {
@@ -231,6 +235,8 @@ static size_t indirect_job_size(const void *job) {
 }
 
 Kernel kernel_indirect_read = {"indirect_read", .on_cpu = read_places,
-                               .job_size = sizeof(IndirectJob), .used_size = indirect_job_size};
+                               .job_size = sizeof(IndirectJob), .used_size = indirect_job_size,
+                               TAKES_ANY_DTYPE};
 Kernel kernel_indirect_write = {"indirect_write", .on_cpu = write_places,
-                                .job_size = sizeof(IndirectJob), .used_size = indirect_job_size};
+                                .job_size = sizeof(IndirectJob), .used_size = indirect_job_size,
+                                TAKES_ANY_DTYPE};

@@ -107,13 +107,13 @@ FOR_INTEGERS(SEARCH_LOOP, AS_IT_IS)
 FOR_BOOL(SEARCH_LOOP, bool_key)
 
 #define ENTRY(dtype, T, name) [dtype] = name##_##dtype,
-#define TARGET_ENTRIES(target, attribute, name) [target] = {FOR_DTYPES(ENTRY, name##_##target)},
+#define TARGET_ENTRIES(target, attribute, name) [target] = {FOR_PLAIN(ENTRY, name##_##target)},
 
 static void (*const loaders[TARGET_COUNT][DTYPE_COUNT])(Keyed *, const char *, int64_t, int64_t,
                                                         uint64_t) = {
     FOR_TARGETS(TARGET_ENTRIES, load)};
 static void (*const searchers[DTYPE_COUNT])(const SearchJob *,
-                                            int64_t) = {FOR_DTYPES(ENTRY, search)};
+                                            int64_t) = {FOR_PLAIN(ENTRY, search)};
 
 static int64_t search_sorted(DType dtype, void *context) {
     const SearchJob *job = context;

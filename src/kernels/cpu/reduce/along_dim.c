@@ -35,4 +35,4 @@ static int64_t run_along_dim(DType dtype, void *context) {
     return 0;
 }
 
-Kernel kernel_along_dim = {"along_dim", run_along_dim, .job_size = sizeof(DimJob)};
+Kernel kernel_along_dim = {"along_dim", run_along_dim, .job_size = sizeof(DimJob), TAKES_ANY_DTYPE};

@@ -119,9 +119,9 @@ EXTREME_KERNEL(min_kernel, >=);
                 }                                                                            \
     }
 
-#define RUNNING_KERNEL(name, stays, beats)       \
-    FOR_DTYPES(RUNNING_LOOP, name, stays, beats) \
-    const DimKernel name = {.gives_indices = true, FOR_TARGETS(SHARED_ENTRIES, FOR_DTYPES, name)}
+#define RUNNING_KERNEL(name, stays, beats)      \
+    FOR_PLAIN(RUNNING_LOOP, name, stays, beats) \
+    const DimKernel name = {.gives_indices = true, FOR_TARGETS(SHARED_ENTRIES, FOR_PLAIN, name)}
 
 RUNNING_KERNEL(cummax_kernel, <=, >);
 RUNNING_KERNEL(cummin_kernel, >=, <);

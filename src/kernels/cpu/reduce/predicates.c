@@ -72,7 +72,7 @@ static int64_t run_near_zero(DType dtype, void *context) {
 }
 
 static int64_t run_truth(DType dtype, void *context) {
-    return scalar_as_real(scalar_load(((const MatchJob *)context)->values, dtype)) != 0;
+    return complex_load(((const MatchJob *)context)->values, dtype) != 0;
 }
 
 static int64_t run_match(MAYBE_UNUSED DType dtype, void *context) {
@@ -84,6 +84,6 @@ Kernel kernel_within = {"within", run_within, .job_size = sizeof(WithinJob),
                         .strided = {offsetof(WithinJob, in)}, .strided_count = 1};
 Kernel kernel_any_true = {"any_true", run_any_true, .job_size = sizeof(RunJob)};
 Kernel kernel_near_zero = {"near_zero", run_near_zero, .job_size = sizeof(MeansJob)};
-Kernel kernel_truth = {"truth", run_truth, .job_size = sizeof(MatchJob)};
-Kernel kernel_match = {"match", run_match, .job_size = sizeof(MatchJob)};
+Kernel kernel_truth = {"truth", run_truth, .job_size = sizeof(MatchJob), TAKES_ANY_DTYPE};
+Kernel kernel_match = {"match", run_match, .job_size = sizeof(MatchJob), TAKES_ANY_DTYPE};
 Kernel kernel_forbid = {.name = "forbid"};
