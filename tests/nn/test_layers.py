@@ -17,6 +17,7 @@ def test_every_layer_has_a_case():
     layers = {name for name, value in vars(nn).items() if isinstance(value, type)}
     containers = {
         "Buffer",
+        "DataParallel",
         "Module",
         "Parameter",
         "ModuleList",

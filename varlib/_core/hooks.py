@@ -1,14 +1,11 @@
 """Registering and removing hooks on gradients. The backward pass calls them from C."""
 
-import itertools
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
 from varlib._varext import Variable
 from varlib.utils.hooks import RemovableHandle
-
-_keys = itertools.count()
 
 
 def _check_callable(hook: object) -> None:
@@ -21,13 +18,10 @@ def add_hook(
 ) -> RemovableHandle:
     """To prepend, ``hooks`` must be an OrderedDict."""
     _check_callable(hook)
-    key = next(_keys)
-    while key in hooks:  # unpickled hooks bring keys from another process
-        key = next(_keys)
-    handle = RemovableHandle(hooks, key)  # first, so that no hook is left without one
-    hooks[key] = hook
+    handle = RemovableHandle(hooks)  # first, so that no hook is left without one
+    hooks[handle.id] = hook
     if prepend and isinstance(hooks, OrderedDict):
-        hooks.move_to_end(key, last=False)
+        hooks.move_to_end(handle.id, last=False)
     return handle
 
 

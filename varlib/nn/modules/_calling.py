@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -15,18 +16,40 @@ if TYPE_CHECKING:
 Gradients = tuple[Variable | None, ...]
 
 
-class ForwardHook:
+GLOBAL_HOOKS: dict[str, dict[int, Any]] = {
+    kind: {} for kind in ("forward_pre", "forward", "backward_pre", "backward")
+}
+
+
+class WrappedHook:
     """A hook that has options. Any other is stored as it is, where programs look for it."""
 
-    def __init__(
-        self, function: Callable[..., Any], with_kwargs: bool, always_call: bool = False
-    ) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
             raise TypeError(f"a hook must be callable, not {type(function).__name__}")
-        self.function, self.with_kwargs, self.always_call = function, with_kwargs, always_call
+        self.function = function
 
     def __call__(self, *args: Any) -> Any:
         return self.function(*args)
+
+
+class ForwardHook(WrappedHook):
+    def __init__(
+        self, function: Callable[..., Any], with_kwargs: bool, always_call: bool = False
+    ) -> None:
+        super().__init__(function)
+        self.with_kwargs, self.always_call = with_kwargs, always_call
+
+
+class LastOpHook(WrappedHook):
+    """A backward hook on the node of the first Variable in a module's result."""
+
+    def attach(self, module: Module, result: Any) -> None:
+        while isinstance(result, (tuple, list, dict)) and result:
+            items = result.values() if isinstance(result, dict) else result[:1]
+            result = next(iter(items))
+        if isinstance(result, Variable) and result.grad_fn is not None:
+            result.grad_fn.register_hook(functools.partial(self.function, module))
 
 
 def forward_hook(hook: Callable[..., Any], with_kwargs: bool, always_call: bool = False) -> Any:
@@ -80,10 +103,8 @@ def _tapped(values: tuple[Any, ...], callback: Callable[[Gradients], Gradients])
 class _BackwardHooks:
     """One call's full backward hooks, which see the gradients of its arguments and its results."""
 
-    def __init__(self, module: Module) -> None:
-        self.module = module
-        self.pre_hooks = list(module._backward_pre_hooks.values())
-        self.hooks = list(module._backward_hooks.values())
+    def __init__(self, module: Module, pre_hooks: list[Any], hooks: list[Any]) -> None:
+        self.module, self.pre_hooks, self.hooks = module, pre_hooks, hooks
         self.argument_count, self.taps_arguments = 0, False
         self.of_results: Gradients | None = None
 
@@ -128,8 +149,17 @@ class _BackwardHooks:
         return getattr(result, "_make", type(result))(_tapped(result, self._at_results))
 
 
-def _run_pre_hooks(module: Module, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    for hook in list(module._forward_pre_hooks.values()):
+_NOTHING: dict[int, Any] = {}
+
+
+class _NoHooks:
+    """Stands in for a module that never had a hook, which asking for its dicts would slow."""
+
+    _forward_pre_hooks = _forward_hooks = _backward_pre_hooks = _backward_hooks = _NOTHING
+
+
+def _run_pre_hooks(module: Module, own: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    for hook in [*GLOBAL_HOOKS["forward_pre"].values(), *own._forward_pre_hooks.values()]:
         replaced = _call(hook, module, args, kwargs)
         if replaced is None:
             continue
@@ -142,26 +172,45 @@ def _run_pre_hooks(module: Module, args: Any, kwargs: dict[str, Any]) -> tuple[A
     return args, kwargs
 
 
+def _forward_hooks(own: Any) -> list[tuple[int, Any]]:
+    return [*GLOBAL_HOOKS["forward"].items(), *own._forward_hooks.items()]
+
+
+def _backward_hooks(module: Module, own: Any) -> tuple[_BackwardHooks | None, list[LastOpHook]]:
+    """The full hooks, if there are any, and those of the older kind."""
+    pre_hooks = [*GLOBAL_HOOKS["backward_pre"].values(), *own._backward_pre_hooks.values()]
+    hooks = [*GLOBAL_HOOKS["backward"].values(), *own._backward_hooks.values()]
+    if not pre_hooks and not hooks:
+        return None, hooks
+    full = [hook for hook in hooks if not isinstance(hook, LastOpHook)]
+    older = [hook for hook in hooks if isinstance(hook, LastOpHook)]
+    return _BackwardHooks(module, pre_hooks, full) if pre_hooks or full else None, older
+
+
 def call_with_hooks(module: Module, /, *args: Any, **kwargs: Any) -> Any:
     """This is ``Module._call_impl``."""
     result, called = None, set()
+    own = module if "_may_have_hooks" in module.__dict__ else _NoHooks
     try:
-        has_backward_hooks = module._backward_hooks or module._backward_pre_hooks
-        backward = _BackwardHooks(module) if has_backward_hooks else None
-        args, kwargs = _run_pre_hooks(module, args, kwargs)
+        backward, on_last_op = _backward_hooks(module, own)
+        args, kwargs = _run_pre_hooks(module, own, args, kwargs)
         if backward and is_grad_enabled():
             args = backward.tap_arguments(args)
         result = module.forward(*args, **kwargs)
-        for key, hook in list(module._forward_hooks.items()):
+        for key, hook in _forward_hooks(own):
             called.add(key)
             replaced = _call(hook, module, args, kwargs, result)
             result = result if replaced is None else replaced
     except Exception:
-        for key, hook in list(module._forward_hooks.items()):
+        for key, hook in _forward_hooks(own):
             if key not in called and isinstance(hook, ForwardHook) and hook.always_call:
                 try:
                     _call(hook, module, args, kwargs, result)
                 except Exception as error:
                     warn(f"forward hook: {error!r} is silenced, since the call had already raised")
         raise
-    return backward.tap_result(result) if backward and is_grad_enabled() else result
+    if backward and is_grad_enabled():
+        result = backward.tap_result(result)
+    for hook in on_last_op:
+        hook.attach(module, result)
+    return result

@@ -19,6 +19,7 @@ Member = TypeVar("Member")
 
 REGISTRIES = ("_parameters", "_buffers", "_modules")
 NOT_PERSISTENT = "_non_persistent_buffers_set"
+REGISTRATION_HOOKS: dict[str, dict[int, Callable[..., Any]]] = {name: {} for name in REGISTRIES}
 
 
 def registry_of(module: object, name: str) -> str | None:
@@ -138,6 +139,10 @@ def register(module: object, registry: str, name: str, value: object, kind: type
         is_taken = name in attributes or (not mirrors and registry_of(module, name))
         if is_taken or (hasattr(cls, name) and hasattr(module, name)):
             raise KeyError(f"attribute {name!r} already exists")
+    if REGISTRATION_HOOKS[registry] and (value is not None or kind is not Parameter):
+        for hook in list(REGISTRATION_HOOKS[registry].values()):
+            replaced = hook(module, name, value)
+            value = value if replaced is None else replaced
     # Not through Members, whose owner is another module after a copy of __dict__.
     (dict if type(members) is Members else type(members)).__setitem__(members, name, value)
     if mirrors or name in attributes:

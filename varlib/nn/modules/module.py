@@ -8,10 +8,12 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, Self
 
 from varlib import _varext
-from varlib._core.hooks import add_hook
 from varlib._varext import Variable, _distinct_members
 from varlib.autograd import no_grad
-from varlib.nn.modules._calling import call_with_hooks, forward_hook
+from varlib.nn.modules import _global_hooks
+from varlib.nn.modules._calling import call_with_hooks
+from varlib.nn.modules._global_hooks import *  # noqa: F403
+from varlib.nn.modules._hooks import CALL_HOOKS, HookMethods, OnFirstUse, Replacing
 from varlib.nn.modules._loading import ASSIGN, IncompatibleKeys, hooks_of, load_member, load_state
 from varlib.nn.modules._members import (
     NOT_PERSISTENT,
@@ -28,30 +30,13 @@ from varlib.nn.modules._members import (
     replace_registry,
 )
 from varlib.nn.parameter import Buffer, Parameter
-from varlib.utils.hooks import RemovableHandle
 
 __all__ = ["Module"]
+__all__ += _global_hooks.__all__
 
+_IncompatibleKeys = IncompatibleKeys
 _EXTRA_STATE = "_extra_state"
-_CALL_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
-_WATCHED = frozenset([*REGISTRIES, *_CALL_HOOKS, "__class__"])  # assigning these has consequences
-
-
-class _OnFirstUse:
-    """A container that a module gets when it is first used, so that most modules pay for none."""
-
-    def __init__(self, make: Callable[[], object] = OrderedDict) -> None:
-        self._make = make
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, module: Module | None, owner: type) -> Any:
-        if module is None:
-            return self
-        if self._name in _CALL_HOOKS:
-            vars(module)["_may_have_hooks"] = True
-        return vars(module).setdefault(self._name, self._make())
+_WATCHED = frozenset([*REGISTRIES, *CALL_HOOKS, "__class__"])  # assigning these has consequences
 
 
 def _persistent_members(module: Module) -> dict[str, Variable]:
@@ -69,7 +54,7 @@ def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-class Module(_varext._ModuleBase):
+class Module(HookMethods):
     """A part of a model. Subclasses call ``super().__init__()`` first, and define ``forward``.
 
     A Parameter, Buffer or Module that is assigned to an attribute is registered under that name.
@@ -79,20 +64,10 @@ class Module(_varext._ModuleBase):
     _parameters: dict[str, Any]
     _buffers: dict[str, Any]
     _modules: dict[str, Any]
-    _non_persistent_buffers_set = _OnFirstUse(set)
+    _non_persistent_buffers_set = OnFirstUse(set)
 
     call_super_init = False  # whether __init__ goes on to the next class, with its arguments
     _version = 1  # of the layout in state dicts, which pass it to _load_from_state_dict
-
-    _may_have_hooks = False  # whether a call goes through _call_impl
-    _forward_pre_hooks = _OnFirstUse()
-    _forward_hooks = _OnFirstUse()
-    _backward_pre_hooks = _OnFirstUse()
-    _backward_hooks = _OnFirstUse()
-    _state_dict_pre_hooks = _OnFirstUse()
-    _state_dict_hooks = _OnFirstUse()
-    _load_state_dict_pre_hooks = _OnFirstUse()
-    _load_state_dict_post_hooks = _OnFirstUse()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:
@@ -432,53 +407,6 @@ class Module(_varext._ModuleBase):
         """Convert the floating-point members to float64."""
         return self._apply(lambda x: x.double() if x.is_floating_point() else x)
 
-    # Hooks. Each method returns a handle with ``remove()``.
-
-    def register_forward_pre_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
-    ) -> RemovableHandle:
-        """Call ``hook(module, args)`` before ``forward``. It may return new arguments."""
-        return add_hook(self._forward_pre_hooks, forward_hook(hook, with_kwargs), prepend)
-
-    def register_forward_hook(
-        self,
-        hook: Callable[..., Any],
-        *,
-        prepend: bool = False,
-        with_kwargs: bool = False,
-        always_call: bool = False,
-    ) -> RemovableHandle:
-        """Call ``hook(module, args, output)`` after ``forward``. It may return a new output."""
-        return add_hook(self._forward_hooks, forward_hook(hook, with_kwargs, always_call), prepend)
-
-    def register_full_backward_pre_hook(
-        self, hook: Callable[..., Any], prepend: bool = False
-    ) -> RemovableHandle:
-        """Call ``hook(module, grad_output)``, which may return new gradients for the outputs."""
-        return add_hook(self._backward_pre_hooks, hook, prepend)
-
-    def register_full_backward_hook(
-        self, hook: Callable[..., Any], prepend: bool = False
-    ) -> RemovableHandle:
-        """Call ``hook(module, grad_input, grad_output)``, which may return a new grad_input."""
-        return add_hook(self._backward_hooks, hook, prepend)
-
-    def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """Call ``hook(module, prefix, keep_vars)`` before ``state_dict``."""
-        return add_hook(self._state_dict_pre_hooks, hook)
-
-    def register_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """Call ``hook(module, state_dict, prefix, local_metadata)`` after ``state_dict``."""
-        return add_hook(self._state_dict_hooks, hook)
-
-    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """Call ``hook(module, ...)`` with the arguments of ``_load_from_state_dict``, before it."""
-        return add_hook(self._load_state_dict_pre_hooks, hook)
-
-    def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """Call ``hook(module, incompatible_keys)`` after loading. It may edit the two lists."""
-        return add_hook(self._load_state_dict_post_hooks, hook)
-
     # State dicts.
 
     def get_extra_state(self) -> Any:
@@ -519,8 +447,10 @@ class Module(_varext._ModuleBase):
                     destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars
                 )
         for hook in hooks_of(self, "_state_dict_hooks"):
-            if hook(self, destination, prefix, local_metadata) is not None:
+            replaced = hook(self, destination, prefix, local_metadata)
+            if replaced is not None and not isinstance(hook, Replacing):
                 raise RuntimeError("state_dict: a post-hook must edit the dict and return None")
+            destination = destination if replaced is None else replaced
         return destination
 
     def _load_from_state_dict(
@@ -580,8 +510,13 @@ class Module(_varext._ModuleBase):
         settings, children = self.extra_repr(), self._child_lines()
         if not children and "\n" not in settings:
             return f"{self._get_name()}({settings})"
-        body = "\n".join([settings, *children] if settings else children).replace("\n", "\n  ")
+        body = _addindent("\n".join([settings, *children] if settings else children), 2)
         return f"{self._get_name()}(\n  {body}\n)"
+
+
+def _addindent(s_: str, numSpaces: int) -> str:
+    """Indent all lines but the first. Subclasses that write their own repr import it."""
+    return s_.replace("\n", "\n" + " " * numSpaces)
 
 
 def _make_way(
@@ -598,7 +533,7 @@ def _set_watched(module: Module, name: str, value: Any) -> None:
         replace_registry(module, name, value)
         return
     object.__setattr__(module, name, value)
-    if name in _CALL_HOOKS:
+    if name in CALL_HOOKS:
         vars(module)["_may_have_hooks"] = True
     else:
         adopt_registries(module)
