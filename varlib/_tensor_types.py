@@ -4,11 +4,13 @@ from varlib import _varext
 from varlib._varext import Variable
 
 __all__ = [
+    "BFloat16Tensor",
     "BoolTensor",
     "ByteTensor",
     "CharTensor",
     "DoubleTensor",
     "FloatTensor",
+    "HalfTensor",
     "IntTensor",
     "LongTensor",
     "ShortTensor",
@@ -65,8 +67,13 @@ CharTensor = _define("CharTensor", _varext.int8)
 ShortTensor = _define("ShortTensor", _varext.int16)
 IntTensor = _define("IntTensor", _varext.int32)
 LongTensor = _define("LongTensor", _varext.int64)
+HalfTensor = _define("HalfTensor", _varext.float16)
+BFloat16Tensor = _define("BFloat16Tensor", _varext.bfloat16)
 FloatTensor = _define("FloatTensor", _varext.float32)
 DoubleTensor = _define("DoubleTensor", _varext.float64)
+# As in PyTorch, these two are only names that `Variable.type` gives and takes.
+_define("ComplexFloatTensor", _varext.complex64)
+_define("ComplexDoubleTensor", _varext.complex128)
 
 
 def type_name(x: Variable) -> str:

@@ -11,7 +11,12 @@ from varlib import Variable
 __all__ = ["assert_close"]
 
 # Relative and absolute. Other dtypes must match exactly.
-_DEFAULT_TOLERANCES = {varlib.float32: (1.3e-6, 1e-5), varlib.float64: (1e-7, 1e-7)}
+_DEFAULT_TOLERANCES = {
+    varlib.float16: (1e-3, 1e-5),
+    varlib.bfloat16: (1.6e-2, 1e-5),
+    **dict.fromkeys([varlib.float32, varlib.complex64], (1.3e-6, 1e-5)),
+    **dict.fromkeys([varlib.float64, varlib.complex128], (1e-7, 1e-7)),
+}
 
 
 def assert_close(
@@ -52,7 +57,7 @@ def _kind(value: object) -> str | None:
         return "Variable"
     if numpy and isinstance(value, numpy.ndarray):
         return "array"
-    if isinstance(value, int | float) or (numpy and isinstance(value, numpy.number | numpy.bool_)):
+    if isinstance(value, int | float | complex) or (numpy and isinstance(value, numpy.number | numpy.bool_)):
         return "number"
     if isinstance(value, Mapping):
         return "mapping"
@@ -64,6 +69,8 @@ def _kind(value: object) -> str | None:
 def _as_variable(value: Any) -> Variable:
     if isinstance(value, Variable):
         return value.detach()
+    if isinstance(value, complex):
+        return varlib.tensor(value, dtype=varlib.complex128)
     return varlib.tensor(value, dtype=varlib.float64 if isinstance(value, float) else None)
 
 
@@ -122,7 +129,7 @@ class _Rules:
         defaults = [_DEFAULT_TOLERANCES.get(x.dtype, (0.0, 0.0)) for x in (actual, expected)]
         rtol, atol = self.tolerances or max(defaults)
         actual, expected = actual.cpu().flatten(), (original := expected.cpu()).flatten()
-        size, distance = expected.double().abs(), _distance(actual, expected)
+        size, distance = _widest(expected).abs(), _distance(actual, expected)
         close = (distance == 0) | (distance.isfinite() & (distance <= atol + rtol * size))
         if self.equal_nan:
             close |= actual.isnan() & expected.isnan()
@@ -147,10 +154,14 @@ class _Rules:
         return "\n".join(lines)
 
 
+def _widest(x: Variable) -> Variable:
+    return x.to(varlib.promote_types(x.dtype, varlib.float64))
+
+
 def _distance(a: Variable, b: Variable) -> Variable:
     """|a - b| as float64, which is 0 exactly where they are equal, infinities included."""
-    if a.is_floating_point() or b.is_floating_point():
-        a, b = a.double(), b.double()
+    if any(x.is_floating_point() or x.is_complex() for x in (a, b)):
+        a, b = _widest(a), _widest(b)
         return (a - b).abs().masked_fill(a == b, 0)
     # Converting first would lose the low bits of large integers, and subtracting first could wrap.
     a, b = a.long(), b.long()

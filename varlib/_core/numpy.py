@@ -101,7 +101,7 @@ def decompose(name: str, a: NDArray[Any], options: dict[str, Any]) -> tuple[Any,
     return results if isinstance(results, tuple) else (results,)
 
 
-_WIDER = {"uint16": "int32", "uint32": "int64", "uint64": "int64", "float16": "float32"}
+_WIDER = {"uint16": "int32", "uint32": "int64", "uint64": "int64"}
 
 
 def readable(data: Any, wanted: str | None) -> NDArray[Any]:
@@ -115,7 +115,7 @@ def readable(data: Any, wanted: str | None) -> NDArray[Any]:
     if name == "uint64" and not wanted and (largest := int(array.max(initial=0))) >= 2**63:
         raise ValueError(f"the uint64 value {largest} does not fit in int64; ask for a float dtype")
     with np.errstate(all="ignore"):
-        return array.astype(wanted if wanted and name != "float16" else _WIDER[name])
+        return array.astype("float32" if wanted == "bfloat16" else wanted or _WIDER[name])
 
 
 # For each ufunc behind an operator, the method that answers when an array is on the left.

@@ -10,6 +10,9 @@ from varlib._varext import (
     _level_of,
     _out_of_level,
     bool as bool_dtype,
+    complex64,
+    complex128,
+    float64,
     get_default_dtype,
     int64,
 )
@@ -54,7 +57,15 @@ def format_variable(variable: Variable) -> str:
 
 def _format_elements(variable: Variable, column: int) -> str:
     shown = _read_edges(variable) if variable.numel() > options.threshold else variable.tolist()
-    style = _choose_style(list(_flatten(shown)), variable.dtype.is_floating_point)
+    numbers = list(_flatten(shown))
+    style: _NumberStyle | _ComplexStyle
+    if variable.dtype.is_complex:
+        style = _ComplexStyle(
+            _choose_style([number.real for number in numbers], True),
+            _choose_style([number.imag for number in numbers], True),
+        )
+    else:
+        style = _choose_style(numbers, variable.dtype.is_floating_point)
     return _lay_out(shown, variable.ndim, style, column)
 
 
@@ -90,6 +101,21 @@ class _NumberStyle:
         return format(number, self.spec).rjust(self.width)
 
 
+@dataclass(frozen=True)
+class _ComplexStyle:
+    """The real parts share one style, and the imaginary parts, which are not padded, another."""
+
+    real: _NumberStyle
+    imag: _NumberStyle
+
+    @property
+    def width(self) -> int:
+        return self.real.width + self.imag.width + len("j")
+
+    def render(self, number: complex) -> str:
+        return f"{self.real.render(number.real)}{number.imag:+{self.imag.spec}}j"
+
+
 def _choose_style(numbers: list[float], is_floating_point: bool) -> _NumberStyle:
     spec = ""
     if is_floating_point:
@@ -114,7 +140,7 @@ def _choose_float_spec(magnitudes: list[float]) -> str:
     return f".{options.precision}f"
 
 
-def _lay_out(nested: Any, ndim: int, style: _NumberStyle, column: int) -> str:
+def _lay_out(nested: Any, ndim: int, style: _NumberStyle | _ComplexStyle, column: int) -> str:
     """Bracket and align nested lists whose opening bracket stands at `column`."""
     if ndim == 0:
         return style.render(nested)
@@ -145,7 +171,8 @@ def _describe_tensor(variable: Variable) -> Iterator[str]:
         yield f"size={tuple(variable.shape)}"
     implied_dtypes = [get_default_dtype()]
     if not (is_meta or is_empty):
-        implied_dtypes += [int64, bool_dtype]
+        default_complex = complex128 if get_default_dtype() is float64 else complex64
+        implied_dtypes += [int64, bool_dtype, default_complex]
     if variable.dtype not in implied_dtypes:
         yield f"dtype={variable.dtype!r}"
 

@@ -2,15 +2,23 @@
 
 from varlib import _varext
 
-_FLOAT_FORMATS = {_varext.float32: (23, 127, 6), _varext.float64: (52, 1023, 15)}
+# The bits of the fraction, the top exponent, and the decimal digits that are kept.
+_FLOAT_FORMATS = {
+    _varext.float16: (10, 15, 3),
+    _varext.bfloat16: (7, 127, 2),
+    _varext.float32: (23, 127, 6),
+    _varext.float64: (52, 1023, 15),
+}
+_PARTS = {_varext.complex64: _varext.float32, _varext.complex128: _varext.float64}
+_FOR_PYTHON_TYPE = {int: _varext.int64, float: _varext.float64, complex: _varext.complex128}
 
 # Kept, since programs ask for `finfo(dtype).eps` in their inner loops.
 _FLOAT_LIMITS: dict[object, dict[str, object]] = {}
 
 
 def _as_dtype(name: str, value: object) -> _varext.dtype:
-    """Python's float and int stand for dtypes here, as they do in `dtype=`."""
-    dtype = _varext.float64 if value is float else _varext.int64 if value is int else value
+    """Python's types of numbers stand for dtypes here, as they do in `dtype=`."""
+    dtype = _FOR_PYTHON_TYPE.get(value, value) if isinstance(value, type) else value
     if not isinstance(dtype, _varext.dtype):
         raise TypeError(f"{name}: expected a varlib.dtype, not {value!r}")
     return dtype
@@ -29,7 +37,7 @@ class _Limits:
 
 
 class finfo(_Limits):
-    """The limits of a floating dtype, or of the default one."""
+    """The limits of a floating dtype, of the parts of a complex one, or of the default one."""
 
     __module__ = "varlib"
 
@@ -41,6 +49,7 @@ class finfo(_Limits):
 
     def _look_up(self, type: object) -> None:
         dtype = _varext.get_default_dtype() if type is None else _as_dtype("finfo", type)
+        dtype = _PARTS.get(dtype, dtype)
         if not dtype.is_floating_point:
             raise TypeError(f"finfo: {dtype} is not a floating dtype; use iinfo for integers")
         if dtype not in _FLOAT_LIMITS:
@@ -70,7 +79,7 @@ class iinfo(_Limits):
 
     def __init__(self, type: object) -> None:
         dtype = _as_dtype("iinfo", type)
-        if dtype.is_floating_point or dtype is _varext.bool:
+        if dtype.is_floating_point or dtype.is_complex or dtype is _varext.bool:
             raise TypeError(f"iinfo: {dtype} is not an integer dtype; use finfo for floats")
         super().__init__(dtype)
         self.min = -(1 << self.bits - 1) if dtype.is_signed else 0

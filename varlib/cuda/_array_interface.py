@@ -18,8 +18,12 @@ _CODES = {
     _varext.int16: "i2",
     _varext.int32: "i4",
     _varext.int64: "i8",
+    _varext.float16: "f2",
+    _varext.bfloat16: "V2",  # opaque, since the interface has no such type
     _varext.float32: "f4",
     _varext.float64: "f8",
+    _varext.complex64: "c8",
+    _varext.complex128: "c16",
 }
 _DTYPES = {code: dtype for dtype, code in _CODES.items()}
 _NATIVE_ORDER, _OTHER_ORDER = "<>" if sys.byteorder == "little" else "><"

@@ -8,7 +8,6 @@ import pickle
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from varlib._support.mistakes import warn
 from varlib.serialization import (
     _allowed,
     _atomic,
@@ -147,19 +146,15 @@ def load(
     loading = Loading(map_location, bool(mmap), encoding)
     with _reading(f, loading.borrows) as source:
         if _is_from_torch(source):
-            state = _torch_files.read(source, loading)
-        else:
-            header, metadata = _safetensors.read_header(source)
-            tensors = _safetensors.read_tensors(source, header, loading)
-            if isinstance(f, str | os.PathLike) and source.peek(1):
-                raise CheckpointError(
-                    f"it goes on after its {source.position} bytes. If it holds several "
-                    "checkpoints, open it and pass the file to load once for each"
-                )
-            state = _tree.unflatten(tensors, metadata, loading)
-    if loading.has_widened_halves:
-        warn("load: half-precision weights were widened to float32")
-    return state
+            return _torch_files.read(source, loading)
+        header, metadata = _safetensors.read_header(source)
+        tensors = _safetensors.read_tensors(source, header, metadata, loading)
+        if isinstance(f, str | os.PathLike) and source.peek(1):
+            raise CheckpointError(
+                f"it goes on after its {source.position} bytes. If it holds several "
+                "checkpoints, open it and pass the file to load once for each"
+            )
+        return _tree.unflatten(tensors, metadata, loading)
 
 
 def get_unsafe_globals_in_checkpoint(f: File) -> list[str]:

@@ -87,7 +87,7 @@ class Allowed:
         if name.rpartition(".")[0] in _NEVER:
             advice = "which no checkpoint may use"
         elif name.startswith("torch."):
-            advice = "which varlib does not load; save a state_dict() of dense, real tensors"
+            advice = "which varlib does not load; save a state_dict() of dense tensors"
         else:
             advice = (
                 "and load runs no code that you have not allowed, whatever weights_only says. If "

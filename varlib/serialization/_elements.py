@@ -21,7 +21,9 @@ _CODES = {
     "F32": "f4",
     "F64": "f8",
     "F16": "f2",
-    "BF16": "u2",
+    "BF16": "i2",  # NumPy lacks it, and only carries its bits
+    "C64": "c8",
+    "C128": "c16",  # which safetensors lacks: see _safetensors.py
     "U16": "u2",
     "U32": "u4",
     "U64": "u8",
@@ -33,13 +35,15 @@ TYPE_NAMES = {
     _varext.int16: "I16",
     _varext.int32: "I32",
     _varext.int64: "I64",
+    _varext.float16: "F16",
+    _varext.bfloat16: "BF16",
     _varext.float32: "F32",
     _varext.float64: "F64",
+    _varext.complex64: "C64",
+    _varext.complex128: "C128",
 }
 #: What each type is loaded as. Those that varlib lacks are widened.
 DTYPES = {name: dtype for dtype, name in TYPE_NAMES.items()} | {
-    "F16": _varext.float32,
-    "BF16": _varext.float32,
     "U16": _varext.int32,
     "U32": _varext.int64,
     "U64": _varext.int64,
@@ -78,7 +82,7 @@ def parsing(part: str) -> Iterator[None]:
 def item_size(type_name: str) -> int:
     if type_name not in _CODES:
         raise CheckpointError(f"varlib has no dtype for {type_name}")
-    return int(_CODES[type_name][1])
+    return int(_CODES[type_name][1:])
 
 
 def decode(data: Bytes, type_name: str, byte_order: str = "<", borrow: bool = False) -> Variable:
@@ -88,11 +92,11 @@ def decode(data: Bytes, type_name: str, byte_order: str = "<", borrow: bool = Fa
         storage = _varext._unpickle(1, "storage", data, len(data), sys.byteorder, "cpu")
         return vector_over(storage, dtype)
     array = np.frombuffer(data, byte_order + _CODES[type_name])
-    if type_name == "BF16":  # which is the upper half of a float32
-        array = (array.astype(np.uint32) << 16).view(np.float32)
-    elif type_name == "U64" and (largest := int(array.max(initial=0))) >= 2**63:
+    if dtype is _varext.bfloat16:
+        return vector_over(_varext.tensor(array).untyped_storage(), dtype)
+    if type_name == "U64" and (largest := int(array.max(initial=0))) >= 2**63:
         raise CheckpointError(f"it has the uint64 element {largest}, which int64 cannot hold")
-    elif TYPE_NAMES[dtype] != type_name:
+    if TYPE_NAMES[dtype] != type_name:
         array = array.astype(name_of_dtype(dtype))
     return _varext.tensor(array, dtype=dtype)
 
@@ -111,5 +115,8 @@ def vector_over(storage: Any, dtype: _varext.dtype) -> Variable:
 def encode(variable: Variable) -> memoryview:
     """The elements in row-major order and little-endian."""
     # Exporting a clone leaves the Variable's own storage as it is, lazy or not.
-    array = variable.detach().cpu().clone().reshape(variable.numel()).numpy()
-    return memoryview(array.astype(array.dtype.newbyteorder("<"), copy=False)).cast("B")
+    elements = variable.detach().cpu().clone().reshape(variable.numel())
+    if elements.dtype is _varext.bfloat16:
+        elements = vector_over(elements.untyped_storage(), _varext.int16)
+    array = elements.numpy()
+    return memoryview(array.astype(array.dtype.newbyteorder("<"), copy=False).view(np.uint8))

@@ -179,7 +179,7 @@ class _Flattener:
     def _array(self, value: Any) -> list[Any]:
         if value.dtype.name not in NUMPY_TYPES:
             what = f"NumPy data of type {value.dtype}"
-            raise self._refusal(what, "cannot be stored: only bools and real numbers can")
+            raise self._refusal(what, "cannot be stored: only bools and numbers can")
         array = np.asarray(value, value.dtype.name)
         bits = array.view(_tags.stored_type(array.dtype))
         kind = "array" if isinstance(value, np.ndarray) else "array_scalar"

@@ -78,10 +78,8 @@ class Loading:
         self._place = _placer(map_location)
         self.borrows, self.encoding = borrows, encoding
         self.allowed = Allowed()
-        self.has_widened_halves = False
 
     def decode(self, data: Bytes, type_name: str, byte_order: str = "<") -> Variable:
-        self.has_widened_halves |= type_name in ("F16", "BF16")
         return _elements.decode(data, type_name, byte_order, self.borrows)
 
     def place(self, values: Variable, origin: str) -> Variable:

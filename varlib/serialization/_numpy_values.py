@@ -12,8 +12,8 @@ from varlib.serialization._elements import CheckpointError
 from varlib.serialization._limits import is_shape
 from varlib.serialization._pickles import Function, Ingredient, Unfinished
 
-#: The types that a checkpoint can hold, by name: bool, and integers and floats of up to 64 bits.
-NUMPY_TYPES = {name: np.dtype(name) for name in (np.dtype(code).name for code in "?bhiqBHIQefd")}
+#: The types that a checkpoint can hold, by name: bool, and numbers with parts of up to 64 bits.
+NUMPY_TYPES = {name: np.dtype(name) for name in (np.dtype(code).name for code in "?bhiqBHIQefdFD")}
 _TYPES_BY_CODE = {dtype.str[1:]: dtype for dtype in NUMPY_TYPES.values()}
 
 
@@ -26,7 +26,7 @@ class _ElementType(Ingredient):
 def _dtype(code: str, *_: Any) -> Unfinished:
     if code not in _TYPES_BY_CODE:
         raise CheckpointError(
-            f"it has NumPy data of type {code!r:.20}, and varlib loads only bools and real numbers"
+            f"it has NumPy data of type {code!r:.20}, and varlib loads only bools and numbers"
         )
 
     def finish(state: tuple[Any, ...]) -> _ElementType:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from varlib._varext import Variable
+from varlib._varext import Variable, complex128
 from varlib.serialization import _elements
 from varlib.serialization._elements import Bytes, CheckpointError, parsing
 from varlib.serialization._limits import is_shape, parse_json
@@ -13,6 +13,8 @@ from varlib.serialization._loading import Loading
 from varlib.serialization._streams import Source
 
 METADATA = "__metadata__"
+# The format has no complex128. Such tensors are pairs of float64, and this entry lists their names.
+_PAIRS_KEY = "varlib.complex128"
 _LENGTH_BYTES = 8
 SIGNATURE_BYTES = _LENGTH_BYTES + 1  # by which such a file is known
 MAX_HEADER_BYTES = 100_000_000  # the format's own limit
@@ -43,12 +45,16 @@ class Contents:
             tensors.items(),
             key=lambda item: (_byte_count(item[1]) % 8 > 0, -item[1].element_size()),
         )
+        if in_pairs := [name for name, tensor in ordered if tensor.dtype is complex128]:
+            metadata = metadata | {_PAIRS_KEY: json.dumps(in_pairs, separators=(",", ":"))}
         header: dict[str, Any] = {METADATA: metadata}
         end = 0
         for name, tensor in ordered:
             start, end = end, end + _byte_count(tensor)
-            type_name = _elements.TYPE_NAMES[tensor.dtype]
-            header[name] = {"dtype": type_name, "shape": tensor.shape, "data_offsets": [start, end]}
+            type_name, shape = _elements.TYPE_NAMES[tensor.dtype], list(tensor.shape)
+            if tensor.dtype is complex128:
+                type_name, shape = "F64", [*shape, 2]
+            header[name] = {"dtype": type_name, "shape": shape, "data_offsets": [start, end]}
         text = json.dumps(header, separators=(",", ":")).encode()
         text += b" " * (-len(text) % _LENGTH_BYTES)
         check_header_fits(len(text))
@@ -104,9 +110,20 @@ def read_header(source: Source) -> tuple[dict[str, Any], dict[str, Any]]:
     return header, metadata
 
 
-def read_tensors(source: Source, header: dict[str, Any], loading: Loading) -> dict[str, Variable]:
+def _as_complex(name: str, entry: Any) -> dict[str, Any]:
+    match entry:
+        case {"dtype": "F64", "shape": [*shape, 2]}:
+            return {**entry, "dtype": "C128", "shape": shape}
+    raise CheckpointError(f"its tensor {name!r:.80} should hold pairs of float64: {entry!r:.200}")
+
+
+def read_tensors(
+    source: Source, header: dict[str, Any], metadata: dict[str, Any], loading: Loading
+) -> dict[str, Variable]:
     tensors = {}
     with parsing("its header"):
+        in_pairs = parse_json(metadata.get(_PAIRS_KEY, "[]").encode(), "its metadata")
+        header = header | {name: _as_complex(name, header.get(name)) for name in in_pairs}
         for name in _in_order(header):
             entry = header[name]
             start, end = entry["data_offsets"]

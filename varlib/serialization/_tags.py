@@ -47,5 +47,6 @@ HARMLESS: dict[str, Any] = {
 
 
 def stored_type(dtype: np.dtype[Any]) -> str:
-    """Types that varlib lacks, as in the states of NumPy's generators, go as signed bits."""
-    return dtype.name if dtype.name in DTYPES else f"int{8 * dtype.itemsize}"
+    """float16 and the unsigned types that varlib lacks, as in NumPy's generators, go as bits."""
+    is_kept = dtype.name in DTYPES and dtype != np.float16
+    return dtype.name if is_kept else f"int{8 * dtype.itemsize}"

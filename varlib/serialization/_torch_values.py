@@ -41,6 +41,11 @@ class _Elements(Ingredient):
     reading: tuple[str, bool] | None = None
     name = "a part of a storage"
 
+    @functools.cached_property
+    def conjugates(self) -> Variable:
+        """PyTorch's conjugate views are flagged. Here they share a copy."""
+        return self.values.conj()
+
 
 class Reference(NamedTuple):
     key: str
@@ -63,6 +68,8 @@ _STORAGE_TYPES = {
     "Double": "F64",
     "Half": "F16",
     "BFloat16": "BF16",
+    "ComplexFloat": "C64",
+    "ComplexDouble": "C128",
 }
 _UNTYPED = "torch.storage.UntypedStorage"
 _ELEMENT_TYPES = {
@@ -72,7 +79,7 @@ _ELEMENT_TYPES = {
         for module in ("torch", "torch.cuda")
     },
     **{f"torch.uint{bits}": f"U{bits}" for bits in (16, 32, 64)},
-    **{"torch.float16": "F16", "torch.bfloat16": "BF16", _UNTYPED: "U8"},
+    _UNTYPED: "U8",
 }
 _VALUES: dict[str, Any] = {
     **{name: _ElementType(name, code) for name, code in _ELEMENT_TYPES.items()},
@@ -254,8 +261,9 @@ class TorchReader(Reader):
     def _read(self, data: Bytes, type_name: str, origin: str) -> Variable:
         return self._loading.place(self._loading.decode(data, type_name, self._byte_order), origin)
 
-    def _values(self, storage: Any, type_name: str | None, is_negated: bool) -> Variable:
-        elements = self._by_storage.get(storage, storage)
+    def _values(self, storage: Any, type_name: str | None, flags: Any) -> Variable:
+        is_negated, is_conjugate = (bool(flags) and flags.get(f) is True for f in ("neg", "conj"))
+        elements: _Elements = self._by_storage.get(storage, storage)
         reading = type_name or elements.type_name, is_negated
         if elements.reading is None:
             if reading[0] != elements.type_name:
@@ -268,7 +276,7 @@ class TorchReader(Reader):
             self._by_storage[elements.values.untyped_storage()] = elements
         elif elements.reading != reading and elements.values.numel():
             raise CheckpointError("it views one storage with two dtypes, or both negated and not")
-        return elements.values
+        return elements.conjugates if is_conjugate else elements.values
 
     def _tensor(
         self,
@@ -282,7 +290,7 @@ class TorchReader(Reader):
         type_name: str | None = None,
     ) -> Variable:
         _check_no_hooks(hooks)
-        values = self._values(storage, type_name, bool(flags) and flags.get("neg") is True)
+        values = self._values(storage, type_name, flags)
         layout = _layout(offset, size, stride)
         if layout.numel and layout.end > values.numel():
             raise self._maker.damaged(f"a tensor of shape {list(size)} lies outside its storage")
@@ -296,7 +304,7 @@ class TorchReader(Reader):
 
     def _meta_tensor(self, dtype: Any, size: Any, stride: Any, trains: bool) -> Variable:
         layout = _layout(0, size, stride)
-        kind = self._loading.decode(b"", _type_name(dtype)).dtype
+        kind = _elements.DTYPES[_type_name(dtype)]
         values = _varext.empty(layout.end if layout.numel else 0, dtype=kind, device="meta")
         return view(values, layout).requires_grad_(trains)
 

@@ -399,6 +399,14 @@ class Module(HookMethods):
         """Move every member to a CUDA device."""
         return self._apply(lambda x: x.cuda(device))
 
+    def half(self) -> Self:
+        """Convert the floating-point members to float16."""
+        return self._apply(lambda x: x.half() if x.is_floating_point() else x)
+
+    def bfloat16(self) -> Self:
+        """Convert the floating-point members to bfloat16."""
+        return self._apply(lambda x: x.bfloat16() if x.is_floating_point() else x)
+
     def float(self) -> Self:
         """Convert the floating-point members to float32."""
         return self._apply(lambda x: x.float() if x.is_floating_point() else x)
