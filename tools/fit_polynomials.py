@@ -1,9 +1,10 @@
-"""Writes the constants of src/kernels/math/vector_math.h and table_math.c. It needs mpmath.
+"""Writes the constants of vector_math.h, table_math.c and bessel.c. It needs mpmath.
 
 Each polynomial is a least-squares fit at Chebyshev nodes, weighted by its effect on the relative
 error of the function that it serves. That comes close to the best fit in the maximum norm.
 """
 
+import functools
 import sys
 import textwrap
 from collections.abc import Callable
@@ -235,29 +236,128 @@ def tables(precision: str) -> list[Constants]:
     ]
 
 
+BESSEL_I_SPLIT, AIRY_LEFT_SPLIT = 8, 2.1
+
+
+def relative(name: str, meaning: str, interval: tuple, function: Callable) -> Fit:
+    function = functools.cache(function)
+    return Fit(name, meaning, interval, function, lambda x: 1 / function(x))
+
+
+def modified_bessel_fits(n: int) -> list[Fit]:
+    def near_i(z):
+        return mp.besseli(n, mp.sqrt(z)) / mp.sqrt(z) ** n
+
+    def far_i(u):
+        x = 2 * BESSEL_I_SPLIT / (u + 1)
+        return mp.sqrt(x) * mp.exp(-x) * mp.besseli(n, x)
+
+    def near_k(z):
+        x = mp.sqrt(z)
+        return (mp.besselk(n, x) + (-1) ** n * mp.log(x) * mp.besseli(n, x) - n / x) / x**n
+
+    def far_k(u):
+        x = 4 / (u + 1) - 1
+        return mp.sqrt(x) * mp.exp(x) * mp.besselk(n, x)
+
+    over_x = " / x" * n
+    regular = "(K1(x) - log(x) I1(x) - 1 / x) / x" if n else "K0(x) + log(x) I0(x)"
+    far_variable = f"{2 * BESSEL_I_SPLIT} / x - 1"
+    return [
+        relative(f"NEAR_I{n}", f"I{n}(x){over_x}, in x^2", (0, BESSEL_I_SPLIT**2), near_i),
+        relative(f"FAR_I{n}", f"sqrt(x) exp(-x) I{n}(x), in {far_variable}", (-1, 1), far_i),
+        relative(f"NEAR_K{n}", f"{regular}, in x^2", (0, 1), near_k),
+        relative(f"FAR_K{n}", f"sqrt(x) exp(x) K{n}(x), in 4 / (x + 1) - 1", (-1, 1), far_k),
+    ]
+
+
+def airy_fits(derivative: int) -> list[Fit]:
+    """Of Ai or of its slope, where z is 2/3 |x|^(3/2)."""
+    name, f = ("AIRY_SLOPE", "Ai'") if derivative else ("AIRY", "Ai")
+
+    def flattened(function, z, side):
+        x = (1.5 * z) ** (mp.mpf(2) / 3)
+        return function(side * x, derivative) * x ** (0.25 - derivative / 2)
+
+    def right(u):
+        z = 10 / (3 * u + 3) - 1
+        return flattened(mp.airyai, z, 1) * mp.exp(z)
+
+    @functools.cache
+    def wave(u):
+        """Ai + i Bi turns as exp(-i z), and what is left is smooth."""
+        z = 6 / (u + 1) - 1
+        return mp.mpc(flattened(mp.airyai, z, -1), flattened(mp.airybi, z, -1)) * mp.expj(z)
+
+    power = "|x|^(-1/4)" if derivative else "|x|^(1/4)"
+    left = f"in {power} {f}(x) for x < 0, in 6 / (z + 1) - 1"
+    return [
+        Fit(
+            f"NEAR_{name}",
+            f"{f}(x)",
+            (-AIRY_LEFT_SPLIT, 1),
+            lambda x: mp.airyai(x, derivative),
+            lambda x: 8,
+        ),
+        relative(
+            f"RIGHT_{name}",
+            f"{power} exp(z) {f}(x), in 10 / (3 z + 3) - 1, where z = 2/3 |x|^(3/2)",
+            (-1, 1),
+            right,
+        ),
+        *(
+            Fit(f"{name}_{part}", f"The factor of {of} {left}", (-1, 1), function, lambda u: 2)
+            for part, of, function in [
+                ("COSINE", "cos(z)", lambda u: wave(u).real),
+                ("SINE", "sin(z)", lambda u: wave(u).imag),
+            ]
+        ),
+    ]
+
+
+def bessel_definitions() -> list[str]:
+    parts = [f"#define BESSEL_I_SPLIT {BESSEL_I_SPLIT}\n#define AIRY_LEFT_SPLIT {AIRY_LEFT_SPLIT}"]
+    for fit in [f for fits in (modified_bessel_fits, airy_fits) for n in (0, 1) for f in fits(n)]:
+        numbers = ", ".join(repr(float(value)) for value in coefficients(fit, 53))
+        lines = [f"static const double {fit.name}_TERMS[] = {{", *textwrap.wrap(numbers, 94)]
+        parts.append(f"/* {fit.meaning} */\n" + "\n    ".join(lines) + "};")
+    return parts
+
+
 def definition(constants: Constants, precision: str) -> str:
     numbers = ", ".join(PRECISIONS[precision][1](float(value)) for value in constants.values)
     lines = [f"#define {constants.name}_{precision}", *textwrap.wrap(numbers, 94)]
     return " \\\n    ".join(lines)
 
 
-def write(name: str, subject: str, content: Callable[[str], list[Constants]]) -> None:
-    parts = [
+def in_both_precisions(content: Callable[[str], list[Constants]]) -> list[str]:
+    return [
+        f"/* {single.meaning} */\n{definition(single, 'float')}\n{definition(double, 'double')}"
+        for single, double in zip(content("float"), content("double"), strict=True)
+    ]
+
+
+def write(name: str, subject: str, parts: list[str]) -> None:
+    head = (
         f"/* {subject}\n"
         " * tools/fit_polynomials.py writes this file. */\n#pragma once\n\n// clang-format off"
-    ]
-    for single, double in zip(content("float"), content("double"), strict=True):
-        definitions = f"{definition(single, 'float')}\n{definition(double, 'double')}"
-        parts.append(f"/* {single.meaning} */\n{definitions}")
-    (KERNELS / name).write_text("\n\n".join(parts) + "\n// clang-format on\n")
+    )
+    (KERNELS / name).write_text("\n\n".join([head, *parts]) + "\n// clang-format on\n")
 
 
 def main() -> None:
     order = "from the constant term up."
-    write("vector_coefficients.h", f"The polynomials of vector_math.h, {order}", polynomials)
     write(
-        "table_math_constants.h", f"The tables of table_math.c, and its polynomials {order}", tables
+        "vector_coefficients.h",
+        f"The polynomials of vector_math.h, {order}",
+        in_both_precisions(polynomials),
     )
+    write(
+        "table_math_constants.h",
+        f"The tables of table_math.c, and its polynomials {order}",
+        in_both_precisions(tables),
+    )
+    write("bessel_coefficients.h", f"The polynomials of bessel.c, {order}", bessel_definitions())
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@
     X(cholesky_ops)         \
     X(clamp_ops)            \
     X(class_loss_ops)       \
+    X(classical_ops)        \
     X(comparison_ops)       \
     X(convolution_ops)      \
     X(copy_ops)             \
@@ -26,6 +27,7 @@
     X(einsum_ops)           \
     X(elementwise_loss_ops) \
     X(embedding_ops)        \
+    X(exponent_ops)         \
     X(extreme_ops)          \
     X(factory_ops)          \
     X(gamma_ops)            \

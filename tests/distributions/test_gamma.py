@@ -5,7 +5,7 @@ import math
 import pytest
 
 import varlib
-from varlib._functions import _as_dirichlet_draws, _gamma_cdf, _standard_gamma
+from varlib._functions import _as_dirichlet_draws, igamma, _standard_gamma
 from varlib.autograd import grad, gradcheck
 
 
@@ -16,21 +16,21 @@ def doubles(values, **options):
 @pytest.mark.parametrize("x", [1e-9, 0.3, 1.4, 1.6, 3.9, 4.1, 30.0])
 def test_cdf_has_the_closed_forms(x):
     expected = [math.erf(math.sqrt(x)), -math.expm1(-x), 1 - math.exp(-x) * (1 + x + x * x / 2)]
-    found = _gamma_cdf(doubles([0.5, 1, 3]), doubles(x)).tolist()
+    found = igamma(doubles([0.5, 1, 3]), doubles(x)).tolist()
     assert found == pytest.approx(expected, rel=1e-13, abs=1e-15)
 
 
 def test_cdf_at_the_ends():
     a = doubles([[0.5], [1], [3], [1e7]], requires_grad=True)
-    levels = _gamma_cdf(a, doubles([0, math.inf]))
+    levels = igamma(a, doubles([0, math.inf]))
     assert levels.tolist() == [[0, 1]] * 4
     assert grad(levels.sum(), a)[0].tolist() == [[0]] * 4
-    assert _gamma_cdf(doubles([-1, 1, math.nan]), doubles([1, -1, 1])).isnan().all()
+    assert igamma(doubles([-1, 1, math.nan]), doubles([1, -1, 1])).isnan().all()
 
 
 def test_the_expansion_for_large_shapes_joins_the_series():
     a = doubles([[1e5], [math.nextafter(1e5, 0)]]).repeat(1, 9).requires_grad_()
-    levels = _gamma_cdf(a, 1e5 + 316 * varlib.arange(-4, 5).double())
+    levels = igamma(a, 1e5 + 316 * varlib.arange(-4, 5).double())
     (slopes,) = grad(levels.sum(), a)
     assert varlib.allclose(levels[0], levels[1], rtol=1e-8, atol=0)
     assert varlib.allclose(slopes[0], slopes[1], rtol=1e-8, atol=0)
@@ -39,8 +39,8 @@ def test_the_expansion_for_large_shapes_joins_the_series():
 def test_cdf_gradients():
     a = doubles([[0.2], [1], [2], [7.5]], requires_grad=True)
     x = doubles([0.1, 2.5, 4, 11], requires_grad=True)
-    assert gradcheck(_gamma_cdf, (a, x))
-    assert varlib.autograd.gradgradcheck(lambda x: _gamma_cdf(a.detach(), x), (x,))
+    assert gradcheck(igamma, (a, x))
+    assert varlib.autograd.gradgradcheck(lambda x: igamma(a.detach(), x), (x,))
 
 
 @pytest.mark.parametrize("shape", [0.05, 0.9, 1, 2, 12.5, 3e3, 1e6])
@@ -49,8 +49,8 @@ def test_a_draw_moves_with_its_quantile(shape):
     x = _standard_gamma(a)
     (slope,) = grad(x.sum(), a)
     step = 1e-6 * min(shape, math.sqrt(shape))
-    after, before = (_gamma_cdf(a + h, x + h * slope) for h in (step, -step))
-    unmoved = _gamma_cdf(a + step, x) - _gamma_cdf(a - step, x)
+    after, before = (igamma(a + h, x + h * slope) for h in (step, -step))
+    unmoved = igamma(a + step, x) - igamma(a - step, x)
     assert ((after - before).abs() < 1e-3 * unmoved.abs()).all()
 
 

@@ -19,7 +19,7 @@ TESTED_ELSEWHERE = {
     "test_aliases.py": " ".join(ALIASES) + " __div_ __rdiv_",
     "../variable/test_dtypes_and_settings.py": "type type_as new real conj "
     "resolve_conj resolve_neg __reversed_",
-    "../distributions/test_gamma.py": "_standard_gamma _gamma_cdf",
+    "../distributions/test_gamma.py": "_standard_gamma",
     "../distributions/test_sampling.py": "binomial _log_gamma_draws _as_dirichlet_draws",
     "../variable/test_script_idioms.py": "tril_indices triu_indices "
     "unravel_index asarray get_device",

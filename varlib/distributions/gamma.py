@@ -8,7 +8,7 @@ import varlib
 from varlib import Tensor
 from varlib._functions import (
     _digamma_rest,
-    _gamma_cdf,
+    igamma,
     _gamma_log_prob,
     _lgamma_rest,
     _standard_gamma,
@@ -64,7 +64,7 @@ class Gamma(Distribution):
     def cdf(self, value: Tensor) -> Tensor:
         if self._validate_args:
             self._validate_sample(value)
-        return _gamma_cdf(self.concentration, self.rate * value)
+        return igamma(self.concentration, self.rate * value)
 
     def entropy(self) -> Tensor:
         return gamma_entropy(self.concentration) - self.rate.log()

@@ -1,9 +1,11 @@
 /* Applies FORMULA to VARIANT inputs of type T, and stores a U. */
 #include "cuda/kernels/map_parameters.h"
 
+#include "kernels/math/bessel.c"
 #include "kernels/math/formulas.h"
 #include "kernels/math/incomplete_beta.c"
 #include "kernels/math/incomplete_gamma.c"
+#include "kernels/math/orthogonal_polynomials.c"
 #include "kernels/math/special_math.c"
 
 static inline T fetch(const MapParameters &p, int input, int64_t offset) {

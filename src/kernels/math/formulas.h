@@ -3,8 +3,10 @@
 #pragma once
 
 #include "base/scalar.h"
+#include "kernels/math/bessel.h"
 #include "kernels/math/incomplete_beta.h"
 #include "kernels/math/incomplete_gamma.h"
+#include "kernels/math/orthogonal_polynomials.h"
 #include "kernels/math/scalar_math.h"
 #include "kernels/math/special_math.h"
 #include "kernels/math/vector_math.h"

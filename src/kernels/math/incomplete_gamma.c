@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "kernels/math/special_math.h"
+#include "kernels/math/vector_math.h"
 
 /* The series and the fraction take about 8 sqrt(a) steps, so expansions in 1 / a replace them. */
 #define LARGE_SHAPE 1e5
@@ -52,29 +53,64 @@ static Tail upper_tail(double a, double x) {
 }
 
 /* Temme's uniform expansion (1979). Its correction underflows unless eta is small. */
-static double large_shape_cdf(double a, double x) {
-    double excess = (x - a) / a;
-    double eta = copysign(sqrt(2 * fmax(excess - log1p(excess), 0)), excess);
+static double large_shape_side(double a, double x, bool is_upper) {
+    const double side = is_upper ? 1 : -1, deviance = unit_deviance_double(x, a);
+    const double eta = copysign(sqrt(2 * deviance), x - a);
     if (fabs(eta) > 0.2)
-        return eta > 0;
-    double first =
-        -1. / 3 + eta * (1. / 12 + eta * (-2. / 135 + eta * (1. / 864 + eta * (1. / 2835))));
-    double second = -1. / 540 + eta * (-1. / 288 + eta * (1. / 378));
-    return erfc(-eta * sqrt(a / 2)) / 2 -
-           exp(-a * eta * eta / 2) / sqrt(2 * M_PI * a) * (first + second / a);
+        return side * eta < 0;
+    static const double firsts[] = {-1. / 3,   1. / 12,        -2. / 135,  1. / 864,
+                                    1. / 2835, -139. / 777600, 1. / 25515, -571. / 261273600};
+    static const double seconds[] = {-1. / 540, -1. / 288, 1. / 378, -77. / 77760, 1. / 4860};
+    const double series =
+        polynomial_double(eta, firsts, COUNT_OF(firsts)) +
+        (polynomial_double(eta, seconds, COUNT_OF(seconds)) + 25 / (6048 * a)) / a;
+    return erfc(side * eta * sqrt(a / 2)) / 2 +
+           side * exp(-a * deviance) / sqrt(2 * M_PI * a) * series;
 }
 
-double gamma_cdf(double a, double x) {
+/* For a < 1 and x < 1, where nearly all the probability can lie below x. This is the alternating
+ * series, with its first term taken from 1 on paper. */
+static double small_shape_survival(double a, double x) {
+    const double log_first = a * (log(x) - (a - 1) * lgamma_series_double(a - 1));
+    double term = 1, sum = 0;
+    for (int n = 1; fabs(term) > DBL_EPSILON / 16; n++) {
+        term *= -x / n;
+        sum += term / (a + n);
+    }
+    return -expm1(log_first) - exp(log_first) * a * sum;
+}
+
+/* x^a exp(-x) / gamma(a). For a large shape the factors are out of range, and their logarithms
+ * cancel. */
+static double tail_scale(double a, double x) {
+    if (a < 20 && x < 700)
+        return pow(x, a) * exp(-x) * a / tgamma(a + 1);
+    return a * exp(poisson_log_mass_double(a, x));
+}
+
+static double gamma_side(double a, double x, bool is_upper) {
     if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || isinf(a))))
         return NAN;
     if (x == 0 || isinf(a))
-        return 0;
+        return is_upper;
     if (a == 0 || isinf(x))
-        return 1;
+        return !is_upper;
     if (a >= LARGE_SHAPE)
-        return large_shape_cdf(a, x);
-    double scale = exp(a * log(x) - x - lgamma(a));
-    return x < a + 1 ? fmin(scale * lower_tail(a, x).ratio, 1) : 1 - scale * upper_tail(a, x).ratio;
+        return large_shape_side(a, x, is_upper);
+    if (a < 1 && x < 1 && (is_upper || a < DBL_EPSILON / 1024))
+        return is_upper ? small_shape_survival(a, x) : 1;
+    const bool is_past = x >= (a < 1 ? 1 : a + 1);
+    const Tail tail = is_past ? upper_tail(a, x) : lower_tail(a, x);
+    const double probability = fmin(tail_scale(a, x) * tail.ratio, 1);
+    return is_past == is_upper ? probability : 1 - probability;
+}
+
+double gamma_cdf(double a, double x) {
+    return gamma_side(a, x, false);
+}
+
+double gamma_survival(double a, double x) {
+    return gamma_side(a, x, true);
 }
 
 double gamma_quantile_slope(double a, double x) {

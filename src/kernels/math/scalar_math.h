@@ -1,5 +1,5 @@
-/* Whole quotients, remainders and integer powers, one element at a time. The floored ones follow
- * Python's // and %. */
+/* Whole quotients, remainders, integer powers and powers of two, one element at a time. The floored
+ * ones follow Python's // and %. */
 #pragma once
 
 #include <math.h>
@@ -54,4 +54,17 @@ static inline uint64_t greatest_common_divisor(uint64_t a, uint64_t b) {
 
 static inline uint64_t least_common_multiple(uint64_t a, uint64_t b) {
     return a ? a / greatest_common_divisor(a, b) * b : 0;
+}
+
+/* x 2^power, where the power of two alone may be out of range. */
+static inline double times_exp2(double x, double power) {
+    const double whole = isfinite(power) ? fmin(fmax(trunc(power), -4096.0), 4096.0) : 0;
+    return ldexp(x * exp2(fabs(whole) < 4096 ? power - whole : 0), (int)whole);
+}
+
+/* The exponent that frexp gives, and 0 for what is not finite. */
+static inline int binary_exponent(double x) {
+    int exponent = 0;
+    frexp(isfinite(x) ? x : 0.0, &exponent);
+    return exponent;
 }

@@ -103,6 +103,52 @@ double polygamma_rest(double n, double x) {
     return -sign * factorial * power * series;
 }
 
+/* For q > 0. The first term can underflow where the sum does not. */
+static double positive_zeta(double s, double q) {
+    const double scale = pow(q, q > 1 ? 1 - s : -s);
+    return scale == 0 || isinf(s) ? scale : scale * (relative_zeta(s, q) / fmax(q, 1.0));
+}
+
+double hurwitz_zeta(double s, double q) {
+    if (s == 1 || (s > 1 && q <= 0 && q == floor(q)))
+        return INFINITY;
+    if (!(s > 1) || isnan(q))
+        return NAN;
+    if (q > 0)
+        return positive_zeta(s, q);
+    if (s != floor(s))
+        return NAN;
+    /* As for polygamma. */
+    const double sign = fmod(s, 2) == 1 ? -1 : 1, to_right = q - floor(q), to_left = ceil(q) - q;
+    double both = positive_zeta(s, to_right) + sign * positive_zeta(s, to_left);
+    if (isnan(both))
+        both = to_left == to_right ? 0 : copysign(INFINITY, to_left - to_right);
+    return both - sign * positive_zeta(s, 1 - q);
+}
+
+/* The steps of relative_zeta, each differentiated. */
+double hurwitz_zeta_slope(double s, double q) {
+    if (!(s > 1 && q > 0))
+        return NAN;
+    double sum = 0, w = q, power = pow(q, -s);
+    for (; w < s + SERIES_START; power = pow(++w, -s)) {
+        sum -= power * log(w);
+        if (w > 2 && power <= fabs(sum) * (DBL_EPSILON / 4))
+            return sum;
+    }
+    if (isinf(w))
+        return 0;
+    const double log_w = log(w);
+    double tail = -(log_w + 1 / (s - 1)) / (s - 1) - log_w / (2 * w);
+    double factor = s / (2 * w * w), harmonic = 1 / s;
+    for (int k = 1; k <= SERIES_TERMS; k++) {
+        tail += bernoulli[k - 1] * factor * (harmonic - log_w);
+        factor *= (s + 2 * k - 1) / w * (s + 2 * k) / w / ((2 * k + 1) * (2 * k + 2));
+        harmonic += 1 / (s + 2 * k - 1) + 1 / (s + 2 * k);
+    }
+    return sum + pow(w, 1 - s) * tail;
+}
+
 /* exp(x^2) erfc(x). */
 static double scaled_erfc(double x) {
     if (x < -27)

@@ -9,6 +9,10 @@ double polygamma(double n, double x);
 /* The n-th derivative of log(x) - digamma(x), for a whole n >= 1 and x > 0. */
 double polygamma_rest(double n, double x);
 
+/* Hurwitz's zeta function, the sum of (q + k)^-s over k = 0, 1, 2, ..., and its derivative by s. */
+double hurwitz_zeta(double s, double q);
+double hurwitz_zeta_slope(double s, double q);
+
 double inverse_erf(double y);
 
 /* Of the standard normal distribution: the logarithm of its distribution function, that

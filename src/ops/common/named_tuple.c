@@ -34,6 +34,13 @@ static struct {
         KIND("InverseInfo", "The result of inv_ex.", {"inverse", "The inverse matrices."}, INFO),
     [FACTOR_INFO] =
         KIND("FactorInfo", "The result of cholesky_ex.", {"L", "The triangular factors."}, INFO),
+    [MANTISSA_EXPONENT] = KIND("MantissaExponent", "The result of frexp.",
+                               {"mantissa", "Each element over its power of two."},
+                               {"exponent", "The exponents of those powers, as int32."}),
+    KIND("Histogram", "The result of histogram.", {"hist", "The count or density of each bin."},
+         {"bin_edges", "The edges of the bins."}),
+    KIND("HistogramDD", "The result of histogramdd.", {"hist", "The count or density of each bin."},
+         {"bin_edges", "The edges of the bins, for each dimension."}),
     KIND("Eigenpairs", "The result of eigh.", {"eigenvalues", "The eigenvalues, smallest first."},
          {"eigenvectors", "The unit eigenvectors, as columns."}),
     KIND("MinMax", "The result of aminmax.", {"min", "The smallest elements."},

@@ -7,7 +7,14 @@
 PyObject *tuple_of_variables(Variable *const *items, Py_ssize_t count);
 
 /* The named tuples that C makes. Ops written in Python have some more. */
-typedef enum { VALUES_INDICES, SIGN_LOGABSDET, RESULT_INFO, INVERSE_INFO, FACTOR_INFO } PairKind;
+typedef enum {
+    VALUES_INDICES,
+    SIGN_LOGABSDET,
+    RESULT_INFO,
+    INVERSE_INFO,
+    FACTOR_INFO,
+    MANTISSA_EXPONENT
+} PairKind;
 
 /* Consumes both items, and either may be NULL. */
 PyObject *named_pair(PairKind kind, Variable *first, Variable *second);

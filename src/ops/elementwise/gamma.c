@@ -7,6 +7,7 @@
 #include "ops/common/jvp.h"
 
 SCALAR_FLOAT_KERNEL(cdf_kernel, 2, gamma_cdf(a, b));
+SCALAR_FLOAT_KERNEL(survival_kernel, 2, gamma_survival(a, b));
 SCALAR_FLOAT_KERNEL(slope_kernel, 2, gamma_quantile_slope(a, b));
 SCALAR_FLOAT_KERNEL(share_slope_kernel, 3, beta_quantile_slope(a, b, c));
 SCALAR_FLOAT_KERNEL(draw_kernel, 2, b);
@@ -17,10 +18,9 @@ SCALAR_FLOAT_KERNEL(density_kernel, 2,
                                : exp((a == 1 ? 0 : (a - 1.0) * log(b)) - b - lgamma(a)));
 
 static Variable *slope_gradient(Backward *Py_UNUSED(b)) {
-    return fail(
-        PyExc_NotImplementedError,
-        "gamma, beta and Dirichlet draws, and the gamma cdf, have only first derivatives by "
-        "a concentration");
+    return fail(PyExc_NotImplementedError, "gamma, beta and Dirichlet draws, and incomplete gamma "
+                                           "functions, have only first derivatives by "
+                                           "a concentration");
 }
 
 static const Primitive slope_op = {"StandardGammaGradBackward0", slope_gradient,
@@ -95,13 +95,20 @@ static Variable *cdf_vjp(Backward *b) {
     return op_neg(times(b, b->grad, temp(b, op_where(is_zero, constant(b, 0), product))));
 }
 
+static Variable *survival_vjp(Backward *b) {
+    return op_neg(temp(b, cdf_vjp(b)));
+}
+
 static const Primitive cdf_op = {"IgammaBackward0", cdf_vjp, .kernel = &cdf_kernel,
-                                 .saves = {USES_BOTH, USES_BOTH}, .needs_float = true};
+                                 .saves = {USES_BOTH, USES_BOTH}};
+static const Primitive survival_op = {"IgammacBackward0", survival_vjp, .kernel = &survival_kernel,
+                                      .saves = {USES_BOTH, USES_BOTH}};
 
 const OpDefinition gamma_ops[] = {
-    {"_gamma_cdf(input: Tensor, other: Tensor) -> Tensor",
-     "The probability that a gamma draw with shape input and rate 1 is below other.", FUNCTION,
-     call_elementwise, &cdf_op},
+    BINARY("igamma", &cdf_op,
+           "The regularized lower incomplete gamma function: the probability that a gamma draw "
+           "with shape input and rate 1 is below other."),
+    BINARY("igammac", &survival_op, "1 - igamma(input, other), accurate where that is small too."),
     {"_as_dirichlet_draws(concentration: Tensor, shares: Tensor) -> Tensor",
      "The shares, with the derivatives that they have as draws for these concentrations.", FUNCTION,
      call_dirichlet_draws},
