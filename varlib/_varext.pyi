@@ -168,6 +168,24 @@ class FactorInfo(_NamedTuple, tuple[Variable, Variable]):
     info: Final[Variable]
 
 @final
+class MantissaExponent(_NamedTuple, tuple[Variable, Variable]):
+    __match_args__: Final = ("mantissa", "exponent")
+    mantissa: Final[Variable]
+    exponent: Final[Variable]
+
+@final
+class Histogram(_NamedTuple, tuple[Variable, Variable]):
+    __match_args__: Final = ("hist", "bin_edges")
+    hist: Final[Variable]
+    bin_edges: Final[Variable]
+
+@final
+class HistogramDD(_NamedTuple, tuple[Variable, tuple[Variable, ...]]):
+    __match_args__: Final = ("hist", "bin_edges")
+    hist: Final[Variable]
+    bin_edges: Final[tuple[Variable, ...]]
+
+@final
 class Eigenpairs(_NamedTuple, tuple[Variable, Variable]):
     __match_args__: Final = ("eigenvalues", "eigenvectors")
     eigenvalues: Final[Variable]

@@ -5,7 +5,7 @@ import math
 import pytest
 
 import varlib
-from varlib._functions import _as_dirichlet_draws, igamma, _standard_gamma
+from varlib._functions import _as_dirichlet_draws, _standard_gamma, igamma
 from varlib.autograd import grad, gradcheck
 
 

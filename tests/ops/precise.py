@@ -1,5 +1,7 @@
 """Reference functions that keep nearly every digit of any float type, long double included."""
 
+from functools import partial
+
 import numpy as np
 
 BERNOULLI = [(1, 6), (-1, 30), (1, 42), (-1, 30), (5, 66), (-691, 2730), (7, 6), (-3617, 510)]
@@ -90,6 +92,51 @@ def digamma(x):
     return np.log(z) - 0.5 / z - asymptotic_series(z, lambda n: n) - skipped
 
 
+def bessel_series(n, x, sign=1, weight=lambda m: 1, count=100):
+    """I of order n, or J with a sign of -1. The series of K and Y weigh its terms."""
+    term = (x / 2) ** n
+    total = term * weight(0)
+    for m in range(1, count):
+        term = term * sign * x * x / (4 * m * (m + n))
+        total = total + term * weight(m)
+    return total
+
+
+def scaled_i(n, x):
+    """By the power series, and from 40 up by the asymptotic one."""
+    size = np.abs(x)
+    result, near, far = np.full_like(x, np.nan), size < 40, size[size >= 40]
+    result[near] = bessel_series(n, size[near]) * np.exp(-size[near])
+    series = 1
+    for m in range(30, 0, -1):
+        series = 1 + series * ((m - 0.5) ** 2 - n * n) / (2 * m * far)
+    result[size >= 40] = series / np.sqrt(2 * pi_like(x)) / np.sqrt(far)
+    return np.copysign(result, x) if n else result
+
+
+def modified_i(n, x):
+    half = np.exp(np.abs(x) / 2)
+    return np.where(np.isinf(x), x if n else np.inf, scaled_i(n, x) * half * half)
+
+
+def second_kind_series(n, x, sign):
+    """K of order n, or -pi / 2 times Y with a sign of -1."""
+    psi = digamma(np.ones(1, x.dtype)) + np.cumsum([0, *1 / np.arange(1, 26, dtype=x.dtype)])
+    log = np.log(x) - np.log(x.dtype.type(2))
+    series = bessel_series(n, x, sign, lambda m: (psi[m] + psi[m + n]) / 2 - log, 24)
+    return np.where(x == 0, np.inf, 1 / x - sign * series if n else series)
+
+
+def scaled_k(n, x):
+    """From 1 up, by the trapezoid rule on an integral with a Gaussian in it."""
+    result, near, far = np.full_like(x, np.nan), (x >= 0) & (x < 1), x[x >= 1]
+    result[near] = second_kind_series(n, x[near], 1) * np.exp(x[near])
+    squares = (np.arange(44, dtype=x.dtype)[::-1] * 2 + 1) ** 2 * 25 / 64**2
+    total = sum(np.exp(-u) * (1 + n * u / far) / np.sqrt(1 + u / far / 2) for u in squares)
+    result[x >= 1] = total * 5 / 32 * np.sqrt(x.dtype.type(2)) / np.sqrt(far)
+    return result
+
+
 def sigmoid(x):
     return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))
 
@@ -113,6 +160,11 @@ FUNCTIONS = {
     **{f"a{name}": getattr(np, f"arc{name}") for name in TRIGONOMETRY},
     **{f.__name__: f for f in (erf, erfc, erfcx, ndtr, lgamma, digamma, sigmoid)},
     **OF_TWO,
+    **{f"i{n}": partial(modified_i, n) for n in (0, 1)},
+    **{f"i{n}e": partial(scaled_i, n) for n in (0, 1)},
+    **{f"modified_bessel_k{n}": lambda x, n=n: scaled_k(n, x) * np.exp(-x) for n in (0, 1)},
+    **{f"scaled_modified_bessel_k{n}": partial(scaled_k, n) for n in (0, 1)},
+    "spherical_bessel_j0": lambda x: np.where(x == 0, 1, np.where(np.isinf(x), 0, np.sin(x) / x)),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erfinv": lambda y: inverse_erf(y, 1 - np.abs(y)),
     "ndtri": lambda p: inverse_erf(2 * p - 1, 2 * np.minimum(p, 1 - p)) * np.sqrt(2 + 0 * p),

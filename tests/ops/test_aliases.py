@@ -35,7 +35,16 @@ ALIASES = {
     "subtract": "sub",
 }
 
-SPECIAL = {"expit": "sigmoid", "gammaln": "lgamma", "psi": "digamma", "multigammaln": "mvlgamma"}
+SPECIAL = {
+    "expit": "sigmoid",
+    "gammaln": "lgamma",
+    "psi": "digamma",
+    "multigammaln": "mvlgamma",
+    "gammainc": "igamma",
+    "gammaincc": "igammac",
+    "modified_bessel_i0": "i0",
+    "modified_bessel_i1": "special.i1",
+}
 
 
 @pytest.mark.parametrize("alias", ALIASES)

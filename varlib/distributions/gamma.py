@@ -8,10 +8,10 @@ import varlib
 from varlib import Tensor
 from varlib._functions import (
     _digamma_rest,
-    igamma,
     _gamma_log_prob,
     _lgamma_rest,
     _standard_gamma,
+    igamma,
 )
 from varlib._varext import _broadcast_all
 from varlib.distributions import constraints

@@ -6,6 +6,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdbool.h>
 
 #include "base/compiler.h"
 #include "kernels/math/bessel_coefficients.h"

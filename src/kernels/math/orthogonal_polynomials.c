@@ -4,6 +4,7 @@
 #include "kernels/math/orthogonal_polynomials.h"
 
 #include <math.h>
+#include <stdbool.h>
 
 #define MAX_RECURRENCE_STEPS (1 << 20) /* more give NaN, so that no degree hangs */
 #define CLOSED_FORM_DEGREE 32
