@@ -158,6 +158,7 @@ static bool fill_module(PyObject *module) {
            PyModule_AddFunctions(module, forward_mode_functions) == 0 &&
            PyModule_AddFunctions(module, vmap_functions) == 0 &&
            PyModule_AddFunctions(module, quick_module_functions) == 0 &&
+           PyModule_AddFunctions(module, torch_name_functions) == 0 &&
            PyModule_AddFunctions(module, context_functions) == 0 &&
            PyModule_AddFunctions(module, composed_functions) == 0 && unpickling_init(module) &&
            PyModule_AddFunctions(module, distribution_functions) == 0 && modules_init(module) &&

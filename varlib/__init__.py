@@ -68,6 +68,7 @@ _SUBMODULES = {
 _NAMES_BY_MODULE = {
     "_tensor_types": "BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor IntTensor "
     "LongTensor ShortTensor",
+    "_alias": "alias_as_torch",
     "_support.limits": "finfo iinfo",
     "_support.settings": "get_default_device set_num_threads set_printoptions",
     "functional": "atleast_1d atleast_2d atleast_3d block_diag broadcast_shapes broadcast_tensors "
@@ -108,6 +109,7 @@ if TYPE_CHECKING:
         testing as testing,
         utils as utils,
     )
+    from varlib._alias import alias_as_torch as alias_as_torch
     from varlib._support.limits import finfo as finfo, iinfo as iinfo
     from varlib._support.settings import (
         get_default_device as get_default_device,
@@ -156,9 +158,9 @@ else:
             unwanted = _SUBMODULES - {"autograd", "memory", "utils"}
             return [name for name in __dir__() if name[0] != "_" and name not in unwanted]
         if name not in _SUBMODULES:
-            from varlib._support.absent import no_attribute
+            from varlib._support.absent import look_further
 
-            raise no_attribute("varlib", name)
+            return look_further("varlib", name)
         __import__(f"varlib.{name}")
         return globals()[name]
 
@@ -167,15 +169,16 @@ else:
 
 
 class _Finder:
-    """Python asks this last, for modules that have no file. Old pickles name some."""
+    """Python asks this last, for modules that have no file. Libraries and old pickles name some."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
         if not name.startswith("varlib."):
             return None
-        from varlib._support.moved import find_spec
+        import varlib._compat as compat
+        import varlib._support.moved as moved
 
-        return find_spec(name, _sys._getframe().f_back)
+        return compat.find_spec(name) or moved.find_spec(name, _sys._getframe().f_back)
 
 
 _quicken_module(__name__)

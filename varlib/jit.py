@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from varlib._support.absent import explain_absences
 from varlib._support.mistakes import warn
 from varlib._varext import Variable, _CompiledFunction, _ModuleBase
 from varlib.compiler import compile
@@ -112,3 +113,7 @@ def unused(fn: T) -> T:
 def ignore(drop: Any = False) -> Any:
     """A decorator, with or without parentheses, that leaves a function as it is."""
     return drop if callable(drop) else unused
+
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

@@ -65,6 +65,7 @@ bool check_has_state(const Variable *self);
 /* backward.c, tracking.c and modes.c */
 extern const OpDefinition backward_ops[], tracking_ops[];
 extern PyMethodDef mode_functions[], forward_mode_functions[], quick_module_functions[];
+extern PyMethodDef torch_name_functions[];
 extern PyMethodDef vmap_functions[];
 extern PyTypeObject GradModeBlockType;
 

@@ -1,5 +1,7 @@
 #include "variable/dtype_object.h"
 
+#include "variable/format_object.h"
+
 static PyObject *objects[DTYPE_COUNT];
 
 PyObject *dtype_object(DType dtype) {
@@ -11,7 +13,7 @@ static DType dtype_of(PyObject *self) {
 }
 
 static PyObject *dtype_repr(PyObject *self) {
-    return PyUnicode_FromFormat("varlib.%s", dtype_name(dtype_of(self)));
+    return PyUnicode_FromFormat("%s.%s", package_in_reprs, dtype_name(dtype_of(self)));
 }
 
 /* A string tells pickle and copy that this is a global of that name. */

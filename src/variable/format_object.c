@@ -1,5 +1,7 @@
 #include "variable/format_object.h"
 
+const char *package_in_reprs = "varlib";
+
 PyObject *format_objects[FORMAT_COUNT], *strided_object;
 
 typedef struct {
@@ -8,7 +10,7 @@ typedef struct {
 } Constant;
 
 static PyObject *constant_repr(PyObject *self) {
-    return PyUnicode_FromFormat("varlib.%s", ((Constant *)self)->name);
+    return PyUnicode_FromFormat("%s.%s", package_in_reprs, ((Constant *)self)->name);
 }
 
 /* A string tells pickle and copy that this is a global of that name. */

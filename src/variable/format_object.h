@@ -12,6 +12,9 @@ typedef enum {
 /* These live for the rest of the process. Every Variable's layout is `strided`. */
 extern PyObject *format_objects[FORMAT_COUNT], *strided_object;
 
+/* "varlib", or "torch" under the alias: what the reprs of dtypes, Sizes and these begin with. */
+extern const char *package_in_reprs;
+
 /* Gives false, with no exception, for any other object. */
 static inline bool format_from_object(PyObject *object, MemoryFormat *format) {
     *format = object == format_objects[CONTIGUOUS_FORMAT] ? CONTIGUOUS_FORMAT : PRESERVE_FORMAT;

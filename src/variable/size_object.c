@@ -1,16 +1,23 @@
 #include "variable/size_object.h"
 
+#include "variable/format_object.h"
 #include "variable/limits.h"
 
-static PyObject *pack(PyTypeObject *type, const int64_t *values, int count) {
-    int64_t copied[MAX_DIMS];
-    for (int i = 0; i < count; i++)
-        copied[i] = values[i];
+/* Its items are NULL. */
+static PyObject *new_tuple(PyTypeObject *type, Py_ssize_t count) {
     PyObject *tuple = type == &PyTuple_Type ? PyTuple_New(count) : type->tp_alloc(type, count);
 #if PY_VERSION_HEX >= 0x030E0000
     if (tuple && type != &PyTuple_Type)
         ((PyTupleObject *)tuple)->ob_hash = -1; /* not computed yet */
 #endif
+    return tuple;
+}
+
+static PyObject *pack(PyTypeObject *type, const int64_t *values, int count) {
+    int64_t copied[MAX_DIMS];
+    for (int i = 0; i < count; i++)
+        copied[i] = values[i];
+    PyObject *tuple = new_tuple(type, count);
     for (int i = 0; tuple && i < count; i++) {
         PyObject *item = PyLong_FromLongLong(copied[i]);
         if (!item)
@@ -45,11 +52,23 @@ static PyObject *size_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) 
     return self;
 }
 
+static bool holds_only_ints(PyObject *tuple) {
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); i++)
+        if (!PyLong_CheckExact(PyTuple_GET_ITEM(tuple, i)))
+            return false;
+    return true;
+}
+
 /* Consumes the result of a tuple's operation. */
 static PyObject *as_size(PyObject *result) {
-    if (result && PyTuple_CheckExact(result))
-        Py_SETREF(result, PyObject_CallOneArg((PyObject *)&SizeType, result));
-    return result;
+    if (!result || !PyTuple_CheckExact(result))
+        return result;
+    PyObject *size = holds_only_ints(result) ? new_tuple(&SizeType, PyTuple_GET_SIZE(result))
+                                             : PyObject_CallOneArg((PyObject *)&SizeType, result);
+    for (Py_ssize_t i = 0; size && i < PyTuple_GET_SIZE(size) && !PyTuple_GET_ITEM(size, i); i++)
+        PyTuple_SET_ITEM(size, i, Py_NewRef(PyTuple_GET_ITEM(result, i)));
+    Py_DECREF(result);
+    return size;
 }
 
 static PyObject *size_subscript(PyObject *self, PyObject *key) {
@@ -60,6 +79,13 @@ static PyObject *size_concat(PyObject *self, PyObject *other) {
     return as_size(PyTuple_Type.tp_as_sequence->sq_concat(self, other));
 }
 
+/* Python asks this before a tuple's own concatenation, so that `(1,) + size` is a Size too. */
+static PyObject *size_add(PyObject *left, PyObject *right) {
+    if (!PyTuple_Check(left) || !PyTuple_Check(right))
+        Py_RETURN_NOTIMPLEMENTED;
+    return size_concat(left, right);
+}
+
 static PyObject *size_repeat(PyObject *self, Py_ssize_t count) {
     return as_size(PyTuple_Type.tp_as_sequence->sq_repeat(self, count));
 }
@@ -67,7 +93,7 @@ static PyObject *size_repeat(PyObject *self, Py_ssize_t count) {
 static PyObject *size_repr(PyObject *self) {
     PyObject *list = PySequence_List(self);
     if (list)
-        Py_SETREF(list, PyUnicode_FromFormat("varlib.Size(%R)", list));
+        Py_SETREF(list, PyUnicode_FromFormat("%s.Size(%R)", package_in_reprs, list));
     return list;
 }
 
@@ -88,6 +114,7 @@ PyTypeObject SizeType = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = size_new,
     .tp_repr = size_repr,
+    .tp_as_number = &(PyNumberMethods){.nb_add = size_add},
     .tp_as_mapping = &(PyMappingMethods){.mp_subscript = size_subscript},
     .tp_as_sequence = &(PySequenceMethods){.sq_concat = size_concat, .sq_repeat = size_repeat},
     .tp_methods =

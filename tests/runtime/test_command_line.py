@@ -7,7 +7,7 @@ import pytest
 from support import run_python
 
 import varlib
-from varlib import __main__ as program
+from varlib import _demo as program
 
 
 def run(*arguments, first="", **env):

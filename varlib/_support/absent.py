@@ -1,4 +1,4 @@
-"""The error for a name that PyTorch has and varlib does not."""
+"""Names that a module does not define: those kept for libraries, and those that are absent."""
 
 from varlib._varext import _quicken_module
 
@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _REASONS = {
-    "varlib has no half-precision dtypes": "float16 half bfloat16 HalfTensor autocast amp",
+    "varlib has no half-precision dtypes": "float16 half bfloat16 HalfTensor",
     "varlib has no complex dtypes": "complex complex64 complex128 cfloat cdouble fft polar",
     "uint8 is the only unsigned dtype": "uint16 uint32 uint64",
     "varlib exports no graphs": "export fx onnx",
@@ -16,12 +16,23 @@ _REASONS = {
 }
 
 
-def no_attribute(module: str, name: str) -> AttributeError:
-    message = f"module {module!r} has no attribute {name!r}"
-    if name.startswith("_"):
-        return AttributeError(message)
+def explanation(name: str) -> str:
+    """How a message about an absent name ends."""
     reason = next((f": {why}" for why, names in _REASONS.items() if name in names.split()), "")
-    return AttributeError(f"{message}{reason}. docs/pytorch.md lists what varlib has and lacks.")
+    return f"{reason}. docs/pytorch.md lists what varlib has and lacks."
+
+
+def look_further(module: str, name: str) -> object:
+    """What varlib._compat has for this attribute, or else an error which says that it is absent."""
+    message = f"module {module!r} has no attribute {name!r}"
+    if name.startswith("__") and name != "__version__":  # Python's own questions, as for __path__
+        raise AttributeError(message)
+    import varlib._compat as compat
+
+    if compat.has(module, name):
+        return compat.attribute(module, name)
+    package = [*module.split("."), name][1]
+    raise AttributeError(message + explanation(package))
 
 
 def explain_absences(module: str) -> "Callable[[str], object]":
@@ -29,6 +40,6 @@ def explain_absences(module: str) -> "Callable[[str], object]":
     _quicken_module(module)
 
     def __getattr__(name: str) -> object:
-        raise no_attribute(module, name)
+        return look_further(module, name)
 
     return __getattr__

@@ -27,7 +27,7 @@ def _as_dtype(name: str, value: object) -> _varext.dtype:
 class _Limits:
     def __init__(self, dtype: _varext.dtype) -> None:
         self.bits = 8 * dtype.itemsize
-        self.dtype = repr(dtype).removeprefix("varlib.")
+        self.dtype = repr(dtype).rpartition(".")[2]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Limits) and self.dtype == other.dtype

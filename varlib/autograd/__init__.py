@@ -1,5 +1,6 @@
 """Automatic differentiation: the backward pass, custom ops, checks and the modes of recording."""
 
+from varlib._support.absent import explain_absences
 from varlib._varext import backward, grad
 from varlib.autograd import forward_ad, functional, graph
 from varlib.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
@@ -25,3 +26,7 @@ __all__ = [
     "set_detect_anomaly",
     "set_grad_enabled",
 ]
+
+TYPE_CHECKING = False  # spares `import varlib` the import of typing
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

@@ -8,6 +8,7 @@ result that does not depend on an input raises instead of being zero.
 from __future__ import annotations
 
 import varlib
+from varlib._support.absent import explain_absences
 from varlib._varext import Variable, _new_leaf, _without_history
 from varlib.autograd._derivatives import (
     jacobian_blocks,
@@ -262,3 +263,7 @@ def hvp(
         vectors = call.vectors(v, call.inputs)
         results = transposed_pull_back(call.gradient(), call.inputs, vectors, create_graph)
         return call.product(results, call.inputs, inputs)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

@@ -1,5 +1,7 @@
 """cuDNN's switches, which choose only speed, since convolutions here are always deterministic."""
 
+from varlib._support.absent import explain_absences
+
 __all__ = ["benchmark", "deterministic", "enabled", "is_available"]
 
 enabled = True
@@ -10,3 +12,8 @@ deterministic = False
 def is_available() -> bool:
     """False: varlib never calls cuDNN."""
     return False
+
+
+TYPE_CHECKING = False  # spares `import varlib` the import of typing
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

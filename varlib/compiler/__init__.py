@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from types import MethodType
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from varlib._support.absent import explain_absences
 from varlib._varext import _CompiledFunction, _ModuleBase
 from varlib.compiler._explanation import Explanation, Reason, Recording
 from varlib.compiler._policy import Policy, all_compiled, compiled_function, name_of
@@ -142,3 +143,7 @@ def is_dynamo_compiling() -> bool:
 def is_exporting() -> bool:
     """Always false."""
     return False
+
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

@@ -3,7 +3,7 @@
 import typing as _typing
 
 from varlib import _functions
-from varlib._support import exports as _exports
+from varlib._support import absent as _absent, exports as _exports
 from varlib._support.setting_stack import PreviousSettings as _PreviousSettings
 from varlib._varext import OutOfMemoryError as OutOfMemoryError
 from varlib.cuda._devices import (
@@ -80,3 +80,4 @@ class device:
 
 if not _typing.TYPE_CHECKING:
     __all__ = _exports.gathered_names(globals())
+    __getattr__ = _absent.explain_absences(__name__)

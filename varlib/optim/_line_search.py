@@ -9,12 +9,9 @@ from collections.abc import Callable
 
 from varlib._varext import Variable
 
-SUFFICIENT_DECREASE = 1e-4  # the book's c1
-CURVATURE = 0.9  # and its c2
 LEAST_GROWTH = 0.01  # while bracketing: of the previous growth
 MOST_GROWTH = 10  # as a multiple of the step
 MARGIN = 0.1  # the part of a bracket at either end where a trial gains little
-NARROWEST_BRACKET = 1e-9  # in the parameter that moves most
 
 
 class Trial:
@@ -47,6 +44,10 @@ class WolfeSearch:
 
     ``scale`` is the largest element of the direction.
     """
+
+    sufficient_decrease = 1e-4  # the book's c1
+    curvature = 0.9  # and its c2
+    narrowest = 1e-9  # of a bracket, in the parameter that moves most
 
     def __init__(
         self, evaluate: Callable[[float], Trial], start: Trial, scale: float, budget: int
@@ -82,7 +83,7 @@ class WolfeSearch:
         was_in_margin = False
         while self.evaluations <= self.budget:
             left, right = sorted((low.step, high.step))
-            if (right - left) * self.scale < NARROWEST_BRACKET:
+            if (right - left) * self.scale < self.narrowest:
                 break
             step = cubic_minimum(low, high, left, right)
             margin = MARGIN * (right - left)
@@ -109,11 +110,11 @@ class WolfeSearch:
 
     def is_low_enough(self, trial: Trial) -> bool:
         """A step out of the objective's domain is not, so the search backs away from there."""
-        promised = SUFFICIENT_DECREASE * trial.step * self.start.slope
+        promised = self.sufficient_decrease * trial.step * self.start.slope
         return trial.is_finite and trial.loss <= self.start.loss + promised
 
     def is_flat_enough(self, trial: Trial) -> bool:
-        return abs(trial.slope) <= -CURVATURE * self.start.slope
+        return abs(trial.slope) <= -self.curvature * self.start.slope
 
     @staticmethod
     def lower_first(known: Trial, new: Trial) -> tuple[Trial, Trial]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from varlib._functions import _lbfgs_direction, cat, zeros_like
+from varlib._support.absent import explain_absences
 from varlib._support.mistakes import refuse_overrides
 from varlib._varext import Variable, _swap_grad_mode
 from varlib.autograd import no_grad
@@ -196,3 +197,7 @@ def _remember_last_step(state: dict[str, Any], gradient: Variable, history_size:
         for key, newest in ("old_stps", s), ("old_dirs", y), ("ro", 1 / curvature):
             state[key] = [*state[key], newest][-history_size:]
         state["H_diag"] = curvature / y_squared
+
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

@@ -6,8 +6,10 @@ import operator
 import os
 import pickle
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
+from varlib._support.absent import explain_absences
+from varlib._support.mistakes import warn
 from varlib.serialization import (
     _allowed,
     _atomic,
@@ -166,3 +168,7 @@ def get_unsafe_globals_in_checkpoint(f: File) -> list[str]:
         else:
             names = _tree.globals_in(_safetensors.read_header(source)[1])
     return sorted({*map(loading.allowed.present_name, names)} - loading.allowed.by_name.keys())
+
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

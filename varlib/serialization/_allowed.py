@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from varlib._alias.names import own_name
 from varlib._support import moved
 from varlib.serialization._elements import CheckpointError
 
@@ -15,7 +16,7 @@ _NEVER = {"os", "posix", "nt", "sys"}
 
 
 def full_name(value: Any) -> str:
-    return f"{value.__module__}.{value.__qualname__}"
+    return ".".join(own_name(value))
 
 
 def _named(entry: Entry) -> tuple[str, Any]:

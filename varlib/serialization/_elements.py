@@ -102,7 +102,7 @@ def decode(data: Bytes, type_name: str, byte_order: str = "<", borrow: bool = Fa
 
 
 def name_of_dtype(dtype: _varext.dtype) -> str:
-    return str(dtype).removeprefix("varlib.")
+    return str(dtype).rpartition(".")[2]
 
 
 def vector_over(storage: Any, dtype: _varext.dtype) -> Variable:

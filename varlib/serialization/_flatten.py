@@ -138,7 +138,7 @@ class _Flattener:
             self._spend(len(value))
             return [kind.__name__, base64.b64encode(value).decode()]
         if kind in (float, complex, _varext.dtype, _varext.device):
-            return [kind.__name__, str(value).removeprefix("varlib.")]
+            return [kind.__name__, str(value).rpartition(".")[2]]
         if id(value) in _HARMLESS_NAMES:
             return ["global", _HARMLESS_NAMES[id(value)]]
         if value in self._allowed or isinstance(value, type | types.FunctionType):

@@ -39,8 +39,9 @@ HARMLESS: dict[str, Any] = {
     **{f"collections.{kind.__name__}": kind for kind in (OrderedDict, Counter, defaultdict, deque)},
     **{
         f"varlib.{kind.__name__}": kind
-        for kind in (Variable, Size, _varext.device, *_tensor_types.BY_DTYPE.values())
+        for kind in (Size, _varext.device, *_tensor_types.BY_DTYPE.values())
     },
+    "varlib.Variable": Variable,
     "varlib.nn.Parameter": Parameter,
     "varlib.strided": _varext.strided,
 }

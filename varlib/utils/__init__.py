@@ -9,7 +9,9 @@ else:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
-            raise AttributeError(f"module 'varlib.utils' has no attribute {name!r}")
+            from varlib._support.absent import look_further
+
+            return look_further(__name__, name)
         __import__(f"varlib.utils.{name}")
         return globals()[name]
 

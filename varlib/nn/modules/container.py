@@ -268,7 +268,7 @@ def _describe(name: object, value: object, list_style: bool) -> str:
     if not isinstance(value, Variable):
         return f"  ({name}): Object of type: {type(value).__name__}"
     legacy = {"float32": "Float", "float64": "Double", "int64": "Long", "int32": "Int"}
-    dtype = str(value.dtype).removeprefix("varlib.")
+    dtype = str(value.dtype).rpartition(".")[2]
     kind = value.dtype if list_style else f"varlib.{legacy.get(dtype, dtype.title())}Tensor"
     label = "Parameter" if isinstance(value, Parameter) else "Tensor"
     return f"  ({name}): {label} containing: [{kind} of size {'x'.join(map(str, value.shape))}]"

@@ -1,0 +1,74 @@
+"""Answers about devices, layouts and kernel libraries, most of which varlib does not have."""
+
+import contextlib
+from collections.abc import Iterator
+from types import SimpleNamespace
+
+import varlib
+
+OFF = False
+
+
+def no() -> bool:
+    return False
+
+
+def yes() -> bool:
+    return True
+
+
+def zero() -> int:
+    return 0
+
+
+def one() -> int:
+    return 1
+
+
+def none() -> None:
+    return None
+
+
+def wait_for_cpu(device: object = None) -> None:
+    """An op on the CPU has finished when it returns."""
+
+
+def choose_kernel(enabled: bool) -> None:
+    """This chooses only speed, and varlib has one way to compute attention."""
+
+
+@contextlib.contextmanager
+def cudnn_flags(*flags: object, **named_flags: object) -> Iterator[None]:
+    """These choose only speed, and varlib never calls cuDNN."""
+    yield
+
+
+def current_accelerator(check_available: bool = False) -> varlib.device | None:
+    return varlib.device("cuda") if varlib.cuda.is_available() else None
+
+
+#: Permissions to be less exact for the sake of speed, which varlib never uses.
+matmul = SimpleNamespace(
+    allow_tf32=False,
+    allow_fp16_reduced_precision_reduction=False,
+    allow_bf16_reduced_precision_reduction=False,
+    fp32_precision="ieee",
+)
+
+
+class AbsentLayout:
+    """A layout that programs compare with, and that no Variable has."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return f"torch.{self._name}"
+
+    def __reduce__(self) -> str:
+        return self._name
+
+
+sparse_coo, sparse_csr, sparse_csc, sparse_bsr, sparse_bsc = (
+    AbsentLayout(f"sparse_{kind}") for kind in ("coo", "csr", "csc", "bsr", "bsc")
+)
