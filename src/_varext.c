@@ -3,6 +3,7 @@
 
 #include "autograd/function.h"
 #include "bindings/call/callable.h"
+#include "bindings/call/overriding.h"
 #include "bindings/call/signature.h"
 #include "bindings/compile/compiled_function.h"
 #include "bindings/runtime/interpreter.h"
@@ -148,6 +149,7 @@ static bool fill_module(PyObject *module) {
            gil_init() && dtypes_init(module) && devices_init(module) && size_init(module) &&
            named_tuples_init(module) && buffer_export_init() && callables_init(module) &&
            PyModule_AddType(module, &VariableType) == 0 &&
+           PyModule_AddType(module, &OverridableType) == 0 && overriding_init(module) &&
            PyModule_AddType(module, &NodeType) == 0 &&
            PyModule_AddType(module, &ContextType) == 0 &&
            PyModule_AddType(module, &StorageType) == 0 &&

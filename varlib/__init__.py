@@ -56,6 +56,7 @@ _SUBMODULES = {
     "memory",
     "nn",
     "optim",
+    "overrides",
     "random",
     "serialization",
     "special",
@@ -70,7 +71,8 @@ _NAMES_BY_MODULE = {
     "LongTensor ShortTensor",
     "_alias": "alias_as_torch",
     "_support.limits": "finfo iinfo",
-    "_support.settings": "get_default_device set_num_threads set_printoptions",
+    "_support.settings": "get_default_device set_default_device set_default_tensor_type "
+    "set_num_threads set_printoptions",
     "functional": "atleast_1d atleast_2d atleast_3d block_diag broadcast_shapes broadcast_tensors "
     "cartesian_prod einsum meshgrid",
     "autograd.anomaly_mode": "is_anomaly_check_nan_enabled is_anomaly_enabled",
@@ -102,6 +104,7 @@ if TYPE_CHECKING:
         memory as memory,
         nn as nn,
         optim as optim,
+        overrides as overrides,
         random as random,
         serialization as serialization,
         special as special,
@@ -113,6 +116,8 @@ if TYPE_CHECKING:
     from varlib._support.limits import finfo as finfo, iinfo as iinfo
     from varlib._support.settings import (
         get_default_device as get_default_device,
+        set_default_device as set_default_device,
+        set_default_tensor_type as set_default_tensor_type,
         set_num_threads as set_num_threads,
         set_printoptions as set_printoptions,
     )

@@ -89,6 +89,8 @@ class device:
     def type(self) -> str: ...
     @property
     def index(self) -> int | None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
 
 _Device: TypeAlias = device
 
@@ -262,6 +264,7 @@ class OpFunction:
     __signature__: Signature
     _overloads: list[str]
     _takes_out: builtins.bool
+    _is_overridable: builtins.bool
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 @final
@@ -271,7 +274,28 @@ class OpMethod:
     __signature__: Signature
     _overloads: list[str]
     _takes_out: builtins.bool
+    _is_overridable: builtins.bool
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+@final
+class _Overridable:
+    def __new__(cls, function: Callable[..., Any], /) -> Self: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+_unwrapped_getters: tuple[Callable[..., Any], ...]
+
+def _disabled_torch_function_impl(
+    func: Any, types: Any, args: Any = (), kwargs: Any = None
+) -> Any: ...
+def _any_overrides(*args: object) -> builtins.bool: ...
+def _call_overrides(
+    function: Any, relevant: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any], /
+) -> Any: ...
+def _override_state() -> tuple[int, tuple[Any, ...]]: ...
+def _set_override_state(enabled: int, modes: tuple[Any, ...], /) -> None: ...
+def _skip_one_override(skips: builtins.bool, /) -> None: ...
+def _default_device() -> _Device: ...
+def _set_default_device(device: _Device, /) -> None: ...
 
 @final
 class Storage:
@@ -306,6 +330,10 @@ class Variable(_OpMethods):
     grad_dtype: _DType
     __array_priority__: Final[builtins.int]
 
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any: ...
     @overload
     def __init__(
         self,

@@ -16,6 +16,7 @@ from varlib._functions import (
     unique_consecutive,
     unravel_index,
 )
+from varlib._support.exports import make_overridable
 from varlib._support.mistakes import warn
 from varlib._varext import Size, Variable, _plain_common_shape
 
@@ -174,3 +175,6 @@ def einsum(*args: Any) -> Variable:
     if len(args) % 2:
         equation += "->" + _subscripts(args[-1])
     return _einsum(equation, args[:-1:2])
+
+
+make_overridable(globals(), [name for name in __all__ if name != "broadcast_shapes"])

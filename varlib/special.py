@@ -66,4 +66,5 @@ multigammaln = ops.mvlgamma
 
 if not _typing.TYPE_CHECKING:
     __all__ = _exports.gathered_names(globals())
+    _exports.make_overridable(globals(), __all__)
     __getattr__ = _absent.explain_absences(__name__)

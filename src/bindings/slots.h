@@ -69,8 +69,9 @@ extern PyMethodDef torch_name_functions[];
 extern PyMethodDef vmap_functions[];
 extern PyTypeObject GradModeBlockType;
 
-/* composed.c */
+/* composed.c and overridable.c */
 extern PyMethodDef composed_functions[];
+extern PyTypeObject OverridableType;
 
 /* optimizers.c */
 extern const OpDefinition optimizer_ops[];

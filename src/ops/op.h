@@ -59,6 +59,7 @@ enum {
     IN_PLACE = 1 << 2, /* x.name_(...), which runs with Call.in_place set */
     OUT = 1 << 3,      /* the function takes out= */
     MUTATES = 1 << 4,  /* every form writes to its first argument */
+    ANY_CLASS = 1 << 5, /* no argument's __torch_function__ takes the call */
     PLAIN = FUNCTION | METHOD,
     WITH_OUT = PLAIN | OUT,
     ALL_FORMS = WITH_OUT | IN_PLACE,

@@ -5,19 +5,20 @@
 #include "autograd/watch.h"
 #include "dispatch/vmap.h"
 #include "transforms/graph_template.h"
+#include "variable/overrides.h"
 
 #define VALUES_ON_STACK 128
 
 bool is_any_mode_on(void) {
     return UNLIKELY(active_modes) && (current_mode || in_vmap() || anomaly_mode.enabled ||
-                                      has_saved_value_hooks() || visible_level);
+                                      has_saved_value_hooks() || visible_level || function_modes || default_device);
 }
 
 /* Binding the outsiders. */
 
 ALWAYS_INLINE bool is_like(const Variable *x, const Outsider *outsider, bool runs_backward) {
     const Form *form = &outsider->form;
-    if (!has_layout(x, form) || (x->flags ^ form->flags) & ~JUST_BUILT ||
+    if (!has_layout(x, form) || x->flags != form->flags ||
         !Py_IS_TYPE(x, outsider->type) || x->storage->shrunk || is_batched(x) ||
         x->storage->inference != form->is_inference ||
         (x->grad_fn != NULL) != outsider->has_history ||
@@ -149,7 +150,7 @@ static Variable *make_insider(const Insider *insider, int32_t value, Variable **
             return NULL;
         }
     }
-    x->flags = form->flags;
+    x->flags = form->flags & ~OVERRIDES;
     if (insider->counter == value)
         x->version->value = insider->version;
     return x;

@@ -2,6 +2,7 @@
 
 #include "allocators/allocator.h"
 #include "base/compiler.h"
+#include "variable/overrides.h"
 
 #define NO_INDEX (-1)
 #define MAX_INDEX 999
@@ -142,6 +143,53 @@ static PyObject *device_reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return Py_BuildValue("O(N)", &DeviceType, device_str(self));
 }
 
+/* The default device. */
+
+static void set_default_device(PyObject *device) {
+    device = name_of(device).kind != DEVICE_CPU ? Py_NewRef(device) : NULL;
+    Py_XDECREF(swap_thread_setting(&default_device, device));
+}
+
+/* For each `with device` that this thread is in: (the default before it, the rest or None). */
+static _Thread_local PyObject *earlier_defaults;
+
+static PyObject *get_default(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    return Py_NewRef(default_device ? default_device : objects[DEVICE_CPU]);
+}
+
+static PyObject *set_default(PyObject *Py_UNUSED(module), PyObject *device) {
+    if (!Py_IS_TYPE(device, &DeviceType))
+        return PyErr_Format(PyExc_TypeError, "_set_default_device: expected a varlib.device");
+    set_default_device(device);
+    Py_RETURN_NONE;
+}
+
+static PyObject *device_enter(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    PyObject *entry = Py_BuildValue("NO", get_default(NULL, NULL),
+                                    earlier_defaults ? earlier_defaults : Py_None);
+    if (!entry)
+        return NULL;
+    Py_XSETREF(earlier_defaults, entry);
+    set_default_device(self);
+    return Py_NewRef(self);
+}
+
+static PyObject *device_exit(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(exception)) {
+    if (!earlier_defaults)
+        return PyErr_Format(PyExc_RuntimeError, "device: left without having been entered");
+    PyObject *rest = PyTuple_GET_ITEM(earlier_defaults, 1);
+    set_default_device(PyTuple_GET_ITEM(earlier_defaults, 0));
+    Py_SETREF(earlier_defaults, rest == Py_None ? NULL : Py_NewRef(rest));
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef default_functions[] = {
+    {"_default_device", get_default, METH_NOARGS,
+     "_default_device()\n--\n\nWhere this thread's factories make Variables."},
+    {"_set_default_device", set_default, METH_O, "_set_default_device(device, /)\n--\n\nSets it."},
+    {0},
+};
+
 static PyObject *get_type(PyObject *self, void *Py_UNUSED(closure)) {
     return PyUnicode_FromString(kinds[name_of(self).kind]);
 }
@@ -168,12 +216,12 @@ PyTypeObject DeviceType = {
     .tp_repr = device_repr,
     .tp_hash = device_hash,
     .tp_richcompare = device_compare,
-    .tp_methods = (PyMethodDef[]){{"__reduce__", device_reduce, METH_NOARGS, NULL}, {0}},
+    .tp_methods = (PyMethodDef[]){{"__reduce__", device_reduce, METH_NOARGS, NULL}, {"__enter__", device_enter, METH_NOARGS, NULL}, {"__exit__", device_exit, METH_VARARGS, NULL}, {0}},
     .tp_getset = device_getset,
 };
 
 bool devices_init(PyObject *module) {
-    if (PyModule_AddType(module, &DeviceType) < 0)
+    if (PyModule_AddType(module, &DeviceType) < 0 || PyModule_AddFunctions(module, default_functions) < 0)
         return false;
     for (Device device = 0; device < DEVICE_COUNT; device++) {
         DeviceName name = device_is_cuda(device) ? (DeviceName){DEVICE_CUDA, cuda_ordinal(device)}

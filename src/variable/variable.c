@@ -3,6 +3,7 @@
 #include "kernels/map_job.h"
 #include "variable/gil.h"
 #include "variable/modes.h"
+#include "variable/overrides.h"
 #include "variable/pool.h"
 #include "variable/tangents.h"
 
@@ -236,6 +237,7 @@ Variable *variable_new_blank(PyTypeObject *type) {
     }
     initialize(self, storage, &storage->version, default_dtype, 0, 0);
     set_dims(self, no_elements, NULL);
+    set_overrides(self, type_overrides(type));
     TELL_MODE(made, self, self);
     return self;
 }
@@ -379,6 +381,11 @@ int variable_clear(PyObject *self) {
     return 0;
 }
 
+static OUT_OF_LINE void free_unpooled(Variable *self) {
+    set_overrides(self, false);
+    Py_TYPE(self)->tp_free(self);
+}
+
 ALWAYS_INLINE void destroy(Variable *self) {
     if (UNLIKELY(self->weakrefs))
         PyObject_ClearWeakRefs((PyObject *)self);
@@ -389,7 +396,7 @@ ALWAYS_INLINE void destroy(Variable *self) {
     if (LIKELY(Py_IS_TYPE(self, &VariableType) && !bypasses_pool(self->numel, self->dtype)))
         pool_give(&variable_pool, self);
     else
-        Py_TYPE(self)->tp_free(self);
+        free_unpooled(self);
 }
 
 #define MAX_CHAIN_DEPTH 16

@@ -17,7 +17,7 @@ enum {
     IS_NUMBER = 1 << 3,       /* stands for a Python number, so it ranks lowest in promotion */
     VIEW_UNRECORDED = 1 << 4, /* a view made while recording was off */
     VIEW_AMONG_MANY = 1 << 5, /* one of several views that an op returned together */
-    JUST_BUILT = 1 << 6,      /* by __new__, which leaves the __init__ that follows nothing to do */
+    OVERRIDES = 1 << 6,       /* its class has a __torch_function__; see variable/overrides.h */
     STANDS_IN = 1 << 7, /* for another, whose history or tangents a write to it would outdate */
 };
 

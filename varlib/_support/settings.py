@@ -1,9 +1,10 @@
-"""Settings of the whole process that live outside the C core: printing, and threads."""
+"""Settings that live outside the C core: printing, threads and defaults."""
 
 from __future__ import annotations
 
 import sys
 
+from varlib import _varext
 from varlib._varext import _set_thread_limit, device
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
@@ -88,5 +89,27 @@ def set_num_threads(count: int, /) -> None:
 
 
 def get_default_device() -> device:
-    """Where factories put a Variable unless told otherwise, which is always the CPU."""
-    return device("cpu")
+    """Where this thread's factories make a Variable unless they are given a device."""
+    chosen = _varext._default_device()
+    return _varext.empty(0).device if chosen == device("cuda") else chosen
+
+
+def set_default_device(device: device | str | int | None) -> None:
+    """Has this thread's factories make Variables on a device. `with device:` does so for a block.
+
+    None means the CPU.
+    """
+    _varext._set_default_device(_varext.device("cpu" if device is None else device))
+
+
+def set_default_tensor_type(t: type | str, /) -> None:
+    """Sets the default dtype and device from a type such as DoubleTensor, or from its name."""
+    from varlib._tensor_types import TensorType, parse_type_name
+
+    try:
+        kind, dtype = ("cpu", t.dtype) if isinstance(t, TensorType) else parse_type_name(str(t))
+    except ValueError:
+        raise TypeError(f"set_default_tensor_type: {t!r} is no type such as FloatTensor") from None
+    _varext.empty(0, device=kind)  # raises if there is no such device
+    _varext.set_default_dtype(dtype)
+    set_default_device(kind)

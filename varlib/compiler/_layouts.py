@@ -17,7 +17,7 @@ from varlib.compiler import _steps as steps
 INERT = frozenset(
     [
         *(_varext.OpFunction, _varext.OpMethod, _varext.dtype, _varext.device, _varext.layout),
-        *(_varext.memory_format, Size, object, type(NotImplemented), types.CodeType),
+        *(_varext._Overridable, _varext.memory_format, Size, object, type(NotImplemented), types.CodeType),
         *(types.MemberDescriptorType, types.GetSetDescriptorType),
         *(types.GenericAlias, types.UnionType),
     ]

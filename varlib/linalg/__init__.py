@@ -37,4 +37,5 @@ vector_norm = _functions.linalg_vector_norm
 
 if not _typing.TYPE_CHECKING:
     __all__ = _exports.gathered_names(globals())
+    _exports.make_overridable(globals(), __all__)
     __getattr__ = _absent.explain_absences(__name__)

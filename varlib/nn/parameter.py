@@ -3,7 +3,7 @@
 from typing import Self
 
 import varlib
-from varlib._varext import Variable
+from varlib._varext import Variable, _disabled_torch_function_impl
 
 __all__ = ["Buffer", "Parameter"]
 
@@ -13,6 +13,8 @@ class Parameter(Variable):
 
     Ops on it give plain Variables. Pickling and copying keep its class and its attributes.
     """
+
+    __torch_function__ = _disabled_torch_function_impl
 
     def __new__(cls, data: Variable | None = None, requires_grad: bool = True) -> Self:
         if data is None:
@@ -32,6 +34,7 @@ class Parameter(Variable):
 class Buffer(Variable):
     """A leaf over the memory of `data` that becomes a buffer of the Module it is assigned to."""
 
+    __torch_function__ = _disabled_torch_function_impl
     persistent: bool
 
     def __new__(cls, data: Variable | None = None, *, persistent: bool = True) -> Self:

@@ -1,6 +1,7 @@
 #include "bindings/call/callable.h"
 
 #include "bindings/call/out.h"
+#include "bindings/call/overriding.h"
 #include "interop/python_module.h"
 
 /* Lives for the rest of the process. */
@@ -12,6 +13,8 @@ typedef struct {
     PyObject *home; /* the module that has yet to define the overloads, or NULL */
     bool in_place, takes_out;
     bool takes_one_tensor; /* its first overload needs no more */
+    bool is_overridable;   /* it takes or makes Variables */
+    int device_position;   /* of a factory's `device` among its parameters, or -1 */
 } Callable;
 
 /* Two types, because only methods may bind to an instance. */
@@ -24,6 +27,15 @@ static PyObject *joined_signatures(const Callable *self, const char *separator) 
                                              strchr(s->definition->signature, '('),
                                              s->next_overload ? separator : ""));
     return text;
+}
+
+static bool is_call_overridden(const Callable *self, PyObject *const *args, Py_ssize_t count,
+                               PyObject *keywords) {
+    if (!self->is_overridable)
+        return false;
+    if (self->overloads->definition->forms & ANY_CLASS)
+        return has_override(NULL, 0);
+    return has_override(args, count + (keywords ? PyTuple_GET_SIZE(keywords) : 0));
 }
 
 static OUT_OF_LINE void fail_no_overload(const Callable *self, const Misfit *last_misfit) {
@@ -75,9 +87,11 @@ ALWAYS_INLINE PyObject *call_overloads(PyObject *object, PyObject *const *args, 
             result = run(self, s, &bound);
         operands_release(&bound.operands);
     } while (UNLIKELY(conversion == WRONG_TYPE) && (s = s->next_overload));
-    if (UNLIKELY(conversion == WRONG_TYPE))
+    if (UNLIKELY(conversion == WRONG_TYPE)) {
+        if (!overriders && is_call_overridden(self, args, count, keywords))
+            return call_override(object, args, count, keywords);
         fail_no_overload(self, &bound.misfit);
-    else if (UNLIKELY(result && bound.call.out))
+    } else if (UNLIKELY(result && bound.call.out))
         result = deliver_out(result, bound.call.out);
     return LIKELY(result) ? result : name_error(PyUnicode_DATA(self->name));
 }
@@ -110,15 +124,56 @@ static OUT_OF_LINE PyObject *call_on_one(const Callable *self, Variable *x) {
     return LIKELY(result) ? result : name_error(PyUnicode_DATA(self->name));
 }
 
+/* Passes this thread's default device to a factory, unless the call names one. */
+static PyObject *call_on_default_device(const Callable *self, PyObject *const *args,
+                                        Py_ssize_t count, PyObject *keywords) {
+    PyObject *name = self->overloads->parameters[self->device_position].name;
+    const Py_ssize_t named = keywords ? PyTuple_GET_SIZE(keywords) : 0;
+    Py_ssize_t place = self->device_position;
+    if (place >= count || place >= self->overloads->positional_count)
+        for (place = count; place < count + named; place++)
+            if (PyUnicode_Compare(PyTuple_GET_ITEM(keywords, place - count), name) == 0)
+                break;
+    const bool is_added = place == count + named;
+    PyObject *all[MAX_DIMS + MAX_PARAMETERS + 2];
+    if ((!is_added && args[place] != Py_None) || count + named >= COUNT_OF(all))
+        return call_with_keywords((PyObject *)self, args, count, keywords);
+    PyObject *names = PyTuple_New(named + is_added);
+    if (!names)
+        return NULL;
+    for (Py_ssize_t i = 0; i < named + is_added; i++)
+        PyTuple_SET_ITEM(names, i, Py_NewRef(i < named ? PyTuple_GET_ITEM(keywords, i) : name));
+    for (Py_ssize_t i = 0; i < count + named; i++)
+        all[i] = args[i];
+    all[place] = Py_NewRef(default_device ? default_device : Py_None);
+    PyObject *result = call_with_keywords((PyObject *)self, all, count, names);
+    Py_DECREF(all[place]);
+    Py_DECREF(names);
+    return result;
+}
+
+static OUT_OF_LINE PyObject *call_among_overriders(PyObject *object, PyObject *const *args,
+                                                   size_t nargsf, PyObject *keywords) {
+    const Callable *self = (Callable *)object;
+    const Py_ssize_t count = PyVectorcall_NARGS(nargsf);
+    if (is_call_overridden(self, args, count, keywords))
+        return call_override(object, args, count, keywords);
+    if (self->device_position >= 0 && default_device)
+        return call_on_default_device(self, args, count, keywords);
+    return keywords ? call_with_keywords(object, args, nargsf, keywords)
+                    : call_by_position(object, args, nargsf);
+}
+
 static PyObject *callable_vectorcall(PyObject *object, PyObject *const *args, size_t nargsf,
                                      PyObject *keywords) {
     const Callable *self = (Callable *)object;
-    if (keywords)
-        return call_with_keywords(object, args, nargsf, keywords);
-    if (PyVectorcall_NARGS(nargsf) == 1 && self->takes_one_tensor && is_variable(args[0]) &&
-        is_usual_operand((Variable *)args[0]))
+    if (!keywords && PyVectorcall_NARGS(nargsf) == 1 && self->takes_one_tensor &&
+        is_variable(args[0]) && is_usual_operand((Variable *)args[0]))
         return call_on_one(self, (Variable *)args[0]);
-    return call_by_position(object, args, nargsf);
+    if (UNLIKELY(overriders))
+        return call_among_overriders(object, args, nargsf, keywords);
+    return keywords ? call_with_keywords(object, args, nargsf, keywords)
+                    : call_by_position(object, args, nargsf);
 }
 
 /* For an op that reads or changes the state of the process. */
@@ -226,6 +281,11 @@ static PyObject *get_takes_out(PyObject *self, void *Py_UNUSED(closure)) {
     return load_overloads((Callable *)self) ? PyBool_FromLong(((Callable *)self)->takes_out) : NULL;
 }
 
+static PyObject *get_is_overridable(PyObject *object, void *Py_UNUSED(closure)) {
+    Callable *self = (Callable *)object;
+    return load_overloads(self) ? PyBool_FromLong(self->is_overridable) : NULL;
+}
+
 static PyObject *callable_repr(PyObject *self) {
     return PyUnicode_FromFormat(is_method(self) ? "<method '%U' of varlib.Variable>"
                                                 : "<function varlib.%U>",
@@ -251,6 +311,7 @@ static PyGetSetDef function_getset[] = {
     {.name = "__signature__", .get = get_signature},
     {.name = "_overloads", .get = get_overloads},
     {.name = "_takes_out", .get = get_takes_out},
+    {.name = "_is_overridable", .get = get_is_overridable},
     {0},
 };
 
@@ -302,6 +363,19 @@ static Callable *find_or_add(PyObject *namespace, PyObject *key, PyObject *name,
     return PyDict_SetItem(namespace, key, (PyObject *)self) == 0 ? self : NULL;
 }
 
+/* A factory is a function that has an optional `device`, and no Tensor to take one from. */
+static int find_factory_device(const Signature *signature) {
+    int position = -1;
+    for (int i = 0; i < signature->count; i++) {
+        const Parameter *parameter = &signature->parameters[i];
+        if (parameter->type == TYPE_TENSOR)
+            return -1;
+        if (parameter->type == TYPE_DEVICE && parameter->allows_none)
+            position = i;
+    }
+    return position;
+}
+
 static bool add_form(PyObject *module, const OpDefinition *definition, unsigned form,
                      bool escapes) {
     if (!(definition->forms & form))
@@ -333,6 +407,10 @@ static bool add_form(PyObject *module, const OpDefinition *definition, unsigned 
     const Signature *first = self->overloads;
     self->takes_one_tensor = first->positional_count > 0 && first->required >> 1 == 0 &&
                              first->parameters[0].type == TYPE_TENSOR;
+    self->is_overridable =
+        form != FUNCTION || (!escapes && strstr(first->definition->signature, "Tensor"));
+    self->device_position =
+        form == FUNCTION && self->is_overridable ? find_factory_device(first) : -1;
     return true;
 }
 

@@ -12,6 +12,7 @@
 #include "ops/ops.h"
 #include "variable/device_object.h"
 #include "variable/dtype_object.h"
+#include "variable/overrides.h"
 #include "variable/size_object.h"
 
 /* Lives for the rest of the process, and so do the objects that it points into. */
@@ -141,7 +142,19 @@ static Variable *run_in_place(const Composed *op, const Call *call) {
     return written ? variable_ref(target) : NULL;
 }
 
+static void *call_composed(const Call *call);
+
+/* The default device is for the user's factories, and not for those within an op. */
+static OUT_OF_LINE void *call_without_default_device(const Call *call) {
+    PyObject *device = swap_thread_setting(&default_device, NULL);
+    void *result = call_composed(call);
+    Py_XDECREF(swap_thread_setting(&default_device, device));
+    return result;
+}
+
 static void *call_composed(const Call *call) {
+    if (UNLIKELY(overriders) && default_device)
+        return call_without_default_device(call);
     return call->in_place ? (void *)run_in_place(call->detail, call)
                           : (void *)run_function(call->detail, call);
 }

@@ -63,7 +63,7 @@ ALWAYS_INLINE void operands_release(Operands *operands) {
 
 /* Whether an op on this operand needs nothing from operands_run, and locking it cannot fail. */
 ALWAYS_INLINE bool is_usual_operand(const Variable *x) {
-    return LIKELY(!((x->flags & IS_VOLATILE) | x->storage->shrunk | active_modes));
+    return LIKELY(!((x->flags & (IS_VOLATILE | OVERRIDES)) | x->storage->shrunk | active_modes));
 }
 
 bool operands_require_grad(const Operands *operands);

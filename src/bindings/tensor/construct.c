@@ -181,7 +181,7 @@ static void become(Variable *self, Variable *built) {
         self->hooks->retains_grad = false;
     }
     self->output_nr = built->output_nr;
-    self->flags = (self->flags & IS_CONTIGUOUS) | (built->flags & kept);
+    self->flags = (self->flags & (IS_CONTIGUOUS | OVERRIDES)) | (built->flags & kept);
     drop_tangents(self);
     Py_XDECREF(old_hooks[0]);
     Py_XDECREF(old_hooks[1]);
@@ -189,7 +189,12 @@ static void become(Variable *self, Variable *built) {
     Py_DECREF(built);
 }
 
+/* What __new__ has just built in full, which leaves the __init__ that follows nothing to do. It is
+ * never dereferenced, and is forgotten before another instance could take its address. */
+static const Variable *just_built;
+
 Variable *variable_into_type(Variable *leaf, PyTypeObject *type) {
+    just_built = NULL;
     if (!leaf || type == &VariableType)
         return leaf;
     Variable *self = variable_new_blank(type);
@@ -207,6 +212,7 @@ static bool has_arguments(PyObject *args, PyObject *kwargs) {
 /* A subclass may pass its data to __new__, as subclasses of torch.Tensor do, or to __init__. One
  * that overrides only __init__ may take other arguments, and then starts out blank. */
 PyObject *variable_tp_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
+    just_built = NULL;
     if (!has_arguments(args, kwargs))
         return (PyObject *)variable_new_blank(type);
     bool own_new = type->tp_new != variable_tp_new, own_init = type->tp_init != variable_tp_init;
@@ -217,8 +223,8 @@ PyObject *variable_tp_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) 
         return (PyObject *)variable_new_blank(type);
     }
     Variable *self = variable_into_type(built, type);
-    if (self && !own_init && type != &VariableType)
-        self->flags |= JUST_BUILT;
+    if (!own_init && type != &VariableType)
+        just_built = self;
     return self ? (PyObject *)self : name_error("Variable");
 }
 
@@ -226,8 +232,8 @@ int variable_tp_init(PyObject *object, PyObject *args, PyObject *kwargs) {
     Variable *self = (Variable *)object;
     PyTypeObject *type = Py_TYPE(self);
     bool meant_for_new = type->tp_new != variable_tp_new && type->tp_init == variable_tp_init;
-    if (self->flags & JUST_BUILT || meant_for_new || !has_arguments(args, kwargs)) {
-        self->flags &= ~JUST_BUILT;
+    if ((self == just_built && type != &VariableType) || meant_for_new || !has_arguments(args, kwargs)) {
+        just_built = NULL;
         return 0;
     }
     Variable *built = build_from_tuple(args, kwargs);

@@ -1,6 +1,7 @@
 /* Variable's attributes. Each setter checks everything before it changes anything. */
 #include "bindings/slots.h"
 
+#include "bindings/call/overriding.h"
 #include "autograd/hooks.h"
 #include "bindings/call/operands.h"
 #include "dispatch/copy.h"
@@ -311,12 +312,20 @@ typedef struct {
 
 static PyObject *get_attribute(PyObject *self, void *closure) {
     const Attribute *attribute = closure;
+    if (is_self_overridden(self))
+        return call_attribute_override(attribute->name, "__get__", (PyObject *[]){self}, 1);
     PyObject *value = attribute->get((Variable *)self);
     return LIKELY(value) ? value : name_error(attribute->name);
 }
 
 static int set_attribute(PyObject *self, PyObject *value, void *closure) {
     const Attribute *attribute = closure;
+    if (is_self_overridden(self)) {
+        PyObject *done = call_attribute_override(attribute->name, value ? "__set__" : "__delete__",
+                                                 (PyObject *[]){self, value}, value ? 2 : 1);
+        Py_XDECREF(done);
+        return done ? 0 : -1;
+    }
     if (!value && attribute->set == set_grad)
         value = Py_None;
     if (value ? attribute->set((Variable *)self, value)
@@ -324,6 +333,22 @@ static int set_attribute(PyObject *self, PyObject *value, void *closure) {
         return 0;
     name_error(attribute->name);
     return -1;
+}
+
+/* __class__ is object's, but the new class may differ in whether it overrides. */
+
+static PyObject *get_class(PyObject *self, void *Py_UNUSED(closure)) {
+    return Py_NewRef(Py_TYPE(self));
+}
+
+static int set_class(PyObject *self, PyObject *value, void *Py_UNUSED(closure)) {
+    const PyGetSetDef *inherited = PyBaseObject_Type.tp_getset;
+    while (strcmp(inherited->name, "__class__") != 0)
+        inherited++;
+    if (inherited->set(self, value, inherited->closure) < 0)
+        return -1;
+    set_overrides((Variable *)self, type_overrides(Py_TYPE(self)));
+    return 0;
 }
 
 #define GUARDED(name, get, set, doc) \
@@ -373,6 +398,7 @@ PyGetSetDef variable_getset[] = {
     READ_ONLY("H", get_hermitian, "The same as T, for a matrix only."),
     READ_ONLY("mT", get_matrix_transpose, "A view with the last two dimensions swapped."),
     READ_ONLY("mH", get_matrix_transpose, "The same as mT, since no dtype is complex."),
+    {"__class__", get_class, set_class, NULL, NULL},
     {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, NULL, NULL},
     {0},
 };

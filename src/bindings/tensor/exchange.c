@@ -180,7 +180,7 @@ const OpDefinition exchange_ops[] = {
     {"__array__(input: Tensor, dtype: object | None = None, copy: bool | None = None) -> Any",
      "This Variable as a NumPy array.", METHOD, call_array},
     {"as_tensor(data: object, dtype: dtype | None = None, device: Device | None = None) -> Tensor",
-     "As tensor, but a Variable or an array that needs no conversion is not copied.", FUNCTION,
+     "As tensor, but a Variable or an array that needs no conversion is not copied.", FUNCTION | ANY_CLASS,
      call_as_tensor},
     {0},
 };

@@ -2,6 +2,7 @@
 #include "bindings/slots.h"
 
 #include "bindings/call/arguments.h"
+#include "bindings/call/overriding.h"
 #include "bindings/tensor/index_arrays.h"
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
@@ -192,7 +193,20 @@ ALWAYS_INLINE PyObject *apply_index(Selection *selection, Operands *held, PyObje
                   : operands_run(held, read_selection, selection, NULL);
 }
 
+/* `value` is NULL to read. */
+static OUT_OF_LINE bool is_index_overridden(PyObject *self, PyObject *index, PyObject *value) {
+    return has_override((PyObject *[]){self, index, value}, value ? 3 : 2);
+}
+
+static OUT_OF_LINE PyObject *override_index(PyObject *self, PyObject *index, PyObject *value) {
+    PyErr_Clear(); /* from refusing an object that overrides */
+    return call_method_override(value ? "__setitem__" : "__getitem__",
+                                (PyObject *[]){self, index, value}, value ? 3 : 2);
+}
+
 static OUT_OF_LINE PyObject *read_any_index(PyObject *self, PyObject *index) {
+    if (UNLIKELY(overriders) && is_index_overridden(self, index, NULL))
+        return override_index(self, index, NULL);
     Selection selection;
     Operands held;
     operands_init(&held);
@@ -201,7 +215,10 @@ static OUT_OF_LINE PyObject *read_any_index(PyObject *self, PyObject *index) {
     if ((selection.source = operands_hold(&held, (Variable *)Py_NewRef(self))))
         result = apply_index(&selection, &held, index, false);
     operands_release(&held);
-    return LIKELY(result) ? result : name_error("index");
+    if (LIKELY(result))
+        return result;
+    return !overriders && is_index_overridden(self, index, NULL) ? override_index(self, index, NULL)
+                                                  : name_error("index");
 }
 
 /* The short paths, for a small integer in range, or a slice of such with no step, for each of the
@@ -283,7 +300,9 @@ static bool take_value(Operands *held, PyObject *value, Selection *selection) {
     return conversion == CONVERTED;
 }
 
-static OUT_OF_LINE int write_any_index(PyObject *self, PyObject *index, PyObject *value) {
+static OUT_OF_LINE PyObject *write_any_index(PyObject *self, PyObject *index, PyObject *value) {
+    if (UNLIKELY(overriders) && value && is_index_overridden(self, index, value))
+        return override_index(self, index, value);
     Selection selection;
     Operands held;
     operands_init(&held);
@@ -292,19 +311,33 @@ static OUT_OF_LINE int write_any_index(PyObject *self, PyObject *index, PyObject
         take_value(&held, value, &selection))
         done = apply_index(&selection, &held, index, true);
     operands_release(&held);
-    if (!done)
-        name_error("index");
+    if (LIKELY(done))
+        return done;
+    return !overriders && value && is_index_overridden(self, index, value) ? override_index(self, index, value)
+                                                            : name_error("index");
+}
+
+static int variable_assign_subscript(PyObject *self, PyObject *index, PyObject *value) {
+    if (value && PyFloat_CheckExact(value) &&
+        store_element((Variable *)self, index, PyFloat_AS_DOUBLE(value)))
+        return 0;
+    PyObject *done = write_any_index(self, index, value);
     Py_XDECREF(done);
     return done ? 0 : -1;
 }
 
-static int variable_assign_subscript(PyObject *self, PyObject *index, PyObject *value) {
-    bool stored = value && PyFloat_CheckExact(value) &&
-                  store_element((Variable *)self, index, PyFloat_AS_DOUBLE(value));
-    return stored ? 0 : write_any_index(self, index, value);
+static OUT_OF_LINE Py_ssize_t override_length(PyObject *self) {
+    PyObject *result = call_self_override("__len__", self);
+    Py_ssize_t length = result ? PyLong_AsSsize_t(result) : -1;
+    Py_XDECREF(result);
+    if (length < 0 && !PyErr_Occurred())
+        PyErr_Format(PyExc_ValueError, "len: __torch_function__ gave %zd", length);
+    return length < 0 ? -1 : length;
 }
 
 static Py_ssize_t variable_length(PyObject *object) {
+    if (is_self_overridden(object))
+        return override_length(object);
     const Variable *self = (Variable *)object;
     if (self->ndim > 0)
         return self->sizes[0];
@@ -341,7 +374,8 @@ static void *unbind_rows(const void *self) {
 PyObject *variable_iter(PyObject *self) {
     if (((Variable *)self)->ndim == 0)
         return PyErr_Format(PyExc_TypeError, "iter: the Variable has no dimensions");
-    PyObject *rows = run_on_one(unbind_rows, (Variable *)self);
+    PyObject *rows = is_self_overridden(self) ? call_self_override("unbind", self)
+                                             : run_on_one(unbind_rows, (Variable *)self);
     if (!rows)
         return name_error("iter");
     Py_SETREF(rows, PyObject_GetIter(rows));

@@ -2,43 +2,53 @@
  * work even after its storage has shrunk. */
 #include "bindings/slots.h"
 
+#include "bindings/call/overriding.h"
 #include "bindings/tensor/storage_type.h"
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
 #include "variable/size_object.h"
 
-static PyObject *dim(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return PyLong_FromLong(((Variable *)self)->ndim);
+/* Begins the body of a method, which runs unless __torch_function__ takes the call. */
+#define NO_ARGUMENT_METHOD(name)                                                 \
+    ALWAYS_INLINE PyObject *name##_body(Variable *self);                         \
+    static PyObject *name(PyObject *self, PyObject *Py_UNUSED(ignored)) {        \
+        return is_self_overridden(self) ? call_self_override(#name, self)        \
+                                        : name##_body((Variable *)self);         \
+    }                                                                            \
+    ALWAYS_INLINE PyObject *name##_body(Variable *self)
+
+NO_ARGUMENT_METHOD(dim) {
+    return PyLong_FromLong(self->ndim);
 }
 
-static PyObject *numel(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return PyLong_FromLongLong(((Variable *)self)->numel);
+NO_ARGUMENT_METHOD(numel) {
+    return PyLong_FromLongLong(self->numel);
 }
 
-static PyObject *element_size(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return PyLong_FromLongLong(dtype_size(((Variable *)self)->dtype));
+NO_ARGUMENT_METHOD(element_size) {
+    return PyLong_FromLongLong(dtype_size(self->dtype));
 }
 
-static PyObject *storage_offset(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+NO_ARGUMENT_METHOD(storage_offset) {
     TELL_MODE(escape, "storage_offset()");
-    return PyLong_FromLongLong(((Variable *)self)->offset);
+    return PyLong_FromLongLong(self->offset);
 }
 
-static PyObject *is_contiguous(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return PyBool_FromLong(((Variable *)self)->flags & IS_CONTIGUOUS);
+NO_ARGUMENT_METHOD(is_contiguous) {
+    return PyBool_FromLong(self->flags & IS_CONTIGUOUS);
 }
 
-static PyObject *is_floating_point(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return PyBool_FromLong(dtype_is_floating(((Variable *)self)->dtype));
+NO_ARGUMENT_METHOD(is_floating_point) {
+    return PyBool_FromLong(dtype_is_floating(self->dtype));
 }
 
-static PyObject *is_cow(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+NO_ARGUMENT_METHOD(is_cow) {
     TELL_MODE(escape, "is_cow()");
-    return PyBool_FromLong(((Variable *)self)->storage->shared != NULL);
+    return PyBool_FromLong(self->storage->shared != NULL);
 }
 
-static PyObject *untyped_storage(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return storage_object(storage_retain(((Variable *)self)->storage));
+NO_ARGUMENT_METHOD(untyped_storage) {
+    return storage_object(storage_retain(self->storage));
 }
 
 static PyObject *address(const Variable *self) {
@@ -49,12 +59,11 @@ static PyObject *address(const Variable *self) {
     return PyLong_FromVoidPtr(has_bytes ? (void *)variable_read(self) : NULL);
 }
 
-static PyObject *const_data_ptr(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return address((Variable *)self);
+NO_ARGUMENT_METHOD(const_data_ptr) {
+    return address(self);
 }
 
-static PyObject *data_ptr(PyObject *object, PyObject *Py_UNUSED(ignored)) {
-    Variable *self = (Variable *)object;
+NO_ARGUMENT_METHOD(data_ptr) {
     self->layout_locks++;
     bool escaped = is_batched(self) || storage_escape(self->storage);
     self->layout_locks--;

@@ -2,6 +2,7 @@
 #include "bindings/slots.h"
 
 #include "bindings/call/operands.h"
+#include "bindings/call/overriding.h"
 #include "interop/buffer_import.h"
 #include "ops/common/elementwise.h"
 
@@ -28,9 +29,65 @@ ALWAYS_INLINE Conversion take(Operands *held, PyObject *object, Variable **opera
     return *operand ? CONVERTED : CONVERSION_FAILED;
 }
 
+/* The method that __torch_function__ is given for an operator, as in PyTorch. */
+static const char *method_for(const char *name, bool is_reflected) {
+    static const struct {
+        const char *name, *method, *reflected;
+    } methods[] = {
+        {"sub", "sub", "__rsub__"},
+        {"div", "div", "__rtruediv__"},
+        {"matmul", "matmul", "__rmatmul__"},
+        {"remainder", "remainder", "__rmod__"},
+        {"floor_divide", "__floordiv__", "__rfloordiv__"},
+        {"pow", "__pow__", "__rpow__"},
+        {"bitwise_and", "__and__", "bitwise_and"},
+        {"bitwise_or", "__or__", "bitwise_or"},
+        {"bitwise_xor", "__xor__", "bitwise_xor"},
+        {"bitwise_left_shift", "__lshift__", "__rlshift__"},
+        {"bitwise_right_shift", "__rshift__", "__rrshift__"},
+        {"bitwise_not", "__invert__"},
+        {"eq", "__eq__"},
+        {"pow_", "__ipow__"},
+        {"bitwise_and_", "__iand__"},
+        {"bitwise_or_", "__ior__"},
+        {"bitwise_xor_", "__ixor__"},
+        {"bitwise_left_shift_", "__ilshift__"},
+        {"bitwise_right_shift_", "__irshift__"},
+    };
+    for (int i = 0; i < COUNT_OF(methods); i++)
+        if (strcmp(methods[i].name, name) == 0)
+            return is_reflected ? methods[i].reflected : methods[i].method;
+    return name;
+}
+
+/* As in PyTorch, a TypeError leaves the operator to the other operand. */
+static OUT_OF_LINE PyObject *override_operator(const char *name, PyObject *left, PyObject *right) {
+    const bool is_reflected = !is_variable(left);
+    PyObject *other = is_reflected ? left : right;
+    if (!other)
+        return call_self_override(method_for(name, false), left);
+    /* Methods take no arrays. */
+    other = is_numpy_array(other) ? (PyObject *)op_tensor(other, NULL, NULL) : Py_NewRef(other);
+    if (!other)
+        return name_error(name);
+    PyObject *result = call_method_override(method_for(name, is_reflected),
+                                            (PyObject *[]){is_reflected ? right : left, other}, 2);
+    Py_DECREF(other);
+    if (result || !PyErr_ExceptionMatches(PyExc_TypeError))
+        return result;
+    PyErr_Clear();
+    Py_RETURN_NOTIMPLEMENTED;
+}
+
+static OUT_OF_LINE bool is_operator_overridden(PyObject *left, PyObject *right) {
+    return has_override((PyObject *[]){left, right}, right ? 2 : 1);
+}
+
 /* `right` is NULL for a unary operator. */
 static OUT_OF_LINE PyObject *operate(const char *name, const Primitive *op, bool in_place,
                                      PyObject *left, PyObject *right) {
+    if (UNLIKELY(overriders) && is_operator_overridden(left, right))
+        return override_operator(name, left, right);
     Operation operation = {op, in_place, {NULL, NULL}};
     Operands held;
     operands_init(&held);
@@ -44,6 +101,8 @@ static OUT_OF_LINE PyObject *operate(const char *name, const Primitive *op, bool
         result =
             operands_run(&held, run_operation, &operation, in_place ? operation.operands[0] : NULL);
     operands_release(&held);
+    if (UNLIKELY(conversion == WRONG_TYPE) && !overriders && is_operator_overridden(left, right))
+        Py_SETREF(result, override_operator(name, left, right));
     return LIKELY(result) ? result : name_error(name);
 }
 
@@ -134,6 +193,8 @@ static PyObject *invert(PyObject *self) {
 }
 
 static PyObject *positive(PyObject *self) {
+    if (is_self_overridden(self))
+        return call_self_override("positive", self);
     if (((Variable *)self)->dtype == DTYPE_BOOL)
         return PyErr_Format(PyExc_RuntimeError, "positive: not implemented for dtype bool");
     return Py_NewRef(self);
@@ -187,6 +248,9 @@ PyObject *variable_richcompare(PyObject *self, PyObject *other, int op) {
 }
 
 int variable_contains(PyObject *self, PyObject *value) {
+    PyObject *const args[] = {self, value};
+    if (has_override(args, 2))
+        return truth_of_override("__contains__", args, 2);
     PyObject *matches = operate("in", &eq_op, false, self, value);
     if (matches == Py_NotImplemented) {
         Py_DECREF(matches);

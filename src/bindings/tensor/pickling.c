@@ -1,6 +1,7 @@
 /* Writing pickles. */
 #include "bindings/slots.h"
 
+#include "bindings/call/overriding.h"
 #include "bindings/tensor/pickle_format.h"
 #include "bindings/tensor/storage_type.h"
 #include "dispatch/copy.h"
@@ -118,7 +119,9 @@ static PyObject *reduce(PyObject *object, PyObject *Py_UNUSED(ignored)) {
 }
 
 /* object's own __reduce_ex__ would get here too, by a slower route that a subclass needs. */
-static PyObject *reduce_ex(PyObject *self, PyObject *Py_UNUSED(protocol)) {
+static PyObject *reduce_ex(PyObject *self, PyObject *protocol) {
+    if (is_self_overridden(self))
+        return call_method_override("__reduce_ex__", (PyObject *[]){self, protocol}, 2);
     return Py_IS_TYPE(self, &VariableType) ? reduce(self, NULL)
                                            : PyObject_CallMethod(self, "__reduce__", NULL);
 }

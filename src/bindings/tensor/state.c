@@ -1,6 +1,7 @@
 /* __getstate__, __setstate__, and the hand-over to Python for copy.copy and copy.deepcopy. */
 #include "bindings/slots.h"
 
+#include "bindings/call/overriding.h"
 #include "bindings/tensor/storage_type.h"
 #include "graph/history.h"
 #include "interop/python_module.h"
@@ -99,6 +100,8 @@ static PyObject *shallow_copy(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 
 static PyObject *deep_copy(PyObject *self, PyObject *memo) {
     static LazyImport helper = {.module = "varlib._core.state", .name = "deep_copy"};
+    if (is_self_overridden(self))
+        return call_method_override("__deepcopy__", (PyObject *[]){self, memo}, 2);
     return check_has_state((Variable *)self) ? lazy_call(&helper, "(OO)", self, memo)
                                              : name_error("deepcopy");
 }
@@ -133,7 +136,7 @@ static void *call_rebuild(const Call *call) {
 
 const OpDefinition state_ops[] = {
     {"_rebuild_over(model: Tensor, storage: object) -> Tensor",
-     "A leaf with the model's class, layout and flags, over the given Storage.", FUNCTION,
+     "A leaf with the model's class, layout and flags, over the given Storage.", FUNCTION | ANY_CLASS,
      call_rebuild},
     {0},
 };

@@ -123,8 +123,8 @@ const OpDefinition tracking_ops[] = {
      "Whether this view's grad_fn will be rebuilt from its base's when next needed.", METHOD,
      call_history_is_stale},
     {"as_subclass(input: Tensor, cls: object) -> Tensor",
-     "A view of class `cls` that stays in the graph.", METHOD, call_as_subclass},
+     "A view of class `cls` that stays in the graph.", METHOD | ANY_CLASS, call_as_subclass},
     {"_make_subclass(cls: object, data: Tensor, require_grad: bool = False) -> Tensor",
-     "A leaf of class `cls` over the same memory.", FUNCTION, call_make_subclass},
+     "A leaf of class `cls` over the same memory.", FUNCTION | ANY_CLASS, call_make_subclass},
     {0},
 };

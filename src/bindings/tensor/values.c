@@ -1,6 +1,7 @@
 /* A Variable's elements as Python numbers, lists and text. */
 #include "bindings/slots.h"
 
+#include "bindings/call/overriding.h"
 #include "dispatch/copy.h"
 #include "graph/history.h"
 #include "interop/nested.h"
@@ -35,6 +36,8 @@ static bool only_real_element(PyObject *self, const char *name, PyObject *error,
 }
 
 static PyObject *item(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    if (is_self_overridden(self))
+        return call_self_override("item", self);
     Element spare;
     const void *element = find_only_element(self, "item", PyExc_RuntimeError, false, &spare);
     return element ? element_to_object(element, ((Variable *)self)->dtype) : NULL;
@@ -51,6 +54,8 @@ static PyObject *to_complex(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 PyObject *variable_to_float(PyObject *self) {
+    if (is_self_overridden(self))
+        return call_self_override("__float__", self);
     Scalar value;
     if (!only_real_element(self, "float", PyExc_ValueError, &value) ||
         !warn_if_gradient_is_lost((Variable *)self))
@@ -59,6 +64,8 @@ PyObject *variable_to_float(PyObject *self) {
 }
 
 PyObject *variable_to_int(PyObject *self) {
+    if (is_self_overridden(self))
+        return call_self_override("__int__", self);
     Scalar value;
     if (!only_real_element(self, "int", PyExc_ValueError, &value))
         return NULL;
@@ -67,6 +74,8 @@ PyObject *variable_to_int(PyObject *self) {
 }
 
 PyObject *variable_to_index(PyObject *self) {
+    if (is_self_overridden(self))
+        return call_self_override("__index__", self);
     Scalar value;
     if (dtype_is_inexact(((Variable *)self)->dtype))
         return PyErr_Format(PyExc_TypeError, "index: a %s Variable cannot be used as an integer",
@@ -77,12 +86,16 @@ PyObject *variable_to_index(PyObject *self) {
 }
 
 int variable_to_bool(PyObject *self) {
+    if (is_self_overridden(self))
+        return truth_of_override("__bool__", (PyObject *[]){self}, 1);
     Element spare;
     const void *element = find_only_element(self, "bool", PyExc_RuntimeError, true, &spare);
     return element ? complex_load(element, ((Variable *)self)->dtype) != 0 : -1;
 }
 
 PyObject *variable_repr(PyObject *self) {
+    if (is_self_overridden(self))
+        return call_self_override("__repr__", self);
     static LazyImport format_variable = {.module = "varlib._core.printing",
                                          .name = "format_variable"};
     return lazy_call(&format_variable, "(O)", self);
@@ -90,6 +103,8 @@ PyObject *variable_repr(PyObject *self) {
 
 /* A Variable with no dimensions formats as its number does. */
 static PyObject *format(PyObject *object, PyObject *spec) {
+    if (is_self_overridden(object))
+        return call_method_override("__format__", (PyObject *[]){object, spec}, 2);
     const Variable *self = (Variable *)object;
     if (self->ndim > 0 || self->device == DEVICE_META || !PyUnicode_Check(spec))
         return PyObject_CallMethod((PyObject *)&PyBaseObject_Type, "__format__", "OO", object,

@@ -307,7 +307,7 @@ const OpDefinition factory_ops[] = {
     {"new_tensor(input: Tensor, data: object, *, " OPTIONS,
      "tensor, with input's dtype and device.", METHOD, call_new_tensor},
     {"tensor(data: object, *, " OPTIONS,
-     "A copy of a number, an array, a Variable, or nested sequences of numbers.", FUNCTION,
+     "A copy of a number, an array, a Variable, or nested sequences of numbers.", FUNCTION | ANY_CLASS,
      call_tensor},
     {"from_numpy(ndarray: object) -> Tensor", "A Variable that shares a NumPy array's memory.",
      FUNCTION, call_from_numpy},

@@ -40,4 +40,5 @@ smooth_l1_loss = _functions.nn_functional_smooth_l1_loss
 
 if not _typing.TYPE_CHECKING:
     __all__ = _exports.gathered_names(globals())
+    _exports.make_overridable(globals(), __all__)
     __getattr__ = _absent.explain_absences(__name__)
