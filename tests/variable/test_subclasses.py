@@ -126,6 +126,7 @@ def test_an_instance_revived_by_del_stays_whole():
         import gc, varlib
         revived = []
         class Sticky(varlib.Variable):
+            __torch_function__ = varlib.nn.Parameter.__torch_function__
             def __del__(self):
                 revived.append(self)
         for in_cycle in (False, True):
