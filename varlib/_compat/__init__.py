@@ -99,8 +99,6 @@ PLACES: dict[str, dict[str, str]] = {
     },
     "mps": {".devices": "device_count=zero is_available=no"},
     "multiprocessing": {".multiprocessing": "*"},
-    "nn": {".parallel": "DataParallel"},
-    "nn.parallel": {".parallel": "DataParallel DistributedDataParallel"},
     "onnx": {".devices": "is_in_onnx_export=no"},
     "optim.lbfgs": {".line_search": "_cubic_interpolate _strong_wolfe"},
     "profiler": {".switches": "profile=_profile record_function=_record_function"},
