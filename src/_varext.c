@@ -118,9 +118,10 @@ static bool add_methods(void) {
 }
 
 static bool add_ops(PyObject *module) {
-    if (!register_ops(module, op_families, COUNT_OF(op_families), false) ||
-        !register_ops(module, service_families, COUNT_OF(service_families), false) ||
-        !register_ops(module, escaping_families, COUNT_OF(escaping_families), true))
+    if (!register_ops(module, op_families, COUNT_OF(op_families), 0) ||
+        !register_ops(module, service_families, COUNT_OF(service_families), KEEPS_HALVES) ||
+        !register_ops(module, escaping_families, COUNT_OF(escaping_families),
+                      KEEPS_HALVES | ESCAPES))
         return false;
     /* A function does not bind, so it serves as a static method. */
     bool added =

@@ -67,8 +67,8 @@ _SUBMODULES = {
 
 # Top-level names that come from a submodule, which is imported on their first use.
 _NAMES_BY_MODULE = {
-    "_tensor_types": "BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor IntTensor "
-    "LongTensor ShortTensor",
+    "_tensor_types": "BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor "
+    "HalfTensor IntTensor LongTensor ShortTensor",
     "_alias": "alias_as_torch",
     "_support.limits": "finfo iinfo",
     "_support.settings": "get_default_device set_default_device set_default_tensor_type "

@@ -57,7 +57,8 @@ def _kind(value: object) -> str | None:
         return "Variable"
     if numpy and isinstance(value, numpy.ndarray):
         return "array"
-    if isinstance(value, int | float | complex) or (numpy and isinstance(value, numpy.number | numpy.bool_)):
+    is_numpy_number = numpy and isinstance(value, numpy.number | numpy.bool_)
+    if is_numpy_number or isinstance(value, int | float | complex):
         return "number"
     if isinstance(value, Mapping):
         return "mapping"

@@ -29,14 +29,14 @@
     ROW(DTYPE_FLOAT64, double,  "float64", (7, DL_FLOAT, "d",  -(1LL << 53), 1LL << 53, \
                                             DBL_MAX, DBL_MIN, DBL_EPSILON), __VA_ARGS__)
 #define HALF_ROWS(ROW, ...) \
-    ROW(DTYPE_FLOAT16,    Float16,    "float16",    (5, DL_FLOAT,   "", -(1 << 11), 1 << 11, \
+    ROW(DTYPE_FLOAT16,    Float16,    "float16",    (5, DL_FLOAT,   "e", -(1 << 11), 1 << 11, \
                                                      65504, 0x1p-14, 0x1p-10), __VA_ARGS__) \
     ROW(DTYPE_BFLOAT16,   BFloat16,   "bfloat16",   (5, DL_BFLOAT,  "", -(1 << 8), 1 << 8, \
                                                      0x1.fep127, FLT_MIN, 0x1p-7), __VA_ARGS__)
 #define COMPLEX_ROWS(ROW, ...) \
-    ROW(DTYPE_COMPLEX64,  Complex64,  "complex64",  (8, DL_COMPLEX, "", -(1LL << 24), 1LL << 24, \
+    ROW(DTYPE_COMPLEX64,  Complex64,  "complex64",  (8, DL_COMPLEX, "F", -(1LL << 24), 1LL << 24, \
                                                      FLT_MAX, FLT_MIN, FLT_EPSILON), __VA_ARGS__) \
-    ROW(DTYPE_COMPLEX128, Complex128, "complex128", (9, DL_COMPLEX, "", -(1LL << 53), 1LL << 53, \
+    ROW(DTYPE_COMPLEX128, Complex128, "complex128", (9, DL_COMPLEX, "D", -(1LL << 53), 1LL << 53, \
                                                      DBL_MAX, DBL_MIN, DBL_EPSILON), __VA_ARGS__)
 /* clang-format on */
 
@@ -103,6 +103,11 @@ static inline bool dtype_is_inexact(DType dtype) {
 /* Neither a half nor complex. */
 static inline bool dtype_is_plain(DType dtype) {
     return dtype <= DTYPE_FLOAT64;
+}
+
+/* The dtype that kernels compute in: float32 for a half, and any other's own. */
+static inline DType dtype_widened(DType dtype) {
+    return dtype_is_half(dtype) ? DTYPE_FLOAT32 : dtype;
 }
 
 /* The dtype of a complex number's parts. Any other dtype is its own. */

@@ -75,7 +75,8 @@ bool cuda_generate(Device device, DType dtype, void *data) {
     if (job->count == 0)
         return true;
     bool is_random = series->kind == SERIES_RANDOM;
-    if ((is_random && series->distribution.kind == DRAW_PERMUTATION) || !cuda_can_compile())
+    if ((is_random && series->distribution.kind == DRAW_PERMUTATION) || !dtype_is_plain(dtype) ||
+        !cuda_can_compile())
         return generate_on_host(device, dtype, job);
     if (is_random)
         return fill_at_random(device, dtype, job);

@@ -46,6 +46,16 @@ static Shape reduced_shape(const DimParams *params, const Variable *x, int64_t *
     return (Shape){ndim, sizes};
 }
 
+static OUT_OF_LINE Variable *along_dim_widened(const DimKernel *kernel, const DimParams *params,
+                                               Variable *x, Variable *other) {
+    const DimParams wide = {params->dims, DTYPE_FLOAT32, params->keepdim, params->divisor,
+                            kernel->gives_indices ? params->indices : NULL};
+    Variable *result = converted_to(params->dtype, along_dim_new(kernel, &wide, x, other));
+    if (!result && wide.indices)
+        Py_CLEAR(*wide.indices);
+    return result;
+}
+
 Variable *along_dim_new(const DimKernel *kernel, const DimParams *params, Variable *x,
                         Variable *other) {
     const DType dtype = params->dtype;
@@ -53,7 +63,8 @@ Variable *along_dim_new(const DimKernel *kernel, const DimParams *params, Variab
         return fail(PyExc_RuntimeError, "expected shape %s on %s, but got %s on %s", SHAPE_TEXT(x),
                     device_name(x->device), SHAPE_TEXT(other), device_name(other->device));
     if (!kernel->loops[TARGET_PORTABLE][dtype])
-        return fail_unsupported_dtype(dtype);
+        return dtype_is_half(dtype) ? along_dim_widened(kernel, params, x, other)
+                                    : fail_unsupported_dtype(dtype);
     int64_t sizes[MAX_DIMS];
     const Shape shape = kernel->reduces ? reduced_shape(params, x, sizes) : shape_of(x);
     DimJob job = {kernel, .divisor = params->divisor};

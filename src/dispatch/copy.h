@@ -17,6 +17,13 @@ static inline Variable *contiguous_values(Variable *x, DType dtype) {
                                                          : copy_contiguous(x, dtype);
 }
 
+/* Consumes x, which may be NULL, and gives it or its copy in that dtype. */
+static inline Variable *converted_to(DType dtype, Variable *x) {
+    if (x && x->dtype != dtype)
+        Py_SETREF(x, copy_new(x, dtype, x->device));
+    return x;
+}
+
 /* Raises if the target overlaps itself, so that writing to it has no one meaning. */
 bool check_writable(const Variable *target);
 

@@ -189,9 +189,27 @@ ALWAYS_INLINE Variable *map_with_arity(const MapKernel *kernel, int arity, DType
                      result);
 }
 
+/* A half has no loops of its own. Numbers reach float32 unrounded, except in a predicate: there
+ * 0.1 has to equal the half that was made from 0.1. */
+static OUT_OF_LINE Variable *map_widened(const MapKernel *kernel, DType dtype,
+                                         Variable *const *operands) {
+    if (!dtype_is_half(dtype) || !kernel->loops[TARGET_PORTABLE][DTYPE_FLOAT32])
+        return fail_unsupported_dtype(dtype);
+    if (!kernel->gives_bool)
+        return converted_to(dtype, map_planned(kernel, DTYPE_FLOAT32, operands));
+    Variable *in[MAX_INPUTS] = {NULL};
+    bool ok = true;
+    for (int i = 0; ok && i < kernel->arity; i++)
+        ok = (in[i] = converted_to(dtype, variable_ref(operands[i]))) != NULL;
+    Variable *result = ok ? map_planned(kernel, DTYPE_FLOAT32, in) : NULL;
+    for (int i = 0; i < MAX_INPUTS; i++)
+        Py_XDECREF(in[i]);
+    return result;
+}
+
 Variable *map_planned(const MapKernel *kernel, DType dtype, Variable *const *operands) {
     if (UNLIKELY(!kernel->loops[TARGET_PORTABLE][dtype]))
-        return fail_unsupported_dtype(dtype);
+        return map_widened(kernel, dtype, operands);
     if (kernel->arity == 2)
         return map_with_arity(kernel, 2, dtype, operands);
     return kernel->arity == 1 ? map_with_arity(kernel, 1, dtype, operands)

@@ -60,7 +60,8 @@ static Shape foreign_shape(const ForeignArray *array) {
 /* Fills in strides in elements. False if the array has none that kernels can use. */
 static bool native_strides(const ForeignArray *array, int64_t *strides) {
     int64_t item_size = dtype_size(array->dtype);
-    if (array->byte_swapped || (uintptr_t)array->data % item_size != 0)
+    if (array->byte_swapped ||
+        (uintptr_t)array->data % dtype_size(dtype_to_real(array->dtype)) != 0)
         return false;
     contiguous_strides(foreign_shape(array), strides);
     for (int d = 0; d < array->ndim; d++) {
@@ -89,9 +90,11 @@ static char *copy_one_by_one(const ForeignArray *array, int dim, const char *in,
     }
     Element element;
     int64_t item_size = dtype_size(array->dtype);
+    /* The bytes of each part are reversed by flipping the low bits of their positions. */
+    const int64_t flips = array->byte_swapped ? dtype_size(dtype_to_real(array->dtype)) - 1 : 0;
     /* The second bound is for gcc, which otherwise warns of its own vector loop on aarch64. */
     for (int64_t i = 0; i < item_size && i < (int64_t)sizeof element; i++)
-        element.bytes[i] = in[array->byte_swapped ? item_size - 1 - i : i];
+        element.bytes[i] = in[i ^ flips];
     element_convert(out, out_dtype, &element, array->dtype);
     return out + dtype_size(out_dtype);
 }

@@ -47,6 +47,9 @@ void end_export(Storage *storage) {
 }
 
 static Export *export_new(DType dtype, Shape shape, const int64_t *strides) {
+    if (!*dtype_table[dtype].formats)
+        return fail(PyExc_TypeError, "arrays and buffers have no %s; call float() first",
+                    dtype_name(dtype));
     Export *self = PyObject_NewVar(Export, &ExportType, 2 * shape.ndim);
     if (!self)
         return NULL;
@@ -133,23 +136,24 @@ static char required_order(int flags) {
     return has_flags(flags, PyBUF_ANY_CONTIGUOUS) ? 'A' : 0;
 }
 
+/* NumPy has a notation of its own for complex numbers. */
+static const char *format_of(DType dtype) {
+    if (dtype_is_complex(dtype))
+        return dtype == DTYPE_COMPLEX64 ? "Zf" : "Zd";
+    return strchr(dtype_table[dtype].formats, 0) - 1;
+}
+
 static int export_getbuffer(PyObject *object, Py_buffer *view, int flags) {
     static Element nothing; /* consumers may take a NULL pointer for a failure */
     Export *self = (Export *)object;
     int ndim = (int)Py_SIZE(self) / 2;
-    const char *formats = dtype_table[self->dtype].formats;
-    if (!*formats) {
-        view->obj = NULL;
-        PyErr_Format(PyExc_BufferError, "buffers have no format for %s", dtype_name(self->dtype));
-        return -1;
-    }
     *view = (Py_buffer){
         .buf = self->nbytes ? self->data : nothing.bytes,
         .len = self->nbytes,
         .itemsize = dtype_size(self->dtype),
         .readonly = !self->writable,
         .ndim = ndim,
-        .format = has_flags(flags, PyBUF_FORMAT) ? strchr(formats, 0) - 1 : NULL,
+        .format = has_flags(flags, PyBUF_FORMAT) ? (char *)format_of(self->dtype) : NULL,
         .shape = ndim ? self->dims : NULL,
         .strides = ndim ? self->dims + ndim : NULL,
     };

@@ -22,6 +22,8 @@ static bool parse_format(const Py_buffer *view, ForeignArray *array) {
         view->itemsize > 1 && *format && strchr(PY_BIG_ENDIAN ? "<" : ">!", *format);
     if (*format && strchr("@=<>!", *format))
         format++;
+    if (format[0] == 'Z' && (format[1] == 'f' || format[1] == 'd') && !format[2])
+        format = format[1] == 'f' ? "F" : "D"; /* from NumPy's notation to the struct module's */
     if (!format[0] || format[1])
         return false;
     for (array->dtype = 0; array->dtype < DTYPE_COUNT; array->dtype++)
@@ -42,7 +44,8 @@ static bool fail_dtype(PyObject *object, const char *format) {
     }
     if (name)
         fail(PyExc_TypeError, "varlib has no dtype %S; it has %s", name,
-             INTEGER_ROWS(LISTED, 0) FLOAT_ROWS(LISTED, 0) "and bool");
+             INTEGER_ROWS(LISTED, 0) HALF_ROWS(LISTED, 0) FLOAT_ROWS(LISTED, 0)
+                 COMPLEX_ROWS(LISTED, 0) "and bool");
     Py_XDECREF(name);
     return false;
 }

@@ -60,6 +60,11 @@ enum {
     OUT = 1 << 3,      /* the function takes out= */
     MUTATES = 1 << 4,  /* every form writes to its first argument */
     ANY_CLASS = 1 << 5, /* no argument's __torch_function__ takes the call */
+    /* An op gets its half operands as float32, and its results are rounded to the operands'
+     * promoted dtype (bindings/call/halves.h), unless it or its family has one of these. */
+    KEEPS_HALVES = 1 << 6, /* it gets them as they are */
+    ONE_DTYPE = 1 << 7,    /* halves do not mix with other floats */
+    LIKE_INPUT = 1 << 8,   /* the results have the dtype of the first operand */
     PLAIN = FUNCTION | METHOD,
     WITH_OUT = PLAIN | OUT,
     ALL_FORMS = WITH_OUT | IN_PLACE,

@@ -9,6 +9,9 @@ for its ``*size: Ints``. The op gets the same parser, forms, volatile rule and s
 in C, and its name goes before the message of any error. The function receives arguments that are
 already checked, of the types below. Another function with the same name is an overload.
 
+Operands of float16 and bfloat16 arrive as float32, and the results are rounded. An op that only
+moves elements, or whose answer depends on the dtype, adds KEEPS_HALVES to its forms.
+
 The module that uses this needs ``from __future__ import annotations``.
 """
 
@@ -34,6 +37,7 @@ dtype: TypeAlias = _varext.dtype
 
 # As in src/ops/op.h.
 FUNCTION, METHOD, IN_PLACE, OUT = 1, 2, 4, 8
+KEEPS_HALVES, ONE_DTYPE, LIKE_INPUT = 64, 128, 256
 PLAIN = FUNCTION | METHOD
 WITH_OUT = PLAIN | OUT
 ALL_FORMS = WITH_OUT | IN_PLACE

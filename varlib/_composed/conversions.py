@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from varlib import _tensor_types, _varext as ops
-from varlib._composed.compose import FUNCTION, METHOD, PLAIN, Device, Tensor, composed, dtype
+from varlib._composed.compose import (
+    FUNCTION,
+    KEEPS_HALVES,
+    METHOD,
+    PLAIN,
+    Device,
+    Tensor,
+    composed,
+    dtype,
+)
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:
     from typing import Any
 
 
-@composed(METHOD, names="type")
+@composed(METHOD | KEEPS_HALVES, names="type")
 def type_(input: Tensor, dtype: Any | None = None, non_blocking: bool = False) -> Any:
     """The name of this Variable's type; or, given a dtype, a type or its name, a conversion."""
     if dtype is None:
@@ -27,36 +36,36 @@ def type_(input: Tensor, dtype: Any | None = None, non_blocking: bool = False) -
     return input.to(input.device if place == input.device.type else place, dtype, non_blocking)
 
 
-@composed(METHOD, names="new")
+@composed(METHOD | KEEPS_HALVES, names="new")
 def new_from_data(input: Tensor, data: Any | None = None) -> Tensor:
     """A Variable of this dtype and device: from data, or uninitialized if given sizes."""
     return _tensor_types.construct(() if data is None else (data,), input.dtype, input.device)
 
 
-@composed(METHOD, names="new")
+@composed(METHOD | KEEPS_HALVES, names="new")
 def new_from_sizes(input: Tensor, *size: int) -> Tensor:
     return input.new_empty(size)
 
 
-@composed(PLAIN, names="conj resolve_conj resolve_neg")
+@composed(PLAIN | KEEPS_HALVES, names="conj resolve_conj resolve_neg")
 def conj(input: Tensor) -> Tensor:
     """The input itself, since no dtype is complex."""
     return input
 
 
-@composed(FUNCTION)
+@composed(FUNCTION | KEEPS_HALVES)
 def real(input: Tensor) -> Tensor:
     """The input itself, since no dtype is complex."""
     return input
 
 
-@composed(METHOD, names="__reversed__")
+@composed(METHOD | KEEPS_HALVES, names="__reversed__")
 def reversed_(input: Tensor) -> Tensor:
     """A copy with the first dimension in reverse order."""
     return input.flip(0) if input.ndim else input
 
 
-@composed(METHOD)
+@composed(METHOD | KEEPS_HALVES)
 def get_device(input: Tensor) -> int:
     """The index of this Variable's CUDA device, or -1 if it is elsewhere."""
     return (input.device.index or 0) if input.is_cuda else -1
@@ -69,7 +78,7 @@ def _is_over(x: Tensor, array: object) -> bool:
     return bool(interface and (x.numel() == 0 or interface["data"][0] == x.const_data_ptr()))
 
 
-@composed(FUNCTION)
+@composed(FUNCTION | KEEPS_HALVES)
 def asarray(
     obj: Any,
     *,

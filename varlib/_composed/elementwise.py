@@ -8,6 +8,7 @@ from varlib import _varext as ops
 from varlib._composed.compose import (
     ALL_FORMS,
     FUNCTION,
+    KEEPS_HALVES,
     METHOD,
     PLAIN,
     WITH_OUT,
@@ -17,8 +18,7 @@ from varlib._composed.compose import (
     composed,
 )
 from varlib._functions import _replace_nans
-
-_LARGEST = {ops.float32: (2 - 2**-23) * 2**127, ops.float64: (2 - 2**-52) * 2**1023}
+from varlib._support.limits import finfo
 
 
 def _floating(x: Tensor) -> Tensor:
@@ -31,7 +31,7 @@ def _check_same_dtype(a: Tensor, b: Tensor) -> None:
         raise RuntimeError(f"the dtypes must be the same, but are {a.dtype} and {b.dtype}")
 
 
-@composed(PLAIN)
+@composed(PLAIN | KEEPS_HALVES)
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> Tensor:
@@ -49,7 +49,7 @@ def isclose(
     return close
 
 
-@composed(PLAIN)
+@composed(PLAIN | KEEPS_HALVES)
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> bool:
@@ -57,14 +57,14 @@ def allclose(
     return not (~isclose(input, other, rtol, atol, equal_nan)).sum()
 
 
-@composed(ALL_FORMS)
+@composed(ALL_FORMS | KEEPS_HALVES)
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
     """Replaces NaN, by default with 0, and infinities, by default with the extreme floats."""
     if not input.dtype.is_floating_point:
         return input.clone()
-    result = _replace_nans(input, 0.0 if nan is None else nan, _LARGEST[input.dtype])
+    result = _replace_nans(input, 0.0 if nan is None else nan, finfo(input.dtype).max)
     if posinf is not None:
         result = ops.where(input.isposinf(), posinf, result)
     return result if neginf is None else ops.where(input.isneginf(), neginf, result)
@@ -82,7 +82,7 @@ def fmin(input: Tensor, other: Tensor) -> Tensor:
     return ops.where((input <= other) | other.isnan(), input, other)
 
 
-@composed(ALL_FORMS)
+@composed(ALL_FORMS | KEEPS_HALVES)
 def heaviside(input: Tensor, values: Tensor) -> Tensor:
     """1 where input is positive, `values` where it is 0, and 0 elsewhere."""
     _check_same_dtype(input, values)
@@ -125,7 +125,7 @@ def float_power(input: Operand, exponent: Operand) -> Tensor:
     return input.double() ** (exponent.double() if isinstance(exponent, Tensor) else exponent)
 
 
-@composed(METHOD)
+@composed(METHOD | KEEPS_HALVES)
 def float_power_(input: Tensor, exponent: Operand) -> Tensor:
     """pow_, for float64 only."""
     if input.dtype != ops.float64:
@@ -143,13 +143,13 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
     return (x.unsqueeze(-1) - halves).lgamma().sum(-1) + p * (p - 1) / 4 * math.log(math.pi)
 
 
-@composed(FUNCTION)
+@composed(FUNCTION | KEEPS_HALVES)
 def rsub(input: Tensor, other: Operand, alpha: Number = 1) -> Tensor:
     """other - alpha * input."""
     return ops.sub(other, input, alpha=alpha)
 
 
-@composed(PLAIN)
+@composed(PLAIN | KEEPS_HALVES)
 def positive(input: Tensor) -> Tensor:
     """input itself, as for +input."""
     if input.dtype == ops.bool:
@@ -157,13 +157,13 @@ def positive(input: Tensor) -> Tensor:
     return input
 
 
-@composed(METHOD, names="__div__")
+@composed(METHOD | KEEPS_HALVES, names="__div__")
 def _divide(input: Tensor, other: Operand) -> Tensor:
     """input / other, under Python 2's name."""
     return input / other
 
 
-@composed(METHOD, names="__rdiv__")
+@composed(METHOD | KEEPS_HALVES, names="__rdiv__")
 def _divide_reflected(input: Tensor, other: Operand) -> Tensor:
     """other / input, under Python 2's name."""
     return other / input

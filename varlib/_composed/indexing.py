@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 from varlib import _varext as ops
-from varlib._composed.compose import FUNCTION, IN_PLACE, PLAIN, WITH_OUT, Tensor, composed
+from varlib._composed.compose import (
+    FUNCTION,
+    IN_PLACE,
+    KEEPS_HALVES,
+    PLAIN,
+    WITH_OUT,
+    Tensor,
+    composed,
+)
 
 
 def _with_mask(x: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
@@ -16,7 +24,7 @@ def _with_mask(x: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
     return x.expand(shape), mask.expand(shape)
 
 
-@composed(WITH_OUT)
+@composed(WITH_OUT | KEEPS_HALVES)
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """The elements where the mask holds, as a vector. The two are broadcast together."""
     input, mask = _with_mask(input, mask)
@@ -35,7 +43,7 @@ def _scatter_by_rank(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return ops.where(mask, source.take(ranks).view(mask.shape), input)
 
 
-@composed(PLAIN | IN_PLACE)
+@composed(PLAIN | IN_PLACE | KEEPS_HALVES)
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """input, with the first elements of `source`, in order, where the mask holds."""
     input, mask = _with_mask(input, mask)
@@ -48,7 +56,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return input.put(positions, source.reshape(-1)[:count])
 
 
-@composed(WITH_OUT)
+@composed(WITH_OUT | KEEPS_HALVES)
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """As gather, but the other dimensions are broadcast. With no `dim`, both are flattened."""
     if indices.dtype != ops.int64:
@@ -92,7 +100,7 @@ def _lanes(x: Tensor, dim: int | None) -> tuple[Tensor, int]:
     return (x.reshape(-1), 0) if dim is None else (x, dim)
 
 
-@composed(PLAIN, names="repeat_interleave")
+@composed(PLAIN | KEEPS_HALVES, names="repeat_interleave")
 def _repeat_unevenly(
     input: Tensor, repeats: Tensor, dim: int | None = None, *, output_size: int | None = None
 ) -> Tensor:
@@ -109,7 +117,7 @@ def _repeat_unevenly(
     return input.index_select(dim, _repeated_positions(repeats, output_size))
 
 
-@composed(PLAIN, names="repeat_interleave")
+@composed(PLAIN | KEEPS_HALVES, names="repeat_interleave")
 def _repeat_evenly(
     input: Tensor, repeats: int, dim: int | None = None, *, output_size: int | None = None
 ) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from varlib import _varext as ops
 from varlib._composed.compose import (
     FUNCTION,
+    KEEPS_HALVES,
     OUT,
     PLAIN,
     WITH_OUT,
@@ -107,7 +108,7 @@ def _linalg_matrix_exp(input: Tensor) -> Tensor:
     return matrix_exp(input)
 
 
-@composed(FUNCTION, namespace="linalg")
+@composed(FUNCTION | KEEPS_HALVES, namespace="linalg")
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """varlib.diagonal, by default of the last two dimensions."""
     return A.diagonal(offset, dim1, dim2)

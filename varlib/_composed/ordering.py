@@ -5,6 +5,7 @@ from __future__ import annotations
 from varlib import _varext as ops
 from varlib._composed.compose import (
     FUNCTION,
+    KEEPS_HALVES,
     OUT,
     PLAIN,
     WITH_OUT,
@@ -243,7 +244,7 @@ def _add_up(bins: Tensor, weights: Tensor, size: int) -> Tensor:
     return totals.scatter_add_(0, bins, weights.expand(bins.shape))
 
 
-@composed(PLAIN)
+@composed(PLAIN | KEEPS_HALVES)
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2, ... occurs in a vector, or the sum of its weights."""
     if input.dtype.is_floating_point or input.dtype == ops.bool:

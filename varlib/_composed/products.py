@@ -6,6 +6,7 @@ from varlib import _varext as ops
 from varlib._composed.compose import (
     ALL_FORMS,
     FUNCTION,
+    ONE_DTYPE,
     OUT,
     WITH_OUT,
     Number,
@@ -51,7 +52,7 @@ def addr(
     return _add_scaled(input, ops.outer(vec1, vec2), beta, alpha)
 
 
-@composed(ALL_FORMS)
+@composed(ALL_FORMS | ONE_DTYPE)
 def addbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -89,7 +90,7 @@ def _contract_neighbours(a: Tensor, b: Tensor, free: int, count: int) -> Tensor:
     return product.reshape([*rows, *columns])
 
 
-@composed(FUNCTION | OUT, names="tensordot")
+@composed(FUNCTION | OUT | ONE_DTYPE, names="tensordot")
 def _tensordot_by_count(a: Tensor, b: Tensor, dims: int = 2) -> Tensor:
     """Sums products over the last `dims` dimensions of a and the first of b, or over two lists of
     dimensions."""
@@ -101,7 +102,7 @@ def _tensordot_by_count(a: Tensor, b: Tensor, dims: int = 2) -> Tensor:
     return _contract(a, b, range(free, a.ndim), range(dims))
 
 
-@composed(FUNCTION | OUT)
+@composed(FUNCTION | OUT | ONE_DTYPE)
 def tensordot(a: Tensor, b: Tensor, dims: Any) -> Tensor:
     if isinstance(dims, Tensor):
         if dims.numel() == 1:
@@ -113,7 +114,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any) -> Tensor:
     return _contract(a, b, a_dims, b_dims)
 
 
-@composed(WITH_OUT)
+@composed(WITH_OUT | ONE_DTYPE)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """Sums products over the last dimension of each. With no dimensions, it is mul."""
     if input.ndim == 0 or other.ndim == 0:
@@ -123,7 +124,7 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
     return _contract(input, other, [-1], [-1])
 
 
-@composed(FUNCTION | OUT, namespace="linalg")
+@composed(FUNCTION | OUT | ONE_DTYPE, namespace="linalg")
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """The inner products of the vectors along `dim`, after broadcasting."""
     _check_one_dtype(x, y)
@@ -146,7 +147,7 @@ def _cheapest_splits(sizes: list[int]) -> dict[tuple[int, int], int]:
     return splits
 
 
-@composed(FUNCTION | OUT, namespace="linalg")
+@composed(FUNCTION | OUT | ONE_DTYPE, namespace="linalg")
 def multi_dot(tensors: Tensors) -> Tensor:
     """The product of a chain of matrices, in the cheapest order. The two ends may be vectors."""
     if len(tensors) < 2:

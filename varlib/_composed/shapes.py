@@ -5,6 +5,7 @@ from __future__ import annotations
 from varlib import _varext as ops
 from varlib._composed.compose import (
     FUNCTION,
+    KEEPS_HALVES,
     METHOD,
     OUT,
     PLAIN,
@@ -36,27 +37,27 @@ def _as_layers(x: Tensor) -> Tensor:
     return x if x.ndim >= 3 else _at_least(x, 2)[..., None]
 
 
-@composed(FUNCTION | OUT)
+@composed(FUNCTION | OUT | KEEPS_HALVES)
 def dstack(tensors: Tensors) -> Tensor:
     """Joins along dim 2, with vectors taken as rows."""
     _check_some(tensors)
     return ops.cat([_as_layers(x) for x in tensors], 2)
 
 
-@composed(FUNCTION | OUT)
+@composed(FUNCTION | OUT | KEEPS_HALVES)
 def column_stack(tensors: Tensors) -> Tensor:
     """Joins along dim 1, with vectors taken as columns."""
     _check_some(tensors)
     return ops.cat([x.reshape(x.numel(), 1) if x.ndim < 2 else x for x in tensors], 1)
 
 
-@composed(PLAIN)
+@composed(PLAIN | KEEPS_HALVES)
 def ravel(input: Tensor) -> Tensor:
     """The elements as a contiguous vector, which is a view if they are contiguous already."""
     return input.contiguous().view(input.numel())
 
 
-@composed(PLAIN)
+@composed(PLAIN | KEEPS_HALVES)
 def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of so many nearly equal pieces along `dim`, or of those between the given indices."""
     if input.ndim == 0:
@@ -83,13 +84,13 @@ def _split_evenly(x: Tensor, cuts: Any, dim: int) -> tuple[Tensor, ...]:
     return tensor_split(x, cuts, dim)
 
 
-@composed(PLAIN)
+@composed(PLAIN | KEEPS_HALVES)
 def hsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
     """As tensor_split along dim 1, or along a vector. The sections must be equal."""
     return _split_evenly(input, indices_or_sections, 1 if input.ndim > 1 else 0)
 
 
-@composed(PLAIN)
+@composed(PLAIN | KEEPS_HALVES)
 def vsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
     """As tensor_split along dim 0 of at least two. The sections must be equal."""
     if input.ndim < 2:
@@ -97,7 +98,7 @@ def vsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
     return _split_evenly(input, indices_or_sections, 0)
 
 
-@composed(PLAIN)
+@composed(PLAIN | KEEPS_HALVES)
 def rot90(input: Tensor, k: int = 1, dims: Ints | None = None) -> Tensor:
     """A copy after k quarter turns from the first of `dims` to the second: by default, 0 and 1."""
     dims, ndim = (0, 1) if dims is None else dims, input.ndim
@@ -110,19 +111,19 @@ def rot90(input: Tensor, k: int = 1, dims: Ints | None = None) -> Tensor:
     return input.flip(second if k % 4 == 1 else first).transpose(first, second)
 
 
-@composed(PLAIN)
+@composed(PLAIN | KEEPS_HALVES)
 def adjoint(input: Tensor) -> Tensor:
     """The same as mT, since no dtype is complex."""
     return input.mT
 
 
-@composed(PLAIN)
+@composed(PLAIN | KEEPS_HALVES)
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """A square matrix with all the elements on one diagonal."""
     return input.flatten().diag(offset)
 
 
-@composed(METHOD)
+@composed(METHOD | KEEPS_HALVES)
 def fill_diagonal_(input: Tensor, fill_value: Number, wrap: bool = False) -> Tensor:
     """Fills the places whose indices are all equal. With `wrap`, a tall matrix starts over."""
     if input.ndim < 2 or (input.ndim > 2 and len(set(input.shape)) > 1):

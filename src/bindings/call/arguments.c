@@ -138,7 +138,10 @@ ALWAYS_INLINE Conversion convert(BoundCall *bound, int index, const Parameter *p
     case TYPE_LAYOUT:
         return object == strided_object ? CONVERTED : WRONG_TYPE;
     case TYPE_DTYPE:
-        return dtype_from_object(object, &arg->dtype) ? CONVERTED : WRONG_TYPE;
+        if (!dtype_from_object(object, &arg->dtype))
+            return WRONG_TYPE;
+        bound->operands.dtype_bits |= arg->dtype;
+        return CONVERTED;
     case TYPE_DEVICE:
         if (!can_name_device(object))
             return WRONG_TYPE;

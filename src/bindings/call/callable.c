@@ -1,5 +1,6 @@
 #include "bindings/call/callable.h"
 
+#include "bindings/call/halves.h"
 #include "bindings/call/out.h"
 #include "bindings/call/overriding.h"
 #include "interop/python_module.h"
@@ -66,8 +67,10 @@ ALWAYS_INLINE PyObject *run(const Callable *self, const Signature *signature, Bo
     bound->call.detail = definition->detail;
     bound->call.in_place = self->in_place;
     bool writes = self->in_place || definition->forms & MUTATES;
-    return operands_run(&bound->operands, invoke, &(Invocation){definition, &bound->call},
-                        writes ? bound->call.args[0].tensor : NULL);
+    Variable *target = writes ? bound->call.args[0].tensor : NULL;
+    if (UNLIKELY(may_have_halves(bound->operands.dtype_bits)) && !(signature->forms & KEEPS_HALVES))
+        return run_in_float32(&bound->operands, signature, &bound->call, target);
+    return operands_run(&bound->operands, invoke, &(Invocation){definition, &bound->call}, target);
 }
 
 ALWAYS_INLINE PyObject *call_overloads(PyObject *object, PyObject *const *args, size_t nargsf,
@@ -168,7 +171,8 @@ static PyObject *callable_vectorcall(PyObject *object, PyObject *const *args, si
                                      PyObject *keywords) {
     const Callable *self = (Callable *)object;
     if (!keywords && PyVectorcall_NARGS(nargsf) == 1 && self->takes_one_tensor &&
-        is_variable(args[0]) && is_usual_operand((Variable *)args[0]))
+        is_variable(args[0]) && is_usual_operand((Variable *)args[0]) &&
+        LIKELY(!dtype_is_half(((Variable *)args[0])->dtype)))
         return call_on_one(self, (Variable *)args[0]);
     if (UNLIKELY(overriders))
         return call_among_overriders(object, args, nargsf, keywords);
@@ -377,7 +381,7 @@ static int find_factory_device(const Signature *signature) {
 }
 
 static bool add_form(PyObject *module, const OpDefinition *definition, unsigned form,
-                     bool escapes) {
+                     unsigned shared) {
     if (!(definition->forms & form))
         return true;
     PyObject *name = definition_name(definition);
@@ -395,7 +399,7 @@ static bool add_form(PyObject *module, const OpDefinition *definition, unsigned 
     Py_DECREF(name);
     if (!self)
         return false;
-    if (escapes)
+    if (shared & ESCAPES)
         self->vectorcall = escaping_vectorcall;
     self->in_place = form == IN_PLACE;
     self->takes_out = form == FUNCTION && definition->forms & OUT;
@@ -404,11 +408,12 @@ static bool add_form(PyObject *module, const OpDefinition *definition, unsigned 
         end = &(*end)->next_overload;
     if (!(*end = signature_parse(definition)))
         return false;
+    (*end)->forms = definition->forms | shared;
     const Signature *first = self->overloads;
     self->takes_one_tensor = first->positional_count > 0 && first->required >> 1 == 0 &&
                              first->parameters[0].type == TYPE_TENSOR;
     self->is_overridable =
-        form != FUNCTION || (!escapes && strstr(first->definition->signature, "Tensor"));
+        form != FUNCTION || (!(shared & ESCAPES) && strstr(first->definition->signature, "Tensor"));
     self->device_position =
         form == FUNCTION && self->is_overridable ? find_factory_device(first) : -1;
     return true;
@@ -430,18 +435,21 @@ bool defer_op(PyObject *module, PyObject *name, unsigned form, PyObject *home) {
     return true;
 }
 
-bool register_op(PyObject *module, const OpDefinition *definition, bool escapes) {
+bool register_op(PyObject *module, const OpDefinition *definition, unsigned shared) {
     PyType_Modified(&VariableType);
-    return add_form(module, definition, FUNCTION, escapes) &&
-           add_form(module, definition, METHOD, escapes) &&
-           add_form(module, definition, IN_PLACE, escapes);
+    return add_form(module, definition, FUNCTION, shared) &&
+           add_form(module, definition, METHOD, shared) &&
+           add_form(module, definition, IN_PLACE, shared);
 }
 
-bool register_ops(PyObject *module, const OpDefinition *const *families, int count, bool escapes) {
-    for (int i = 0; i < count; i++)
+bool register_ops(PyObject *module, const OpDefinition *const *families, int count,
+                  unsigned shared) {
+    for (int i = 0; i < count; i++) {
+        const unsigned all = shared | family_rule_for_halves(families[i]);
         for (const OpDefinition *definition = families[i]; definition->signature; definition++)
-            if (!register_op(module, definition, escapes))
+            if (!register_op(module, definition, all))
                 return false;
+    }
     return true;
 }
 

@@ -3,9 +3,14 @@
 
 #include "ops/op.h"
 
-/* Adds every form of each definition to the module and to Variable's dict. */
-bool register_op(PyObject *module, const OpDefinition *definition, bool escapes);
-bool register_ops(PyObject *module, const OpDefinition *const *families, int count, bool escapes);
+/* Beside the flags of ops/op.h: the op reads or changes the state of the process. */
+enum { ESCAPES = 1 << 16 };
+
+/* Adds every form of each definition to the module and to Variable's dict. `shared` are flags that
+ * they have besides their own. */
+bool register_op(PyObject *module, const OpDefinition *definition, unsigned shared);
+bool register_ops(PyObject *module, const OpDefinition *const *families, int count,
+                  unsigned shared);
 
 /* Adds a FUNCTION or a METHOD whose first use imports the module `home`, which must register it.
  * The name is ASCII. */

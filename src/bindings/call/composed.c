@@ -177,7 +177,7 @@ static PyObject *define_op(PyObject *module, PyObject *args) {
         (signature->count == 0 || signature->parameters[0].type != TYPE_TENSOR ||
          signature->parameters[0].allows_none))
         return fail(PyExc_ValueError, "%s has no Tensor to write to", definition->signature);
-    return register_op(module, definition, false) ? Py_NewRef(Py_None) : NULL;
+    return register_op(module, definition, 0) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *defer_ops(PyObject *module, PyObject *args) {

@@ -37,6 +37,7 @@ Conversion operands_take_all(Operands *operands, PyObject *sequence, Tensors *re
             return right_type ? CONVERSION_FAILED : WRONG_TYPE;
         }
         operands->flags |= result->items[i]->flags;
+        operands->dtype_bits |= result->items[i]->dtype;
     }
     operands->tuples[operands->tuple_count++] = tuple;
     return CONVERTED;

@@ -10,13 +10,14 @@
 
 typedef struct {
     int count, tuple_count;
-    uint8_t flags; /* of all of them together */
+    uint8_t flags;      /* of all of them together */
+    uint8_t dtype_bits; /* the same of their dtypes and any dtype argument; see may_have_halves */
     Variable *held[MAX_PARAMETERS];
     PyObject *tuples[MAX_PARAMETERS]; /* of more of them */
 } Operands;
 
 static inline void operands_init(Operands *operands) {
-    operands->count = operands->tuple_count = operands->flags = 0;
+    operands->count = operands->tuple_count = operands->flags = operands->dtype_bits = 0;
 }
 
 /* Consumes a reference, which may be NULL, and lends it back until operands_release. */
@@ -26,6 +27,7 @@ ALWAYS_INLINE Variable *operands_hold(Operands *operands, Variable *variable) {
         return NULL;
     }
     operands->flags |= variable->flags;
+    operands->dtype_bits |= variable->dtype;
     return operands->held[operands->count++] = variable;
 }
 

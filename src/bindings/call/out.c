@@ -20,6 +20,7 @@ bool prepare_out(BoundCall *bound, const Signature *signature) {
             return fail(PyExc_RuntimeError, "dtype is %s, but out has dtype %s",
                         dtype_name(arg->dtype), dtype_name(dtype));
         *arg = (Argument){.dtype = dtype};
+        bound->operands.dtype_bits |= dtype;
     }
     return true;
 }

@@ -35,6 +35,7 @@ typedef struct Signature {
     const OpDefinition *definition;
     struct Signature *next_overload;
     int count, positional_count;
+    unsigned forms;    /* the definition's and its family's */
     bool is_variadic;  /* the last positional parameter takes all remaining arguments */
     unsigned required; /* a bit for each parameter that has no default */
     Argument defaults[MAX_PARAMETERS]; /* together, so that one copy fills them all in */

@@ -58,7 +58,7 @@ static PyObject *broadcast_all(PyObject *Py_UNUSED(module), PyObject *const *val
         if (!is_variable(values[i]))
             continue;
         const Variable *x = (Variable *)values[i];
-        dtype = dtype_is_float(x->dtype) ? x->dtype : dtype;
+        dtype = dtype_is_floating(x->dtype) ? x->dtype : dtype;
         device = x->device;
         if (!shape_equal(layout_shape(&common), shape_of(x)) && !widen(&common, shape_of(x)))
             return name_error("broadcast_all");
@@ -126,8 +126,8 @@ static PyObject *surely_within(PyObject *Py_UNUSED(module), PyObject *const *arg
         return NULL;
     Variable *x = (Variable *)args[0];
     if (!is_variable(args[0]) || x->device != DEVICE_CPU || x->storage->shrunk || x->numel == 0 ||
-        x->numel > MOST_CHECKED_HERE || !read_bound(args[1], x->dtype, &job.lowest) ||
-        !read_bound(args[2], x->dtype, &job.highest))
+        x->numel > MOST_CHECKED_HERE || !dtype_is_plain(x->dtype) ||
+        !read_bound(args[1], x->dtype, &job.lowest) || !read_bound(args[2], x->dtype, &job.highest))
         Py_RETURN_FALSE;
     if (!variable_lock_layout(x))
         return NULL;

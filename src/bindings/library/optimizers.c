@@ -204,8 +204,9 @@ static bool add_filled(PyObject *entry, Key *key, Shape shape, double value, DTy
 static PyObject *initial_entry(const Rule *rule, const Update *update) {
     const Variable *p = update->arrays[UPDATE_PARAMETER];
     PyObject *entry = PyDict_New();
-    bool ok = entry && (!rule->counts_steps ||
-                        add_filled(entry, &step_key, (Shape){0}, 0, default_dtype, DEVICE_CPU));
+    bool ok =
+        entry && (!rule->counts_steps || add_filled(entry, &step_key, (Shape){0}, 0,
+                                                    dtype_widened(default_dtype), DEVICE_CPU));
     for (int i = UPDATE_BUFFERS; ok && i < UPDATE_ARRAYS; i++)
         if (uses_buffer(rule, &update->job.options, i))
             ok = add_filled(entry, rule->buffers[i], shape_of(p), update->job.options.initial_value,

@@ -9,8 +9,8 @@
 
 static void *call_set_default_dtype(const Call *call) {
     DType dtype = call->args[0].dtype;
-    if (!dtype_is_float(dtype))
-        return fail(PyExc_TypeError, "the default must be float32 or float64, not %s",
+    if (!dtype_is_floating(dtype))
+        return fail(PyExc_TypeError, "the default must be a floating point dtype, not %s",
                     dtype_name(dtype));
     default_dtype = dtype;
     Py_RETURN_NONE;

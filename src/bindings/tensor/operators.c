@@ -4,6 +4,7 @@
 #include "bindings/call/operands.h"
 #include "bindings/call/overriding.h"
 #include "interop/buffer_import.h"
+#include "interop/python_module.h"
 #include "ops/common/elementwise.h"
 
 typedef struct {
@@ -176,7 +177,24 @@ static PyObject *power_in_place(PyObject *base, PyObject *exponent, PyObject *mo
     return modulus == Py_None ? pow_in_place(base, exponent) : Py_NewRef(Py_NotImplemented);
 }
 
+static inline bool is_half_variable(PyObject *object) {
+    return is_variable(object) && dtype_is_half(((Variable *)object)->dtype);
+}
+
+/* Through the function, which widens them. */
+static OUT_OF_LINE PyObject *matmul_of_halves(PyObject *left, PyObject *right) {
+    static LazyImport matmul = {.module = "varlib._varext", .name = "matmul"};
+    PyObject *other = is_variable(left) ? right : left;
+    if (!is_variable(other) && !is_numpy_array(other))
+        Py_RETURN_NOTIMPLEMENTED;
+    other = is_variable(other) ? Py_NewRef(other) : (PyObject *)op_tensor(other, NULL, NULL);
+    return is_variable(left) ? lazy_call(&matmul, "(ON)", left, other)
+                             : lazy_call(&matmul, "(NO)", other, right);
+}
+
 static PyObject *matmul_operator(PyObject *left, PyObject *right) {
+    if (UNLIKELY(is_half_variable(left) || is_half_variable(right)))
+        return matmul_of_halves(left, right);
     return operate_on_two(left, right, "matmul", NULL);
 }
 

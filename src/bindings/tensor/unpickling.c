@@ -170,7 +170,8 @@ static Variable *load_variable(PyObject *record) {
         return NULL;
     if (!check_flags(dtype, requires_grad == Py_True, is_volatile == Py_True))
         return fail_malformed("variable");
-    if (object->awaits_byte_swap && !swap_bytes_anywhere(object->storage, dtype_size(dtype)))
+    if (object->awaits_byte_swap &&
+        !swap_bytes_anywhere(object->storage, dtype_size(dtype_to_real(dtype))))
         return NULL;
     object->awaits_byte_swap = false;
     if (!check_layout(object->storage, dtype, size, stride))

@@ -12,7 +12,8 @@ const char *cpu_target_name(CpuTarget target) {
 bool cpu_target_is_usable(CpuTarget target) {
 #if defined(__x86_64__)
     if (target == TARGET_AVX2)
-        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+        return __builtin_cpu_supports("avx2") &&
+               __builtin_cpu_supports("fma"); /* and so F16C, which is older */
     if (target == TARGET_AVX512)
         return cpu_target_is_usable(TARGET_AVX2) && __builtin_cpu_supports("avx512f") &&
                __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&

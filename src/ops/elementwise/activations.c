@@ -213,7 +213,7 @@ ACTIVATION(tanh_gelu, "GeluBackward0", USES_A);
  * volatile, the target already is. */
 
 static void *activate(const Primitive *op, Variable *x, const Argument *settings, bool in_place) {
-    if (x->dtype == DTYPE_BOOL || !op->kernel->loops[TARGET_PORTABLE][x->dtype])
+    if (x->dtype == DTYPE_BOOL || !op->kernel->loops[TARGET_PORTABLE][dtype_widened(x->dtype)])
         return fail_unsupported_dtype(x->dtype);
     Scalar numbers[MAX_INPUTS - 1];
     for (int i = 0; i < op->kernel->arity - 1; i++) {

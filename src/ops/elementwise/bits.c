@@ -24,6 +24,22 @@ static const Primitive lcm_op = {"lcm", .kernel = &lcm_kernel};
 LONG_FLOAT_KERNEL(copysign_kernel, 2, REAL_FUNCTION(copysign)(a, b));
 LONG_FLOAT_KERNEL(nextafter_kernel, 2, vector_nextafter(a, b));
 
+/* A half is rounded from float32. A step of 5/8 of its epsilon, relative to its size, is always
+ * from 5/8 to 5/4 of the gap to its neighbour, and so rounds to that. */
+#define NEXT_HALF_KERNEL(name, epsilon, least, largest)                                        \
+    SCALAR_FLOAT_KERNEL(                                                                       \
+        name, 2,                                                                               \
+        a != a || b != b ? a + b                                                               \
+        : a == b         ? b                                                                   \
+        : a == 0 ? copysign(least, b)                                                          \
+                 : copysign(fabs(a) > largest                                                  \
+                                ? largest                                                      \
+                                : a + copysign(fmax(fabs(a) * 0.625 * epsilon, least), b - a), \
+                            a))
+
+NEXT_HALF_KERNEL(next_float16_kernel, 0x1p-10, 0x1p-24, 65504.0);
+NEXT_HALF_KERNEL(next_bfloat16_kernel, 0x1p-7, 0x1p-133, 0x1.fep127);
+
 static Variable *copysign_vjp(Backward *b) {
     if (b->input == 1)
         return zero_gradient(b);
@@ -38,8 +54,20 @@ static Variable *nextafter_vjp(Backward *b) {
 }
 
 static FLOAT_FUNCTION(copysign, "CopysignBackward0", USES_A | USES_RESULT);
-static const Primitive nextafter_op = {"NextafterBackward0", nextafter_vjp,
-                                       .kernel = &nextafter_kernel, .saves = {USES_BOTH}};
+
+#define NEXTAFTER(formula) \
+    "NextafterBackward0", nextafter_vjp, .kernel = formula, .saves = {USES_BOTH}
+
+static const Primitive *refine_nextafter(Variable *const *Py_UNUSED(operands), DType dtype) {
+    static const Primitive of_floats = {NEXTAFTER(&nextafter_kernel)},
+                           of_float16 = {NEXTAFTER(&next_float16_kernel)},
+                           of_bfloat16 = {NEXTAFTER(&next_bfloat16_kernel)};
+    return dtype == DTYPE_FLOAT16    ? &of_float16
+           : dtype == DTYPE_BFLOAT16 ? &of_bfloat16
+                                     : &of_floats;
+}
+
+static const Primitive nextafter_op = {NEXTAFTER(&nextafter_kernel), .refine = refine_nextafter};
 
 const OpDefinition bit_ops[] = {
     {"bitwise_left_shift(input: Operand, other: Operand) -> Tensor",

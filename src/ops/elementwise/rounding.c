@@ -35,7 +35,7 @@ static void *call_round(const Call *call) {
     int64_t decimals = call->args[1].integer;
     if (decimals == 0)
         return run_elementwise(call, &round_op, &x);
-    if (!check_float_kernel(x))
+    if (!dtype_is_half(x->dtype) && !check_float_kernel(x))
         return NULL;
     Scalar power = real_scalar(pow(10, fabs((double)decimals)));
     return run_with_numbers(call, decimals > 0 ? &round_fine_op : &round_coarse_op, &power);

@@ -7,7 +7,7 @@
 static Variable *new_mask(const Variable *x, Shape shape, const Variable *layout, double p) {
     if (p == 1)
         return op_zeros((Shape){0}, x->dtype, x->device);
-    double scale = BY_FLOAT(x->dtype, 1 / (float)(1 - p), 1 / (1 - p));
+    double scale = BY_FLOAT(dtype_widened(x->dtype), 1 / (float)(1 - p), 1 / (1 - p));
     int64_t strides[MAX_DIMS];
     return drawn(
         variable_new(x->dtype, x->device, shape, strides_in_order_of(layout, shape, strides)),
@@ -23,7 +23,9 @@ static Variable *drop(const Argument *args, Shape mask_shape, const Variable *la
                     real_text(p).text);
     if (p == 0 || !args[2].flag || x->numel == 0)
         return variable_ref(x);
-    Variable *mask = check_floating_dtype(x) ? new_mask(x, mask_shape, layout, p) : NULL;
+    Variable *mask = dtype_is_half(x->dtype) || check_floating_dtype(x)
+                         ? new_mask(x, mask_shape, layout, p)
+                         : NULL;
     if (!mask)
         return NULL;
     Variable *result =

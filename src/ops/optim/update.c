@@ -26,7 +26,7 @@ void update_release(Update *update) {
 }
 
 bool update_set_parameter(Update *update, Variable *parameter) {
-    if (!dtype_is_float(parameter->dtype))
+    if (!dtype_is_floating(parameter->dtype))
         return fail(PyExc_RuntimeError, "a parameter must be floating point, not %s",
                     dtype_name(parameter->dtype));
     return check_writable(parameter) && hold(&update->arrays[UPDATE_PARAMETER], parameter);
@@ -34,7 +34,7 @@ bool update_set_parameter(Update *update, Variable *parameter) {
 
 bool update_set_array(Update *update, int index, Variable *array, const char *name) {
     const Variable *parameter = update->arrays[UPDATE_PARAMETER];
-    if (!dtype_is_float(array->dtype) || array->device != parameter->device ||
+    if (!dtype_is_floating(array->dtype) || array->device != parameter->device ||
         !shape_equal(shape_of(array), shape_of(parameter)))
         return fail(PyExc_RuntimeError,
                     "'%s' is %s %s on %s, which does not match its parameter, %s %s on %s", name,
@@ -50,6 +50,11 @@ bool update_set_step(Update *update, Variable *step) {
                     dtype_name(step->dtype), SHAPE_TEXT(step), device_name(step->device));
     update->job.steps_dtype = step->dtype;
     return hold(&update->arrays[UPDATE_STEPS], step);
+}
+
+/* That of the arithmetic. Halves go through stand-ins. */
+static inline DType dtype_of(const Update *update) {
+    return dtype_widened(update->arrays[UPDATE_PARAMETER]->dtype);
 }
 
 static bool unshare_targets(const Update *update) {
@@ -83,7 +88,8 @@ static bool check_overlap(const Update *update, bool *grad_overlaps) {
 static OUT_OF_LINE bool load_on_device(const UpdateRule *rule, const Variable *parameter) {
     UpdateBatchJob job;
     job.rule = rule, job.count = 0;
-    return launch_any(&(Launch){&kernel_update_batch, parameter->device, parameter->dtype, &job});
+    return launch_any(
+        &(Launch){&kernel_update_batch, parameter->device, dtype_widened(parameter->dtype), &job});
 }
 
 bool update_prepare(Update *update) {
@@ -98,10 +104,10 @@ bool update_prepare(Update *update) {
         return false;
     for (int i = 0; i < UPDATE_ARRAYS; i++) {
         const Variable *x = update->arrays[i];
-        if (!x || (x->flags & IS_CONTIGUOUS && x->dtype == parameter->dtype &&
+        if (!x || (x->flags & IS_CONTIGUOUS && x->dtype == dtype_of(update) &&
                    !(i == UPDATE_GRAD && grad_overlaps)))
             continue;
-        update->stand_ins[i] = variable_new(parameter->dtype, parameter->device, shape_of(x), NULL);
+        update->stand_ins[i] = variable_new(dtype_of(update), parameter->device, shape_of(x), NULL);
         if (!update->stand_ins[i])
             return false;
         update->has_stand_ins = true;
@@ -127,7 +133,7 @@ ALWAYS_INLINE Access array_access(const Update *update, int i, UpdateJob *job) {
 static OUT_OF_LINE bool count_step(const Update *update) {
     Variable *steps = update->arrays[UPDATE_STEPS];
     UpdateJob job = {.steps_dtype = update->job.steps_dtype};
-    return !steps || launch(&(Launch){&kernel_update, DEVICE_CPU, steps->dtype, &job,
+    return !steps || launch(&(Launch){&kernel_update, DEVICE_CPU, dtype_widened(steps->dtype), &job,
                                       ACCESSES(updates(steps, &job.steps))});
 }
 
@@ -138,8 +144,8 @@ static bool run_on_cpu(Update *update) {
     for (int i = 0; i < UPDATE_ARRAYS; i++)
         accesses[i] = array_access(update, i, job);
     accesses[UPDATE_STEPS] = updates(update->arrays[UPDATE_STEPS], &job->steps);
-    return launch(&(Launch){&kernel_update, DEVICE_CPU, update->arrays[UPDATE_PARAMETER]->dtype,
-                            job, accesses, COUNT_OF(accesses)});
+    return launch(
+        &(Launch){&kernel_update, DEVICE_CPU, dtype_of(update), job, accesses, COUNT_OF(accesses)});
 }
 
 static bool finish(const Update *update) {
@@ -181,7 +187,7 @@ static OUT_OF_LINE bool run_on_cuda(const Update *first, Py_ssize_t count, Py_ss
         *next++ = reads(update->arrays[UPDATE_STEPS], &member->steps);
     } while (job.count < smaller(count, UPDATES_AT_ONCE) && can_join(first, first + job.count));
     const Variable *parameter = first->arrays[UPDATE_PARAMETER];
-    bool ok = launch_any(&(Launch){&kernel_update_batch, parameter->device, parameter->dtype, &job,
+    bool ok = launch_any(&(Launch){&kernel_update_batch, parameter->device, dtype_of(first), &job,
                                    accesses, next - accesses});
     *applied += job.applied;
     for (int i = 0; i < job.applied; i++)

@@ -28,7 +28,10 @@ static bool check_integers(int64_t first, int64_t last, DType dtype) {
 
 static bool check_distribution(const Distribution *d, DType dtype) {
     bool needs_order = d->kind == DRAW_GEOMETRIC || d->kind == DRAW_PERMUTATION;
-    if ((is_continuous(d->kind) && !dtype_is_float(dtype)) || (needs_order && dtype == DTYPE_BOOL))
+    bool suits_complex = d->kind == DRAW_UNIFORM || d->kind == DRAW_NORMAL;
+    if (dtype_is_complex(dtype) ? !suits_complex
+                                : (is_continuous(d->kind) && !dtype_is_floating(dtype)) ||
+                                      (needs_order && dtype == DTYPE_BOOL))
         return fail_unsupported_dtype(dtype);
     switch (d->kind) {
     case DRAW_UNIFORM:
@@ -55,12 +58,15 @@ static bool check_distribution(const Distribution *d, DType dtype) {
 /* Ranges of integers. */
 
 static double stored_as(DType dtype, int64_t integer) {
-    return BY_FLOAT(dtype, (float)integer, (double)integer);
+    Element element;
+    scalar_store(&element, dtype, integer_scalar(integer));
+    return scalar_as_real(scalar_load(&element, dtype));
 }
 
+/* The neighbour of a large x, towards an infinity. */
 static int64_t next_float(DType dtype, double x, double direction) {
-    return truncate_to_integer(
-        BY_FLOAT(dtype, nextafterf((float)x, (float)direction), nextafter(x, direction)));
+    const double gap = ldexp(dtype_table[dtype].epsilon, ilogb(nextafter(x, direction)));
+    return truncate_to_integer(x + copysign(gap, direction));
 }
 
 /* Draws from a range too wide for a float dtype are rounded. An end that rounding would cross moves
@@ -68,6 +74,8 @@ static int64_t next_float(DType dtype, double x, double direction) {
 static bool narrow_for_floats(int64_t *first, int64_t *last, DType dtype) {
     if (dtype_table[dtype].first_integer <= *first && *last <= dtype_table[dtype].last_integer)
         return true;
+    if (fmax(-(double)*first, (double)*last) > dtype_table[dtype].largest)
+        return check_integers(*first, *last, dtype);
     if (!warn(PyExc_UserWarning,
               "%s cannot hold every integer from %lld to %lld, so draws are rounded",
               dtype_name(dtype), (long long)*first, (long long)*last))
@@ -84,14 +92,14 @@ static bool narrow_for_floats(int64_t *first, int64_t *last, DType dtype) {
 /* The integers from `low` up to but not including `high`, or for None as far as the dtype goes. */
 static bool integers_between(int64_t low, const Argument *high, DType dtype, Distribution *d) {
     *d = (Distribution){DRAW_INTEGERS, .first = low, .last = INT64_MAX, .takes_two_words = true};
-    if (high->is_none && low == INT64_MIN && (dtype == DTYPE_INT64 || dtype_is_float(dtype)))
+    if (high->is_none && low == INT64_MIN && (dtype == DTYPE_INT64 || dtype_is_floating(dtype)))
         return true;
     d->last = high->is_none ? dtype_table[dtype].last_integer : high->integer - 1;
     if (!high->is_none && low >= high->integer)
         return fail(PyExc_RuntimeError, "there is no integer in [%lld, %lld)", (long long)low,
                     (long long)high->integer);
-    if (dtype_is_float(dtype) && low <= d->last ? !narrow_for_floats(&d->first, &d->last, dtype)
-                                                : !check_integers(low, d->last, dtype))
+    if (dtype_is_floating(dtype) && low <= d->last ? !narrow_for_floats(&d->first, &d->last, dtype)
+                                                   : !check_integers(low, d->last, dtype))
         return false;
     d->takes_two_words = (uint64_t)d->last - d->first >= (1 << 28) - 1;
     return true;

@@ -128,8 +128,10 @@ static bool broadcast_pair(const Variable *a, const Variable *b, int64_t *sizes,
 static Variable *normal_forward(FORWARD_ARGUMENTS) {
     static const Range range = RANGE(INFINITY, "normal", "std >= 0");
     const Draws *d = params;
+    Draws for_stds = *d;
+    for_stds.dtype = dtype_widened(dtype_to_real(d->dtype));
     Variable *stds = NULL;
-    if (count == 2 && !(stds = parameters_from(in[1], d, &range)))
+    if (count == 2 && !(stds = parameters_from(in[1], &for_stds, &range)))
         return NULL;
     const Distribution normal = {DRAW_NORMAL, .is_strided = d->layout, .scale = d->scale};
     Variable *draws = drawn(new_for(d), &normal, d->generator);
@@ -147,11 +149,16 @@ static Variable *normal(const Call *call, Variable *mean, Variable *std, double 
     Variable *inputs[] = {mean, std ? std : mean}, *model = mean->flags & IS_NUMBER ? std : mean;
     int64_t sizes[MAX_DIMS];
     Draws d = {{0, sizes}, .dtype = model->dtype, .generator = &call->args[2], .scale = scale};
-    if (!check_float_kernel(model) || !broadcast_pair(mean, inputs[1], sizes, &d.shape.ndim) ||
+    if (std && dtype_is_complex(std->dtype))
+        return fail(PyExc_RuntimeError, "std must be real, not %s", dtype_name(std->dtype));
+    if (!dtype_is_inexact(model->dtype))
+        return fail_unsupported_dtype(model->dtype);
+    if (!broadcast_pair(mean, inputs[1], sizes, &d.shape.ndim) ||
         !common_device(inputs, 2, &d.device))
         return NULL;
     d.layout = strided_out(call, d.shape);
-    if (call->out && is_variable(call->out) && dtype_is_float(((Variable *)call->out)->dtype))
+    if (call->out && is_variable(call->out) &&
+        dtype_kind(((Variable *)call->out)->dtype) == dtype_kind(d.dtype))
         d.dtype = ((Variable *)call->out)->dtype;
     return apply(&op, inputs, std ? 2 : 1, &d);
 }
@@ -309,9 +316,10 @@ static void *call_multinomial(const Call *call) {
 /* random.c has the overloads whose parameters are numbers alone, which are tried after these. */
 const OpDefinition sampling_ops[] = {
     {"normal(mean: Operand, std: Tensor, " LAST,
-     "Draws from normal distributions with these means and standard deviations.", FUNCTION | OUT,
-     call_normal},
-    {"normal(mean: Tensor, std: float = 1, " LAST, NULL, FUNCTION | OUT, call_normal_with_one_std},
+     "Draws from normal distributions with these means and standard deviations.",
+     FUNCTION | OUT | KEEPS_HALVES, call_normal},
+    {"normal(mean: Tensor, std: float = 1, " LAST, NULL, FUNCTION | OUT | KEEPS_HALVES,
+     call_normal_with_one_std},
     {"bernoulli(input: Tensor, " LAST,
      "Ones and zeros, where each element of input, or else p, is the probability of a one.",
      WITH_OUT, call_bernoulli},

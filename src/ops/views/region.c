@@ -151,8 +151,14 @@ static Variable *read_forward(FORWARD_ARGUMENTS) {
 /* Zeros, but for the part. An element that the part shows many times gets their sum. */
 static Variable *embed_forward(FORWARD_ARGUMENTS) {
     const int overlap = part_overlaps(params);
-    Variable *whole = overlap < 0 ? (Variable *)PyErr_NoMemory() : zero_whole(params, in[0]);
-    return result_if(whole && (overlap ? add_to_part : write_part)(whole, params, in[0]), whole);
+    if (overlap < 0)
+        return (Variable *)PyErr_NoMemory();
+    const DType dtype = in[0]->dtype;
+    Variable *part = converted_to(overlap ? dtype_widened(dtype) : dtype, variable_ref(in[0]));
+    Variable *whole = part ? zero_whole(params, part) : NULL;
+    whole = result_if(whole && (overlap ? add_to_part : write_part)(whole, params, part), whole);
+    Py_XDECREF(part);
+    return converted_to(dtype, whole);
 }
 
 static Variable *erase_forward(FORWARD_ARGUMENTS) {
@@ -230,7 +236,8 @@ bool region_add_gradient(Backward *b, Variable **total) {
     ViewRegion region = region_load(b);
     Variable *whole = *total, *part = b->grad;
     if (in_forward_mode() || whole->device != DEVICE_CPU || part->device != DEVICE_CPU ||
-        whole->dtype != part->dtype || levels_of(whole) != levels_of(part) || !part->numel ||
+        whole->dtype != part->dtype || dtype_is_half(part->dtype) ||
+        levels_of(whole) != levels_of(part) || !part->numel ||
         !shape_equal(shape_of(whole), region.whole) || !shape_equal(shape_of(part), region.part) ||
         !strides_are_contiguous(region.whole, region.whole_strides) || part_overlaps(&region) != 0)
         return false;

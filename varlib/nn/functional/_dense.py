@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _functions
-from varlib._composed.compose import FUNCTION, Tensor, composed
+from varlib._composed.compose import FUNCTION, ONE_DTYPE, Tensor, composed
 from varlib.nn.functional._checks import check_parameter
 
 __all__ = ["bilinear", "linear"]
@@ -11,7 +11,7 @@ __all__ = ["bilinear", "linear"]
 linear = _functions.nn_functional_linear
 
 
-@composed(FUNCTION, namespace="nn.functional")
+@composed(FUNCTION | ONE_DTYPE, namespace="nn.functional")
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """input1 @ weight[k] @ input2 + bias[k] for each output k, over the last dimension."""
     widths = (*input1.shape[-1:], *input2.shape[-1:])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from varlib import _functions as ops
-from varlib._composed.compose import FUNCTION, OUT, Ints, Tensor, composed
+from varlib._composed.compose import FUNCTION, LIKE_INPUT, OUT, Ints, Tensor, composed
 from varlib.nn.functional._checks import check_floating, check_parameter
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "normalize", "rms_norm"]
@@ -22,7 +22,7 @@ def normalize(input: Tensor, p: float = 2.0, dim: Ints | None = (1,), eps: float
     return input / ops.linalg_vector_norm(input, p, dim, True).clamp_min(eps)
 
 
-@composed(FUNCTION, namespace="nn.functional")
+@composed(FUNCTION | LIKE_INPUT, namespace="nn.functional")
 def group_norm(
     input: Tensor,
     num_groups: int,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _functions as ops
-from varlib._composed.compose import FUNCTION, Ints, Number, Tensor, composed
+from varlib._composed.compose import FUNCTION, KEEPS_HALVES, Ints, Number, Tensor, composed
 
 __all__ = ["pad"]
 
@@ -58,7 +58,7 @@ def _circular(x: Tensor, dim: int, before: int, after: int) -> Tensor:
 _EXTENDERS = {"reflect": _reflect, "replicate": _replicate, "circular": _circular}
 
 
-@composed(FUNCTION, namespace="nn.functional")
+@composed(FUNCTION | KEEPS_HALVES, namespace="nn.functional")
 def pad(input: Tensor, pad: Ints, mode: str = "constant", value: Number | None = None) -> Tensor:
     """Pads by pairs (before, after), from the last dimension on; a negative amount crops.
 

@@ -107,7 +107,49 @@ static const MapKernel *const casts[DTYPE_COUNT] = {
     [DTYPE_FLOAT16] = &to_float16,     [DTYPE_BFLOAT16] = &to_bfloat16,
     [DTYPE_COMPLEX64] = &to_complex64, [DTYPE_COMPLEX128] = &to_complex128};
 
+/* Every op on float16 converts from and to float32, which x86 has instructions for. */
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+__attribute__((target("avx2,f16c"))) static void
+widen_by_f16c(char *out, const char *const *in, const int64_t *steps, int64_t count) {
+    const Float16 *from = (const Float16 *)in[0];
+    float *to = (float *)out;
+    for (; steps[0] == 1 && steps[1] == 1 && count >= 8; count -= 8, from += 8, to += 8)
+        _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from)));
+    for (int64_t i = 0; i < count; i++)
+        to[i * steps[0]] = _cvtsh_ss(from[i * steps[1]].bits);
+}
+
+__attribute__((target("avx2,f16c"))) static void
+round_by_f16c(char *out, const char *const *in, const int64_t *steps, int64_t count) {
+    const float *from = (const float *)in[0];
+    Float16 *to = (Float16 *)out;
+    for (; steps[0] == 1 && steps[1] == 1 && count >= 8; count -= 8, from += 8, to += 8)
+        _mm_storeu_si128((__m128i *)to,
+                         _mm256_cvtps_ph(_mm256_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
+    for (int64_t i = 0; i < count; i++)
+        to[i * steps[0]].bits = _cvtss_sh(from[i * steps[1]], _MM_FROUND_TO_NEAREST_INT);
+}
+
+#define F16C_KERNEL(name, source, portable, formula)                                               \
+    static const MapKernel name##_kernel = {.arity = 1,                                            \
+                                            .formulas[KIND_FLOAT] = formula,                       \
+                                            .loops[TARGET_PORTABLE][source] = portable##_##source, \
+                                            .loops[TARGET_AVX2][source] = name,                    \
+                                            .loops[TARGET_AVX512][source] = name}
+
+F16C_KERNEL(widen_by_f16c, DTYPE_FLOAT16, to_float32, "a");
+F16C_KERNEL(round_by_f16c, DTYPE_FLOAT32, to_float16, "+a");
+#endif
+
 const MapKernel *cast_kernel(DType from, DType to) {
+#if defined(__x86_64__)
+    if (UNLIKELY(from == DTYPE_FLOAT16) && to == DTYPE_FLOAT32)
+        return &widen_by_f16c_kernel;
+    if (UNLIKELY(to == DTYPE_FLOAT16) && from == DTYPE_FLOAT32)
+        return &round_by_f16c_kernel;
+#endif
     return from == to ? &copy : casts[to];
 }
 

@@ -32,4 +32,4 @@ static int64_t generate(DType dtype, void *data) {
 }
 
 Kernel kernel_generate = {"generate", generate, .job_size = sizeof(GenerateJob),
-                          .stream = offsetof(GenerateJob, series.random)};
+                          .stream = offsetof(GenerateJob, series.random), TAKES_ANY_DTYPE};

@@ -181,6 +181,10 @@ ALWAYS_INLINE void fill_single_uniform(RandomState *state, float low, float high
 DEFINE_NORMAL_BLOCKS(draw_single_blocks, float, draw_single_units)
 DEFINE_NORMAL_BLOCKS(draw_double_blocks, double, draw_units)
 
+ALWAYS_INLINE bool comes_in_blocks(const Distribution *d, int64_t count) {
+    return d->kind == DRAW_NORMAL && count >= NORMAL_BLOCK && !d->is_strided;
+}
+
 /* The words for the elements beyond the last whole block are passed over, and one more block is
  * drawn over the last elements. */
 ALWAYS_INLINE void fill_normal_blocks(RandomState *state, const Distribution *d, char *out,
@@ -290,7 +294,7 @@ ALWAYS_INLINE void fill(RandomState *state, const Distribution *d, char *out, DT
                         int64_t count) {
     if (d->kind == DRAW_UNIFORM && BY_FLOAT(dtype, true, false))
         fill_single_uniform(state, (float)d->low, (float)d->high, (float *)out, count);
-    else if (d->kind == DRAW_NORMAL && count >= NORMAL_BLOCK && !d->is_strided)
+    else if (comes_in_blocks(d, count))
         fill_normal_blocks(state, d, out, dtype, count);
     else if (d->kind == DRAW_INTEGERS)
         fill_integers(state, d, out, dtype, count);
@@ -301,13 +305,48 @@ ALWAYS_INLINE void fill(RandomState *state, const Distribution *d, char *out, DT
 }
 FOR_TARGETS(DEFINE_FILL, fill)
 
+/* Draws in float32, rounded. Unlike floats, halves pass over no words before their last block. */
+static OUT_OF_LINE void fill_halves(RandomState *state, const Distribution *d, char *out,
+                                    DType dtype, int64_t count) {
+    Element high, low;
+    scalar_store(&high, dtype, real_scalar((float)d->high));
+    scalar_store(&low, dtype, real_scalar((float)d->low));
+    const int size = dtype_size(dtype);
+    for (int64_t done = 0; done < count;) {
+        float values[RANDOM_BATCH];
+        int wanted = batch_of(count - done);
+        if (d->kind == DRAW_NORMAL && (wanted -= wanted % NORMAL_BLOCK) == 0) {
+            wanted = NORMAL_BLOCK;
+            done = count - NORMAL_BLOCK;
+        }
+        random_fill(state, d, (char *)values, DTYPE_FLOAT32, wanted);
+        store_batch(out, dtype, done, values, DTYPE_FLOAT32, wanted);
+        for (int64_t i = done; d->kind == DRAW_UNIFORM && i < done + wanted; i++)
+            if (!memcmp(out + i * size, &high, sizeof(Float16))) /* as in single_between */
+                memcpy(out + i * size, &low, sizeof(Float16));
+        done += wanted;
+    }
+}
+
+/* Each part gets a draw, and half of a normal distribution's variance. */
+static OUT_OF_LINE void fill_complex(RandomState *state, const Distribution *d, char *out,
+                                     DType dtype, int64_t count) {
+    Distribution of_parts = *d;
+    of_parts.scale /= M_SQRT2;
+    random_fill(state, &of_parts, out, dtype_to_real(dtype), 2 * count);
+}
+
 void random_fill(RandomState *state, const Distribution *d, char *out, DType dtype, int64_t count) {
     static typeof(random_fill) *const fills[] = {FOR_TARGETS(FILL_ENTRY, fill)};
     /* A few values would only be slowed down by the set-up of the wide loops. */
-    if (count <= 8 && d->kind == DRAW_UNIFORM && BY_FLOAT(dtype, true, false))
+    if (count <= 8 && d->kind == DRAW_UNIFORM && dtype == DTYPE_FLOAT32)
         for (int i = 0; i < count; i++)
             ((float *)out)[i] =
                 single_between(single_unit(random_word(state)), (float)d->low, (float)d->high);
+    else if (dtype_is_complex(dtype))
+        fill_complex(state, d, out, dtype, count);
+    else if (dtype_is_half(dtype) && (d->kind == DRAW_UNIFORM || comes_in_blocks(d, count)))
+        fill_halves(state, d, out, dtype, count);
     else
         fills[cpu_target](state, d, out, dtype, count);
 }
