@@ -70,6 +70,12 @@ _NAMES_BY_MODULE = {
     "_tensor_types": "BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor "
     "HalfTensor IntTensor LongTensor ShortTensor",
     "_alias": "alias_as_torch",
+    "_in_place": "abs_ acos_ acosh_ addmv_ arccos_ arccosh_ arcsin_ arcsinh_ arctan_ arctanh_ "
+    "asin_ asinh_ atan_ atanh_ ceil_ clamp_ clamp_max_ clamp_min_ clip_ cos_ "
+    "cosh_ deg2rad_ erf_ erfc_ exp_ exp2_ expm1_ fill_ fix_ floor_ frac_ gcd_ i0_ "
+    "index_put_ lcm_ ldexp_ log_ log10_ log1p_ log2_ logit_ nan_to_num_ neg_ "
+    "negative_ rad2deg_ reciprocal_ relu_ resize_as_ round_ rsqrt_ sigmoid_ sin_ "
+    "sinc_ sinh_ sqrt_ square_ tan_ tanh_ trunc_ xlogy_ zero_",
     "_support.limits": "finfo iinfo",
     "_support.settings": "get_default_device set_default_device set_default_tensor_type "
     "set_num_threads set_printoptions",
@@ -113,6 +119,7 @@ if TYPE_CHECKING:
         utils as utils,
     )
     from varlib._alias import alias_as_torch as alias_as_torch
+    from varlib._in_place import *  # noqa: F403
     from varlib._support.limits import finfo as finfo, iinfo as iinfo
     from varlib._support.settings import (
         get_default_device as get_default_device,
@@ -162,6 +169,11 @@ else:
         if name == "__all__":  # for `import *`, which should not hide the standard `random`
             unwanted = _SUBMODULES - {"autograd", "memory", "utils"}
             return [name for name in __dir__() if name[0] != "_" and name not in unwanted]
+        if name.startswith("_foreach_"):
+            from varlib._foreach import FUNCTIONS
+
+            if name in FUNCTIONS:
+                return globals().setdefault(name, FUNCTIONS[name])
         if name not in _SUBMODULES:
             from varlib._support.absent import look_further
 
@@ -196,6 +208,7 @@ del TYPE_CHECKING, _quicken_module, _first_package
 
 Tensor = Variable
 UntypedStorage = Storage
+newaxis = None
 
 # From here on these names no longer mean Python's own types.
 short = int16

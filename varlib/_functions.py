@@ -6,8 +6,9 @@ from varlib import _varext
 # start, and the first call of one imports its module.
 _COMPOSED = {
     "conversions": (
-        "conj resolve_conj resolve_neg real asarray",
-        "type new conj resolve_conj resolve_neg __reversed__ get_device",
+        "conj resolve_conj resolve_neg real asarray scalar_tensor get_device is_nonzero is_signed",
+        "type new conj resolve_conj resolve_neg __reversed__ get_device "
+        "is_nonzero is_signed apply_ map_",
     ),
     "decompositions": (
         "qr svd linalg.eigh linalg.eigvalsh linalg.qr linalg.svd linalg.svdvals",
@@ -23,14 +24,21 @@ _COMPOSED = {
         "__div__ __rdiv__",
     ),
     "enumerations": ("tril_indices triu_indices unravel_index combinations vander", ""),
+    "histograms": ("histogram histogramdd", "histogram"),
     "indexing": (
-        "masked_select masked_scatter take_along_dim repeat_interleave",
-        "masked_select masked_scatter masked_scatter_ take_along_dim repeat_interleave",
+        "masked_select masked_scatter take_along_dim repeat_interleave nonzero_static",
+        "masked_select masked_scatter masked_scatter_ take_along_dim repeat_interleave "
+        "nonzero_static",
     ),
+    "low_rank": ("svd_lowrank pca_lowrank", ""),
     "matrices": (
         "cholesky_inverse matrix_power matrix_exp linalg.matrix_power linalg.matrix_exp "
         "linalg.diagonal",
         "cholesky_inverse matrix_power matrix_exp",
+    ),
+    "memory": (
+        "empty_strided frombuffer is_same_size",
+        "new_empty_strided set_ resize_as_ is_set_to is_shared dim_order is_same_size to_dense",
     ),
     "ordering": (
         "quantile nanquantile msort mode unique unique_consecutive isin bincount histc",
@@ -46,9 +54,14 @@ _COMPOSED = {
         "trapz cumulative_trapezoid",
         "count_nonzero nanmean aminmax sum_to_size cummax cummin",
     ),
+    "scatter_views": (
+        "select_scatter slice_scatter diagonal_scatter as_strided_scatter fill",
+        "select_scatter slice_scatter diagonal_scatter as_strided_scatter",
+    ),
     "shapes": (
-        "dstack column_stack ravel tensor_split hsplit vsplit rot90 adjoint diagflat",
-        "ravel tensor_split hsplit vsplit rot90 adjoint diagflat fill_diagonal_",
+        "dstack column_stack ravel tensor_split hsplit vsplit dsplit narrow_copy "
+        "rot90 adjoint diagflat",
+        "ravel tensor_split hsplit vsplit dsplit narrow_copy rot90 adjoint diagflat fill_diagonal_",
     ),
     "statistics": ("cov corrcoef", "cov corrcoef"),
 }

@@ -68,7 +68,9 @@ def test_special_has_the_top_level_functions_under_its_own_names():
     shared = [name for name in vars(varlib.special) if name in varlib._functions.__all__]
     assert "erfinv" in shared
     for name, original in {**dict(zip(shared, shared, strict=True)), **SPECIAL}.items():
-        assert operator.attrgetter(f"special.{name}")(varlib) is getattr(varlib, original)
+        assert operator.attrgetter(f"special.{name}")(varlib) is operator.attrgetter(original)(
+            varlib
+        )
 
 
 def test_python_2_division():

@@ -28,6 +28,9 @@ TESTED_ELSEWHERE = {
     "_normal_kl "
     "_falloff _cauchy_quantile _binary_entropy _deviance _unit_deviance _lgamma_rest _digamma_rest",
     "../gpu/test_along_dim.py": "_running_extreme",
+    "../variable/test_spellings.py": "set _elements_of _increment_version apply map scalar_tensor "
+    "empty_strided new_empty_strided frombuffer resize_as is_set_to is_shared dim_order "
+    "is_same_size is_nonzero is_signed to_dense histogramdd svd_lowrank pca_lowrank",
     "test_linalg.py": "_decompose_small",
     "test_masking.py": "_weigh",
     "../optim/test_lbfgs.py": "_lbfgs_direction",

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import operator
+import re
 import warnings
 
 import numpy as np
@@ -20,6 +21,7 @@ UNSPECIFIED = {"linalg.eigh", "linalg.svd", "svd", "sort", "topk", "kthvalue"}
 # Deliberate differences, which docs/pytorch.md lists.
 OTHER_VALUE = {"searchsorted"}
 OTHER_GRADIENT = {"nn.functional.cosine_similarity", "unique", "unique_consecutive", "bincount"}
+OTHER_GRADIENT |= {op.name for op in OPS if re.search("bessel|airy|polynomial", op.name)}
 # Calls that varlib refuses, with what PyTorch raises instead, or None where it accepts them.
 OTHER_EXCEPTION = {
     "clamp_max(uint8[3], -1)": None,

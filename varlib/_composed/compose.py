@@ -34,6 +34,7 @@ Ints: TypeAlias = tuple[int, ...]
 Device: TypeAlias = _varext.device
 Generator: TypeAlias = _varext.Generator
 dtype: TypeAlias = _varext.dtype
+layout: TypeAlias = _varext.layout
 
 # As in src/ops/op.h.
 FUNCTION, METHOD, IN_PLACE, OUT = 1, 2, 4, 8
@@ -93,7 +94,7 @@ def composed(
     return define
 
 
-def named(kind: Callable[..., Result], *items: Tensor) -> Result:
+def named(kind: Callable[..., Result], *items: object) -> Result:
     """One of the extension's named tuples, which take their items as one sequence."""
     return kind(items)
 
@@ -104,6 +105,11 @@ def wrap_dim(dim: int, ndim: int) -> int:
     if not -count <= dim < count:
         raise IndexError(f"dim {dim} is out of range [{-count}, {count - 1}]")
     return dim % count
+
+
+def strided_span(size: Ints, stride: Ints) -> int:
+    """How many elements lie from the first of a layout to its last."""
+    return 0 if 0 in size else 1 + sum((n - 1) * s for n, s in zip(size, stride, strict=True))
 
 
 def check_floating_dtype(x: Tensor) -> None:

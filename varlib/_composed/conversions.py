@@ -9,9 +9,11 @@ from varlib._composed.compose import (
     METHOD,
     PLAIN,
     Device,
+    Operand,
     Tensor,
     composed,
     dtype,
+    layout,
 )
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
@@ -65,7 +67,7 @@ def reversed_(input: Tensor) -> Tensor:
     return input.flip(0) if input.ndim else input
 
 
-@composed(METHOD | KEEPS_HALVES)
+@composed(PLAIN | KEEPS_HALVES)
 def get_device(input: Tensor) -> int:
     """The index of this Variable's CUDA device, or -1 if it is elsewhere."""
     return (input.device.index or 0) if input.is_cuda else -1
@@ -89,7 +91,7 @@ def asarray(
 ) -> Tensor:
     """As as_tensor, but `copy` can demand a copy or forbid one."""
     if isinstance(obj, bytes | bytearray | memoryview):
-        raise TypeError("raw bytes are not reinterpreted: use numpy.frombuffer first")
+        raise TypeError("raw bytes are not reinterpreted: use frombuffer")
     if isinstance(obj, Tensor):
         result = obj.to(device or obj.device, dtype or obj.dtype, copy=bool(copy))
     else:
@@ -99,3 +101,55 @@ def asarray(
     if requires_grad is None or requires_grad == result.requires_grad:
         return result
     return result.requires_grad_() if requires_grad else result.detach()
+
+
+@composed(FUNCTION | KEEPS_HALVES)
+def scalar_tensor(
+    s: Operand,
+    *,
+    dtype: dtype | None = None,
+    device: Device | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    layout: layout | None = None,
+) -> Tensor:
+    """A number as a Variable with no dimensions, by default of the default dtype."""
+    return ops.full(
+        (),
+        s.item() if isinstance(s, Tensor) else s,
+        dtype=dtype or ops.get_default_dtype(),
+        device=device,
+        requires_grad=requires_grad,
+        pin_memory=pin_memory,
+    )
+
+
+@composed(PLAIN)
+def is_nonzero(input: Tensor) -> bool:
+    """bool(input)."""
+    return bool(input)
+
+
+@composed(PLAIN)
+def is_signed(input: Tensor) -> bool:
+    """Whether the dtype has negative numbers."""
+    return input.dtype.is_signed
+
+
+def _fill_from(x: Tensor, function: Any, *operands: Tensor) -> Tensor:
+    if any(y.requires_grad or ops._has_tangent(y) or not y.is_cpu for y in operands):
+        raise RuntimeError("expected Variables on the CPU that need no derivative")
+    columns = [y.expand(x.shape).reshape(-1).tolist() for y in operands]
+    return x.copy_(x.new_tensor(list(map(function, *columns))).view(x.shape))
+
+
+@composed(METHOD | KEEPS_HALVES)
+def apply_(input: Tensor, callable: Any) -> Tensor:
+    """Replaces each element x with callable(x), at the speed of Python."""
+    return _fill_from(input, callable, input)
+
+
+@composed(METHOD | KEEPS_HALVES)
+def map_(input: Tensor, other: Tensor, callable: Any) -> Tensor:
+    """Replaces each element x with callable(x, y), where y is other's, at the speed of Python."""
+    return _fill_from(input, callable, input, other)

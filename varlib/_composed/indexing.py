@@ -133,3 +133,17 @@ def _repeat_evenly(
 @composed(FUNCTION, names="repeat_interleave")
 def _repeat_positions(repeats: Tensor, *, output_size: int | None = None) -> Tensor:
     return _repeated_positions(repeats, output_size).to(repeats.dtype)
+
+
+@composed(WITH_OUT)
+def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    """As nonzero, cut or padded to `size` rows. So vmap takes it, and it waits for no device."""
+    if size < 0:
+        raise RuntimeError(f"size cannot be negative, but is {size}")
+    counts = (input != 0).reshape(-1).cumsum(0)
+    places = ops.searchsorted(counts, ops.arange(size, device=input.device), right=True)[:, None]
+    if not input.ndim or not input.numel():
+        return places.new_full((size, input.ndim), fill_value)
+    steps = [input.shape[dim + 1 :].numel() for dim in range(input.ndim)]
+    indices = places // places.new_tensor(steps) % places.new_tensor(input.shape)
+    return ops.where(places < len(counts), indices, fill_value)

@@ -99,6 +99,18 @@ def vsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
 
 
 @composed(PLAIN | KEEPS_HALVES)
+def dsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    """As tensor_split along dim 2. The sections must be equal."""
+    return _split_evenly(input, indices_or_sections, 2)
+
+
+@composed(PLAIN | KEEPS_HALVES)
+def narrow_copy(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """A contiguous copy of what narrow shows."""
+    return input.narrow(dim, start, length).clone(memory_format=ops.contiguous_format)
+
+
+@composed(PLAIN | KEEPS_HALVES)
 def rot90(input: Tensor, k: int = 1, dims: Ints | None = None) -> Tensor:
     """A copy after k quarter turns from the first of `dims` to the second: by default, 0 and 1."""
     dims, ndim = (0, 1) if dims is None else dims, input.ndim

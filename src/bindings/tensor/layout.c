@@ -34,8 +34,19 @@ NO_ARGUMENT_METHOD(storage_offset) {
     return PyLong_FromLongLong(self->offset);
 }
 
-NO_ARGUMENT_METHOD(is_contiguous) {
-    return PyBool_FromLong(self->flags & IS_CONTIGUOUS);
+static bool is_only_a_format(PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    return count == 0 && PyTuple_GET_SIZE(keywords) == 1 &&
+           PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "memory_format") == 0 &&
+           (args[0] == Py_None || Py_IS_TYPE(args[0], Py_TYPE(format_objects[CONTIGUOUS_FORMAT])));
+}
+
+/* Both memory formats ask the same of a Variable. */
+static PyObject *is_contiguous(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                               PyObject *keywords) {
+    if (UNLIKELY(count || (keywords && PyTuple_GET_SIZE(keywords))) && !is_only_a_format(args, count, keywords))
+        return fail(PyExc_TypeError, "is_contiguous: expected only a memory_format, by keyword");
+    return is_self_overridden(self) ? call_self_override("is_contiguous", self)
+                                    : PyBool_FromLong(((Variable *)self)->flags & IS_CONTIGUOUS);
 }
 
 NO_ARGUMENT_METHOD(is_floating_point) {
@@ -87,6 +98,25 @@ static void *call_resize(const Call *call) {
     return resize_variable(x, ints_as_shape(call->args[1].ints)) ? variable_ref(x) : NULL;
 }
 
+static void *call_elements_of(const Call *call) {
+    if (!Py_IS_TYPE(call->args[0].object, &StorageType))
+        return fail(PyExc_TypeError, "expected a Variable or a Storage, not %s",
+                    Py_TYPE(call->args[0].object)->tp_name);
+    TELL_MODE(escape, "a tensor's storage");
+    Storage *storage = ((StorageObject *)call->args[0].object)->storage;
+    const DType dtype = call->args[1].dtype;
+    if ((uintptr_t)storage_read(storage) % dtype_size(dtype_to_real(dtype)))
+        return fail(PyExc_RuntimeError, "the storage is not aligned for %s", dtype_name(dtype));
+    const int64_t count = (int64_t)storage->memory.nbytes / dtype_size(dtype), stride = 1;
+    return variable_adopt(storage_retain(storage), dtype, (Shape){1, &count}, &stride, 0);
+}
+
+static void *call_increment_version(const Call *call) {
+    TELL_MODE(escape, "a change of a tensor's version");
+    bump_version(call->args[0].tensor);
+    Py_RETURN_NONE;
+}
+
 #define NO_ARGUMENTS(name, doc) {#name, name, METH_NOARGS, #name "($self)\n--\n\n" doc}
 
 PyMethodDef layout_methods[] = {
@@ -96,7 +126,9 @@ PyMethodDef layout_methods[] = {
     {"nelement", numel, METH_NOARGS, "nelement($self)\n--\n\nAnother name for numel."},
     NO_ARGUMENTS(element_size, "The bytes in one element."),
     NO_ARGUMENTS(storage_offset, "How many elements into its storage this Variable starts."),
-    NO_ARGUMENTS(is_contiguous, "Whether the elements lie in row-major order with no gaps."),
+    {"is_contiguous", (PyCFunction)(void (*)(void))is_contiguous, METH_FASTCALL | METH_KEYWORDS,
+     "is_contiguous($self, *, memory_format=None)\n--\n\n"
+     "Whether the elements lie in row-major order with no gaps."},
     NO_ARGUMENTS(is_floating_point, "Whether the dtype is float32 or float64."),
     NO_ARGUMENTS(is_cow, "Whether the storage is in the copy-on-write state."),
     NO_ARGUMENTS(untyped_storage, "The Storage that holds the elements."),
@@ -116,5 +148,9 @@ const OpDefinition layout_ops[] = {
      "Takes a new shape in row-major order, growing the storage if need be. New elements are not "
      "initialized.",
      METHOD, call_resize},
+    {"_elements_of(storage: object, dtype: dtype) -> Tensor", "A vector over a whole Storage.",
+     FUNCTION | KEEPS_HALVES, call_elements_of},
+    {"_increment_version(input: Tensor) -> None", "Counts as a write.", FUNCTION | KEEPS_HALVES,
+     call_increment_version},
     {0},
 };

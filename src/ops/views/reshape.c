@@ -317,6 +317,8 @@ const OpDefinition reshape_ops[] = {
     REARRANGE_IN_PLACE("squeeze_(input: object, dim: Ints | None = None)", call_squeeze),
     REARRANGE_IN_PLACE("unsqueeze_(input: object, dim: int)", call_unsqueeze),
     REARRANGE_IN_PLACE("transpose_(input: object, dim0: int, dim1: int)", call_transpose),
+    REARRANGE_IN_PLACE("swapaxes_(input: object, axis0: int, axis1: int)", call_transpose),
+    REARRANGE_IN_PLACE("swapdims_(input: object, dim0: int, dim1: int)", call_transpose),
     REARRANGE_IN_PLACE("t_(input: object)", call_t),
     {0},
 };

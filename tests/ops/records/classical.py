@@ -15,7 +15,7 @@ from .functions import ABOVE_ONE, each, pairwise, special
 from .unary import rare_function
 
 SAMPLES = [call(T(3, 5)), call(T()), call(T(0))]
-PAIRS = [call(T(3, 1), T(5)), call(T(), T()), call(T(0, 2), T(2))]
+PAIRS = [call(T(7), T(7)), call(T(3, 1), T(5)), call(T(), T()), call(T(0, 2), T(2))]
 NEAR_ZERO = Domain(integers=(-3, 3))
 RIGHT_OF_ZERO = Domain(floats=(0.3, 3), integers=(1, 3))
 SERIES = Tolerance(relative=256, absolute=256)  # The references add up terms that cancel.

@@ -114,10 +114,10 @@ OPS = [
         view(
             split.__name__,
             split,
-            [call(T(4, 6), 2), call(T(4, 6, 2), [1, 3])],
+            [call(T(4, 6, 2), 2), call(T(4, 6, 5), [1, 3])],
             bad=[(RuntimeError, call(x, n)) for x, n in [(T(5, 5), 2), (T(4, 4), 0), (T(), 1)]],
         )
-        for split in (np.hsplit, np.vsplit)
+        for split in (np.hsplit, np.vsplit, np.dsplit)
     ],
     view("adjoint", lambda x: x.swapaxes(-1, -2), [call(T(2, 3, 4))]),
     view(
