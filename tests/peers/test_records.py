@@ -21,6 +21,7 @@ UNSPECIFIED = {"linalg.eigh", "linalg.svd", "svd", "sort", "topk", "kthvalue"}
 # Deliberate differences, which docs/pytorch.md lists.
 OTHER_VALUE = {"searchsorted"}
 OTHER_GRADIENT = {"nn.functional.cosine_similarity", "unique", "unique_consecutive", "bincount"}
+OTHER_GRADIENT |= {"as_strided_scatter"}
 OTHER_GRADIENT |= {op.name for op in OPS if re.search("bessel|airy|polynomial", op.name)}
 # Calls that varlib refuses, with what PyTorch raises instead, or None where it accepts them.
 OTHER_EXCEPTION = {

@@ -76,7 +76,7 @@ def frombuffer(
         )
     word = min(size // 2 if dtype.is_complex else size, 8)
     words = ops.from_numpy(numpy.frombuffer(buffer, f"i{word}", needed // word, offset))
-    return words.view(dtype).data.requires_grad_(requires_grad)
+    return _elements_of(words.untyped_storage(), dtype).requires_grad_(requires_grad)
 
 
 def _laid_over(source: Tensor, offset: int, size: Ints, stride: Ints | None) -> Tensor:

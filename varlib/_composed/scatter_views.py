@@ -74,9 +74,9 @@ def as_strided_scatter(
     before = max(-start, 0)
     length = max(strided_span(input.shape, steps), start + strided_span(size, stride)) + before
     memory = input.new_zeros(length)
-    memory.as_strided(input.shape, steps, before).copy_(input)
-    memory = _replaced(memory, src, lambda x: x.as_strided(size, stride, before + start))
-    return memory.as_strided(input.shape, steps, before).clone()
+    memory[before:].as_strided(input.shape, steps).copy_(input)
+    memory = _replaced(memory, src, lambda x: x[before + start :].as_strided(size, stride))
+    return memory[before:].as_strided(input.shape, steps).clone()
 
 
 @composed(FUNCTION | KEEPS_HALVES)

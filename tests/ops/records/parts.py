@@ -62,7 +62,7 @@ OPS = [
         strided=False,
         bad=[(RuntimeError, call(T(3), T(2), (2,), (3,)))],
     ),
-    Op("fill", np.full_like, [call(T(2, 3), 1)], forms="function"),
+    Op("fill", np.full_like, [call(T(2, 3), 1)], variant="function", forms="function"),
     Op(
         "narrow_copy",
         lambda x, dim, start, length: sliced(x, dim, start, start + length),
