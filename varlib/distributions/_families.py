@@ -1,14 +1,22 @@
-"""The bases and helpers that several distributions share."""
+"""The bases and helpers that several distributions share.
+
+No base has an `__init__`, since subclasses pass over a family's with `super(Normal, self).__init__`.
+"""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import varlib
 from varlib import Size, Tensor
 from varlib._varext import _broadcast_all
 from varlib.distributions import constraints
 from varlib.distributions.distribution import SCALAR, Distribution, Shape
-from varlib.distributions.utils import Parameter, lazy_property, probs_to_logits
+from varlib.distributions.transformed_distribution import TransformedDistribution, _ClosedForm
+from varlib.distributions.transforms import AbsTransform, Transform
+from varlib.distributions.utils import Parameter, _of_base_dist, lazy_property, probs_to_logits
 
+EULER = 0.5772156649015329  # the Euler-Mascheroni constant
 LOG_SQRT_2PI = math.log(2 * math.pi) / 2
 
 
@@ -18,10 +26,9 @@ class _LocationScale(Distribution):
     arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
     has_rsample = True
-
-    def __init__(self, loc: Parameter, scale: Parameter, validate_args: bool | None = None) -> None:
-        self.loc, self.scale = _broadcast_all(loc, scale)
-        super().__init__(self.loc.shape, SCALAR, validate_args)
+    _batched: tuple[str, ...] = ("loc", "scale")
+    loc: Tensor
+    scale: Tensor
 
     @property
     def mean(self) -> Tensor:
@@ -45,34 +52,41 @@ class _LocationScale(Distribution):
         return value - self.loc
 
 
-class _Folded(Distribution):
+class _Folded(_ClosedForm):
     """The magnitude of a draw from `_family(0, scale)`."""
 
     arg_constraints = {"scale": constraints.positive}
     support = constraints.nonnegative
-    has_rsample = True
-    _family: type[_LocationScale]
+    scale: Tensor = _of_base_dist()
+    _batched = _handed_over = ("scale",)
+    _family: Any
 
-    def __init__(self, scale: Parameter, validate_args: bool | None = None) -> None:
-        (self.scale,) = _broadcast_all(scale)
-        super().__init__(self.scale.shape, SCALAR, validate_args)
+    def _make_base(self) -> Any:
+        return self._family(varlib.zeros_like(self.scale), self.scale, False)
 
-    @property
-    def base_dist(self) -> _LocationScale:
-        """The distribution about 0 whose magnitude this one is."""
-        return self._family(varlib.zeros_like(self.scale), self.scale, validate_args=False)
+    @lazy_property
+    def transforms(self) -> list[Transform]:
+        """What leads from `base_dist` to this distribution."""
+        return [AbsTransform()]
 
     @property
     def mode(self) -> Tensor:
         return varlib.zeros_like(self.scale)
 
-    def rsample(self, sample_shape: Shape = SCALAR) -> Tensor:
-        return self.base_dist.rsample(sample_shape).abs()
+    def _draw(self, sample_shape: Shape) -> Tensor:
+        standard: Tensor = self._family._draw_standard(self._blank(self.scale, sample_shape))
+        return self.scale * standard.abs_()
+
+    def _log_density(self, value: Tensor) -> Tensor:
+        """That of the distribution before it is folded."""
+        raise NotImplementedError
 
     def log_prob(self, value: Tensor) -> Tensor:
         if self._validate_args:
             self._validate_sample(value)
-        return varlib.where(value >= 0, self.base_dist.log_prob(value) + math.log(2), -math.inf)
+        elif not isinstance(value, Tensor):
+            value, _ = _broadcast_all(value, self.scale)
+        return varlib.where(value >= 0, self._log_density(value) + math.log(2), -math.inf)
 
     def _standardize(self, value: Tensor) -> Tensor:
         if self._validate_args:
@@ -80,7 +94,8 @@ class _Folded(Distribution):
         return value / self.scale
 
     def entropy(self) -> Tensor:
-        return self.base_dist.entropy() - math.log(2)
+        unfolded: Tensor = self._make_base().entropy()
+        return unfolded - math.log(2)
 
 
 def not_just_one(distribution: Distribution) -> ValueError:
@@ -96,7 +111,25 @@ def over_batch(values: Tensor, batch_shape: Size, expand: bool) -> Tensor:
 class _Trials(Distribution):
     """Holds a chance of success as `probs` or as `logits`, and derives the other when asked."""
 
-    has_enumerate_support = True
+    def _store_chance(
+        self, probs: Parameter | None, logits: Parameter | None, *others: Parameter
+    ) -> tuple[Tensor, ...]:
+        """Stores the one that was given, and gives it and the others, all of one shape."""
+        if probs is not None and logits is None:
+            values = _broadcast_all(probs, *others)
+            self.probs = values[0]
+        elif logits is not None and probs is None:
+            values = _broadcast_all(logits, *others)
+            self.logits = values[0]
+        else:
+            raise not_just_one(self)
+        return values
+
+    def _expand_into(self, new: Any, shape: Size) -> None:
+        super()._expand_into(new, shape)
+        for name, value in vars(self).items():  # in order, which tells which of them was given
+            if name in ("probs", "logits"):
+                setattr(new, name, value.expand(shape))
 
     @lazy_property
     def probs(self) -> Tensor:
@@ -113,10 +146,10 @@ class _Trials(Distribution):
         """The shape of `probs` and of `logits`."""
         return self._batch_shape
 
-    @property
-    def _given(self) -> Tensor:
-        """Whichever of the two is at hand, for its dtype and device."""
-        return self.probs if "probs" in vars(self) else self.logits
+    @lazy_property
+    def _param(self) -> Tensor:
+        """Whichever of the two was given."""
+        return self.probs if self._has_clamped_logits else self.logits
 
     @property
     def _has_clamped_logits(self) -> bool:
@@ -129,3 +162,69 @@ class _Trials(Distribution):
     @property
     def _failure_probs(self) -> Tensor:
         return 1 - self.probs if self._has_clamped_logits else (-self.logits).sigmoid()
+
+
+class _OverCategories(Distribution):
+    """Holds a `Categorical`, which keeps and checks its `probs` and `logits`."""
+
+    arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}
+    _categorical: Any
+
+    def _expand_into(self, new: Any, shape: Size) -> None:
+        new._categorical = self._categorical.expand(shape)
+
+    @lazy_property
+    def probs(self) -> Any:
+        """The chance of each category, along the last dimension."""
+        return self._categorical.probs
+
+    @lazy_property
+    def logits(self) -> Any:
+        """The logarithms of `probs`."""
+        return self._categorical.logits
+
+    @property
+    def _param(self) -> Any:
+        return self._categorical._param
+
+    @property
+    def param_shape(self) -> Size:
+        """The shape of `probs` and of `logits`."""
+        return self._batch_shape + self._event_shape
+
+
+class _Relaxed(TransformedDistribution):
+    """A smooth stand-in for a discrete distribution, whose parameters `base_dist` holds."""
+
+    has_rsample = True
+
+    @property
+    def temperature(self) -> Any:
+        """The lower this is, the closer the draws come to those of the discrete distribution."""
+        return self.base_dist.temperature
+
+    @lazy_property
+    def probs(self) -> Any:
+        """The `probs` of the discrete distribution."""
+        return self.base_dist.probs
+
+    @lazy_property
+    def logits(self) -> Any:
+        """The `logits` of the discrete distribution."""
+        return self.base_dist.logits
+
+
+def nan_unless(is_defined: Tensor, value: Tensor) -> Tensor:
+    return varlib.where(is_defined, value, math.nan)
+
+
+def series_near_zero(
+    x: Tensor,
+    radius: float,
+    series: Callable[[Tensor], Tensor],
+    formula: Callable[[Tensor], Tensor],
+) -> Tensor:
+    """A function whose formula is 0 / 0 at 0. Each branch sees only values that it can take."""
+    is_near = x.abs() < radius
+    near, far = x.masked_fill(~is_near, 0), x.masked_fill(is_near, radius)
+    return varlib.where(is_near, series(near), formula(far))

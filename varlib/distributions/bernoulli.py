@@ -6,19 +6,23 @@ from varlib import Tensor
 from varlib._functions import (
     _binary_entropy,
     nn_functional_binary_cross_entropy_with_logits as binary_cross_entropy_with_logits,
+    nn_functional_logsigmoid as logsigmoid,
 )
 from varlib._varext import _broadcast_all
 from varlib.distributions import constraints
-from varlib.distributions._families import _Trials, not_just_one, over_batch
+from varlib.distributions._families import _Trials, over_batch
 from varlib.distributions.distribution import SCALAR, Shape
+from varlib.distributions.exp_family import ExponentialFamily
 from varlib.distributions.utils import Parameter
 
 
-class Bernoulli(_Trials):
+class Bernoulli(_Trials, ExponentialFamily):
     """1 with probability `probs`, or with log-odds `logits`, and otherwise 0."""
 
     arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
     support = constraints.boolean
+    has_enumerate_support = True
+    _mean_carrier_measure = 0
 
     def __init__(
         self,
@@ -26,13 +30,8 @@ class Bernoulli(_Trials):
         logits: Parameter | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        if probs is not None and logits is None:
-            (self.probs,) = _broadcast_all(probs)
-        elif logits is not None and probs is None:
-            (self.logits,) = _broadcast_all(logits)
-        else:
-            raise not_just_one(self)
-        super().__init__(self._given.shape, SCALAR, validate_args)
+        (given,) = self._store_chance(probs, logits)
+        super().__init__(given.shape, SCALAR, validate_args)
 
     @property
     def mean(self) -> Tensor:
@@ -61,4 +60,11 @@ class Bernoulli(_Trials):
         return _binary_entropy(self.logits)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return over_batch(self._given.new_tensor([0, 1]), self._batch_shape, expand)
+        return over_batch(self._param.new_tensor([0, 1]), self._batch_shape, expand)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.logits,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return -logsigmoid(-x)

@@ -6,11 +6,12 @@ from varlib._functions import _gamma_log_prob, _lgamma_rest
 from varlib._varext import _broadcast_all
 from varlib.distributions import constraints
 from varlib.distributions.dirichlet import Dirichlet, suits_plain_formula
-from varlib.distributions.distribution import SCALAR, Distribution, Shape
+from varlib.distributions.distribution import SCALAR, Shape
+from varlib.distributions.exp_family import ExponentialFamily
 from varlib.distributions.utils import Parameter
 
 
-class Beta(Distribution):
+class Beta(ExponentialFamily):
     """The density that goes as `x ** (concentration1 - 1) * (1 - x) ** (concentration0 - 1)`."""
 
     arg_constraints = {
@@ -19,6 +20,7 @@ class Beta(Distribution):
     }
     support = constraints.unit_interval
     has_rsample = True
+    _batched = ("concentration1", "concentration0")
 
     def __init__(
         self,
@@ -64,3 +66,10 @@ class Beta(Distribution):
 
     def entropy(self) -> Tensor:
         return self._dirichlet.entropy()
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.concentration1, self.concentration0
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return x.lgamma() + y.lgamma() - (x + y).lgamma()

@@ -5,7 +5,7 @@ from varlib import Tensor
 from varlib._functions import _binomial_log_prob, _entropy_terms
 from varlib._varext import _broadcast_all
 from varlib.distributions import constraints
-from varlib.distributions._families import _Trials, not_just_one, over_batch
+from varlib.distributions._families import _Trials, over_batch
 from varlib.distributions.bernoulli import Bernoulli
 from varlib.distributions.distribution import SCALAR, Shape
 from varlib.distributions.utils import Parameter, clamp_probs
@@ -17,6 +17,8 @@ class Binomial(_Trials):
     """The sum of `total_count` draws from `Bernoulli(probs, logits)`."""
 
     arg_constraints = {"total_count": constraints.nonnegative_integer, **Bernoulli.arg_constraints}
+    has_enumerate_support = True
+    _batched = ("total_count",)
 
     def __init__(
         self,
@@ -25,16 +27,11 @@ class Binomial(_Trials):
         logits: Parameter | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        if probs is not None and logits is None:
-            count, self.probs = _broadcast_all(total_count, probs)
-        elif logits is not None and probs is None:
-            count, self.logits = _broadcast_all(total_count, logits)
-        else:
-            raise not_just_one(self)
-        self.total_count = count.to(self._given.dtype)
+        given, count = self._store_chance(probs, logits, total_count)
+        self.total_count = count.to(given.dtype)
         super().__init__(count.shape, SCALAR, validate_args)
 
-    @property
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> constraints.Constraint:
         """The whole numbers from 0 to `total_count`."""
         return constraints.integer_interval(0, self.total_count)

@@ -1,6 +1,7 @@
 """The categorical distribution."""
 
 import math
+from typing import Any
 
 import varlib
 from varlib import Size, Tensor
@@ -41,6 +42,17 @@ class Categorical(Distribution):
         self._num_events = shape[-1]
         super().__init__(shape[:-1] if len(shape) > 1 else SCALAR, SCALAR, validate_args)
 
+    def _expand_into(self, new: Any, shape: Size) -> None:
+        new._num_events, new._has_clamped_logits = self._num_events, self._has_clamped_logits
+        for name in ("probs", "logits"):
+            if name in vars(self):
+                setattr(new, name, getattr(self, name).expand((*shape, self._num_events)))
+
+    @lazy_property
+    def _param(self) -> Tensor:
+        """Whichever of `probs` and `logits` was given."""
+        return self.probs if self._has_clamped_logits else self.logits
+
     @lazy_property
     def probs(self) -> Tensor:
         """The chance of each category, along the last dimension."""
@@ -56,7 +68,7 @@ class Categorical(Distribution):
         """The shape of `probs` and of `logits`: the batch's, and then the number of categories."""
         return Size((*self._batch_shape, self._num_events))
 
-    @property
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> constraints.Constraint:
         """The indices of the categories."""
         return constraints.integer_interval(0, self._num_events - 1)

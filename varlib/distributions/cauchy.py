@@ -4,11 +4,18 @@ import math
 
 from varlib import Tensor
 from varlib._functions import _cauchy_quantile, _falloff
+from varlib._varext import _broadcast_all
 from varlib.distributions._families import _LocationScale
+from varlib.distributions.distribution import SCALAR
+from varlib.distributions.utils import Parameter
 
 
 class Cauchy(_LocationScale):
     """The Cauchy distribution with median `loc` and quartiles `scale` to either side."""
+
+    def __init__(self, loc: Parameter, scale: Parameter, validate_args: bool | None = None) -> None:
+        self.loc, self.scale = _broadcast_all(loc, scale)
+        super().__init__(self.loc.shape, SCALAR, validate_args)
 
     @property
     def mean(self) -> Tensor:
@@ -18,7 +25,8 @@ class Cauchy(_LocationScale):
     def variance(self) -> Tensor:
         return self.loc.new_full(self._batch_shape, math.inf)
 
-    def _draw_standard(self, blank: Tensor) -> Tensor:
+    @staticmethod
+    def _draw_standard(blank: Tensor) -> Tensor:
         return blank.cauchy_()
 
     def log_prob(self, value: Tensor) -> Tensor:

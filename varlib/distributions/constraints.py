@@ -1,6 +1,8 @@
 """Sets of values: the supports of distributions, and the ranges of their parameters."""
 
+from collections.abc import Callable, Iterable
 from math import inf
+from typing import Any
 
 import varlib
 from varlib import Tensor
@@ -9,25 +11,35 @@ from varlib.distributions.utils import Parameter
 
 __all__ = [
     "Constraint",
+    "MixtureSameFamilyConstraint",
     "boolean",
+    "cat",
+    "corr_cholesky",
+    "dependent",
+    "dependent_property",
     "greater_than",
     "greater_than_eq",
     "half_open_interval",
     "independent",
     "integer_interval",
     "interval",
+    "is_dependent",
     "less_than",
     "lower_cholesky",
     "lower_triangular",
+    "multinomial",
     "nonnegative",
     "nonnegative_integer",
+    "one_hot",
     "positive",
     "positive_definite",
     "positive_integer",
+    "positive_semidefinite",
     "real",
     "real_vector",
     "simplex",
     "square",
+    "stack",
     "symmetric",
     "unit_interval",
 ]
@@ -39,8 +51,9 @@ _CLOSED, _OPEN_BELOW, _OPEN_ABOVE, _WHOLE = 0, 1, 2, 4
 class Constraint:
     """A set whose members each take up the last `event_dim` dimensions of a Variable."""
 
-    is_discrete = False
-    event_dim = 0
+    # A subclass gives each of these as an attribute or as a property.
+    is_discrete: Any = False
+    event_dim: Any = 0
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
@@ -62,6 +75,69 @@ class Constraint:
         return f"{type(self).__name__.lstrip('_')}({bounds})"
 
 
+class _Dependent(Constraint):
+    """Stands for a set that depends on other values, and so cannot be checked alone."""
+
+    def __init__(
+        self, *, is_discrete: Any = NotImplemented, event_dim: Any = NotImplemented
+    ) -> None:
+        self._is_discrete = is_discrete
+        self._event_dim = event_dim
+
+    def _known(self, name: str, fact: Any) -> Any:
+        if fact is NotImplemented:
+            raise NotImplementedError(f"this dependent constraint was given no {name}")
+        return fact
+
+    @property
+    def is_discrete(self) -> Any:
+        return self._known("is_discrete", self._is_discrete)
+
+    @property
+    def event_dim(self) -> Any:
+        return self._known("event_dim", self._event_dim)
+
+    def __call__(
+        self, *, is_discrete: Any = NotImplemented, event_dim: Any = NotImplemented
+    ) -> Any:
+        """A placeholder that knows these facts too."""
+        return _Dependent(
+            is_discrete=self._is_discrete if is_discrete is NotImplemented else is_discrete,
+            event_dim=self._event_dim if event_dim is NotImplemented else event_dim,
+        )
+
+    def check(self, value: Tensor) -> Tensor:
+        raise ValueError("a dependent constraint cannot be checked")
+
+    def _holds(self, value: Tensor) -> bool:
+        return True  # so that the checks of arguments pass over it
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__.lstrip('_')}()"
+
+
+class _DependentProperty(property, _Dependent):
+    """A property that gives an instance's constraint, and on the class is a dependent one."""
+
+    def __init__(
+        self,
+        fn: Callable[[Any], Any] | None = None,
+        *,
+        is_discrete: Any = NotImplemented,
+        event_dim: Any = NotImplemented,
+    ) -> None:
+        property.__init__(self, fn)
+        _Dependent.__init__(self, is_discrete=is_discrete, event_dim=event_dim)
+
+    def __call__(self, fn: Callable[[Any], Any]) -> Any:  # type: ignore[override]
+        return _DependentProperty(fn, is_discrete=self._is_discrete, event_dim=self._event_dim)
+
+
+def is_dependent(constraint: Constraint) -> bool:
+    """Whether it only stands for a set that depends on other values."""
+    return isinstance(constraint, _Dependent)
+
+
 class _Real(Constraint):
     """Every number but NaN."""
 
@@ -69,7 +145,7 @@ class _Real(Constraint):
         return value == value
 
     def _holds(self, value: Tensor) -> bool:
-        return _surely_within(value, -inf, inf, _CLOSED) or not _all_samples(value).isnan().any()
+        return _surely_within(value, -inf, inf, _CLOSED) or Constraint._holds(self, value)
 
 
 class _Boolean(Constraint):
@@ -84,11 +160,27 @@ class _Boolean(Constraint):
         return _surely_within(value, 0, 1, _WHOLE) or Constraint._holds(self, value)
 
 
-class _GreaterThan(Constraint):
-    """The numbers above a bound."""
+# Libraries tell the kinds of range apart with isinstance, so none is a subclass of another.
 
+
+class _BoundedBelow(Constraint):
     def __init__(self, lower_bound: Parameter) -> None:
         self.lower_bound = lower_bound
+
+
+class _BoundedAbove(Constraint):
+    def __init__(self, upper_bound: Parameter) -> None:
+        self.upper_bound = upper_bound
+
+
+class _Bounded(Constraint):
+    def __init__(self, lower_bound: Parameter, upper_bound: Parameter) -> None:
+        self.lower_bound = lower_bound
+        self.upper_bound = upper_bound
+
+
+class _GreaterThan(_BoundedBelow):
+    """The numbers above a bound."""
 
     def check(self, value: Tensor) -> Tensor:
         return value > self.lower_bound
@@ -99,7 +191,7 @@ class _GreaterThan(Constraint):
         )
 
 
-class _GreaterThanEq(_GreaterThan):
+class _GreaterThanEq(_BoundedBelow):
     """The numbers from a bound upwards."""
 
     def check(self, value: Tensor) -> Tensor:
@@ -111,7 +203,7 @@ class _GreaterThanEq(_GreaterThan):
         )
 
 
-class _IntegerGreaterThan(_GreaterThan):
+class _IntegerGreaterThan(_BoundedBelow):
     """The whole numbers from a bound upwards."""
 
     is_discrete = True
@@ -125,22 +217,24 @@ class _IntegerGreaterThan(_GreaterThan):
         )
 
 
-class _LessThan(Constraint):
+class _LessThan(_BoundedAbove):
     """The numbers below a bound."""
-
-    def __init__(self, upper_bound: Parameter) -> None:
-        self.upper_bound = upper_bound
 
     def check(self, value: Tensor) -> Tensor:
         return value < self.upper_bound
 
 
-class _Interval(Constraint):
-    """The numbers between two bounds, both included."""
+class _IntegerLessThan(_BoundedAbove):
+    """The whole numbers up to a bound."""
 
-    def __init__(self, lower_bound: Parameter, upper_bound: Parameter) -> None:
-        self.lower_bound = lower_bound
-        self.upper_bound = upper_bound
+    is_discrete = True
+
+    def check(self, value: Tensor) -> Tensor:
+        return _is_whole(value) & (value <= self.upper_bound)
+
+
+class _Interval(_Bounded):
+    """The numbers between two bounds, both included."""
 
     def check(self, value: Tensor) -> Tensor:
         return (value >= self.lower_bound) & (value <= self.upper_bound)
@@ -151,7 +245,7 @@ class _Interval(Constraint):
         ) or Constraint._holds(self, value)
 
 
-class _HalfOpenInterval(_Interval):
+class _HalfOpenInterval(_Bounded):
     """The numbers from the lower bound up to but not including the upper one."""
 
     def check(self, value: Tensor) -> Tensor:
@@ -163,13 +257,13 @@ class _HalfOpenInterval(_Interval):
         ) or Constraint._holds(self, value)
 
 
-class _IntegerInterval(_Interval):
+class _IntegerInterval(_Bounded):
     """The whole numbers between two bounds, both included."""
 
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
-        return _is_whole(value) & super().check(value)
+        return _is_whole(value) & (value >= self.lower_bound) & (value <= self.upper_bound)
 
     def _holds(self, value: Tensor) -> bool:
         return _surely_within(
@@ -189,8 +283,14 @@ class _IndependentConstraint(Constraint):
             raise ValueError(f"independent: cannot take {reinterpreted_batch_ndims} dimensions")
         self.base_constraint = base_constraint
         self.reinterpreted_batch_ndims = reinterpreted_batch_ndims
-        self.is_discrete = base_constraint.is_discrete
-        self.event_dim = base_constraint.event_dim + reinterpreted_batch_ndims
+
+    @property
+    def is_discrete(self) -> Any:
+        return self.base_constraint.is_discrete
+
+    @property
+    def event_dim(self) -> Any:
+        return self.base_constraint.event_dim + self.reinterpreted_batch_ndims
 
     def check(self, value: Tensor) -> Tensor:
         if value.ndim < self.event_dim:
@@ -200,10 +300,54 @@ class _IndependentConstraint(Constraint):
         return result.flatten(-count).all(-1) if count else result
 
     def _holds(self, value: Tensor) -> bool:
-        return value.ndim >= self.event_dim and self.base_constraint._holds(value)
+        base = self.base_constraint
+        return value.ndim >= base.event_dim + self.reinterpreted_batch_ndims and base._holds(value)
 
     def __repr__(self) -> str:
         return f"IndependentConstraint({self.base_constraint}, {self.reinterpreted_batch_ndims})"
+
+
+class MixtureSameFamilyConstraint(Constraint):
+    """The values that meet the constraints of all of a mixture's components."""
+
+    def __init__(self, base_constraint: Constraint) -> None:
+        self.base_constraint = base_constraint
+
+    @property
+    def is_discrete(self) -> Any:
+        return self.base_constraint.is_discrete
+
+    @property
+    def event_dim(self) -> Any:
+        return self.base_constraint.event_dim
+
+    def check(self, value: Tensor) -> Tensor:
+        if value.ndim < self.event_dim:
+            raise ValueError(f"{self} needs {self.event_dim} dimensions, but got {value.ndim}")
+        return self.base_constraint.check(value.unsqueeze(-1 - self.event_dim)).all(-1)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.base_constraint})"
+
+
+class _OneHot(Constraint):
+    """Vectors of zeros and a single 1."""
+
+    is_discrete = True
+    event_dim = 1
+
+    def check(self, value: Tensor) -> Tensor:
+        return boolean.check(value).all(-1) & (value.sum(-1) == 1)
+
+
+class _Multinomial(_BoundedAbove):
+    """Vectors of counts that add up to no more than a bound."""
+
+    is_discrete = True
+    event_dim = 1
+
+    def check(self, value: Tensor) -> Tensor:
+        return (value >= 0).all(-1) & (value.sum(-1) <= self.upper_bound)
 
 
 class _Simplex(Constraint):
@@ -243,6 +387,16 @@ class _Symmetric(_Square):
         return ((value - value.mT).abs() <= 1e-6 + 1e-5 * value.abs()).flatten(-2).all(-1)
 
 
+class _PositiveSemidefinite(_Symmetric):
+    """Symmetric matrices with no negative eigenvalue."""
+
+    def _check_square(self, value: Tensor) -> Tensor:
+        is_symmetric = super()._check_square(value)  # which also rules out NaN and infinity
+        finite = value.detach().masked_fill(~is_symmetric[..., None, None], 0)
+        eigenvalues: Tensor = varlib.linalg.eigvalsh(finite)
+        return is_symmetric & (eigenvalues >= 0).all(-1)
+
+
 class _PositiveDefinite(_Symmetric):
     """Symmetric matrices that have a Cholesky factor."""
 
@@ -260,13 +414,76 @@ class _LowerTriangular(Constraint):
         return (value == value.tril()).flatten(-2).all(-1)
 
 
-class _LowerCholesky(_LowerTriangular):
+class _LowerCholesky(Constraint):
     """Lower triangular matrices whose diagonals are positive."""
 
+    event_dim = 2
+
     def check(self, value: Tensor) -> Tensor:
-        return super().check(value) & (value.diagonal(0, -2, -1) > 0).all(-1)
+        return lower_triangular.check(value) & (value.diagonal(0, -2, -1) > 0).all(-1)
 
 
+class _CorrCholesky(Constraint):
+    """The Cholesky factors of correlation matrices, whose rows have length 1 up to rounding."""
+
+    event_dim = 2
+
+    def check(self, value: Tensor) -> Tensor:
+        slack = 10 * value.shape[-1] * varlib.finfo(value.dtype).eps
+        has_unit_rows = ((value.detach().norm(2, -1) - 1).abs() <= slack).all(-1)
+        return lower_cholesky.check(value) & has_unit_rows
+
+
+class _Joined(Constraint):
+    """A constraint for each of the parts into which `dim` is cut."""
+
+    def __init__(self, cseq: Iterable[Constraint], dim: int = 0) -> None:
+        self.cseq, self.dim = list(cseq), dim
+        if not all(isinstance(part, Constraint) for part in self.cseq):
+            raise AssertionError(f"expected constraints, not {self.cseq}")
+
+    @property
+    def is_discrete(self) -> Any:
+        return any(part.is_discrete for part in self.cseq)
+
+    @property
+    def event_dim(self) -> Any:
+        return max(part.event_dim for part in self.cseq)
+
+
+class _Cat(_Joined):
+    """Slices along `dim` of the given lengths, each of which meets its own constraint."""
+
+    def __init__(
+        self, cseq: Iterable[Constraint], dim: int = 0, lengths: Iterable[int] | None = None
+    ) -> None:
+        super().__init__(cseq, dim)
+        self.lengths = [1] * len(self.cseq) if lengths is None else list(lengths)
+        if len(self.lengths) != len(self.cseq):
+            raise AssertionError(f"cat: {len(self.cseq)} constraints have lengths {self.lengths}")
+
+    def check(self, value: Tensor) -> Tensor:
+        parts = zip(self.cseq, value.split(self.lengths, self.dim), strict=True)
+        return varlib.cat([rule.check(part) for rule, part in parts], self.dim)
+
+
+class _Stack(_Joined):
+    """The indices along `dim`, each of which meets its own constraint."""
+
+    @property
+    def event_dim(self) -> Any:
+        inner = super().event_dim
+        return inner + (self.dim + inner < 0)
+
+    def check(self, value: Tensor) -> Tensor:
+        parts = zip(self.cseq, value.unbind(self.dim), strict=True)
+        return varlib.stack([rule.check(part) for rule, part in parts], self.dim)
+
+
+dependent_property = _DependentProperty
+multinomial = _Multinomial
+cat = _Cat
+stack = _Stack
 greater_than = _GreaterThan
 greater_than_eq = _GreaterThanEq
 less_than = _LessThan
@@ -289,3 +506,7 @@ symmetric = _Symmetric()
 positive_definite = _PositiveDefinite()
 lower_triangular = _LowerTriangular()
 lower_cholesky = _LowerCholesky()
+positive_semidefinite = _PositiveSemidefinite()
+corr_cholesky = _CorrCholesky()
+one_hot = _OneHot()
+dependent = _Dependent()

@@ -1,7 +1,9 @@
 """The Dirichlet distribution. Its large terms cancel on paper, as those of `gamma.py` do."""
 
+from typing import Any
+
 import varlib
-from varlib import Tensor
+from varlib import Size, Tensor
 from varlib._functions import (
     _as_dirichlet_draws,
     _gamma_log_prob,
@@ -10,7 +12,8 @@ from varlib._functions import (
     _log_gamma_draws,
 )
 from varlib.distributions import constraints
-from varlib.distributions.distribution import SCALAR, Distribution, Shape
+from varlib.distributions.distribution import SCALAR, Shape
+from varlib.distributions.exp_family import ExponentialFamily
 from varlib.distributions.gamma import gamma_entropy
 
 
@@ -19,7 +22,7 @@ def suits_plain_formula(total: Tensor, value: Tensor) -> bool:
     return isinstance(value, Tensor) and value.numel() > 256 and _known_within(total, 0, 32)
 
 
-class Dirichlet(Distribution):
+class Dirichlet(ExponentialFamily):
     """Vectors that sum to 1, with a density that goes as `prod(x ** (concentration - 1))`."""
 
     arg_constraints = {"concentration": constraints.independent(constraints.positive, 1)}
@@ -31,6 +34,9 @@ class Dirichlet(Distribution):
             raise ValueError("Dirichlet: concentration must be a Variable with a dimension or more")
         self.concentration = concentration
         super().__init__(concentration.shape[:-1], concentration.shape[-1:], validate_args)
+
+    def _expand_into(self, new: Any, shape: Size) -> None:
+        new.concentration = self.concentration.expand(shape + self._event_shape)
 
     @property
     def mean(self) -> Tensor:
@@ -76,3 +82,10 @@ class Dirichlet(Distribution):
     def entropy(self) -> Tensor:
         a = self.concentration
         return gamma_entropy(a).sum(-1) - gamma_entropy(a.sum(-1), a.shape[-1])
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.concentration,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return x.lgamma().sum(-1) - x.sum(-1).lgamma()

@@ -1,13 +1,13 @@
 """The base class: shapes, argument checks, `expand` and `repr`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from varlib import Size, Tensor
 from varlib._support.mistakes import warn
 from varlib._varext import _all_samples, _plain_common_shape, _swap_grad_mode
 from varlib.distributions.constraints import Constraint
-from varlib.distributions.utils import lazy_property
+from varlib.distributions.utils import _required, lazy_property
 
 __all__ = ["Distribution"]
 Shape = Sequence[int]
@@ -23,13 +23,24 @@ class Distribution:
     value outside the constraint `support`, raises `ValueError`.
     """
 
-    has_rsample = False
-    has_enumerate_support = False
     # A subclass gives each of these as a class attribute or as a property.
-    arg_constraints: Any = {}
-    support: Any = None
+    has_rsample: Any = False
+    has_enumerate_support: Any = False
+    arg_constraints: Any = _required()
+    support: Any = _required()
 
     _validate_args = __debug__
+    _batched: tuple[str, ...] = ()  # the parameters that have just the batch's shape
+    _built_in: type | None = None  # the nearest class that is one of varlib's families
+    _has_later_init = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "__init__" in vars(cls) and cls.__module__.startswith(f"{__package__}."):
+            cls._built_in = cls
+        # Only a mixin, such as nn.Module, makes the call of the next constructor worth its time.
+        later = cls.__mro__[cls.__mro__.index(Distribution) + 1 : -1]
+        cls._has_later_init = any("__init__" in vars(base) for base in later)
 
     def __init__(
         self,
@@ -43,6 +54,8 @@ class Distribution:
             self._validate_args = validate_args
         if self._validate_args:
             self._validate_parameters()
+        if self._has_later_init:
+            super().__init__()
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
@@ -93,6 +106,11 @@ class Distribution:
         """As `sample`, but gradients flow from the draws to the parameters."""
         raise self._undefined("rsample")
 
+    def sample_n(self, n: int) -> Tensor:
+        """An old spelling of `sample((n,))`."""
+        warn("sample_n(n) is deprecated; use sample((n,))", FutureWarning)
+        return self.sample(Size((n,)))
+
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density or mass at `value`."""
         raise self._undefined("log_prob")
@@ -119,27 +137,44 @@ class Distribution:
 
     def expand(self: D, batch_shape: Shape, _instance: D | None = None) -> D:
         """This distribution over a larger batch, with views of the same parameters."""
-        new = object.__new__(type(self)) if _instance is None else _instance
-        vars(new).update(vars(self))
-        new._batch_shape = Size(batch_shape)
-        new._expand_parameters()
+        new: D = self._get_checked_instance(self._built_in or type(self), _instance)
+        shape = batch_shape if type(batch_shape) is Size else Size(batch_shape)
+        if self._built_in:
+            self._expand_into(new, shape)
+        else:
+            self._expand_by_constraints(new, shape)
+        new._batch_shape, new._event_shape = shape, self._event_shape
+        new._validate_args = self._validate_args
         return new
 
-    def _expand_parameters(self) -> None:
-        """Brings the parameters of a new copy up to its batch shape."""
-        stored = {name: rule for name, rule in self.arg_constraints.items() if name in vars(self)}
-        if not stored:
+    def _expand_into(self, new: Any, shape: Size) -> None:
+        """Gives a blank object this family's own attributes, for a batch of that shape."""
+        for name in self._batched:
+            setattr(new, name, getattr(self, name).expand(shape))
+
+    def _expand_by_constraints(self, new: Any, shape: Size) -> None:
+        """The same for a user's family, of which only `arg_constraints` tells anything."""
+        stored, cls = vars(self), type(self)
+        ranges = {name: rule for name, rule in self.arg_constraints.items() if name in stored}
+        if not ranges:
             raise self._undefined("expand")
-        for name, constraint in stored.items():
-            value = getattr(self, name)
-            own_shape = value.shape[value.ndim - constraint.event_dim :]
-            setattr(self, name, value.expand(self._batch_shape + own_shape))
+        for name, value in stored.items():
+            if name in ranges:
+                own_shape = value.shape[value.ndim - ranges[name].event_dim :]
+                vars(new).setdefault(name, value.expand(shape + own_shape))
+            elif not isinstance(getattr(cls, name, None), lazy_property):
+                vars(new).setdefault(name, value)
 
     def _get_checked_instance(self, cls: type, _instance: D | None = None) -> Any:
         """A blank object for the `expand` of a subclass `cls` to fill in."""
-        if _instance is None and type(self).__init__ is not cls.__init__:  # type: ignore[misc]
-            raise self._undefined("expand")
-        return object.__new__(type(self)) if _instance is None else _instance
+        if _instance is not None:
+            return _instance
+        if type(self).__init__ is not cls.__init__:  # type: ignore[misc]
+            raise NotImplementedError(
+                f"{type(self).__name__} has an __init__ of its own, "
+                f"so it cannot use the expand of {cls.__name__}"
+            )
+        return object.__new__(type(self))
 
     def _extended_shape(self, sample_shape: Shape = SCALAR) -> Size:
         return Size((*Size(sample_shape), *self._batch_shape, *self._event_shape))
@@ -157,9 +192,11 @@ class Distribution:
         warn(f"{message}; define it, or pass validate_args=False")
 
     def _validate_parameters(self) -> None:
-        stored, ranges = self.__dict__, self.arg_constraints
-        if not ranges and ranges is Distribution.arg_constraints:
+        try:
+            stored, ranges = self.__dict__, self.arg_constraints
+        except NotImplementedError:
             self._warn_unchecked("arg_constraints")
+            return
         for name, constraint in ranges.items():
             if name in stored or not isinstance(getattr(type(self), name, None), lazy_property):
                 value = getattr(self, name)
@@ -176,25 +213,43 @@ class Distribution:
                 f"{type(self).__name__}: a value of shape {list(value.shape)} does not fit "
                 f"batch shape {list(batch)} and event shape {list(event)}"
             )
-        support = self.support
+        try:
+            support = self.support
+        except NotImplementedError:
+            support = None
         if support is None:
             self._warn_unchecked("support")
         elif not support._holds(value):
             raise self._outside("the value", support, value)
 
     def _outside(self, name: str, constraint: Constraint, value: Tensor) -> ValueError:
-        shown = _all_samples(value)
+        shown = _shown(value)
         return ValueError(f"{type(self).__name__}: {name} must lie in {constraint}, but is {shown}")
 
     def __repr__(self) -> str:
+        try:
+            names = [n for n in self.arg_constraints if n in vars(self) or n in self._batched]
+        except NotImplementedError:
+            names = []
         parts = []
-        for name in self.arg_constraints:
-            if name in vars(self):
-                value = getattr(self, name)
-                parts.append(
-                    f"{name}: {_all_samples(value) if value.numel() == 1 else value.shape}"
-                )
+        for name in names:
+            value = getattr(self, name)
+            is_large = isinstance(value, Tensor) and value.numel() != 1
+            parts.append(f"{name}: {value.shape if is_large else _shown(value)}")
         return f"{type(self).__name__}({', '.join(parts)})"
+
+
+def without_history(draw: Callable[..., Tensor], *args: Any) -> Tensor:
+    """For a `sample` that does not go through `rsample`, since a subclass may wrap each."""
+    was_enabled = _swap_grad_mode(False)
+    try:
+        return draw(*args)
+    finally:
+        _swap_grad_mode(was_enabled)
+
+
+def _shown(value: object) -> object:
+    return _all_samples(value) if isinstance(value, Tensor) else value
 
 
 def _fits(shape: tuple[int, ...], batch: tuple[int, ...], event: tuple[int, ...]) -> bool:

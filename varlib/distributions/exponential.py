@@ -4,16 +4,19 @@ import varlib
 from varlib import Tensor
 from varlib._varext import _broadcast_all
 from varlib.distributions import constraints
-from varlib.distributions.distribution import SCALAR, Distribution, Shape
+from varlib.distributions.distribution import SCALAR, Shape
+from varlib.distributions.exp_family import ExponentialFamily
 from varlib.distributions.utils import Parameter
 
 
-class Exponential(Distribution):
+class Exponential(ExponentialFamily):
     """The distribution whose density is `rate * exp(-rate * x)`."""
 
     arg_constraints = {"rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True
+    _batched = ("rate",)
+    _mean_carrier_measure = 0
 
     def __init__(self, rate: Parameter, validate_args: bool | None = None) -> None:
         (self.rate,) = _broadcast_all(rate)
@@ -53,3 +56,10 @@ class Exponential(Distribution):
 
     def entropy(self) -> Tensor:
         return 1 - self.rate.log()
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (-self.rate,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return -(-x).log()

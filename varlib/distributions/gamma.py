@@ -15,16 +15,19 @@ from varlib._functions import (
 )
 from varlib._varext import _broadcast_all
 from varlib.distributions import constraints
-from varlib.distributions.distribution import SCALAR, Distribution, Shape
+from varlib.distributions.distribution import SCALAR, Shape
+from varlib.distributions.exp_family import ExponentialFamily
 from varlib.distributions.utils import Parameter
 
 
-class Gamma(Distribution):
+class Gamma(ExponentialFamily):
     """The distribution whose density goes as `x ** (concentration - 1) * exp(-rate * x)`."""
 
     arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True
+    _batched = ("concentration", "rate")
+    _mean_carrier_measure = 0
 
     def __init__(
         self, concentration: Parameter, rate: Parameter, validate_args: bool | None = None
@@ -68,6 +71,13 @@ class Gamma(Distribution):
 
     def entropy(self) -> Tensor:
         return gamma_entropy(self.concentration) - self.rate.log()
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.concentration - 1, -self.rate
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return (x + 1).lgamma() - (x + 1) * (-y).log()
 
 
 def gamma_entropy(a: Tensor, count: int = 1) -> Tensor:

@@ -1,11 +1,13 @@
 """Joint distributions of independent parts."""
 
 import copy
+from types import GenericAlias
+from typing import Any
 
-from varlib import Tensor
+from varlib import Size, Tensor
 from varlib.distributions import constraints
 from varlib.distributions.distribution import SCALAR, Distribution, Shape
-from varlib.distributions.utils import sum_rightmost
+from varlib.distributions.utils import _sum_rightmost
 
 __all__ = ["Independent"]
 
@@ -18,6 +20,7 @@ class Independent(Distribution):
     """
 
     arg_constraints = {}
+    __class_getitem__: Any = classmethod(GenericAlias)
 
     def __init__(
         self,
@@ -36,12 +39,20 @@ class Independent(Distribution):
             base_distribution._set_validate_args(validate_args)
         self.base_dist = base_distribution
         self.reinterpreted_batch_ndims = reinterpreted_batch_ndims
-        self.has_rsample = base_distribution.has_rsample
         kept = len(batch) - reinterpreted_batch_ndims
         super().__init__(batch[:kept], batch[kept:] + base_distribution.event_shape, validate_args)
-        self.has_enumerate_support = kept == len(batch) and base_distribution.has_enumerate_support
 
     @property
+    def has_rsample(self) -> Any:
+        """Whether the base distribution has `rsample`."""
+        return self.base_dist.has_rsample
+
+    @property
+    def has_enumerate_support(self) -> Any:
+        """Whether the base distribution has `enumerate_support`, and no dimension was regrouped."""
+        return self.reinterpreted_batch_ndims == 0 and self.base_dist.has_enumerate_support
+
+    @constraints.dependent_property
     def support(self) -> constraints.Constraint | None:
         """The base distribution's support, with the regrouped dimensions as part of one event."""
         base: constraints.Constraint | None = self.base_dist.support
@@ -72,10 +83,10 @@ class Independent(Distribution):
         return self.base_dist.rsample(sample_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return sum_rightmost(self.base_dist.log_prob(value), self.reinterpreted_batch_ndims)
+        return _sum_rightmost(self.base_dist.log_prob(value), self.reinterpreted_batch_ndims)
 
     def entropy(self) -> Tensor:
-        return sum_rightmost(self.base_dist.entropy(), self.reinterpreted_batch_ndims)
+        return _sum_rightmost(self.base_dist.entropy(), self.reinterpreted_batch_ndims)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         if self.reinterpreted_batch_ndims:
@@ -83,12 +94,12 @@ class Independent(Distribution):
         return self.base_dist.enumerate_support(expand)
 
     def _set_validate_args(self, value: bool) -> None:
-        self._validate_args, self.base_dist = value, copy.copy(self.base_dist)
+        self.base_dist, self._validate_args = copy.copy(self.base_dist), value
         self.base_dist._set_validate_args(value)
 
-    def _expand_parameters(self) -> None:
-        taken = self._event_shape[: self.reinterpreted_batch_ndims]
-        self.base_dist = self.base_dist.expand(self._batch_shape + taken)
+    def _expand_into(self, new: Any, shape: Size) -> None:
+        count = new.reinterpreted_batch_ndims = self.reinterpreted_batch_ndims
+        new.base_dist = self.base_dist.expand(shape + self._event_shape[:count])
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.base_dist}, {self.reinterpreted_batch_ndims})"

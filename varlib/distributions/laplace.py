@@ -4,7 +4,10 @@ import math
 
 import varlib
 from varlib import Tensor
+from varlib._varext import _broadcast_all
 from varlib.distributions._families import _LocationScale
+from varlib.distributions.distribution import SCALAR
+from varlib.distributions.utils import Parameter
 
 
 def _side(x: Tensor) -> Tensor:
@@ -14,6 +17,10 @@ def _side(x: Tensor) -> Tensor:
 
 class Laplace(_LocationScale):
     """The distribution whose density is `exp(-abs(x - loc) / scale) / (2 * scale)`."""
+
+    def __init__(self, loc: Parameter, scale: Parameter, validate_args: bool | None = None) -> None:
+        self.loc, self.scale = _broadcast_all(loc, scale)
+        super().__init__(self.loc.shape, SCALAR, validate_args)
 
     @property
     def stddev(self) -> Tensor:

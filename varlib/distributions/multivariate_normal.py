@@ -1,7 +1,9 @@
 """The normal distribution over vectors."""
 
+from typing import Any
+
 import varlib
-from varlib import Tensor, linalg
+from varlib import Size, Tensor, linalg
 from varlib.distributions import constraints
 from varlib.distributions._families import LOG_SQRT_2PI
 from varlib.distributions.distribution import SCALAR, Distribution, Shape
@@ -10,7 +12,7 @@ from varlib.distributions.utils import lazy_property
 __all__ = ["MultivariateNormal"]
 
 
-def _factor_from_precision(precision: Tensor) -> Tensor:
+def _precision_to_scale_tril(precision: Tensor) -> Tensor:
     """The Cholesky factor of the inverse, found without forming the inverse."""
     # Reversing both dimensions gives an upper triangle U with U @ U.T == precision.
     upper = linalg.cholesky(precision.flip(-2, -1)).flip(-2, -1)
@@ -18,19 +20,94 @@ def _factor_from_precision(precision: Tensor) -> Tensor:
     return linalg.solve_triangular(upper.mT, identity, upper=False)
 
 
-class MultivariateNormal(Distribution):
+def _half_log_det(factor: Tensor) -> Tensor:
+    """That of each matrix with this Cholesky factor."""
+    return factor.diagonal(0, -2, -1).log().sum(-1)
+
+
+def _batch_mv(bmat: Tensor, bvec: Tensor) -> Tensor:
+    """Each matrix times each vector."""
+    return bvec @ bmat.mT if bmat.ndim == 2 else (bmat @ bvec.unsqueeze(-1)).squeeze(-1)
+
+
+def _batch_mahalanobis(bL: Tensor, bx: Tensor) -> Tensor:
+    """The squared length of each vector, in the standard deviations of a Cholesky factor."""
+    if bL.ndim == 2:  # then one solve takes all the vectors
+        columns = bx.reshape(bx.shape[:-1].numel(), bx.shape[-1]).mT
+        whitened = linalg.solve_triangular(bL, columns, upper=False)
+        return whitened.square().sum(0).view(bx.shape[:-1])
+    whitened = linalg.solve_triangular(bL, bx.unsqueeze(-1), upper=False)
+    return whitened.square().sum((-2, -1))
+
+
+class _Spread(Distribution):
+    """Holds a covariance in one of three forms, and derives the others when asked."""
+
+    _forms = {
+        "covariance_matrix": constraints.positive_definite,
+        "precision_matrix": constraints.positive_definite,
+        "scale_tril": constraints.lower_cholesky,
+    }
+
+    def _given_form(
+        self, covariance: object, precision: object, factor: object
+    ) -> tuple[str, Tensor]:
+        if (covariance is None) + (precision is None) + (factor is None) != 2:
+            raise ValueError(f"{type(self).__name__}: give exactly one of {', '.join(self._forms)}")
+        name, matrix = "scale_tril", factor
+        if covariance is not None:
+            name, matrix = "covariance_matrix", covariance
+        elif precision is not None:
+            name, matrix = "precision_matrix", precision
+        if not isinstance(matrix, Tensor) or matrix.ndim < 2:
+            raise ValueError(f"{type(self).__name__}: {name} must be a Variable of matrices")
+        return name, matrix
+
+    def _factorize(self, name: str, matrix: Tensor) -> None:
+        """The checks and the factor come before broadcasting, so a shared matrix costs only once."""
+        factor = matrix
+        if name == "covariance_matrix":
+            factor = linalg.cholesky(matrix)
+        elif name == "precision_matrix":
+            factor = _precision_to_scale_tril(matrix)
+        self._unbroadcasted_scale_tril = factor
+        setattr(self, name, self._over_batch(matrix))
+
+    def _expand_into(self, new: Any, shape: Size) -> None:
+        super()._expand_into(new, shape)
+        new._unbroadcasted_scale_tril = self._unbroadcasted_scale_tril
+        for name, matrix in vars(self).items():
+            if name in self._forms:
+                setattr(new, name, matrix.expand(shape + matrix.shape[-2:]))
+
+    def _over_batch(self, matrix: Tensor) -> Tensor:
+        return matrix.expand(self._batch_shape + matrix.shape[-2:])
+
+    @lazy_property
+    def scale_tril(self) -> Tensor:
+        """The lower Cholesky factor of each covariance matrix."""
+        return self._over_batch(self._unbroadcasted_scale_tril)
+
+    @lazy_property
+    def covariance_matrix(self) -> Tensor:
+        """The covariances among the elements of a draw, for each member of the batch."""
+        factor = self._unbroadcasted_scale_tril
+        return self._over_batch(factor @ factor.mT)
+
+    @lazy_property
+    def precision_matrix(self) -> Tensor:
+        """The inverse of each covariance matrix."""
+        return self._over_batch(varlib.cholesky_inverse(self._unbroadcasted_scale_tril))
+
+
+class MultivariateNormal(_Spread):
     """The normal distribution with mean `loc`, and a spread given by one of three matrices.
 
     `precision_matrix` is the inverse of `covariance_matrix`, and `scale_tril`, the cheapest, is its
     lower Cholesky factor.
     """
 
-    arg_constraints = {
-        "loc": constraints.real_vector,
-        "covariance_matrix": constraints.positive_definite,
-        "precision_matrix": constraints.positive_definite,
-        "scale_tril": constraints.lower_cholesky,
-    }
+    arg_constraints = {"loc": constraints.real_vector, **_Spread._forms}
     support = constraints.real_vector
     has_rsample = True
 
@@ -42,18 +119,10 @@ class MultivariateNormal(Distribution):
         scale_tril: Tensor | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        forms = {
-            "covariance_matrix": covariance_matrix,
-            "precision_matrix": precision_matrix,
-            "scale_tril": scale_tril,
-        }
-        given = [(name, matrix) for name, matrix in forms.items() if matrix is not None]
-        if len(given) != 1:
-            raise ValueError(f"MultivariateNormal: give exactly one of {', '.join(forms)}")
-        name, matrix = given[0]
-        if not (isinstance(loc, Tensor) and isinstance(matrix, Tensor)):
-            raise ValueError(f"MultivariateNormal: loc and {name} must be Variables")
-        if loc.ndim < 1 or matrix.ndim < 2 or loc.shape[-1] not in (1, matrix.shape[-1]):
+        name, matrix = self._given_form(covariance_matrix, precision_matrix, scale_tril)
+        if not isinstance(loc, Tensor):
+            raise ValueError(f"MultivariateNormal: loc must be a Variable, not {loc!r}")
+        if loc.ndim < 1 or loc.shape[-1] not in (1, matrix.shape[-1]):
             raise ValueError(
                 f"MultivariateNormal: loc of shape {list(loc.shape)} does not fit "
                 f"{name} of shape {list(matrix.shape)}"
@@ -62,32 +131,17 @@ class MultivariateNormal(Distribution):
         setattr(self, name, matrix)
         batch_shape = varlib.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])
         super().__init__(batch_shape, matrix.shape[-1:], validate_args)
+        self._factorize(name, matrix)
+        self.loc = loc.expand(batch_shape + self._event_shape)
 
-        # The checks and the factor come before broadcasting, so a shared matrix costs only once.
-        if covariance_matrix is not None:
-            self._factor = linalg.cholesky(matrix)
-        else:
-            self._factor = matrix if precision_matrix is None else _factor_from_precision(matrix)
-        self.loc = loc.expand(self._extended_shape())
-        setattr(self, name, self._over_batch(matrix))
+    def _expand_into(self, new: Any, shape: Size) -> None:
+        super()._expand_into(new, shape)
+        new.loc = self.loc.expand(shape + self._event_shape)
 
-    def _over_batch(self, matrix: Tensor) -> Tensor:
-        return matrix.expand(self._batch_shape + matrix.shape[-2:])
-
-    @lazy_property
-    def scale_tril(self) -> Tensor:
-        """The lower Cholesky factor of each covariance matrix."""
-        return self._over_batch(self._factor)
-
-    @lazy_property
-    def covariance_matrix(self) -> Tensor:
-        """The covariances among the elements of a draw, for each member of the batch."""
-        return self._over_batch(self._factor @ self._factor.mT)
-
-    @lazy_property
-    def precision_matrix(self) -> Tensor:
-        """The inverse of each covariance matrix."""
-        return self._over_batch(varlib.cholesky_inverse(self._factor))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_factor" in state:  # from a pickle of 0.1.0
+            state["_unbroadcasted_scale_tril"] = state.pop("_factor")
+        getattr(super(), "__setstate__", vars(self).update)(state)
 
     @property
     def mean(self) -> Tensor:
@@ -99,35 +153,27 @@ class MultivariateNormal(Distribution):
 
     @property
     def variance(self) -> Tensor:
-        return self._factor.square().sum(-1).expand(self.loc.shape)
+        return self._unbroadcasted_scale_tril.square().sum(-1).expand(self.loc.shape)
 
     @property
     def stddev(self) -> Tensor:
-        return self._factor.norm(2, -1).expand(self.loc.shape)
+        return self._unbroadcasted_scale_tril.norm(2, -1).expand(self.loc.shape)
 
     def rsample(self, sample_shape: Shape = SCALAR) -> Tensor:
         noise = self.loc.new_empty(self._extended_shape(sample_shape)).normal_()
-        if self._factor.ndim == 2:
-            return self.loc + noise @ self._factor.mT
-        return self.loc + (self._factor @ noise.unsqueeze(-1)).squeeze(-1)
+        return self.loc + _batch_mv(self._unbroadcasted_scale_tril, noise)
 
     def _squared_distance(self, offset: Tensor) -> Tensor:
-        """The squared length of each vector, in standard deviations."""
-        if self._factor.ndim == 2:  # then one solve takes all the vectors
-            columns = offset.reshape(offset.shape[:-1].numel(), offset.shape[-1]).mT
-            whitened = linalg.solve_triangular(self._factor, columns, upper=False)
-            return whitened.square().sum(0).view(offset.shape[:-1])
-        whitened = linalg.solve_triangular(self._factor, offset.unsqueeze(-1), upper=False)
-        return whitened.square().sum((-2, -1))
+        return _batch_mahalanobis(self._unbroadcasted_scale_tril, offset)
 
-    def _log_normalizer(self) -> Tensor:
-        half_log_det = self._factor.diagonal(0, -2, -1).log().sum(-1)
-        return half_log_det + self._event_shape[0] * LOG_SQRT_2PI
+    def _log_volume(self) -> Tensor:
+        """The logarithm of the density's normalizer."""
+        return _half_log_det(self._unbroadcasted_scale_tril) + self._event_shape[0] * LOG_SQRT_2PI
 
     def log_prob(self, value: Tensor) -> Tensor:
         if self._validate_args:
             self._validate_sample(value)
-        return self._squared_distance(value - self.loc) * -0.5 - self._log_normalizer()
+        return self._squared_distance(value - self.loc) * -0.5 - self._log_volume()
 
     def entropy(self) -> Tensor:
-        return (self._log_normalizer() + self._event_shape[0] / 2).expand(self._batch_shape)
+        return (self._log_volume() + self._event_shape[0] / 2).expand(self._batch_shape)

@@ -2,11 +2,21 @@
 
 from varlib import Tensor, special
 from varlib._functions import _normal_log_prob
+from varlib._varext import _broadcast_all
 from varlib.distributions._families import LOG_SQRT_2PI, _LocationScale
+from varlib.distributions.distribution import SCALAR, Shape, without_history
+from varlib.distributions.exp_family import ExponentialFamily
+from varlib.distributions.utils import Parameter
 
 
-class Normal(_LocationScale):
+class Normal(_LocationScale, ExponentialFamily):
     """The normal distribution with mean `loc` and standard deviation `scale`."""
+
+    _mean_carrier_measure = 0
+
+    def __init__(self, loc: Parameter, scale: Parameter, validate_args: bool | None = None) -> None:
+        self.loc, self.scale = _broadcast_all(loc, scale)
+        super().__init__(self.loc.shape, SCALAR, validate_args)
 
     @property
     def stddev(self) -> Tensor:
@@ -16,8 +26,12 @@ class Normal(_LocationScale):
     def variance(self) -> Tensor:
         return self.scale.square()
 
-    def _draw_standard(self, blank: Tensor) -> Tensor:
+    @staticmethod
+    def _draw_standard(blank: Tensor) -> Tensor:
         return blank.normal_()
+
+    def sample(self, sample_shape: Shape = SCALAR) -> Tensor:
+        return without_history(_LocationScale.rsample, self, sample_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
         if self._validate_args:
@@ -32,3 +46,10 @@ class Normal(_LocationScale):
 
     def entropy(self) -> Tensor:
         return self.scale.log() + (LOG_SQRT_2PI + 0.5)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.loc / self.scale.square(), -0.5 / self.scale.square()
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return LOG_SQRT_2PI - x.square() / (4 * y) - (-2 * y).log() / 2

@@ -7,13 +7,16 @@ from varlib._functions import _digamma_rest, _falloff, _lgamma_rest, _standard_g
 from varlib._varext import _broadcast_all
 from varlib.distributions import constraints
 from varlib.distributions._families import LOG_SQRT_2PI, _LocationScale
-from varlib.distributions.utils import Parameter
+from varlib.distributions.chi2 import Chi2
+from varlib.distributions.distribution import SCALAR
+from varlib.distributions.utils import Parameter, lazy_property
 
 
 class StudentT(_LocationScale):
     """Student's t distribution with `df` degrees of freedom."""
 
     arg_constraints = {"df": constraints.positive, **_LocationScale.arg_constraints}
+    _batched = ("df", "loc", "scale")
     _most_df = 1e18  # keeps infinity out of the formulas; more would change no digit
 
     def __init__(
@@ -23,8 +26,13 @@ class StudentT(_LocationScale):
         scale: Parameter = 1.0,
         validate_args: bool | None = None,
     ) -> None:
-        self.df, loc, scale = _broadcast_all(df, loc, scale)
-        super().__init__(loc, scale, validate_args)
+        self.df, self.loc, self.scale = _broadcast_all(df, loc, scale)
+        super().__init__(self.df.shape, SCALAR, validate_args)
+
+    @lazy_property
+    def _chi2(self) -> Chi2:
+        """What subclasses draw the divisor from."""
+        return Chi2(self.df, False)
 
     @property
     def mean(self) -> Tensor:

@@ -13,6 +13,7 @@ class Uniform(Distribution):
     """The uniform distribution on `[low, high)`."""
 
     has_rsample = True
+    _batched = ("low", "high")
 
     def __init__(self, low: Parameter, high: Parameter, validate_args: bool | None = None) -> None:
         self.low, self.high = _broadcast_all(low, high)
@@ -22,7 +23,7 @@ class Uniform(Distribution):
     def arg_constraints(self) -> dict[str, constraints.Constraint]:
         return {"low": constraints.less_than(self.high), "high": constraints.greater_than(self.low)}
 
-    @property
+    @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> constraints.Constraint:
         """The interval from `low` to `high`, both included."""
         return constraints.interval(self.low, self.high)
@@ -45,7 +46,7 @@ class Uniform(Distribution):
 
     def rsample(self, sample_shape: Shape = SCALAR) -> Tensor:
         unit = self.low.new_empty((*Size(sample_shape), *self._batch_shape)).uniform_()
-        draws = self.icdf(unit)
+        draws = self.low + unit * (self.high - self.low)
         # Rounding can reach `high`, where the density is 0. The step back leaves the gradient.
         draws.data.clamp_(max=self.high.data.nextafter(self.low.data))
         return draws
@@ -53,7 +54,7 @@ class Uniform(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         if self._validate_args:
             self._validate_sample(value)
-        log_width = self.entropy()
+        log_width = (self.high - self.low).log()
         is_inside = (self.low <= value) & (value < self.high)
         return is_inside.to(log_width.dtype).log() - log_width
 
