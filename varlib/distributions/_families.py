@@ -1,6 +1,6 @@
 """The bases and helpers that several distributions share.
 
-No base has an `__init__`, since subclasses pass over a family's with `super(Normal, self).__init__`.
+No base has an `__init__`, since subclasses skip a family's with `super(Normal, self).__init__`.
 """
 
 import math

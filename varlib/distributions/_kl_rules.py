@@ -259,8 +259,8 @@ def _bernoulli_poisson(p: Bernoulli, q: Poisson) -> Tensor:
 def _cross_entropy(type_q: type, *types_p: type) -> Callable[[Rule], Rule]:
     def register(cross_entropy: Rule) -> Rule:
         def rule(p: Any, q: Any) -> Tensor:
-            entropy: Tensor = p.entropy()
-            return cross_entropy(p, q) - entropy
+            divergence: Tensor = cross_entropy(p, q) - p.entropy()
+            return divergence.masked_fill(divergence == math.inf, math.inf)  # with no gradient
 
         for type_p in types_p:
             register_kl(type_p, type_q)(rule)

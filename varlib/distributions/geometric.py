@@ -3,7 +3,6 @@
 import varlib
 from varlib import Tensor
 from varlib._functions import nn_functional_logsigmoid as logsigmoid
-from varlib._varext import _broadcast_all
 from varlib.distributions import constraints
 from varlib.distributions._families import _Trials
 from varlib.distributions.bernoulli import Bernoulli
@@ -51,11 +50,13 @@ class Geometric(_Trials):
         return self._log_mass(value)
 
     def _log_mass(self, failures: Tensor) -> Tensor:
-        if not self._has_clamped_logits:
-            logits, failures = _broadcast_all(self.logits, failures)
-            return failures * logsigmoid(-logits).masked_fill(failures == 0, 0) + logsigmoid(logits)
-        probs, failures = _broadcast_all(self.probs, failures)
-        return failures * (-probs.masked_fill(failures == 0, 0)).log1p() + probs.log()
+        if self._has_clamped_logits:
+            is_certain = (self.probs == 1) & (failures == 0)
+            log_failure = (-varlib.where(is_certain, 0.0, self.probs)).log1p()
+            return failures * log_failure + self.probs.log()
+        is_certain = self.logits.isposinf() & (failures == 0)
+        log_failure = varlib.where(is_certain, 0.0, logsigmoid(-self.logits))
+        return failures * log_failure + logsigmoid(self.logits)
 
     def entropy(self) -> Tensor:
         return -self._log_mass(self.mean)

@@ -64,7 +64,7 @@ class _Spread(Distribution):
         return name, matrix
 
     def _factorize(self, name: str, matrix: Tensor) -> None:
-        """The checks and the factor come before broadcasting, so a shared matrix costs only once."""
+        """The checks and the factor come before broadcasting, so a shared matrix costs once."""
         factor = matrix
         if name == "covariance_matrix":
             factor = linalg.cholesky(matrix)

@@ -23,9 +23,9 @@ class OneHotCategorical(_OverCategories):
         self._categorical = choice = Categorical(probs, logits, validate_args)
         super().__init__(choice.batch_shape, choice.param_shape[-1:], validate_args)
 
-    def _one_hot(self, index: Tensor, dtype: varlib.dtype) -> Tensor:
+    def _one_hot(self, index: Tensor) -> Tensor:
         places = varlib.arange(self._event_shape[0], device=index.device)
-        return (index.unsqueeze(-1) == places).to(dtype)
+        return (index.unsqueeze(-1) == places).to(self._param.dtype)
 
     @property
     def mean(self) -> Tensor:
@@ -34,7 +34,7 @@ class OneHotCategorical(_OverCategories):
 
     @property
     def mode(self) -> Tensor:
-        return self._one_hot(self._categorical.mode, varlib.int64)
+        return self._one_hot(self._categorical.mode)
 
     @property
     def variance(self) -> Tensor:
@@ -42,7 +42,7 @@ class OneHotCategorical(_OverCategories):
         return probs * (1 - probs)
 
     def sample(self, sample_shape: Shape = SCALAR) -> Tensor:
-        return self._one_hot(self._categorical.sample(sample_shape), self._param.dtype)
+        return self._one_hot(self._categorical.sample(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
         if self._validate_args:
@@ -55,7 +55,7 @@ class OneHotCategorical(_OverCategories):
         return entropy
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        values = self._one_hot(self._categorical.enumerate_support(False), self._param.dtype)
+        values = self._one_hot(self._categorical.enumerate_support(False))
         return values.expand(len(values), *self.param_shape) if expand else values
 
 

@@ -14,7 +14,7 @@ from varlib.distributions.utils import Parameter, clamp_probs
 
 
 class LogitRelaxedBernoulli(_Trials):
-    """The logit of a draw from `RelaxedBernoulli`: `logits` and logistic noise, over `temperature`."""
+    """The logit of a `RelaxedBernoulli`: `logits` and logistic noise, over `temperature`."""
 
     arg_constraints = Bernoulli.arg_constraints
     support = constraints.real

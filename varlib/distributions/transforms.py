@@ -772,7 +772,7 @@ def _log_pieces_left(x: Tensor) -> Tensor:
 
 
 class StickBreakingTransform(_Fixed):
-    """A bijection onto the simplex of one more element. Each number breaks off a share of the rest."""
+    """A bijection onto the simplex of one more element. Each number takes a share of the rest."""
 
     domain = constraints.real_vector
     codomain = constraints.simplex

@@ -25,7 +25,7 @@ def _multi_lgamma(x: Tensor, count: int) -> Tensor:
 
 
 class Wishart(_Spread, ExponentialFamily):
-    """The sum of `df` outer products of normal vectors, whose spread one of three matrices gives."""
+    """The sum of `df` outer products of normal vectors, with a spread in one of three forms."""
 
     support = constraints.positive_definite
     has_rsample = True
