@@ -34,7 +34,8 @@ MODULES = {
     "compiler": "varlib.compiler varlib.jit",
     "math": "varlib.linalg varlib.special",
     "distributions": "varlib.distributions varlib.distributions.constraints "
-    "varlib.distributions.distribution varlib.distributions.kl varlib.distributions.utils",
+    "varlib.distributions.distribution varlib.distributions.kl varlib.distributions.utils "
+    "varlib.distributions.transforms varlib.distributions.constraint_registry",
     "devices": "varlib.memory varlib.cuda varlib.backends varlib.backends.cudnn "
     "varlib.backends.mps",
     "utilities": "varlib.random varlib.serialization varlib.testing varlib.utils "

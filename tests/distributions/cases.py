@@ -116,6 +116,13 @@ def cases_except(*families):
     return [case for case in CASES if case.family not in families]
 
 
+NO_MEAN = (
+    "LKJCholesky",
+    "LogisticNormal",
+    "RelaxedBernoulli",
+    "RelaxedOneHotCategorical",
+    "TransformedDistribution",
+)
 ENUMERABLE = ("Bernoulli", "Binomial", "Categorical")
 DISCRETE = (
     *(*ENUMERABLE, "Poisson", "Geometric", "Multinomial", "NegativeBinomial"),

@@ -9,7 +9,7 @@ import varlib
 from varlib import distributions as dist, tensor
 from varlib.distributions import constraints
 
-from .cases import CASES
+from .cases import CASES, NO_MEAN
 
 INF, NAN = math.inf, math.nan
 ORIGIN, EYE = varlib.zeros(2), varlib.eye(2)
@@ -91,7 +91,7 @@ def test_expand(case):
     x = wide.sample()
     assert type(wide) is type(d)
     assert (d.batch_shape, x.shape) == (before, (4, *before, *d.event_shape))
-    assert wide.mean.shape == x.shape
+    assert case.family in NO_MEAN or wide.mean.shape == x.shape
     assert varlib.allclose(wide.log_prob(x), d.log_prob(x))
     with pytest.raises(RuntimeError):
         wide.expand((5, *before))

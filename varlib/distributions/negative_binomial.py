@@ -57,7 +57,7 @@ class NegativeBinomial(_Trials):
         failures, successes = _broadcast_all(self.total_count.double(), value)
         successes, logits = successes.double(), self.logits.double()
         trials = failures + successes
-        is_first = successes == 0
-        share = (failures.masked_fill(is_first, 1) / trials.masked_fill(is_first, 1)).log()
+        is_empty = trials == 0
+        share = (failures.masked_fill(is_empty, 1) / trials.masked_fill(is_empty, 1)).log()
         exact = _binomial_log_prob(successes, trials, logits) + share
         return exact.to(varlib.result_type(self.logits, value))
