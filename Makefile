@@ -21,6 +21,19 @@ test-peers:
 	@$(MAKE) --no-print-directory build
 	$(PYTHON) -m pytest tests/peers
 
+# Other people's libraries, on PyTorch and under the alias. They go into a folder of their own.
+# Options go in LIBRARIES: `make test-libraries LIBRARIES="--time pyro"`.
+.PHONY: test-libraries
+test-libraries: build/libraries/requirements.txt
+	@$(PYTHON) tools/install.py test,peers
+	@$(MAKE) --no-print-directory build
+	PYTHONPATH="$(CURDIR)/build/libraries" $(PYTHON) tests/libraries $(LIBRARIES)
+
+build/libraries/requirements.txt: tests/libraries/requirements.txt
+	rm -rf $(@D)
+	$(PYTHON) -m pip install --quiet --no-deps --target $(@D) --requirement $<
+	cp $< $@
+
 # Options go in FUZZ: `make fuzz FUZZ="--target torch --seed 1000000 --scale 10"`, or `FUZZ=--help`.
 .PHONY: fuzz
 fuzz: all

@@ -43,6 +43,7 @@ class TensorType(type):
     """
 
     dtype: _varext.dtype
+    device_type = "cpu"
 
     def __call__(cls, *data_or_sizes: object) -> Variable:
         return construct(data_or_sizes, cls.dtype, CPU)

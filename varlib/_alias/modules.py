@@ -33,7 +33,9 @@ def _name_loaded_modules() -> None:
     """Programs look in sys.modules for them. Python also leaves alone what it finds there, where
     importing ``torch.autograd.gradcheck`` would put that module in place of the function."""
     for name, module in list(sys.modules.items()):
-        if name.startswith("varlib.") and not getattr(module.__spec__, "_initializing", False):
+        if not name.startswith("varlib.") or module is None:
+            continue
+        if not getattr(module.__spec__, "_initializing", False):
             sys.modules.setdefault("torch" + name.removeprefix("varlib"), module)
 
 

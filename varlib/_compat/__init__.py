@@ -28,19 +28,23 @@ PLACES: dict[str, dict[str, str]] = {
         "get_autocast_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled is_autocast_enabled "
         "set_autocast_enabled",
         ".devices": "sparse_bsc sparse_bsr sparse_coo sparse_csc sparse_csr",
-        ".internals": "SymBool SymFloat SymInt _assert _check is_storage typename",
+        ".internals": "SymBool SymFloat SymInt _assert _check "
+        "_has_compatible_shallow_copy_type is_storage typename",
         ".switches": "*",
     },
     "_C": {
-        "_varext": "DisableTorchFunction DisableTorchFunctionSubclass Generator Size "
-        "TensorBase=Variable _LinAlgError=LinAlgError _TensorBase=Variable "
-        "_disabled_torch_function_impl _has_torch_function _has_torch_function_unary "
-        "_has_torch_function_variadic _is_torch_function_enabled _is_torch_function_mode_enabled "
-        "device dtype is_grad_enabled layout memory_format",
+        "_varext": "Generator Size TensorBase=Variable _LinAlgError=LinAlgError "
+        "_TensorBase=Variable _disabled_torch_function_impl device dtype is_grad_enabled layout "
+        "memory_format",
+        "overrides": "DisableTorchFunction DisableTorchFunctionSubclass "
+        "_has_torch_function=has_torch_function _has_torch_function_unary=has_torch_function_unary "
+        "_has_torch_function_variadic=has_torch_function_variadic _is_torch_function_enabled "
+        "_is_torch_function_mode_enabled",
         ".internals": "_TensorMeta _are_functorch_transforms_active _get_default_device "
         "_get_tracing_state _is_tracing _log_api_usage_once _set_grad_enabled",
         ".scripting": "_jit_set_profiling_executor _jit_set_profiling_mode",
     },
+    "_C._functorch": {".internals": "is_batchedtensor"},
     "_dynamo": {
         "compiler": "disable is_compiling reset",
         ".scripting": "allow_in_graph assume_constant_result config graph_break mark_dynamic "
@@ -99,6 +103,8 @@ PLACES: dict[str, dict[str, str]] = {
     },
     "mps": {".devices": "device_count=zero is_available=no"},
     "multiprocessing": {".multiprocessing": "*"},
+    "nn.common_types": {".layer_sizes": "*"},
+    "nn.modules.utils": {".layer_sizes": "_ntuple _pair _quadruple _single _triple"},
     "onnx": {".devices": "is_in_onnx_export=no"},
     "optim.lbfgs": {".line_search": "_cubic_interpolate _strong_wolfe"},
     "profiler": {".switches": "profile=_profile record_function=_record_function"},

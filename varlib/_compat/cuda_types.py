@@ -5,6 +5,8 @@ from varlib._tensor_types import TensorType, construct
 
 
 class CudaTensorType(TensorType):
+    device_type = "cuda"
+
     def __call__(cls, *data_or_sizes: object) -> varlib.Variable:
         device = varlib.device("cuda", varlib.cuda.current_device())
         return construct(data_or_sizes, cls.dtype, device)

@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Any
 
 import varlib
-from varlib._varext import Variable, _swap_grad_mode
+from varlib._varext import Variable, _level_of, _swap_grad_mode
 from varlib.compiler._tracing import Frozen
 
 _TensorMeta = type(Variable)
@@ -37,6 +37,15 @@ def _are_functorch_transforms_active() -> bool:
     while frame and frame.f_globals.get("__package__") != "varlib.func":
         frame = frame.f_back
     return frame is not None
+
+
+def is_batchedtensor(tensor: Variable) -> bool:
+    return _level_of(tensor) is not None
+
+
+def _has_compatible_shallow_copy_type(tensor: Variable, source: Variable) -> bool:
+    """Whether ``tensor.data = source`` is possible, as it is for all dense tensors."""
+    return True
 
 
 def _set_grad_enabled(enabled: bool) -> None:

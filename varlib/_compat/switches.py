@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from types import SimpleNamespace
-from typing import Any
 
 import varlib
 from varlib._support.mistakes import warn
@@ -15,7 +14,6 @@ __all__ = [
     "get_float32_matmul_precision",
     "get_num_interop_threads",
     "is_deterministic_algorithms_warn_only_enabled",
-    "set_default_tensor_type",
     "set_deterministic_debug_mode",
     "set_float32_matmul_precision",
     "set_flush_denormal",
@@ -87,24 +85,6 @@ def set_num_interop_threads(count: int) -> None:
 
 def get_num_interop_threads() -> int:
     return 1
-
-
-def set_default_tensor_type(t: Any) -> None:
-    """Set the default dtype and device from a type such as ``DoubleTensor``, or from its name."""
-    from varlib._compat.cuda_types import CudaTensorType
-    from varlib._tensor_types import TensorType, parse_type_name
-
-    if isinstance(t, TensorType):
-        place, dtype = "cuda" if isinstance(t, CudaTensorType) else "cpu", t.dtype
-    elif isinstance(t, str):
-        place, dtype = parse_type_name(t)
-    else:
-        raise TypeError(f"set_default_tensor_type: expected a tensor type or its name, not {t!r}")
-    if place == "cuda":
-        varlib.cuda.init()
-    varlib.set_default_dtype(dtype)
-    if place != varlib.get_default_device().type:
-        varlib.set_default_device(None if place == "cpu" else place)
 
 
 class _record_function(contextlib.ContextDecorator):

@@ -107,7 +107,9 @@ def set_default_tensor_type(t: type | str, /) -> None:
     from varlib._tensor_types import TensorType, parse_type_name
 
     try:
-        kind, dtype = ("cpu", t.dtype) if isinstance(t, TensorType) else parse_type_name(str(t))
+        kind, dtype = (
+            (t.device_type, t.dtype) if isinstance(t, TensorType) else parse_type_name(str(t))
+        )
     except ValueError:
         raise TypeError(f"set_default_tensor_type: {t!r} is no type such as FloatTensor") from None
     _varext.empty(0, device=kind)  # raises if there is no such device

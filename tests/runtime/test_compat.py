@@ -1,0 +1,156 @@
+"""The private names and the switches that libraries reach for."""
+
+import collections
+import functools
+import importlib
+
+import pytest
+
+import varlib as torch
+from varlib import _compat
+from varlib.autograd import functional
+from varlib.optim import lbfgs
+from varlib.utils import _pytree as pytree
+
+
+@pytest.mark.parametrize("place", _compat.PLACES)
+def test_every_name_in_the_table_is_there(place):
+    path = f"varlib.{place}".rstrip(".")
+    module = functools.reduce(getattr, path.split(".")[1:], torch)
+    assert module is importlib.import_module(path)
+    assert [name for name in _compat.origins(path) if not hasattr(module, name)] == []
+    with pytest.raises(AttributeError, match=r"varlib has and lacks"):
+        _ = module.nothing
+
+
+def test_the_version_compares_as_a_version():
+    version = torch.version.__version__
+    assert "2.8" < version < "10" and (2, 2) < version <= (2, 13) and version > "2.13.0rc1"
+    assert version == "2.13" and version != "2.1.3" and version != "junk" and version[0] == "2"
+
+
+def test_mixed_precision_is_off_and_cannot_be_turned_on():
+    with torch.autocast("cpu", enabled=False):
+        assert not torch.is_autocast_enabled("cpu")
+    with pytest.raises(NotImplementedError, match="mixed precision"), torch.autocast("cpu"):
+        pass
+    with pytest.warns(UserWarning, match="no mps device"), torch.amp.autocast("mps"):
+        pass
+    with pytest.raises(NotImplementedError, match="mixed precision"):
+        torch.GradScaler("cpu")
+    x, scaler = torch.ones(1, requires_grad=True), torch.cuda.amp.GradScaler(enabled=False)
+    scaler.scale(3 * x).backward()
+    scaler.step(torch.optim.SGD([x], lr=1))
+    assert x.item() == -2
+
+
+def test_determinism_is_promised_only_without_cuda(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    with pytest.raises(NotImplementedError, match="may not repeat"):
+        torch.use_deterministic_algorithms(True)
+    assert not torch.are_deterministic_algorithms_enabled()
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    torch.set_deterministic_debug_mode("warn")
+    assert (
+        torch.are_deterministic_algorithms_enabled() and torch.get_deterministic_debug_mode() == 1
+    )
+    torch.use_deterministic_algorithms(False)
+
+
+def test_what_is_absent_can_be_asked_about_but_not_made():
+    x = torch.ones(1)
+    assert not isinstance(x, torch.sparse.FloatTensor | torch.cuda.FloatTensor)
+    assert x.layout != torch.sparse_coo and not torch.distributed.is_available()
+    for make in torch.sparse.FloatTensor, torch.profiler.profile:
+        with pytest.raises(NotImplementedError, match="varlib lacks"):
+            make()
+
+
+def test_a_function_can_tell_that_it_is_traced_or_transformed():
+    seen = []
+
+    def look(x):
+        seen.append((torch._C._get_tracing_state(), torch._C._are_functorch_transforms_active()))
+        return x.sum()
+
+    x = torch.ones(2)
+    for run in look, torch.vmap(look), torch.func.grad(look), lambda x: torch.jit.trace(look, x):
+        run(x)
+    assert seen[:4] == [(None, False), (None, True), (None, True), (True, False)]
+
+
+def test_trace_module_traces_the_named_methods_and_shares_parameters():
+    class Model(torch.nn.Linear):
+        def scaled(self, x):
+            return self.factor * self(x)
+
+    model, x = Model(1, 1), torch.ones(1)
+    model.factor = 2
+    traced = torch.jit.trace_module(model, {"scaled": (x,)})
+    model.factor = 3
+    model.weight.data.fill_(5)
+    assert torch.equal(traced.scaled(x), 2 * model(x)) and torch.equal(
+        model.scaled(x), 3 * model(x)
+    )
+
+
+def test_jit_isinstance_looks_into_containers():
+    is_instance = torch.jit.isinstance
+    assert is_instance({"a": [(1, None)]}, dict[str, list[tuple[int, int | None]]])
+    assert not is_instance([1, "a"], list[int]) and not is_instance((1,), tuple[int, int])
+    assert "isinstance" not in vars(torch.jit)
+
+
+def test_the_line_search_meets_the_conditions_that_it_is_given():
+    def objective(x, step, direction):
+        point = x + step * direction
+        return (point**4).sum(), 4 * point**3
+
+    x, direction = torch.tensor([2.0], dtype=torch.float64), -torch.ones(1, dtype=torch.float64)
+    loss, gradient = objective(x, 0, direction)
+    found = lbfgs._strong_wolfe(objective, x, 0.01, direction, loss, gradient, -32.0, c2=0.01)
+    assert abs(found[1].item()) <= 0.32 and found[0] == objective(x, found[2], direction)[0]
+    assert lbfgs._cubic_interpolate(0, 1, -2, 3, 4, 4) == pytest.approx(1)  # (x - 1) ** 2
+    assert lbfgs._cubic_interpolate(0, 1, -2, 3, 4, 4, bounds=(2, 3)) == 2
+
+
+def test_a_jacobian_can_be_put_together_from_the_helpers():
+    is_tuple, inputs = functional._as_tuple(torch.tensor([1.0, 2.0]), "inputs", "jacobian")
+    inputs = functional._grad_preprocess(inputs, create_graph=False, need_graph=True)
+    outputs = inputs[0] ** 2, inputs[0].sum(0, keepdim=True)
+    basis = functional._construct_standard_basis_for(outputs, (2, 1))
+
+    def row(seeds):
+        return *torch.autograd.grad(outputs, inputs, seeds), None
+
+    rows, nothing = torch._vmap_internals._vmap(row, allow_none_pass_through=True)(basis)
+    blocks = functional._grad_postprocess(((rows,),), create_graph=False)
+    jacobian = functional._tuple_postprocess(blocks, (False, is_tuple))
+    assert jacobian.tolist() == [[2, 0], [0, 4], [1, 1]] and nothing is None
+
+
+def test_trees_keep_their_form():
+    Point = collections.namedtuple("Point", "x y")
+    tree = {"a": [1, Point(2, None)], "b": collections.defaultdict(list, c=collections.deque([3]))}
+    leaves, spec = pytree.tree_flatten(tree)
+    assert leaves == [1, 2, None, 3] and pytree.tree_unflatten(leaves, spec) == tree
+    assert pytree.tree_leaves(pytree.tree_map_only(int, str, tree)) == ["1", "2", None, "3"]
+    assert pytree.tree_map(max, {"a": 1, "b": 4}, {"b": 2, "a": 3}) == {"a": 3, "b": 4}
+    assert pytree._broadcast_to_and_flatten({"a": 0, "b": 1}, spec) == [0, 0, 0, 1]
+    assert pytree._broadcast_to_and_flatten([0], spec) is None
+    largest = torch.ones(2).max(0)
+    assert type(pytree.tree_map(torch.neg, largest)) is type(largest)
+    assert pytree.tree_is_leaf(torch.Size([1]))
+    with pytest.raises(ValueError, match="4 leaves, not 1"):
+        pytree.tree_unflatten([1], spec)
+
+
+def test_a_tuple_plus_a_size_is_a_size():
+    shape = torch.ones(2, 3).shape
+    for size in (1,) + shape, shape + (True,), (torch.tensor(1),) + shape, shape[:0] + ():  # noqa: RUF005
+        assert type(size) is torch.Size and all(type(item) is int for item in size)
+    assert (1,) + shape == (1, 2, 3) and 2 * shape == (2, 3, 2, 3)  # noqa: RUF005
+    with pytest.raises(TypeError):
+        _ = (0.5,) + shape  # noqa: RUF005
+    with pytest.raises(TypeError):
+        _ = shape + [1]  # noqa: RUF005
