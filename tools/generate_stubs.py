@@ -27,9 +27,10 @@ from varlib.utils.hooks import RemovableHandle
 # Spelled so that a parameter or a method with the same name as its type hides nothing.
 TYPES = {
     "Tensor": "Variable",
-    "Operand": "Variable | SupportsFloat",
+    "Operand": "Variable | SupportsFloat | builtins.complex",
     "Tensors": "Sequence[Variable]",
     "Number": "SupportsFloat",
+    "AnyNumber": "SupportsFloat | builtins.complex",
     "Ints": "SupportsIndex | Sequence[SupportsIndex]",
     "Sizes": "Sequence[SupportsIndex]",
     "Device": "str | builtins.int | _varext.device",

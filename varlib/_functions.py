@@ -6,8 +6,9 @@ from varlib import _varext
 # start, and the first call of one imports its module.
 _COMPOSED = {
     "conversions": (
-        "conj resolve_conj resolve_neg real asarray scalar_tensor get_device is_nonzero is_signed",
-        "type new conj resolve_conj resolve_neg __reversed__ get_device "
+        "resolve_conj resolve_neg is_conj is_neg isreal asarray scalar_tensor get_device "
+        "is_nonzero is_signed",
+        "type new resolve_conj resolve_neg is_conj is_neg isreal __reversed__ get_device "
         "is_nonzero is_signed apply_ map_",
     ),
     "decompositions": (

@@ -142,8 +142,16 @@ static Variable *seed_gradient(const Variable *output, Variable *seed, Py_ssize_
     if (seed && !shape_equal(shape_of(seed), shape_of(output)))
         return fail(PyExc_RuntimeError, "gradient %zd has shape %s, but its output has shape %s",
                     position, SHAPE_TEXT(seed), SHAPE_TEXT(output));
+    if (seed && dtype_is_complex(seed->dtype) != dtype_is_complex(output->dtype))
+        return fail(PyExc_RuntimeError, "gradient %zd has dtype %s, but its output has dtype %s",
+                    position, dtype_name(seed->dtype), dtype_name(output->dtype));
     if (seed)
         return variable_ref(seed);
+    if (dtype_is_complex(output->dtype))
+        return fail(PyExc_RuntimeError,
+                    "grad can be implicitly created only for real scalar outputs, but output %zd "
+                    "has dtype %s",
+                    position, dtype_name(output->dtype));
     if (output->numel != 1)
         return fail(PyExc_RuntimeError,
                     "grad can be implicitly created only for scalar outputs, but output %zd has "

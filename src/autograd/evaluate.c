@@ -82,6 +82,13 @@ ALWAYS_INLINE Variable *input_gradient(Backward *b) {
     return grad;
 }
 
+static OUT_OF_LINE bool saves_complex(const Node *node) {
+    for (int slot = 0; slot < SAVED_SLOTS; slot++)
+        if (node->saved[slot].value && dtype_is_complex(node->saved[slot].value->dtype))
+            return true;
+    return false;
+}
+
 /* edge_count if the pass needs no gradient from this node. */
 static inline int first_wanted_input(const Node *node, const Pruning *pruning) {
     int first = 0;
@@ -117,6 +124,8 @@ static OUT_OF_LINE bool add_part_to_waiting(Backward *b, TaskQueue *queue) {
 
 bool evaluate_plain_node(Task *task, const Pruning *pruning, bool retain_graph, TaskQueue *queue) {
     Node *node = task->node;
+    if (UNLIKELY(dtype_is_complex(node->outputs->dtype)) && saves_complex(node))
+        return evaluate_any_node(task, pruning, retain_graph, queue);
     int first = first_wanted_input(node, pruning);
     if (first == node->edge_count)
         return true;
@@ -145,6 +154,42 @@ bool evaluate_plain_node(Task *task, const Pruning *pruning, bool retain_graph, 
 
 /* The long way, on which all of a node's gradients are computed before any is sent. */
 
+static bool run_vjps(Backward *b, const Pruning *pruning, Variable **results) {
+    bool ok = true;
+    for (b->input = 0; ok && b->input < b->node->edge_count; b->input++)
+        if (pruning_keeps(pruning, b->node->edges[b->input].node))
+            ok = (results[b->input] = input_gradient(b)) != NULL;
+    return ok;
+}
+
+/* For a complex result. By PyTorch's convention the slope of a holomorphic op enters its gradient
+ * as the conjugate. A vjp that has no complex value to work with has a real slope. */
+static bool run_complex_vjps(Backward *b, const Pruning *pruning, Variable **results) {
+    bool has_complex = false;
+    for (int slot = 0; slot < SAVED_SLOTS; slot++)
+        has_complex |= b->saved[slot] && dtype_is_complex(b->saved[slot]->dtype);
+    b->create_graph |= has_complex;
+    if (!has_complex || b->node->op->conjugates_itself || b->node->output_count > 1)
+        return run_vjps(b, pruning, results);
+    Variable *const *grads = b->grads;
+    Variable *conjugate = op_conj(b->grad);
+    if (!conjugate)
+        return false;
+    variable_lock_fitting_layout(b->grad = conjugate);
+    b->grads = &b->grad;
+    bool ok = run_vjps(b, pruning, results);
+    b->grads = grads;
+    variable_unlock_layout(conjugate);
+    Py_DECREF(conjugate);
+    for (int i = 0; ok && i < b->node->edge_count; i++) {
+        if (results[i]) {
+            Py_SETREF(results[i], op_conj(results[i]));
+            ok = results[i] != NULL;
+        }
+    }
+    return ok;
+}
+
 static bool compute_gradients(Task *task, const Pruning *pruning, Variable **results) {
     Node *node = task->node;
     if (is_custom_node(node)) {
@@ -161,9 +206,8 @@ static bool compute_gradients(Task *task, const Pruning *pruning, Variable **res
     if (!begin_backward(&b, task))
         return false;
     bool ok = node->extras && node->extras->kept ? unpack_kept_slots(&b) : unpack_slots(&b);
-    for (b.input = 0; ok && b.input < node->edge_count; b.input++)
-        if (pruning_keeps(pruning, node->edges[b.input].node))
-            ok = (results[b.input] = input_gradient(&b)) != NULL;
+    ok = ok && (dtype_is_complex(node->outputs->dtype) ? run_complex_vjps : run_vjps)(&b, pruning,
+                                                                                      results);
     end_backward(&b);
     return ok;
 }

@@ -10,6 +10,21 @@ template <typename Part> struct Complex {
     Complex(Part re, Part im) : re(re), im(im) {}
     template <typename Other> explicit Complex(Complex<Other> z) : re(z.re), im(z.im) {}
     template <typename Real> explicit Complex(Real x) : re(x), im(0) {}
+    Complex operator-() const {
+        return {-re, -im};
+    }
+    Complex operator+(Complex z) const {
+        return {re + z.re, im + z.im};
+    }
+    Complex operator-(Complex z) const {
+        return {re - z.re, im - z.im};
+    }
+    bool operator==(Complex z) const {
+        return re == z.re && im == z.im;
+    }
+    bool operator!=(Complex z) const {
+        return !(*this == z);
+    }
 };
 typedef Complex<float> Complex64;
 typedef Complex<double> Complex128;

@@ -118,3 +118,14 @@ typedef struct {
 } ShapeText;
 
 ShapeText shape_text(Shape shape);
+
+/* The layout of complex numbers in terms of reals: one part, or both in a new last dimension, for
+ * which there must be room. The offset is 0. */
+static inline void layout_of_parts(Shape shape, const int64_t *strides, bool both, Layout *layout) {
+    layout->ndim = 0;
+    layout->offset = 0;
+    for (int d = 0; d < shape.ndim; d++)
+        layout_append(layout, shape.sizes[d], 2 * strides[d]);
+    if (both)
+        layout_append(layout, 2, 1);
+}

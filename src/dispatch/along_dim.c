@@ -56,6 +56,31 @@ static OUT_OF_LINE Variable *along_dim_widened(const DimKernel *kernel, const Di
     return result;
 }
 
+/* A linear kernel on complex numbers. Their parts make a last dimension, which it leaves alone. */
+static OUT_OF_LINE Variable *along_dim_of_parts(const DimKernel *kernel, const DimParams *params,
+                                                Variable *x) {
+    if (x->ndim == MAX_DIMS)
+        return fail(PyExc_RuntimeError,
+                    "a complex Variable of %d dimensions has no room for one more, for its parts",
+                    MAX_DIMS);
+    const DType dtype = params->dtype;
+    const DimParams real = {params->dims & all_dims(x->ndim), dtype_to_real(dtype), params->keepdim,
+                            params->divisor};
+    Variable *values = contiguous_values(x, dtype);
+    if (!values)
+        return NULL;
+    Layout parts;
+    layout_of_parts(shape_of(values), strides_of(values), true, &parts);
+    Py_SETREF(values,
+              variable_retyped(values, real.dtype, layout_shape(&parts), NULL, 2 * values->offset));
+    if (values)
+        Py_SETREF(values, along_dim_new(kernel, &real, values, NULL));
+    if (values)
+        Py_SETREF(values, variable_retyped(values, dtype, (Shape){values->ndim - 1, values->sizes},
+                                           NULL, 0));
+    return values;
+}
+
 Variable *along_dim_new(const DimKernel *kernel, const DimParams *params, Variable *x,
                         Variable *other) {
     const DType dtype = params->dtype;
@@ -64,7 +89,9 @@ Variable *along_dim_new(const DimKernel *kernel, const DimParams *params, Variab
                     device_name(x->device), SHAPE_TEXT(other), device_name(other->device));
     if (!kernel->loops[TARGET_PORTABLE][dtype])
         return dtype_is_half(dtype) ? along_dim_widened(kernel, params, x, other)
-                                    : fail_unsupported_dtype(dtype);
+               : dtype_is_complex(dtype) && kernel->is_linear
+                   ? along_dim_of_parts(kernel, params, x)
+                   : fail_unsupported_dtype(dtype);
     int64_t sizes[MAX_DIMS];
     const Shape shape = kernel->reduces ? reduced_shape(params, x, sizes) : shape_of(x);
     DimJob job = {kernel, .divisor = params->divisor};

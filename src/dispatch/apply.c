@@ -39,7 +39,7 @@ DType computing_dtype(const Primitive *op, Variable *const *operands) {
     const Variable *lead = operands[0]->flags & IS_NUMBER ? operands[arity - 1] : operands[0];
     bool common = dtype_is_float(lead->dtype) && !(lead->flags & IS_NUMBER);
     for (int i = 0; i < arity; i++)
-        common &= operands[i]->dtype == lead->dtype || operands[i]->flags & IS_NUMBER;
+        common &= operands[i]->dtype == lead->dtype || is_number_for(operands[i], lead);
     if (LIKELY(common))
         return lead->dtype;
 

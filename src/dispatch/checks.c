@@ -29,6 +29,12 @@ RealText real_text(double value) {
     return result;
 }
 
+bool warn_of_lost_imaginary_part(void) {
+    static bool given;
+    return warn_once(&given, "Casting complex values to real discards the imaginary part. Use real "
+                             "or abs if that is meant. This warning is given only once");
+}
+
 bool check_fill_value(const Variable *value, DType dtype) {
     if (value->ndim != 0)
         return fail(PyExc_RuntimeError, "the value must have no dimensions, but has shape %s",

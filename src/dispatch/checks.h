@@ -43,13 +43,25 @@ static inline Scalar number_value(const Variable *number) {
     return scalar_load(variable_read(number), number->dtype);
 }
 
+static inline Complex128 complex_number_value(const Variable *number) {
+    return complex_load(variable_read(number), number->dtype);
+}
+
 /* Passes any Variable that does not stand for a Python number. */
 static inline bool check_number_fits(const Variable *value, DType dtype) {
     if (!(value->flags & IS_NUMBER))
         return true;
     return UNLIKELY(dtype_is_complex(value->dtype))
-               ? complex_check_fits(complex_load(variable_read(value), value->dtype), dtype)
+               ? complex_check_fits(complex_number_value(value), dtype)
                : scalar_check_fits(number_value(value), dtype);
+}
+
+/* For a conversion that the user asked for. False if warnings are errors. */
+bool warn_of_lost_imaginary_part(void);
+
+static inline bool warn_if_imaginary_is_lost(const Variable *x, DType dtype) {
+    return LIKELY(!dtype_is_complex(x->dtype)) || dtype_is_complex(dtype) || dtype == DTYPE_BOOL ||
+           x->flags & IS_NUMBER || warn_of_lost_imaginary_part();
 }
 
 /* For one value that is to be written to many elements of that dtype. */

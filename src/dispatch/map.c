@@ -169,7 +169,7 @@ ALWAYS_INLINE bool launch_map(MapJob *job, const MapKernel *kernel, int arity, D
 
 ALWAYS_INLINE Variable *map_with_arity(const MapKernel *kernel, int arity, DType dtype,
                                        Variable *const *operands) {
-    const DType result_dtype = kernel->gives_bool ? DTYPE_BOOL : dtype;
+    const DType result_dtype = map_result_dtype(kernel, dtype);
     const Variable *model = operands[0];
     for (int i = 1; i < arity; i++)
         if (model->numel == 1 && operands[i]->ndim >= model->ndim)
@@ -195,7 +195,7 @@ static OUT_OF_LINE Variable *map_widened(const MapKernel *kernel, DType dtype,
                                          Variable *const *operands) {
     if (!dtype_is_half(dtype) || !kernel->loops[TARGET_PORTABLE][DTYPE_FLOAT32])
         return fail_unsupported_dtype(dtype);
-    if (!kernel->gives_bool)
+    if (kernel->gives != GIVES_BOOL)
         return converted_to(dtype, map_planned(kernel, DTYPE_FLOAT32, operands));
     Variable *in[MAX_INPUTS] = {NULL};
     bool ok = true;
@@ -235,7 +235,7 @@ Variable *map_new(const MapKernel *kernel, DType dtype, Variable *const *operand
 
 static bool can_write_directly(const MapKernel *kernel, DType dtype, Variable *const *operands) {
     const Variable *target = operands[0];
-    if (target->dtype != dtype || (kernel->gives_bool && dtype != DTYPE_BOOL) ||
+    if (target->dtype != dtype || map_result_dtype(kernel, dtype) != dtype ||
         !kernel->loops[TARGET_PORTABLE][dtype])
         return false;
     for (int i = 1; i < kernel->arity; i++)

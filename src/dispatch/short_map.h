@@ -1,11 +1,18 @@
 /* The one path that goes around `launch`, inline for its few callers: an elementwise kernel on
- * small, contiguous CPU floats of one dtype and shape, and Python numbers. No mode ever takes it.
+ * small, contiguous CPU operands of one inexact dtype and shape, and Python numbers. No mode ever
+ * takes it.
  */
 #pragma once
 
 #include "dispatch/map.h"
 #include "kernels/map_job.h"
 #include "variable/modes.h"
+
+/* Whether x is a Python number that takes on the model's dtype, if that is inexact. */
+ALWAYS_INLINE bool is_number_for(const Variable *x, const Variable *model) {
+    return x->flags & IS_NUMBER &&
+           (LIKELY(x->dtype != DTYPE_COMPLEX128) || dtype_is_complex(model->dtype));
+}
 
 ALWAYS_INLINE bool is_like_model(const Variable *x, const Variable *model) {
     if (x->dtype != model->dtype || x->device != DEVICE_CPU || x->ndim != model->ndim ||
@@ -21,15 +28,15 @@ ALWAYS_INLINE bool is_like_model(const Variable *x, const Variable *model) {
 /* The operand whose dtype and shape the result takes, or NULL if they are not of that kind. */
 ALWAYS_INLINE const Variable *short_map_model(int arity, Variable *const *operands) {
     const Variable *model = operands[0];
-    if (arity > 1 && UNLIKELY(model->flags & IS_NUMBER))
+    if (arity > 1 && UNLIKELY(is_number_for(model, operands[1])))
         model = operands[1];
-    if (UNLIKELY(active_modes) || !dtype_is_float(model->dtype) || model->device != DEVICE_CPU ||
+    if (UNLIKELY(active_modes) || !dtype_is_inexact(model->dtype) || model->device != DEVICE_CPU ||
         (model->flags & (IS_CONTIGUOUS | IS_NUMBER)) != IS_CONTIGUOUS ||
         (uint64_t)model->numel - 1 >= SHORT_PATH_ELEMENTS)
         return NULL;
     for (int i = 1; i < arity; i++) {
         const Variable *x = operands[i];
-        if (!(x->flags & IS_NUMBER) && !is_like_model(x, model))
+        if (!is_number_for(x, model) && !is_like_model(x, model))
             return NULL;
     }
     return model;
@@ -54,8 +61,8 @@ ALWAYS_INLINE void short_map_run(Loop loop, int arity, Variable *const *operands
 /* map_new, given the model and a kernel that supports its dtype. */
 ALWAYS_INLINE Variable *short_map_new(const MapKernel *kernel, int arity, Variable *const *operands,
                                       const Variable *model) {
-    Variable *result = variable_new(kernel->gives_bool ? DTYPE_BOOL : model->dtype, DEVICE_CPU,
-                                    shape_of(model), NULL);
+    Variable *result =
+        variable_new(map_result_dtype(kernel, model->dtype), DEVICE_CPU, shape_of(model), NULL);
     if (LIKELY(result))
         short_map_run(kernel->loops[cpu_target][model->dtype], arity, operands, model,
                       variable_fresh_data(result));
@@ -66,7 +73,8 @@ ALWAYS_INLINE Variable *short_map_new(const MapKernel *kernel, int arity, Variab
 ALWAYS_INLINE bool short_map_in_place(const MapKernel *kernel, int arity,
                                       Variable *const *operands) {
     Variable *target = operands[0];
-    if (kernel->gives_bool || short_map_model(arity, operands) != target || target->storage->shared)
+    if (kernel->gives != GIVES_SAME || short_map_model(arity, operands) != target ||
+        target->storage->shared)
         return false;
     Loop loop = kernel->loops[cpu_target][target->dtype];
     char *out = variable_write_unshared(target);

@@ -93,6 +93,15 @@ static int64_t elements_per_sample(const Variable *x) {
     return x->storage->memory.nbytes / dtype_size(x->dtype);
 }
 
+/* Only a view in a wider dtype than its storage was made for can fail this. */
+static bool check_whole_elements(const Variable *x) {
+    return !is_batched(x) || x->storage->memory.nbytes % dtype_size(x->dtype) == 0 ||
+           fail(PyExc_RuntimeError,
+                "under vmap, a view as %s needs a whole number of those in each sample; clone() "
+                "the Variable before viewing it",
+                dtype_name(x->dtype));
+}
+
 /* Moves on to the next sample, and with it each access's offset. False after the last. */
 ALWAYS_INLINE bool next_sample(const SampleAxis *axes, int axis_count, int64_t *position,
                                Access *accesses, int access_count) {
@@ -172,6 +181,8 @@ static bool copy_samples(Variable *to, Output out, Variable *from, Input in, con
     MapJob map;
     TransferJob transfer = {out, in, to->device, from->device};
     const bool on_cpu = to->device == DEVICE_CPU;
+    if (!check_whole_elements(from))
+        return false;
     if (!plan_copy(&map, &out, &in))
         return true;
     const Launch call = {on_cpu ? &kernel_map : &kernel_transfer, to->device, from->dtype,
@@ -335,7 +346,8 @@ static bool add_random_levels(Batch **batch) {
 static bool prepare_batch(const Launch *call, Batch **batch) {
     const Access *const end = call->accesses + call->access_count;
     for (const Access *access = call->accesses; access < end; access++)
-        if (access->variable && !add_levels(batch, levels_of(access->variable)))
+        if (access->variable && !(check_whole_elements(access->variable) &&
+                                  add_levels(batch, levels_of(access->variable))))
             return false;
     if (stream_in(call) && !add_random_levels(batch))
         return false;

@@ -10,7 +10,7 @@ bool warn_of_lost_gradient(void) {
                      "call detach() or item() if that is meant. This warning is given only once");
 }
 
-static void tie_view(Variable *view, Variable *source) {
+ALWAYS_INLINE void tie_view(Variable *view, Variable *source) {
     /* A view that was made a leaf is where the gradients of its own views must end. */
     if (view_base(source) && !is_leaf_requiring_grad(source)) {
         view->base = variable_ref(source->base);
@@ -26,6 +26,14 @@ static void tie_view(Variable *view, Variable *source) {
 Variable *view_new(Variable *source, Shape shape, const int64_t *strides, int64_t offset) {
     Variable *view = variable_alias_as(source, shape, strides, offset);
     if (LIKELY(view))
+        tie_view(view, source);
+    return view;
+}
+
+Variable *view_retyped(Variable *source, DType dtype, Shape shape, const int64_t *strides,
+                       int64_t offset) {
+    Variable *view = variable_retyped(source, dtype, shape, strides, offset);
+    if (view)
         tie_view(view, source);
     return view;
 }

@@ -78,6 +78,9 @@ static inline bool variable_is_leaf(const Variable *variable) {
 
 /* An alias that stays tied to the source's history. The op records its own node for it. */
 Variable *view_new(Variable *source, Shape shape, const int64_t *strides, int64_t offset);
+/* The same, in the source's own dtype or between a complex dtype and that of its parts. */
+Variable *view_retyped(Variable *source, DType dtype, Shape shape, const int64_t *strides,
+                       int64_t offset);
 
 /* The view keeps only the tangents that it stores itself. */
 static inline void cut_from_base(Variable *view) {

@@ -27,7 +27,9 @@ typedef struct {
     Variable *const *grads; /* of every output; NULL where none arrived */
     Variable *saved[SAVED_SLOTS];
     const void *params; /* the node's */
-    bool create_graph;  /* if not, no mode differentiates the vjp, and fused kernels will do */
+    /* If not, no mode differentiates the vjp, and fused kernels will do. Those are real, so it is
+     * set wherever a complex result has complex saved values. */
+    bool create_graph;
     int temporary_count;
     Variable *temporaries[MAX_TEMPORARIES];
 } Backward;
@@ -62,9 +64,8 @@ struct Primitive {
     uint16_t params_size;       /* it copies this much of the params */
     uint8_t saves[SAVED_SLOTS]; /* for the gradient of each input, if that is needed */
     uint8_t constant_inputs;    /* this many of the last inputs, such as labels, get no edge */
-    /* The engine conjugates the complex values that were saved, which turns the vjp of a
-     * holomorphic op into its gradient (autograd/evaluate.c). A vjp that does its own conjugating
-     * sets this. */
+    /* A holomorphic op's gradient is conj(vjp(conj(grad))), and the engine does so wherever the
+     * result and a saved value are complex. This says that the vjp gives the gradient as it is. */
     bool conjugates_itself;
     /* Optional, for whatever those cannot say. It runs last. */
     bool (*save)(Node *node, Variable *const *in, Variable *result, const void *params);

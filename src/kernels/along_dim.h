@@ -23,6 +23,7 @@ typedef struct {
 struct DimKernel {
     bool reduces;
     bool gives_indices;
+    bool is_linear;    /* so it takes complex numbers, as their two parts side by side */
     bool is_streaming; /* as quick as memory, and shares its work among threads by itself */
     void (*loops[TARGET_COUNT][DTYPE_COUNT])(const DimJob *job); /* NULL where unsupported */
 };

@@ -17,13 +17,29 @@
 /* Computes `count` elements. steps[0] is the output's stride and steps[1 + i] is input i's. */
 typedef void (*Loop)(char *out, const char *const *in, const int64_t *steps, int64_t count);
 
+/* The result's dtype, by the operands'. */
+typedef enum __attribute__((packed)) {
+    GIVES_SAME,
+    GIVES_BOOL,
+    GIVES_REAL,
+    GIVES_COMPLEX
+} MapResult;
+
 typedef struct {
     int arity;
-    bool gives_bool;    /* otherwise the result has the operands' dtype */
+    MapResult gives;
     uint8_t extra_cost; /* of an element, in units of the time to stream one through memory */
     Loop loops[TARGET_COUNT][DTYPE_COUNT];  /* by operand dtype; NULL where unsupported */
     const char *formulas[KIND_COMPLEX + 1]; /* by the kind of that dtype, as they were written */
 } MapKernel;
+
+static inline DType map_result_dtype(const MapKernel *kernel, DType dtype) {
+    if (LIKELY(kernel->gives == GIVES_SAME))
+        return dtype;
+    return kernel->gives == GIVES_BOOL   ? DTYPE_BOOL
+           : kernel->gives == GIVES_REAL ? dtype_to_real(dtype)
+                                         : dtype_to_complex(dtype);
+}
 
 enum { LONG_FORMULA_COST = 2, SCALAR_FORMULA_COST = 15 };
 
@@ -153,18 +169,19 @@ ALWAYS_INLINE bool is_dense_or_repeated(int arity, const int64_t *steps) {
 /* Integers and bools have a full loop for the portable target alone, which keeps the build short.
  */
 #if defined(__x86_64__)
-#define MAP_FLOAT_LOOPS(name, ...)                                   \
-    FOR_FLOATS(MAP_LOOP, name##_TARGET_PORTABLE, , __VA_ARGS__)      \
-    FOR_FLOATS(MAP_LOOP, name##_TARGET_AVX2, WITH_AVX2, __VA_ARGS__) \
-    FOR_FLOATS(MAP_WIDE_LOOP, name, TARGET_AVX512, WITH_AVX512, TARGET_AVX2, __VA_ARGS__)
+#define MAP_VECTOR_LOOPS(group, name, ...)                          \
+    group(MAP_LOOP, name##_TARGET_PORTABLE, , __VA_ARGS__)          \
+        group(MAP_LOOP, name##_TARGET_AVX2, WITH_AVX2, __VA_ARGS__) \
+            group(MAP_WIDE_LOOP, name, TARGET_AVX512, WITH_AVX512, TARGET_AVX2, __VA_ARGS__)
 #define MAP_EXACT_LOOPS(group, name, ...)                                                \
     group(MAP_LOOP, name##_TARGET_PORTABLE, , __VA_ARGS__)                               \
         group(MAP_WIDE_LOOP, name, TARGET_AVX2, WITH_AVX2, TARGET_PORTABLE, __VA_ARGS__) \
             group(MAP_WIDE_LOOP, name, TARGET_AVX512, WITH_AVX512, TARGET_PORTABLE, __VA_ARGS__)
 #else
-#define MAP_FLOAT_LOOPS(name, ...) MAP_EXACT_LOOPS(FOR_FLOATS, name, __VA_ARGS__)
+#define MAP_VECTOR_LOOPS MAP_EXACT_LOOPS
 #define MAP_EXACT_LOOPS(group, name, ...) group(MAP_LOOP, name##_TARGET_PORTABLE, , __VA_ARGS__)
 #endif
+#define MAP_FLOAT_LOOPS(name, ...) MAP_VECTOR_LOOPS(FOR_FLOATS, name, __VA_ARGS__)
 #define MAP_INTEGER_LOOPS(name, ...) MAP_EXACT_LOOPS(FOR_INTEGERS, name, __VA_ARGS__)
 #define MAP_BOOL_LOOPS(name, ...) MAP_EXACT_LOOPS(FOR_BOOL, name, __VA_ARGS__)
 
@@ -228,7 +245,7 @@ ALWAYS_INLINE bool is_dense_or_repeated(int arity, const int64_t *steps) {
     MAP_INTEGER_LOOPS(name, uint8_t, n, formula)                                                   \
     MAP_BOOL_LOOPS(name, uint8_t, n, bool_formula)                                                 \
     static const MapKernel name = {.arity = n,                                                     \
-                                   .gives_bool = true,                                             \
+                                   .gives = GIVES_BOOL,                                            \
                                    FORMULAS(#formula, #formula, #bool_formula) FLOAT_ENTRIES(name) \
                                        MAP_INTEGER_ENTRIES(name) MAP_BOOL_ENTRIES(name)            \
                                            __VA_ARGS__}
@@ -258,14 +275,14 @@ ALWAYS_INLINE bool is_dense_or_repeated(int arity, const int64_t *steps) {
                                    FORMULAS(NULL, #formula, NULL) INTEGER_ENTRIES(name)}
 
 /* Floats in, bool out. */
-#define FLOAT_PREDICATE_KERNEL(name, n, formula, ...)  \
-    MAP_FLOAT_LOOPS(name, uint8_t, n, formula)         \
-    static const MapKernel name = {.arity = n,         \
-                                   .gives_bool = true, \
+#define FLOAT_PREDICATE_KERNEL(name, n, formula, ...)   \
+    MAP_FLOAT_LOOPS(name, uint8_t, n, formula)          \
+    static const MapKernel name = {.arity = n,          \
+                                   .gives = GIVES_BOOL, \
                                    FORMULAS(#formula, NULL, NULL) FLOAT_ENTRIES(name) __VA_ARGS__}
 
 /* Runs a loop on strided operands by copying them, a batch at a time, to and from dense buffers.
- * All the elements are floats of `size` bytes. */
+ * All the elements have `size` bytes, which is 4, 8 or 16. */
 void map_through_buffers(Loop loop, int arity, int64_t size, char *out, const char *const *in,
                          const int64_t *steps, int64_t count);
 

@@ -16,6 +16,7 @@
     X(class_loss_ops)       \
     X(classical_ops)        \
     X(comparison_ops)       \
+    X(complex_ops)          \
     X(convolution_ops)      \
     X(copy_ops)             \
     X(cross_ops)            \
@@ -48,6 +49,7 @@
     X(recurrent_ops)        \
     X(reorder_ops)          \
     X(reshape_ops)          \
+    X(retype_ops)           \
     X(rounding_ops)         \
     X(sampling_ops)         \
     X(random_ops)           \

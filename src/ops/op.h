@@ -7,6 +7,7 @@
  *     Operand   tensor     the same, or a number wrapped by variable_from_number
  *     Tensors   tensors    a list or tuple of Variables
  *     Number    number     int  integer     float  real     bool  flag     str  text
+ *     AnyNumber number, or complex_number if is_complex
  *     Ints      ints       an integer or a sequence of them; as `*name`, several arguments too
  *     Sizes     ints       a sequence of integers, where one alone would be a mistake
  *     dtype     dtype      Device  device   object  object (borrowed)
@@ -36,10 +37,12 @@ typedef struct {
 
 typedef struct {
     bool is_none;
+    bool is_complex; /* of an AnyNumber */
     union {
         Variable *tensor;
         Tensors tensors;
         Scalar number;
+        Complex128 complex_number;
         int64_t integer;
         double real;
         bool flag;
@@ -54,11 +57,11 @@ typedef struct {
 } Argument;
 
 enum {
-    FUNCTION = 1 << 0, /* varlib.name(...) */
-    METHOD = 1 << 1,   /* x.name(...), with x as the first argument */
-    IN_PLACE = 1 << 2, /* x.name_(...), which runs with Call.in_place set */
-    OUT = 1 << 3,      /* the function takes out= */
-    MUTATES = 1 << 4,  /* every form writes to its first argument */
+    FUNCTION = 1 << 0,  /* varlib.name(...) */
+    METHOD = 1 << 1,    /* x.name(...), with x as the first argument */
+    IN_PLACE = 1 << 2,  /* x.name_(...), which runs with Call.in_place set */
+    OUT = 1 << 3,       /* the function takes out= */
+    MUTATES = 1 << 4,   /* every form writes to its first argument */
     ANY_CLASS = 1 << 5, /* no argument's __torch_function__ takes the call */
     /* An op gets its half operands as float32, and its results are rounded to the operands'
      * promoted dtype (bindings/call/halves.h), unless it or its family has one of these. */
@@ -88,6 +91,12 @@ typedef struct {
 /* A `Number` as an op of that dtype takes it: integers get only its whole part, as in PyTorch. */
 static inline Scalar number_for(DType dtype, Scalar number) {
     return dtype_is_inexact(dtype) ? number : integer_scalar(scalar_as_integer(number));
+}
+
+/* An `AnyNumber` as an operand. */
+static inline Variable *number_operand(const Argument *argument) {
+    return UNLIKELY(argument->is_complex) ? variable_from_complex(argument->complex_number)
+                                          : variable_from_number(argument->number);
 }
 
 static inline Shape ints_as_shape(Ints ints) {

@@ -9,6 +9,7 @@
 
 /* unary.c */
 Variable *op_neg(Variable *x);
+Variable *op_abs(Variable *x);
 Variable *op_sign(Variable *x);
 Variable *op_exp(Variable *x);
 Variable *op_log(Variable *x);
@@ -19,6 +20,11 @@ Variable *op_sub(Variable *a, Variable *b);
 Variable *op_mul(Variable *a, Variable *b);
 Variable *op_div(Variable *a, Variable *b);
 Variable *op_pow(Variable *a, Variable *b);
+
+/* complex.c */
+Variable *op_conj(Variable *x); /* x itself if it is real */
+Variable *op_sgn(Variable *x);
+Variable *op_complex(Variable *real, Variable *imaginary);
 
 /* guards.c */
 /* x * weight, but 0 where the weight is 0, even if x is infinite or NaN. */
@@ -74,6 +80,13 @@ Variable *op_narrow(Variable *x, int dim, int64_t start, int64_t length);
 /* strided.c */
 /* The offset counts from x's first element, and the layout lies within its storage. */
 Variable *op_as_strided(Variable *x, Shape shape, const int64_t *strides, int64_t offset);
+
+/* retype.c */
+Variable *op_real(Variable *x); /* x itself if it is real */
+Variable *op_imag(Variable *z);
+/* The two parts in a new last dimension, and back. The second copies if no view is possible. */
+Variable *op_view_as_real(Variable *z);
+Variable *op_as_complex(Variable *pairs);
 
 /* split.c */
 PyObject *op_unbind(Variable *x, int dim);

@@ -47,11 +47,13 @@ static int32_t add_insider(Recorder *recorder, Variable *x, Insider insider) {
                           ? insider.source
                           : map_get(&recorder->value_of, x->version, NULL);
     insider.counter = insider.counter == NONE ? value : insider.counter;
-    if (source ? source->dtype != x->dtype : insider.counter != value)
-        return refuse(recorder, "it returns a tensor whose data has been replaced or recast"), NONE;
+    if (!source && insider.counter != value)
+        return refuse(recorder, "it returns a tensor whose data has been replaced"), NONE;
     insider.version = x->version->value;
     insider.age = x->version->value - x->version_when_made;
-    insider.offset = source && x->numel ? x->offset - source->offset : 0;
+    insider.offset = source && x->numel ? x->offset * dtype_size(x->dtype) -
+                                              source->offset * dtype_size(source->dtype)
+                                        : 0;
     int64_t strides[MAX_DIMS];
     contiguous_strides(shape_of(x), strides);
     insider.is_row_major = memcmp(strides, strides_of(x), x->ndim * sizeof *strides) == 0;

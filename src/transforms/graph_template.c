@@ -58,7 +58,7 @@ static bool link_of_variable(Builder *b, Variable *x, Link *link) {
 }
 
 static void place_among_residuals(Builder *b, Buffer *buffer) {
-    const int64_t alignment = buffer->nbytes >= CPU_ALIGNMENT ? CPU_ALIGNMENT : sizeof(double);
+    const int64_t alignment = buffer->nbytes >= CPU_ALIGNMENT ? CPU_ALIGNMENT : sizeof(Element);
     *buffer = (Buffer){BUFFER_OUTPUT, b->residuals,
                        (b->residual_bytes + alignment - 1) & -alignment, buffer->nbytes};
     b->residual_bytes = buffer->start + buffer->nbytes;

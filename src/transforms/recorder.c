@@ -304,6 +304,17 @@ static bool on_launch(const Launch *call) {
 
 /* The other events. */
 
+static void note_wider_view(Recorder *recorder, const Source *source, const Variable *x) {
+    const int64_t size = dtype_size(x->dtype);
+    if (source->value != NONE) {
+        Outsider *outsider = &recorder->recording->outsiders[source->value];
+        outsider->offset_mask |= (size - 1) / dtype_size(outsider->form.dtype);
+        outsider->offset_bits = recorder->before[source->value].offset & outsider->offset_mask;
+    } else if (source->nbytes % size) {
+        refuse(recorder, "it views memory in a dtype of which that holds no whole number");
+    }
+}
+
 static void on_made(const Variable *x, const Variable *original) {
     Recorder *recorder = listener();
     if (!recorder)
@@ -320,6 +331,8 @@ static void on_made(const Variable *x, const Variable *original) {
             original ? map_get(&recorder->source_of, original, x->storage) : NONE;
         if (number != NONE && !lies_within(x, &recorder->sources[number]))
             refuse(recorder, "it views memory outside a tensor's own elements");
+        if (number != NONE && dtype_size(x->dtype) > dtype_size(original->dtype))
+            note_wider_view(recorder, &recorder->sources[number], x);
         allocated(recorder, map_set(&recorder->source_of, x, x->storage, number));
     }
 }

@@ -41,6 +41,8 @@ typedef struct {
     int32_t counter;          /* the first outsider that has its version counter */
     uint32_t writes;          /* how far the call moves that, if this is the first */
     int64_t nbytes;           /* from its first element to the end of its last */
+    /* A view in a wider dtype depends on these bits of the offset, which were `offset_bits`. */
+    uint8_t offset_mask, offset_bits;
     /* Where that was when recording, and in the last replay whose aliasing was found to agree. */
     const char *recorded_address, *checked_address;
 } Outsider;
@@ -60,7 +62,7 @@ static inline bool has_gradient_hooks(const Variable *x) {
 typedef struct {
     Form form;
     int32_t source; /* whose storage it shares, or NONE if it is dense in a new one */
-    int64_t offset; /* from the source's */
+    int64_t offset; /* from the source's, in bytes */
     bool is_view, is_row_major;
     int32_t counter;  /* whose version counter it has, which may be itself */
     uint32_t version; /* if so */

@@ -10,21 +10,22 @@
 #define VALUES_ON_STACK 128
 
 bool is_any_mode_on(void) {
-    return UNLIKELY(active_modes) && (current_mode || in_vmap() || anomaly_mode.enabled ||
-                                      has_saved_value_hooks() || visible_level || function_modes || default_device);
+    return UNLIKELY(active_modes) &&
+           (current_mode || in_vmap() || anomaly_mode.enabled || has_saved_value_hooks() ||
+            visible_level || function_modes || default_device);
 }
 
 /* Binding the outsiders. */
 
 ALWAYS_INLINE bool is_like(const Variable *x, const Outsider *outsider, bool runs_backward) {
     const Form *form = &outsider->form;
-    if (!has_layout(x, form) || x->flags != form->flags ||
-        !Py_IS_TYPE(x, outsider->type) || x->storage->shrunk || is_batched(x) ||
-        x->storage->inference != form->is_inference ||
+    if (!has_layout(x, form) || x->flags != form->flags || !Py_IS_TYPE(x, outsider->type) ||
+        x->storage->shrunk || is_batched(x) || x->storage->inference != form->is_inference ||
         (x->grad_fn != NULL) != outsider->has_history ||
         (x->grad != NULL) != (outsider->grad != NONE))
         return false;
     if ((view_base(x) != NULL) != outsider->is_view ||
+        (x->offset & outsider->offset_mask) != outsider->offset_bits ||
         variable_requires_grad(x) != outsider->requires_grad || view_history_is_stale(x))
         return false;
     return variable_retains_grad(x) == outsider->retains_grad &&
@@ -140,8 +141,9 @@ static Variable *make_insider(const Insider *insider, int32_t value, Variable **
             return NULL;
         x->storage->inference = form->is_inference;
     } else {
-        x = (insider->is_view ? view_new : variable_alias_as)(source, form_shape(form), strides,
-                                                              source->offset + insider->offset);
+        const int64_t start = source->offset * dtype_size(source->dtype) + insider->offset;
+        x = (insider->is_view ? view_retyped : variable_retyped)(
+            source, form->dtype, form_shape(form), strides, start / dtype_size(form->dtype));
         if (!x || (insider->counter != insider->source &&
                    !give_counter(x, insider->counter == value
                                         ? version_new()

@@ -199,15 +199,15 @@ static OUT_OF_LINE Variable *announce_alias(Variable *alias, const Variable *sou
     return alias;
 }
 
-ALWAYS_INLINE Variable *alias_as(Variable *source, Shape shape, const int64_t *strides,
+ALWAYS_INLINE Variable *alias_as(Variable *source, DType dtype, Shape shape, const int64_t *strides,
                                  int64_t offset) {
-    int64_t numel = count_elements(shape, source->dtype);
+    int64_t numel = count_elements(shape, dtype);
     if (UNLIKELY(numel < 0))
         return NULL;
     /* `shape` is often the source's own, and allocating can run Python code. */
     source->layout_locks++;
-    Variable *alias = construct(storage_retain(source->storage), source->version, source->dtype,
-                                shape, strides, numel, offset);
+    Variable *alias = construct(storage_retain(source->storage), source->version, dtype, shape,
+                                strides, numel, offset);
     source->layout_locks--;
     return UNLIKELY(active_modes) && alias ? announce_alias(alias, source) : alias;
 }
@@ -215,12 +215,17 @@ ALWAYS_INLINE Variable *alias_as(Variable *source, Shape shape, const int64_t *s
 /* The lowest ranks get code with no loops. */
 Variable *variable_alias_as(Variable *source, Shape shape, const int64_t *strides, int64_t offset) {
     if (shape.ndim == 0)
-        return alias_as(source, (Shape){0}, NULL, offset);
+        return alias_as(source, source->dtype, (Shape){0}, NULL, offset);
     if (shape.ndim == 1)
-        return alias_as(source, (Shape){1, shape.sizes}, strides, offset);
+        return alias_as(source, source->dtype, (Shape){1, shape.sizes}, strides, offset);
     if (shape.ndim == 2)
-        return alias_as(source, (Shape){2, shape.sizes}, strides, offset);
-    return alias_as(source, shape, strides, offset);
+        return alias_as(source, source->dtype, (Shape){2, shape.sizes}, strides, offset);
+    return alias_as(source, source->dtype, shape, strides, offset);
+}
+
+Variable *variable_retyped(Variable *source, DType dtype, Shape shape, const int64_t *strides,
+                           int64_t offset) {
+    return alias_as(source, dtype, shape, strides, offset);
 }
 
 Variable *variable_new_blank(PyTypeObject *type) {

@@ -134,6 +134,10 @@ Variable *variable_new(DType dtype, Device device, Shape shape, const int64_t *s
 /* A leaf with another layout over the source's storage and version counter. */
 Variable *variable_alias_as(Variable *source, Shape shape, const int64_t *strides, int64_t offset);
 
+/* The same in another dtype, in whose elements the layout counts. */
+Variable *variable_retyped(Variable *source, DType dtype, Shape shape, const int64_t *strides,
+                           int64_t offset);
+
 static inline Variable *variable_alias(Variable *source) {
     return variable_alias_as(source, shape_of(source), strides_of(source), source->offset);
 }

@@ -30,6 +30,7 @@ Tensor: TypeAlias = _varext.Variable
 Operand: TypeAlias = Tensor | float
 Tensors: TypeAlias = tuple[Tensor, ...]
 Number: TypeAlias = float
+AnyNumber: TypeAlias = complex
 Ints: TypeAlias = tuple[int, ...]
 Device: TypeAlias = _varext.device
 Generator: TypeAlias = _varext.Generator

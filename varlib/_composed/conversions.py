@@ -1,4 +1,4 @@
-"""Conversions and constructors by their older names, and the real side of complex numbers."""
+"""Conversions and constructors by their older names, and questions about complex numbers."""
 
 from __future__ import annotations
 
@@ -49,16 +49,22 @@ def new_from_sizes(input: Tensor, *size: int) -> Tensor:
     return input.new_empty(size)
 
 
-@composed(PLAIN | KEEPS_HALVES, names="conj resolve_conj resolve_neg")
-def conj(input: Tensor) -> Tensor:
-    """The input itself, since no dtype is complex."""
+@composed(PLAIN | KEEPS_HALVES, names="resolve_conj resolve_neg")
+def resolve_conj(input: Tensor) -> Tensor:
+    """The input itself, since conj is never left for later."""
     return input
 
 
-@composed(FUNCTION | KEEPS_HALVES)
-def real(input: Tensor) -> Tensor:
-    """The input itself, since no dtype is complex."""
-    return input
+@composed(PLAIN | KEEPS_HALVES, names="is_conj is_neg")
+def is_conj(input: Tensor) -> bool:
+    """False, since conj is never left for later."""
+    return False
+
+
+@composed(PLAIN | KEEPS_HALVES)
+def isreal(input: Tensor) -> Tensor:
+    """Whether each element's imaginary part is 0."""
+    return input.imag == 0 if input.is_complex() else ops.ones_like(input, dtype=ops.bool)
 
 
 @composed(METHOD | KEEPS_HALVES, names="__reversed__")

@@ -125,8 +125,8 @@ def rot90(input: Tensor, k: int = 1, dims: Ints | None = None) -> Tensor:
 
 @composed(PLAIN | KEEPS_HALVES)
 def adjoint(input: Tensor) -> Tensor:
-    """The same as mT, since no dtype is complex."""
-    return input.mT
+    """The conjugate of each matrix's transpose, as mH gives it."""
+    return input.mH
 
 
 @composed(PLAIN | KEEPS_HALVES)

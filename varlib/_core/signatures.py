@@ -23,6 +23,7 @@ _TYPES: dict[str, Any] = {
     "Operand": Variable | float,
     "Tensors": Sequence[Variable],
     "Number": float,
+    "AnyNumber": complex,
     "Ints": int | Sequence[int],
     "Sizes": Sequence[int],
     "Device": str | int | _varext.device,

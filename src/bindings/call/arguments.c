@@ -10,13 +10,33 @@
 
 /* A Variable with no dimensions can stand for a number, unless a derivative or vmap's other
  * samples would be lost. */
+static bool stands_for_number(const Variable *x) {
+    return x->ndim == 0 && !variable_requires_grad(x) && !has_tangent(x) && !is_batched(x);
+}
+
 static Conversion number_from_object(PyObject *object, Scalar *result) {
     if (!is_variable(object))
         return scalar_from_object(object, result);
     const Variable *x = (Variable *)object;
-    if (x->ndim != 0 || variable_requires_grad(x) || has_tangent(x) || is_batched(x))
+    if (!stands_for_number(x) || dtype_is_complex(x->dtype))
         return WRONG_TYPE;
     return variable_load_first(x, result) ? CONVERTED : CONVERSION_FAILED;
+}
+
+static Conversion any_number_from_object(PyObject *object, Argument *arg) {
+    const Conversion as_real = number_from_object(object, &arg->number);
+    if (!(arg->is_complex = as_real == WRONG_TYPE))
+        return as_real;
+    if (!is_variable(object))
+        return complex_from_object(object, &arg->complex_number);
+    const Variable *x = (Variable *)object;
+    Element value;
+    if (!stands_for_number(x))
+        return WRONG_TYPE;
+    if (!variable_fetch_first(x, &value))
+        return CONVERSION_FAILED;
+    arg->complex_number = complex_load(&value, x->dtype);
+    return CONVERTED;
 }
 
 Conversion integer_from_other_object(PyObject *object, int64_t *result) {
@@ -119,6 +139,8 @@ ALWAYS_INLINE Conversion convert(BoundCall *bound, int index, const Parameter *p
         return operands_take_all(&bound->operands, object, &arg->tensors);
     case TYPE_NUMBER:
         return number_from_object(object, &arg->number);
+    case TYPE_ANY_NUMBER:
+        return any_number_from_object(object, arg);
     case TYPE_INT:
         return integer_from_object(object, &arg->integer);
     case TYPE_FLOAT:

@@ -67,8 +67,9 @@ ALWAYS_INLINE bool convert_quickly(BoundCall *bound, int index, ParameterType ty
         return take_small_ints(&object, 1, bound->integers[index], &arg->ints);
     if (type == TYPE_BOOL)
         return (arg->flag = object == Py_True) || object == Py_False;
-    if (type != TYPE_NUMBER || !PyFloat_CheckExact(object))
+    if ((type != TYPE_NUMBER && type != TYPE_ANY_NUMBER) || !PyFloat_CheckExact(object))
         return false;
+    arg->is_complex = false;
     arg->number = real_scalar(PyFloat_AS_DOUBLE(object));
     return true;
 }

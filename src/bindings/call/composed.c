@@ -35,6 +35,9 @@ static PyObject *argument_to_object(const Argument *arg, ParameterType type) {
         return tuple_of_variables(arg->tensors.items, arg->tensors.count);
     case TYPE_NUMBER:
         return scalar_to_object(arg->number);
+    case TYPE_ANY_NUMBER:
+        return arg->is_complex ? element_to_object(&arg->complex_number, DTYPE_COMPLEX128)
+                               : scalar_to_object(arg->number);
     case TYPE_INT:
         return PyLong_FromLongLong(arg->integer);
     case TYPE_FLOAT:

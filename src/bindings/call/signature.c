@@ -6,7 +6,8 @@ static const struct {
     [TYPE_TENSOR] = {"Tensor", "a Variable"},
     [TYPE_OPERAND] = {"Operand", "a Variable or a number"},
     [TYPE_TENSORS] = {"Tensors", "a list or tuple of Variables"},
-    [TYPE_NUMBER] = {"Number", "a number"},
+    [TYPE_NUMBER] = {"Number", "a real number"},
+    [TYPE_ANY_NUMBER] = {"AnyNumber", "a number"},
     [TYPE_INT] = {"int", "an int"},
     [TYPE_FLOAT] = {"float", "a float"},
     [TYPE_BOOL] = {"bool", "a bool"},
@@ -79,7 +80,7 @@ static bool parse_default(const char **text, Parameter *parameter, Argument *val
         value->integer = (int64_t)real;
     else if (parameter->type == TYPE_FLOAT)
         value->real = real;
-    else if (parameter->type == TYPE_NUMBER)
+    else if (parameter->type == TYPE_NUMBER || parameter->type == TYPE_ANY_NUMBER)
         value->number = is_integer ? integer_scalar((int64_t)real) : real_scalar(real);
     else if (parameter->type == TYPE_INTS)
         value->ints = (Ints){1, &parameter->default_item};

@@ -8,6 +8,7 @@ typedef enum {
     TYPE_OPERAND,
     TYPE_TENSORS,
     TYPE_NUMBER,
+    TYPE_ANY_NUMBER,
     TYPE_INT,
     TYPE_FLOAT,
     TYPE_BOOL,

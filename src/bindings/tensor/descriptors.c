@@ -1,9 +1,9 @@
 /* Variable's attributes. Each setter checks everything before it changes anything. */
 #include "bindings/slots.h"
 
-#include "bindings/call/overriding.h"
 #include "autograd/hooks.h"
 #include "bindings/call/operands.h"
+#include "bindings/call/overriding.h"
 #include "dispatch/copy.h"
 #include "dispatch/record.h"
 #include "dispatch/vmap.h"
@@ -256,8 +256,36 @@ static PyObject *get_is_sparse(Variable *Py_UNUSED(self)) {
     Py_RETURN_FALSE;
 }
 
+static void *run_real(const void *self) {
+    return op_real((Variable *)self);
+}
+
+static void *run_imag(const void *self) {
+    return op_imag((Variable *)self);
+}
+
 static PyObject *get_real(Variable *self) {
-    return Py_NewRef(self);
+    return run_on_one(run_real, self);
+}
+
+static PyObject *get_imag(Variable *self) {
+    return run_on_one(run_imag, self);
+}
+
+/* Consumes the view, which may be NULL. */
+static bool overwrite(PyObject *view, PyObject *value) {
+    const bool written =
+        view && variable_as_mapping.mp_ass_subscript(view, Py_Ellipsis, value) == 0;
+    Py_XDECREF(view);
+    return written;
+}
+
+static bool set_real(Variable *self, PyObject *value) {
+    return overwrite(get_real(self), value);
+}
+
+static bool set_imag(Variable *self, PyObject *value) {
+    return overwrite(get_imag(self), value);
 }
 
 static PyObject *get_is_meta(Variable *self) {
@@ -291,15 +319,30 @@ static PyObject *get_reversed(Variable *self) {
     return run_on_one(run_reverse_dims, self);
 }
 
+static void *run_conj(const void *self) {
+    return op_conj((Variable *)self);
+}
+
+/* Consumes the view, which may be NULL. */
+static PyObject *conjugate_of(PyObject *view) {
+    if (view)
+        Py_SETREF(view, run_on_one(run_conj, (Variable *)view));
+    return view;
+}
+
 static PyObject *get_hermitian(Variable *self) {
     if (self->ndim != 0 && self->ndim != 2)
         return fail(PyExc_RuntimeError, "expected a matrix, not %d dimensions; mH takes batches",
                     (int)self->ndim);
-    return get_reversed(self);
+    return conjugate_of(get_reversed(self));
 }
 
 static PyObject *get_matrix_transpose(Variable *self) {
     return run_on_one(run_matrix_transpose, self);
+}
+
+static PyObject *get_matrix_hermitian(Variable *self) {
+    return conjugate_of(get_matrix_transpose(self));
 }
 
 /* One getter and one setter serve them all, and do what they have in common. */
@@ -387,7 +430,9 @@ PyGetSetDef variable_getset[] = {
     READ_ONLY("nbytes", get_nbytes, "The bytes that a contiguous copy would take."),
     READ_ONLY("layout", get_layout, "Always varlib.strided."),
     READ_ONLY("is_sparse", get_is_sparse, "Always False."),
-    READ_ONLY("real", get_real, "This Variable, since no dtype is complex."),
+    GUARDED("real", get_real, set_real,
+            "A view of the real parts, or this Variable if it is real."),
+    GUARDED("imag", get_imag, set_imag, "A view of the imaginary parts of a complex Variable."),
     READ_ONLY("device", get_device, "Where the elements are."),
     READ_ONLY("is_meta", get_is_meta, "Whether this Variable is on the meta device."),
     READ_ONLY("is_cpu", get_is_cpu, "Whether this Variable is on the CPU."),
@@ -395,9 +440,9 @@ PyGetSetDef variable_getset[] = {
     READ_ONLY("__cuda_array_interface__", variable_cuda_array_interface,
               "Lends the memory of a Variable on a CUDA device to another library."),
     READ_ONLY("T", get_reversed, "A view with the dimensions in reverse order."),
-    READ_ONLY("H", get_hermitian, "The same as T, for a matrix only."),
+    READ_ONLY("H", get_hermitian, "The conjugate of T, for a matrix only."),
     READ_ONLY("mT", get_matrix_transpose, "A view with the last two dimensions swapped."),
-    READ_ONLY("mH", get_matrix_transpose, "The same as mT, since no dtype is complex."),
+    READ_ONLY("mH", get_matrix_hermitian, "The conjugate of mT."),
     {"__class__", get_class, set_class, NULL, NULL},
     {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, NULL, NULL},
     {0},

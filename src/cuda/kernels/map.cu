@@ -8,6 +8,8 @@
 #include "kernels/math/orthogonal_polynomials.c"
 #include "kernels/math/special_math.c"
 
+typedef U Result;
+
 static inline T fetch(const MapParameters &p, int input, int64_t offset) {
     if (p.in[input])
         return ((const T *)p.in[input])[offset];

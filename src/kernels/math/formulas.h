@@ -4,6 +4,7 @@
 
 #include "base/scalar.h"
 #include "kernels/math/bessel.h"
+#include "kernels/math/complex_math.h"
 #include "kernels/math/incomplete_beta.h"
 #include "kernels/math/incomplete_gamma.h"
 #include "kernels/math/orthogonal_polynomials.h"

@@ -44,6 +44,10 @@ static inline Variable *shifted(Backward *b, Variable *x, double term) {
     return with_number(b, &add_op, x, term);
 }
 
+static inline Variable *conjugated(Backward *b, Variable *x) {
+    return temp(b, op_conj(x));
+}
+
 static inline Variable *one_minus(Backward *b, Variable *x) {
     return minus(b, constant(b, 1), x);
 }

@@ -88,15 +88,21 @@ static Variable *whole_tangent(Variable *owner, DualLevel *level, bool to_write)
     return result_if(store_tangent(owner, level, variable_ref(whole)), whole);
 }
 
-/* The view of the owner's tangent that shows the same region as `view` does of the owner. */
+/* The view of the owner's tangent that shows the same region as `view` does of the owner. To write
+ * to a complex view of reals, it stays real: that tangent may start at an odd offset. */
 static Variable *tangent_of_view(Variable *view, DualLevel *level, bool to_write) {
     Variable *owner = variable_ref(tangent_owner(view)), *part = NULL;
     view->layout_locks++, owner->layout_locks++;
     ViewRegion region;
+    Layout spare;
     Variable *whole =
-        region_of_view(view, owner, &region) ? whole_tangent(owner, level, to_write) : NULL;
+        region_of_view(view, owner, &region, &spare) ? whole_tangent(owner, level, to_write) : NULL;
     if (whole && variable_lock_layout(whole)) {
-        part = op_as_strided(whole, region.part, region.part_strides, region.offset);
+        Variable *reals = (region.kind == COMPLEX_WHOLE ? op_view_as_real : variable_ref)(whole);
+        part = reals ? op_as_strided(reals, region.part, region.part_strides, region.offset) : NULL;
+        if (region.kind == COMPLEX_PART && !to_write)
+            Py_XSETREF(part, op_as_complex(part));
+        Py_XDECREF(reals);
         variable_unlock_layout(whole);
     }
     view->layout_locks--, owner->layout_locks--;
@@ -127,11 +133,16 @@ bool give_tangent(Variable *result, DualLevel *level, Variable *tangent) {
 
 /* Writes. */
 
-static bool write_to_part(Variable *part, Variable *tangent) {
+static bool write_to_part(Variable *part, DType dtype, Variable *tangent) {
     Variable *values = tangent ? variable_ref(tangent) : variable_from_number(real_scalar(0));
     bool written = values && variable_lock_layout(values);
     if (written) {
-        written = assign(part, values);
+        const bool needs_pairs = tangent && part->dtype != dtype;
+        Variable *cast = needs_pairs ? op_cast(values, dtype) : NULL,
+                 *pairs = op_view_as_real(cast);
+        written = (pairs || !needs_pairs) && assign(part, pairs ? pairs : values);
+        Py_XDECREF(cast);
+        Py_XDECREF(pairs);
         variable_unlock_layout(values);
     }
     Py_XDECREF(values);
@@ -146,7 +157,7 @@ static bool write_tangent_from(Variable *target, DualLevel *level, Variable *tan
     Variable *part = is_view ? tangent_of_view(target, level, true) : NULL;
     bool ok = (part || !is_view) && (!source || find_tangent(source, level, &tangent));
     if (ok && is_view)
-        ok = write_to_part(part, tangent);
+        ok = write_to_part(part, target->dtype, tangent);
     else if (ok)
         ok = give_tangent(target, level,
                           tangent ? variable_ref(tangent)

@@ -40,10 +40,14 @@ Variable *apply_in_place(const Primitive *op, Variable *const *operands) {
                                : op->kernel->arity == 3 && write_shortly(op, 3, operands))
         return variable_ref(target);
     DType dtype = computing_dtype(op, operands);
-    if (!op->kernel->gives_bool && !dtype_can_cast(dtype, target->dtype))
+    const bool gives_bool = op->kernel->gives == GIVES_BOOL;
+    if (UNLIKELY(op->kernel->gives == GIVES_REAL) && dtype_is_complex(dtype))
+        return fail(PyExc_RuntimeError, "the result is real, so it cannot replace a Variable of %s",
+                    dtype_name(dtype));
+    if (!gives_bool && !dtype_can_cast(dtype, target->dtype))
         return fail(PyExc_RuntimeError, "result type %s can't be cast to the target's dtype %s",
                     dtype_name(dtype), dtype_name(target->dtype));
-    bool recording = should_record(operands, op->kernel->gives_bool ? 1 : op->kernel->arity);
+    bool recording = should_record(operands, gives_bool ? 1 : op->kernel->arity);
     if (!check_in_place(target, recording))
         return NULL;
     if (any_has_tangent(operands, op->kernel->arity))

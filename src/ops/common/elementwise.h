@@ -47,4 +47,6 @@ extern const Primitive left_shift_op, right_shift_op;
 extern const Primitive maximum_op, minimum_op;
 /* MASKED_PRODUCT of kernels/math/formulas.h, and a division in which 0 / 0 is 0. */
 extern const Primitive masked_product_op, masked_div_op;
-extern const Primitive rsqrt_op, tanh_op, sigmoid_op, logsigmoid_op, ndtr_op, relu_op, hypot_op;
+extern const Primitive rsqrt_op, tanh_op, sigmoid_op, logsigmoid_op, ndtr_op, relu_op, hypot_op,
+    atan2_op;
+extern const Primitive sign_op, sin_op, cos_op;

@@ -73,7 +73,8 @@ static Node *overwrite_node(Variable *owner, Variable *target, Variable *source)
     static const Primitive whole = {"CopyBackwards", .vjp = overwrite_vjp};
     static const Primitive part = {"CopySlices", region_write_vjp, .save = save_region};
     ViewRegion region;
-    if (owner != target && !region_of_view(target, owner, &region))
+    Layout spare;
+    if (owner != target && !region_of_view(target, owner, &region, &spare))
         return NULL;
     return node_for_existing(owner != target ? &part : &whole, owner, (Variable *[]){owner, source},
                              2, &region);
@@ -127,7 +128,7 @@ static bool write_and_record(Variable *target, Variable *source, Node *writer) {
 bool assign(Variable *target, Variable *source) {
     bool recording =
         dtype_is_inexact(target->dtype) && should_record((Variable *[]){target, source}, 2);
-    if (!check_in_place(target, recording))
+    if (!warn_if_imaginary_is_lost(source, target->dtype) || !check_in_place(target, recording))
         return false;
     if (recording)
         return write_and_record(target, source, NULL);

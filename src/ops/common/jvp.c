@@ -148,7 +148,8 @@ static bool find_tangents(Forward *f, DualLevel *level, Variable **tangents, Py_
         needs_grad |= variable_requires_grad(x) || (*tangent && variable_requires_grad(*tangent));
     }
     f->tangents = tangents;
-    f->b.create_graph = visible_level || (needs_grad && !grad_mode_off);
+    f->b.create_graph =
+        visible_level || (needs_grad && !grad_mode_off) || dtype_is_complex(f->result->dtype);
     return true;
 }
 

@@ -107,6 +107,8 @@ Variable *op_to(Variable *x, DType dtype, Device device) {
 
 /* The options are non_blocking and copy. */
 static Variable *convert(Variable *x, DType dtype, Device device, const Argument *options) {
+    if (!warn_if_imaginary_is_lost(x, dtype))
+        return NULL;
     if (options[1].flag && x->dtype == dtype && x->device == device)
         return op_clone(x);
     return options[0].flag ? op_to_without_waiting(x, dtype, device) : op_to(x, dtype, device);
@@ -140,11 +142,15 @@ static void *call_to_match(const Call *call) {
 
 static void *call_type_as(const Call *call) {
     const Variable *other = call->args[1].tensor;
-    return op_to(call->args[0].tensor, other->dtype, other->device);
+    Variable *x = call->args[0].tensor;
+    return warn_if_imaginary_is_lost(x, other->dtype) ? op_to(x, other->dtype, other->device)
+                                                      : NULL;
 }
 
 static void *call_cast(const Call *call) {
-    return op_cast(call->args[0].tensor, *(const DType *)call->detail);
+    Variable *x = call->args[0].tensor;
+    const DType dtype = *(const DType *)call->detail;
+    return warn_if_imaginary_is_lost(x, dtype) ? op_cast(x, dtype) : NULL;
 }
 
 static void *call_cpu(const Call *call) {

@@ -57,19 +57,37 @@ static void *call_new_constant(const Call *call) {
                          ints_as_shape(call->args[1].ints), NULL, call->detail);
 }
 
-static DType dtype_for(DTypeKind kind) {
+static DType dtype_for(const Argument *number) {
+    if (number->is_complex)
+        return dtype_to_complex(default_dtype);
+    const DTypeKind kind = number->number.kind;
     return kind == KIND_FLOAT ? default_dtype : kind == KIND_BOOL ? DTYPE_BOOL : DTYPE_INT64;
 }
 
-static Variable *full(Options options, Shape shape, const int64_t *strides, Scalar value) {
-    if (!scalar_check_fits(value, options.dtype))
-        return NULL;
-    return constant_leaf(options, shape, strides, &value);
+/* Consumes the values, which may be NULL, and broadcasts them into a new leaf. */
+static Variable *leaf_of(Options options, Shape shape, const int64_t *strides, Variable *values) {
+    Variable *leaf = values ? new_leaf(options, shape, strides) : NULL;
+    if (leaf) {
+        const Part to = all_of(leaf), from = all_of(values);
+        leaf = result_if(copy_part(FILL, &to, &from), leaf);
+    }
+    Py_XDECREF(values);
+    return leaf;
+}
+
+static Variable *full(Options options, Shape shape, const int64_t *strides, const Argument *value) {
+    if (UNLIKELY(value->is_complex))
+        return complex_check_fits(value->complex_number, options.dtype)
+                   ? leaf_of(options, shape, strides, number_operand(value))
+                   : NULL;
+    return scalar_check_fits(value->number, options.dtype)
+               ? constant_leaf(options, shape, strides, &value->number)
+               : NULL;
 }
 
 static void *call_full(const Call *call) {
-    Scalar value = call->args[1].number;
-    return full(read_options(call->args + 2, dtype_for(value.kind), DEVICE_CPU),
+    const Argument *value = &call->args[1];
+    return full(read_options(call->args + 2, dtype_for(value), DEVICE_CPU),
                 ints_as_shape(call->args[0].ints), NULL, value);
 }
 
@@ -77,13 +95,13 @@ static void *call_full_like(const Call *call) {
     const Variable *model = call->args[0].tensor;
     int64_t strides[MAX_DIMS];
     Options options = read_like_options(call->args + 2, model, strides);
-    return full(options, shape_of(model), strides, call->args[1].number);
+    return full(options, shape_of(model), strides, &call->args[1]);
 }
 
 static void *call_new_full(const Call *call) {
     const Variable *model = call->args[0].tensor;
     return full(read_options(call->args + 3, model->dtype, model->device),
-                ints_as_shape(call->args[1].ints), NULL, call->args[2].number);
+                ints_as_shape(call->args[1].ints), NULL, &call->args[2]);
 }
 
 static void *call_eye(const Call *call) {
@@ -143,23 +161,52 @@ static void *call_arange(const Call *call) {
     return arange(call->args[0].number, call->args[1].number, call->args[2].number, call->args + 3);
 }
 
-/* The detail of the overloads for ends that Number refuses: Variables that require grad. As in
- * PyTorch, no gradient flows to them. Plain numbers have overloads that allocate nothing. */
+/* The detail of the overloads for ends that Number refuses: complex ones, and Variables that
+ * require grad. As in PyTorch, no gradient flows to them. Plain numbers have overloads that
+ * allocate nothing. */
 static const bool ends_are_operands = true;
 
-static bool read_end(const Call *call, int index, DType dtype, Scalar *end) {
+static bool has_complex_end(const Call *call) {
+    return call->detail == &ends_are_operands && (dtype_is_complex(call->args[0].tensor->dtype) ||
+                                                  dtype_is_complex(call->args[1].tensor->dtype));
+}
+
+/* The end's real part, and its imaginary one. */
+static bool read_end(const Call *call, int index, DType dtype, Scalar *end, Scalar *imaginary) {
+    *imaginary = real_scalar(0);
     if (call->detail == &ends_are_operands) {
         const Variable *x = call->args[index].tensor;
+        Element value;
         if (x->ndim != 0)
             return fail(PyExc_RuntimeError,
                         "the ends must have no dimensions, but one has shape %s", SHAPE_TEXT(x));
-        if (!variable_load_first(x, end))
+        if (!variable_fetch_first(x, &value))
             return false;
+        *end = scalar_load(&value, x->dtype);
+        *imaginary = real_scalar(IM(complex_load(&value, x->dtype)));
     } else {
         *end = call->args[index].number;
     }
     *end = number_for(dtype, *end);
     return true;
+}
+
+/* The two parts are spaced evenly, each by itself. */
+static Variable *complex_series(Series real, const Series *imaginary, Shape shape, Device device) {
+    Variable *base =
+        real.kind == SERIES_POWERS ? variable_from_number(real_scalar(real.base)) : NULL;
+    if (real.kind == SERIES_POWERS && !base)
+        return NULL;
+    real.kind = SERIES_BETWEEN;
+    Variable *x = generated(variable_new(DTYPE_FLOAT64, device, shape, NULL), &real);
+    Variable *y = x ? generated(variable_new(DTYPE_FLOAT64, device, shape, NULL), imaginary) : NULL;
+    Variable *values = op_complex(x, y);
+    if (base)
+        Py_XSETREF(values, op_pow(base, values));
+    Py_XDECREF(base);
+    Py_XDECREF(x);
+    Py_XDECREF(y);
+    return values;
 }
 
 static Variable *spaced_for_each_sample(const Call *call, const Series *series, Options options) {
@@ -179,16 +226,26 @@ static Variable *spaced_for_each_sample(const Call *call, const Series *series, 
 
 /* The call's first arguments are the start, the end and the count. */
 static Variable *spaced(const Call *call, Series series, const Argument *option_args) {
-    Options options = read_options(option_args, default_dtype, DEVICE_CPU);
+    const bool is_complex = has_complex_end(call);
+    Options options = read_options(
+        option_args, is_complex ? dtype_to_complex(default_dtype) : default_dtype, DEVICE_CPU);
+    if (is_complex && !dtype_is_complex(options.dtype))
+        return fail(PyExc_RuntimeError, "a complex end needs a complex dtype, not %s",
+                    dtype_name(options.dtype));
     if (options.dtype == DTYPE_BOOL)
         return fail_unsupported_dtype(DTYPE_BOOL);
     if (call->detail == &ends_are_operands && !options.requires_grad &&
         (is_batched(call->args[0].tensor) || is_batched(call->args[1].tensor)))
         return spaced_for_each_sample(call, &series, options);
-    if (!read_end(call, 0, options.dtype, &series.start) ||
-        !read_end(call, 1, options.dtype, &series.end))
+    Series imaginary = {SERIES_BETWEEN};
+    if (!read_end(call, 0, options.dtype, &series.start, &imaginary.start) ||
+        !read_end(call, 1, options.dtype, &series.end, &imaginary.end))
         return NULL;
-    return generated(new_leaf(options, (Shape){1, &call->args[2].integer}, NULL), &series);
+    const Shape shape = {1, &call->args[2].integer};
+    if (dtype_is_complex(options.dtype))
+        return leaf_of(options, shape, NULL,
+                       complex_series(series, &imaginary, shape, options.device));
+    return generated(new_leaf(options, shape, NULL), &series);
 }
 
 static void *call_linspace(const Call *call) {
@@ -271,7 +328,7 @@ const OpDefinition factory_ops[] = {
      FUNCTION | OUT, call_constant},
     {"zeros(*size: Ints, " OPTIONS, "A Variable of zeros.", FUNCTION | OUT, call_constant, &zero},
     {"ones(*size: Ints, " OPTIONS, "A Variable of ones.", FUNCTION | OUT, call_constant, &one},
-    {"full(size: Ints, fill_value: Number, *, " OPTIONS, "A Variable with one value throughout.",
+    {"full(size: Ints, fill_value: AnyNumber, *, " OPTIONS, "A Variable with one value throughout.",
      FUNCTION | OUT, call_full},
     {"empty_like(input: Tensor, *, " LIKE_OPTIONS, "empty, with input's shape, dtype and device.",
      FUNCTION, call_constant_like},
@@ -279,7 +336,7 @@ const OpDefinition factory_ops[] = {
      FUNCTION, call_constant_like, &zero},
     {"ones_like(input: Tensor, *, " LIKE_OPTIONS, "ones, with input's shape, dtype and device.",
      FUNCTION, call_constant_like, &one},
-    {"full_like(input: Tensor, fill_value: Number, *, " LIKE_OPTIONS,
+    {"full_like(input: Tensor, fill_value: AnyNumber, *, " LIKE_OPTIONS,
      "full, with input's shape, dtype and device.", FUNCTION, call_full_like},
     {"new_empty(input: Tensor, *size: Ints, " OPTIONS, "empty, with input's dtype and device.",
      METHOD, call_new_constant},
@@ -287,7 +344,7 @@ const OpDefinition factory_ops[] = {
      METHOD, call_new_constant, &zero},
     {"new_ones(input: Tensor, *size: Ints, " OPTIONS, "ones, with input's dtype and device.",
      METHOD, call_new_constant, &one},
-    {"new_full(input: Tensor, size: Ints, fill_value: Number, *, " OPTIONS,
+    {"new_full(input: Tensor, size: Ints, fill_value: AnyNumber, *, " OPTIONS,
      "full, with input's dtype and device.", METHOD, call_new_full},
     {"eye(n: int, m: int | None = None, *, " OPTIONS,
      "The identity matrix of order n, widened or narrowed to m columns.", FUNCTION | OUT, call_eye},
@@ -307,8 +364,8 @@ const OpDefinition factory_ops[] = {
     {"new_tensor(input: Tensor, data: object, *, " OPTIONS,
      "tensor, with input's dtype and device.", METHOD, call_new_tensor},
     {"tensor(data: object, *, " OPTIONS,
-     "A copy of a number, an array, a Variable, or nested sequences of numbers.", FUNCTION | ANY_CLASS,
-     call_tensor},
+     "A copy of a number, an array, a Variable, or nested sequences of numbers.",
+     FUNCTION | ANY_CLASS, call_tensor},
     {"from_numpy(ndarray: object) -> Tensor", "A Variable that shares a NumPy array's memory.",
      FUNCTION, call_from_numpy},
     {0},

@@ -3,6 +3,7 @@
 #include "ops/common/algebra.h"
 
 #include "interop/numbers.h"
+#include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
 
 static Variable *fused_with_setting(Backward *b, const MapKernel *kernel, Variable *grad,
@@ -144,7 +145,8 @@ static Variable *gated_gradient(Backward *b, Variable *gate, Variable *gate_slop
 
 /* silu */
 
-LONG_FLOAT_KERNEL(silu_kernel, 1, a *vector_sigmoid(a));
+LIBRARY_COMPLEX_LOOPS(silu_complex, 1, complex_product((Complex128)a, complex_sigmoid(a)));
+LONG_FLOAT_KERNEL(silu_kernel, 1, a *vector_sigmoid(a), SCALAR_COMPLEX_ENTRIES(silu_complex));
 LONG_FLOAT_KERNEL(silu_gradient_kernel, 2, a *vector_gated_slope(b, b));
 
 static Variable *silu_vjp(Backward *b) {

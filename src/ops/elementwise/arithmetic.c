@@ -2,14 +2,21 @@
 #include "ops/common/elementwise.h"
 
 #include "interop/numbers.h"
+#include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
 
 /* add and sub. Their scaled forms take alpha as a third operand. */
 
-ANY_KERNEL(add_kernel, 2, a + b, a + b, a || b);
-ANY_KERNEL(add_scaled_kernel, 3, a + c * b, a + c * b, a || (b && c));
-NUMBER_KERNEL(sub_kernel, 2, a - b, a - b);
-NUMBER_KERNEL(sub_scaled_kernel, 3, a - c * b, a - c * b);
+COMPLEX_LOOPS(add_complex, 2, a + b);
+ANY_KERNEL(add_kernel, 2, a + b, a + b, a || b, COMPLEX_ENTRIES(add_complex));
+SCALAR_COMPLEX_LOOPS(add_scaled_complex, T, 3, a + complex_product(c, b));
+ANY_KERNEL(add_scaled_kernel, 3, a + c * b, a + c * b, a || (b && c),
+           SCALAR_COMPLEX_ENTRIES(add_scaled_complex));
+COMPLEX_LOOPS(sub_complex, 2, a - b);
+NUMBER_KERNEL(sub_kernel, 2, a - b, a - b, COMPLEX_ENTRIES(sub_complex));
+SCALAR_COMPLEX_LOOPS(sub_scaled_complex, T, 3, a - complex_product(c, b));
+NUMBER_KERNEL(sub_scaled_kernel, 3, a - c * b, a - c * b,
+              SCALAR_COMPLEX_ENTRIES(sub_scaled_complex));
 
 static Variable *add_scaled_vjp(Backward *b) {
     return b->input == 0 ? same_gradient(b) : op_mul(b->grad, b->saved[SLOT_C]);
@@ -50,18 +57,23 @@ Variable *op_sub(Variable *a, Variable *b) {
 static void *call_add_or_sub(const Call *call) {
     const Primitive *op = call->detail;
     Variable *operands[] = {call->args[0].tensor, call->args[1].tensor, NULL};
-    Scalar alpha = call->args[2].number;
-    if (alpha.kind == KIND_INTEGER && alpha.integer == 1)
+    const Argument *given = &call->args[2];
+    const Scalar alpha = given->number;
+    const DTypeKind kind = UNLIKELY(given->is_complex) ? KIND_COMPLEX : alpha.kind;
+    if (kind == KIND_INTEGER && alpha.integer == 1)
         return run_elementwise(call, op, operands);
 
     DType dtype = result_dtype(operands, 2);
     if (op == &sub_op && !check_subtraction(operands))
         return NULL;
-    if (alpha.kind == KIND_FLOAT ? !dtype_is_inexact(dtype)
-                                 : alpha.kind == KIND_BOOL && dtype != DTYPE_BOOL)
+    if (kind >= KIND_FLOAT ? dtype_kind(dtype) < kind : kind == KIND_BOOL && dtype != DTYPE_BOOL)
         return fail(PyExc_RuntimeError, "alpha cannot be a %s when the result is %s",
-                    alpha.kind == KIND_FLOAT ? "float" : "bool", dtype_name(dtype));
-    operands[2] = variable_from_number(dtype == DTYPE_BOOL ? bool_scalar(alpha.integer) : alpha);
+                    kind == KIND_COMPLEX ? "complex number"
+                    : kind == KIND_FLOAT ? "float"
+                                         : "bool",
+                    dtype_name(dtype));
+    operands[2] = dtype == DTYPE_BOOL ? variable_from_number(bool_scalar(alpha.integer))
+                                      : number_operand(given);
     if (!operands[2])
         return NULL;
     void *result = run_elementwise(call, op == &add_op ? &add_scaled_op : &sub_scaled_op, operands);
@@ -71,7 +83,8 @@ static void *call_add_or_sub(const Call *call) {
 
 /* mul */
 
-ANY_KERNEL(mul_kernel, 2, a *b, a *b, a &&b);
+COMPLEX_LOOPS(mul_complex, 2, complex_product(a, b));
+ANY_KERNEL(mul_kernel, 2, a *b, a *b, a &&b, COMPLEX_ENTRIES(mul_complex));
 
 static Variable *mul_vjp(Backward *b) {
     return op_mul(b->grad, b->saved[b->input == 0 ? SLOT_B : SLOT_A]);
@@ -86,8 +99,12 @@ Variable *op_mul(Variable *a, Variable *b) {
 
 /* div */
 
-FLOAT_KERNEL(div_kernel, 2, a / b);
-FLOAT_KERNEL(masked_div_kernel, 2, a / (((a == 0) & (b == 0)) ? 1 : b));
+COMPLEX_LOOPS(div_complex, 2, complex_quotient(a, b));
+FLOAT_KERNEL(div_kernel, 2, a / b, COMPLEX_ENTRIES(div_complex));
+SCALAR_COMPLEX_LOOPS(masked_div_complex, T, 2,
+                     (IS_NONZERO(a) | IS_NONZERO(b)) ? complex_quotient(a, b) : a);
+FLOAT_KERNEL(masked_div_kernel, 2, a / (((a == 0) & (b == 0)) ? 1 : b),
+             SCALAR_COMPLEX_ENTRIES(masked_div_complex));
 /* In this order, nothing overflows unless the quotient or the gradient does. */
 FLOAT_KERNEL(divisor_gradient_kernel, 3, -a *(b / c) / c);
 
@@ -185,9 +202,12 @@ static void *call_div(const Call *call) {
 
 /* pow */
 
-LONG_NUMBER_KERNEL(pow_kernel, 2, vector_pow(a, b), integer_power(a, b));
+LIBRARY_COMPLEX_LOOPS(pow_complex, 2, complex_power(a, b));
+LONG_NUMBER_KERNEL(pow_kernel, 2, vector_pow(a, b), integer_power(a, b),
+                   SCALAR_COMPLEX_ENTRIES(pow_complex));
 FLOAT_KERNEL(first_power_kernel, 2, a);
-FLOAT_KERNEL(square_kernel, 2, a *a);
+SCALAR_COMPLEX_LOOPS(square_complex, T, 2, complex_product(a, a));
+FLOAT_KERNEL(square_kernel, 2, a *a, SCALAR_COMPLEX_ENTRIES(square_complex));
 FLOAT_KERNEL(cube_kernel, 2, a * a * a);
 FLOAT_KERNEL(root_kernel, 2, REAL_FUNCTION(sqrt)(a));
 FLOAT_KERNEL(inverse_root_kernel, 2, 1 / REAL_FUNCTION(sqrt)(a));
@@ -197,7 +217,7 @@ FLOAT_KERNEL(square_gradient_kernel, 2, (2 * b) * a);
 
 /* The gradient of x^0 is 0, even at x = 0. */
 static Variable *base_gradient(Backward *b, Variable *base, Variable *exponent) {
-    bool is_number = exponent->flags & IS_NUMBER;
+    bool is_number = exponent->flags & IS_NUMBER && !dtype_is_complex(exponent->dtype);
     double number = is_number ? scalar_as_real(number_value(exponent)) : NAN;
     if (number == 0)
         return zero_gradient(b);
@@ -216,9 +236,10 @@ static Variable *base_gradient(Backward *b, Variable *base, Variable *exponent) 
 /* The gradient of 0^y is 0 for y >= 0. */
 static Variable *exponent_gradient(Backward *b, Variable *base, Variable *exponent) {
     Variable *zero = constant(b, 0);
-    if (!(base->flags & IS_NUMBER))
+    if (!(base->flags & IS_NUMBER) || dtype_is_complex(b->grad->dtype))
         base = temp(b, op_cast(base, b->grad->dtype));
-    Variable *flat = temp(b, op_and(temp(b, op_eq(base, zero)), temp(b, op_le(zero, exponent))));
+    Variable *flat = temp(
+        b, op_and(temp(b, op_eq(base, zero)), temp(b, op_le(zero, temp(b, op_real(exponent))))));
     Variable *slope = temp(b, op_mul(b->saved[SLOT_RESULT], temp(b, op_log(base))));
     return op_mul(b->grad, temp(b, op_where(flat, zero, slope)));
 }
@@ -253,6 +274,8 @@ static const Primitive *refine_pow(Variable *const *operands, DType dtype) {
                     (long long)exponent.integer);
     if (!dtype_is_inexact(dtype))
         return scalar_check_fits(exponent, dtype) ? &any_fixed_power : NULL;
+    if (UNLIKELY(dtype_is_complex(dtype))) /* which has the first shortcut alone */
+        return complex_number_value(operands[1]) == 2 ? &shortcuts[0].op : &any_fixed_power;
     for (int i = 0; i < COUNT_OF(shortcuts); i++)
         if (shortcuts[i].exponent == scalar_as_real(exponent))
             return &shortcuts[i].op;
@@ -274,9 +297,9 @@ static void *call_square(const Call *call) {
 #define OPERANDS "(input: Operand, other: Operand"
 
 const OpDefinition arithmetic_ops[] = {
-    {"add" OPERANDS ", *, alpha: Number = 1) -> Tensor", "input + alpha * other.", ALL_FORMS,
+    {"add" OPERANDS ", *, alpha: AnyNumber = 1) -> Tensor", "input + alpha * other.", ALL_FORMS,
      call_add_or_sub, &add_op},
-    {"sub" OPERANDS ", *, alpha: Number = 1) -> Tensor", "input - alpha * other.", ALL_FORMS,
+    {"sub" OPERANDS ", *, alpha: AnyNumber = 1) -> Tensor", "input - alpha * other.", ALL_FORMS,
      call_add_or_sub, &sub_op},
     {"mul" OPERANDS ") -> Tensor", "input * other.", ALL_FORMS, call_elementwise, &mul_op},
     {"div" OPERANDS ", *, rounding_mode: str | None = None) -> Tensor",
@@ -294,7 +317,7 @@ const OpDefinition arithmetic_ops[] = {
     {"pow(input: Operand, exponent: Operand) -> Tensor", "input ** exponent.", ALL_FORMS,
      call_elementwise, &pow_op},
     {"square(input: Tensor) -> Tensor", "input ** 2.", ALL_FORMS, call_square},
-    {"subtract" OPERANDS ", *, alpha: Number = 1) -> Tensor", "Another name for sub.", ALL_FORMS,
+    {"subtract" OPERANDS ", *, alpha: AnyNumber = 1) -> Tensor", "Another name for sub.", ALL_FORMS,
      call_add_or_sub, &sub_op},
     {"multiply" OPERANDS ") -> Tensor", "Another name for mul.", ALL_FORMS, call_elementwise,
      &mul_op},

@@ -1,8 +1,12 @@
 /* Comparing elements, combining masks, and choosing between elements. */
 #include "ops/common/elementwise.h"
 
-COMPARISON_KERNEL(eq_kernel, ==);
-COMPARISON_KERNEL(ne_kernel, !=);
+#include "kernels/complex_map.h"
+
+SCALAR_COMPLEX_LOOPS(eq_complex, uint8_t, 2, a == b);
+COMPARISON_KERNEL(eq_kernel, ==, SCALAR_COMPLEX_ENTRIES(eq_complex));
+SCALAR_COMPLEX_LOOPS(ne_complex, uint8_t, 2, a != b);
+COMPARISON_KERNEL(ne_kernel, !=, SCALAR_COMPLEX_ENTRIES(ne_complex));
 COMPARISON_KERNEL(lt_kernel, <);
 COMPARISON_KERNEL(le_kernel, <=);
 COMPARISON_KERNEL(gt_kernel, >);
@@ -62,7 +66,9 @@ static void *call_equal(const Call *call) {
 
 /* where. The condition is converted to the dtype of the choices. */
 
-ANY_KERNEL(where_kernel, 3, a != 0 ? b : c, a ? b : c, a ? b : c);
+SCALAR_COMPLEX_LOOPS(where_complex, T, 3, RE(a) != 0 ? b : c);
+ANY_KERNEL(where_kernel, 3, a != 0 ? b : c, a ? b : c, a ? b : c,
+           SCALAR_COMPLEX_ENTRIES(where_complex));
 
 static Variable *where_vjp(Backward *b) {
     Variable *condition = b->saved[SLOT_A], *zero = constant(b, 0);

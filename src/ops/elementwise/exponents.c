@@ -1,10 +1,15 @@
 /* Taking floats apart into a mantissa and a power of two, and putting them together. */
 #include "ops/common/algebra.h"
 
+#include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
 #include "ops/common/named_tuple.h"
 
-SCALAR_FLOAT_KERNEL(ldexp_kernel, 2, times_exp2(a, b));
+LIBRARY_COMPLEX_LOOPS(ldexp_complex, 2,
+                      IM(b) == 0 ? COMPLEX_OF(Complex128, times_exp2(RE(a), RE(b)),
+                                              times_exp2(IM(a), RE(b)))
+                                 : complex_product((Complex128)a, complex_exp2(b)));
+SCALAR_FLOAT_KERNEL(ldexp_kernel, 2, times_exp2(a, b), SCALAR_COMPLEX_ENTRIES(ldexp_complex));
 SCALAR_FLOAT_KERNEL(exponent_kernel, 1, binary_exponent(a));
 
 static const Primitive ldexp_op;

@@ -2,10 +2,15 @@
  * and composed ops are built from these. */
 #include "ops/common/algebra.h"
 
+#include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
 
-NUMBER_KERNEL(weigh_kernel, 2, WEIGHED(a, b), a *b);
-FLOAT_KERNEL(masked_product_kernel, 2, MASKED_PRODUCT(a, b));
+SCALAR_COMPLEX_LOOPS(weigh_complex, T, 2, IS_NONZERO(b) ? complex_product(a, b) : (T)0);
+NUMBER_KERNEL(weigh_kernel, 2, WEIGHED(a, b), a *b, SCALAR_COMPLEX_ENTRIES(weigh_complex));
+SCALAR_COMPLEX_LOOPS(masked_product_complex, T, 2,
+                     (IS_NONZERO(a) & IS_NONZERO(b)) ? complex_product(a, b) : (T)0);
+FLOAT_KERNEL(masked_product_kernel, 2, MASKED_PRODUCT(a, b),
+             SCALAR_COMPLEX_ENTRIES(masked_product_complex));
 
 static Variable *weigh_vjp(Backward *b) {
     return b->input == 0 ? op_weigh(b->grad, b->saved[SLOT_B])

@@ -1,13 +1,17 @@
 /* The relatives of exp and log: other bases, sums of exponentials, and entropy's terms. */
 #include "ops/common/algebra.h"
 
+#include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
 
 /* Other bases. They are exact at whole powers. */
 
-LONG_FLOAT_KERNEL(exp2_kernel, 1, vector_exp2(a));
-LONG_FLOAT_KERNEL(log2_kernel, 1, vector_log2(a));
-LONG_FLOAT_KERNEL(log10_kernel, 1, vector_log10(a));
+LIBRARY_COMPLEX_LOOPS(exp2_complex, 1, complex_exp2(a));
+LONG_FLOAT_KERNEL(exp2_kernel, 1, vector_exp2(a), SCALAR_COMPLEX_ENTRIES(exp2_complex));
+LIBRARY_COMPLEX_LOOPS(log2_complex, 1, clog(a) / M_LN2);
+LONG_FLOAT_KERNEL(log2_kernel, 1, vector_log2(a), SCALAR_COMPLEX_ENTRIES(log2_complex));
+LIBRARY_COMPLEX_LOOPS(log10_complex, 1, clog(a) / M_LN10);
+LONG_FLOAT_KERNEL(log10_kernel, 1, vector_log10(a), SCALAR_COMPLEX_ENTRIES(log10_complex));
 
 static Variable *exp2_vjp(Backward *b) {
     return op_mul(b->grad, scaled(b, b->saved[SLOT_RESULT], M_LN2));
@@ -27,10 +31,13 @@ static FLOAT_FUNCTION(log10, "Log10Backward0", USES_A);
 
 /* logaddexp */
 
-LONG_FLOAT_KERNEL(logaddexp_kernel, 2, vector_logaddexp(a, b));
+LIBRARY_COMPLEX_LOOPS(logaddexp_complex, 2, complex_logaddexp(a, b));
+LONG_FLOAT_KERNEL(logaddexp_kernel, 2, vector_logaddexp(a, b),
+                  SCALAR_COMPLEX_ENTRIES(logaddexp_complex));
 LONG_FLOAT_KERNEL(logaddexp2_kernel, 2, vector_logaddexp2(a, b));
 
-FLOAT_KERNEL(log_ratio_kernel, 2, LOG_RATIO(a, b));
+SCALAR_COMPLEX_LOOPS(log_ratio_complex, T, 2, RE(a) == -INFINITY ? a : a == b ? (T)0 : a - b);
+FLOAT_KERNEL(log_ratio_kernel, 2, LOG_RATIO(a, b), SCALAR_COMPLEX_ENTRIES(log_ratio_complex));
 
 static Variable *log_ratio_vjp(Backward *b) {
     return b->input == 0 ? same_gradient(b) : op_neg(b->grad);

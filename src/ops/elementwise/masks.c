@@ -2,14 +2,20 @@
 #include "ops/common/algebra.h"
 
 #include "interop/numbers.h"
+#include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
 #include "ops/common/in_place.h"
 
 /* Tests of one element. Integers are tested as floats, which keeps their sign and finiteness. */
 
-FLOAT_PREDICATE_KERNEL(isnan_kernel, 1, a != a);
-FLOAT_PREDICATE_KERNEL(isinf_kernel, 1, REAL_FUNCTION(fabs)(a) == INFINITY);
-FLOAT_PREDICATE_KERNEL(isfinite_kernel, 1, REAL_FUNCTION(fabs)(a) < INFINITY);
+SCALAR_COMPLEX_LOOPS(isnan_complex, uint8_t, 1, a != a);
+FLOAT_PREDICATE_KERNEL(isnan_kernel, 1, a != a, SCALAR_COMPLEX_ENTRIES(isnan_complex));
+SCALAR_COMPLEX_LOOPS(isinf_complex, uint8_t, 1, isinf(RE(a)) || isinf(IM(a)));
+FLOAT_PREDICATE_KERNEL(isinf_kernel, 1, REAL_FUNCTION(fabs)(a) == INFINITY,
+                       SCALAR_COMPLEX_ENTRIES(isinf_complex));
+SCALAR_COMPLEX_LOOPS(isfinite_complex, uint8_t, 1, isfinite(RE(a)) && isfinite(IM(a)));
+FLOAT_PREDICATE_KERNEL(isfinite_kernel, 1, REAL_FUNCTION(fabs)(a) < INFINITY,
+                       SCALAR_COMPLEX_ENTRIES(isfinite_complex));
 FLOAT_PREDICATE_KERNEL(isposinf_kernel, 1, a == INFINITY);
 FLOAT_PREDICATE_KERNEL(isneginf_kernel, 1, a == -INFINITY);
 FLOAT_PREDICATE_KERNEL(signbit_kernel, 1, REAL_FUNCTION(copysign)((T)1, a) < 0);
@@ -23,7 +29,9 @@ static const Primitive signbit_op = {"signbit", .kernel = &signbit_kernel, .need
 
 /* The logical ops take any element but 0 as true. */
 
-PREDICATE_KERNEL(logical_not_kernel, 1, a == 0, a == 0);
+SCALAR_COMPLEX_LOOPS(logical_not_complex, uint8_t, 1, !IS_NONZERO(a));
+PREDICATE_KERNEL(logical_not_kernel, 1, a == 0, a == 0,
+                 SCALAR_COMPLEX_ENTRIES(logical_not_complex));
 static const Primitive logical_not_op = {"logical_not", .kernel = &logical_not_kernel};
 
 /* The detail is the bitwise op, which is the logical one once the operands are bools. */
@@ -41,7 +49,9 @@ static void *call_logical(const Call *call) {
 
 /* masked_fill. The mask is converted to the input's dtype. */
 
-ANY_KERNEL(masked_fill_kernel, 3, b != 0 ? c : a, b ? c : a, b ? c : a);
+SCALAR_COMPLEX_LOOPS(masked_fill_complex, T, 3, RE(b) != 0 ? c : a);
+ANY_KERNEL(masked_fill_kernel, 3, b != 0 ? c : a, b ? c : a, b ? c : a,
+           SCALAR_COMPLEX_ENTRIES(masked_fill_complex));
 
 static Variable *masked_fill_vjp(Backward *b) {
     return (b->input == 0 ? gradient_unless : gradient_where)(b, b->saved[SLOT_B]);
@@ -49,6 +59,15 @@ static Variable *masked_fill_vjp(Backward *b) {
 
 const Primitive masked_fill_op = {"MaskedFillBackward0", masked_fill_vjp,
                                   .kernel = &masked_fill_kernel, .saves = {USES_B, 0, USES_B}};
+
+static bool check_value_fits(const Variable *value, DType dtype) {
+    Element element;
+    if (!variable_fetch_first(value, &element))
+        return false;
+    return dtype_is_complex(value->dtype)
+               ? complex_check_fits(complex_load(&element, value->dtype), dtype)
+               : scalar_check_fits(scalar_load(&element, value->dtype), dtype);
+}
 
 static void *call_masked_fill(const Call *call) {
     Variable *x = call->args[0].tensor, *mask = call->args[1].tensor, *value = call->args[2].tensor;
@@ -58,9 +77,8 @@ static void *call_masked_fill(const Call *call) {
         return fail(PyExc_RuntimeError, "the value must have no dimensions, but has shape %s",
                     SHAPE_TEXT(value));
     /* Only a conversion can overflow, so otherwise the value need not be looked at. */
-    Scalar number;
     if (value->device == DEVICE_CPU && value->dtype != x->dtype && !is_batched(value) &&
-        !(variable_load_first(value, &number) && scalar_check_fits(number, x->dtype)))
+        !check_value_fits(value, x->dtype))
         return NULL;
     if (!(value = op_cast(value, x->dtype)))
         return NULL;

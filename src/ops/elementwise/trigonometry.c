@@ -1,19 +1,31 @@
 /* The circular and hyperbolic functions and their inverses. tanh is in unary.c. */
 #include "ops/common/algebra.h"
 
+#include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
 #include "ops/reduce/lengths.h"
 
 /* sin, cos and tan leave very large angles to the C library. */
 
+GUARDED_COMPLEX_LOOPS(sin_complex, IS_TAME(IM(a), RE(a)),
+                      COMPLEX_OF(T, vector_sin(RE(a)) * vector_cosh(IM(a)),
+                                 vector_cos(RE(a)) * vector_sinh(IM(a))),
+                      csin(a));
 GUARDED_FLOAT_KERNEL(sin_kernel, 1, vector_is_moderate_angle(a), vector_sin(a),
-                     REAL_FUNCTION(sin)(a));
+                     REAL_FUNCTION(sin)(a), COMPLEX_ENTRIES(sin_complex));
+GUARDED_COMPLEX_LOOPS(cos_complex, IS_TAME(IM(a), RE(a)),
+                      COMPLEX_OF(T, vector_cos(RE(a)) * vector_cosh(IM(a)),
+                                 -vector_sin(RE(a)) * vector_sinh(IM(a))),
+                      ccos(a));
 GUARDED_FLOAT_KERNEL(cos_kernel, 1, vector_is_moderate_angle(a), vector_cos(a),
-                     REAL_FUNCTION(cos)(a));
+                     REAL_FUNCTION(cos)(a), COMPLEX_ENTRIES(cos_complex));
+GUARDED_COMPLEX_LOOPS(tan_complex, IS_TAME(IM(a), RE(a)),
+                      COMPLEX_OF(T, TANH_IMAGINARY(IM(a), RE(a)), TANH_REAL(IM(a), RE(a))),
+                      ctan(a));
 GUARDED_FLOAT_KERNEL(tan_kernel, 1, vector_is_moderate_angle(a), vector_tan(a),
-                     REAL_FUNCTION(tan)(a));
+                     REAL_FUNCTION(tan)(a), COMPLEX_ENTRIES(tan_complex));
 
-static const Primitive sin_op, cos_op, sinh_op, cosh_op;
+static const Primitive sinh_op, cosh_op;
 
 static Variable *sin_vjp(Backward *b) {
     return op_mul(b->grad, function_of(b, &cos_op, b->saved[SLOT_A]));
@@ -23,17 +35,31 @@ static Variable *cos_vjp(Backward *b) {
     return op_neg(times(b, b->grad, function_of(b, &sin_op, b->saved[SLOT_A])));
 }
 
-static FLOAT_FUNCTION(sin, "SinBackward0", USES_A);
-static FLOAT_FUNCTION(cos, "CosBackward0", USES_A);
+FLOAT_FUNCTION(sin, "SinBackward0", USES_A);
+FLOAT_FUNCTION(cos, "CosBackward0", USES_A);
 
-LONG_FLOAT_KERNEL(asin_kernel, 1, vector_asin(a));
-LONG_FLOAT_KERNEL(acos_kernel, 1, vector_acos(a));
-LONG_FLOAT_KERNEL(atan_kernel, 1, vector_atan(a));
-LONG_FLOAT_KERNEL(sinh_kernel, 1, vector_sinh(a));
-LONG_FLOAT_KERNEL(cosh_kernel, 1, vector_cosh(a));
-LONG_FLOAT_KERNEL(asinh_kernel, 1, vector_asinh(a));
-LONG_FLOAT_KERNEL(acosh_kernel, 1, vector_acosh(a));
-LONG_FLOAT_KERNEL(atanh_kernel, 1, vector_atanh(a));
+LIBRARY_COMPLEX_LOOPS(asin_complex, 1, casin(a));
+LONG_FLOAT_KERNEL(asin_kernel, 1, vector_asin(a), SCALAR_COMPLEX_ENTRIES(asin_complex));
+LIBRARY_COMPLEX_LOOPS(acos_complex, 1, cacos(a));
+LONG_FLOAT_KERNEL(acos_kernel, 1, vector_acos(a), SCALAR_COMPLEX_ENTRIES(acos_complex));
+LIBRARY_COMPLEX_LOOPS(atan_complex, 1, catan(a));
+LONG_FLOAT_KERNEL(atan_kernel, 1, vector_atan(a), SCALAR_COMPLEX_ENTRIES(atan_complex));
+GUARDED_COMPLEX_LOOPS(sinh_complex, IS_TAME(RE(a), IM(a)),
+                      COMPLEX_OF(T, vector_sinh(RE(a)) * vector_cos(IM(a)),
+                                 vector_cosh(RE(a)) * vector_sin(IM(a))),
+                      csinh(a));
+LONG_FLOAT_KERNEL(sinh_kernel, 1, vector_sinh(a), COMPLEX_ENTRIES(sinh_complex));
+GUARDED_COMPLEX_LOOPS(cosh_complex, IS_TAME(RE(a), IM(a)),
+                      COMPLEX_OF(T, vector_cosh(RE(a)) * vector_cos(IM(a)),
+                                 vector_sinh(RE(a)) * vector_sin(IM(a))),
+                      ccosh(a));
+LONG_FLOAT_KERNEL(cosh_kernel, 1, vector_cosh(a), COMPLEX_ENTRIES(cosh_complex));
+LIBRARY_COMPLEX_LOOPS(asinh_complex, 1, casinh(a));
+LONG_FLOAT_KERNEL(asinh_kernel, 1, vector_asinh(a), SCALAR_COMPLEX_ENTRIES(asinh_complex));
+LIBRARY_COMPLEX_LOOPS(acosh_complex, 1, cacosh(a));
+LONG_FLOAT_KERNEL(acosh_kernel, 1, vector_acosh(a), SCALAR_COMPLEX_ENTRIES(acosh_complex));
+LIBRARY_COMPLEX_LOOPS(atanh_complex, 1, catanh(a));
+LONG_FLOAT_KERNEL(atanh_kernel, 1, vector_atanh(a), SCALAR_COMPLEX_ENTRIES(atanh_complex));
 LONG_FLOAT_KERNEL(atan2_kernel, 2, vector_atan2(a, b));
 LONG_FLOAT_KERNEL(hypot_kernel, 2, vector_hypot(a, b));
 
@@ -70,8 +96,10 @@ static Variable *cosh_vjp(Backward *b) {
     return op_mul(b->grad, function_of(b, &sinh_op, b->saved[SLOT_A]));
 }
 
-/* This and the next never square x, which could overflow. */
+/* This and the next never square a real x, which could overflow. */
 static Variable *asinh_vjp(Backward *b) {
+    if (dtype_is_complex(b->grad->dtype))
+        return op_mul(b->grad, function_of(b, &rsqrt_op, one_plus_square(b, b->saved[SLOT_A])));
     return op_div(b->grad, with_number(b, &hypot_op, b->saved[SLOT_A], 1));
 }
 
@@ -111,8 +139,8 @@ static FLOAT_FUNCTION(cosh, "CoshBackward0", USES_A);
 static FLOAT_FUNCTION(asinh, "AsinhBackward0", USES_A);
 static FLOAT_FUNCTION(acosh, "AcoshBackward0", USES_A);
 static FLOAT_FUNCTION(atanh, "AtanhBackward0", USES_A);
-static const Primitive atan2_op = {"Atan2Backward0", atan2_vjp, .kernel = &atan2_kernel,
-                                   .saves = {USES_BOTH, USES_BOTH}, .needs_float = true};
+const Primitive atan2_op = {"Atan2Backward0", atan2_vjp, .kernel = &atan2_kernel,
+                            .saves = {USES_BOTH, USES_BOTH}, .needs_float = true};
 const Primitive hypot_op = {"HypotBackward0", hypot_vjp, .kernel = &hypot_kernel, .jvp = length_jvp,
                             .saves = {USES_A | USES_RESULT, USES_B | USES_RESULT}};
 

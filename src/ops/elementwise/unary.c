@@ -2,12 +2,14 @@
  * b is the saved value. */
 #include "ops/common/algebra.h"
 
+#include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
 #include "kernels/math/table_math.h"
 
 /* neg */
 
-NUMBER_KERNEL(neg_kernel, 1, -a, -a);
+COMPLEX_LOOPS(neg_complex, 1, -a);
+NUMBER_KERNEL(neg_kernel, 1, -a, -a, COMPLEX_ENTRIES(neg_complex));
 
 static Variable *neg_vjp(Backward *b) {
     return op_neg(b->grad);
@@ -23,7 +25,7 @@ Variable *op_neg(Variable *x) {
 
 ANY_KERNEL(sign_kernel, 1, (a > 0 ? (T)1 : 0) - (a < 0 ? (T)1 : 0), a > 0 ? 1 : -(a != 0), a != 0);
 
-static const Primitive sign_op = {"SignBackward0", zero_gradient, .kernel = &sign_kernel};
+const Primitive sign_op = {"SignBackward0", zero_gradient, .kernel = &sign_kernel};
 
 Variable *op_sign(Variable *x) {
     return apply_elementwise(&sign_op, &x);
@@ -31,18 +33,31 @@ Variable *op_sign(Variable *x) {
 
 /* abs, whose gradient at 0 is 0 */
 
-NUMBER_KERNEL(abs_kernel, 1, REAL_FUNCTION(fabs)(a), a > 0 ? a : -a);
+LOOPS_ON_PARTS(abs_complex, hypot_op.kernel, 0, vector_hypot(RE(a), IM(a)));
+NUMBER_KERNEL(abs_kernel, 1, REAL_FUNCTION(fabs)(a), a > 0 ? a : -a, .gives = GIVES_REAL,
+              SCALAR_COMPLEX_ENTRIES(abs_complex));
 
 static Variable *abs_vjp(Backward *b) {
-    return op_mul(b->grad, temp(b, op_sign(b->saved[SLOT_A])));
+    return op_mul(b->grad, temp(b, op_sgn(b->saved[SLOT_A])));
 }
 
-const Primitive abs_op = {"AbsBackward0", abs_vjp, .kernel = &abs_kernel, .saves = {USES_A}};
+static Variable *abs_jvp(Forward *f) {
+    Backward *b = &f->b;
+    return op_real(times(b, f->tangents[0], conjugated(b, temp(b, op_sgn(f->in[0])))));
+}
+
+const Primitive abs_op = {"AbsBackward0", abs_vjp, .kernel = &abs_kernel, .saves = {USES_A},
+                          .jvp = abs_jvp};
+
+Variable *op_abs(Variable *x) {
+    return apply_elementwise(&abs_op, &x);
+}
 
 /* reciprocal. Here and in rsqrt, the incoming gradient meets the result before the result meets
  * itself, since a power alone can leave the range. */
 
-FLOAT_KERNEL(reciprocal_kernel, 1, 1 / a);
+SCALAR_COMPLEX_LOOPS(reciprocal_complex, T, 1, complex_quotient((T)1, a));
+FLOAT_KERNEL(reciprocal_kernel, 1, 1 / a, SCALAR_COMPLEX_ENTRIES(reciprocal_complex));
 
 static Variable *reciprocal_vjp(Backward *b) {
     Variable *y = b->saved[SLOT_RESULT];
@@ -53,7 +68,8 @@ static FLOAT_FUNCTION(reciprocal, "ReciprocalBackward0", USES_RESULT);
 
 /* sqrt */
 
-FLOAT_KERNEL(sqrt_kernel, 1, REAL_FUNCTION(sqrt)(a));
+GUARDED_COMPLEX_LOOPS(sqrt_complex, HAS_TAME_LENGTH(a), TAME_ROOT(a), csqrt(a));
+FLOAT_KERNEL(sqrt_kernel, 1, REAL_FUNCTION(sqrt)(a), COMPLEX_ENTRIES(sqrt_complex));
 FLOAT_KERNEL(sqrt_gradient_kernel, 2, a / (2 * b));
 
 static Variable *sqrt_vjp(Backward *b) {
@@ -66,7 +82,9 @@ static FLOAT_FUNCTION(sqrt, "SqrtBackward0", USES_RESULT);
 
 /* rsqrt */
 
-FLOAT_KERNEL(rsqrt_kernel, 1, 1 / REAL_FUNCTION(sqrt)(a));
+GUARDED_COMPLEX_LOOPS(rsqrt_complex, HAS_TAME_LENGTH(a), complex_quotient((T)1, TAME_ROOT(a)),
+                      complex_power(a, -0.5));
+FLOAT_KERNEL(rsqrt_kernel, 1, 1 / REAL_FUNCTION(sqrt)(a), COMPLEX_ENTRIES(rsqrt_complex));
 FLOAT_KERNEL(rsqrt_gradient_kernel, 2, (T)-0.5 * a * b * b * b);
 
 static Variable *rsqrt_vjp(Backward *b) {
@@ -80,7 +98,8 @@ FLOAT_FUNCTION(rsqrt, "RsqrtBackward0", USES_RESULT);
 
 /* exp */
 
-TABLED_FLOAT_KERNEL(exp_kernel, 1, vector_exp(a));
+GUARDED_COMPLEX_LOOPS(exp_complex, IS_TAME(RE(a), IM(a)), TAME_EXP(RE(a), IM(a)), cexp(a));
+TABLED_FLOAT_KERNEL(exp_kernel, 1, vector_exp(a), COMPLEX_ENTRIES(exp_complex));
 
 static Variable *exp_vjp(Backward *b) {
     return op_mul(b->grad, b->saved[SLOT_RESULT]);
@@ -94,7 +113,8 @@ Variable *op_exp(Variable *x) {
 
 /* expm1, whose result plus one would lose the left tail of the derivative */
 
-LONG_FLOAT_KERNEL(expm1_kernel, 1, vector_expm1(a));
+LIBRARY_COMPLEX_LOOPS(expm1_complex, 1, complex_expm1(a));
+LONG_FLOAT_KERNEL(expm1_kernel, 1, vector_expm1(a), SCALAR_COMPLEX_ENTRIES(expm1_complex));
 
 static Variable *expm1_vjp(Backward *b) {
     return op_mul(b->grad, temp(b, op_exp(b->saved[SLOT_A])));
@@ -104,7 +124,11 @@ static FLOAT_FUNCTION(expm1, "Expm1Backward0", USES_A);
 
 /* log */
 
-TABLED_FLOAT_KERNEL(log_kernel, 1, vector_log(a));
+GUARDED_COMPLEX_LOOPS(log_complex, HAS_TAME_LENGTH(a) & (complex_larger_part(a - 1) > 0.25f),
+                      COMPLEX_OF(T, vector_log(vector_hypot(RE(a), IM(a))),
+                                 vector_atan2(IM(a), RE(a))),
+                      clog(a));
+TABLED_FLOAT_KERNEL(log_kernel, 1, vector_log(a), COMPLEX_ENTRIES(log_complex));
 
 static Variable *log_vjp(Backward *b) {
     return op_div(b->grad, b->saved[SLOT_A]);
@@ -118,7 +142,8 @@ Variable *op_log(Variable *x) {
 
 /* log1p */
 
-LONG_FLOAT_KERNEL(log1p_kernel, 1, vector_log1p(a));
+LIBRARY_COMPLEX_LOOPS(log1p_complex, 1, complex_log1p(a));
+LONG_FLOAT_KERNEL(log1p_kernel, 1, vector_log1p(a), SCALAR_COMPLEX_ENTRIES(log1p_complex));
 FLOAT_KERNEL(log1p_gradient_kernel, 2, a / (b + 1));
 
 static Variable *log1p_vjp(Backward *b) {
@@ -131,7 +156,10 @@ static FLOAT_FUNCTION(log1p, "Log1PBackward0", USES_A);
 
 /* tanh */
 
-LONG_FLOAT_KERNEL(tanh_kernel, 1, vector_tanh(a));
+GUARDED_COMPLEX_LOOPS(tanh_complex, IS_TAME(RE(a), IM(a)),
+                      COMPLEX_OF(T, TANH_REAL(RE(a), IM(a)), TANH_IMAGINARY(RE(a), IM(a))),
+                      ctanh(a));
+LONG_FLOAT_KERNEL(tanh_kernel, 1, vector_tanh(a), COMPLEX_ENTRIES(tanh_complex));
 FLOAT_KERNEL(tanh_gradient_kernel, 2, (1 - b * b) * a);
 
 static Variable *tanh_vjp(Backward *b) {
@@ -145,7 +173,9 @@ FLOAT_FUNCTION(tanh, "TanhBackward0", USES_RESULT);
 
 /* sigmoid */
 
-LONG_FLOAT_KERNEL(sigmoid_kernel, 1, vector_sigmoid(a));
+GUARDED_COMPLEX_LOOPS(sigmoid_complex, IS_TAME(RE(a), IM(a)),
+                      complex_quotient((T)1, 1 + TAME_EXP(-RE(a), -IM(a))), complex_sigmoid(a));
+LONG_FLOAT_KERNEL(sigmoid_kernel, 1, vector_sigmoid(a), COMPLEX_ENTRIES(sigmoid_complex));
 FLOAT_KERNEL(sigmoid_gradient_kernel, 2, (1 - b) * a * b);
 
 static Variable *sigmoid_vjp(Backward *b) {
@@ -195,6 +225,5 @@ const OpDefinition unary_ops[] = {
     UNARY("bitwise_not", &invert_op, "Each integer with its bits flipped, or each bool negated."),
     UNARY("negative", &neg_op, "Another name for neg."),
     UNARY("absolute", &abs_op, "Another name for abs."),
-    UNARY("sgn", &sign_op, "Another name for sign."),
     {0},
 };

@@ -83,7 +83,7 @@ Variable *op_mean(Variable *x, DimSet dims, bool keepdim) {
                                      .jvp = linear_jvp};
     static const Primitive of_some = {"MeanBackward1", mean_vjp, ALONG_DIM(sum_kernel),
                                       .jvp = linear_jvp};
-    if (!x || !check_floating_dtype(x))
+    if (!x || !(dtype_is_inexact(x->dtype) || check_floating_dtype(x)))
         return NULL;
     double count = reduced_count(shape_of(x), dims);
     return apply_to(dims == all_dims(x->ndim) ? &of_all : &of_some, x,

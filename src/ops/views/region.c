@@ -1,12 +1,31 @@
 #include "ops/views/region.h"
 
+#include "ops/common/dims.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/in_place.h"
 #include "ops/common/jvp.h"
 
-bool region_of_view(const Variable *view, const Variable *base, ViewRegion *region) {
+static bool express_in_reals(const Variable *view, const Variable *base, ViewRegion *region,
+                             Layout *spare) {
+    const Variable *z = dtype_is_complex(base->dtype) ? base : view;
+    if (!check_ndim(z->ndim + 1))
+        return false;
+    layout_of_parts(shape_of(z), strides_of(z), true, spare);
+    region->kind = z == base ? COMPLEX_WHOLE : COMPLEX_PART;
+    *(z == base ? &region->whole : &region->part) = layout_shape(spare);
+    *(z == base ? &region->whole_strides : &region->part_strides) = spare->strides;
+    if (view->numel)
+        region->offset += z == base ? -z->offset : z->offset;
+    return true;
+}
+
+bool region_of_view(const Variable *view, const Variable *base, ViewRegion *region, Layout *spare) {
     *region = (ViewRegion){shape_of(base), shape_of(view), strides_of(base), strides_of(view),
                            view->numel ? view->offset - base->offset : 0};
+    const bool are_related = dtype_to_real(view->dtype) == dtype_to_real(base->dtype);
+    if (UNLIKELY(view->dtype != base->dtype) && are_related &&
+        !express_in_reals(view, base, region, spare))
+        return false;
     int overlap = base->flags & IS_CONTIGUOUS
                       ? 0
                       : strides_overlap_themselves(region->whole, region->whole_strides);
@@ -15,7 +34,7 @@ bool region_of_view(const Variable *view, const Variable *base, ViewRegion *regi
     bool inside =
         region->offset >= 0 && region->offset + strides_span(region->part, region->part_strides) <=
                                    strides_span(region->whole, region->whole_strides);
-    if (overlap || !inside || view->dtype != base->dtype)
+    if (overlap || !inside || !are_related)
         return fail(PyExc_RuntimeError,
                     "cannot track a gradient between a view of shape %s and its base of shape %s, "
                     "which %s; clone() the view first",
@@ -24,13 +43,13 @@ bool region_of_view(const Variable *view, const Variable *base, ViewRegion *regi
     return true;
 }
 
-/* A node keeps the two ranks in one number, the offset, and then the four arrays. */
+/* A node keeps the kind and the two ranks in one number, the offset, and then the four arrays. */
 static bool region_store(Node *node, const ViewRegion *region) {
     int whole = region->whole.ndim, part = region->part.ndim;
     int64_t *next = node_reserve_params(node, (2 + 2 * (whole + part)) * sizeof *next);
     if (!next)
         return false;
-    *next++ = whole << 8 | part;
+    *next++ = region->kind << 16 | whole << 8 | part;
     *next++ = region->offset;
     for (int d = 0; d < whole; d++) {
         next[d] = region->whole.sizes[d];
@@ -46,10 +65,10 @@ static bool region_store(Node *node, const ViewRegion *region) {
 
 static ViewRegion region_load(const Backward *b) {
     const int64_t *kept = b->params;
-    int whole = (int)(kept[0] >> 8), part = kept[0] & 0xff;
+    int whole = kept[0] >> 8 & 0xff, part = kept[0] & 0xff;
     const int64_t *whole_dims = kept + 2, *part_dims = whole_dims + 2 * whole;
-    return (ViewRegion){
-        {whole, whole_dims}, {part, part_dims}, whole_dims + whole, part_dims + part, kept[1]};
+    return (ViewRegion){{whole, whole_dims}, {part, part_dims}, whole_dims + whole,
+                        part_dims + part,    kept[1],           (RegionKind)(kept[0] >> 16)};
 }
 
 bool save_region(SAVE_ARGUMENTS) {
@@ -58,7 +77,8 @@ bool save_region(SAVE_ARGUMENTS) {
 
 bool save_region_of_view(SAVE_ARGUMENTS) {
     ViewRegion region;
-    return region_of_view(result, in[0], &region) && region_store(node, &region);
+    Layout spare;
+    return region_of_view(result, in[0], &region, &spare) && region_store(node, &region);
 }
 
 Node *region_node_for_view(Variable *view, Variable *base) {
@@ -179,6 +199,18 @@ static const Primitive embed_op = {"RegionEmbedBackward0", embed_vjp, embed_forw
 static const Primitive erase_op = {"RegionEraseBackward0", erase_vjp, erase_forward,
                                    .save = save_region, .jvp = linear_jvp};
 
+/* Applies one of the three to a region of any kind, given the sides that its input and its result
+ * are on. */
+static Variable *apply_to_region(const Primitive *op, Backward *b, Variable *x, ViewRegion *region,
+                                 RegionKind from, RegionKind to) {
+    const RegionKind kind = region->kind;
+    if (LIKELY(kind == SAME_DTYPE))
+        return apply_to(op, x, region);
+    region->kind = SAME_DTYPE;
+    Variable *result = apply_to(op, kind == from ? temp(b, op_view_as_real(x)) : x, region);
+    return kind == to ? op_as_complex(temp(b, result)) : result;
+}
+
 Variable *region_read_vjp(Backward *b) {
     ViewRegion region = region_load(b);
     int64_t distinct[MAX_DIMS];
@@ -189,18 +221,19 @@ Variable *region_read_vjp(Backward *b) {
         distinct[d] = repeats ? 1 : region.part.sizes[d];
     }
     region.part.sizes = distinct;
-    return apply_to(&embed_op, repeated ? temp(b, op_sum(b->grad, repeated, true)) : b->grad,
-                    &region);
+    return apply_to_region(&embed_op, b,
+                           repeated ? temp(b, op_sum(b->grad, repeated, true)) : b->grad, &region,
+                           COMPLEX_PART, COMPLEX_WHOLE);
 }
 
 static Variable *embed_vjp(Backward *b) {
-    const ViewRegion region = region_load(b);
-    return apply_to(&read_op, b->grad, &region);
+    ViewRegion region = region_load(b);
+    return apply_to_region(&read_op, b, b->grad, &region, COMPLEX_WHOLE, COMPLEX_PART);
 }
 
 static Variable *erase_vjp(Backward *b) {
-    const ViewRegion region = region_load(b);
-    return apply_to(&erase_op, b->grad, &region);
+    ViewRegion region = region_load(b);
+    return apply_to_region(&erase_op, b, b->grad, &region, COMPLEX_WHOLE, COMPLEX_WHOLE);
 }
 
 /* A loop over the rows of a Variable sends it one gradient for each row. Each of those changes the
@@ -269,7 +302,7 @@ Variable *region_write_vjp(Backward *b) {
     if (b->input == 1)
         return b->saved[SHARED_SLOT] ? variable_ref(b->saved[SHARED_SLOT]) : embed_vjp(b);
     /* A hook on the node is still to be shown the gradient as it came. */
-    if (!b->node->extras && can_change_in_place(&region, b->grad))
+    if (!b->node->extras && region.kind == SAME_DTYPE && can_change_in_place(&region, b->grad))
         return erase_in_place(b, &region);
     return erase_vjp(b);
 }

@@ -7,14 +7,20 @@
 
 #include "ops/common/vjp.h"
 
+/* Between complex numbers and their parts, a region is one of reals: the complex side has the
+ * layout of its view_as_real. */
+typedef enum { SAME_DTYPE, COMPLEX_WHOLE, COMPLEX_PART } RegionKind;
+
 typedef struct {
     Shape whole, part;
     const int64_t *whole_strides, *part_strides;
     int64_t offset; /* of the part's first element from the whole's */
+    RegionKind kind;
 } ViewRegion;
 
-/* The region borrows from both Variables. Raises if the base cannot stand for the view. */
-bool region_of_view(const Variable *view, const Variable *base, ViewRegion *region);
+/* The region borrows from both Variables and from `spare`. Raises if the base cannot stand for the
+ * view. */
+bool region_of_view(const Variable *view, const Variable *base, ViewRegion *region, Layout *spare);
 
 /* Two saves for the vjps below: of the params, which are a ViewRegion, and of the region that the
  * result shows of the first input. */

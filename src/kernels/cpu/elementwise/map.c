@@ -15,8 +15,9 @@ ALWAYS_INLINE void run_batches(Loop loop, int arity, int64_t size, char *out, co
     static const int64_t dense_steps[1 + MAX_INPUTS] = {1, 1, 1, 1};
     _Alignas(MAX_BLOCK_BYTES) char results[BATCH * sizeof(double)],
         buffers[MAX_INPUTS][BATCH * sizeof(double)];
-    for (int64_t done = 0; done < count; done += BATCH) {
-        int64_t length = count - done < BATCH ? count - done : BATCH;
+    const int64_t batch = size > (int64_t)sizeof(double) ? BATCH / 2 : BATCH;
+    for (int64_t done = 0; done < count; done += batch) {
+        int64_t length = count - done < batch ? count - done : batch;
         const char *dense[MAX_INPUTS];
         for (int k = 0; k < arity; k++) {
             int64_t step = steps[1 + k];
@@ -36,6 +37,8 @@ void map_through_buffers(Loop loop, int arity, int64_t size, char *out, const ch
                          const int64_t *steps, int64_t count) {
     if (size == sizeof(float))
         run_batches(loop, arity, sizeof(float), out, in, steps, count);
-    else
+    else if (size == sizeof(double))
         run_batches(loop, arity, sizeof(double), out, in, steps, count);
+    else
+        run_batches(loop, arity, sizeof(Complex128), out, in, steps, count);
 }

@@ -357,7 +357,8 @@ FOR_TARGETS(INT64_LOOP, sum_int64)
 
 #define MOMENT_ENTRIES(name) .reduces = true, .is_streaming = true, SCALAR_FLOAT_ENTRIES(name)
 
-const DimKernel sum_kernel = {MOMENT_ENTRIES(sum) FOR_TARGETS(INT64_ENTRY, sum_int64)};
+const DimKernel sum_kernel = {.is_linear = true,
+                              MOMENT_ENTRIES(sum) FOR_TARGETS(INT64_ENTRY, sum_int64)};
 const DimKernel nansum_kernel = {MOMENT_ENTRIES(nansum)};
 const DimKernel variance_kernel = {MOMENT_ENTRIES(variance)};
 const DimKernel deviation_kernel = {MOMENT_ENTRIES(deviation)};

@@ -1,0 +1,148 @@
+/* The elementwise ops that complex numbers bring, none of which is holomorphic. The gradient of a
+ * real loss by z = x + iy is dL/dx + i dL/dy, as in PyTorch. abs is in unary.c. */
+#include "ops/common/algebra.h"
+
+#include "kernels/complex_map.h"
+#include "kernels/math/formulas.h"
+#include "ops/common/jvp.h"
+
+/* conj */
+
+COMPLEX_LOOPS(conj_complex, 1, COMPLEX_OF(T, RE(a), -IM(a)));
+static const MapKernel conj_kernel = {.arity = 1, COMPLEX_ENTRIES(conj_complex)};
+
+static Variable *conj_vjp(Backward *b) {
+    return op_conj(b->grad);
+}
+
+static const Primitive conj_op = {"ConjBackward0", conj_vjp, .kernel = &conj_kernel};
+
+Variable *op_conj(Variable *x) {
+    return x && dtype_is_complex(x->dtype) ? apply_elementwise(&conj_op, &x) : variable_ref(x);
+}
+
+static void *call_conj(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    return dtype_is_complex(x->dtype) ? run_elementwise(call, &conj_op, &x) : variable_ref(x);
+}
+
+/* complex and polar */
+
+#define PAIR_OF_T __typeof__(__builtin_complex((T)0, (T)0))
+FOR_FLOATS(MAP_LOOP, pair_kernel, , PAIR_OF_T, 2, COMPLEX_OF(Result, a, b))
+static const MapKernel pair_kernel = {.arity = 2,
+                                      .gives = GIVES_COMPLEX,
+                                      FORMULAS("COMPLEX_OF(Result, a, b)", NULL, NULL)
+                                          SCALAR_FLOAT_ENTRIES(pair_kernel)};
+
+static Variable *complex_vjp(Backward *b) {
+    return (b->input == 0 ? op_real : op_imag)(b->grad);
+}
+
+static const Primitive complex_op = {"ComplexBackward0", complex_vjp, .kernel = &pair_kernel,
+                                     .jvp = linear_jvp};
+
+Variable *op_complex(Variable *real, Variable *imaginary) {
+    return apply_binary(&complex_op, real, imaginary);
+}
+
+static bool check_parts(const Variable *a, const Variable *b) {
+    return (dtype_is_float(a->dtype) && a->dtype == b->dtype) ||
+           fail(PyExc_RuntimeError,
+                "expected two Variables of float32 or two of float64, not %s and %s",
+                dtype_name(a->dtype), dtype_name(b->dtype));
+}
+
+static void *call_complex(const Call *call) {
+    Variable *real = call->args[0].tensor, *imaginary = call->args[1].tensor;
+    return check_parts(real, imaginary) ? op_complex(real, imaginary) : NULL;
+}
+
+static Variable *projection(Variable *length, const Primitive *wave, Variable *angle) {
+    Variable *share = apply_elementwise(wave, &angle), *result = op_mul(length, share);
+    Py_XDECREF(share);
+    return result;
+}
+
+static void *call_polar(const Call *call) {
+    Variable *length = call->args[0].tensor, *angle = call->args[1].tensor;
+    Variable *x = check_parts(length, angle) ? projection(length, &cos_op, angle) : NULL;
+    Variable *y = x ? projection(length, &sin_op, angle) : NULL, *result = op_complex(x, y);
+    Py_XDECREF(x);
+    Py_XDECREF(y);
+    return result;
+}
+
+/* sgn and angle, whose derivatives at 0 are 0. A change t of z turns it by imag(t / z). */
+
+static Variable *over_or_zero(Backward *b, Variable *x, Variable *z) {
+    Variable *is_zero = with_number(b, &eq_op, z, 0);
+    Variable *divisor = temp(b, op_where(is_zero, constant(b, 1), z));
+    return temp(b, op_where(is_zero, constant(b, 0), over(b, x, divisor)));
+}
+
+static Variable *turn(Backward *b, Variable *change) {
+    return op_imag(over_or_zero(b, change, b->saved[SLOT_A]));
+}
+
+static Variable *times_i(Backward *b, Variable *real) {
+    return temp(b, op_complex(constant(b, 0), real));
+}
+
+SCALAR_COMPLEX_LOOPS(sgn_complex, T, 1, complex_sign(a));
+static const MapKernel sgn_kernel = {.arity = 1, SCALAR_COMPLEX_ENTRIES(sgn_complex)};
+
+/* As a map of the plane this is its own transpose, so it serves forward mode too. */
+static Variable *sgn_vjp(Backward *b) {
+    return op_mul(times_i(b, temp(b, turn(b, b->grad))), b->saved[SLOT_RESULT]);
+}
+
+static const Primitive sgn_op = {"SgnBackward0", sgn_vjp, .kernel = &sgn_kernel,
+                                 .saves = {USES_A | USES_RESULT}, .conjugates_itself = true};
+
+Variable *op_sgn(Variable *x) {
+    return x && dtype_is_complex(x->dtype) ? apply_elementwise(&sgn_op, &x) : op_sign(x);
+}
+
+static void *call_sgn(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    return run_elementwise(call, dtype_is_complex(x->dtype) ? &sgn_op : &sign_op, &x);
+}
+
+LOOPS_ON_PARTS(angle_complex, atan2_op.kernel, 1, vector_atan2(IM(a), RE(a)));
+SCALAR_FLOAT_KERNEL(angle_kernel, 1,
+                    a < 0    ? (T)M_PI
+                    : a == a ? 0
+                             : a,
+                    .gives = GIVES_REAL, SCALAR_COMPLEX_ENTRIES(angle_complex));
+
+static Variable *angle_vjp(Backward *b) {
+    Variable *z = b->saved[SLOT_A];
+    if (!dtype_is_complex(z->dtype))
+        return zero_gradient(b);
+    return variable_ref(over_or_zero(b, times_i(b, b->grad), conjugated(b, z)));
+}
+
+static Variable *angle_jvp(Forward *f) {
+    return dtype_is_complex(f->in[0]->dtype) ? turn(&f->b, f->tangents[0]) : NULL;
+}
+
+static const Primitive angle_op = {"AngleBackward0",  angle_vjp,        .kernel = &angle_kernel,
+                                   .saves = {USES_A}, .jvp = angle_jvp, .needs_float = true};
+
+const OpDefinition complex_ops[] = {
+    {"conj(input: Tensor) -> Tensor",
+     "A copy with each imaginary part negated, or the input itself if it is real.", PLAIN,
+     call_conj},
+    {"conj_physical(input: Tensor) -> Tensor", "Another name for conj.", ALL_FORMS, call_conj},
+    {"complex(real: Tensor, imag: Tensor) -> Tensor", "Complex numbers from their two parts.",
+     FUNCTION | OUT, call_complex},
+    {"polar(abs: Tensor, angle: Tensor) -> Tensor",
+     "Complex numbers from their lengths and angles.", FUNCTION | OUT, call_polar},
+    {"sgn(input: Tensor) -> Tensor", "Each element over its absolute value, or 0 for 0.", ALL_FORMS,
+     call_sgn},
+    {"angle(input: Tensor) -> Tensor",
+     "The angle of each element in the complex plane, from -pi to pi.", WITH_OUT, call_elementwise,
+     &angle_op},
+    {0},
+};
