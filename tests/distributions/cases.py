@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+import varlib
+
 
 @dataclass
 class Case:
@@ -130,6 +132,19 @@ DISCRETE = (
 )
 
 
+def cases_with(use, *but):
+    """Those for which varlib defines what `use` asks of a distribution."""
+
+    def is_defined(case):
+        try:
+            use(case.build(varlib))
+        except NotImplementedError:
+            return False
+        return True
+
+    return [case for case in cases_except(*but) if is_defined(case)]
+
+
 def case_of(family):
     return next(case for case in CASES if case.family == family)
 
@@ -179,7 +194,10 @@ def transform_cases(lib):
         "reshape": (d.ReshapeTransform((2, 3), (6,)), (4, 2, 3)),
         "identity": (d.identity_transform, (2, 3)),
         "compose": (d.ComposeTransform([affine, d.TanhTransform(), exp]), (2, 3)),
-        "compose across events": (d.ComposeTransform([affine, sticks, exp.inv]), (2, 3)),
+        "compose across events": (
+            d.ComposeTransform([affine, d.ReshapeTransform((3,), (3,)), exp, sticks]),
+            (2, 3),
+        ),
         "inverse of compose": (d.ComposeTransform([affine, exp]).inv, (2, 3)),
         "independent": (d.IndependentTransform(affine, 2), (4, 2, 3)),
         "cat": (d.CatTransform([exp, d.TanhTransform()], -1, [1, 2]), (2, 3)),

@@ -3,6 +3,7 @@
 import math
 import pickle
 
+import numpy as np
 import pytest
 
 import varlib
@@ -35,6 +36,19 @@ ORIGIN, EYE = varlib.zeros(2), varlib.eye(2)
         (dist.Binomial(tensor(4), 0.5), 0.0, 1 / 16),
         (dist.Poisson(0), 0.0, 1),
         (dist.Poisson(2), 3, math.exp(-2) * 8 / 6),
+        (dist.NegativeBinomial(0, 0.5), 0.0, 1),
+        (dist.NegativeBinomial(0, 0.5), 2.0, 0),
+        (dist.NegativeBinomial(1e12, logits=math.log(2e-12)), 3.0, math.exp(-2) * 8 / 6),
+        (dist.Geometric(logits=INF), 0.0, 1),
+        (dist.Multinomial(3, logits=tensor([0, 0, -INF])), [2.0, 1.0, 0.0], 3 / 8),
+        (dist.ContinuousBernoulli(0.5), 0.3, 1),
+        (dist.ContinuousBernoulli(logits=900), 1.0, 900),
+        (dist.GeneralizedPareto(0, 2, 0), 2.0, math.exp(-1) / 2),
+        (dist.GeneralizedPareto(0, 2, -1), 2.0, 0.5),
+        (dist.Kumaraswamy(2, 1), 1.0, 2),
+        (dist.Kumaraswamy(1, 3), 0.0, 3),
+        (dist.FisherSnedecor(2, 2), 1.0, 0.25),
+        (dist.VonMises(0, 1e8), 0.0, 1e4 / math.sqrt(2 * math.pi)),
         (dist.Categorical(tensor([1, 3])), 1, 0.75),
         (dist.Categorical(logits=tensor([0, -INF])), 1.0, 0),
         (dist.MultivariateNormal(ORIGIN, 4 * EYE), [2.0, 0.0], math.exp(-0.5) / (8 * math.pi)),
@@ -67,6 +81,33 @@ def test_impossible_categories_leave_finite_gradients():
 )
 def test_kl_divergence_at_the_bounds(p, q, expected):
     assert dist.kl_divergence(p, q).item() == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("logit", [0, 9e-5, -2e-4, 0.049, 0.051, -0.099, 0.101, 3])
+def test_the_continuous_bernoulli_is_exact_near_its_centre(logit):
+    logits = tensor(logit, dtype=varlib.float64, requires_grad=True)
+    d = dist.ContinuousBernoulli(logits=logits)
+    x, weights = (tensor(values) / 2 for values in np.polynomial.legendre.leggauss(20))
+    x = x + 0.5
+    masses = (logits * x).exp() * weights
+    masses = masses / masses.sum()
+    mean, part = masses @ x, x[7]
+    pairs = [
+        (d.log_prob(x), (masses / weights).log()),
+        (d.mean, mean),
+        (d.variance, masses @ (x - mean) ** 2),
+        (d.entropy(), -masses @ (masses / weights).log()),
+        (d.cdf(part), part * weights @ d.log_prob(part * x).exp()),
+        (d.icdf(d.cdf(part)), part + 0 * logits),
+    ]
+    for pair in pairs:
+        slopes = [varlib.autograd.grad(y.sum(), logits, retain_graph=True) for y in pair]
+        varlib.testing.assert_close(*zip(pair, slopes, strict=True), rtol=0, atol=1e-9)
+
+
+def test_modes_for_which_pytorch_gives_nan():
+    assert dist.Kumaraswamy(2, 2).mode.item() == pytest.approx(3**-0.5)
+    assert dist.Weibull(1, 0.5).mode == 0
 
 
 def test_laplace_has_a_slope_at_its_centre():
@@ -143,6 +184,20 @@ def test_repr():
         ("MultivariateNormal", (ORIGIN, None, tensor([[2.0, 0], [1, 2]]))),
         ("MultivariateNormal", (ORIGIN, None, None, EYE + 1)),
         ("Independent", (dist.Normal(0, 1), 1)),
+        ("Chi2", (0,)),
+        ("ContinuousBernoulli", (1.5,)),
+        ("Geometric", (0.0,)),
+        ("InverseGamma", (1, 0)),
+        ("LKJCholesky", (1,)),
+        ("LogisticNormal", (0, 0)),
+        ("LowRankMultivariateNormal", (ORIGIN, EYE, ORIGIN)),
+        ("LowRankMultivariateNormal", (ORIGIN, varlib.eye(3), ORIGIN + 1)),
+        ("MixtureSameFamily", (dist.Categorical(varlib.ones(3)), dist.Normal(ORIGIN, 1))),
+        ("Multinomial", (-1, ORIGIN + 1)),
+        ("NegativeBinomial", (2, 1.0)),
+        ("RelaxedBernoulli", (1, 2.0)),
+        ("Wishart", (1, EYE)),
+        ("Wishart", (3, -EYE)),
     ],
 )
 def test_bad_parameters(family, args):

@@ -8,10 +8,19 @@ import pytest
 import varlib
 from varlib import distributions as dist
 
-from .cases import CASES, DISCRETE, cases_except
+from .cases import CASES, DISCRETE, ENUMERABLE, NO_MEAN, cases_except, cases_with
 
 DRAWS = 4000
-NO_MOMENTS = ("Cauchy", "HalfCauchy", "Categorical")
+OWN_TRANSFORMS = ("Kumaraswamy", "Pareto", "TransformedDistribution", "Weibull")
+# Those whose supports move with their parameters, or whose parameters cannot be read for each draw.
+NO_SCORE = (
+    "Pareto",
+    "GeneralizedPareto",
+    "TransformedDistribution",
+    "RelaxedBernoulli",
+    "RelaxedOneHotCategorical",
+)
+NO_MOMENTS = ("Cauchy", "HalfCauchy", "Categorical", "VonMises", *NO_MEAN)
 
 
 def assert_averages_to(draws, expected):
@@ -30,23 +39,24 @@ def test_mean_and_variance(case):
     assert varlib.allclose(d.variance, d.stddev**2)
 
 
-@pytest.mark.parametrize("case", cases_except("Poisson"), ids=str)
+@pytest.mark.parametrize("case", cases_with(lambda d: d.entropy()), ids=str)
 def test_entropy(case):
     d = case.build(varlib)
     assert_averages_to(-d.log_prob(d.sample((DRAWS,))), d.entropy())
 
 
-@pytest.mark.parametrize("case", cases_except("StudentT"), ids=str)
+@pytest.mark.parametrize(
+    "case",
+    cases_with(lambda d: dist.kl_divergence(d, d), *OWN_TRANSFORMS),
+    ids=str,
+)
 def test_kl_divergence(case):
     p, q = case.build(varlib, case.leaves(varlib, factor=0.8)), case.build(varlib)
     x = p.sample((DRAWS,))
     assert_averages_to(p.log_prob(x) - q.log_prob(x), dist.kl_divergence(p, q))
 
 
-NO_CDF = (*DISCRETE, "StudentT", "Beta", "Dirichlet", "MultivariateNormal", "Independent")
-
-
-@pytest.mark.parametrize("case", cases_except(*NO_CDF), ids=str)
+@pytest.mark.parametrize("case", cases_with(lambda d: d.cdf(d.sample())), ids=str)
 def test_cdf(case):
     d = case.build(varlib)
     x = d.sample((DRAWS,)).requires_grad_()
@@ -54,11 +64,11 @@ def test_cdf(case):
     for level in (0.1, 0.5, 0.8):
         assert_averages_to((levels < level).double(), varlib.full(d.batch_shape, level))
     assert varlib.allclose(varlib.autograd.grad(levels.sum(), x)[0], d.log_prob(x).exp())
-    if case.family != "Gamma":
+    if case.family not in ("Gamma", "Chi2", "InverseGamma", "MixtureSameFamily"):
         assert varlib.allclose(d.icdf(levels), x)
 
 
-@pytest.mark.parametrize("case", cases_except(*DISCRETE), ids=str)
+@pytest.mark.parametrize("case", cases_with(lambda d: d.rsample(), *DISCRETE, *NO_SCORE), ids=str)
 def test_rsample_has_the_gradient_of_the_expectation(case):
     # Each draw has parameters of its own, which gives the spread of the estimates too.
     d = case.build(varlib)
@@ -92,9 +102,7 @@ def test_draws_have_the_shape_and_repeat_under_a_seed(case, shape):
     assert varlib.equal(d.sample(shape), x)
 
 
-@pytest.mark.parametrize(
-    "case", [c for c in cases_except("Poisson") if c.family in DISCRETE], ids=str
-)
+@pytest.mark.parametrize("case", [c for c in CASES if c.family in ENUMERABLE], ids=str)
 def test_frequencies_match_the_masses(case):
     d = case.build(varlib)
     values = d.enumerate_support()
@@ -103,6 +111,42 @@ def test_frequencies_match_the_masses(case):
     counts = (d.sample((DRAWS, 1)) == values).sum(0)
     assert ((counts - DRAWS * masses).abs() < 5 * (DRAWS * masses).sqrt() + 2).all()
     assert varlib.allclose(d.log_prob(d.mode.nan_to_num()).exp(), masses.amax(0))
+
+
+@pytest.mark.parametrize("case", cases_except("Uniform", "LKJCholesky", *NO_SCORE[:2]), ids=str)
+def test_draws_follow_the_density(case):
+    """The slope of a normalized log_prob by any parameter has mean 0 over its own draws."""
+    leaves = case.leaves(varlib)
+    x = case.build(varlib, leaves).sample((DRAWS,))
+    for name in (name for name, leaf in leaves.items() if leaf.requires_grad):
+        step = 1 + varlib.rand_like(leaves[name]) * ("matrix" not in name)
+        up, down = ({**leaves, name: leaves[name] * (1 + h * step)} for h in (1e-5, -1e-5))
+        slopes = (case.build(varlib, up).log_prob(x) - case.build(varlib, down).log_prob(x)) / 2e-5
+        assert_averages_to(slopes, varlib.zeros(slopes.shape[1:]))
+
+
+def test_von_mises_has_circular_moments():
+    d = dist.VonMises(3.0, varlib.tensor([1e-9, 0.5, 40.0], dtype=varlib.float64))
+    offsets = d.sample((DRAWS,)) - d.mean
+    assert_averages_to(offsets.sin(), varlib.zeros(3))
+    assert_averages_to(1 - offsets.cos(), d.variance)
+    assert dist.VonMises(1.0, varlib.tensor([1e30, math.nan]), False).sample()[0] == 1
+
+
+def test_correlations_of_two_variables():
+    d = dist.LKJCholesky(2, varlib.tensor([0.7, 3.0], dtype=varlib.float64))
+    factors = d.sample((DRAWS,))
+    r, beta = factors[..., 1, 0], dist.Beta(d.concentration, d.concentration)
+    assert varlib.allclose(d.log_prob(factors), beta.log_prob((r + 1) / 2) - math.log(2))
+    assert_averages_to(r**2, 4 * beta.variance)
+
+
+def test_singular_wishart_draws_are_made_again():
+    d = dist.Wishart(1.3, varlib.eye(2))
+    assert not d.support.check(d.rsample((200,), max_try_correction=0)).all()
+    assert d.support.check(d.rsample((200,))).all()
+    with pytest.warns(UserWarning, match="singular"):
+        d.rsample((200,), max_try_correction=1)
 
 
 def test_tiny_concentrations_go_to_the_corners():
