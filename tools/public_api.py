@@ -30,7 +30,7 @@ MODULES = {
     "nn": "varlib.nn varlib.nn.init varlib.nn.utils varlib.nn.parameter varlib.nn.modules "
     "varlib.nn.modules.module",
     "functional": "varlib.nn.functional",
-    "optim": "varlib.optim varlib.optim.optimizer varlib.optim.lr_scheduler",
+    "optim": "varlib.optim varlib.optim.optimizer varlib.optim.lr_scheduler varlib.optim.swa_utils",
     "compiler": "varlib.compiler varlib.jit",
     "math": "varlib.linalg varlib.special",
     "distributions": "varlib.distributions varlib.distributions.constraints "
@@ -38,7 +38,7 @@ MODULES = {
     "varlib.distributions.transforms varlib.distributions.constraint_registry",
     "devices": "varlib.memory varlib.cuda varlib.backends varlib.backends.cudnn "
     "varlib.backends.mps",
-    "utilities": "varlib.random varlib.serialization varlib.testing varlib.utils "
+    "utilities": "varlib.random varlib.quasirandom varlib.serialization varlib.testing varlib.utils "
     "varlib.utils.data varlib.utils.dlpack varlib.utils.hooks",
 }
 

@@ -43,7 +43,7 @@ bool cuda_update_batch(Device device, DType dtype, void *context) {
     if (job->count == 0)
         return cuda_load(device, &name);
     for (int i = 0; i < job->count; i++) /* before a launch can run Python code */
-        job->updates[i].step = next_step(&job->updates[i]);
+        advance_numbers(&job->updates[i]);
     UpdateParameters p;
     p.member_count = p.chunk_count = 0;
     for (const UpdateJob *update = job->updates; update < job->updates + job->count; update++) {

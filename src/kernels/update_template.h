@@ -5,6 +5,7 @@
  * compiles to a loop with no branches, which can be vectorized. */
 
 #define ARRAY(index) ((T *)job->arrays[index])
+#define STEP (job->numbers[UPDATE_STEPS].after)
 #define Factors NAME(UpdateFactors)
 
 ALWAYS_INLINE Factors NAME(common_factors)(const UpdateOptions *o) {
@@ -67,8 +68,8 @@ ALWAYS_INLINE Factors NAME(adam_factors)(const UpdateJob *job) {
     f.gain1 = 1 - o->beta1;
     f.beta2 = o->beta2;
     f.gain2 = 1 - o->beta2;
-    f.rate = o->lr / (1 - pow(o->beta1, job->step));
-    f.unbias = 1 / sqrt(1 - pow(o->beta2, job->step));
+    f.rate = o->lr / (1 - pow(o->beta1, STEP));
+    f.unbias = 1 / sqrt(1 - pow(o->beta2, STEP));
     return f;
 }
 
@@ -139,7 +140,7 @@ ALWAYS_INLINE void NAME(rmsprop)(Factors f, const UpdateJob *job) {
 ALWAYS_INLINE Factors NAME(adagrad_factors)(const UpdateJob *job) {
     const UpdateOptions *o = &job->options;
     Factors f = NAME(common_factors)(o);
-    f.rate = o->lr / (1 + (job->step - 1) * o->lr_decay);
+    f.rate = o->lr / (1 + (STEP - 1) * o->lr_decay);
     return f;
 }
 
@@ -153,7 +154,144 @@ ALWAYS_INLINE void NAME(adagrad)(Factors f, const UpdateJob *job) {
     }
 }
 
+/* Adadelta */
+
+ALWAYS_INLINE Factors NAME(adadelta_factors)(const UpdateJob *job) {
+    return NAME(rmsprop_factors)(job);
+}
+
+ALWAYS_INLINE void NAME(adadelta)(Factors f, const UpdateJob *job) {
+    const T *grad = ARRAY(UPDATE_GRAD);
+    T *p = ARRAY(UPDATE_PARAMETER), *square = ARRAY(ADADELTA_SQUARE);
+    T *square_step = ARRAY(ADADELTA_SQUARE_STEP);
+    FOR_EACH_ELEMENT (i) {
+        T g = NAME(descent)(f, grad[i], p[i]);
+        T v = square[i] = f.beta2 * square[i] + f.gain2 * g * g;
+        T step = SQRT(square_step[i] + f.eps) / SQRT(v + f.eps) * g;
+        square_step[i] = f.beta2 * square_step[i] + f.gain2 * step * step;
+        p[i] -= f.rate * step;
+    }
+}
+
+/* Adamax */
+
+ALWAYS_INLINE Factors NAME(adamax_factors)(const UpdateJob *job) {
+    return NAME(adam_factors)(job);
+}
+
+ALWAYS_INLINE void NAME(adamax)(Factors f, const UpdateJob *job) {
+    const T *grad = ARRAY(UPDATE_GRAD);
+    T *p = ARRAY(UPDATE_PARAMETER), *mean = ARRAY(ADAMAX_MEAN), *largest = ARRAY(ADAMAX_LARGEST);
+    FOR_EACH_ELEMENT (i) {
+        T g = NAME(descent)(f, grad[i], p[i]);
+        T m = mean[i] = f.beta1 * mean[i] + f.gain1 * g;
+        T size = (g < 0 ? -g : g) + f.eps, faded = f.beta2 * largest[i];
+        T u = largest[i] = size > faded || size != size ? size : faded;
+        p[i] -= f.rate * m / u;
+    }
+}
+
+/* NAdam. The step has `gain` of the gradient, beside `rate` of its mean. */
+
+ALWAYS_INLINE Factors NAME(nadam_factors)(const UpdateJob *job) {
+    const UpdateOptions *o = &job->options;
+    const double product = job->numbers[NADAM_PRODUCT].after, next = NADAM_MOMENTUM(o, STEP + 1);
+    Factors f = NAME(adam_factors)(job);
+    f.gain = o->lr * (1 - NADAM_MOMENTUM(o, STEP)) / (1 - product);
+    f.rate = o->lr * next / (1 - product * next);
+    return f;
+}
+
+ALWAYS_INLINE void NAME(nadam)(Factors f, const UpdateJob *job) {
+    const T *grad = ARRAY(UPDATE_GRAD);
+    T *p = ARRAY(UPDATE_PARAMETER), *mean = ARRAY(ADAM_MEAN), *square = ARRAY(ADAM_SQUARE);
+    FOR_EACH_ELEMENT (i) {
+        T g = NAME(descent)(f, grad[i], p[i]);
+        T m = mean[i] = f.beta1 * mean[i] + f.gain1 * g;
+        T v = square[i] = f.beta2 * square[i] + f.gain2 * g * g;
+        p[i] = f.shrink * p[i] - (f.gain * g + f.rate * m) / (SQRT(v) * f.unbias + f.eps);
+    }
+}
+
+/* RAdam. `unbias` is 0 during the first steps, which do not divide by the mean square. */
+
+ALWAYS_INLINE Factors NAME(radam_factors)(const UpdateJob *job) {
+    const UpdateOptions *o = &job->options;
+    const double faded = pow(o->beta2, STEP), limit = 2 / (1 - o->beta2) - 1;
+    const double length = limit - 2 * STEP * faded / (1 - faded);
+    Factors f = NAME(adam_factors)(job);
+    f.unbias = length > 5 ? sqrt((1 - faded) * (length - 4) * (length - 2) * limit /
+                                 ((limit - 4) * (limit - 2) * length))
+                          : 0;
+    return f;
+}
+
+ALWAYS_INLINE void NAME(radam_pass)(Factors f, const UpdateJob *job, bool adapts) {
+    const T *grad = ARRAY(UPDATE_GRAD);
+    T *p = ARRAY(UPDATE_PARAMETER), *mean = ARRAY(ADAM_MEAN), *square = ARRAY(ADAM_SQUARE);
+    FOR_EACH_ELEMENT (i) {
+        T g = NAME(descent)(f, grad[i], p[i]);
+        T m = mean[i] = f.beta1 * mean[i] + f.gain1 * g;
+        T v = square[i] = f.beta2 * square[i] + f.gain2 * g * g;
+        p[i] = f.shrink * p[i] - f.rate * (adapts ? m * f.unbias / (SQRT(v) + f.eps) : m);
+    }
+}
+
+ALWAYS_INLINE void NAME(radam)(Factors f, const UpdateJob *job) {
+    if (f.unbias != 0)
+        NAME(radam_pass)(f, job, true);
+    else
+        NAME(radam_pass)(f, job, false);
+}
+
+/* Rprop */
+
+ALWAYS_INLINE Factors NAME(rprop_factors)(const UpdateJob *job) {
+    const UpdateOptions *o = &job->options;
+    Factors f = NAME(common_factors)(o);
+    f.shrink = o->etas[0];
+    f.gain = o->etas[1];
+    f.least = o->step_sizes[0];
+    f.most = o->step_sizes[1];
+    return f;
+}
+
+ALWAYS_INLINE void NAME(rprop)(Factors f, const UpdateJob *job) {
+    const T *grad = ARRAY(UPDATE_GRAD);
+    T *p = ARRAY(UPDATE_PARAMETER), *previous = ARRAY(RPROP_PREVIOUS), *sizes = ARRAY(RPROP_SIZE);
+    FOR_EACH_ELEMENT (i) {
+        T g = f.sign * grad[i], agreement = g * previous[i];
+        T size = sizes[i] * (agreement > 0 ? f.gain : agreement < 0 ? f.shrink : 1);
+        size = size < f.least ? f.least : size;
+        size = sizes[i] = size > f.most ? f.most : size;
+        g = previous[i] = agreement < 0 ? 0 : g;
+        p[i] -= g > 0 ? size : g < 0 ? -size : 0;
+    }
+}
+
+/* ASGD. `gain` is the weight of the new parameter in the average. */
+
+ALWAYS_INLINE Factors NAME(asgd_factors)(const UpdateJob *job) {
+    const double rate = job->numbers[ASGD_RATE].before;
+    Factors f = NAME(common_factors)(&job->options);
+    f.rate = rate;
+    f.shrink = 1 - job->options.lambd * rate;
+    f.gain = job->numbers[ASGD_WEIGHT].before;
+    return f;
+}
+
+ALWAYS_INLINE void NAME(asgd)(Factors f, const UpdateJob *job) {
+    const T *grad = ARRAY(UPDATE_GRAD);
+    T *p = ARRAY(UPDATE_PARAMETER), *average = ARRAY(ASGD_AVERAGE);
+    FOR_EACH_ELEMENT (i) {
+        T x = p[i] = f.shrink * p[i] - f.rate * NAME(descent)(f, grad[i], p[i]);
+        T mixed = average[i] + f.gain * (x - average[i]);
+        average[i] = f.gain == 1 ? x : mixed;
+    }
+}
+
 #undef ARRAY
+#undef STEP
 #undef Factors
 #undef T
 #undef NAME

@@ -23,6 +23,12 @@ RULES = [
     (optim.RMSprop, {}),
     (optim.RMSprop, {"momentum": 0.5, "centered": True}),
     (optim.Adagrad, {"lr_decay": 0.1, "initial_accumulator_value": 0.5}),
+    (optim.Adadelta, {}),
+    (optim.Adamax, {}),
+    (optim.NAdam, {}),
+    (optim.RAdam, {}),
+    (optim.Rprop, {}),
+    (optim.ASGD, {"t0": 1}),
 ]
 
 

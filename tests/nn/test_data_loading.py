@@ -227,3 +227,13 @@ def test_overrides_of_a_loader_are_used_or_refused():
     assert labels(Chosen(ROWS)) == [[3, 1]]
     with pytest.raises(NotImplementedError, match="_get_iterator"):
         type("Custom", (DataLoader,), {"_get_iterator": lambda self: iter([])})
+
+
+def test_a_stack_of_datasets_gives_tuples_or_dicts():
+    stack = varlib.utils.data.StackDataset
+    assert (stack([1, 2], "ab")[1], len(stack([1, 2]))) == ((2, "b"), 2)
+    (batch,) = DataLoader(stack(x=[1, 2], y="ab"), batch_size=2)
+    assert (batch["x"].tolist(), batch["y"]) == ([1, 2], ["a", "b"])
+    for make in (stack, lambda: stack([1], [1, 2]), lambda: stack([1], x=[1])):
+        with pytest.raises(ValueError, match="StackDataset"):
+            make()

@@ -18,6 +18,12 @@ OPTIMIZERS = [
     *combinations("AdamW", **COMMON, amsgrad=BOTH, eps=[1e-3]),
     *combinations("RMSprop", **COMMON, momentum=[0, 0.7], centered=BOTH, alpha=[0.9]),
     *combinations("Adagrad", **COMMON, lr_decay=[0, 0.2], initial_accumulator_value=[0, 0.5]),
+    *combinations("Adadelta", **COMMON, rho=[0.7]),
+    *combinations("Adamax", **COMMON, betas=[(0.3, 0.6)]),
+    *combinations("NAdam", **COMMON, decoupled_weight_decay=BOTH, momentum_decay=[0.5]),
+    *combinations("RAdam", **COMMON, decoupled_weight_decay=BOTH, betas=[(0.3, 0.99)]),
+    *combinations("Rprop", lr=[0.05], maximize=BOTH, etas=[(0.4, 1.5)], step_sizes=[(0.02, 0.1)]),
+    *combinations("ASGD", **COMMON, lambd=[0.2], t0=[2]),
 ]
 
 # One of each, with all the state that it can have.
@@ -27,6 +33,12 @@ FULLEST = [
     ("AdamW", {"lr": 0.1}),
     ("RMSprop", {"lr": 0.1, "momentum": 0.5, "centered": True}),
     ("Adagrad", {"lr": 0.1, "lr_decay": 0.1}),
+    ("Adadelta", {"lr": 0.5}),
+    ("Adamax", {"lr": 0.1}),
+    ("NAdam", {"lr": 0.1}),
+    ("RAdam", {"lr": 0.1}),
+    ("Rprop", {"lr": 0.1}),
+    ("ASGD", {"lr": 0.1, "t0": 1}),
 ]
 
 # Each takes the module lr_scheduler and an optimizer with two groups.
@@ -47,6 +59,8 @@ SCHEDULES = {
     "three phases": lambda s, o: s.OneCycleLR(
         o, 1.0, epochs=4, steps_per_epoch=5, anneal_strategy="linear", three_phase=True
     ),
+    "cyclic": lambda s, o: s.CyclicLR(o, [0.1, 0.2], 1.0, 3, 2, mode="triangular2"),
+    "fading cycles": lambda s, o: s.CyclicLR(o, 0.1, [1, 2], 2, mode="exp_range", gamma=0.9),
     "warm-up": lambda s, o: s.SequentialLR(
         o, [s.LinearLR(o, 0.1, total_iters=3), s.CosineAnnealingLR(o, 9), s.StepLR(o, 2)], [3, 11]
     ),

@@ -17,17 +17,17 @@ each_rule = pytest.mark.parametrize(("name", "options"), FULLEST, ids=[n for n, 
 def textbook_steps(name, o, p, grads):
     """The parameter after each gradient, by the published formulas."""
     velocity = mean = square = largest = 0
-    total = o.get("initial_accumulator_value")
+    total, size, product = o.get("initial_accumulator_value"), o["lr"], np.float32(1)
     for t, g in enumerate(grads, start=1):
         g = -g if o["maximize"] else g
         if o.get("decoupled_weight_decay"):
             p = p * (1 - o["lr"] * o["weight_decay"])
         else:
-            g = g + o["weight_decay"] * p
+            g = g + o.get("weight_decay", 0) * p
         if name == "SGD" and o["momentum"]:
             velocity = g if t == 1 else o["momentum"] * velocity + (1 - o["dampening"]) * g
             g = g + o["momentum"] * velocity if o["nesterov"] else velocity
-        elif name.startswith("Adam"):
+        elif name in ("Adam", "AdamW"):
             b1, b2 = o["betas"]
             mean, square = b1 * mean + (1 - b1) * g, b2 * square + (1 - b2) * g**2
             largest = np.maximum(largest, square) if o["amsgrad"] else square
@@ -40,6 +40,33 @@ def textbook_steps(name, o, p, grads):
         elif name == "Adagrad":
             total = total + g**2
             g = g / (np.sqrt(total) + o["eps"]) / (1 + (t - 1) * o["lr_decay"])
+        elif name == "Adadelta":
+            square = o["rho"] * square + (1 - o["rho"]) * g**2
+            g = g * np.sqrt((mean + o["eps"]) / (square + o["eps"]))
+            mean = o["rho"] * mean + (1 - o["rho"]) * g**2
+        elif "betas" in o:
+            b1, b2 = o["betas"]
+            mean, square = b1 * mean + (1 - b1) * g, b2 * square + (1 - b2) * g**2
+            largest = np.maximum(b2 * largest, abs(g) + o["eps"])
+            if name == "NAdam":
+                mu, next_mu = (b1 * (1 - 0.96 ** (k * o["momentum_decay"]) / 2) for k in (t, t + 1))
+                so_far = float(product := product * np.float32(mu))
+                g = next_mu * mean / (1 - so_far * next_mu) + (1 - mu) * g / (1 - so_far)
+                g = g / (np.sqrt(square / (1 - b2**t)) + o["eps"])
+            else:
+                g = mean / (1 - b1**t) / (largest if name == "Adamax" else 1)
+            limit = 2 / (1 - b2) - 1
+            if name == "RAdam" and (rho := limit - 2 * t * b2**t / (1 - b2**t)) > 5:
+                r = (rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho)
+                g = g * np.sqrt(r * (1 - b2**t)) / (np.sqrt(square) + o["eps"])
+        elif name == "Rprop":
+            agreement = g * velocity
+            factor = np.select([agreement < 0, agreement > 0], o["etas"], 1)
+            size, velocity = np.clip(size * factor, *o["step_sizes"]), np.where(agreement < 0, 0, g)
+            g = np.sign(velocity) * size / o["lr"]
+        elif name == "ASGD":
+            eta = float(np.float32(o["lr"] / (1 + o["lambd"] * o["lr"] * (t - 1)) ** o["alpha"]))
+            g = (g + o["lambd"] * p) * eta / o["lr"]
         p = p - o["lr"] * g
         yield p
 
@@ -84,6 +111,25 @@ def test_formulas(dtype, tolerance, cpu_target):
             assert p.grad.tolist() == grad.tolist()
 
 
+@pytest.mark.parametrize(("name", "options"), [*FULLEST, ("LBFGS", {"max_iter": 3})])
+def test_a_complex_parameter_steps_as_its_two_parts_do(name, options):
+    parts = leaf([[0.5, -1.0], [2.0, 0.3]])
+    whole = varlib.view_as_complex(parts.detach().clone()).requires_grad_()
+    options = options | {"initial_accumulator_value": 0.5} if name == "Adagrad" else options
+    for p in parts, whole:
+        optimizer = getattr(optim, name)([p], **options)
+
+        def closure(p=p):
+            p.grad = None
+            loss = (varlib.view_as_real(p) if p.is_complex() else p).pow(4).sum()
+            loss.backward()
+            return loss.item()
+
+        for _ in range(3):
+            optimizer.step(closure)
+    assert varlib.view_as_real(whole).tolist() == parts.tolist() != [[0.5, -1.0], [2.0, 0.3]]
+
+
 def test_infinite_parameters_stay_infinite_and_nan_reaches_the_maximum():
     p = leaf([-np.inf, 1.0])
     p.grad = constant([0.0, np.nan])
@@ -102,7 +148,7 @@ def test_strides_change_nothing(name, options):
     optimizers = [stepped(name, options, [p]) for p in (strided, plain)]
     # Buffers that interleave in one storage, and a gradient with a single element.
     state = optimizers[0].state[strided]
-    keys = [key for key in state if key != "step"]
+    keys = [key for key in state if state[key].ndim]
     state.update(zip(keys, varlib.stack([state[key] for key in keys], -1).unbind(-1), strict=True))
     strided.grad, plain.grad = constant(0.5).expand(3, 4), varlib.full_like(plain, 0.5)
     for optimizer in optimizers:

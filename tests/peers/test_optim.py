@@ -77,7 +77,7 @@ def test_signatures():
     def parameters(cls):
         return [(p.name, p.kind, p.default) for p in inspect.signature(cls).parameters.values()]
 
-    for name in "SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "LBFGS", "Optimizer":
+    for name in *dict(FULLEST), "Adafactor", "Muon", "LBFGS", "Optimizer":
         assert parameters(getattr(varlib.optim, name)) == parameters(getattr(torch.optim, name))
     ours, theirs = varlib.optim.lr_scheduler, torch.optim.lr_scheduler
     for name in ours.__all__:
@@ -202,3 +202,43 @@ def test_plateau(mode, threshold_mode, cooldown):
         return [scheduler.step(metric) or scheduler.state_dict() for metric in metrics]
 
     assert_same(run(varlib), run(torch))
+
+
+@pytest.mark.parametrize("options", [{}, {"weight_decay": 0.1, "maximize": True, "d": 1.5}])
+def test_adafactor(options):
+    ours, theirs = (make(lib, "Adafactor", options) for lib in (varlib, torch))
+    for step in range(8):
+        assert_same(advance(varlib, *ours, step), advance(torch, *theirs, step))
+
+
+@pytest.mark.parametrize("options", [{}, {"nesterov": False, "adjust_lr_fn": "match_rms_adamw"}])
+def test_muon(options):
+    results = []
+    for lib in varlib, torch:
+        params = [lib.zeros(shape) for shape in [(3, 7), (6, 2)]]
+        optimizer = lib.optim.Muon(params, lr=1.0, **options)
+        results.append([advance(lib, params, optimizer, step) for step in range(4)][-1])
+    assert_same(*results, 0.05, 0.05)  # its steps are in bfloat16
+
+
+@pytest.mark.parametrize(("epochs", "strategy"), [(4, "cos"), (3, "linear"), (0, "cos")])
+def test_weight_averaging(epochs, strategy):
+    results = []
+    for lib in varlib, torch:
+        swa, optimizer = lib.optim.swa_utils, two_groups(lib)
+        rates = run_schedule(optimizer, swa.SWALR(optimizer, [0.01, 2], epochs, strategy), 6)
+        lib.manual_seed(0)
+        model = lib.nn.Sequential(lib.nn.Linear(2, 3), lib.nn.BatchNorm1d(3))
+        averages = [
+            swa.AveragedModel(model),
+            swa.AveragedModel(model, avg_fn=swa.get_ema_avg_fn(0.5), use_buffers=True),
+            swa.AveragedModel(model, multi_avg_fn=swa.get_ema_multi_avg_fn(0.7)),
+        ]
+        for _ in range(3):
+            model[0].reset_parameters()
+            model(lib.rand(4, 2))
+            for average in averages:
+                average.update_parameters(model)
+        swa.update_bn([(lib.rand(4, 2), None) for _ in range(2)], averages[0])
+        results.append([rates, [dict(average.state_dict()) for average in averages]])
+    assert_same(*results, 1e-5, 1e-6)

@@ -16,11 +16,10 @@ DATA = Path(__file__).parents[1] / "data"
 LINES = [line.split() for line in (DATA / "v1_names.txt").read_text().splitlines()]
 RELEASED = [(module, name) for module, *names in LINES if module != "#" for name in names]
 
-# One of each case: a module that is gone, one whose package became a module, one directly below
-# varlib, a class that left a module that remains, and a function that was renamed.
+# One of each case: a module that is gone, one directly below varlib, a class that left a module
+# that remains, and a function that was renamed.
 CASES = [
     ("varlib.nn.modules.losses", "MSELoss", "nn.MSELoss"),
-    ("varlib.optim.lr_scheduler._decays", "StepLR", "optim.lr_scheduler.StepLR"),
     ("varlib._limits", "finfo", "finfo"),
     ("varlib.nn.modules.linear", "Flatten", "nn.Flatten"),
     ("varlib.utils.data.loader", "_converted", "utils.data.default_convert"),

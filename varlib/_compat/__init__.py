@@ -107,6 +107,11 @@ PLACES: dict[str, dict[str, str]] = {
     "nn.modules.utils": {".layer_sizes": "_ntuple _pair _quadruple _single _triple"},
     "onnx": {".devices": "is_in_onnx_export=no"},
     "optim.lbfgs": {".line_search": "_cubic_interpolate _strong_wolfe"},
+    "optim.optimizer": {
+        ".optimizers": "_default_to_fused_or_foreach _get_scalar_dtype _get_value "
+        "_use_grad_for_differentiable _view_as_real",
+        "optim.optimizer": "_RequiredParameter=_Required",
+    },
     "profiler": {".switches": "profile=_profile record_function=_record_function"},
     "serialization": {".types": "FILE_LIKE=FileLike MAP_LOCATION"},
     "sparse": {".sparse": _LEGACY_TYPES},

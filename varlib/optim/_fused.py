@@ -19,10 +19,12 @@ _NEVER_NEGATIVE = (
     "lr_decay",
     "weight_decay",
     "momentum",
+    "momentum_decay",
     "alpha",
     "eps",
     "initial_accumulator_value",
 )
+_NUMBERS = ("step", "mu_product", "eta", "mu")  # in the state, and always on the CPU
 _UNSUPPORTED = {
     "differentiable": "steps are never recorded; write the update with ops to differentiate it",
     "capturable": "varlib has no CUDA graphs",
@@ -57,11 +59,20 @@ class _FusedOptimizer(Optimizer):
             return
         raise ValueError(f"{type(self).__name__}: {option} {problem}, but is {value}")
 
+    def _check_betas(self, betas: Any) -> None:
+        if len(betas) != 2:
+            raise ValueError(f"{type(self).__name__}: betas must be a pair, not {betas}")
+        for index, beta in enumerate(betas):
+            if not (type(beta) in PLAIN and 0 <= beta < 1):
+                self._check_number(f"betas[{index}]", beta, below=1)
+
     def _check_options(self, group: Group) -> None:
         name, defaults = type(self).__name__, self.defaults
         for option in _NEVER_NEGATIVE:
             if option in defaults and not (type(value := group[option]) in PLAIN and value >= 0):
                 self._check_number(option, value)
+        if "betas" in defaults:
+            self._check_betas(group["betas"])
         for option, reason in _UNSUPPORTED.items():
             if group.get(option):
                 raise NotImplementedError(f"{name}: {option}=True is not supported: {reason}")
@@ -75,11 +86,11 @@ class _FusedOptimizer(Optimizer):
             for option, default in self.defaults.items():
                 group.setdefault(option, default)
         for entry in self.state.values():
-            count = entry.get("step") if isinstance(entry, dict) else None
-            if isinstance(count, (int, float)):
-                entry["step"] = tensor(float(count))
-            elif isinstance(count, Variable) and count.is_cuda:  # as after map_location="cuda"
-                entry["step"] = count.cpu()
+            for key in _NUMBERS if isinstance(entry, dict) else ():
+                if isinstance(number := entry.get(key), (int, float)):
+                    entry[key] = tensor(float(number), device="cpu")
+                elif isinstance(number, Variable) and number.is_cuda:  # as after map_location
+                    entry[key] = number.cpu()
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient, after calling ``closure`` if there is one."""

@@ -30,4 +30,6 @@ class Adagrad(_FusedOptimizer):
         for group in self.param_groups:
             for parameter in group["params"]:
                 start = full_like(parameter, group["initial_accumulator_value"])
-                self.state[parameter] = {"step": tensor(0.0), "sum": start}
+                if start.is_complex():
+                    start *= 1 + 1j
+                self.state[parameter] = {"step": tensor(0.0, device="cpu"), "sum": start}

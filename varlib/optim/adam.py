@@ -2,8 +2,8 @@
 
 from varlib._functions import _adam_step, _tuple_from
 from varlib._varext import Variable
-from varlib.optim._fused import PLAIN, _FusedOptimizer, options_among
-from varlib.optim.optimizer import Group, ParamsT
+from varlib.optim._fused import _FusedOptimizer, options_among
+from varlib.optim.optimizer import ParamsT
 
 
 class Adam(_FusedOptimizer):
@@ -31,11 +31,3 @@ class Adam(_FusedOptimizer):
         decoupled_weight_decay: bool = False,
     ) -> None:
         super().__init__(params, {**options_among(locals()), "betas": _tuple_from(betas, "betas")})
-
-    def _check_options(self, group: Group) -> None:
-        super()._check_options(group)
-        if len(group["betas"]) != 2:
-            raise ValueError(f"{type(self).__name__}: betas must be a pair, not {group['betas']}")
-        for index, beta in enumerate(group["betas"]):
-            if not (type(beta) in PLAIN and 0 <= beta < 1):
-                self._check_number(f"betas[{index}]", beta, below=1)

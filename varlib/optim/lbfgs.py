@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from varlib._functions import _lbfgs_direction, cat, zeros_like
+from varlib._functions import _lbfgs_direction, cat, view_as_real, zeros_like
 from varlib._support.absent import explain_absences
 from varlib._support.mistakes import refuse_overrides
 from varlib._varext import Variable, _swap_grad_mode
@@ -25,13 +25,23 @@ def _flatten(parts: list[Variable]) -> Variable:
     return cat(parts if len(parts) == 1 and parts[0].ndim == 1 else [x.reshape(-1) for x in parts])
 
 
+def _as_real(x: Variable) -> Variable:
+    return view_as_real(x) if x.is_complex() else x
+
+
 class _Objective:
     """A closure and its parameters, seen as a function of one vector."""
 
     def __init__(self, closure: Callable[[], Any], parameters: list[Variable]) -> None:
         self.closure = closure
-        self.parameters = parameters
+        self.leaves = parameters
+        self.has_complex = any(map(Variable.is_complex, parameters))
         self.evaluations = 0
+
+    @property
+    def parameters(self) -> list[Variable]:
+        """The leaves, with a complex element as two real ones."""
+        return [*map(_as_real, self.leaves)] if self.has_complex else self.leaves
 
     def evaluate(self) -> tuple[Any, float, Variable]:
         """What the closure returns, that as a number, and the gradient."""
@@ -41,19 +51,24 @@ class _Objective:
         finally:
             _swap_grad_mode(was_enabled)
         self.evaluations += 1
-        grads = [zeros_like(p) if p.grad is None else p.grad for p in self.parameters]
-        return result, float(result), _flatten(grads)
+        grads = [zeros_like(p) if p.grad is None else p.grad for p in self.leaves]
+        return (
+            result,
+            float(result),
+            _flatten([*map(_as_real, grads)] if self.has_complex else grads),
+        )
 
     def move_to(self, position: Variable) -> None:
-        if len(self.parameters) == 1:
-            self.parameters[0].copy_(position.view_as(self.parameters[0]))
+        parameters = self.parameters
+        if len(parameters) == 1:
+            parameters[0].copy_(position.view_as(parameters[0]))
             return
         parts, start = [], 0  # all made before the first write, in case memory runs out
-        for parameter in self.parameters:
+        for parameter in parameters:
             end = start + parameter.numel()
             parts.append(position[start:end].view(parameter.shape))
             start = end
-        for parameter, part in zip(self.parameters, parts, strict=True):
+        for parameter, part in zip(parameters, parts, strict=True):
             parameter.copy_(part)
 
     def search(

@@ -8,10 +8,11 @@ import itertools
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from varlib._core.hooks import add_hook
 from varlib._functions import _tuple_from
+from varlib._support.absent import explain_absences
 from varlib._support.mistakes import warn
 from varlib._varext import Variable
 from varlib.utils.hooks import RemovableHandle
@@ -116,6 +117,19 @@ def _state_for(parameter: Variable, value: Any) -> Any:
     return copy.deepcopy(value)
 
 
+def _hooks_attribute(event: str) -> Any:
+    """PyTorch's name for the dict of an event's hooks, which wrappers of an optimizer share."""
+
+    def get(self: Optimizer) -> Hooks:
+        hooks: Hooks = vars(self).setdefault("_hooks_by_event", {}).setdefault(event, OrderedDict())
+        return hooks
+
+    def put(self: Optimizer, hooks: Hooks) -> None:
+        vars(self).setdefault("_hooks_by_event", {})[event] = hooks
+
+    return property(get, put)
+
+
 class Optimizer:
     """The base of all optimizers. A subclass passes its default options and defines ``step``.
 
@@ -132,6 +146,13 @@ class Optimizer:
     _is_between_hooks = False
     _has_stepped = False
     _taken: set[Variable] | None = None  # during __init__, the parameters of the groups so far
+
+    _optimizer_step_pre_hooks = _hooks_attribute("before step")
+    _optimizer_step_post_hooks = _hooks_attribute("after step")
+    _optimizer_state_dict_pre_hooks = _hooks_attribute("before saving")
+    _optimizer_state_dict_post_hooks = _hooks_attribute("after saving")
+    _optimizer_load_state_dict_pre_hooks = _hooks_attribute("before loading")
+    _optimizer_load_state_dict_post_hooks = _hooks_attribute("after loading")
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -286,6 +307,24 @@ class Optimizer:
         ]
         return f"{type(self).__name__} ({''.join(blocks)})"
 
+    # Private methods of PyTorch's that subclasses call.
+
+    def _patch_step_function(self) -> None:
+        _hook_steps(type(self))
+
+    @staticmethod
+    def profile_hook_step(func: Hook) -> Hook:
+        """A `step` that runs between the step hooks. Every subclass's own is made so already."""
+        return _with_hooks(func)
+
+    def _accelerator_graph_capture_health_check(self) -> None:
+        """Raises during the capture of a CUDA graph, and varlib captures none."""
+
+    _cuda_graph_capture_health_check = _accelerator_graph_capture_health_check
+
+    def _optimizer_step_code(self) -> None:
+        """Marks the end of a step for PyTorch's profiler."""
+
     # Hooks
 
     def _add_hook(self, event: str, hook: Hook, prepend: bool = False) -> RemovableHandle:
@@ -324,3 +363,7 @@ class Optimizer:
     ) -> RemovableHandle:
         """Call ``hook(optimizer)`` after loading."""
         return self._add_hook("after loading", hook, prepend)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

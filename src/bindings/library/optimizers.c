@@ -21,19 +21,20 @@ typedef struct {
 
 typedef struct {
     Key *key;
-    enum { REAL, FLAG, BETAS } kind;
+    enum { REAL, FLAG, PAIR } kind;
     size_t offset; /* in UpdateOptions */
 } Option;
 
 #define OPTION_AS(name, kind, member) {KEY(name), kind, offsetof(UpdateOptions, member)}
 #define OPTION(name, kind) OPTION_AS(#name, kind, name)
-/* Every rule starts with these. */
+/* Every rule starts with `lr`. */
 #define COMMON_OPTIONS OPTION(lr, REAL), OPTION(weight_decay, REAL), OPTION(maximize, FLAG)
+#define BETAS OPTION_AS("betas", PAIR, beta1)
 
 typedef struct {
     const char *name;
     const UpdateRule *arithmetic;
-    bool counts_steps;
+    Key *numbers[UPDATE_NUMBERS]; /* up to the first NULL */
     Key *buffers[UPDATE_ARRAYS];
     Option options[8]; /* up to the first without a key */
 } Rule;
@@ -49,18 +50,18 @@ static const Rule sgd = {
 static const Rule adam = {
     "Adam.step",
     &adam_rule,
-    .counts_steps = true,
+    .numbers = {KEY("step")},
     .buffers = {[ADAM_MEAN] = KEY("exp_avg"),
                 [ADAM_SQUARE] = KEY("exp_avg_sq"),
                 [ADAM_MAX_SQUARE] = KEY("max_exp_avg_sq")},
-    .options = {COMMON_OPTIONS, OPTION_AS("betas", BETAS, beta1), OPTION(eps, REAL),
-                OPTION(amsgrad, FLAG), OPTION(decoupled_weight_decay, FLAG)},
+    .options = {COMMON_OPTIONS, BETAS, OPTION(eps, REAL), OPTION(amsgrad, FLAG),
+                OPTION(decoupled_weight_decay, FLAG)},
 };
 
 static const Rule rmsprop = {
     "RMSprop.step",
     &rmsprop_rule,
-    .counts_steps = true,
+    .numbers = {KEY("step")},
     .buffers = {[RMSPROP_SQUARE] = KEY("square_avg"),
                 [RMSPROP_VELOCITY] = KEY("momentum_buffer"),
                 [RMSPROP_MEAN] = KEY("grad_avg")},
@@ -71,13 +72,63 @@ static const Rule rmsprop = {
 static const Rule adagrad = {
     "Adagrad.step",
     &adagrad_rule,
-    .counts_steps = true,
+    .numbers = {KEY("step")},
     .buffers = {[ADAGRAD_SUM] = KEY("sum")},
     .options = {COMMON_OPTIONS, OPTION(lr_decay, REAL), OPTION(eps, REAL),
                 OPTION_AS("initial_accumulator_value", REAL, initial_value)},
 };
 
-static Key params_key = {.text = "params"}, step_key = {.text = "step"};
+static const Rule adadelta = {
+    "Adadelta.step",
+    &adadelta_rule,
+    .numbers = {KEY("step")},
+    .buffers = {[ADADELTA_SQUARE] = KEY("square_avg"), [ADADELTA_SQUARE_STEP] = KEY("acc_delta")},
+    .options = {COMMON_OPTIONS, OPTION_AS("rho", REAL, beta2), OPTION(eps, REAL)},
+};
+
+static const Rule adamax = {
+    "Adamax.step",
+    &adamax_rule,
+    .numbers = {KEY("step")},
+    .buffers = {[ADAMAX_MEAN] = KEY("exp_avg"), [ADAMAX_LARGEST] = KEY("exp_inf")},
+    .options = {COMMON_OPTIONS, BETAS, OPTION(eps, REAL)},
+};
+
+static const Rule nadam = {
+    "NAdam.step",
+    &nadam_rule,
+    .numbers = {KEY("step"), [NADAM_PRODUCT] = KEY("mu_product")},
+    .buffers = {[ADAM_MEAN] = KEY("exp_avg"), [ADAM_SQUARE] = KEY("exp_avg_sq")},
+    .options = {COMMON_OPTIONS, BETAS, OPTION(eps, REAL), OPTION(momentum_decay, REAL),
+                OPTION(decoupled_weight_decay, FLAG)},
+};
+
+static const Rule radam = {
+    "RAdam.step",
+    &radam_rule,
+    .numbers = {KEY("step")},
+    .buffers = {[ADAM_MEAN] = KEY("exp_avg"), [ADAM_SQUARE] = KEY("exp_avg_sq")},
+    .options = {COMMON_OPTIONS, BETAS, OPTION(eps, REAL), OPTION(decoupled_weight_decay, FLAG)},
+};
+
+static const Rule rprop = {
+    "Rprop.step",
+    &rprop_rule,
+    .numbers = {KEY("step")},
+    .buffers = {[RPROP_PREVIOUS] = KEY("prev"), [RPROP_SIZE] = KEY("step_size")},
+    .options = {OPTION(lr, REAL), OPTION(maximize, FLAG), OPTION(etas, PAIR),
+                OPTION(step_sizes, PAIR)},
+};
+
+static const Rule asgd = {
+    "ASGD.step",
+    &asgd_rule,
+    .numbers = {KEY("step"), [ASGD_RATE] = KEY("eta"), [ASGD_WEIGHT] = KEY("mu")},
+    .buffers = {[ASGD_AVERAGE] = KEY("ax")},
+    .options = {COMMON_OPTIONS, OPTION(lambd, REAL), OPTION(alpha, REAL), OPTION(t0, REAL)},
+};
+
+static Key params_key = {.text = "params"};
 
 static bool uses_buffer(const Rule *rule, const UpdateOptions *options, int index) {
     if (rule == &sgd && index == SGD_VELOCITY)
@@ -87,6 +138,14 @@ static bool uses_buffer(const Rule *rule, const UpdateOptions *options, int inde
     if (rule == &rmsprop && index != RMSPROP_SQUARE)
         return index == RMSPROP_MEAN ? options->centered : options->momentum > 0;
     return rule->buffers[index];
+}
+
+static double first_number(const Rule *rule, const UpdateOptions *options, int index) {
+    return rule == &asgd && index == ASGD_RATE ? options->lr : index != UPDATE_STEPS;
+}
+
+static double first_in_buffer(const Rule *rule, const UpdateOptions *options, int index) {
+    return rule == &rprop && index == RPROP_SIZE ? options->lr : options->initial_value;
 }
 
 /* Reading dicts. */
@@ -135,13 +194,13 @@ static bool read_real(PyObject *value, const char *name, double *result) {
     return *result != -1 || !PyErr_Occurred();
 }
 
-static bool read_betas(PyObject *value, UpdateOptions *options) {
+static bool read_pair(PyObject *value, const char *name, char *member) {
     PyObject *pair = PySequence_Check(value) ? tuple_from_iterable(value) : NULL;
     bool ok = pair && PyTuple_GET_SIZE(pair) == 2;
     if (!ok && !PyErr_Occurred())
-        raise_unnamed(PyExc_ValueError, "'betas' must be two numbers, not %R", value);
-    ok = ok && read_real(PyTuple_GET_ITEM(pair, 0), "betas", &options->beta1) &&
-         read_real(PyTuple_GET_ITEM(pair, 1), "betas", &options->beta2);
+        raise_unnamed(PyExc_ValueError, "'%s' must be two numbers, not %R", name, value);
+    ok = ok && read_real(PyTuple_GET_ITEM(pair, 0), name, (double *)member) &&
+         read_real(PyTuple_GET_ITEM(pair, 1), name, (double *)(member + sizeof(double)));
     Py_XDECREF(pair);
     return ok;
 }
@@ -150,8 +209,8 @@ static bool read_option(const Option *option, PyObject *value, UpdateOptions *op
     char *member = (char *)options + option->offset;
     if (option->kind == REAL)
         return read_real(value, option->key->text, (double *)member);
-    if (option->kind == BETAS)
-        return read_betas(value, options);
+    if (option->kind == PAIR)
+        return read_pair(value, option->key->text, member);
     int truth = PyObject_IsTrue(value);
     *(bool *)member = truth > 0;
     return truth >= 0;
@@ -193,9 +252,15 @@ static Update *append_update(Step *step, const UpdateOptions *options) {
 
 /* State. */
 
+/* Both parts of a complex element take the value. */
 static bool add_filled(PyObject *entry, Key *key, Shape shape, double value, DType dtype,
                        Device device) {
     Variable *filled = key_object(key) ? op_full(shape, real_scalar(value), dtype, device) : NULL;
+    if (filled && value != 0 && dtype_is_complex(dtype)) {
+        PyObject *both = PyComplex_FromDoubles(1, 1);
+        Py_SETREF(filled, both ? (Variable *)PyNumber_Multiply((PyObject *)filled, both) : NULL);
+        Py_XDECREF(both);
+    }
     bool added = filled && PyDict_SetItem(entry, key->object, (PyObject *)filled) == 0;
     Py_XDECREF(filled);
     return added;
@@ -203,13 +268,15 @@ static bool add_filled(PyObject *entry, Key *key, Shape shape, double value, DTy
 
 static PyObject *initial_entry(const Rule *rule, const Update *update) {
     const Variable *p = update->arrays[UPDATE_PARAMETER];
+    const UpdateOptions *options = &update->job.options;
     PyObject *entry = PyDict_New();
-    bool ok =
-        entry && (!rule->counts_steps || add_filled(entry, &step_key, (Shape){0}, 0,
-                                                    dtype_widened(default_dtype), DEVICE_CPU));
+    bool ok = entry;
+    for (int i = 0; ok && i < UPDATE_NUMBERS && rule->numbers[i]; i++)
+        ok = add_filled(entry, rule->numbers[i], (Shape){0}, first_number(rule, options, i),
+                        dtype_widened(default_dtype), DEVICE_CPU);
     for (int i = UPDATE_BUFFERS; ok && i < UPDATE_ARRAYS; i++)
-        if (uses_buffer(rule, &update->job.options, i))
-            ok = add_filled(entry, rule->buffers[i], shape_of(p), update->job.options.initial_value,
+        if (uses_buffer(rule, options, i))
+            ok = add_filled(entry, rule->buffers[i], shape_of(p), first_in_buffer(rule, options, i),
                             p->dtype, p->device);
     if (!ok)
         Py_CLEAR(entry);
@@ -249,24 +316,24 @@ static Variable *state_variable(PyObject *entry, Key *key) {
     return (Variable *)value;
 }
 
-/* A count that was moved to a device with the rest of the state comes back, at the cost of one
+/* A number that was moved to a device with the rest of the state comes back, at the cost of one
  * wait instead of one in every step. */
-static Variable *step_count(PyObject *entry) {
-    Variable *count = state_variable(entry, &step_key);
-    if (LIKELY(!count || !device_is_cuda(count->device)))
-        return count;
-    Py_SETREF(count, (Variable *)PyObject_CallMethod((PyObject *)count, "cpu", NULL));
-    bool kept = count && PyDict_SetItem(entry, step_key.object, (PyObject *)count) == 0;
-    Py_XDECREF(count);
-    return kept ? state_variable(entry, &step_key) : NULL;
+static Variable *state_number(PyObject *entry, Key *key) {
+    Variable *number = state_variable(entry, key);
+    if (LIKELY(!number || !device_is_cuda(number->device)))
+        return number;
+    Py_SETREF(number, (Variable *)PyObject_CallMethod((PyObject *)number, "cpu", NULL));
+    bool kept = number && PyDict_SetItem(entry, key->object, (PyObject *)number) == 0;
+    Py_XDECREF(number);
+    return kept ? state_variable(entry, key) : NULL;
 }
 
 static bool take_state(const Rule *rule, PyObject *entry, Update *update) {
     bool ok = true;
-    if (rule->counts_steps) {
-        Variable *count = step_count(entry);
-        ok = count && update_set_step(update, count);
-        Py_XDECREF(count);
+    for (int i = 0; ok && i < UPDATE_NUMBERS && rule->numbers[i]; i++) {
+        Variable *number = state_number(entry, rule->numbers[i]);
+        ok = number && update_add_number(update, number, rule->numbers[i]->text);
+        Py_XDECREF(number);
     }
     for (int i = UPDATE_BUFFERS; ok && i < UPDATE_ARRAYS; i++) {
         if (!uses_buffer(rule, &update->job.options, i))
@@ -392,4 +459,8 @@ static void *call_step(const Call *call) {
      "Updates every parameter that has a gradient, or raises and updates none.", FUNCTION, \
      call_step, &rule}
 
-const OpDefinition optimizer_ops[] = {STEP(sgd), STEP(adam), STEP(rmsprop), STEP(adagrad), {0}};
+const OpDefinition optimizer_ops[] = {
+    STEP(sgd),      STEP(adam),   STEP(rmsprop), STEP(adagrad),
+    STEP(adadelta), STEP(adamax), STEP(nadam),   STEP(radam),
+    STEP(rprop),    STEP(asgd),   {0},
+};

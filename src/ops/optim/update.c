@@ -17,25 +17,34 @@ static void let_go(Variable *variable) {
     }
 }
 
+static Variable *number_of(const Update *update, int index) {
+    return update->arrays[UPDATE_ARRAYS + index];
+}
+
+static int variable_count(const Update *update) {
+    return UPDATE_ARRAYS + update->job.number_count;
+}
+
 void update_release(Update *update) {
     for (int i = 0; i < UPDATE_ARRAYS; i++) {
         let_go(update->arrays[i]);
         Py_XDECREF(update->stand_ins[i]);
     }
-    let_go(update->arrays[UPDATE_STEPS]);
+    for (int i = 0; i < update->job.number_count; i++)
+        let_go(number_of(update, i));
 }
 
 bool update_set_parameter(Update *update, Variable *parameter) {
-    if (!dtype_is_floating(parameter->dtype))
-        return fail(PyExc_RuntimeError, "a parameter must be floating point, not %s",
+    if (!dtype_is_inexact(parameter->dtype))
+        return fail(PyExc_RuntimeError, "a parameter must be floating point or complex, not %s",
                     dtype_name(parameter->dtype));
     return check_writable(parameter) && hold(&update->arrays[UPDATE_PARAMETER], parameter);
 }
 
 bool update_set_array(Update *update, int index, Variable *array, const char *name) {
     const Variable *parameter = update->arrays[UPDATE_PARAMETER];
-    if (!dtype_is_floating(array->dtype) || array->device != parameter->device ||
-        !shape_equal(shape_of(array), shape_of(parameter)))
+    if (dtype_kind(array->dtype) != dtype_kind(parameter->dtype) ||
+        array->device != parameter->device || !shape_equal(shape_of(array), shape_of(parameter)))
         return fail(PyExc_RuntimeError,
                     "'%s' is %s %s on %s, which does not match its parameter, %s %s on %s", name,
                     dtype_name(array->dtype), SHAPE_TEXT(array), device_name(array->device),
@@ -44,21 +53,32 @@ bool update_set_array(Update *update, int index, Variable *array, const char *na
     return (index == UPDATE_GRAD || check_writable(array)) && hold(&update->arrays[index], array);
 }
 
-bool update_set_step(Update *update, Variable *step) {
-    if (step->numel != 1 || step->device != DEVICE_CPU || step->dtype == DTYPE_BOOL)
-        return fail(PyExc_RuntimeError, "'step' must be one number on the CPU, not %s %s on %s",
-                    dtype_name(step->dtype), SHAPE_TEXT(step), device_name(step->device));
-    update->job.steps_dtype = step->dtype;
-    return hold(&update->arrays[UPDATE_STEPS], step);
+bool update_add_number(Update *update, Variable *number, const char *name) {
+    const int index = update->job.number_count;
+    if (number->numel != 1 || number->device != DEVICE_CPU || number->dtype == DTYPE_BOOL ||
+        dtype_is_complex(number->dtype))
+        return fail(PyExc_RuntimeError, "'%s' must be one number on the CPU, not %s %s on %s", name,
+                    dtype_name(number->dtype), SHAPE_TEXT(number), device_name(number->device));
+    if (!hold(&update->arrays[UPDATE_ARRAYS + index], number))
+        return false;
+    update->job.numbers[update->job.number_count++].dtype = number->dtype;
+    return true;
 }
 
-/* That of the arithmetic. Halves go through stand-ins. */
-static inline DType dtype_of(const Update *update) {
+/* That of the arrays that the kernel is given. Halves go through stand-ins. */
+static inline DType array_dtype(const Update *update) {
     return dtype_widened(update->arrays[UPDATE_PARAMETER]->dtype);
 }
 
+/* That of the arithmetic. A complex element is two real ones. */
+static inline DType dtype_of(const Update *update) {
+    const DType dtype = array_dtype(update);
+    return UNLIKELY(dtype_is_complex(dtype)) ? dtype_to_real(dtype) : dtype;
+}
+
 static bool unshare_targets(const Update *update) {
-    return unshare_all(update->arrays + UPDATE_PARAMETER, UPDATE_STEPS + 1 - UPDATE_PARAMETER);
+    return unshare_all(update->arrays + UPDATE_PARAMETER,
+                       variable_count(update) - UPDATE_PARAMETER);
 }
 
 /* A gradient that overlaps something written is read from a copy. Two written arrays cannot share
@@ -85,16 +105,17 @@ static bool check_overlap(const Update *update, bool *grad_overlaps) {
     return true;
 }
 
-static OUT_OF_LINE bool load_on_device(const UpdateRule *rule, const Variable *parameter) {
+static OUT_OF_LINE bool load_on_device(const Update *update, Device device) {
     UpdateBatchJob job;
-    job.rule = rule, job.count = 0;
-    return launch_any(
-        &(Launch){&kernel_update_batch, parameter->device, dtype_widened(parameter->dtype), &job});
+    job.rule = update->job.rule, job.count = 0;
+    return launch_any(&(Launch){&kernel_update_batch, device, dtype_of(update), &job});
 }
 
 bool update_prepare(Update *update) {
     const Variable *parameter = update->arrays[UPDATE_PARAMETER];
-    update->job.count = parameter->device == DEVICE_META ? 0 : parameter->numel;
+    update->job.count = parameter->device == DEVICE_META
+                            ? 0
+                            : parameter->numel << dtype_is_complex(parameter->dtype);
     if (!unshare_targets(update))
         return false;
     if (update->job.count == 0)
@@ -104,15 +125,16 @@ bool update_prepare(Update *update) {
         return false;
     for (int i = 0; i < UPDATE_ARRAYS; i++) {
         const Variable *x = update->arrays[i];
-        if (!x || (x->flags & IS_CONTIGUOUS && x->dtype == dtype_of(update) &&
+        if (!x || (x->flags & IS_CONTIGUOUS && x->dtype == array_dtype(update) &&
                    !(i == UPDATE_GRAD && grad_overlaps)))
             continue;
-        update->stand_ins[i] = variable_new(dtype_of(update), parameter->device, shape_of(x), NULL);
+        update->stand_ins[i] =
+            variable_new(array_dtype(update), parameter->device, shape_of(x), NULL);
         if (!update->stand_ins[i])
             return false;
         update->has_stand_ins = true;
     }
-    return LIKELY(parameter->device == DEVICE_CPU) || load_on_device(update->job.rule, parameter);
+    return LIKELY(parameter->device == DEVICE_CPU) || load_on_device(update, parameter->device);
 }
 
 /* From here on everything is unshared, so no Python code runs but what builds a device's copy. */
@@ -131,28 +153,32 @@ ALWAYS_INLINE Access array_access(const Update *update, int i, UpdateJob *job) {
 
 /* For an update whose arithmetic a device has taken, or that has none. */
 static OUT_OF_LINE bool count_step(const Update *update) {
-    Variable *steps = update->arrays[UPDATE_STEPS];
-    UpdateJob job = {.steps_dtype = update->job.steps_dtype};
-    return !steps || launch(&(Launch){&kernel_update, DEVICE_CPU, dtype_widened(steps->dtype), &job,
-                                      ACCESSES(updates(steps, &job.steps))});
+    UpdateJob job = update->job;
+    Access accesses[UPDATE_NUMBERS];
+    job.count = 0;
+    for (int i = 0; i < job.number_count; i++)
+        accesses[i] = updates(number_of(update, i), &job.numbers[i].data);
+    return !job.number_count || launch(&(Launch){&kernel_update, DEVICE_CPU, dtype_of(update), &job,
+                                                 accesses, job.number_count});
 }
 
 static bool run_on_cpu(Update *update) {
     UpdateJob *job = &update->job;
-    Access accesses[UPDATE_STEPS + 1];
+    Access accesses[UPDATE_ARRAYS + UPDATE_NUMBERS];
     UNROLLED
     for (int i = 0; i < UPDATE_ARRAYS; i++)
         accesses[i] = array_access(update, i, job);
-    accesses[UPDATE_STEPS] = updates(update->arrays[UPDATE_STEPS], &job->steps);
-    return launch(
-        &(Launch){&kernel_update, DEVICE_CPU, dtype_of(update), job, accesses, COUNT_OF(accesses)});
+    for (int i = 0; i < job->number_count; i++)
+        accesses[UPDATE_ARRAYS + i] = updates(number_of(update, i), &job->numbers[i].data);
+    return launch_any(&(Launch){&kernel_update, DEVICE_CPU, dtype_of(update), job, accesses,
+                                variable_count(update)});
 }
 
 static bool finish(const Update *update) {
     for (int i = UPDATE_PARAMETER; update->has_stand_ins && i < UPDATE_ARRAYS; i++)
         if (update->stand_ins[i] && !copy_into(update->arrays[i], update->stand_ins[i]))
             return false;
-    for (int i = UPDATE_PARAMETER; i <= UPDATE_STEPS; i++)
+    for (int i = UPDATE_PARAMETER; i < variable_count(update); i++)
         if (update->arrays[i])
             bump_version(update->arrays[i]);
     return true;
@@ -163,10 +189,10 @@ static bool finish(const Update *update) {
  * step count must see it advanced. */
 static bool can_join(const Update *first, const Update *next) {
     const Variable *a = first->arrays[UPDATE_PARAMETER], *b = next->arrays[UPDATE_PARAMETER];
-    const Variable *steps = next->arrays[UPDATE_STEPS];
-    for (const Update *earlier = first; steps && earlier < next; earlier++)
-        if (earlier->arrays[UPDATE_STEPS]->storage == steps->storage)
-            return false;
+    for (const Update *earlier = first; earlier < next; earlier++)
+        for (int i = 0; i < next->job.number_count; i++)
+            if (number_of(earlier, i)->storage == number_of(next, i)->storage)
+                return false;
     return a->device == b->device && a->dtype == b->dtype && next->job.count &&
            !first->has_stand_ins && !next->has_stand_ins;
 }
@@ -175,7 +201,7 @@ static bool can_join(const Update *first, const Update *next) {
  * taken is counted as a step, and added to *applied. */
 static OUT_OF_LINE bool run_on_cuda(const Update *first, Py_ssize_t count, Py_ssize_t *applied) {
     UpdateBatchJob job = {first->job.rule};
-    Access accesses[UPDATES_AT_ONCE * (UPDATE_STEPS + 1)], *next = accesses;
+    Access accesses[UPDATES_AT_ONCE * (UPDATE_ARRAYS + UPDATE_NUMBERS)], *next = accesses;
     do {
         const Update *update = first + job.count;
         if (!unshare_targets(update))
@@ -184,7 +210,8 @@ static OUT_OF_LINE bool run_on_cuda(const Update *first, Py_ssize_t count, Py_ss
         *member = update->job;
         for (int i = 0; i < UPDATE_ARRAYS; i++)
             *next++ = array_access(update, i, member);
-        *next++ = reads(update->arrays[UPDATE_STEPS], &member->steps);
+        for (int i = 0; i < member->number_count; i++)
+            *next++ = reads(number_of(update, i), &member->numbers[i].data);
     } while (job.count < smaller(count, UPDATES_AT_ONCE) && can_join(first, first + job.count));
     const Variable *parameter = first->arrays[UPDATE_PARAMETER];
     bool ok = launch_any(&(Launch){&kernel_update_batch, parameter->device, dtype_of(first), &job,

@@ -6,13 +6,10 @@
 
 #include "kernels/update.h"
 
-/* The step count follows the arrays. It is NULL if the rule does not count its steps. */
-enum { UPDATE_STEPS = UPDATE_ARRAYS };
-
 /* It owns and locks its Variables until update_release. */
 typedef struct {
     UpdateJob job;
-    Variable *arrays[UPDATE_STEPS + 1];
+    Variable *arrays[UPDATE_ARRAYS + UPDATE_NUMBERS]; /* and after them the job's numbers */
     Variable *stand_ins[UPDATE_ARRAYS]; /* for arrays that the kernel cannot use as they lie */
     bool has_stand_ins;
 } Update;
@@ -23,14 +20,14 @@ static inline void update_init(Update *update, const UpdateRule *rule,
     update->job.options = *options;
     for (int i = 0; i < UPDATE_ARRAYS; i++)
         update->arrays[i] = update->stand_ins[i] = NULL;
-    update->arrays[UPDATE_STEPS] = NULL;
+    update->job.number_count = 0;
     update->job.is_first = update->has_stand_ins = false;
 }
 
 /* These check a Variable and add it to the update, the parameter first. They run no Python code. */
 bool update_set_parameter(Update *update, Variable *parameter);
 bool update_set_array(Update *update, int index, Variable *array, const char *name);
-bool update_set_step(Update *update, Variable *step);
+bool update_add_number(Update *update, Variable *number, const char *name);
 
 /* Checks for overlap, and obtains the memory and the kernel that updates_apply needs. Changes no
  * value. */

@@ -18,6 +18,7 @@ __all__ = [
     "ConcatDataset",
     "Dataset",
     "IterableDataset",
+    "StackDataset",
     "Subset",
     "TensorDataset",
     "random_split",
@@ -71,6 +72,37 @@ class TensorDataset(Dataset[tuple[Variable, ...]]):
 
     def __len__(self) -> int:
         return len(self.tensors[0])
+
+
+class StackDataset(Dataset[Any]):
+    """Sample i has sample i of each dataset: as a tuple, or as a dict if they are keywords."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if bool(args) == bool(kwargs):
+            raise ValueError("StackDataset: give datasets either by position or by keyword")
+        self.datasets = args or kwargs
+        if len(lengths := {len(dataset) for dataset in self._parts()}) != 1:
+            raise ValueError(f"StackDataset: expected one length, but got {sorted(lengths)}")
+        self._length = lengths.pop()
+
+    def _parts(self) -> Iterable[Any]:
+        return self.datasets.values() if isinstance(self.datasets, dict) else self.datasets
+
+    def _joined(self, samples: Iterable[Any]) -> Any:
+        is_named = isinstance(self.datasets, dict)
+        return dict(zip(self.datasets, samples, strict=True)) if is_named else tuple(samples)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._joined([dataset[index] for dataset in self._parts()])
+
+    def __getitems__(self, indices: Sequence[Any]) -> list[Any]:
+        if type(self).__getitem__ is not StackDataset.__getitem__:
+            return [self[index] for index in indices]
+        columns = [samples_at(dataset, indices) for dataset in self._parts()]
+        return [self._joined(row) for _, *row in zip(indices, *columns, strict=True)]
+
+    def __len__(self) -> int:
+        return self._length
 
 
 class Subset(Dataset[Sample]):

@@ -26,7 +26,7 @@
     }
 #define UPDATE_LOOPS(target, attribute, rule) \
     FOR_FLOATS(UPDATE_LOOP, rule##_##target, attribute, rule)
-#define UPDATE_RULE(rule)                                                                   \
+#define UPDATE_RULE(rule, advance_rule)                                                     \
     FOR_TARGETS(UPDATE_LOOPS, rule)                                                         \
     static void rule##_factors(DType dtype, const UpdateJob *job, UpdateFactors *factors) { \
         if (BY_FLOAT(dtype, true, false))                                                   \
@@ -34,13 +34,37 @@
         else                                                                                \
             factors->in_double = rule##_factors_double(job);                                \
     }                                                                                       \
-    const UpdateRule rule##_rule = {                                                        \
-        .name = #rule, .find_factors = rule##_factors, FLOAT_ENTRIES(rule)}
+    const UpdateRule rule##_rule = {.name = #rule,                                          \
+                                    .advance = advance_rule,                                \
+                                    .find_factors = rule##_factors,                         \
+                                    FLOAT_ENTRIES(rule)}
 
-UPDATE_RULE(sgd);
-UPDATE_RULE(adam);
-UPDATE_RULE(rmsprop);
-UPDATE_RULE(adagrad);
+/* The step uses the product as it is stored, and PyTorch multiplies in that dtype. */
+static void advance_nadam(UpdateJob *job) {
+    UpdateNumber *product = &job->numbers[NADAM_PRODUCT];
+    const double momentum = NADAM_MOMENTUM(&job->options, job->numbers[UPDATE_STEPS].after);
+    product->after = dtype_size(product->dtype) == sizeof(double)
+                         ? product->before * momentum
+                         : (float)product->before * (float)momentum;
+}
+
+static void advance_asgd(UpdateJob *job) {
+    const UpdateOptions *o = &job->options;
+    const double step = job->numbers[UPDATE_STEPS].after;
+    job->numbers[ASGD_RATE].after = o->lr / pow(1 + o->lambd * o->lr * step, o->alpha);
+    job->numbers[ASGD_WEIGHT].after = 1 / fmax(1, step - o->t0);
+}
+
+UPDATE_RULE(sgd, NULL);
+UPDATE_RULE(adam, NULL);
+UPDATE_RULE(rmsprop, NULL);
+UPDATE_RULE(adagrad, NULL);
+UPDATE_RULE(adadelta, NULL);
+UPDATE_RULE(adamax, NULL);
+UPDATE_RULE(nadam, advance_nadam);
+UPDATE_RULE(radam, NULL);
+UPDATE_RULE(rprop, NULL);
+UPDATE_RULE(asgd, advance_asgd);
 
 typedef struct {
     DType dtype;
@@ -57,14 +81,20 @@ static void update_part(const void *context, int64_t begin, int64_t end, MAYBE_U
     part.rule->loops[cpu_target][shared->dtype](&part);
 }
 
-double next_step(const UpdateJob *job) {
-    return job->steps ? scalar_as_real(scalar_load(job->steps, job->steps_dtype)) + 1 : 0;
+void advance_numbers(UpdateJob *job) {
+    for (UpdateNumber *number = job->numbers; number < job->numbers + job->number_count; number++) {
+        number->before = scalar_as_real(scalar_load(number->data, number->dtype));
+        number->after = number->before + 1;
+    }
+    if (job->rule->advance)
+        job->rule->advance(job);
 }
 
 static int64_t update(DType dtype, void *context) {
     UpdateJob *job = context;
-    if (job->steps)
-        store_real(job->steps, job->steps_dtype, 0, job->step = next_step(job));
+    advance_numbers(job);
+    for (int i = 0; i < job->number_count; i++)
+        store_real(job->numbers[i].data, job->numbers[i].dtype, 0, job->numbers[i].after);
     const int width = parallel_width(job->count * 3 * streaming_nanoseconds(dtype));
     if (width > 1)
         parallel_for(width, job->count, 1024, update_part, &(SharedUpdate){dtype, job});
