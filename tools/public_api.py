@@ -38,8 +38,8 @@ MODULES = {
     "varlib.distributions.transforms varlib.distributions.constraint_registry",
     "devices": "varlib.memory varlib.cuda varlib.backends varlib.backends.cudnn "
     "varlib.backends.mps",
-    "utilities": "varlib.random varlib.quasirandom varlib.serialization varlib.testing varlib.utils "
-    "varlib.utils.data varlib.utils.dlpack varlib.utils.hooks",
+    "utilities": "varlib.random varlib.quasirandom varlib.serialization varlib.testing "
+    "varlib.utils varlib.utils.data varlib.utils.dlpack varlib.utils.hooks",
 }
 
 # Public despite the underscore.

@@ -122,7 +122,8 @@ class SobolEngine:
         return self
 
     def _position_after(self, n: int) -> int:
-        if not 0 <= operator.index(n) <= (left := 2**_BITS - self.num_generated):
+        left = 2**_BITS - self.num_generated
+        if not 0 <= operator.index(n) <= left:
             raise RuntimeError(f"SobolEngine: cannot take {n} of the {left} points that are left")
         return self.num_generated + operator.index(n)
 

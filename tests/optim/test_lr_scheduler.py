@@ -48,6 +48,8 @@ FORMULAS = {
     "multiplicative": lambda e: 0.1 * math.prod(1 - i / 50 for i in range(e + 1)),
     "one cycle": one_cycle,
     "three phases": lambda e: np.interp(e, [0, 5, 10, 19], [0.04, 1, 0.04, 4e-6]),
+    "cyclic": lambda e: 0.1 + np.interp(e % 5, [0, 3, 5], [0, 0.9, 0]) / 2 ** (e // 5),
+    "fading cycles": lambda e: 0.1 + np.interp(e % 4, [0, 2, 4], [0, 0.9, 0]) * 0.9**e,
     "warm-up": warm_up,
     "constant, then restarts": lambda e: 0.05 if e < 4 else 0.1 * half_cosine((e - 4) % 3 / 3),
     "chained": lambda e: 0.1 * 0.9**e * (0.5 if e < 3 else 1),

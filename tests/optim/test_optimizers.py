@@ -120,7 +120,9 @@ def test_a_copy_carries_on_bit_for_bit_and_shares_nothing(name, options, duplica
     original.register_step_post_hook(lambda *arguments: None)
     descend(original, 3)
     twin = duplicate(original)
-    assert descend(twin, 3) == descend(original, 3)
+    # As in PyTorch, loading gives their single numbers the parameter's dtype.
+    tolerance = 1e-7 if duplicate is reloaded and name in ("NAdam", "ASGD") else 0
+    assert descend(twin, 3) == pytest.approx(descend(original, 3), rel=tolerance, abs=0)
 
 
 def test_state_dict_layout():

@@ -212,7 +212,7 @@ def test_many_parameters_of_all_kinds(name, options):
     optimizer.step()
     assert idle not in optimizer.state
     assert (idle.item(), idle._version) == (1, 0)
-    assert all(x.is_meta == (key != "step") for key, x in optimizer.state[meta].items())
+    assert all(x.is_meta == (x.ndim > 0) for x in optimizer.state[meta].values())
 
 
 def test_a_parameter_listed_twice_is_updated_twice():

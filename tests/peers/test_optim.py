@@ -70,7 +70,8 @@ def test_each_resumes_from_the_state_of_the_other(name, options):
         )
     ours[1].load_state_dict(convert(their_state, varlib))
     theirs[1].load_state_dict(convert(our_state, torch))
-    assert_same(advance(varlib, *ours, 3), advance(torch, *theirs, 3))
+    tolerance = 1e-7 if name == "ASGD" else 1e-11  # PyTorch passes each new eta through float32
+    assert_same(advance(varlib, *ours, 3), advance(torch, *theirs, 3), tolerance)
 
 
 def test_signatures():

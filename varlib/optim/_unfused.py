@@ -88,7 +88,7 @@ class Adafactor(_UnfusedOptimizer):
 
 
 def _orthogonalized(matrix: Variable, group: Group) -> Variable:
-    """Newton-Schulz steps that bring all singular values near 1. They are in bfloat16, by design."""
+    """Newton-Schulz steps that bring all singular values near 1. bfloat16 is enough."""
     a, b, c = group["ns_coefficients"]
     is_tall = matrix.shape[0] > matrix.shape[1]
     x = (matrix.T if is_tall else matrix).bfloat16()

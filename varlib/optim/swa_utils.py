@@ -144,7 +144,7 @@ def update_bn(
 
 
 class SWALR(LRScheduler):
-    """Takes the rate to `swa_lr` in `anneal_epochs`, along a cosine or a line, and keeps it there."""
+    """Takes the rate to `swa_lr` in `anneal_epochs`, along a cosine or a line, and stays there."""
 
     def __init__(
         self,

@@ -168,10 +168,11 @@ static bool run_on_cpu(Update *update) {
     UNROLLED
     for (int i = 0; i < UPDATE_ARRAYS; i++)
         accesses[i] = array_access(update, i, job);
-    for (int i = 0; i < job->number_count; i++)
+    UNROLLED
+    for (int i = 0; i < UPDATE_NUMBERS; i++)
         accesses[UPDATE_ARRAYS + i] = updates(number_of(update, i), &job->numbers[i].data);
-    return launch_any(&(Launch){&kernel_update, DEVICE_CPU, dtype_of(update), job, accesses,
-                                variable_count(update)});
+    return launch(
+        &(Launch){&kernel_update, DEVICE_CPU, dtype_of(update), job, accesses, COUNT_OF(accesses)});
 }
 
 static bool finish(const Update *update) {

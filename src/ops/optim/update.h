@@ -20,6 +20,8 @@ static inline void update_init(Update *update, const UpdateRule *rule,
     update->job.options = *options;
     for (int i = 0; i < UPDATE_ARRAYS; i++)
         update->arrays[i] = update->stand_ins[i] = NULL;
+    for (int i = 0; i < UPDATE_NUMBERS; i++)
+        update->arrays[UPDATE_ARRAYS + i] = NULL;
     update->job.number_count = 0;
     update->job.is_first = update->has_stand_ins = false;
 }

@@ -178,7 +178,7 @@ class CyclicLR(_WithMomentum):
         ]
 
     def state_dict(self) -> StateDict:
-        """A ``scale_fn`` that is an object is saved as its attributes, and a function not at all."""
+        """A ``scale_fn`` that is an object is saved as its attributes. A function is left out."""
         custom = self._scale_fn_custom
         is_object = hasattr(custom, "__dict__") and not isinstance(custom, FunctionType)
         return {
