@@ -70,6 +70,12 @@ def test_broadcast_all():
         broadcast_all(row, "1")
 
 
+def test_numbers_alone_go_to_the_default_device():
+    row = varlib.ones(2)
+    with varlib.device("meta"):
+        assert [broadcast_all(1, x)[0].device.type for x in (2, row)] == ["meta", "cpu"]
+
+
 def test_normal_log_prob():
     def log_prob(value, loc, scale):
         return Normal(loc, scale).log_prob(value)

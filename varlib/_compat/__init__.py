@@ -31,6 +31,7 @@ PLACES: dict[str, dict[str, str]] = {
         ".internals": "SymBool SymFloat SymInt _assert _check "
         "_has_compatible_shallow_copy_type is_storage typename",
         ".switches": "*",
+        "_functions": "_standard_gamma",
     },
     "_C": {
         "_varext": "Generator Size TensorBase=Variable _LinAlgError=LinAlgError "

@@ -7,6 +7,8 @@
 #include "interop/python_module.h"
 #include "kernels/range.h"
 #include "ops/ops.h"
+#include "variable/device_object.h"
+#include "variable/overrides.h"
 #include "variable/size_object.h"
 
 /* Broadcasting. */
@@ -54,6 +56,8 @@ static PyObject *broadcast_all(PyObject *Py_UNUSED(module), PyObject *const *val
     common.ndim = 0;
     DType dtype = default_dtype;
     Device device = DEVICE_CPU;
+    if (UNLIKELY(default_device) && !device_from_object(default_device, &device))
+        return NULL;
     for (Py_ssize_t i = count - 1; i >= 0; i--) {
         if (!is_variable(values[i]))
             continue;
