@@ -271,7 +271,7 @@ def test_the_nearest_kl_rule_wins():
     with pytest.raises(NotImplementedError, match="Point and Normal"):
         dist.kl_divergence(Point(1), q)
     with pytest.raises(TypeError):
-        dist.register_kl(int, Shifted)
+        dist.register_kl(q, Shifted)
 
 
 def test_two_rules_that_fit_equally_give_a_warning():

@@ -24,8 +24,8 @@ def register_kl(type_p: type, type_q: type) -> Callable[[R], R]:
     The rule for the nearest base class of p wins, and among those the nearest for q.
     """
     for kind in (type_p, type_q):
-        if not (isinstance(kind, type) and issubclass(kind, Distribution)):
-            raise TypeError(f"register_kl: expected a subclass of Distribution, not {kind!r}")
+        if not isinstance(kind, type):  # a mixin will do
+            raise TypeError(f"register_kl: expected a class, not {kind!r}")
 
     def register(rule: R) -> R:
         _KL_REGISTRY[type_p, type_q] = rule
