@@ -120,4 +120,4 @@ def check_floating_dtype(x: Tensor) -> None:
 
 def widened(x: Tensor) -> Tensor:
     """Integers as int64, for sums and differences that would wrap around in their own dtype."""
-    return x if x.is_floating_point() else x.long()
+    return x if x.is_floating_point() or x.is_complex() else x.long()

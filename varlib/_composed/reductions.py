@@ -8,8 +8,8 @@ from varlib._composed.compose import (
     METHOD,
     PLAIN,
     WITH_OUT,
+    AnyNumber,
     Ints,
-    Number,
     Tensor,
     check_floating_dtype,
     composed,
@@ -33,7 +33,8 @@ def nanmean(
     input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: dtype | None = None
 ) -> Tensor:
     """As mean, but passing over NaNs."""
-    check_floating_dtype(input)
+    if not input.is_complex():
+        check_floating_dtype(input)
     counts = (input == input).sum(dim, keepdim)
     means = nansum(input, dim, keepdim, dtype=dtype) / counts
     if _known_finite(means):
@@ -130,7 +131,7 @@ def _neighbours(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     return x.narrow(dim, 0, pairs), x.narrow(dim, x.shape[dim] - pairs, pairs)
 
 
-def _strips(y: Tensor, x: Tensor | None, dx: Number | None, dim: int) -> Tensor:
+def _strips(y: Tensor, x: Tensor | None, dx: AnyNumber | None, dim: int) -> Tensor:
     """The area of each trapezoid. `dim` counts from the end, so that it survives broadcasting."""
     if x is not None and dx is not None:
         raise TypeError("give either x or dx, not both")
@@ -155,7 +156,7 @@ def _from_end(dim: int, y: Tensor) -> int:
 
 @composed(FUNCTION, names="trapezoid trapz")
 def trapezoid(
-    y: Tensor, x: Tensor | None = None, *, dx: Number | None = None, dim: int = -1
+    y: Tensor, x: Tensor | None = None, *, dx: AnyNumber | None = None, dim: int = -1
 ) -> Tensor:
     """The integral of y along `dim` by the trapezoid rule, at the points x or in steps of dx."""
     dim = _from_end(dim, y)
@@ -164,7 +165,7 @@ def trapezoid(
 
 @composed(FUNCTION)
 def cumulative_trapezoid(
-    y: Tensor, x: Tensor | None = None, *, dx: Number | None = None, dim: int = -1
+    y: Tensor, x: Tensor | None = None, *, dx: AnyNumber | None = None, dim: int = -1
 ) -> Tensor:
     """As trapezoid, up to each point after the first."""
     dim = _from_end(dim, y)

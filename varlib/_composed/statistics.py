@@ -9,7 +9,7 @@ from varlib._support.mistakes import warn
 
 
 def _observations(x: Tensor) -> Tensor:
-    """As a floating point matrix, with a column for each."""
+    """As a floating point or complex matrix, with a column for each."""
     if x.ndim > 2 or x.dtype == ops.bool:
         raise RuntimeError(f"expected a matrix of numbers, not {x.dtype} {list(x.shape)}")
     x = x if x.ndim == 2 else x.reshape(1, x.numel())
@@ -23,18 +23,18 @@ def _warn_of_no_freedom(name: str) -> None:
 def _check_weights(name: str, weights: Tensor, count: int, *, floating: bool) -> None:
     if weights.ndim > 1 or weights.numel() != count:
         raise RuntimeError(f"{name} of shape {list(weights.shape)} do not suit {count} columns")
-    if weights.is_floating_point() != floating or weights.dtype == ops.bool:
+    if weights.is_floating_point() != floating or weights.dtype == ops.bool or weights.is_complex():
         raise RuntimeError(f"{name} cannot have dtype {weights.dtype}")
     if not weights.is_meta and ops._all_samples(weights < 0).any():
         raise RuntimeError(f"{name} cannot be negative")
 
 
 def _weights_for(x: Tensor, fweights: Tensor | None, aweights: Tensor | None) -> Tensor:
-    weights = x.new_ones(x.shape[1])
+    weights = x.real.new_ones(x.shape[1])
     for name, given, floating in ("fweights", fweights, False), ("aweights", aweights, True):
         if given is not None:
             _check_weights(name, given, x.shape[1], floating=floating)
-            weights = weights * given.to(x.dtype)
+            weights = weights * given.to(weights.dtype)
     return weights
 
 
@@ -58,7 +58,7 @@ def cov(
             _warn_of_no_freedom("cov")
         x = x - x.mean(1, True)
         x = x - x.detach().mean(1, True)
-        return (x @ x.T / max(count - correction, 0)).squeeze()
+        return (x @ x.mH / max(count - correction, 0)).squeeze()
     weights = _weights_for(x, fweights, aweights)
     total = weights.sum()
     lost = correction if aweights is None else correction * (weights * aweights).sum() / total
@@ -69,10 +69,10 @@ def cov(
         _warn_of_no_freedom("cov")
     if not _known_finite(x):  # a weight of 0 masks a missing value
         x = x.masked_fill((weights == 0) & ~x.isfinite(), 0)
-    shares = (weights / total)[:, None]
+    shares = (weights / total)[:, None].to(x.dtype)
     x = x - x @ shares
     x = x - x.detach() @ shares.detach()
-    return (x @ (x * weights).T / freedom).squeeze()
+    return (x @ (x * weights).mH / freedom).squeeze()
 
 
 @composed(PLAIN)
@@ -82,5 +82,9 @@ def corrcoef(input: Tensor) -> Tensor:
     count = x.shape[1]
     if count <= 1:
         _warn_of_no_freedom("corrcoef")
+    if x.is_complex():
+        x = x - x.mean(1, True)
+        x = x / x.norm(2, 1, True)
+        return ops.view_as_complex(ops.view_as_real(x @ x.mH).clamp(-1, 1)).squeeze()
     scores = nn_functional_layer_norm(x, (count,), None, None, 0)
     return (scores @ scores.T / count).clamp(-1, 1).squeeze()

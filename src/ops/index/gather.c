@@ -232,12 +232,11 @@ static Variable *slices_from(Variable *source, const IndexPlan *plan, PyObject *
                 SHAPE_TEXT(source), shape_text(shape).text);
 }
 
-static Variable *times_alpha(Variable *source, Scalar alpha) {
-    if (!source || scalar_as_real(alpha) == 1)
+static Variable *times_alpha(Variable *source, const Argument *alpha) {
+    if (!source || (!alpha->is_complex && scalar_as_real(alpha->number) == 1))
         return variable_ref(source);
-    if (!scalar_check_fits(alpha, source->dtype))
-        return NULL;
-    Variable *factor = op_full((Shape){0}, alpha, source->dtype, DEVICE_CPU);
+    Variable *factor = number_operand(alpha);
+    Py_XSETREF(factor, factor ? fill_value_for(source, factor) : NULL);
     Py_XSETREF(factor, op_mul(source, factor));
     return factor;
 }
@@ -248,7 +247,7 @@ static void *call_index_add(const Call *call) {
     if (!slice_plan(call, (IndexRule){PyExc_RuntimeError, .op = "index_add"}, &plan))
         return NULL;
     Variable *part = slices_from(call->args[3].tensor, &plan, PyExc_RuntimeError);
-    Py_XSETREF(part, times_alpha(part, call->args[4].number));
+    Py_XSETREF(part, times_alpha(part, &call->args[4]));
     return plan_finish(&plan, part,
                        index_write(&plan, call->args[0].tensor, part, ADD, call->in_place, &op));
 }
@@ -316,7 +315,7 @@ const OpDefinition gather_ops[] = {
      call_scatter_reduce},
     {"index_select" ALONG ") -> Tensor", "The slices along `dim` that a vector of indices names.",
      WITH_OUT, call_index_select},
-    {"index_add" ALONG ", source: Tensor, *, alpha: Number = 1) -> Tensor",
+    {"index_add" ALONG ", source: Tensor, *, alpha: AnyNumber = 1) -> Tensor",
      "input, with alpha times each slice of `source` added to the slice that `index` names.",
      ALL_FORMS, call_index_add},
     {"index_copy" ALONG ", source: Tensor) -> Tensor",

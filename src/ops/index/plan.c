@@ -206,8 +206,7 @@ static Variable *is_least(IndexPlan *plan, Variable *values, Scalar ceiling) {
 
 /* Marks one element of the part for each place: the first of those that are nearest to zero. */
 static Variable *is_smallest_factor(Backward *b, IndexPlan *plan) {
-    Variable *factors = variable_alias(b->saved[SAVED_PART]), *marks = op_sign(factors);
-    Py_XSETREF(marks, op_mul(factors, marks));
+    Variable *factors = variable_alias(b->saved[SAVED_PART]), *marks = op_abs(factors);
     Py_XDECREF(factors);
     marks = is_least(plan, marks, real_scalar(INFINITY));
     Variable *ranks = marks ? op_iota(part_shape(plan), marks->device) : NULL;

@@ -111,6 +111,33 @@ static const Primitive convolution_op = {
     convolution_forward,       .params_size = sizeof(Convolution),
     .saves = {USES_B, USES_A}, .jvp = bilinear_jvp};
 
+/* The real or the imaginary part of a complex convolution, from two real ones. */
+static Variable *part_of_convolution(const Convolution *c, Variable *const *inputs, bool is_real) {
+    Variable *(*const own)(Variable *) = is_real ? op_real : op_imag;
+    Variable *(*const other)(Variable *) = is_real ? op_imag : op_real;
+    Variable *(*const takers[])(Variable *) = {op_imag, other, op_real, own, own};
+    const int sources[] = {0, 1, 0, 1, BIAS_INPUT}, count = inputs[BIAS_INPUT] ? 5 : 4;
+    Variable *parts[5] = {NULL};
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++)
+        ok = (parts[i] = takers[i](inputs[sources[i]])) != NULL;
+    Variable *crossed = ok ? apply(&convolution_op, parts, 2, c) : NULL;
+    Variable *result = crossed ? apply(&convolution_op, parts + 2, count - 2, c) : NULL;
+    Py_XSETREF(result, (is_real ? op_sub : op_add)(result, crossed));
+    Py_XDECREF(crossed);
+    for (int i = 0; i < count; i++)
+        Py_XDECREF(parts[i]);
+    return result;
+}
+
+static Variable *complex_convolution(const Convolution *c, Variable *const *inputs) {
+    Variable *real = part_of_convolution(c, inputs, true);
+    Variable *result = real ? part_of_convolution(c, inputs, false) : NULL;
+    Py_XSETREF(result, op_complex(real, result));
+    Py_XDECREF(real);
+    return result;
+}
+
 /* Arguments */
 
 typedef struct {
@@ -215,6 +242,8 @@ static void *call_convolution(const Call *call) {
         !(is_transposed ? fit_image(x, c.sizes.axes, args[5].ints, c.rank)
                         : fit_windows(x, c.sizes.axes, is_named ? args[4].text : NULL)))
         return NULL;
+    if (UNLIKELY(dtype_is_complex(x->dtype)))
+        return complex_convolution(&c, inputs);
     return apply(&convolution_op, inputs, inputs[BIAS_INPUT] ? 3 : 2, &c);
 }
 

@@ -44,8 +44,20 @@ static double count_pairs(const Variable *a, const Variable *b) {
     return count;
 }
 
+static const Primitive absolute;
+
+/* Of these losses, PyTorch gives only l1_loss a meaning for complex numbers. */
+static Variable *complex_distances(Variable *const *operands) {
+    Variable *distances = op_sub(operands[INPUT], operands[TARGET]);
+    Py_XSETREF(distances, op_abs(distances));
+    return distances;
+}
+
 static Variable *apply_loss(const Primitive *loss, Variable *const *operands,
                             LossReduction reduction) {
+    if (loss == &absolute && UNLIKELY(dtype_is_complex(operands[INPUT]->dtype) ||
+                                      dtype_is_complex(operands[TARGET]->dtype)))
+        return reduce_losses(complex_distances(operands), reduction);
     double divisor = reduction == LOSS_MEAN ? count_pairs(operands[INPUT], operands[TARGET]) : 1;
     return apply(loss, operands, 2 + loss->constant_inputs, &(LossParams){reduction, divisor});
 }

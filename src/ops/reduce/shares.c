@@ -1,8 +1,11 @@
 #include "ops/reduce/shares.h"
 
+#include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
 
-LONG_FLOAT_KERNEL(share_kernel, 2, vector_exp(LOG_RATIO(a, b)));
+SCALAR_COMPLEX_LOOPS(share_complex, T, 2, RE(a) == -INFINITY ? 0 : cexp((Complex128)a - b));
+LONG_FLOAT_KERNEL(share_kernel, 2, vector_exp(LOG_RATIO(a, b)),
+                  SCALAR_COMPLEX_ENTRIES(share_complex));
 FLOAT_PREDICATE_KERNEL(needs_no_sum_kernel, 2, (REAL_FUNCTION(fabs)(a) <= b) | (a == -(T)INFINITY));
 
 static Variable *share_vjp(Backward *b) {
@@ -20,7 +23,7 @@ static double largest_sound_result(DType dtype) {
 }
 
 bool has_sound_shares(const Variable *y) {
-    return known_within(y, 0, largest_sound_result(y->dtype));
+    return dtype_is_complex(y->dtype) || known_within(y, 0, largest_sound_result(y->dtype));
 }
 
 Variable *corrected_gradient(Backward *b, Variable *grad, Variable *y, Variable *sums) {

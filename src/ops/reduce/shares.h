@@ -7,7 +7,7 @@
 
 Variable *share_of(Backward *b, Variable *x, Variable *y);
 
-/* Whether the shares of every result are known to need no dividing. */
+/* Whether the shares of every result are known to need no dividing. Complex ones get none. */
 bool has_sound_shares(const Variable *y);
 
 /* The gradient of y over the sums of its shares, for just those results that need it. */

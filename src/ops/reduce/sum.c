@@ -1,6 +1,7 @@
 /* Reductions that add up: sum, mean, var, std, any and all. */
 #include "kernels/layer_norm.h"
 #include "ops/common/dims.h"
+#include "ops/common/elementwise.h"
 #include "ops/common/jvp.h"
 #include "ops/reduce/lengths.h"
 
@@ -118,28 +119,34 @@ static Variable *nansum_vjp(Backward *b) {
     return op_where(temp(b, op_eq(x, x)), temp(b, sum_vjp(b)), constant(b, 0));
 }
 
+static Variable *without_nans(Variable *x) {
+    Variable *is_number = op_eq(x, x);
+    Variable *zero = is_number ? variable_from_number(real_scalar(0)) : NULL;
+    Variable *numbers = op_where(is_number, x, zero);
+    Py_XDECREF(is_number);
+    Py_XDECREF(zero);
+    return numbers;
+}
+
 static Variable *nansum(Variable *x, DimSet dims, bool keepdim) {
     static const Primitive op = {"NansumBackward0", nansum_vjp, ALONG_DIM(nansum_kernel),
                                  .jvp = reduction_jvp, .saves = {USES_A}};
-    if (!x || !dtype_is_inexact(x->dtype))
+    if (!x || !dtype_is_floating(x->dtype))
         return op_sum(x, dims, keepdim);
     return apply_to(&op, x, &(DimParams){dims, x->dtype, keepdim, .divisor = 1});
 }
 
-/* A cast to integers would make numbers of the NaNs, so they go first. */
+/* The kernel is for floats, and a cast to integers would make numbers of the NaNs. So for other
+ * dtypes they go first. */
 static void *call_nansum(const Call *call) {
     Call plain = *call;
     Variable *x = call->args[0].tensor;
     plain.detail = &(const Reduction){nansum};
-    if (call->args[3].is_none || dtype_is_inexact(call->args[3].dtype) ||
-        !dtype_is_inexact(x->dtype))
+    if (!dtype_is_inexact(x->dtype) ||
+        dtype_is_floating(call->args[3].is_none ? x->dtype : call->args[3].dtype))
         return call_sum_or_mean(&plain);
-    Variable *is_number = op_eq(x, x),
-             *zero = is_number ? variable_from_number(real_scalar(0)) : NULL;
-    Variable *numbers = plain.args[0].tensor = op_where(is_number, x, zero);
+    Variable *numbers = plain.args[0].tensor = without_nans(x);
     Variable *result = numbers ? call_sum_or_mean(&plain) : NULL;
-    Py_XDECREF(is_number);
-    Py_XDECREF(zero);
     Py_XDECREF(numbers);
     return result;
 }
@@ -204,12 +211,26 @@ static const Primitive variance = {"VarBackward0", var_vjp,           ALONG_DIM(
 static const Primitive deviation = {"StdBackward0", std_vjp, ALONG_DIM(deviation_kernel),
                                     .jvp = length_jvp, .saves = {USES_A | USES_RESULT}};
 
+/* The variance of complex numbers is the sum of those of their parts. */
+static Variable *complex_dispersion(const Primitive *op, Variable *z, DimParams params) {
+    params.dtype = dtype_to_real(z->dtype);
+    Variable *parts[] = {op_real(z), NULL};
+    parts[1] = parts[0] ? op_imag(z) : NULL;
+    Py_XSETREF(parts[0], parts[1] ? apply_to(op, parts[0], &params) : NULL);
+    Py_XSETREF(parts[1], parts[0] ? apply_to(op, parts[1], &params) : NULL);
+    Variable *result = apply_elementwise(op == &variance ? &add_op : &hypot_op, parts);
+    Py_XDECREF(parts[0]);
+    Py_XDECREF(parts[1]);
+    return result;
+}
+
 static Variable *dispersion(const Call *call, const Argument *dim, double correction,
                             bool keepdim) {
     const Primitive *op = call->detail;
     Variable *x = call->args[0].tensor;
     DimSet dims;
-    if (!check_floating_dtype(x) || !reduced_dims(dim, x->ndim, &dims))
+    const bool is_complex = dtype_is_complex(x->dtype);
+    if (!(is_complex || check_floating_dtype(x)) || !reduced_dims(dim, x->ndim, &dims))
         return NULL;
     const int64_t count = reduced_count(shape_of(x), dims);
     const double divisor = fmax(0, count - correction);
@@ -219,7 +240,8 @@ static Variable *dispersion(const Call *call, const Argument *dim, double correc
               "of %s",
               op == &variance ? "var" : "std", (long long)count, real_text(correction).text))
         return NULL;
-    return apply_to(op, x, &(DimParams){dims, x->dtype, keepdim, .divisor = divisor});
+    const DimParams params = {dims, x->dtype, keepdim, .divisor = divisor};
+    return UNLIKELY(is_complex) ? complex_dispersion(op, x, params) : apply_to(op, x, &params);
 }
 
 static void *call_with_correction(const Call *call) {

@@ -3,6 +3,7 @@
 
 #include "kernels/along_dim.h"
 #include "kernels/map.h"
+#include "kernels/math/complex_functions.h"
 #include "kernels/spread.h"
 
 /* Neighbouring slices that advance together. */
@@ -84,22 +85,51 @@ enum { FORWARD, BACKWARD, LAST_ONLY };
             }                                                                                     \
     }
 
+/* For complex numbers, a slice at a time. Each scan starts from the first element itself. */
+#define COMPLEX_SCAN_LOOP(dtype, T, name, kind, step)                             \
+    static void name##_##dtype(const DimJob *job) {                               \
+        const int64_t length = job->length, inner = job->inner;                   \
+        for (int64_t slice = 0; slice < job->outer * inner; slice++) {            \
+            const int64_t first = slice / inner * length * inner + slice % inner; \
+            Complex128 running = 1;                                               \
+            for (int64_t i = 0; i < length; i++) {                                \
+                const Complex128 x = ((const T *)job->in)[first + i * inner];     \
+                running = i == 0 ? x : step;                                      \
+                if (kind != LAST_ONLY)                                            \
+                    ((T *)job->out)[first + i * inner] = (T)running;              \
+            }                                                                     \
+            if (kind == LAST_ONLY)                                                \
+                ((T *)job->out)[slice] = (T)running;                              \
+        }                                                                         \
+    }
+
 /* Narrower integers and bools are widened first. */
 #define FOR_WIDE_DTYPES(X, ...) FOR_FLOATS(X, __VA_ARGS__) X(DTYPE_INT64, int64_t, __VA_ARGS__)
+#define FOR_INEXACT(X, ...) FOR_FLOATS(X, __VA_ARGS__) FOR_COMPLEX(X, __VA_ARGS__)
 
-#define SCAN_KERNEL(name, kind, start, step)                          \
-    FOR_FLOATS(SCAN_LOOP, name, double, kind, start, step)            \
-    SCAN_LOOP(DTYPE_INT64, int64_t, name, int64_t, kind, start, step) \
-    const DimKernel name = {.reduces = kind == LAST_ONLY,             \
-                            FOR_TARGETS(SHARED_ENTRIES, FOR_WIDE_DTYPES, name)}
+#define SCAN_LOOPS(name, kind, start, step)                \
+    FOR_FLOATS(SCAN_LOOP, name, double, kind, start, step) \
+    SCAN_LOOP(DTYPE_INT64, int64_t, name, int64_t, kind, start, step)
 
-SCAN_KERNEL(cumsum_kernel, FORWARD, 0, running + x);
-SCAN_KERNEL(reverse_cumsum_kernel, BACKWARD, 0, running + x);
-SCAN_KERNEL(cumprod_kernel, FORWARD, 1, (running) * (x));
-SCAN_KERNEL(prod_kernel, LAST_ONLY, 1, (running) * (x));
+#define SUM_KERNEL(name, kind)             \
+    SCAN_LOOPS(name, kind, 0, running + x) \
+    const DimKernel name = {.is_linear = true, FOR_TARGETS(SHARED_ENTRIES, FOR_WIDE_DTYPES, name)}
+
+#define PRODUCT_KERNEL(name, kind)                                             \
+    SCAN_LOOPS(name, kind, 1, (running) * (x))                                 \
+    FOR_COMPLEX(COMPLEX_SCAN_LOOP, name, kind, complex_product(running, x))    \
+    const DimKernel name = {.reduces = kind == LAST_ONLY,                      \
+                            FOR_TARGETS(SHARED_ENTRIES, FOR_WIDE_DTYPES, name) \
+                                FOR_TARGETS(SHARED_ENTRIES, FOR_COMPLEX, name)}
+
+SUM_KERNEL(cumsum_kernel, FORWARD);
+SUM_KERNEL(reverse_cumsum_kernel, BACKWARD);
+PRODUCT_KERNEL(cumprod_kernel, FORWARD);
+PRODUCT_KERNEL(prod_kernel, LAST_ONLY);
 
 FOR_FLOATS(SCAN_LOOP, logcumsumexp, double, FORWARD, -INFINITY, log_add_exp(running, x))
-const DimKernel logcumsumexp_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, logcumsumexp)};
+FOR_COMPLEX(COMPLEX_SCAN_LOOP, logcumsumexp, FORWARD, complex_logaddexp(running, x))
+const DimKernel logcumsumexp_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_INEXACT, logcumsumexp)};
 
 #define RECURRENCE_LOOP(dtype, T, name, backward)                                            \
     static void name##_##dtype(const DimJob *job) {                                          \
@@ -115,7 +145,7 @@ const DimKernel logcumsumexp_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, l
             }                                                                                \
     }
 
-FOR_FLOATS(RECURRENCE_LOOP, forward, false)
-FOR_FLOATS(RECURRENCE_LOOP, reverse, true)
-const DimKernel recurrence_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, forward)};
-const DimKernel reverse_recurrence_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_FLOATS, reverse)};
+FOR_INEXACT(RECURRENCE_LOOP, forward, false)
+FOR_INEXACT(RECURRENCE_LOOP, reverse, true)
+const DimKernel recurrence_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_INEXACT, forward)};
+const DimKernel reverse_recurrence_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_INEXACT, reverse)};

@@ -2,6 +2,7 @@
 #include "kernels/along_dim.h"
 #include "kernels/cpu/blocks.h"
 #include "kernels/map.h"
+#include "kernels/math/complex_functions.h"
 #include "kernels/math/formulas.h"
 
 typedef enum { SOFTMAX, LOG_SOFTMAX, LOGSUMEXP } Form;
@@ -31,8 +32,26 @@ typedef enum { SOFTMAX, LOG_SOFTMAX, LOGSUMEXP } Form;
 #include "kernels/cpu/reduce/softmax_template.h"
 #endif
 
+#define COMPLEX_LOGSUMEXP(dtype, T, name)                                                      \
+    static void name##_##dtype(const DimJob *job) {                                            \
+        const int64_t length = job->length, inner = job->inner;                                \
+        for (int64_t slice = 0; slice < job->outer * inner; slice++) {                         \
+            const T *in = (const T *)job->in + slice / inner * length * inner + slice % inner; \
+            double peak = -INFINITY;                                                           \
+            for (int64_t i = 0; i < length; i++)                                               \
+                peak = fmax(peak, RE(in[i * inner]));                                          \
+            peak = isfinite(peak) ? peak : 0;                                                  \
+            Complex128 sum = 0;                                                                \
+            for (int64_t i = 0; i < length; i++)                                               \
+                sum += cexp(in[i * inner] - peak);                                             \
+            ((T *)job->out)[slice] = (T)(clog(sum) + peak);                                    \
+        }                                                                                      \
+    }
+FOR_COMPLEX(COMPLEX_LOGSUMEXP, logsumexp)
+
 const DimKernel softmax_kernel = {FLOAT_ENTRIES(softmax)};
 const DimKernel log_softmax_kernel = {FLOAT_ENTRIES(log_softmax)};
-const DimKernel logsumexp_kernel = {.reduces = true, FLOAT_ENTRIES(logsumexp)};
+const DimKernel logsumexp_kernel = {
+    .reduces = true, FLOAT_ENTRIES(logsumexp) FOR_TARGETS(SHARED_ENTRIES, FOR_COMPLEX, logsumexp)};
 const DimKernel softmax_gradient_kernel = {FLOAT_ENTRIES(softmax_gradient)};
 const DimKernel log_softmax_gradient_kernel = {FLOAT_ENTRIES(log_softmax_gradient)};
