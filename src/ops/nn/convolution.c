@@ -111,30 +111,35 @@ static const Primitive convolution_op = {
     convolution_forward,       .params_size = sizeof(Convolution),
     .saves = {USES_B, USES_A}, .jvp = bilinear_jvp};
 
-/* The real or the imaginary part of a complex convolution, from two real ones. */
-static Variable *part_of_convolution(const Convolution *c, Variable *const *inputs, bool is_real) {
-    Variable *(*const own)(Variable *) = is_real ? op_real : op_imag;
-    Variable *(*const other)(Variable *) = is_real ? op_imag : op_real;
-    Variable *(*const takers[])(Variable *) = {op_imag, other, op_real, own, own};
-    const int sources[] = {0, 1, 0, 1, BIAS_INPUT}, count = inputs[BIAS_INPUT] ? 5 : 4;
-    Variable *parts[5] = {NULL};
-    bool ok = true;
-    for (int i = 0; ok && i < count; i++)
-        ok = (parts[i] = takers[i](inputs[sources[i]])) != NULL;
-    Variable *crossed = ok ? apply(&convolution_op, parts, 2, c) : NULL;
-    Variable *result = crossed ? apply(&convolution_op, parts + 2, count - 2, c) : NULL;
-    Py_XSETREF(result, (is_real ? op_sub : op_add)(result, crossed));
-    Py_XDECREF(crossed);
-    for (int i = 0; i < count; i++)
-        Py_XDECREF(parts[i]);
+static Variable *convolve(const Convolution *c, Variable *x, Variable *weight, Variable *bias) {
+    return apply(&convolution_op, (Variable *[]){x, weight, bias}, bias ? 3 : 2, c);
+}
+
+/* One part of a complex convolution: that of x's real part with `weight` and `bias`, and that of
+ * its imaginary part with `other_weight`, put together by `join`. */
+static Variable *convolve_parts(const Convolution *c, Variable *const *x, Variable *weight,
+                                Variable *bias, Variable *other_weight,
+                                Variable *(*join)(Variable *, Variable *)) {
+    Variable *first = convolve(c, x[0], weight, bias);
+    Variable *result = first ? convolve(c, x[1], other_weight, NULL) : NULL;
+    Py_XSETREF(result, join(first, result));
+    Py_XDECREF(first);
     return result;
 }
 
 static Variable *complex_convolution(const Convolution *c, Variable *const *inputs) {
-    Variable *real = part_of_convolution(c, inputs, true);
-    Variable *result = real ? part_of_convolution(c, inputs, false) : NULL;
+    Variable *parts[3][2] = {{NULL}}, **x = parts[0], **weight = parts[1], **bias = parts[2];
+    bool ok = true;
+    for (int i = 0; ok && i < 3 && inputs[i]; i++)
+        ok = (parts[i][0] = op_real(inputs[i])) && (parts[i][1] = op_imag(inputs[i]));
+    Variable *real = ok ? convolve_parts(c, x, weight[0], bias[0], weight[1], op_sub) : NULL;
+    Variable *result = real ? convolve_parts(c, x, weight[1], bias[1], weight[0], op_add) : NULL;
     Py_XSETREF(result, op_complex(real, result));
     Py_XDECREF(real);
+    for (int i = 0; i < 3; i++) {
+        Py_XDECREF(parts[i][0]);
+        Py_XDECREF(parts[i][1]);
+    }
     return result;
 }
 
@@ -244,7 +249,7 @@ static void *call_convolution(const Call *call) {
         return NULL;
     if (UNLIKELY(dtype_is_complex(x->dtype)))
         return complex_convolution(&c, inputs);
-    return apply(&convolution_op, inputs, inputs[BIAS_INPUT] ? 3 : 2, &c);
+    return convolve(&c, x, weight, inputs[BIAS_INPUT]);
 }
 
 #define OPERANDS "d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Ints = 1, "
