@@ -137,6 +137,18 @@ static Variable *softsign_vjp(Backward *b) {
 
 static FLOAT_FUNCTION(softsign, "SoftsignBackward0", USES_A);
 
+/* For complex numbers it is not holomorphic, so it is composed of ops that know their gradients. */
+static void *call_softsign(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    if (LIKELY(!dtype_is_complex(x->dtype)))
+        return call_elementwise(call);
+    Variable *result = op_abs(x);
+    if (result)
+        Py_SETREF(result, apply_with_numbers(&add_op, result, (Scalar[]){real_scalar(1)}, false));
+    Py_XSETREF(result, op_div(x, result));
+    return result;
+}
+
 /* The rest are x times a gate, so their slopes are gate + x * the gate's slope. */
 
 static Variable *gated_gradient(Backward *b, Variable *gate, Variable *gate_slope) {
@@ -299,7 +311,7 @@ const OpDefinition activation_ops[] = {
      call_activation, &softplus_op},
     {SIGNATURE("logsigmoid", ""), "The logarithm of sigmoid, without its underflow.", FUNCTION,
      call_logsigmoid, &logsigmoid_op},
-    {SIGNATURE("softsign", ""), "x / (1 + abs(x)) for each element x.", FUNCTION, call_elementwise,
+    {SIGNATURE("softsign", ""), "x / (1 + abs(x)) for each element x.", FUNCTION, call_softsign,
      &softsign_op},
     {SIGNATURE("silu", INPLACE), "x * sigmoid(x) for each element x.", FUNCTION,
      call_maybe_in_place, &silu_op},

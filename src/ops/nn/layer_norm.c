@@ -199,17 +199,34 @@ static const Primitive unweighted_op = {NORM("NativeLayerNormBackward0", USES_A)
 static const Primitive rms_op = {NORM("RmsNormBackward0", USES_BOTH)};
 
 /* The weight and the bias may be NULL. */
+/* As in PyTorch, the squares are the numbers' own, and not those of their lengths. */
+static Variable *complex_rms_norm(const NormParams *p, Variable *x, Variable *weight) {
+    Variable *result = op_mul(x, x);
+    Py_XSETREF(result, op_mean(result, all_dims(x->ndim) & ~all_dims(x->ndim - p->ndim), true));
+    Py_XSETREF(result,
+               result ? apply_with_numbers(&add_op, result, (Scalar[]){real_scalar(p->eps)}, false)
+                      : NULL);
+    Py_XSETREF(result, apply_elementwise(&rsqrt_op, &result));
+    Py_XSETREF(result, op_mul(x, result));
+    if (weight)
+        Py_XSETREF(result, op_mul(result, weight));
+    return result;
+}
+
 static Variable *normalize(const Primitive *op, NormParams p, Variable *x, Shape shape,
                            Variable *weight, Variable *bias) {
     p.ndim = shape.ndim;
     p.has_weight = weight != NULL;
-    if (!check_float_kernel(x))
+    const bool is_complex = !p.centers && dtype_is_complex(x->dtype);
+    if (!is_complex && !check_float_kernel(x))
         return NULL;
     if (shape.ndim == 0 || shape.ndim > x->ndim || !shape_equal(row_shape(x, &p), shape))
         return fail(PyExc_RuntimeError, "shape %s does not end in normalized_shape %s",
                     SHAPE_TEXT(x), shape_text(shape).text);
     if (!check_parameter("weight", weight, shape, x) || !check_parameter("bias", bias, shape, x))
         return NULL;
+    if (UNLIKELY(is_complex))
+        return complex_rms_norm(&p, x, weight);
     return apply(op, (Variable *[]){x, weight ? weight : bias, bias},
                  1 + p.has_weight + (bias != NULL), &p);
 }
