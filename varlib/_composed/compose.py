@@ -58,7 +58,8 @@ def _parameters(function: Any) -> list[str]:
     defaults |= function.__kwdefaults__ or {}
 
     def describe(name: str) -> str:
-        declaration = f"{name}: {' '.join('object' if word == 'Any' else word for word in types[name].split())}"
+        words = ["object" if word == "Any" else word for word in types[name].split()]
+        declaration = f"{name}: {' '.join(words)}"
         if name not in defaults:
             return declaration
         default = defaults[name]  # the default of an Ints is a tuple of one

@@ -97,6 +97,8 @@ def poisson_nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """rate - target * log(rate), plus Stirling's estimate of log(target!) if `full`."""
+    if input.is_complex() or target.is_complex():
+        raise NotImplementedError("not implemented for complex dtypes")
     x, dtype = input, None
     if full and not ops._known_within(target, 0, _LARGE_COUNT):
         dtype = varlib.result_type(x if x.is_floating_point() else x / 1, target)
