@@ -36,6 +36,8 @@ class Op:
     view       Given a contiguous tensor, a result of the same dtype shares its memory.
     strided    False if the op may refuse a tensor that is not contiguous.
     full_rank  True if the op needs regular matrices, which an expanded tensor does not hold.
+    complex_samples  Further calls for complex tensors alone, such as with a complex number. An op
+               that takes complex input is also given its random samples so, and its reference too.
     bad        Pairs of an exception type and a call that raises it; tensors default to float32.
     in_pytorch  False if PyTorch has no such op, so that `tests/peers` has nothing to compare.
     """
@@ -57,6 +59,7 @@ class Op:
     view: bool = False
     strided: bool = True
     full_rank: bool = False
+    complex_samples: list | tuple = ()
     bad: list | tuple = ()
     in_pytorch: bool = True
 

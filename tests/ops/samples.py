@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .dtypes import ALL_DTYPES, BOOL, FLOATS
+from .dtypes import ALL_DTYPES, BOOL, FLOAT64, FLOATS
 
 # One element, less than a vector, vectors and a tail, and several rounds of an unrolled loop.
 LENGTHS = (1, 7, 67, 300)
@@ -60,6 +60,10 @@ class T:
 
     def make(self, rng, dtype, domain):
         return domain.draw(rng, self.shape, self.dtype or dtype)
+
+    def make_complex(self, rng, domain):
+        """A subclass whose values have a structure, such as symmetry, needs its own."""
+        return self.make(rng, FLOAT64, domain) + 1j * rng.uniform(-1, 1, self.shape)
 
 
 class Given(T):

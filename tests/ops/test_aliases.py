@@ -31,7 +31,6 @@ ALIASES = {
     "multiply": "mul",
     "negative": "neg",
     "not_equal": "ne",
-    "sgn": "sign",
     "subtract": "sub",
 }
 

@@ -17,7 +17,7 @@ TESTED_ELSEWHERE = {
     "multinomial uniform random exponential geometric log_normal cauchy",
     "test_rearranging.py": "view_as reshape_as expand_as as_strided",
     "test_aliases.py": " ".join(ALIASES) + " __div_ __rdiv_",
-    "../variable/test_dtypes_and_settings.py": "type type_as new real conj "
+    "../variable/test_dtypes_and_settings.py": "type type_as new real "
     "resolve_conj resolve_neg __reversed_",
     "../distributions/test_gamma.py": "_standard_gamma",
     "../distributions/test_sampling.py": "binomial _log_gamma_draws _as_dirichlet_draws",

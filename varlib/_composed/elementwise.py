@@ -12,10 +12,11 @@ from varlib._composed.compose import (
     METHOD,
     PLAIN,
     WITH_OUT,
-    Number,
+    AnyNumber,
     Operand,
     Tensor,
     composed,
+    dtype,
 )
 from varlib._functions import _replace_nans
 from varlib._support.limits import finfo
@@ -23,7 +24,12 @@ from varlib._support.limits import finfo
 
 def _floating(x: Tensor) -> Tensor:
     """Integers and bools in the default dtype."""
-    return x if x.dtype.is_floating_point else x * 1.0
+    return x if x.is_floating_point() or x.is_complex() else x * 1.0
+
+
+def _check_real(x: Tensor) -> None:
+    if x.is_complex():
+        raise NotImplementedError(f"not implemented for dtype {str(x.dtype).rpartition('.')[2]}")
 
 
 def _check_same_dtype(a: Tensor, b: Tensor) -> None:
@@ -45,7 +51,7 @@ def isclose(
     if rtol or atol:
         a, b = _floating(input.detach()), _floating(other.detach())
         error = (a - b).abs()
-        close |= error.isfinite() & (error <= atol + (rtol * b).abs())
+        close |= error.isfinite() & (error <= atol + rtol * b.abs())
     return close
 
 
@@ -62,6 +68,10 @@ def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
     """Replaces NaN, by default with 0, and infinities, by default with the extreme floats."""
+    if input.is_complex():
+        return ops.view_as_complex(
+            nan_to_num(ops.view_as_real(input.contiguous()), nan, posinf, neginf)
+        )
     if not input.dtype.is_floating_point:
         return input.clone()
     result = _replace_nans(input, 0.0 if nan is None else nan, finfo(input.dtype).max)
@@ -101,35 +111,45 @@ def sinc(input: Tensor) -> Tensor:
     series = ones.sub(square, alpha=1 / (12 * 13))
     for k in range(10, 0, -2):
         series = ones.sub(square * series, alpha=1 / (k * (k + 1)))
-    sine = (_floating(input).fmod(2) * math.pi).sin()  # whole turns would only add rounding
-    return ops.where(is_small, series, sine / large)
+    if not input.is_complex():
+        angle = _floating(input).fmod(2) * math.pi  # whole turns would only add rounding
+    return ops.where(is_small, series, angle.sin() / large)
 
 
 @composed(ALL_FORMS)
 def deg2rad(input: Tensor) -> Tensor:
     """Each angle in degrees, in radians."""
+    _check_real(input)
     return input * (math.pi / 180)
 
 
 @composed(ALL_FORMS)
 def rad2deg(input: Tensor) -> Tensor:
     """Each angle in radians, in degrees."""
+    _check_real(input)
     return input * (180 / math.pi)
+
+
+def _widest(*operands: Operand) -> dtype:
+    has_complex = any(
+        x.is_complex() if isinstance(x, Tensor) else isinstance(x, complex) for x in operands
+    )
+    return ops.complex128 if has_complex else ops.float64
 
 
 @composed(WITH_OUT)
 def float_power(input: Operand, exponent: Operand) -> Tensor:
-    """input ** exponent, in float64."""
-    if not isinstance(input, Tensor):
-        input = ops.tensor(input, dtype=ops.float64)
-    return input.double() ** (exponent.double() if isinstance(exponent, Tensor) else exponent)
+    """input ** exponent, in float64 or complex128."""
+    wide = _widest(input, exponent)
+    base = input.to(wide) if isinstance(input, Tensor) else ops.tensor(input, dtype=wide)
+    return base ** (exponent.to(wide) if isinstance(exponent, Tensor) else exponent)
 
 
 @composed(METHOD | KEEPS_HALVES)
 def float_power_(input: Tensor, exponent: Operand) -> Tensor:
-    """pow_, for float64 only."""
-    if input.dtype != ops.float64:
-        raise RuntimeError(f"the result is float64, but the target is {input.dtype}")
+    """pow_, for float64 and complex128 only."""
+    if input.dtype != (wide := _widest(input, exponent)):
+        raise RuntimeError(f"the result is {wide}, but the target is {input.dtype}")
     return input.pow_(exponent)
 
 
@@ -144,7 +164,7 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
 
 
 @composed(FUNCTION | KEEPS_HALVES)
-def rsub(input: Tensor, other: Operand, alpha: Number = 1) -> Tensor:
+def rsub(input: Tensor, other: Operand, alpha: AnyNumber = 1) -> Tensor:
     """other - alpha * input."""
     return ops.sub(other, input, alpha=alpha)
 

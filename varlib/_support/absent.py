@@ -7,7 +7,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _REASONS = {
-    "varlib has no complex dtypes": "complex complex64 complex128 cfloat cdouble fft polar",
     "uint8 is the only unsigned dtype": "uint16 uint32 uint64",
     "varlib exports no graphs": "export fx onnx",
     "Variables are always dense": "sparse sparse_coo_tensor sparse_csr_tensor nested",

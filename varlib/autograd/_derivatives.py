@@ -51,8 +51,17 @@ def recording() -> inference_mode:
     return block
 
 
-def is_float(value: object) -> bool:
-    return isinstance(value, Variable) and value.is_floating_point()
+def is_inexact(value: object) -> bool:
+    return isinstance(value, Variable) and (value.is_floating_point() or value.is_complex())
+
+
+def check_real(name: str, role: str, values: Sequence[Variable]) -> None:
+    """Between complex numbers, one matrix can be the Jacobian only of a holomorphic function."""
+    for x in values:
+        if x.is_complex():
+            raise RuntimeError(
+                f"{name}: the {role} must be real, but one is {x.dtype}; use view_as_real"
+            )
 
 
 def _is_tracked(output: Variable) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 import varlib
 from varlib._varext import Variable, _has_tangent, _level_of, _push_forward
-from varlib.autograd._derivatives import is_float, pull_back, purpose
+from varlib.autograd._derivatives import is_inexact, pull_back, purpose
 from varlib.autograd.function import (
     FunctionCtx,
     _NotDifferentiable,
@@ -52,7 +52,7 @@ def _run(ctx: FunctionCtx, grads: Grads) -> Grads:
 
 def _needed(ctx: FunctionCtx, results: Grads) -> dict[int, Variable]:
     pairs = enumerate(zip(results, ctx.needs_input_grad, strict=False))
-    return {i: x for i, (x, is_needed) in pairs if is_needed and is_float(x) and not x.is_meta}
+    return {i: x for i, (x, is_needed) in pairs if is_needed and is_inexact(x) and not x.is_meta}
 
 
 def _unrecorded(ctx: FunctionCtx, results: Grads) -> dict[int, Variable]:
@@ -70,11 +70,11 @@ def _should_have_been_recorded(
     """Whether the results depend on `grads` without a record of it. Plain zeros do not."""
     are_zeros = _are_zeros(unrecorded)
     if not purpose.differentiates_again:  # then backward runs just once, as in PyTorch
-        return not are_zeros and all(g.requires_grad for g in grads if is_float(g))
+        return not are_zeros and all(g.requires_grad for g in grads if is_inexact(g))
     # A NaN shows through a product with a derivative that happens to be 0 here.
     fill = varlib.nan if are_zeros else 1.0
     probes = tuple(
-        varlib.full_like(g, fill, requires_grad=True) if is_float(g) else g for g in grads
+        varlib.full_like(g, fill, requires_grad=True) if is_inexact(g) else g for g in grads
     )
     with contextlib.suppress(RuntimeError, ValueError):  # from numpy(), or from a check for NaN
         return not _are_zeros(_unrecorded(ctx, _run(ctx, probes)))
@@ -94,11 +94,11 @@ def _check_tangents_pass(ctx: FunctionCtx, grads: Grads, results: Grads) -> None
     def run(*duals: Variable) -> list[Variable]:
         remaining = iter(duals)
         probed = _needed(
-            ctx, _run(ctx, tuple(next(remaining) if is_float(g) else g for g in grads))
+            ctx, _run(ctx, tuple(next(remaining) if is_inexact(g) else g for g in grads))
         )
         return [probed[i] for i in bare if i in probed]
 
-    ones = tuple(varlib.ones_like(g) for g in grads if is_float(g))
+    ones = tuple(varlib.ones_like(g) for g in grads if is_inexact(g))
     pairs = zip(*_push_forward(run, ones, ones), strict=True)
     if any(tangent is None and (_level_of(x) or x.any()) for x, tangent in pairs):
         raise _UnrecordedBackwardError(
@@ -114,8 +114,8 @@ def _uneven_like(x: Variable) -> Variable:
 
 def _check_transposable(ctx: FunctionCtx, grads: Grads) -> None:
     """Raise unless backward is a recorded linear map B, for which <Bu, Bu> = <u, B'Bu>."""
-    probes = tuple(_uneven_like(g) if is_float(g) else g for g in grads)
-    inputs = [u for u in probes if is_float(u)]
+    probes = tuple(_uneven_like(g) if is_inexact(g) else g for g in grads)
+    inputs = [u for u in probes if is_inexact(u)]
     results = [*_needed(ctx, _run(ctx, probes)).values()]
     seeds = [x.detach() for x in results]
     back = pull_back(results, inputs, seeds, False)

@@ -11,6 +11,7 @@ import varlib
 from varlib._support.absent import explain_absences
 from varlib._varext import Variable, _new_leaf, _without_history
 from varlib.autograd._derivatives import (
+    check_real,
     jacobian_blocks,
     or_zero_blocks,
     or_zeros,
@@ -108,6 +109,8 @@ class _Evaluation:
         return or_zeros(grads, self.inputs)
 
     def blocks(self, output: Variable, vectorize: bool) -> list[Variable]:
+        if not vectorize:  # where PyTorch draws the line
+            check_real(self.name, "outputs", [output])
         blocks = jacobian_blocks(output, self.inputs, self.create_graph, None if vectorize else 1)
         self.check_dependence(blocks, "an output's derivative for input {}")
         return or_zero_blocks(blocks, output, self.inputs)
@@ -148,7 +151,7 @@ def _by_forward_mode(
         return _unpack(name, returned, "the result of func")
 
     with recording():
-        rows = varlib.func.jacfwd(outputs, randomness="same")(
+        rows = varlib.func._jacobians.by_columns(outputs, 0, False, "same", takes_complex=True)(
             given if create_graph else tuple(map(_without_history, given))
         )
     if not create_graph:

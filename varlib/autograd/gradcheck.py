@@ -9,7 +9,7 @@ import varlib
 from varlib._support.mistakes import warn
 from varlib._varext import Variable, _push_forward, float64
 from varlib.autograd._derivatives import (
-    is_float,
+    is_inexact,
     jacobian_blocks,
     map_gradients,
     or_zero_blocks,
@@ -44,21 +44,31 @@ def _varying(inputs: Sequence[object]) -> list[Variable]:
     return [x for x in inputs if isinstance(x, Variable) and x.requires_grad]
 
 
+def _reals(x: Variable) -> Variable:
+    """A complex number is checked as its two parts."""
+    return varlib.view_as_real(x) if x.is_complex() else x
+
+
+def _like(x: Variable, reals: Variable) -> Variable:
+    return varlib.view_as_complex(reals) if x.is_complex() else reals
+
+
 def _random_like(like: Variable, seed: int) -> Variable:
     """Values in [-1, 1] that leave varlib's own stream of random numbers alone."""
     import random
 
     source = random.Random(seed)
-    values = [source.uniform(-1, 1) for _ in range(like.numel())]
-    return varlib.tensor(values, dtype=like.dtype, device=like.device).view(like.shape)
+    model = _reals(like.detach())
+    values = [source.uniform(-1, 1) for _ in range(model.numel())]
+    return _like(like, model.new_tensor(values).view(model.shape))
 
 
 def _check_inputs(varying: list[Variable]) -> None:
     if not varying:
         raise ValueError("gradcheck: at least one input must require grad")
     for x in varying:
-        if x.dtype != float64:
-            warn(f"gradcheck: an input is {x.dtype}, and the tolerances suit only float64")
+        if x.dtype.to_real() != float64:
+            warn(f"gradcheck: an input is {x.dtype}, and the tolerances suit only double precision")
         if any(stride == 0 and size > 1 for stride, size in zip(x.stride(), x.shape, strict=True)):
             raise RuntimeError("gradcheck: an input is expanded; call contiguous() on it first")
 
@@ -109,17 +119,16 @@ class _Check:
         # Outputs that were marked as not differentiable are passed over, unless all are.
         tracked = [i for i, y in enumerate(self.outputs) if y.requires_grad]
         self.checked = tracked or range(len(self.outputs))
-        self.differences = [self.numerical(x) for x in self.varying]
+        self.differences = [self.numerical(_reals(x.data)) for x in self.varying]
 
     def evaluate(self, inputs: Sequence[Any]) -> list[Variable]:
-        outputs = [y for y in _as_tuple(self.func(*inputs)) if is_float(y)]
+        outputs = [_reals(y) for y in _as_tuple(self.func(*inputs)) if is_inexact(y)]
         if self.fast_mode:
             return [(y * _random_like(y, seed)).sum() for seed, y in enumerate(outputs)]
         return outputs
 
-    def slopes(self, x: Variable, index: Any, direction: Variable | float) -> list[Variable]:
+    def slopes(self, data: Variable, index: Any, direction: Variable | float) -> list[Variable]:
         """Of each output. The input itself moves, so func may also reach it through a closure."""
-        data = x.data
         original = data[index].clone()
         sides = []
         try:
@@ -153,10 +162,13 @@ class _Check:
     def by_forward_mode(self, x: Variable) -> list[Variable]:
         if self.fast_mode:
             return self.tangents(x, _random_like(x, -1))
-        return self.joined([self.tangents(x, unit) for unit in unit_vectors(x, 0, x.numel())], x)
+        parts = _reals(x.detach())
+        units = unit_vectors(parts, 0, parts.numel())
+        return self.joined([self.tangents(x, _like(x, unit)) for unit in units], parts)
 
     def analytical(self, y: Variable) -> list[Variable]:
         blocks = or_zero_blocks(jacobian_blocks(y, self.varying, False), y, self.varying)
+        blocks = [*map(_reals, blocks)]
         if self.fast_mode:
             return [(block * _random_like(block, -1)).sum() for block in blocks]
         return blocks

@@ -71,7 +71,7 @@ _PURE_FUNCTIONS: dict[str, frozenset[str] | None] = {  # by module; None for all
 _PURE_METHODS: dict[type, frozenset[str]] = {
     _varext.Variable: _names(
         "__new__ dim numel ndimension nelement element_size is_contiguous is_floating_point item "
-        "__format__"
+        "__complex__ __format__"
     ),
     _varext.Context: _names(
         "save_for_backward save_for_forward mark_dirty mark_non_differentiable "

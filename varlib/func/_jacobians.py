@@ -8,7 +8,7 @@ from typing import Any
 
 from varlib._support.trees import leaves_of, with_leaves
 from varlib._varext import Variable
-from varlib.autograd._derivatives import jacobian_blocks, or_zero_blocks, unit_vectors
+from varlib.autograd._derivatives import check_real, jacobian_blocks, or_zero_blocks, unit_vectors
 from varlib.func._arguments import ArgNums, Transformed, chosen, inputs_in, outputs_in, replaced
 from varlib.func._forward import push
 from varlib.func._history import release, released, run_backward
@@ -30,8 +30,9 @@ def jacrev(
     @functools.wraps(func, updated=())
     def transformed(*args: Any, **kwargs: Any) -> Any:
         call = Evaluation("jacrev", func, args, kwargs, argnums, has_aux)
-        rows = []
-        for y in outputs_in("jacrev", call.output_tree):
+        outputs, rows = outputs_in("jacrev", call.output_tree), []
+        check_real("jacrev", "inputs and outputs", call.inputs + outputs)
+        for y in outputs:
             blocks = run_backward(blocks_of, [y], y, call.inputs)
             rows.append(with_leaves(call.input_tree, or_zero_blocks(blocks, y, call.inputs)))
         jacobian = with_leaves(call.output_tree, rows)
@@ -67,6 +68,13 @@ def jacfwd(
 
     ``randomness`` is that of the ``vmap`` over the columns.
     """
+    return by_columns(func, argnums, has_aux, randomness)
+
+
+def by_columns(
+    func: Transformed, argnums: ArgNums, has_aux: bool, randomness: str, takes_complex: bool = False
+) -> Transformed:
+    """``jacfwd``. A column for a complex input is the derivative along its real part."""
 
     @functools.wraps(func, updated=())
     def transformed(*args: Any, **kwargs: Any) -> Any:
@@ -80,6 +88,8 @@ def jacfwd(
         def column(*tangents: Variable) -> list[Variable]:
             nonlocal output, aux
             output, pushed, aux = push("jacfwd", evaluate, given, inputs, tangents, has_aux)
+            if not takes_complex:
+                check_real("jacfwd", "inputs and outputs", inputs + pushed)
             return pushed + [x for x in leaves_of(aux) if isinstance(x, Variable)]
 
         batches = iter(vmap(column, 0, -1, randomness)(*_basis(inputs)))

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..compare import CANCELLING, EQUAL, ROUNDED
-from ..dtypes import EXACT_DTYPES, FLOATS, INT32, INT64, NUMBERS, floating
+from ..dtypes import EXACT_DTYPES, FLOAT64, FLOATS, INT32, INT64, NUMBERS, floating
 from ..record import Op
 from ..samples import ANY, LENGTHS, NONZERO, Domain, Holding, Special, T, call
 
@@ -38,6 +38,7 @@ WITH_NUMBER = [*WITH_INT, call(T(67), 2.5), call(T(2, 3), -0.75)]
 INT_FIRST = [call(3, T(67))]
 NUMBER_FIRST = [*INT_FIRST, call(2.5, T(67)), call(2.5, T())]
 SAMPLES = PAIRS + WITH_NUMBER + NUMBER_FIRST
+WITH_COMPLEX = [call(T(5), 1.5 - 2j), call(0.5 + 1j, T(5, dtype=FLOAT64))]
 BAD_PAIRS = [
     (RuntimeError, call(T(3), T(4))),
     (RuntimeError, call(T(2, 3), T(3, 2))),
@@ -52,6 +53,7 @@ ALPHAS = [
     call(T(7), 3, alpha=2),
     call(T(5, 19), T(19), alpha=-0.5).on(FLOATS),
 ]
+COMPLEX_ALPHAS = [call(T(3, 1), T(4), alpha=0.5 - 2j)]
 BAD_ALPHA = (RuntimeError, call(T(3, dtype=INT64), T(3, dtype=INT64), alpha=0.5))
 
 # Exponents that tend to have a kernel of their own, and then negative bases.
@@ -99,6 +101,7 @@ OPS = [
         ALPHAS,
         variant="alpha",
         tolerance=CANCELLING,
+        complex_samples=COMPLEX_ALPHAS,
         bad=[BAD_ALPHA],
     ),
     binary(
@@ -108,11 +111,24 @@ OPS = [
         variant="alpha",
         dtypes=NUMBERS,
         tolerance=CANCELLING,
+        complex_samples=COMPLEX_ALPHAS,
         bad=[BAD_ALPHA],
     ),
-    binary("mul", np.multiply, [*SAMPLES, call(T(7), True)], operator=operator.mul),
+    binary(
+        "mul",
+        np.multiply,
+        [*SAMPLES, call(T(7), True)],
+        operator=operator.mul,
+        complex_samples=WITH_COMPLEX,
+    ),
     division(
-        "div", np.divide, SAMPLES, operator=operator.truediv, result=floating, tolerance=ROUNDED
+        "div",
+        np.divide,
+        SAMPLES,
+        operator=operator.truediv,
+        result=floating,
+        tolerance=ROUNDED,
+        complex_samples=WITH_COMPLEX,
     ),
     division("true_divide", np.divide, SAMPLES, result=floating, tolerance=ROUNDED),
     whole_division(
@@ -165,6 +181,7 @@ OPS = [
         operator=operator.pow,
         dtypes=NUMBERS,
         domain=(BASES, EXPONENTS),
+        complex_samples=[*WITH_COMPLEX, call(-2, T(5)), call(T(5), 2), call(T(5), -3)],
         tolerance=ROUNDED,
         bad=[*BAD_PAIRS, (RuntimeError, call(T(3, dtype=INT64), -1))],
     ),

@@ -358,7 +358,7 @@ class Module(HookMethods):
         return self
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
-        """Move every member to a device, or the floating-point ones to a dtype, in place."""
+        """Move every member to a device, or the floating and complex ones to a dtype, in place."""
         if kwargs.get("copy") or [flag for flag in args if isinstance(flag, bool)][1:] == [True]:
             raise RuntimeError("to: a Module is converted in place, and cannot take copy=True")
         if "tensor" in kwargs:
@@ -368,8 +368,10 @@ class Module(HookMethods):
             _varext.empty(0, dtype=dtype).to(*args, **kwargs)
             for dtype in (_varext.float32, _varext.float64)
         )
-        if not single.is_floating_point():
-            raise TypeError(f"to: a Module takes only a floating point dtype, not {single.dtype}")
+        if not (single.is_floating_point() or single.is_complex()):
+            raise TypeError(
+                f"to: a Module takes only a floating point or complex dtype, not {single.dtype}"
+            )
         names_dtype = single.dtype is double.dtype
         names_device = kwargs.get("device") is not None or (
             bool(args) and isinstance(args[0], str | int | _varext.device | Variable)
@@ -377,7 +379,8 @@ class Module(HookMethods):
         is_row_major = kwargs.get("memory_format") is _varext.contiguous_format
 
         def convert(x: Variable) -> Variable:
-            dtype = single.dtype if names_dtype and x.is_floating_point() else x.dtype
+            is_inexact = x.is_floating_point() or x.is_complex()
+            dtype = single.dtype if names_dtype and is_inexact else x.dtype
             moved = x.to(single.device if names_device else x.device, dtype)
             return moved.contiguous() if is_row_major and x.ndim in (4, 5) else moved
 
