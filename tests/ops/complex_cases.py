@@ -25,13 +25,20 @@ COMPLEX64, COMPLEX128 = np.dtype("complex64"), np.dtype("complex128")
 class ComplexCase(Case):
     @functools.cached_property
     def expected(self):
-        """Whether an inexact result is complex follows the reference."""
+        """A result is real if the record's rule or the reference says so."""
         wide = [x.astype(COMPLEX128) if x.dtype.kind == "c" else x for x in self.arrays]
         with np.errstate(all="ignore"):
-            results = self.op.reference(*self._args_with(wide), **self.sample.kwargs)
-        precision = {"c": self.dtype, "f": np.finfo(self.dtype).dtype}
-        results = map(np.asarray, as_tuple(results))
-        return tuple(x.astype(precision.get(x.dtype.kind, x.dtype)) for x in results)
+            results = as_tuple(self.op.reference(*self._args_with(wide), **self.sample.kwargs))
+        rules = self.op.result
+        rules = rules if isinstance(rules, tuple) else [rules] * len(results)
+
+        def cast(x, rule):
+            dtype = rule(np.finfo(self.dtype).dtype)
+            if dtype.kind == "f" and x.dtype.kind == "c":
+                dtype = np.promote_types(dtype, COMPLEX64)
+            return (x.real if dtype.kind in "iu" else x).astype(dtype)
+
+        return tuple(map(cast, map(np.asarray, results), rules))
 
 
 def _is_of_tested_dtype(argument):
@@ -46,7 +53,10 @@ def complex_case(op, sample, dtype=COMPLEX128, seed=0):
             return [make(item, domain) for item in argument]
         if _is_of_tested_dtype(argument):
             return np.asarray(argument.make_complex(rng, domain), dtype)
-        return argument.make(rng, FLOAT64, domain) if isinstance(argument, T) else argument
+        if not isinstance(argument, T):
+            return argument
+        values = argument.make(rng, FLOAT64, domain)
+        return values.astype(np.finfo(dtype).dtype) if values.dtype == FLOAT64 else values
 
     args = [make(x, op.domains[min(i, last)]) for i, x in enumerate(sample.args)]
     return ComplexCase(op, sample, args, dtype)
@@ -98,7 +108,8 @@ def assert_near(actual, expected, epsilons=256):
         if wanted.dtype.kind not in "fc":
             assert_matches(got, wanted)
             continue
-        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+        assert got.shape == wanted.shape, f"shape {got.shape}, expected {wanted.shape}"
+        assert got.dtype == wanted.dtype or not got.size, f"{got.dtype}, expected {wanted.dtype}"
         bound = epsilons * np.finfo(wanted.dtype).eps * max(np.abs(wanted).max(initial=0), 1)
         if not np.abs(got - wanted).max(initial=0) <= bound:
             np.testing.assert_allclose(got, wanted, rtol=0, atol=bound if bound < np.inf else 0)

@@ -16,6 +16,9 @@ TESTED_ELSEWHERE = {
     "test_random.py": "rand_like randn_like randint randint_like randperm normal bernoulli poisson "
     "multinomial uniform random exponential geometric log_normal cauchy",
     "test_rearranging.py": "view_as reshape_as expand_as as_strided",
+    "test_retyped_views.py": "imag view_as_real view_as_complex is_conj is_neg",
+    "test_complex.py": "complex polar",
+    "test_casts.py": "cfloat cdouble half bfloat16",
     "test_aliases.py": " ".join(ALIASES) + " __div_ __rdiv_",
     "../variable/test_dtypes_and_settings.py": "type type_as new real "
     "resolve_conj resolve_neg __reversed_",

@@ -9,6 +9,7 @@ from ..compare import ACCUMULATED
 from ..dtypes import ALL_DTYPES, BOOL, FLOATS, INT64, NUMBERS, UINT8, always, floating, same, summed
 from ..record import Op
 from ..samples import FEW_INTEGERS, Holding, Special, T, call
+from .complex_numbers import conjugate
 from .shapes import view
 
 SIGNED = tuple(dtype for dtype in ALL_DTYPES if dtype not in (BOOL, UINT8))
@@ -119,9 +120,13 @@ OPS = [
         )
         for split in (np.hsplit, np.vsplit, np.dsplit)
     ],
-    view("adjoint", lambda x: x.swapaxes(-1, -2), [call(T(2, 3, 4))]),
+    view("adjoint", lambda x: conjugate(x).swapaxes(-1, -2), [call(T(2, 3, 4))]),
     view(
-        "H", np.transpose, [call(T(2, 3))], forms="property", bad=[(RuntimeError, call(T(2, 2, 2)))]
+        "H",
+        lambda x: conjugate(x).T,
+        [call(T(2, 3))],
+        forms="property",
+        bad=[(RuntimeError, call(T(2, 2, 2)))],
     ),
     of_floats(
         "renorm",

@@ -47,7 +47,8 @@ def unchanged(x, *args, **kwargs):
 
 
 def overwrite(x, source):
-    return np.broadcast_to(source, x.shape)
+    values = np.broadcast_to(source, x.shape)
+    return values.astype(x.dtype) if x.dtype.kind == "c" else values
 
 
 conversion = partial(Op, reference=unchanged, forms="method", view=True)
@@ -88,8 +89,8 @@ OPS = [
         gradient=None,
         bad=[(TypeError, call(T(3), [1]))],
     ),
-    conversion("float", samples=SAMPLES, result=always(FLOAT32), gradient=None),
-    conversion("double", samples=SAMPLES, result=always(FLOAT64)),
+    conversion("float", reference=np.real, samples=SAMPLES, result=always(FLOAT32), gradient=None),
+    conversion("double", reference=np.real, samples=SAMPLES, result=always(FLOAT64)),
     conversion("long", samples=RANDOM, result=always(INT64), gradient=False),
     conversion("int", samples=RANDOM, result=always(INT32), gradient=False),
     conversion("short", samples=RANDOM, result=always(INT16), gradient=False),

@@ -80,12 +80,19 @@ def logit(p, eps=None):
     return np.log(p / (1 - p))
 
 
+def logaddexp(a, b):
+    if np.result_type(a, b).kind != "c":
+        return np.logaddexp(a, b)
+    larger = np.where(a.real > b.real, a, b)
+    return larger + np.log(np.exp(a - larger) + np.exp(b - larger))
+
+
 def times_log(log):
     return lambda x, y: np.where((x == 0) & ~np.isnan(y), 0, x * log(y))
 
 
 def power(a, b):
-    return np.power(a, b, dtype=np.float64)
+    return np.power(a, b, dtype=np.result_type(a, b, np.float64))
 
 
 OPS = [
@@ -106,7 +113,7 @@ OPS = [
     rare_function("exp2", np.exp2),
     rare_function("log2", np.log2, domain=POSITIVE),
     rare_function("log10", np.log10, domain=POSITIVE),
-    log_of_sum("logaddexp", np.logaddexp),
+    log_of_sum("logaddexp", logaddexp),
     log_of_sum("logaddexp2", np.logaddexp2),
     weighted_log("xlogy", times_log(np.log)),
     weighted_log("special.xlog1py", times_log(np.log1p), forms="function out"),

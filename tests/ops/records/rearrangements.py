@@ -9,6 +9,7 @@ from ..compare import ACCUMULATED
 from ..dtypes import NUMBERS, summed
 from ..record import Op
 from ..samples import T, call
+from .complex_numbers import conjugate
 from .shapes import joining, view
 
 ROWS = [call([T(3), T(3)]), call([T(2, 3), T(2, 3), T(2, 3)]), call([T(), T()])]
@@ -144,12 +145,12 @@ OPS = [
     *[
         view(
             name,
-            lambda x: x.swapaxes(-1, -2),
+            lambda x, first=first: first(x).swapaxes(-1, -2),
             [call(T(2, 3, 4)), call(T(2, 3))],
             forms="property",
             bad=[(RuntimeError, call(T(3)))],
         )
-        for name in ("mT", "mH")
+        for name, first in [("mT", np.asarray), ("mH", conjugate)]
     ],
     view("ravel", np.ravel, [call(T(2, 3)), call(T())]),
     view(

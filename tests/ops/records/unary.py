@@ -28,6 +28,8 @@ rounding = partial(unary, samples=FEW_SAMPLES, dtypes=NUMBERS)
 
 
 def sigmoid(x):
+    if x.dtype.kind == "c":
+        return 1 / (1 + np.exp(-x))
     return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))
 
 
