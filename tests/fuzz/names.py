@@ -11,7 +11,8 @@ from fuzz.mutations import a_few_times, mutated_text
 from fuzz.oracles import REFUSED, attempt
 
 FORMATS = [*"?bBhHiIlLqQpefdgFD", "S3", "U1", "V4", "M8[s]", "m8[s]", "f4,f4", "i4,i1"]
-WIDER = {"uint16": "int32", "uint32": "int64", "uint64": "int64", "float16": "float32"}
+SHARED = [*samples.DTYPES, "float16", "complex64", "complex128"]
+WIDER = {"uint16": "int32", "uint32": "int64", "uint64": "int64"}
 
 
 def try_device(rng):
@@ -43,7 +44,7 @@ def try_buffer(rng):
     overflows = name == "uint64" and values.max(initial=0) >= 2**63
     with warnings.catch_warnings(action="ignore"):  # of an array that is read-only
         x = attempt(lambda: convert(values), [TypeError, ValueError], r"\w+: .*(no dtype|not fit)")
-    assert (x is REFUSED) == (overflows or WIDER.get(name, name) not in samples.DTYPES)
+    assert (x is REFUSED) == (overflows or WIDER.get(name, name) not in SHARED)
     if x is not REFUSED:
         assert x.dtype == getattr(varlib, WIDER.get(name, name))
         assert repr(x.tolist()) == repr(values.tolist())

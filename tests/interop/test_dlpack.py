@@ -139,13 +139,7 @@ def test_pytorch_shares_memory_both_ways(dtype):
             assert ours.const_data_ptr() == theirs.data_ptr()
 
 
-def test_pytorch_dtypes_that_varlib_lacks_are_named():
-    torch = pytest.importorskip("torch")
-    with pytest.raises(TypeError, match="from_dlpack: varlib has no dtype bfloat16"):
-        from_dlpack(torch.ones(2, dtype=torch.bfloat16))
-
-
-@pytest.mark.parametrize("dtype", ["float16", "uint32", "complex64"])
+@pytest.mark.parametrize("dtype", ["uint32", "uint64"])
 def test_numpy_dtypes_that_varlib_lacks_are_named(dtype):
     with pytest.raises(TypeError, match=f"from_dlpack: varlib has no dtype {dtype}"):
         from_dlpack(np.ones(2, dtype))

@@ -126,7 +126,7 @@ def test_as_tensor_keeps_variables_and_their_graphs():
 
 @pytest.mark.parametrize(
     "dtype",
-    ["complex128", "datetime64[s]", "<U3", "object", [("a", "f4")]],
+    ["longdouble", "datetime64[s]", "<U3", "object", [("a", "f4")]],
 )
 def test_a_missing_dtype_is_named(dtype):
     array = np.zeros(2, dtype)

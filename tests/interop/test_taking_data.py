@@ -78,7 +78,6 @@ def test_what_is_no_number_is_refused(values):
         ("uint32", 2**32 - 1, varlib.int64),
         ("uint64", 2**63 - 1, varlib.int64),
         (">u2", 258, varlib.int32),
-        ("float16", -(2.0**-24), varlib.float32),
     ],
 )
 def test_dtypes_that_varlib_lacks_widen_or_convert(dtype, value, wider):
@@ -88,6 +87,8 @@ def test_dtypes_that_varlib_lacks_widen_or_convert(dtype, value, wider):
     for make in varlib.tensor, varlib.as_tensor, varlib.asarray:
         assert make(array, dtype=varlib.float64).mul_(2).tolist() == [2.0 * value]
     assert (constant([0]) + array).tolist() == [float(value)]
+    with pytest.raises(RuntimeError, match="would not reach the array"):
+        varlib.from_numpy(array).zero_()
 
 
 def test_a_uint64_never_wraps_unasked():
@@ -104,7 +105,6 @@ UNSHARABLE = {
     "reversed": lambda: np.arange(4.0)[::-1],
     "byte-swapped": lambda: np.arange(4.0).astype(np.dtype(float).newbyteorder()),
     "unaligned": lambda: np.frombuffer(bytearray(33), float, 4, 1),
-    "half": lambda: np.arange(4, dtype=np.float16),
 }
 WRITES = {
     "add_": lambda x: x.add_(1),
@@ -200,9 +200,45 @@ def test_other_ufunc_calls_are_numpys_own():
 
 
 def test_a_result_whose_dtype_varlib_lacks_stays_an_array():
+    x = varlib.tensor([1, 2], dtype=varlib.uint8)
+    results = np.multiply(x, np.uint16(3)), np.array([3], np.uint16) * x
+    assert [(type(y), y.dtype) for y in results] == [(np.ndarray, np.uint16)] * 2
+
+
+def test_complex_and_half_results_become_variables():
     x = varlib.tensor([[0.0, -1.0], [1.0, 0.0]])
-    results = np.multiply(x, 1j), np.array([1j]) * x, np.linalg.eig(x)[0], np.exp(x.abs().byte())
-    assert [(type(y), y.dtype.kind) for y in results] == [(np.ndarray, kind) for kind in "cccf"]
+    results = (
+        np.multiply(x, 1j),
+        np.array([1j]) * x,
+        np.exp(x.abs().byte()),
+        np.float16(2) * x.half(),
+    )
+    assert [y.dtype for y in results] == [varlib.cfloat, varlib.cdouble, varlib.half, varlib.half]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("float16", -1.5), ("complex64", 1 - 2j), ("complex128", 1 - 2j)]
+)
+def test_half_and_complex_arrays_are_shared_both_ways(dtype, value):
+    array = np.zeros((2, 3), dtype)
+    for x in varlib.from_numpy(array[:, 1]), varlib.from_dlpack(array[:, 1]):
+        array[...] = 0
+        assert x.fill_(value).dtype is getattr(varlib, dtype)
+        assert array.tolist() == [[0, value, 0]] * 2
+        for back in x.numpy(), np.asarray(memoryview(x)), np.from_dlpack(x):
+            assert back.dtype == dtype and np.shares_memory(back, array)
+    swapped = array.astype(array.dtype.newbyteorder())
+    assert varlib.tensor(swapped).tolist() == array.tolist()
+    assert varlib.tensor(array[0, 1]).dtype is x.dtype
+    assert varlib.utils.data.default_collate(list(array)).dtype is x.dtype
+
+
+def test_bfloat16_has_no_array_but_goes_through_dlpack():
+    x = varlib.tensor(np.array([1, 300], np.uint16), dtype=varlib.bfloat16)
+    for export in varlib.Tensor.numpy, np.asarray, memoryview:
+        with pytest.raises(TypeError, match=r"no bfloat16; call float\(\) first"):
+            export(x)
+    assert varlib.from_dlpack(x).neg_().dtype is varlib.bfloat16 and x.tolist() == [-1, -300]
 
 
 def test_the_typed_constructors_share_an_array_of_their_dtype():

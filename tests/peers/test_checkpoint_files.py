@@ -40,6 +40,7 @@ def test_a_training_checkpoint_from_torch_save(tmp_path):
 
 def test_safetensors_both_ways(tmp_path):
     names = ("bool", "uint8", "int8", "int16", "int32", "int64", "float32", "float64")
+    names += ("float16", "bfloat16", "complex64")
     theirs = {name: torch.arange(3).to(getattr(torch, name)) for name in names}
     safetensors.torch.save_file(theirs, tmp_path / "theirs")
     varlib.save(varlib.load(tmp_path / "theirs"), tmp_path / "ours")
@@ -130,7 +131,6 @@ def test_what_varlib_lacks_is_refused_by_name(tmp_path):
         varlib.load(tmp_path / "script")
     for x, name in [
         (torch.ones(1).to_sparse(), "_rebuild_sparse_tensor"),
-        (torch.ones(1, dtype=torch.complex64), "ComplexFloatStorage"),
         (torch.ones(1).to(torch.float8_e5m2), "float8_e5m2"),
     ]:
         with pytest.raises(varlib.serialization.CheckpointError, match=f"needs .*{name}"):

@@ -9,7 +9,7 @@ import varlib
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("float16", "half-precision"), ("export", "no graphs"), ("no_such_name", "no attribute")],
+    [("uint16", "only unsigned"), ("export", "no graphs"), ("no_such_name", "no attribute")],
 )
 def test_the_error_gives_a_reason_and_points_to_the_manual(name, reason):
     with pytest.raises(AttributeError, match=rf"{reason}.*docs/pytorch\.md"):

@@ -146,9 +146,9 @@ def test_plain_safetensors_with_half_precision():
         "half": {"dtype": "F16", "shape": [1], "data_offsets": [0, 2]},
         "brain": {"dtype": "BF16", "shape": [], "data_offsets": [2, 4]},
     }
-    with pytest.warns(UserWarning, match="widened to float32"):
-        state = loaded(safetensors_file(header, b"\x00\x3e\xc0\xbf"))
-    assert repr(state) == "{'half': tensor([1.5000]), 'brain': tensor(-1.5000)}"
+    state = loaded(safetensors_file(header, b"\x00\x3e\xc0\xbf"))
+    assert (state["half"].tolist(), state["half"].dtype) == ([1.5], varlib.float16)
+    assert (state["brain"].tolist(), state["brain"].dtype) == (-1.5, varlib.bfloat16)
 
 
 @pytest.mark.parametrize(

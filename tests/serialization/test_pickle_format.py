@@ -156,7 +156,7 @@ DAMAGE = {
     "record has no format version": Call(varlib._unpickle),
     "unknown kind of record 'graph'": Call(varlib._unpickle, 1, "graph"),
     "unknown kind of record None": Call(varlib._unpickle, 1),
-    "unknown dtype 'float16'": variable_record(dtype="float16"),
+    "unknown dtype 'float8'": variable_record(dtype="float8"),
     "float64 elements .* within 24 bytes": variable_record(dtype="float64"),
     r"shape \[3, 3\] .* do not lie within": variable_record(size=(3, 3)),
     r"shape \[1099511627776, 3\] .* do not lie within": variable_record(size=(2**40, 3)),

@@ -25,12 +25,11 @@ DATA = Path(__file__).parents[1] / "data"
 
 
 def test_a_state_dict_from_pytorch():
-    with pytest.warns(UserWarning, match="widened"):
-        state = varlib.load(DATA / "torch_state.pt")
+    state = varlib.load(DATA / "torch_state.pt")
     assert state["model"]["weight"].tolist() == [[0, 1, 2], [3, 4, 5]]
     assert (state["half"].tolist(), state["half"].dtype, state["epoch"]) == (
         [1.5],
-        varlib.float32,
+        varlib.bfloat16,
         3,
     )
     state["column"].zero_()
@@ -104,10 +103,10 @@ def test_numpy_values_from_pytorch(core):
 
 
 @pytest.mark.parametrize(
-    "value", [np.array([None]), np.str_("a"), np.zeros(1, "f4,f4"), np.cdouble()]
+    "value", [np.array([None]), np.str_("a"), np.zeros(1, "f4,f4"), np.clongdouble()]
 )
-def test_numpy_data_other_than_real_numbers_is_refused(value):
-    with pytest.raises(CheckpointError, match=r"NumPy data of type .* only bools and real numbers"):
+def test_numpy_data_other_than_numbers_is_refused(value):
+    with pytest.raises(CheckpointError, match=r"NumPy data of type .* only bools and numbers"):
         loaded(archive_of(pickle.dumps(value, 2)))
 
 

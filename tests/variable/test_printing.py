@@ -207,3 +207,13 @@ def test_options(monkeypatch):
 def test_a_format_must_be_a_string(data):
     with pytest.raises(TypeError, match="must be str"):
         varlib.tensor(data).__format__(0)
+
+
+def test_complex_parts_each_have_their_notation():
+    assert repr(varlib.tensor([1 + 0.5j, -20 - 1j])) == "tensor([  1.+0.5000j, -20.-1.0000j])"
+    wide = varlib.tensor(1e-6j, dtype=varlib.complex128)
+    assert repr(wide) == "tensor(0.+1.0000e-06j, dtype=varlib.complex128)"
+
+
+def test_halves_name_their_dtype():
+    assert repr(varlib.tensor([0.1]).bfloat16()) == "tensor([0.1001], dtype=varlib.bfloat16)"

@@ -408,7 +408,9 @@ static bool add_form(PyObject *module, const OpDefinition *definition, unsigned 
         end = &(*end)->next_overload;
     if (!(*end = signature_parse(definition)))
         return false;
-    (*end)->forms = definition->forms | shared;
+    const unsigned for_halves = KEEPS_HALVES | ONE_DTYPE | LIKE_INPUT; /* its own rule wins */
+    (*end)->forms =
+        definition->forms | (definition->forms & for_halves ? shared & ~for_halves : shared);
     const Signature *first = self->overloads;
     self->takes_one_tensor = first->positional_count > 0 && first->required >> 1 == 0 &&
                              first->parameters[0].type == TYPE_TENSOR;

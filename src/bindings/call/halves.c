@@ -171,6 +171,7 @@ static bool gave_views(const Widening *w, PyObject *result) {
     return i >= 0 && (PyObject *)w->wide[i] != result && !is_changed(w, i);
 }
 
+/* Results of other dtypes than float32, such as indices, stay as they are. */
 static PyObject *rounded(const Widening *w, PyObject *object) {
     for (Py_ssize_t i = 0; i < w->count; i++)
         if (object == (PyObject *)w->wide[i] &&

@@ -13,7 +13,8 @@
 
 /* Given some dtypes joined by |. One test of a bit is all that the plain dtypes pay. */
 static inline bool may_have_halves(uint8_t dtype_bits) {
-    _Static_assert(DTYPE_FLOAT16 == 8 && DTYPE_BFLOAT16 == 9, "no plain dtype has this bit");
+    _Static_assert(DTYPE_FLOAT16 == 8 && DTYPE_BFLOAT16 == 9,
+                   "other dtypes, if plain, lack this bit");
     return dtype_bits & DTYPE_FLOAT16;
 }
 

@@ -58,6 +58,7 @@ static FLOAT_FUNCTION(copysign, "CopysignBackward0", USES_A | USES_RESULT);
 #define NEXTAFTER(formula) \
     "NextafterBackward0", nextafter_vjp, .kernel = formula, .saves = {USES_BOTH}
 
+/* The other dtypes step in their own format. */
 static const Primitive *refine_nextafter(Variable *const *Py_UNUSED(operands), DType dtype) {
     static const Primitive of_floats = {NEXTAFTER(&nextafter_kernel)},
                            of_float16 = {NEXTAFTER(&next_float16_kernel)},
