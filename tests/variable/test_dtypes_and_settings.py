@@ -112,7 +112,7 @@ def test_thread_count():
 def test_the_default_dtype_reaches_factories_and_promotion():
     varlib.set_default_dtype(varlib.float64)
     try:
-        with pytest.raises(TypeError, match="float32 or float64"):
+        with pytest.raises(TypeError, match="a floating point dtype"):
             varlib.set_default_dtype(varlib.int32)
         made = [varlib.ones(1), varlib.tensor(0.1), varlib.arange(3) / 2, varlib.arange(3).exp()]
     finally:

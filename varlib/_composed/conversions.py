@@ -130,13 +130,13 @@ def scalar_tensor(
     )
 
 
-@composed(PLAIN)
+@composed(PLAIN | KEEPS_HALVES)
 def is_nonzero(input: Tensor) -> bool:
     """bool(input)."""
     return bool(input)
 
 
-@composed(PLAIN)
+@composed(PLAIN | KEEPS_HALVES)
 def is_signed(input: Tensor) -> bool:
     """Whether the dtype has negative numbers."""
     return input.dtype.is_signed

@@ -135,7 +135,7 @@ def _repeat_positions(repeats: Tensor, *, output_size: int | None = None) -> Ten
     return _repeated_positions(repeats, output_size).to(repeats.dtype)
 
 
-@composed(WITH_OUT)
+@composed(WITH_OUT | KEEPS_HALVES)
 def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     """As nonzero, cut or padded to `size` rows. So vmap takes it, and it waits for no device."""
     if size < 0:

@@ -91,7 +91,7 @@ def _laid_over(source: Tensor, offset: int, size: Ints, stride: Ints | None) -> 
 
 
 # As Any, the input is not locked, so its layout may change.
-@composed(METHOD)
+@composed(METHOD | KEEPS_HALVES)
 def set_(
     input: Any,
     source: Any | None = None,
@@ -121,13 +121,13 @@ def set_(
     return input  # type: ignore[no-any-return]
 
 
-@composed(METHOD)
+@composed(METHOD | KEEPS_HALVES)
 def resize_as_(input: Any, the_template: Any) -> Tensor:
     """resize_, to another Variable's shape."""
     return input.resize_(the_template.size())  # type: ignore[no-any-return]
 
 
-@composed(METHOD)
+@composed(METHOD | KEEPS_HALVES)
 def is_set_to(input: Any, tensor: Any) -> bool:
     """Whether the two have one storage and one layout in it."""
 

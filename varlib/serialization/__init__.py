@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from typing import IO, TYPE_CHECKING, Any
 
 from varlib._support.absent import explain_absences
-from varlib._support.mistakes import warn
 from varlib.serialization import (
     _allowed,
     _atomic,

@@ -16,9 +16,10 @@ unsigned family_rule_for_halves(const OpDefinition *family) {
         activation_ops, arithmetic_ops, bit_ops,      clamp_ops,        comparison_ops, guard_ops,
         logarithm_ops,  mask_ops,       rounding_ops, trigonometry_ops, unary_ops,      NULL};
     static const OpDefinition *const moving_or_making[] = {
-        copy_ops,   diagonal_ops,  dropout_ops, embedding_ops, factory_ops,   gather_ops,
-        join_ops,   nonzero_ops,   random_ops,  rearrange_ops, reorder_ops,   reshape_ops,
-        retype_ops, selection_ops, split_ops,   strided_ops,   subscript_ops, NULL};
+        copy_ops,    diagonal_ops, dropout_ops,   embedding_ops, factory_ops,
+        gather_ops,  join_ops,     nonzero_ops,   random_ops,    rearrange_ops,
+        reorder_ops, reshape_ops,  retype_ops,    retype_ops,    selection_ops,
+        split_ops,   strided_ops,  subscript_ops, NULL};
     static const OpDefinition *const products[] = {class_loss_ops, convolution_ops, cross_ops,
                                                    einsum_ops,     linear_ops,      matmul_ops,
                                                    recurrent_ops,  solve_ops,       NULL};
@@ -131,8 +132,11 @@ static bool write_back(const Widening *w) {
 }
 
 /* The graph has saved the float32 Variables. Once they share version counters with the halves, it
- * notices a write to those, as it would with any other dtype. */
+ * notices a write to those, as it would with any other dtype. A recording cannot describe that, and
+ * does without it: the saved copies still give the right gradient. */
 static void share_version(Variable *x, const Variable *other) {
+    if (has_mode())
+        return;
     VersionCounter *own = x->version;
     x->version = version_retain(other->version);
     version_release(own);

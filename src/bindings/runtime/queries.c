@@ -58,7 +58,7 @@ const OpDefinition query_ops[] = {
      "The items, unless they seem endless.", FUNCTION, call_tuple_from},
     {"is_tensor(obj: object) -> bool", "Whether the object is a Variable.", FUNCTION,
      call_is_tensor},
-    {"is_floating_point(input: Tensor) -> bool", "Whether the dtype is float32 or float64.",
+    {"is_floating_point(input: Tensor) -> bool", "Whether the dtype is a real floating point one.",
      FUNCTION, call_is_floating_point},
     {"is_complex(input: Tensor) -> bool", "Whether the dtype is complex64 or complex128.", PLAIN,
      call_is_complex},

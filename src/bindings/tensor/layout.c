@@ -9,12 +9,12 @@
 #include "variable/size_object.h"
 
 /* Begins the body of a method, which runs unless __torch_function__ takes the call. */
-#define NO_ARGUMENT_METHOD(name)                                                 \
-    ALWAYS_INLINE PyObject *name##_body(Variable *self);                         \
-    static PyObject *name(PyObject *self, PyObject *Py_UNUSED(ignored)) {        \
-        return is_self_overridden(self) ? call_self_override(#name, self)        \
-                                        : name##_body((Variable *)self);         \
-    }                                                                            \
+#define NO_ARGUMENT_METHOD(name)                                          \
+    ALWAYS_INLINE PyObject *name##_body(Variable *self);                  \
+    static PyObject *name(PyObject *self, PyObject *Py_UNUSED(ignored)) { \
+        return is_self_overridden(self) ? call_self_override(#name, self) \
+                                        : name##_body((Variable *)self);  \
+    }                                                                     \
     ALWAYS_INLINE PyObject *name##_body(Variable *self)
 
 NO_ARGUMENT_METHOD(dim) {
@@ -43,7 +43,8 @@ static bool is_only_a_format(PyObject *const *args, Py_ssize_t count, PyObject *
 /* Both memory formats ask the same of a Variable. */
 static PyObject *is_contiguous(PyObject *self, PyObject *const *args, Py_ssize_t count,
                                PyObject *keywords) {
-    if (UNLIKELY(count || (keywords && PyTuple_GET_SIZE(keywords))) && !is_only_a_format(args, count, keywords))
+    if (UNLIKELY(count || (keywords && PyTuple_GET_SIZE(keywords))) &&
+        !is_only_a_format(args, count, keywords))
         return fail(PyExc_TypeError, "is_contiguous: expected only a memory_format, by keyword");
     return is_self_overridden(self) ? call_self_override("is_contiguous", self)
                                     : PyBool_FromLong(((Variable *)self)->flags & IS_CONTIGUOUS);
@@ -129,7 +130,7 @@ PyMethodDef layout_methods[] = {
     {"is_contiguous", (PyCFunction)(void (*)(void))is_contiguous, METH_FASTCALL | METH_KEYWORDS,
      "is_contiguous($self, *, memory_format=None)\n--\n\n"
      "Whether the elements lie in row-major order with no gaps."},
-    NO_ARGUMENTS(is_floating_point, "Whether the dtype is float32 or float64."),
+    NO_ARGUMENTS(is_floating_point, "Whether the dtype is a real floating point one."),
     NO_ARGUMENTS(is_cow, "Whether the storage is in the copy-on-write state."),
     NO_ARGUMENTS(untyped_storage, "The Storage that holds the elements."),
     NO_ARGUMENTS(const_data_ptr, "The address of the first element, for reading only."),

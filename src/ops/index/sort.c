@@ -216,7 +216,7 @@ static Variable *search_forward(FORWARD_ARGUMENTS) {
                             : NULL;
     if (!indices || indices->numel == 0)
         return indices;
-    const DType dtype = result_dtype(in, 2);
+    const DType dtype = dtype_widened(result_dtype(in, 2));
     Variable *sorted = contiguous_values(in[0], dtype);
     Variable *values = sorted ? contiguous_values(in[1], dtype) : NULL;
     const int last = in[0]->ndim - 1;
