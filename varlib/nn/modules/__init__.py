@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from varlib._support import exports as _exports
+from varlib._support import absent as _absent, exports as _exports
 from varlib.nn.modules.activation import *  # noqa: F403
 from varlib.nn.modules.batchnorm import *  # noqa: F403
 from varlib.nn.modules.container import *  # noqa: F403
@@ -21,3 +21,4 @@ from varlib.nn.modules.transformer import *  # noqa: F403
 
 if not _typing.TYPE_CHECKING:
     __all__ = _exports.gathered_names(globals())
+    __getattr__ = _absent.explain_absences(__name__)
