@@ -99,6 +99,8 @@ def tiny_cases() -> list[Case]:
         tiny_op("a[1:]", "a[1:]"),
         tiny_op("view", "a.view(2, 2)", "a.reshape(2, 2)"),
         tiny_op("matmul 4x4", "a @ b", shape="4, 4"),
+        op("fft, 64 points", "a = data(64) + 1j * data(64)", "lib.fft.fft(a)", "lib.fft.fft(a)"),
+        op("complex matmul 4x4", "a = b = data(4, 4) + 1j * data(4, 4)", "a @ b", "a @ b"),
         op("recorded mul", LEAF, "w * b"),
         op("sum, backward", LEAF, "w.sum().backward()", result="w.grad"),
         op("pickle round trip", "a = data(4)", ROUND_TRIP, ROUND_TRIP),

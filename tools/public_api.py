@@ -32,7 +32,7 @@ MODULES = {
     "functional": "varlib.nn.functional",
     "optim": "varlib.optim varlib.optim.optimizer varlib.optim.lr_scheduler varlib.optim.swa_utils",
     "compiler": "varlib.compiler varlib.jit",
-    "math": "varlib.linalg varlib.special",
+    "math": "varlib.linalg varlib.fft varlib.signal varlib.signal.windows varlib.special",
     "distributions": "varlib.distributions varlib.distributions.constraints "
     "varlib.distributions.distribution varlib.distributions.kl varlib.distributions.utils "
     "varlib.distributions.transforms varlib.distributions.constraint_registry",

@@ -12,7 +12,8 @@ _COMPOSED = {
         "is_nonzero is_signed apply_ map_",
     ),
     "decompositions": (
-        "qr svd linalg.eigh linalg.eigvalsh linalg.qr linalg.svd linalg.svdvals",
+        "qr svd linalg.eig linalg.eigvals linalg.eigh linalg.eigvalsh linalg.qr linalg.svd "
+        "linalg.svdvals",
         "qr svd",
     ),
     "differences": ("gradient", ""),
@@ -24,7 +25,10 @@ _COMPOSED = {
         "deg2rad deg2rad_ rad2deg rad2deg_ float_power float_power_ mvlgamma mvlgamma_ positive "
         "__div__ __rdiv__",
     ),
-    "enumerations": ("tril_indices triu_indices unravel_index combinations vander", ""),
+    "enumerations": (
+        "tril_indices triu_indices unravel_index combinations vander linalg.vander",
+        "",
+    ),
     "histograms": ("histogram histogramdd", "histogram"),
     "indexing": (
         "masked_select masked_scatter take_along_dim repeat_interleave nonzero_static",
@@ -55,6 +59,7 @@ _COMPOSED = {
         "trapz cumulative_trapezoid",
         "count_nonzero nanmean aminmax sum_to_size cummax cummin",
     ),
+    "reflections": ("geqrf orgqr ormqr linalg.householder_product", "geqrf orgqr ormqr"),
     "scatter_views": (
         "select_scatter slice_scatter diagonal_scatter as_strided_scatter fill",
         "select_scatter slice_scatter diagonal_scatter as_strided_scatter",
@@ -64,7 +69,18 @@ _COMPOSED = {
         "rot90 adjoint diagflat",
         "ravel tensor_split hsplit vsplit dsplit narrow_copy rot90 adjoint diagflat fill_diagonal_",
     ),
+    "spectra": (
+        "stft istft fft.fftfreq fft.rfftfreq fft.fftshift fft.ifftshift bartlett_window "
+        "blackman_window hamming_window hann_window kaiser_window",
+        "stft istft",
+    ),
     "statistics": ("cov corrcoef", "cov corrcoef"),
+    "systems": (
+        "lu lu_solve lu_unpack triangular_solve linalg.lu linalg.lu_factor linalg.lu_factor_ex "
+        "linalg.lu_solve linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve "
+        "linalg.tensorinv linalg.tensorsolve",
+        "lu lu_solve triangular_solve",
+    ),
 }
 for _family, (_function_names, _method_names) in _COMPOSED.items():
     _varext._defer_ops(f"varlib._composed.{_family}", _function_names, False)

@@ -188,6 +188,51 @@ class HistogramDD(_NamedTuple, tuple[Variable, tuple[Variable, ...]]):
     bin_edges: Final[tuple[Variable, ...]]
 
 @final
+class LUPivots(_NamedTuple, tuple[Variable, Variable]):
+    __match_args__: Final = ("LU", "pivots")
+    LU: Final[Variable]
+    pivots: Final[Variable]
+
+@final
+class LUPivotsInfo(_NamedTuple, tuple[Variable, Variable, Variable]):
+    __match_args__: Final = ("LU", "pivots", "info")
+    LU: Final[Variable]
+    pivots: Final[Variable]
+    info: Final[Variable]
+
+@final
+class LDPivots(_NamedTuple, tuple[Variable, Variable]):
+    __match_args__: Final = ("LD", "pivots")
+    LD: Final[Variable]
+    pivots: Final[Variable]
+
+@final
+class LDPivotsInfo(_NamedTuple, tuple[Variable, Variable, Variable]):
+    __match_args__: Final = ("LD", "pivots", "info")
+    LD: Final[Variable]
+    pivots: Final[Variable]
+    info: Final[Variable]
+
+@final
+class PLU(_NamedTuple, tuple[Variable, Variable, Variable]):
+    __match_args__: Final = ("P", "L", "U")
+    P: Final[Variable]
+    L: Final[Variable]
+    U: Final[Variable]
+
+@final
+class Reflections(_NamedTuple, tuple[Variable, Variable]):
+    __match_args__: Final = ("a", "tau")
+    a: Final[Variable]
+    tau: Final[Variable]
+
+@final
+class TriangularSolution(_NamedTuple, tuple[Variable, Variable]):
+    __match_args__: Final = ("solution", "cloned_coefficient")
+    solution: Final[Variable]
+    cloned_coefficient: Final[Variable]
+
+@final
 class Eigenpairs(_NamedTuple, tuple[Variable, Variable]):
     __match_args__: Final = ("eigenvalues", "eigenvectors")
     eigenvalues: Final[Variable]

@@ -127,6 +127,7 @@ void cuda_install_device(Device device, CUcontext context) {
     kernel_product.on_cuda = cuda_product;
     kernel_batched_product.on_cuda = cuda_batched_product;
     kernel_cross.on_cuda = cuda_cross;
+    kernel_batched_product.suits_cuda = kernel_cross.suits_cuda = cuda_suits_real;
     kernel_update_batch.on_cuda = cuda_update_batch;
     kernel_map.on_cuda = cuda_map;
     kernel_map.suits_cuda = cuda_suits_map;

@@ -1,14 +1,17 @@
 #include "dispatch/widen.h"
 
+#include "interop/numpy_fft.h"
 #include "kernels/along_dim.h"
 #include "kernels/convolution.h"
 #include "kernels/cpu/index/ordering.h"
 #include "kernels/cross.h"
+#include "kernels/decompose.h"
 #include "kernels/factorize.h"
 #include "kernels/gemm.h"
 #include "kernels/generate.h"
 #include "kernels/indexing.h"
 #include "kernels/layer_norm.h"
+#include "kernels/lu.h"
 #include "kernels/map_job.h"
 #include "kernels/pooling.h"
 #include "kernels/predicates.h"
@@ -28,6 +31,11 @@ typedef struct {
         Product product;
         BatchedProductJob products;
         FactorizeJob factorize;
+        DecomposeJob decompose;
+        LuJob lu;
+        LdlSolveJob ldl_solve;
+        SwapRowsJob swap_rows;
+        FourierJob fourier;
         LayerNormJob layer_norm;
         GenerateJob generate;
         FillJob fill;
@@ -295,6 +303,42 @@ static bool widen_factorize(Wide *w) {
     return true;
 }
 
+static bool widen_decompose(Wide *w) {
+    DecomposeJob *job = &w->job.decompose;
+    Input *in = &job->in;
+    const int64_t count = shape_checked_numel((Shape){in->shape.ndim - 2, in->shape.sizes});
+    for (int i = 0; i < job->factor_count; i++)
+        if (!follows_on(w, &job->out[i], count * job->factors[i].rows * job->factors[i].columns))
+            return false;
+    if (in->shape.ndim >= MAX_DIMS || !step_of(w, &in->data))
+        return false;
+    widen_input(w, 1, in, in->shape.ndim + 1);
+    return true;
+}
+
+static bool widen_lu(Wide *w) {
+    return multiply_parts(w, &w->job.lu.count);
+}
+
+static bool widen_ldl_solve(Wide *w) {
+    return multiply_parts(w, &w->job.ldl_solve.count);
+}
+
+static bool widen_swap_rows(Wide *w) {
+    SwapRowsJob *job = &w->job.swap_rows;
+    if (job->out.shape.ndim >= MAX_DIMS ||
+        !follows_on(w, &job->out.data, shape_checked_numel(job->out.shape)))
+        return false;
+    widen_output(w, &job->out);
+    widen_input(w, 1, &job->in, job->out.shape.ndim);
+    widen_input(w, 2, &job->pivots, job->out.shape.ndim - 1);
+    return true;
+}
+
+static bool widen_fourier(Wide *w) {
+    return multiply_parts(w, &w->job.fourier.outer);
+}
+
 static bool widen_layer_norm(Wide *w) {
     LayerNormJob *job = &w->job.layer_norm;
     const int64_t count = job->rows * job->length;
@@ -380,6 +424,11 @@ static Rule rule_for(const Kernel *kernel) {
         {&kernel_fill, widen_fill},
         {&kernel_copy_rows, widen_rows},
         {&kernel_factorize, widen_factorize},
+        {&kernel_decompose, widen_decompose},
+        {&kernel_lu, widen_lu},
+        {&kernel_ldl_solve, widen_ldl_solve},
+        {&kernel_swap_rows, widen_swap_rows},
+        {&kernel_fourier, widen_fourier},
         {&kernel_layer_norm, widen_layer_norm},
         {&kernel_positions, widen_positions},
         {&kernel_indirect_read, widen_indirect},

@@ -18,9 +18,11 @@ static const LapackRoutines *routines_behind(const char *path) {
     void *library = *path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     if (!library)
         return NULL;
-    found = (LapackRoutines){find_routine(library, "dsyevd"), find_routine(library, "dgesdd"),
-                             find_routine(library, "dgeqrf"), find_routine(library, "dorgqr")};
-    return found.dsyevd && found.dgesdd && found.dgeqrf && found.dorgqr ? &found : NULL;
+#define FIND(name)                                    \
+    if (!(found.name = find_routine(library, #name))) \
+        return NULL;
+    FOR_LAPACK_ROUTINES(FIND)
+    return &found;
 }
 
 bool find_lapack_routines(const LapackRoutines **routines) {

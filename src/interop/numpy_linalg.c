@@ -10,16 +10,20 @@ static bool has_blas_layout(const Variable *matrix) {
 
 bool blas_suits(const Variable *a, const Variable *b) {
     return blas_suits_sizes(a->sizes[a->ndim - 2], b->sizes[b->ndim - 1], a->sizes[a->ndim - 1]) &&
-           a->device == DEVICE_CPU && dtype_is_float(a->dtype) && has_blas_layout(a) &&
+           a->device == DEVICE_CPU && dtype_is_float(a->dtype) && !batches_alive && has_blas_layout(a) &&
            has_blas_layout(b);
 }
 
-/* The order from which LAPACK beats the portable loops, its call included. */
+/* The orders from which LAPACK beats the portable loops and the complex ones, its call included. */
 #define LAPACK_ORDER 80
+#define COMPLEX_LAPACK_ORDER 48
 
 bool lapack_suits(const Variable *matrices) {
-    return cpu_target == TARGET_PORTABLE && matrices->sizes[matrices->ndim - 1] >= LAPACK_ORDER &&
-           matrices->device == DEVICE_CPU && matrices->ndim < NUMPY_MAX_DIMS;
+    const int64_t order = matrices->sizes[matrices->ndim - 1];
+    return order >= COMPLEX_LAPACK_ORDER &&
+           (dtype_is_complex(matrices->dtype) ||
+            (cpu_target == TARGET_PORTABLE && order >= LAPACK_ORDER)) &&
+           matrices->device == DEVICE_CPU && matrices->ndim < NUMPY_MAX_DIMS && !batches_alive;
 }
 
 static int64_t call_numpy(MAYBE_UNUSED DType dtype, void *context) {
@@ -42,4 +46,4 @@ static int64_t call_numpy(MAYBE_UNUSED DType dtype, void *context) {
     return outcome;
 }
 
-Kernel kernel_numpy_linalg = {"numpy_linalg", call_numpy};
+Kernel kernel_numpy_linalg = {"numpy_linalg", call_numpy, .extra_dtypes = DTYPE_SET(FOR_COMPLEX)};

@@ -11,10 +11,12 @@ static inline bool blas_suits_sizes(int64_t m, int64_t n, int64_t k) {
     return cpu_target == TARGET_PORTABLE && (double)m * n * k >= 96.0 * 96 * 96;
 }
 
+/* Neither of the next two holds under vmap, since NumPy cannot be given a batched Variable. */
+
 /* Whether BLAS would repay the cost of the call. Both operands have two or more dimensions. */
 bool blas_suits(const Variable *a, const Variable *b);
 
-/* Whether LAPACK would repay the cost of the call, for these square floating matrices. */
+/* Whether LAPACK would repay the cost of the call, for these square matrices. */
 bool lapack_suits(const Variable *matrices);
 
 /* Calls a function of varlib._core.numpy with arrays over the operands that are not NULL. NumPy

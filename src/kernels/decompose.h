@@ -1,33 +1,58 @@
-/* eigh, svd and qr of small matrices, by the routines that numpy.linalg would call, and like it in
- * float64. Only the CPU has this kernel. */
+/* eig, eigh, svd and qr of small matrices, by the routines that numpy.linalg would call, and like it
+ * in double precision. Only the CPU has this kernel. */
 #pragma once
 
 #include "kernels/axes.h"
 #include "kernels/kernel.h"
 
-/* Fortran takes everything by address, and the length of each string at the end. */
+/* Fortran takes everything by address, and the length of each string at the end. In a routine whose
+ * name starts with z, each array of doubles but those that are named as real holds pairs. */
 typedef const int64_t *FortranInt;
+typedef void Geqrf(FortranInt m, FortranInt n, double *a, FortranInt a_step, double *scales,
+                   double *work, FortranInt work_size, int64_t *info);
+typedef void Orgqr(FortranInt m, FortranInt n, FortranInt k, double *a, FortranInt a_step,
+                   const double *scales, double *work, FortranInt work_size, int64_t *info);
 typedef struct {
     void (*dsyevd)(const char *job, const char *triangle, FortranInt n, double *a,
                    FortranInt a_step, double *values, double *work, FortranInt work_size,
                    int64_t *integers, FortranInt integers_size, int64_t *info, size_t, size_t);
+    void (*zheevd)(const char *job, const char *triangle, FortranInt n, double *a,
+                   FortranInt a_step, double *real_values, double *work, FortranInt work_size,
+                   double *real_work, FortranInt real_work_size, int64_t *integers,
+                   FortranInt integers_size, int64_t *info, size_t, size_t);
     void (*dgesdd)(const char *job, FortranInt m, FortranInt n, double *a, FortranInt a_step,
                    double *values, double *u, FortranInt u_step, double *vh, FortranInt vh_step,
                    double *work, FortranInt work_size, int64_t *integers, int64_t *info, size_t);
-    void (*dgeqrf)(FortranInt m, FortranInt n, double *a, FortranInt a_step, double *scales,
-                   double *work, FortranInt work_size, int64_t *info);
-    void (*dorgqr)(FortranInt m, FortranInt n, FortranInt k, double *a, FortranInt a_step,
-                   const double *scales, double *work, FortranInt work_size, int64_t *info);
+    void (*zgesdd)(const char *job, FortranInt m, FortranInt n, double *a, FortranInt a_step,
+                   double *real_values, double *u, FortranInt u_step, double *vh,
+                   FortranInt vh_step, double *work, FortranInt work_size, double *real_work,
+                   int64_t *integers, int64_t *info, size_t);
+    void (*dgeev)(const char *left_job, const char *right_job, FortranInt n, double *a,
+                  FortranInt a_step, double *real_parts, double *imaginary_parts, double *left,
+                  FortranInt left_step, double *right, FortranInt right_step, double *work,
+                  FortranInt work_size, int64_t *info, size_t, size_t);
+    void (*zgeev)(const char *left_job, const char *right_job, FortranInt n, double *a,
+                  FortranInt a_step, double *values, double *left, FortranInt left_step,
+                  double *right, FortranInt right_step, double *work, FortranInt work_size,
+                  double *real_work, int64_t *info, size_t, size_t);
+    Geqrf *dgeqrf, *zgeqrf;
+    Orgqr *dorgqr, *zungqr;
 } LapackRoutines;
 
-typedef enum { DECOMPOSE_EIGH, DECOMPOSE_SVD, DECOMPOSE_QR } DecomposeKind;
+#define FOR_LAPACK_ROUTINES(X) \
+    X(dsyevd) X(zheevd) X(dgesdd) X(zgesdd) X(dgeev) X(zgeev) X(dgeqrf) X(zgeqrf) X(dorgqr) X(zungqr)
+
+typedef enum { DECOMPOSE_EIGH, DECOMPOSE_SVD, DECOMPOSE_QR, DECOMPOSE_EIG } DecomposeKind;
 
 #define MAX_FACTORS 3
 
 /* One result of one matrix. With `is_vector` it is a single column. */
 typedef struct {
+    DType dtype;
     int64_t rows, columns;
-    int64_t start, step; /* where the routine leaves its columns in the workspace */
+    /* Where the routine leaves it in the workspace, in doubles, and how many elements lie between
+     * its columns. */
+    int64_t start, step;
     bool is_vector;
 } FactorLayout;
 

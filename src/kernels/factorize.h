@@ -1,5 +1,5 @@
-/* The same work on each of a batch of square floating matrices. The arithmetic is in float64, but
- * for a long triangular system with one right side. Only the CPU has this kernel. */
+/* The same work on each of a batch of square floating or complex matrices. The arithmetic is in
+ * double precision, but for a long real triangular system with one right side. Only the CPU has this kernel. */
 #pragma once
 
 #include "kernels/axes.h"

@@ -8,14 +8,19 @@
 
 /* Roughly how long one thread takes: for the arithmetic, and for one pass over the operands. */
 static inline double gemm_nanoseconds(DType dtype, double m, double n, double k) {
-    if (!dtype_is_float(dtype))
+    if (!dtype_is_inexact(dtype))
         return 10 + m * n * k / 2;
-    return 10 + (m * n * k / 400 + (m * k + k * n + m * n) / 100) * dtype_size(dtype);
+    return 10 + (m * n * k / (dtype_is_complex(dtype) ? 200 : 400) + (m * k + k * n + m * n) / 100) * dtype_size(dtype);
 }
 
 /* A quick test for floating products that are surely too small to share among threads. */
 static inline bool is_brief_product(const Product *p) {
     return (p->m | p->n | p->k) < 64;
+}
+
+/* Any other complex product needs the rows of b to be contiguous. */
+static inline bool is_tiny_complex_product(int64_t m, int64_t n, int64_t k) {
+    return (m | n | k) < 32 && m * n * k < 32;
 }
 
 void gemm(DType dtype, const Product *product);

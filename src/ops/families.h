@@ -25,12 +25,14 @@
     X(determinant_ops)      \
     X(diagonal_ops)         \
     X(dropout_ops)          \
+    X(eigen_ops)            \
     X(einsum_ops)           \
     X(elementwise_loss_ops) \
     X(embedding_ops)        \
     X(exponent_ops)         \
     X(extreme_ops)          \
     X(factory_ops)          \
+    X(fourier_ops)          \
     X(gamma_ops)            \
     X(gather_ops)           \
     X(guard_ops)            \
@@ -40,6 +42,7 @@
     X(linear_ops)           \
     X(logarithm_ops)        \
     X(loss_ops)             \
+    X(lu_ops)               \
     X(mask_ops)             \
     X(matmul_ops)           \
     X(nonzero_ops)          \

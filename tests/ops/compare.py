@@ -58,6 +58,8 @@ def assert_matches(actual, expected, tolerance=EXACT):
 
 
 def _agree(got, wanted, tolerance):
+    if wanted.dtype.kind == "c":
+        return _agree(got.real, wanted.real, tolerance) & _agree(got.imag, wanted.imag, tolerance)
     if wanted.dtype.kind != "f":
         # As bytes, two bools differ if one of them is neither 0 nor 1.
         raw = f"u{wanted.itemsize}"

@@ -91,6 +91,16 @@ def test_lynx_hare_agrees_with_posteriordb_and_scipy(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_resonance_finds_the_machines_modes(tmp_path):
+    result = run_script(EXAMPLES / "resonance.py", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    rows = table(result.stdout)
+    # The roots of (s^2 + 0.2 s + 3) (s^2 + 0.1 s + 1) - 1.
+    assert rows["slow"][::2] == pytest.approx([0.7635, 0.0573], abs=1e-3)
+    assert rows["fast"][::2] == pytest.approx([1.8451, 0.0927], abs=3e-3)
+    assert list(tmp_path.iterdir()) == []
+
+
 @pytest.mark.parametrize("name", ["nile", "lynx_hare"])
 def test_a_time_series_with_a_missing_year_is_refused(examples_copy, name):
     data = examples_copy / "data" / f"{name}.csv"
@@ -107,6 +117,7 @@ def test_a_time_series_with_a_missing_year_is_refused(examples_copy, name):
         ("eight_schools.py --draws 10", "posterior"),
         ("nile.py", "filtered level"),
         ("lynx_hare.py --substeps 1", "lynx, fitted"),
+        ("resonance.py", "fitted gain"),
     ],
 )
 def test_plots_are_written_when_asked_for(tmp_path, monkeypatch, command, legend):

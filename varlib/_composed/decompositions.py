@@ -1,8 +1,8 @@
-"""eigh, svd and qr: the factors come from NumPy's LAPACK, and the derivatives are made of ops.
+"""eig, eigh, svd and qr: the factors come from NumPy's LAPACK, and the derivatives are made of ops.
 
 The derivatives are those of Seeger et al., "Auto-differentiating linear algebra", and Townsend,
 "Differentiating the singular value decomposition". Vectors have none where values repeat, unless
-the loss does not tell those vectors apart.
+the loss does not tell those vectors apart. Those of eig are in src/ops/linalg/eigen.c.
 """
 
 from __future__ import annotations
@@ -20,41 +20,45 @@ TYPE_CHECKING = False  # spares the import of typing
 if TYPE_CHECKING:
     from typing import Any, TypeAlias
 
-    Shapes: TypeAlias = list[tuple[int, ...]]
+    Forms: TypeAlias = list[tuple[Any, ...]]
 
 
-def _factors(name: str, x: Tensor, option: bool) -> tuple[Tensor, ...]:
+def factors_of(name: str, x: Tensor, option: bool) -> tuple[Tensor, ...]:
     """The option asks eigh for the upper triangle, and svd and qr for square factors."""
     return _decompose_small(x, name, option) or _through_numpy(x, *_numpy_call(name, x, option))
 
 
-def _numpy_call(name: str, x: Tensor, option: bool) -> tuple[str, Shapes, dict[str, Any]]:
-    """The function of numpy.linalg, its results' shapes after the batch's, and its options."""
+def _numpy_call(name: str, x: Tensor, option: bool) -> tuple[str, Forms, dict[str, Any]]:
+    """The function of numpy.linalg, its results' dtypes and shapes after the batch's, and its
+    options."""
     m, n = x.shape[-2:]
     k = min(m, n)
     left, right = (m, n) if option else (k, k)
     triangle = {"UPLO": "U" if option else "L"}
-    calls: dict[str, tuple[str, Shapes, dict[str, Any]]] = {
-        "eigh": ("eigh", [(n,), (n, n)], triangle),
-        "eigvalsh": ("eigvalsh", [(n,)], triangle),
-        "svd": ("svd", [(m, left), (k,), (right, n)], {"full_matrices": option}),
-        "svdvals": ("svd", [(k,)], {"compute_uv": False}),
-        "qr": ("qr", [(m, left), (left, n)], {"mode": "complete" if option else "reduced"}),
-        "r": ("qr", [(k, n)], {"mode": "r"}),
+    own, real, complex = x.dtype, x.dtype.to_real(), x.dtype.to_complex()
+    mode = {"mode": "complete" if option else "reduced"}
+    calls: dict[str, tuple[str, Forms, dict[str, Any]]] = {
+        "eig": ("eig", [(complex, n), (complex, n, n)], {}),
+        "eigvals": ("eigvals", [(complex, n)], {}),
+        "eigh": ("eigh", [(real, n), (own, n, n)], triangle),
+        "eigvalsh": ("eigvalsh", [(real, n)], triangle),
+        "svd": ("svd", [(own, m, left), (real, k), (own, right, n)], {"full_matrices": option}),
+        "svdvals": ("svd", [(real, k)], {"compute_uv": False}),
+        "qr": ("qr", [(own, m, left), (own, left, n)], mode),
+        "r": ("qr", [(own, k, n)], {"mode": "r"}),
+        "raw": ("qr", [(own, n, m), (own, k)], {"mode": "raw"}),
     }
     return calls[name]
 
 
-def _through_numpy(
-    x: Tensor, name: str, shapes: Shapes, options: dict[str, Any]
-) -> tuple[Tensor, ...]:
+def _through_numpy(x: Tensor, name: str, forms: Forms, options: dict[str, Any]) -> tuple[Tensor, ...]:
     """A CUDA device's matrices go through the host."""
     batch = x.shape[:-2]
     # NumPy would visit, and reserve room for, any number of empty matrices.
-    if x.is_meta or 0 in batch or all(0 in s for s in shapes):
-        return tuple(ops.empty([*batch, *s], dtype=x.dtype, device=x.device) for s in shapes)
+    if x.is_meta or 0 in batch or all(0 in form[1:] for form in forms):
+        return tuple(x.new_empty([*batch, *sizes], dtype=dtype) for dtype, *sizes in forms)
     if ops._level_of(x):  # vmap's samples become one more dimension of the batch
-        whole = _through_numpy(ops._out_of_level(x.detach(), x), name, shapes, options)
+        whole = _through_numpy(ops._out_of_level(x.detach(), x), name, forms, options)
         return tuple(ops._into_level(result, x) for result in whole)
     from varlib._core.numpy import decompose
 
@@ -63,7 +67,10 @@ def _through_numpy(
     if isinstance(results, int):
         culprit = f"batch element {results}" if x.ndim > 2 else "the matrix"
         raise LinAlgError(f"{culprit} has elements that are not finite, or did not converge")
-    return tuple(ops.tensor(result, device=x.device) for result in results)
+    return tuple(
+        ops.tensor(result, dtype=form[0], device=x.device)
+        for result, form in zip(results, forms, strict=True)
+    )
 
 
 def is_differentiated(x: Tensor) -> bool:
@@ -120,7 +127,7 @@ def _rotations(
 
 
 def _skew(x: Tensor) -> Tensor:
-    return x - x.mT
+    return x - x.mH
 
 
 def _turns(terms: Tensor, divisors: Tensor) -> Tensor:
@@ -128,10 +135,21 @@ def _turns(terms: Tensor, divisors: Tensor) -> Tensor:
     return _quotients(terms, divisors, (terms == 0) & (divisors == 0)) / 2
 
 
+def _check_ignores_phases(name: str, turns: Tensor) -> None:
+    """`turns` is the gradient for rotating the vectors, whose diagonal is for their phases."""
+    if not turns.is_complex() or turns.is_meta:
+        return
+    sizes = turns.detach().abs()
+    if ops._all_samples(sizes.diagonal(0, -2, -1) > 0.01 * (1 + sizes.sum(-2))).any():
+        raise RuntimeError(
+            f"linalg.{name}: the loss depends on the phases of the vectors, which are arbitrary"
+        )
+
+
 class LinalgEigh(Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, upper: bool) -> tuple[Tensor, ...]:
-        results = _factors("eigh", a, upper)
+        results = factors_of("eigh", a, upper)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*results)
         ctx.save_for_forward(*results)
@@ -142,21 +160,22 @@ class LinalgEigh(Function):
         values, vectors = ctx.saved_tensors
         if of_vectors is None:
             scaled = vectors * (0 if of_values is None else of_values.unsqueeze(-2))
-            return scaled @ vectors.mT, None
-        turns, gaps = _skew(vectors.mT @ of_vectors) / 2, _gaps(values)
+            return scaled @ vectors.mH, None
+        turns, gaps = _skew(vectors.mH @ of_vectors) / 2, _gaps(values)
+        _check_ignores_phases("eigh", turns)
         if _are_distinct(values, gaps):
             core = turns / gaps
         else:
             core = _rotations(turns, gaps, values, of_values, of_vectors)
         if of_values is not None:
             core = core + of_values.diag_embed()
-        return vectors @ core @ vectors.mT, None
+        return vectors @ core @ vectors.mH, None
 
     @staticmethod
     def jvp(ctx: Any, tangent: Tensor, _: None) -> tuple[Tensor, ...]:
         values, vectors = ctx.saved_tensors
-        core = vectors.mT @ tangent @ vectors
-        return core.diagonal(0, -2, -1), vectors @ _turns(core + core.mT, _gaps(values))
+        core = vectors.mH @ tangent @ vectors
+        return core.diagonal(0, -2, -1).real, vectors @ _turns(core + core.mH, _gaps(values))
 
 
 def _reads_upper(x: Tensor, triangle: str) -> bool:
@@ -168,14 +187,14 @@ def _reads_upper(x: Tensor, triangle: str) -> bool:
 
 @composed(FUNCTION | OUT, namespace="linalg")
 def eigh(input: Tensor, UPLO: str = "L") -> Eigenpairs:
-    """The eigenvalues of each symmetric matrix, ascending, and its eigenvectors as columns.
+    """The eigenvalues of each Hermitian matrix, ascending, and its eigenvectors as columns.
 
-    Reads the lower ("L") or the upper ("U") triangle alone. The gradient is symmetric.
+    Reads the lower ("L") or the upper ("U") triangle alone. The gradient is Hermitian.
     """
     upper = _reads_upper(input, UPLO)
     if is_differentiated(input):
         return named(Eigenpairs, *LinalgEigh.apply(input, upper))
-    return named(Eigenpairs, *_factors("eigh", input, upper))
+    return named(Eigenpairs, *factors_of("eigh", input, upper))
 
 
 @composed(FUNCTION | OUT, namespace="linalg")
@@ -183,13 +202,37 @@ def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of eigh."""
     if is_differentiated(input):
         return eigh(input, UPLO).eigenvalues
-    return _factors("eigvalsh", input, _reads_upper(input, UPLO))[0]
+    return factors_of("eigvalsh", input, _reads_upper(input, UPLO))[0]
+
+
+@composed(FUNCTION | OUT, namespace="linalg")
+def eig(input: Tensor) -> Eigenpairs:
+    """The eigenvalues of each matrix, in no set order, and its unit eigenvectors as columns.
+
+    Both are complex, whatever the input is.
+    """
+    check_matrices(input, square=True)
+    values, vectors = factors_of("eig", input.detach(), False)
+    if not is_differentiated(input):
+        return named(Eigenpairs, values, vectors)
+    packed = ops.cat([values.unsqueeze(-2), vectors], -2)
+    packed = _functions._as_eigenpairs(input.to(packed.dtype), packed)
+    return named(Eigenpairs, packed[..., 0, :].clone(), packed[..., 1:, :].clone())
+
+
+@composed(FUNCTION | OUT, namespace="linalg")
+def eigvals(input: Tensor) -> Tensor:
+    """The eigenvalues of eig."""
+    if is_differentiated(input):
+        return eig(input).eigenvalues
+    check_matrices(input, square=True)
+    return factors_of("eigvals", input, False)[0]
 
 
 class LinalgSvd(Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, full: bool) -> tuple[Tensor, ...]:
-        results = _factors("svd", a, full)
+        results = factors_of("svd", a, full)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*results)
         ctx.save_for_forward(*results)
@@ -203,41 +246,41 @@ class LinalgSvd(Function):
         vh = all_vh if all_vh.shape[-2] == k else all_vh[..., :k, :]
         if of_u is None and of_vh is None:
             return (u * (0 if of_s is None else of_s.unsqueeze(-2))) @ vh, None
-        left = None if of_u is None else u.mT @ of_u[..., :k]
-        right = None if of_vh is None else vh @ of_vh[..., :k, :].mT
+        left = None if of_u is None else u.mH @ of_u[..., :k]
+        right = None if of_vh is None else vh @ of_vh[..., :k, :].mH
         gradient = u @ _svd_core(s, of_s, left, right) @ vh
         if of_u is not None and u.shape[-2] > k:
             gradient = gradient + _out_of_span(all_u, s, of_u, of_s) @ vh
         if of_vh is not None and vh.shape[-1] > k:
-            gradient = gradient + u @ _out_of_span(all_vh.mT, s, of_vh.mT, of_s).mT
+            gradient = gradient + u @ _out_of_span(all_vh.mH, s, of_vh.mH, of_s).mH
         return gradient, None
 
     @staticmethod
     def jvp(ctx: Any, tangent: Tensor, _: None) -> tuple[Tensor, ...]:
         all_u, s, all_vh = ctx.saved_tensors
         k = s.shape[-1]
-        u, v = all_u[..., :k], all_vh.mT[..., :k]
+        u, v = all_u[..., :k], all_vh.mH[..., :k]
         moved = tangent @ v
-        core, gaps = u.mT @ moved, _gaps(s)
-        together = _turns(core + core.mT, gaps)
-        apart = _turns(_skew(core), gaps.add(s.unsqueeze(-1), alpha=2))
+        core, gaps = u.mH @ moved, _gaps(s)
+        together = _turns(core + core.mH, gaps)
+        apart = _turns(_skew(core), s.unsqueeze(-1) + s.unsqueeze(-2))
         of_u, of_v = u @ (together + apart), v @ (together - apart)
         if u.shape[-2] > k:
             of_u = _with_out_of_span(all_u, of_u, (moved - u @ core) / s.unsqueeze(-2))
         if v.shape[-2] > k:
-            outside = (tangent.mT @ u - v @ core.mT) / s.unsqueeze(-2)
-            of_v = _with_out_of_span(all_vh.mT, of_v, outside)
-        return of_u, core.diagonal(0, -2, -1), of_v.mT
+            outside = (tangent.mH @ u - v @ core.mH) / s.unsqueeze(-2)
+            of_v = _with_out_of_span(all_vh.mH, of_v, outside)
+        return of_u, core.diagonal(0, -2, -1).real, of_v.mH
 
 
 def _with_out_of_span(vectors: Tensor, within: Tensor, outside: Tensor) -> Tensor:
     """The tangent of all the vectors, from the two parts of that of the first k."""
     k = within.shape[-1]
-    return ops.cat([within + outside, -vectors[..., :k] @ (outside.mT @ vectors[..., k:])], -1)
+    return ops.cat([within + outside, -vectors[..., :k] @ (outside.mH @ vectors[..., k:])], -1)
 
 
 def _svd_core(s: Tensor, of_s: Tensor | None, left: Tensor | None, right: Tensor | None) -> Tensor:
-    """The gradient of U.T A V, given those of U and V in their own bases. The two turn together by
+    """The gradient of U.H A V, given those of U and V in their own bases. The two turn together by
     the gaps between the values, and against each other by their sums, so no value is squared."""
     if left is not None and right is not None:
         together, apart = _skew(left + right), _skew(left - right)
@@ -246,6 +289,7 @@ def _svd_core(s: Tensor, of_s: Tensor | None, left: Tensor | None, right: Tensor
     elif right is not None:
         together = _skew(right)
         apart = -together
+    _check_ignores_phases("svd", together)
     gaps = _gaps(s)
     sums = gaps.add(s.unsqueeze(-1), alpha=2)
     if _are_distinct(s, gaps):
@@ -254,6 +298,9 @@ def _svd_core(s: Tensor, of_s: Tensor | None, left: Tensor | None, right: Tensor
         uses = [side for side in (left, right) if side is not None]
         core = _rotations(together, gaps, s, of_s, *uses) / 2
         core = core + _rotations(apart, sums, s, of_s, *uses) / 2
+    if core.is_complex() and left is not None and right is not None:  # their phases part
+        phases = apart.diagonal(0, -2, -1)
+        core = core + (_turns(phases, s) / 2).diag_embed()
     return core if of_s is None else core + of_s.diag_embed()
 
 
@@ -262,9 +309,9 @@ def _out_of_span(vectors: Tensor, s: Tensor, of_vectors: Tensor, of_s: Tensor | 
     columns stay orthogonal to them, and turn no more than that takes."""
     k = s.shape[-1]
     first, of_first = vectors[..., :k], of_vectors[..., :k]
-    terms = of_first - first @ (first.mT @ of_first)
+    terms = of_first - first @ (first.mH @ of_first)
     if vectors.shape[-1] > k:
-        terms = terms - vectors[..., k:] @ (of_vectors[..., k:].mT @ first)
+        terms = terms - vectors[..., k:] @ (of_vectors[..., k:].mH @ first)
     plain = terms / s.unsqueeze(-2)
     if _known_finite(plain):
         return plain
@@ -288,7 +335,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     _check_no_driver(driver)
     if is_differentiated(A):
         return named(USVh, *LinalgSvd.apply(A, full_matrices))
-    return named(USVh, *_factors("svd", A, full_matrices))
+    return named(USVh, *factors_of("svd", A, full_matrices))
 
 
 @composed(FUNCTION | OUT, namespace="linalg")
@@ -298,13 +345,13 @@ def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     _check_no_driver(driver)
     if is_differentiated(A):
         return svd(A, False).S
-    return _factors("svdvals", A, False)[0]
+    return factors_of("svdvals", A, False)[0]
 
 
 def _qr_factors(a: Tensor, mode: str) -> tuple[Tensor, ...]:
     if mode == "r":
-        return (a.new_empty(0), *_factors("r", a, False))
-    return _factors("qr", a, mode == "complete")
+        return (a.new_empty(0), *factors_of("r", a, False))
+    return factors_of("qr", a, mode == "complete")
 
 
 def _differentiable_factors(ctx: Any) -> tuple[Tensor, Tensor]:
@@ -328,10 +375,11 @@ class LinalgQr(Function):
         """Columns beyond the first k are Q times those of R, and take no part in choosing Q."""
         q, r = _differentiable_factors(ctx)
         k = q.shape[-1]
-        of_q = of_q + q @ (r[..., k:] @ of_r[..., k:].mT)
-        core = r[..., :k] @ of_r[..., :k].mT - of_q.mT @ q
-        right = of_q + q @ (core.tril() + core.tril(-1).mT)
-        of_first = _functions.linalg_solve_triangular(r[..., :k].mT, right, upper=False, left=False)
+        of_q = of_q + q @ (r[..., k:] @ of_r[..., k:].mH)
+        core = r[..., :k] @ of_r[..., :k].mH - of_q.mH @ q
+        below = core.tril(-1)
+        right = of_q + q @ (below + below.mH + core.diagonal(0, -2, -1).real.diag_embed())
+        of_first = _functions.linalg_solve_triangular(r[..., :k].mH, right, upper=False, left=False)
         return ops.cat([of_first, q @ of_r[..., k:]], -1), None
 
     @staticmethod
@@ -341,9 +389,9 @@ class LinalgQr(Function):
         moved = _functions.linalg_solve_triangular(
             r[..., :k], tangent[..., :k], upper=True, left=False
         )
-        core = q.mT @ moved
-        turns = _skew(core.tril(-1))
-        return moved - q @ (core - turns), (q.mT @ tangent - turns @ r).triu()
+        core = q.mH @ moved
+        turns = _skew(core.tril(-1) + core.tril()) / 2
+        return moved - q @ (core - turns), (q.mH @ tangent - turns @ r).triu()
 
 
 @composed(FUNCTION | OUT, namespace="linalg")
@@ -366,12 +414,12 @@ def _top_level_qr(input: Tensor, some: bool = True) -> QR:
 
 @composed(WITH_OUT, names="svd")
 def _top_level_svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> USV:
-    """As linalg.svd, but gives V and not its transpose. Without `compute_uv`, U and V are zeros."""
+    """As linalg.svd, but gives V and not Vh. Without `compute_uv`, U and V are zeros."""
     if compute_uv:
         u, s, vh = svd(input, not some)
-        return named(USV, u, s, vh.mT)
+        return named(USV, u, s, vh.mH)
     s = svdvals(input)
     u, v = (
-        ops.zeros([*s.shape[:-1], n, n], dtype=s.dtype, device=s.device) for n in input.shape[-2:]
+        ops.zeros([*s.shape[:-1], n, n], dtype=input.dtype, device=s.device) for n in input.shape[-2:]
     )
     return named(USV, u, s, v)

@@ -68,12 +68,25 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     return input[positions]
 
 
+def _powers(x: Tensor, count: int) -> Tensor:
+    is_first = ops.arange(count, device=x.device) == 0
+    return x[..., None].expand(*x.shape, count).masked_fill(is_first, 1).cumprod(-1)
+
+
 @composed(FUNCTION)
 def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
     """The powers of a vector as N columns, from the power N - 1 down to 0 unless `increasing`."""
     if x.ndim != 1 or (N is not None and N < 0):
         raise RuntimeError(f"cannot make {N} columns of powers from shape {list(x.shape)}")
-    count = len(x) if N is None else N
-    is_first = ops.arange(count, device=x.device) == 0
-    powers = x[:, None].expand(-1, count).masked_fill(is_first, 1).cumprod(1)
+    powers = _powers(x, len(x) if N is None else N)
     return powers if increasing else powers.flip(1)
+
+
+@composed(FUNCTION, namespace="linalg", names="vander")
+def _linalg_vander(x: Tensor, *, N: int | None = None) -> Tensor:
+    """The powers of each vector as N columns, from the power 0 up to N - 1."""
+    x = x if x.ndim else x[None]
+    count = x.shape[-1] if N is None else N
+    if count < 2 or x.dtype is ops.bool:
+        raise RuntimeError(f"expected numbers and at least 2 columns, but got {x.dtype} and {count}")
+    return _powers(x, count)

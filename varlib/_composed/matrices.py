@@ -19,8 +19,17 @@ def check_matrices(x: Tensor, *, square: bool = False, floating: bool = True) ->
     if x.ndim < 2 or (square and x.shape[-1] != x.shape[-2]):
         kind = "square matrices" if square else "matrices"
         raise RuntimeError(f"expected {kind}, but got shape {list(x.shape)}")
-    if floating:
+    if floating and not x.is_complex():
         check_floating_dtype(x)
+
+
+def refuse_singular(marks: Tensor, reason: str) -> None:
+    """Raise if the mark of any matrix is not zero."""
+    marks = ops._all_samples(marks)
+    if not marks.is_meta and marks.any():
+        position = marks.flatten().nonzero()[0].item()
+        culprit = f"batch element {position}" if marks.ndim else "the matrix"
+        raise ops.LinAlgError(f"{culprit} is singular: {reason}")
 
 
 def identity_like(x: Tensor) -> Tensor:
@@ -32,13 +41,10 @@ def identity_like(x: Tensor) -> Tensor:
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """The inverse of a positive-definite matrix, given its Cholesky factor."""
     check_matrices(input, square=True)
-    is_singular = ops._all_samples((input.diagonal(0, -2, -1) == 0).any(-1))
-    if not input.is_meta and is_singular.any():
-        position = is_singular.flatten().tolist().index(True)
-        culprit = f"batch element {position}" if is_singular.ndim else "the matrix"
-        raise ops.LinAlgError(f"{culprit} is singular: its factor has a zero on the diagonal")
+    is_singular = (input.diagonal(0, -2, -1) == 0).any(-1)
+    refuse_singular(is_singular, "its factor has a zero on the diagonal")
     inverse = identity_like(input).cholesky_solve(input, upper)
-    return (inverse + inverse.mT) / 2  # symmetric to the last bit
+    return (inverse + inverse.mH) / 2  # Hermitian to the last bit
 
 
 @composed(WITH_OUT)
@@ -81,7 +87,7 @@ def matrix_exp(input: Tensor) -> Tensor:
     check_matrices(input, square=True)
     if input.numel() == 0 or input.is_meta or input.shape[-1] == 1:
         return input.exp().clone()  # exp saves its result, which the caller may write to
-    x = input.double()
+    x = input.cdouble() if input.is_complex() else input.double()
     norms = x.detach().abs().sum(-2, True).amax(-1, True)
     halvings = (norms / _TAYLOR_NORM).log2().ceil().clamp_min(0)
     halvings = halvings.masked_fill(~halvings.isfinite(), 0)

@@ -9,7 +9,7 @@ from varlib._composed.compose import (
     ONE_DTYPE,
     OUT,
     WITH_OUT,
-    Number,
+    AnyNumber,
     Tensor,
     Tensors,
     check_floating_dtype,
@@ -32,13 +32,15 @@ def _check_one_dtype(a: Tensor, b: Tensor) -> None:
         raise RuntimeError(f"expected one dtype, but got {a.dtype} and {b.dtype}")
 
 
-def _add_scaled(input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
+def _add_scaled(input: Tensor, product: Tensor, beta: AnyNumber, alpha: AnyNumber) -> Tensor:
     """beta * input + alpha * product, where a beta of 0 keeps the input's NaNs out."""
-    if not (input.is_floating_point() or product.is_floating_point()):
-        if beta % 1 or alpha % 1:
+    if not any(x.is_floating_point() or x.is_complex() for x in (input, product)):
+        if beta.imag or alpha.imag or beta.real % 1 or alpha.real % 1:
             raise RuntimeError(f"integers need a whole beta and alpha, not {beta} and {alpha}")
         whole = bool if input.dtype == product.dtype == ops.bool else int
-        beta, alpha = whole(beta), whole(alpha)
+        beta, alpha = whole(beta.real), whole(alpha.real)
+    elif (beta.imag or alpha.imag) and not (input.is_complex() or product.is_complex()):
+        raise RuntimeError(f"real operands need a real beta and alpha, not {beta} and {alpha}")
     input = input.expand(product.shape)
     kept = input * beta if beta else input.masked_fill(ops.tensor(True), 0)
     return kept + product * alpha
@@ -46,7 +48,7 @@ def _add_scaled(input: Tensor, product: Tensor, beta: Number, alpha: Number) -> 
 
 @composed(ALL_FORMS)
 def addr(
-    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
+    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: AnyNumber = 1, alpha: AnyNumber = 1
 ) -> Tensor:
     """beta * input + alpha * outer(vec1, vec2)."""
     return _add_scaled(input, ops.outer(vec1, vec2), beta, alpha)
@@ -54,7 +56,7 @@ def addr(
 
 @composed(ALL_FORMS | ONE_DTYPE)
 def addbmm(
-    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: AnyNumber = 1, alpha: AnyNumber = 1
 ) -> Tensor:
     """beta * input + alpha * bmm(batch1, batch2).sum(0)."""
     if (batch1.ndim, batch2.ndim) != (3, 3) or batch1.shape[::2] != batch2.shape[:2]:
@@ -126,9 +128,12 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
 
 @composed(FUNCTION | OUT | ONE_DTYPE, namespace="linalg")
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
-    """The inner products of the vectors along `dim`, after broadcasting."""
+    """The inner products of the vectors along `dim`, after broadcasting. x is conjugated."""
     _check_one_dtype(x, y)
-    check_floating_dtype(x)
+    if x.is_complex():
+        x = x.conj()
+    else:
+        check_floating_dtype(x)
     return (x * y).sum(dim)
 
 

@@ -27,7 +27,7 @@ def _significant(a: Tensor, values: Tensor, atol: Operand | None, rtol: Operand 
 
     absolute = as_column(0 if atol is None else atol)
     if rtol is None:  # rounding error, unless atol takes its place
-        epsilon = 2**-23 if a.dtype == ops.float32 else 2**-52
+        epsilon = 2**-23 if values.dtype == ops.float32 else 2**-52
         relative = as_column(epsilon * max(a.shape[-2:])) * (absolute <= 0)
     else:
         relative = as_column(rtol)
@@ -67,7 +67,7 @@ class LinalgPinv(Function):
 
     @staticmethod
     def forward(ctx: Any, a: Tensor, u: Tensor, s: Tensor, vh: Tensor, kept: Tensor) -> Tensor:
-        result = (vh.mT * ops.where(kept, 1 / s, 0).unsqueeze(-2)) @ u.mT
+        result = (vh.mH * ops.where(kept, 1 / s, 0).unsqueeze(-2)) @ u.mH
         ctx.save_for_backward(a, result)
         ctx.save_for_forward(a, result)
         return result
@@ -77,24 +77,24 @@ class LinalgPinv(Function):
         a, p = ctx.saved_tensors
         is_wide = a.shape[-2] < a.shape[-1]
         if is_wide:  # so that every square product below has the smaller size
-            a, p, grad = a.mT, p.mT, grad.mT
-        inner = p @ grad.mT
-        size = p.detach().norm(2, (-2, -1), True).clamp_min(_TINY[p.dtype])  # keeps p p.T in range
-        outside = ((grad.mT - a @ inner) * size) @ (p / size @ p.mT)
-        gradient = outside + p.mT @ (inner - inner @ (p @ a) - inner.mT)
-        return gradient.mT if is_wide else gradient, None, None, None, None
+            a, p, grad = a.mH, p.mH, grad.mH
+        inner = p @ grad.mH
+        size = p.detach().norm(2, (-2, -1), True).clamp_min(_TINY[p.dtype.to_real()])  # keeps p p.H in range
+        outside = ((grad.mH - a @ inner) * size) @ (p / size @ p.mH)
+        gradient = outside + p.mH @ (inner - inner @ (p @ a) - inner.mH)
+        return gradient.mH if is_wide else gradient, None, None, None, None
 
     @staticmethod
     def jvp(ctx: Any, tangent: Tensor, *_: Any) -> Tensor:
         a, p = ctx.saved_tensors
         is_wide = a.shape[-2] < a.shape[-1]
         if is_wide:
-            a, p, tangent = a.mT, p.mT, tangent.mT
+            a, p, tangent = a.mH, p.mH, tangent.mH
         inner = p @ tangent
-        size = p.detach().norm(2, (-2, -1), True).clamp_min(_TINY[p.dtype])
-        outside = (p / size @ p.mT) @ ((tangent.mT - tangent.mT @ a @ p) * size)
-        moved: Tensor = outside + (inner.mT - p @ a @ inner.mT - inner) @ p
-        return moved.mT if is_wide else moved
+        size = p.detach().norm(2, (-2, -1), True).clamp_min(_TINY[p.dtype.to_real()])
+        outside = (p / size @ p.mH) @ ((tangent.mH - tangent.mH @ a @ p) * size)
+        moved: Tensor = outside + (inner.mH - p @ a @ inner.mH - inner) @ p
+        return moved.mH if is_wide else moved
 
 
 @composed(FUNCTION | OUT, namespace="linalg")
@@ -110,9 +110,9 @@ def pinv(
     _one_of("rcond", rcond, atol, rtol)
     if hermitian:
         s, u = eigh(input.detach())
-        vh = u.mT
+        vh = u.mH
         if is_differentiated(input) and not _functions._known_finite(input):
-            input = input.where(input.isfinite(), input.mT)  # the gradient reads both triangles
+            input = input.where(input.isfinite(), input.mH)  # the gradient reads both triangles
     else:
         u, s, vh = svd(input.detach(), False)
     kept = _significant(input, s, atol, rtol if rcond is None else rcond)
@@ -156,9 +156,10 @@ def lstsq(
         and driver != "gelsy"
         and (driver == "gels" or s.is_meta or ops._all_samples(kept).all())
     ):
-        residuals = ((input @ solution - right) ** 2).sum(-2)
+        errors = input @ solution - right
+        residuals = (errors * errors.conj()).real.sum(-2)
     else:  # empty, but in the graph all the same
-        residuals = solution.flatten()[:0].clone()
+        residuals = solution.flatten()[:0].real.clone()
     return named(
         LeastSquares,
         solution.squeeze(-1) if is_vector else solution,
@@ -185,7 +186,7 @@ def _cond_by_number(input: Tensor, p: float | None = None) -> Tensor:
     """
     check_matrices(input)
     if 0 in input.shape[-2:]:
-        return input.sum((-2, -1))
+        return input.real.sum((-2, -1))
     if p is not None and abs(p) != 2:
         return _condition_by_inverse(input, p)
     values = svdvals(input)

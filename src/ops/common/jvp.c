@@ -5,7 +5,7 @@
 
 #define INPUTS_ON_STACK 4
 
-static void release_temporaries(Backward *b) {
+void release_temporaries(Backward *b) {
     while (b->temporary_count > 0) {
         Variable *temporary = b->temporaries[--b->temporary_count];
         Py_XDECREF(temporary);

@@ -30,6 +30,9 @@ static inline Variable *zero_tangent(Forward *Py_UNUSED(f)) {
 
 /* Parts for other rules. */
 
+/* For a Backward of a rule's own, which lends a long formula more temporaries. */
+void release_temporaries(Backward *b);
+
 /* What a vjp makes of `grad`, which may be NULL, for one input. It sees `f->b`'s saved values and
  * params, and a node that has only its op and the shapes. */
 Variable *through_vjp(Forward *f, Variable *(*vjp)(Backward *b), int input, Variable *grad);

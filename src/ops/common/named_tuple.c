@@ -20,13 +20,17 @@ static struct {
         .fields = {__VA_ARGS__}                                                     \
     }
 #define INFO {"info", "For each matrix, 0, or the order at which its factorization failed."}
+#define PACKED {"LU", "L below the diagonal, and U on and above it."}
+#define PIVOTS {"pivots", "For each row in turn, the row that it swaps with, counted from 1."}
+#define BLOCKS {"LD", "The lower triangle of D, and L below that."}
+#define BLOCK_PIVOTS {"pivots", "The swaps, from 1. The two of a block of order 2 are negative."}
 #define LEFT {"U", "The left singular vectors, as columns."}
 #define SINGULAR {"S", "The singular values, largest first."}
     [VALUES_INDICES] = KIND("ValuesIndices", "The chosen elements, and where each was.",
                             {"values", "The chosen elements."},
                             {"indices", "The index of each along the dimension."}),
     [SIGN_LOGABSDET] = KIND("SignLogabsdet", "The result of slogdet.",
-                            {"sign", "The sign of the determinant: -1, 0 or 1."},
+                            {"sign", "The sign of the determinant: -1, 0 or 1, or its phase."},
                             {"logabsdet", "The logarithm of its absolute value."}),
     [RESULT_INFO] =
         KIND("ResultInfo", "The result of solve_ex.", {"result", "The solutions."}, INFO),
@@ -41,7 +45,19 @@ static struct {
          {"bin_edges", "The edges of the bins."}),
     KIND("HistogramDD", "The result of histogramdd.", {"hist", "The count or density of each bin."},
          {"bin_edges", "The edges of the bins, for each dimension."}),
-    KIND("Eigenpairs", "The result of eigh.", {"eigenvalues", "The eigenvalues, smallest first."},
+    KIND("LUPivots", "The result of lu_factor.", PACKED, PIVOTS),
+    KIND("LUPivotsInfo", "The result of lu_factor_ex.", PACKED, PIVOTS, INFO),
+    KIND("LDPivots", "The result of ldl_factor.", BLOCKS, BLOCK_PIVOTS),
+    KIND("LDPivotsInfo", "The result of ldl_factor_ex.", BLOCKS, BLOCK_PIVOTS, INFO),
+    KIND("PLU", "The result of linalg.lu and lu_unpack.", {"P", "The permutation matrix."},
+         {"L", "The lower triangular factor, with ones on its diagonal."},
+         {"U", "The upper triangular factor."}),
+    KIND("Reflections", "The result of geqrf.", {"a", "R, above the reflections' vectors."},
+         {"tau", "The scale of each reflection."}),
+    KIND("TriangularSolution", "The result of triangular_solve.", {"solution", "The solutions."},
+         {"cloned_coefficient", "A copy of the matrices, broadcast."}),
+    KIND("Eigenpairs", "The result of eig and eigh.",
+         {"eigenvalues", "The eigenvalues, which eigh gives smallest first."},
          {"eigenvectors", "The unit eigenvectors, as columns."}),
     KIND("MinMax", "The result of aminmax.", {"min", "The smallest elements."},
          {"max", "The largest elements."}),

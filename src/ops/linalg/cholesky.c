@@ -2,26 +2,28 @@
 #include "ops/common/jvp.h"
 #include "ops/linalg/matrices.h"
 
-/* inverse(L).T S inverse(L), where S is half the lower triangle of L.T grad, mirrored (I. Murray,
- * "Differentiation of the Cholesky decomposition"). The input is taken to be symmetric, so its
- * gradient is symmetric too. */
+/* inverse(L).T S conj(inverse(L)), where S is half the lower triangle of L.T grad, mirrored (I.
+ * Murray, "Differentiation of the Cholesky decomposition"). The input is taken to be Hermitian, so
+ * only the Hermitian part of its gradient means anything. The rest comes from the imaginary parts on
+ * the diagonal of S, whose sign is PyTorch's if that diagonal goes with the mirror only for
+ * the lower factor. The op's detail says whether it is for the upper. */
 static Variable *cholesky_vjp(Backward *b) {
+    const int shift = *(const bool *)b->node->op->detail;
     Variable *transposed = temp(b, op_matrix_transpose(b->saved[SLOT_RESULT]));
     Variable *half = temp(b, op_mul(temp(b, op_matmul(transposed, b->grad)), constant(b, 0.5)));
-    Variable *mirror = temp(b, op_triangle(temp(b, op_matrix_transpose(half)), 1, true));
-    Variable *middle = temp(b, op_add(temp(b, op_triangle(half, 0, false)), mirror));
+    Variable *mirror = temp(b, op_triangle(adjoint_of(b, half), shift, true));
+    Variable *middle = temp(b, op_add(temp(b, op_triangle(half, shift - 1, false)), mirror));
     Variable *left = temp(b, op_solve_triangular(transposed, middle, UPPER));
-    return op_solve_triangular(transposed, temp(b, op_matrix_transpose(left)), UPPER);
+    return op_solve_triangular(transposed, adjoint_of(b, left), UPPER);
 }
 
-/* L times the lower triangle of inverse(L) S inverse(L).T with its diagonal halved, where S is the
- * symmetric part of the tangent. */
+/* L times the lower triangle of inverse(L) S inverse(L).H with its diagonal halved, where S is the
+ * Hermitian part of the tangent. */
 static Variable *cholesky_jvp(Forward *f) {
     Backward *b = &f->b;
     Variable *left = temp(b, op_solve_triangular(f->result, f->tangents[0], LOWER));
-    Variable *both =
-        temp(b, op_solve_triangular(f->result, temp(b, op_matrix_transpose(left)), LOWER));
-    Variable *twice = temp(b, op_add(both, temp(b, op_matrix_transpose(both))));
+    Variable *both = temp(b, op_solve_triangular(f->result, adjoint_of(b, left), LOWER));
+    Variable *twice = temp(b, op_add(both, adjoint_of(b, both)));
     Variable *lower = temp(
         b, op_add(temp(b, op_triangle(twice, 0, false)), temp(b, op_triangle(twice, -1, false))));
     return op_matmul(f->result, temp(b, op_mul(lower, constant(b, 0.25))));
@@ -32,16 +34,20 @@ static Variable *cholesky_forward(FORWARD_ARGUMENTS) {
     return factorized(FACTORIZE_CHOLESKY, LOWER, in[0], NULL, new_like(in[0]), NULL, params);
 }
 
+#define CHOLESKY(is_for_upper)                                                            \
+    {"LinalgCholeskyExBackward0", cholesky_vjp, cholesky_forward, .saves = {USES_RESULT}, \
+     .jvp = cholesky_jvp, .detail = &(const bool){is_for_upper}}
+
+static const Primitive for_lower = CHOLESKY(false), for_upper = CHOLESKY(true);
+
 static Variable *cholesky_as_called(const Call *call, const OnFault *on_fault) {
-    static const Primitive op = {"LinalgCholeskyExBackward0", cholesky_vjp, cholesky_forward,
-                                 .saves = {USES_RESULT}, .jvp = cholesky_jvp};
     Variable *a = call->args[0].tensor;
     if (!check_square_matrices(a))
         return NULL;
     if (!call->args[1].flag)
-        return apply_to(&op, a, on_fault);
+        return apply_to(&for_lower, a, on_fault);
     Variable *result = op_matrix_transpose(a);
-    Py_XSETREF(result, apply_to(&op, result, on_fault));
+    Py_XSETREF(result, apply_to(&for_upper, result, on_fault));
     Py_XSETREF(result, op_matrix_transpose(result));
     return no_longer_a_view(result);
 }
@@ -56,7 +62,7 @@ static void *call_cholesky_ex(const Call *call) {
 
 const OpDefinition cholesky_ops[] = {
     {"linalg.cholesky(input: Tensor, *, upper: bool = False) -> Tensor",
-     "The lower triangular L for which input = L @ L.mT, or with `upper` its transpose. Reads that "
+     "The lower triangular L for which input = L @ L.mH, or with `upper` L.mH. Reads that "
      "triangle alone. Raises LinAlgError unless every matrix is positive-definite.",
      FUNCTION | OUT, call_cholesky},
     {"cholesky(input: Tensor, upper: bool = False) -> Tensor", "Another name for linalg.cholesky.",

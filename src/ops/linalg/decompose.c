@@ -1,5 +1,5 @@
-/* eigh, svd and qr of small matrices. The checks, the derivatives and all other cases are in
- * varlib/_composed/. */
+/* eig, eigh, svd and qr of small matrices. The checks and all other cases are in varlib/_composed/.
+ */
 #include "ops/linalg/matrices.h"
 
 #include "interop/lapack_routines.h"
@@ -18,11 +18,12 @@ typedef struct {
 static bool find_decomposition(const char *name, DecomposeParams *params) {
     static const char *const names[][2] = {[DECOMPOSE_EIGH] = {"eigvalsh", "eigh"},
                                            [DECOMPOSE_SVD] = {"svdvals", "svd"},
-                                           [DECOMPOSE_QR] = {"r", "qr"}};
+                                           [DECOMPOSE_QR] = {"r", "qr"},
+ [DECOMPOSE_EIG] = {"eigvals", "eig"}};
     for (int i = 0; i < 2 * COUNT_OF(names); i++)
         if (strcmp(name, names[params->kind = i / 2][params->wants_vectors = i % 2]) == 0)
             return true;
-    return fail(PyExc_ValueError, "there is no decomposition '%s'", name);
+    return false;
 }
 
 static Variable *new_factor(const Variable *x, const FactorLayout *factor) {
@@ -30,7 +31,7 @@ static Variable *new_factor(const Variable *x, const FactorLayout *factor) {
     memcpy(sizes, x->sizes, x->ndim * sizeof *sizes);
     sizes[x->ndim - 2] = factor->rows;
     sizes[x->ndim - 1] = factor->columns;
-    return variable_new(x->dtype, DEVICE_CPU, (Shape){x->ndim - factor->is_vector, sizes}, NULL);
+    return variable_new(factor->dtype, DEVICE_CPU, (Shape){x->ndim - factor->is_vector, sizes}, NULL);
 }
 
 static Variable *decompose_forward(FORWARD_ARGUMENTS) {
@@ -56,9 +57,7 @@ static void *call_decompose(const Call *call) {
     int64_t gave_up = 0;
     DecomposeParams params = {
         .option = call->args[2].flag, .later_factors = factors + 1, .gave_up = &gave_up};
-    if (!find_decomposition(call->args[1].text, &params))
-        return NULL;
-    if (x->device != DEVICE_CPU || !dtype_is_float(x->dtype) || x->ndim < 2 || x->numel == 0 ||
+    if (!find_decomposition(call->args[1].text, &params) || x->device != DEVICE_CPU || !(dtype_is_float(x->dtype) || dtype_is_complex(x->dtype)) || x->ndim < 2 || x->numel == 0 ||
         larger(x->sizes[x->ndim - 2], column_count(x)) > LARGEST_SIDE)
         Py_RETURN_NONE;
     if (!find_lapack_routines(&params.lapack))
@@ -76,7 +75,7 @@ static void *call_decompose(const Call *call) {
 
 const OpDefinition decomposition_ops[] = {
     {"_decompose_small(input: Tensor, name: str, option: bool) -> Any",
-     "The factors of small floating matrices on the CPU, with no graph. None for any other input, "
+     "The factors of small floating or complex matrices on the CPU, with no graph. None for any other name or input, "
      "and on failure.",
      FUNCTION, call_decompose},
     {0},

@@ -73,6 +73,12 @@ static OUT_OF_LINE Variable *multiply_any(Variable *a, Variable *b) {
         return NULL;
     const Factor left = last_matrix(a);
     const Factor right = b->ndim > 1 ? last_matrix(b) : swapped(last_matrix(b));
+    if (dtype_is_complex(b->dtype) && b->numel && right.columns > 1 && right.column_stride != 1 &&
+        !is_tiny_complex_product(left.rows, right.columns, left.columns)) {
+        Variable *rows = copy_contiguous(b, b->dtype), *product = rows ? multiply_any(a, rows) : NULL;
+        Py_XDECREF(rows);
+        return product;
+    }
     int ndim = batch_ndim;
     if (a->ndim > 1)
         sizes[ndim++] = left.rows;
@@ -152,6 +158,13 @@ static bool check_ranks(const int *ranks, const Variable *a, const Variable *b) 
 static void *call_matmul(const Call *call) {
     Variable *a = call->args[0].tensor, *b = call->args[1].tensor;
     return !call->detail || check_ranks(call->detail, a, b) ? op_matmul(a, b) : NULL;
+}
+
+static void *call_vdot(const Call *call) {
+    Variable *a = call->args[0].tensor, *b = call->args[1].tensor;
+    Variable *result = check_ranks((const int[]){1, 1}, a, b) ? op_conj(a) : NULL;
+    Py_XSETREF(result, op_matmul(result, b));
+    return result;
 }
 
 static void *call_outer(const Call *call) {
@@ -242,11 +255,26 @@ static const Primitive addmv = {ADD_PRODUCT("AddmvBackward0", 2, 1)};
 static const Primitive addmm = {ADD_PRODUCT("AddmmBackward0", 2, 2)};
 static const Primitive baddbmm = {ADD_PRODUCT("BaddbmmBackward0", 3, 3)};
 
+/* The Primitives take real factors, so a complex one is multiplied into its operand first. */
+static Variable *without_complex_factor(Variable *x, const Argument *factor, Scalar *rest) {
+    const bool is_real = !factor->is_complex || IM(factor->complex_number) == 0;
+    *rest = !factor->is_complex ? factor->number : real_scalar(is_real ? RE(factor->complex_number) : 1);
+    if (is_real)
+        return variable_ref(x);
+    Variable *number = number_operand(factor), *product = op_mul(x, number);
+    Py_XDECREF(number);
+    return product;
+}
+
 static void *call_add_product(const Call *call) {
+    AddProductParams params;
     Variable *input = call->args[0].tensor;
-    Variable *result =
-        apply(call->detail, (Variable *[]){input, call->args[1].tensor, call->args[2].tensor}, 3,
-              &(AddProductParams){call->args[3].number, call->args[4].number});
+    Variable *added = without_complex_factor(input, &call->args[3], &params.beta);
+    Variable *left =
+        added ? without_complex_factor(call->args[1].tensor, &call->args[4], &params.alpha) : NULL;
+    Variable *result = apply(call->detail, (Variable *[]){added, left, call->args[2].tensor}, 3, &params);
+    Py_XDECREF(added);
+    Py_XDECREF(left);
     if (!result || !call->in_place)
         return result;
     bool fits = shape_equal(shape_of(input), shape_of(result)) ||
@@ -255,7 +283,7 @@ static void *call_add_product(const Call *call) {
     return assigned(input, result_if(fits, result));
 }
 
-#define BETA_ALPHA ", *, beta: Number = 1, alpha: Number = 1) -> Tensor"
+#define BETA_ALPHA ", *, beta: AnyNumber = 1, alpha: AnyNumber = 1) -> Tensor"
 
 const OpDefinition matmul_ops[] = {
     {"matmul(input: Tensor, other: Tensor) -> Tensor",
@@ -269,8 +297,8 @@ const OpDefinition matmul_ops[] = {
      call_matmul, (const int[]){2, 2}},
     {"bmm(input: Tensor, mat2: Tensor) -> Tensor", "The products of two equal batches of matrices.",
      WITH_OUT, call_matmul, (const int[]){3, 3}},
-    {"vdot(input: Tensor, other: Tensor) -> Tensor", "As dot, since every dtype is real.", WITH_OUT,
-     call_matmul, (const int[]){1, 1}},
+    {"vdot(input: Tensor, other: Tensor) -> Tensor", "As dot, with the first vector conjugated.", WITH_OUT,
+     call_vdot},
     {"outer(input: Tensor, vec2: Tensor) -> Tensor",
      "The matrix of the products of each element of one vector with each of another.", WITH_OUT,
      call_outer},

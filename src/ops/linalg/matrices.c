@@ -1,10 +1,10 @@
 #include "ops/linalg/matrices.h"
 
 bool check_square_matrices(Variable *x) {
-    if (x->ndim < 2 || x->sizes[x->ndim - 2] != column_count(x))
+    if (x->ndim < 2 || row_count(x) != column_count(x))
         return fail(PyExc_RuntimeError, "expected square matrices, but got shape %s",
                     SHAPE_TEXT(x));
-    return check_floating_dtype(x);
+    return check_inexact_dtype(x);
 }
 
 bool fill_through_numpy(LazyImport *function, Variable *a, Variable *b, Variable *out,
@@ -30,6 +30,7 @@ static LazyImport *numpy_function(FactorizeKind kind, unsigned system, bool has_
     return kind == FACTORIZE_CHOLESKY ? &cholesky : NULL;
 }
 
+/* Libraries look for "singular" and "input is not positive-definite" in these messages. */
 static OUT_OF_LINE bool fail_fault(const FactorizeJob *job, const Variable *a) {
     char reason[120];
     snprintf(reason, sizeof reason,
@@ -38,9 +39,9 @@ static OUT_OF_LINE bool fail_fault(const FactorizeJob *job, const Variable *a) {
                  : "singular: pivot %lld is zero",
              (long long)job->fault);
     if (a->ndim == 2)
-        return fail(LinAlgError, "the matrix is %s", reason);
-    return fail(LinAlgError, "batch element %lld of shape %s is %s", (long long)job->fault_position,
-                SHAPE_TEXT(a), reason);
+        return fail(LinAlgError, "the input is %s", reason);
+    return fail(LinAlgError, "batch element %lld of shape %s: the input is %s",
+                (long long)job->fault_position, SHAPE_TEXT(a), reason);
 }
 
 Variable *factorized(FactorizeKind kind, unsigned system, Variable *a, Variable *b, Variable *out,

@@ -12,12 +12,27 @@ static inline Shape batch_shape(const Variable *x) {
     return (Shape){x->ndim > 2 ? x->ndim - 2 : 0, x->sizes};
 }
 
+static inline int64_t row_count(const Variable *x) {
+    return x->sizes[x->ndim - 2];
+}
+
 static inline int64_t column_count(const Variable *x) {
     return x->sizes[x->ndim - 1];
 }
 
-/* Raises unless x holds square floating matrices. */
+static inline bool check_inexact_dtype(const Variable *x) {
+    return dtype_is_complex(x->dtype) || check_floating_dtype(x);
+}
+
+/* Raises unless x holds square matrices, floating or complex. */
 bool check_square_matrices(Variable *x);
+
+/* For derivatives: the conjugate transpose, as a temporary. */
+static inline Variable *adjoint_of(Backward *b, Variable *x) {
+    Variable *transposed = op_matrix_transpose(x);
+    Py_XSETREF(transposed, op_conj(transposed));
+    return temp(b, transposed);
+}
 
 /* Launches a NumpyLinalgJob. `b`, `second` and `gave_up` may be NULL. */
 MUST_CHECK bool fill_through_numpy(LazyImport *function, Variable *a, Variable *b, Variable *out,
@@ -36,9 +51,12 @@ static const OnFault ignore_faults = {0};
 Variable *factorized(FactorizeKind kind, unsigned system, Variable *a, Variable *b, Variable *out,
                      Variable *logs, const OnFault *on_fault);
 
-/* solve.c. Neither raises for a singular matrix. */
+/* solve.c. None raises for a singular matrix. */
 Variable *op_inverse(Variable *a);
+Variable *op_solve(Variable *a, Variable *b);
 Variable *op_solve_triangular(Variable *a, Variable *b, unsigned system);
+/* The elements that a triangular system reads. */
+Variable *op_triangle_of_system(Variable *a, unsigned system);
 
 /* Runs an op of the form name_ex, whose result goes with `info` in a named tuple.
  * `check_errors` is the argument of that name. */

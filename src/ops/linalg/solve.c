@@ -48,8 +48,7 @@ static unsigned system_of(const Backward *b) {
 
 static Variable *solve(Variable *a, Variable *b, unsigned system, const OnFault *on_fault);
 
-/* The elements that a triangular system reads. */
-static Variable *triangle_of(Variable *a, unsigned system) {
+Variable *op_triangle_of_system(Variable *a, unsigned system) {
     const int first_diagonal = !(system & UNIT_DIAGONAL) ? 0 : system & UPPER ? 1 : -1;
     return op_triangle(a, first_diagonal, system & UPPER);
 }
@@ -65,7 +64,7 @@ static Variable *solve_jvp(Forward *f) {
     const unsigned system = system_of(b);
     Variable *moved = f->tangents[0], *x = f->result, *right = f->tangents[1];
     if (moved) {
-        moved = system & GENERAL ? moved : temp(b, triangle_of(moved, system));
+        moved = system & GENERAL ? moved : temp(b, op_triangle_of_system(moved, system));
         Variable *columns = system & VECTORS ? temp(b, op_unsqueeze(x, x->ndim)) : x;
         Variable *product = temp(b, op_matmul(moved, columns));
         right =
@@ -91,7 +90,7 @@ static Variable *solve_vjp(Backward *b) {
     Variable *of_matrix = op_matmul(negated, temp(b, op_matrix_transpose(x)));
     if (system & GENERAL)
         return of_matrix;
-    return triangle_of(temp(b, of_matrix), system);
+    return op_triangle_of_system(temp(b, of_matrix), system);
 }
 
 static Variable *solve_forward(FORWARD_ARGUMENTS) {
@@ -106,6 +105,10 @@ static Variable *solve(Variable *a, Variable *b, unsigned system, const OnFault 
                                          SAVES_SYSTEM, .jvp = solve_jvp};
     return apply(system & GENERAL ? &general : &triangular, (Variable *[]){a, b}, 2,
                  &(SolveParams){system, on_fault});
+}
+
+Variable *op_solve(Variable *a, Variable *b) {
+    return solve(a, b, GENERAL, &ignore_faults);
 }
 
 Variable *op_solve_triangular(Variable *a, Variable *b, unsigned system) {
@@ -148,7 +151,7 @@ static void *call_solve_triangular(const Call *call) {
     unsigned system =
         (call->args[2].flag ? UPPER : LOWER) | (call->args[4].flag ? UNIT_DIAGONAL : 0);
     /* Alone among the solvers, PyTorch's converts the right side. */
-    if (!check_floating_dtype(a) || !(b = op_cast(b, a->dtype)))
+    if (!check_inexact_dtype(a) || !(b = op_cast(b, a->dtype)))
         return NULL;
     Py_SETREF(b, (call->args[3].flag ? solve : solve_from_right)(a, b, system, &ignore_faults));
     return b;
@@ -168,10 +171,10 @@ static Variable *as_read_forward(FORWARD_ARGUMENTS) {
 static const Primitive as_read = {"AliasBackward0", same_gradient, as_read_forward,
                                   .jvp = same_tangent};
 
-/* As in PyTorch, the factor's gradient is that of inverse(L L.T) b for any L, so it is not
+/* As in PyTorch, the factor's gradient is that of inverse(L L.H) b for any L, so it is not
  * confined to the triangle. */
 static Variable *cholesky_solve_vjp(Backward *b) {
-    Variable *factor = b->saved[SLOT_A];
+    Variable *factor = temp(b, op_conj(b->saved[SLOT_A]));
     if (!b->saved[SHARED_SLOT] &&
         !share_between_inputs(b, cholesky_solve(factor, b->grad, system_of(b))))
         return NULL;
@@ -180,7 +183,7 @@ static Variable *cholesky_solve_vjp(Backward *b) {
         return variable_ref(of_right);
     Variable *negated = temp(b, op_neg(of_right));
     Variable *half = temp(b, op_matmul(negated, temp(b, op_matrix_transpose(b->saved[SLOT_B]))));
-    Variable *both = temp(b, op_add(half, temp(b, op_matrix_transpose(half))));
+    Variable *both = temp(b, op_add(half, adjoint_of(b, half)));
     factor = temp(b, apply_to(&as_read, factor, b->params));
     return system_of(b) == UPPER ? op_matmul(factor, both) : op_matmul(both, factor);
 }
@@ -190,10 +193,10 @@ static Variable *cholesky_solve_jvp(Forward *f) {
     Variable *moved = f->tangents[0], *right = f->tangents[1];
     if (moved) {
         Variable *factor = temp(b, apply_to(&as_read, f->in[0], b->params));
-        Variable *transposed = temp(b, op_matrix_transpose(factor));
+        Variable *transposed = adjoint_of(b, factor);
         Variable *half = temp(b, system_of(b) == UPPER ? op_matmul(transposed, moved)
                                                        : op_matmul(moved, transposed));
-        Variable *both = temp(b, op_add(half, temp(b, op_matrix_transpose(half))));
+        Variable *both = temp(b, op_add(half, adjoint_of(b, half)));
         right = less_product(f, temp(b, op_matmul(both, f->result)));
     }
     return cholesky_solve(f->in[0], right, system_of(b));
@@ -206,6 +209,7 @@ static Variable *cholesky_solve_forward(FORWARD_ARGUMENTS) {
         return NULL;
     Variable *transposed = variable_alias(factor);
     Py_XSETREF(transposed, op_matrix_transpose(transposed));
+    Py_XSETREF(transposed, op_conj(transposed));
     if (!transposed)
         return NULL;
     Variable *x = solution(triangle == UPPER ? transposed : factor, b, LOWER, &ignore_faults);

@@ -51,10 +51,22 @@ static Variable *power_vjp(Backward *b) {
     return op_where(at_kink, zero, temp(b, op_weigh(slope, against_input(b, b->grad, dims))));
 }
 
-static Variable *euclidean_norm(Variable *x, DimSet dims, bool keepdim) {
+static Variable *length_of_reals(Variable *x, DimSet dims, bool keepdim) {
     static const Primitive op = {NODE_NAME, euclidean_vjp, ALONG_DIM(euclidean_norm_kernel),
                                  .saves = {USES_A | USES_RESULT}, .jvp = length_jvp};
     return apply_to(&op, x, &(DimParams){dims, x->dtype, keepdim, .divisor = 1});
+}
+
+/* A complex element counts as its two parts, and not as its magnitude, which has a kink at 0. */
+static Variable *euclidean_norm(Variable *x, DimSet dims, bool keepdim) {
+    if (!dtype_is_complex(x->dtype))
+        return length_of_reals(x, dims, keepdim);
+    Variable *norm = op_view_as_real(x);
+    if (norm)
+        Py_SETREF(norm, length_of_reals(norm, dims | single_dim(x->ndim), keepdim));
+    if (keepdim)
+        Py_XSETREF(norm, op_sum(norm, single_dim(x->ndim), false));
+    return norm;
 }
 
 /* Consumes x. */
@@ -133,17 +145,15 @@ static Variable *sum_or_extreme(Variable *x, double p, DimSet dims, bool keepdim
     return (p > 0 ? op_amax : op_amin)(x, dims, keepdim);
 }
 
-/* sum(|x| ** p) ** (1 / p), and its limits. Raises unless x is floating. */
+/* sum(|x| ** p) ** (1 / p), and its limits. */
 static Variable *p_norm(Variable *x, double p, DimSet dims, bool keepdim) {
-    if (!check_floating_dtype(x))
-        return NULL;
     if (p == 2)
         return euclidean_norm(x, dims, keepdim);
-    if (p != 1 && !isinf(p))
-        return apply_to(p == 0 ? &zero_norm_op : &power_norm_op, x,
-                        &(NormParams){dims, keepdim, p});
-    Variable *norm = absolute(x);
-    Py_XSETREF(norm, sum_or_extreme(norm, p, dims, keepdim));
+    const bool is_power = p != 1 && !isinf(p);
+    Variable *norm = is_power && !dtype_is_complex(x->dtype) ? variable_ref(x) : absolute(x);
+    Py_XSETREF(norm, is_power ? apply_to(p == 0 ? &zero_norm_op : &power_norm_op, norm,
+                                         &(NormParams){dims, keepdim, p})
+                              : sum_or_extreme(norm, p, dims, keepdim));
     return norm;
 }
 
@@ -274,14 +284,18 @@ static void *call_norm(const Call *call) {
         .keepdim = call->args[3].flag,
         .dims = dims->is_none ? (Ints){0} : dims->ints,
     };
-    if (!check_floating_dtype(x))
+    const bool is_complex = dtype_is_complex(x->dtype);
+    if (!is_complex && !check_floating_dtype(x))
         return NULL;
     if (dtype->is_none)
         return overload->compute(x, &request);
-    if (dtype_promote(x->dtype, dtype->dtype) != dtype->dtype)
-        return fail(PyExc_RuntimeError, "dtype %s is narrower than the input's %s",
-                    dtype_name(dtype->dtype), dtype_name(x->dtype));
-    Variable *wide = op_cast(x, dtype->dtype);
+    /* An `out` stands in for the dtype, and is real. */
+    const DType wanted = is_complex && call->out ? dtype_to_complex(dtype->dtype) : dtype->dtype;
+    if (dtype_promote(x->dtype, wanted) != wanted || dtype_is_complex(wanted) != is_complex)
+        return fail(PyExc_RuntimeError, "dtype %s is %s than the input's %s", dtype_name(wanted),
+                    dtype_is_complex(wanted) == is_complex ? "narrower" : "of another kind",
+                    dtype_name(x->dtype));
+    Variable *wide = op_cast(x, wanted);
     Variable *norm = wide ? overload->compute(wide, &request) : NULL;
     Py_XDECREF(wide);
     return norm;

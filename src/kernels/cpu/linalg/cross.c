@@ -16,9 +16,10 @@ static int64_t cross(DType dtype, void *context) {
     switch (dtype) {
         FOR_INTEGERS(CROSS_CASE, job)
         FOR_FLOATS(CROSS_CASE, job)
+        FOR_COMPLEX(CROSS_CASE, job)
     default:
         return 0;
     }
 }
 
-Kernel kernel_cross = {"cross", cross, .job_size = sizeof(CrossJob)};
+Kernel kernel_cross = {"cross", cross, .extra_dtypes = DTYPE_SET(FOR_COMPLEX), .job_size = sizeof(CrossJob)};

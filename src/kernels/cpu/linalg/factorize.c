@@ -1,10 +1,12 @@
-/* Shares a batch among threads, and takes each matrix to the algorithms of factor.h and back. */
+/* Shares a batch among threads, and takes each matrix to the algorithms of factor.h or
+ * factor_plain.h and back. */
 #include "kernels/factorize.h"
 
 #include <string.h>
 
 #include "allocators/allocator.h"
 #include "kernels/cpu/linalg/factor.h"
+#include "kernels/cpu/linalg/factor_plain.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/spread.h"
 
@@ -24,6 +26,10 @@ typedef struct {
 
 static Shape batch_of(const FactorizeJob *job) {
     return (Shape){job->batch_ndim, job->out.shape.sizes};
+}
+
+static bool is_triangular(const FactorizeJob *job) {
+    return job->kind == FACTORIZE_SOLVE && !(job->system & GENERAL);
 }
 
 ALWAYS_INLINE Matrix matrix_of(const FactorizeJob *job, int64_t position) {
@@ -57,6 +63,7 @@ static inline void store_matrix(const FactorizeJob *job, char *result, int64_t p
 }
 
 /* The tasks. Each does the matrix at one position of the batch, and returns its fault. */
+typedef int64_t (*Task)(const FactorizeJob *job, Bench *bench, int64_t position);
 
 static void load_right_side(const FactorizeJob *job, const Grid *x, int64_t position) {
     if (job->b.data) {
@@ -137,11 +144,73 @@ static int64_t cofactors_of_one(const FactorizeJob *job, Bench *bench, int64_t p
     return 0;
 }
 
-/* The batch. */
+/* The same for complex matrices, whose grids take the place of the bench's own. */
 
-static bool is_triangular(const FactorizeJob *job) {
-    return job->kind == FACTORIZE_SOLVE && !(job->system & GENERAL);
+typedef struct {
+    PlainGrid square, other;
+    int64_t *pivots; /* with room for as many integers again */
+} ComplexBench;
+
+static ComplexBench complex_bench(const FactorizeJob *job, Bench *bench) {
+    const int64_t n = job->n, k = job->k;
+    double *square = (double *)(bench + 1), *other = square + 2 * n * n;
+    return (ComplexBench){{square, n, n, true}, {other, n, k, true}, (int64_t *)(other + 2 * n * k)};
 }
+
+static void load_complex(const PlainGrid *grid, Matrix matrix) {
+    matrix_convert(grid->data, DTYPE_COMPLEX128, grid->columns, &matrix);
+}
+
+static void solve_complex(const FactorizeJob *job, const ComplexBench *c, int64_t position) {
+    if (job->b.data)
+        load_complex(&c->other, right_side_of(job, position));
+    for (int64_t i = 0; !job->b.data && i < job->n * job->n; i++)
+        ((Complex128 *)c->other.data)[i] = i % (job->n + 1) == 0;
+    if (job->system & GENERAL)
+        plain_lu_solve(&c->square, c->pivots, &c->other);
+    else
+        plain_triangular_solve(&c->square, job->system, &c->other);
+}
+
+static void store_complex_determinant(const FactorizeJob *job, Scaled det, int64_t position) {
+    const DType dtype = job->a.dtype, real = dtype_to_real(dtype);
+    const double size = hypot(RE(det.fraction), IM(det.fraction));
+    const Complex128 sign = size == 0 ? 0 : det.fraction / size;
+    complex_store(job->out.data + position * dtype_size(dtype), dtype,
+                  job->logs ? sign : scaled_value(det));
+    if (job->logs)
+        scalar_store(job->logs + position * dtype_size(real), real,
+                     real_scalar(log(size) + det.exponent * log(2)));
+}
+
+static int64_t complex_task(const FactorizeJob *job, Bench *bench, int64_t position) {
+    const ComplexBench c = complex_bench(job, bench);
+    const Matrix a = matrix_of(job, position);
+    if (job->kind == FACTORIZE_CHOLESKY) { /* the transpose's factor U.H U has U.T = L */
+        load_complex(&c.square, matrix_transposed(a));
+        const int64_t fault = plain_cholesky_factor(&c.square);
+        store_matrix(job, job->out.data, position, matrix_transposed(plain_as_matrix(&c.square)));
+        return fault;
+    }
+    const bool solves = job->kind == FACTORIZE_SOLVE;
+    if (!solves || a.data != bench->loaded) {
+        load_complex(&c.square, a);
+        bench->loaded = a.data;
+        bench->loaded_fault = is_triangular(job) ? 0 : plain_lu_factor(&c.square, c.pivots, true);
+    }
+    if (job->kind == FACTORIZE_DETERMINANT) {
+        store_complex_determinant(job, plain_lu_determinant(&c.square, c.pivots), position);
+        return 0;
+    }
+    if (solves)
+        solve_complex(job, &c, position);
+    else
+        plain_lu_cofactors(&c.square, c.pivots, &c.other);
+    store_matrix(job, job->out.data, position, plain_as_matrix(&c.other));
+    return solves ? bench->loaded_fault : 0;
+}
+
+/* The batch. */
 
 static bool is_long_vector(const FactorizeJob *job) {
     return job->n >= LONG_RIGHT_SIDE && job->k == 1 && is_triangular(job);
@@ -150,16 +219,18 @@ static bool is_long_vector(const FactorizeJob *job) {
 /* Of the square grid and of the panel together. Some triangles are read where they are. */
 static int64_t square_rows(const FactorizeJob *job) {
     const bool needs_none =
-        is_triangular(job) && (BY_FLOAT(job->a.dtype, false, true) || is_long_vector(job));
+        is_triangular(job) && dtype_is_float(job->a.dtype) &&
+        (BY_FLOAT(job->a.dtype, false, true) || is_long_vector(job));
     return needs_none ? 0 : job->n + LU_PANEL_COLUMNS;
 }
 
 int64_t plan_factorize(FactorizeJob *job, double *nanoseconds) {
     const int64_t n = job->n, k = job->k, count = job->count = shape_checked_numel(batch_of(job));
+    const bool is_complex = dtype_is_complex(job->a.dtype);
     const double depth = k + (is_triangular(job) ? 0 : n / 3);
-    *nanoseconds = count * (20.0 * n + gemm_nanoseconds(DTYPE_FLOAT64, n, n, depth));
-    job->threads = count > 1 && n < SHARED_ORDER ? smaller(parallel_width(*nanoseconds), count) : 1;
-    const int64_t doubles = square_rows(job) * grid_step(n) + n * grid_step(k) + n;
+    *nanoseconds = count * (20.0 * n + (is_complex ? 1.0 * n * n * depth : gemm_nanoseconds(DTYPE_FLOAT64, n, n, depth)));
+    job->threads = count > 1 && (n < SHARED_ORDER || is_complex) ? smaller(parallel_width(*nanoseconds), count) : 1;
+    const int64_t doubles = (square_rows(job) * grid_step(n) + n * grid_step(k) + n) << is_complex;
     job->bytes_each = sizeof(Bench) + ((doubles + 15) & -8) * sizeof(double);
     return job->threads * job->bytes_each > STACK_BYTES ? job->threads * job->bytes_each : 0;
 }
@@ -195,7 +266,7 @@ static Bench *bench_of(const Shared *shared, int thread) {
 }
 
 static void run_tasks(const void *shared, int64_t begin, int64_t end, int thread) {
-    static int64_t (*const tasks[])(const FactorizeJob *, Bench *, int64_t) = {
+    static const Task tasks[] = {
         [FACTORIZE_SOLVE] = solve_one,
         [FACTORIZE_CHOLESKY] = cholesky_of_one,
         [FACTORIZE_DETERMINANT] = multiply_pivots,
@@ -203,9 +274,11 @@ static void run_tasks(const void *shared, int64_t begin, int64_t end, int thread
     };
     const FactorizeJob *job = ((const Shared *)shared)->job;
     Bench *bench = bench_of(shared, thread);
+    const Task task = dtype_is_complex(job->a.dtype) ? complex_task
+                      : is_long_vector(job)          ? solve_for_vector
+                                                     : tasks[job->kind];
     for (int64_t i = begin; i < end; i++) {
-        const int64_t fault =
-            (is_long_vector(job) ? solve_for_vector : tasks[job->kind])(job, bench, i);
+        const int64_t fault = task(job, bench, i);
         if (LIKELY(fault == 0))
             continue;
         const int64_t position = own_position(job->a.shape, batch_of(job), i);
@@ -237,6 +310,6 @@ static int64_t factorize(MAYBE_UNUSED DType dtype, void *context) {
 }
 
 Kernel kernel_factorize = {
-    "factorize", factorize, .job_size = sizeof(FactorizeJob),
+    "factorize", factorize, .extra_dtypes = DTYPE_SET(FOR_COMPLEX), .job_size = sizeof(FactorizeJob),
     .strided = {offsetof(FactorizeJob, a), offsetof(FactorizeJob, b), offsetof(FactorizeJob, out)},
     .strided_count = 3};

@@ -65,16 +65,64 @@ static OUT_OF_LINE void multiply_thin(const DenseLoops *loops, const Product *wh
         loops->multiply(p);
 }
 
+ALWAYS_INLINE void multiply_floats(DType dtype, const Product *whole, const Product *piece) {
+    if (whole->m == 1 || whole->n == 1)
+        multiply_thin(dense_loops(dtype), whole, piece);
+    else
+        dense_loops(dtype)->multiply(piece);
+}
+
+/* Complex products have no addend. */
+
+#define COMPLEX_LOOPS(dtype, T, unused)                                                         \
+    static void multiply_##dtype(const Product *p) {                                            \
+        for (int64_t i = 0; i < p->m; i++)                                                      \
+            for (int64_t j = 0; j < p->n; j++) {                                                \
+                const T *a = (const T *)p->a + i * p->a_row;                                    \
+                const T *b = (const T *)p->b + j * p->b_column;                                 \
+                T sum = 0;                                                                      \
+                for (int64_t s = 0; s < p->k; s++, a += p->a_column, b += p->b_row)             \
+                    sum += COMPLEX_OF(T, RE(*a) * RE(*b) - IM(*a) * IM(*b),                     \
+                                      RE(*a) * IM(*b) + IM(*a) * RE(*b));                       \
+                ((T *)p->out)[i * p->out_row + j] = sum;                                        \
+            }                                                                                   \
+    }                                                                                           \
+    static void times_i_##dtype(const Product *p) {                                             \
+        for (int64_t i = 0; i < p->m; i++)                                                      \
+            for (T *z = (T *)p->out + i * p->out_row, *end = z + p->n; z < end; z++)            \
+                *z = COMPLEX_OF(T, -IM(*z), RE(*z));                                            \
+    }
+
+FOR_COMPLEX(COMPLEX_LOOPS, 0)
+
+/* a b is i (Im a) b + (Re a) b. With the parts of b's rows side by side, both are real products. */
+static OUT_OF_LINE void multiply_complex(DType dtype, const Product *whole, const Product *piece) {
+    const bool is_double = dtype == DTYPE_COMPLEX128;
+    if (is_tiny_complex_product(whole->m, whole->n, whole->k)) {
+        (is_double ? multiply_DTYPE_COMPLEX128 : multiply_DTYPE_COMPLEX64)(piece);
+        return;
+    }
+    const DType real = dtype_to_real(dtype);
+    Product parts = *piece, all = *whole;
+    all.n *= 2, parts.n *= 2, parts.out_row *= 2, parts.b_row *= 2, parts.b_column = 1;
+    parts.a_row *= 2, parts.a_column *= 2, parts.a += dtype_size(real);
+    multiply_floats(real, &all, &parts);
+    (is_double ? times_i_DTYPE_COMPLEX128 : times_i_DTYPE_COMPLEX64)(piece);
+    parts.a = piece->a;
+    parts.addend = parts.out, parts.addend_row = parts.out_row, parts.addend_column = 1;
+    multiply_floats(real, &all, &parts);
+}
+
 /* The order of summing follows from the sizes of the whole, however that is cut into pieces. */
 ALWAYS_INLINE void multiply_piece(DType dtype, const Product *whole, const Product *piece) {
     static void (*const integer_loops[DTYPE_COUNT])(const Product *) = {
         FOR_INTEGERS(INTEGER_ENTRY, multiply)};
-    if (!dtype_is_float(dtype))
-        integer_loops[dtype](piece);
-    else if (whole->m == 1 || whole->n == 1)
-        multiply_thin(dense_loops(dtype), whole, piece);
+    if (dtype_is_float(dtype))
+        multiply_floats(dtype, whole, piece);
+    else if (dtype_is_complex(dtype))
+        multiply_complex(dtype, whole, piece);
     else
-        dense_loops(dtype)->multiply(piece);
+        integer_loops[dtype](piece);
 }
 
 void gemm_on_this_thread(DType dtype, const Product *product) {
@@ -197,7 +245,7 @@ static int64_t multiply_batch(DType dtype, void *context) {
 
 Kernel kernel_product = {"product", multiply_one, .job_size = sizeof(Product)};
 Kernel kernel_batched_product = {
-    "batched_product", multiply_batch, .job_size = sizeof(BatchedProductJob),
+    "batched_product", multiply_batch, .extra_dtypes = DTYPE_SET(FOR_COMPLEX), .job_size = sizeof(BatchedProductJob),
     .strided = {offsetof(BatchedProductJob, out), offsetof(BatchedProductJob, a),
                 offsetof(BatchedProductJob, b)},
     .strided_count = 3};

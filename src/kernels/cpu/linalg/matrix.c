@@ -51,10 +51,24 @@ static OUT_OF_LINE void convert_columns(char *out, DType dtype, int64_t step, co
         }
 }
 
+static OUT_OF_LINE void convert_complex(void *out, DType dtype, int64_t step, Matrix m) {
+    const bool to_double = dtype == DTYPE_COMPLEX128, from_double = m.dtype == DTYPE_COMPLEX128;
+    if (to_double && from_double)
+        CONVERT_ROWS(Complex128, Complex128, m.column_stride);
+    else if (to_double)
+        CONVERT_ROWS(Complex128, Complex64, m.column_stride);
+    else if (from_double)
+        CONVERT_ROWS(Complex64, Complex128, m.column_stride);
+    else
+        CONVERT_ROWS(Complex64, Complex64, m.column_stride);
+}
+
 void matrix_convert(void *out, DType dtype, int64_t step, const Matrix *m) {
     static void (*const contiguous[TARGET_COUNT])(void *, DType, int64_t, const Matrix *) = {
         FOR_TARGETS(TARGET_ENTRY, convert_contiguous)};
-    if (m->columns >= LONG_ROW && m->column_stride == 1)
+    if (dtype_is_complex(dtype))
+        convert_complex(out, dtype, step, *m);
+    else if (m->columns >= LONG_ROW && m->column_stride == 1)
         contiguous[cpu_target](out, dtype, step, m);
     else if (m->columns >= LONG_ROW && m->row_stride == 1)
         convert_columns(out, dtype, step, m);

@@ -1,4 +1,4 @@
-/* A floating matrix of any strides, and copying it into rows. */
+/* A floating or complex matrix of any strides, and copying it into rows. */
 #pragma once
 
 #include "kernels/gemm.h"
@@ -38,5 +38,6 @@ ALWAYS_INLINE Matrix matrix_at(const Input *x, Shape batch, bool is_vector, int6
     };
 }
 
-/* Copies the matrix into contiguous rows of a floating dtype that are `step` elements apart. */
+/* Copies the matrix into contiguous rows that are `step` elements apart. The two dtypes are both
+ * floats, or both complex. */
 void matrix_convert(void *out, DType dtype, int64_t step, const Matrix *matrix);
