@@ -137,6 +137,18 @@ def test_what_lies_between_operands_and_result_does_not_overflow_or_round():
     assert bias.grad.tolist() == [8000]
 
 
+def test_attention_whose_scores_float16_cannot_hold():
+    x = varlib.tensor([[400.0, 0], [0, 400]], dtype=varlib.float16)
+    assert F.scaled_dot_product_attention(x, x, x).equal(x)
+
+
+@each_half
+def test_rounded_probabilities_are_valid(dtype):
+    weights = varlib.linspace(0.1, 1, 600).view(100, 6).to(dtype)
+    assert varlib.distributions.Categorical(weights, validate_args=True).entropy().dtype is dtype
+    assert varlib.distributions.StudentT(weights).log_prob(weights).isfinite().all()
+
+
 def test_result_dtypes():
     x, floats = varlib.ones(2, 2, dtype=varlib.float16), varlib.ones(2, 2)
     halves = [x @ x, x.numpy() @ x, F.mse_loss(x, x), floats.sum(dtype=x.dtype)]

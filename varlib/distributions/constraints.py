@@ -351,12 +351,14 @@ class _Multinomial(_BoundedAbove):
 
 
 class _Simplex(Constraint):
-    """Vectors with no negative element that add up to 1, within 1e-6."""
+    """Vectors with no negative element that add up to 1, within 1e-6 or a half's rounding."""
 
     event_dim = 1
 
     def check(self, value: Tensor) -> Tensor:
-        return (value >= 0).all(-1) & ((value.sum(-1) - 1).abs() < 1e-6)
+        is_half = value.is_floating_point() and value.itemsize == 2
+        tolerance = 2 * varlib.finfo(value.dtype).eps if is_half else 1e-6
+        return (value >= 0).all(-1) & ((value.sum(-1) - 1).abs() < tolerance)
 
     def _holds(self, value: Tensor) -> bool:
         return (

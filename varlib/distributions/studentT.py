@@ -2,7 +2,7 @@
 
 import math
 
-from varlib import Tensor
+from varlib import Tensor, float16
 from varlib._functions import _digamma_rest, _falloff, _lgamma_rest, _standard_gamma
 from varlib._varext import _broadcast_all
 from varlib.distributions import constraints
@@ -12,12 +12,16 @@ from varlib.distributions.distribution import SCALAR
 from varlib.distributions.utils import Parameter, lazy_property
 
 
+def _bounded(df: Tensor) -> Tensor:
+    """Keeps infinity out of the formulas. More degrees of freedom would change no digit."""
+    return df.clamp(max=6e4 if df.dtype is float16 else 1e18)
+
+
 class StudentT(_LocationScale):
     """Student's t distribution with `df` degrees of freedom."""
 
     arg_constraints = {"df": constraints.positive, **_LocationScale.arg_constraints}
     _batched = ("df", "loc", "scale")
-    _most_df = 1e18  # keeps infinity out of the formulas; more would change no digit
 
     def __init__(
         self,
@@ -53,7 +57,7 @@ class StudentT(_LocationScale):
         return finite.masked_fill(is_infinite, math.inf).masked_fill(self.df <= 1, math.nan)
 
     def _draw_standard(self, blank: Tensor) -> Tensor:
-        half_df = self.df.to(blank.dtype).clamp(max=self._most_df) / 2
+        half_df = _bounded(self.df.to(blank.dtype)) / 2
         return blank.normal_() * (_standard_gamma(half_df.expand(blank.shape)) / half_df).rsqrt()
 
     def _log_density(self, half_df: Tensor, power: Tensor, falloff: Tensor) -> Tensor:
@@ -63,13 +67,13 @@ class StudentT(_LocationScale):
         return (rests - self.scale.log()).addcmul(power, falloff, value=-1)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        df = self.df.clamp(max=self._most_df)
+        df = _bounded(self.df)
         falloff = _falloff(self._offset(value), self.scale * df.sqrt()) - df.reciprocal().log1p()
         half_df = df / 2
         return self._log_density(half_df, half_df + 0.5, falloff)
 
     def entropy(self) -> Tensor:
-        half_df = self.df.clamp(max=self._most_df) / 2
+        half_df = _bounded(self.df) / 2
         power = half_df + 0.5
         mean_falloff = _digamma_rest(half_df) - _digamma_rest(power)
         return -self._log_density(half_df, power, mean_falloff)

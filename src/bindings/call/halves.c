@@ -193,12 +193,13 @@ static PyObject *rounded(const Widening *w, PyObject *object) {
     return (PyObject *)result;
 }
 
-static PyObject *all_rounded(const Widening *w, PyObject *results) {
-    if (!is_sequence(results))
+/* Results lie at most in a sequence within a sequence, as histogramdd's edges do. */
+static PyObject *all_rounded(const Widening *w, PyObject *results, int depth) {
+    if (depth == 2 || !is_sequence(results))
         return rounded(w, results);
     PyObject *items = PySequence_List(results);
     for (Py_ssize_t i = 0; items && i < PyList_GET_SIZE(items); i++) {
-        PyObject *item = rounded(w, PyList_GET_ITEM(items, i));
+        PyObject *item = all_rounded(w, PyList_GET_ITEM(items, i), depth + 1);
         if (!item || PyList_SetItem(items, i, item) < 0)
             Py_CLEAR(items);
     }
@@ -241,7 +242,7 @@ static void *widen_and_call(const void *context) {
     if (result && gave_views(&w, result))
         Py_SETREF(result, definition->call(request->call));
     else if (result)
-        Py_SETREF(result, all_rounded(&w, result));
+        Py_SETREF(result, all_rounded(&w, result, 0));
     if (result && !write_back(&w))
         Py_CLEAR(result);
     release_copies(&w);

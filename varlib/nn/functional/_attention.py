@@ -77,6 +77,16 @@ def attend(
     The mask is True where a key may be seen, or is added to the scores. If it is causal, it must be
     of the second kind, and every query sees some key.
     """
+    if (
+        query.itemsize == 2
+        and query.is_floating_point()
+        and query.dtype is key.dtype is value.dtype
+    ):
+        # The scores would overflow float16 long before the result does.
+        result, weights = attend(
+            query.float(), key.float(), value.float(), mask, dropout_p, is_causal
+        )
+        return result.to(query.dtype), weights.to(query.dtype)
     if mask is None:
         weights = (query @ key.mT).softmax(-1)
     elif not (
