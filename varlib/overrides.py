@@ -207,7 +207,7 @@ class DisableTorchFunction(DisableTorchFunctionSubclass):
 
 # The functions that overrides are given.
 
-_NAMESPACES = ("", ".functional", ".nn.functional", ".linalg", ".special")
+_NAMESPACES = ("", ".functional", ".nn.functional", ".linalg", ".fft", ".special")
 _FUNCTION_TYPES = (_varext.OpFunction, _varext._Overridable)
 _METHOD_TYPES = (_varext.OpMethod, types.MethodDescriptorType, types.WrapperDescriptorType)
 

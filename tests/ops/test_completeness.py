@@ -39,6 +39,7 @@ TESTED_ELSEWHERE = {
     "test_fft.py": "fft.fftfreq fft.rfftfreq istft bartlett_window blackman_window hamming_window "
     "hann_window kaiser_window",
     "test_masking.py": "_weigh",
+    "test_activations.py": "nn.functional.softmax nn.functional.log_softmax",
     "../optim/test_lbfgs.py": "_lbfgs_direction",
     "test_scales.py": "_known_within _known_finite",
     "test_long_slices.py": "_replace_nans",

@@ -81,7 +81,7 @@ CALLS = [
     lambda x: varlib.cat([matrix(), x]),
     lambda x: varlib.linalg.matrix_exp(x),
     lambda x: varlib.einsum("ij,jk", matrix(), x),
-    lambda x: F.softmax(x, 1),
+    lambda x: F.softmin(x, 1),
     lambda x: varlib.nn.ReLU()(x),
     lambda x: varlib.vmap(varlib.sum)(x),
     lambda x: varlib.func.jvp(varlib.sin, (x,), (matrix(),))[1].as_subclass(type(x)),
@@ -139,7 +139,7 @@ def test_an_object_is_given_the_public_function(spy):
         (varlib.linalg.svd, lambda: varlib.linalg.svd(spy)),
         (varlib.einsum, lambda: varlib.einsum("ii", spy)),
         (F.relu, lambda: F.relu(spy)),
-        (F.softmax, lambda: F.softmax(input=spy, dim=0)),
+        (F.softmin, lambda: F.softmin(input=spy, dim=0)),
         (Tensor.mul, lambda: x.mul(spy)),
         (Tensor.matmul, lambda: x @ spy),
         (Tensor.__rsub__, lambda: spy - x),
@@ -208,7 +208,7 @@ def test_modes_nest_and_belong_to_a_thread():
         varlib.ones(1)
         with Log() as inner:
             assert overrides.has_torch_function([x])
-            F.softmax(x + x, x.ndim - 1).sin()[0]
+            F.softmin(x + x, x.ndim - 1).sin()[0]
             varlib.is_tensor(x), varlib.get_default_dtype()
         thread = threading.Thread(target=x.cos)
         thread.start()
@@ -216,7 +216,7 @@ def test_modes_nest_and_belong_to_a_thread():
         with pytest.raises(RuntimeError):
             x.view(3)
     x.cos()
-    names = "Tensor.add Tensor.ndim.__get__ nn.functional.softmax Tensor.sin Tensor.__getitem__"
+    names = "Tensor.add Tensor.ndim.__get__ nn.functional.softmin Tensor.sin Tensor.__getitem__"
     assert inner.names == [f"torch.{name}" for name in names.split()]
     assert outer.names == ["torch.ones", *inner.names, "torch.Tensor.view"]
     assert not overrides.has_torch_function([x])
@@ -255,9 +255,9 @@ def test_a_function_of_the_user_can_be_overridden():
 
 
 def test_an_overridable_function_passes_for_a_plain_one():
-    assert inspect.isfunction(F.softmax) and "dim" in inspect.signature(F.softmax).parameters
-    assert pickle.loads(pickle.dumps(F.softmax)) is copy.deepcopy(F.softmax) is F.softmax
-    assert F.softmax in overrides.get_overridable_functions()[F]
+    assert inspect.isfunction(F.softmin) and "dim" in inspect.signature(F.softmin).parameters
+    assert pickle.loads(pickle.dumps(F.softmin)) is copy.deepcopy(F.softmin) is F.softmin
+    assert F.softmin in overrides.get_overridable_functions()[F]
 
 
 def test_endless_overrides_raise_and_leak_nothing():
@@ -276,15 +276,15 @@ def test_endless_overrides_raise_and_leak_nothing():
 
 
 def test_compile_leaves_overridden_calls_to_run():
-    compiled = varlib.compile(lambda x: F.softmax(x * 2, 0))
+    compiled = varlib.compile(lambda x: F.softmin(x * 2, 0))
     x = matrix().as_subclass(Tagged)
     with overrides.DisableTorchFunctionSubclass():
         assert {type(compiled(x)) for _ in range(5)} == {Tensor}
     assert {type(compiled(x)) for _ in range(5)} == {Tagged}
-    compiled = varlib.compile(lambda x: F.softmax(x * 2, 0), fullgraph=True)
+    compiled = varlib.compile(lambda x: F.softmin(x * 2, 0), fullgraph=True)
     plain = matrix()
     for _ in range(5):
         compiled(plain)
     with Log() as log:
         compiled(plain)
-    assert compiled._replayed and "torch.nn.functional.softmax" in log.names
+    assert compiled._replayed and "torch.nn.functional.softmin" in log.names

@@ -55,6 +55,23 @@ static void *call_normalization(const Call *call) {
     return apply_to(call->detail, x, &params);
 }
 
+/* nn.functional's form. Its `_stacklevel` counts two frames that PyTorch's has. */
+static void *call_with_optional_dim(const Call *call) {
+    Call plain;
+    plain.detail = call->detail;
+    plain.args[0] = call->args[0], plain.args[1] = call->args[1], plain.args[2] = call->args[3];
+    if (UNLIKELY(call->args[1].is_none)) {
+        const int ndim = call->args[0].tensor->ndim;
+        TELL_MODE(escape, "something that warns");
+        if (PyErr_WarnFormat(PyExc_UserWarning, call->args[2].integer - 2,
+                             "%s without dim is deprecated; pass dim=",
+                             call->detail == &softmax_op ? "softmax" : "log_softmax") < 0)
+            return NULL;
+        plain.args[1].integer = ndim == 2 || ndim > 3;
+    }
+    return call_normalization(&plain);
+}
+
 /* a is the incoming gradient, b the input and c the result. */
 LONG_FLOAT_KERNEL(logsumexp_gradient_kernel, 3, a *vector_exp(b - c));
 
@@ -83,6 +100,9 @@ static void *call_logsumexp(const Call *call) {
     return reduced_dims(&call->args[1], x->ndim, &params.dims) ? apply_to(&op, x, &params) : NULL;
 }
 
+#define LAYER_PARAMETERS \
+    "(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtype | None = None)"
+
 const OpDefinition softmax_ops[] = {
     {"logsumexp(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor",
      "log(sum(exp(input))) over the given dimensions, without overflow.", WITH_OUT, call_logsumexp},
@@ -90,6 +110,12 @@ const OpDefinition softmax_ops[] = {
      "exp(input), scaled to add up to 1 along `dim`.", WITH_OUT, call_normalization, &softmax_op},
     {"log_softmax(input: Tensor, dim: int, dtype: dtype | None = None) -> Tensor",
      "The logarithm of softmax, without its underflow.", WITH_OUT, call_normalization,
+     &log_softmax_op},
+    {"nn.functional.softmax" LAYER_PARAMETERS " -> Tensor",
+     "exp(input), scaled to add up to 1 along `dim`.", FUNCTION, call_with_optional_dim,
+     &softmax_op},
+    {"nn.functional.log_softmax" LAYER_PARAMETERS " -> Tensor",
+     "The logarithm of softmax, without its underflow.", FUNCTION, call_with_optional_dim,
      &log_softmax_op},
     {0},
 };

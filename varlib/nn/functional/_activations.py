@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
-
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, Number, Operand, Tensor, composed, dtype
 from varlib._support.mistakes import warn
@@ -51,12 +49,14 @@ elu = ops.nn_functional_elu
 gelu = ops.nn_functional_gelu
 hardtanh = ops.nn_functional_hardtanh
 leaky_relu = ops.nn_functional_leaky_relu
+log_softmax = ops.nn_functional_log_softmax
 logsigmoid = ops.nn_functional_logsigmoid
 mish = ops.nn_functional_mish
 relu = ops.nn_functional_relu
 relu6 = ops.nn_functional_relu6
 selu = ops.nn_functional_selu
 silu = ops.nn_functional_silu
+softmax = ops.nn_functional_softmax
 softplus = ops.nn_functional_softplus
 softsign = ops.nn_functional_softsign
 threshold = ops.nn_functional_threshold
@@ -101,36 +101,11 @@ def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
     return ops.nn_functional_threshold(input, threshold, value, True)
 
 
-def _implicit_dim(name: str, input: Tensor, stacklevel: int) -> int:
-    warnings.warn(f"{name} without dim is deprecated; pass dim=", stacklevel=stacklevel)
-    return 0 if input.ndim in (0, 1, 3) else 1
-
-
-def softmax(
-    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtype | None = None
-) -> Tensor:
-    """exp(input), scaled to add up to 1 along `dim`."""
-    if dim is None:
-        dim = _implicit_dim("softmax", input, _stacklevel)
-    return ops.softmax(input, dim, dtype)
-
-
 def softmin(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtype | None = None
 ) -> Tensor:
     """softmax of -input."""
-    if dim is None:
-        dim = _implicit_dim("softmin", input, _stacklevel)
-    return ops.softmax(ops.neg(input), dim, dtype)
-
-
-def log_softmax(
-    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtype | None = None
-) -> Tensor:
-    """The logarithm of softmax, without its underflow."""
-    if dim is None:
-        dim = _implicit_dim("log_softmax", input, _stacklevel)
-    return ops.log_softmax(input, dim, dtype)
+    return softmax(ops.neg(input), dim, _stacklevel + 1, dtype)
 
 
 @_activation
