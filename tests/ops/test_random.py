@@ -87,6 +87,7 @@ def test_bernoulli():
     for draws in (
         probabilities.bernoulli(),
         counts.bool().bernoulli_(tensor(p)),
+        varlib.bernoulli(probabilities, out=counts.bool()),
         varlib.stack([counts[:, 0].bernoulli(chance) for chance in p], 1),
         varlib.stack([counts[:, 0].double().bernoulli_(chance) for chance in p], 1),
     ):

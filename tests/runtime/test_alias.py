@@ -87,6 +87,7 @@ def test_the_modules_are_varlibs_under_pytorchs_name(python):
         assert callable(torch.autograd.gradcheck) and sys.modules["torch.nn"] is varlib.nn
         assert (torch.__name__, varlib.__name__) == ("torch", "varlib")
         assert torch.__version__ == importlib.metadata.version("torch") != varlib.__version__
+        assert __import__("functorch").vmap is torch.vmap
         assert importlib.reload(torch) is torch and "no_grad" in dir(torch)
         assert "optim" in [found.name for found in pkgutil.iter_modules(torch.__path__)]
         assert importlib.util.find_spec("torch") and importlib.util.find_spec("torch.optim")

@@ -3,6 +3,7 @@
 import collections
 import functools
 import importlib
+import pickle
 
 import pytest
 
@@ -154,3 +155,25 @@ def test_a_tuple_plus_a_size_is_a_size():
         _ = (0.5,) + shape  # noqa: RUF005
     with pytest.raises(TypeError):
         _ = shape + [1]  # noqa: RUF005
+
+
+def test_a_typed_storage_has_the_elements_of_the_whole_base():
+    base = torch.arange(4, dtype=torch.int16)
+    storage = base[2:].storage()
+    storage[0] = 7
+    assert (len(storage), storage.nbytes(), storage[1]) == (4, 8, 1)
+    assert storage.tolist() == base.tolist() == [7, 1, 2, 3]
+    assert storage.data_ptr() == base.data_ptr() and base._cdata != base[:]._cdata
+
+
+class Reducing(torch.Tensor):
+    def __reduce_ex__(self, protocol):
+        build, arguments = super().__reduce_ex__(protocol)
+        return build, arguments
+
+
+def test_a_subclass_that_reduces_itself_gets_a_pair():
+    x = Reducing([1.0])
+    x.unit = "kg"
+    loaded = pickle.loads(pickle.dumps(x))
+    assert (type(loaded), loaded.tolist(), loaded.unit) == (Reducing, [1], "kg")

@@ -26,7 +26,8 @@ _torch = ModuleType("torch", "varlib, standing in for PyTorch.")
 
 
 def _own(name: str) -> str:
-    return "varlib" + name.removeprefix("torch")
+    """PyTorch also installs functorch, the older name of ``torch.func``."""
+    return "varlib.func" if name == "functorch" else "varlib" + name.removeprefix("torch")
 
 
 def _name_loaded_modules() -> None:
@@ -76,7 +77,7 @@ class _Importer:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name == "torch":
             return _torch.__spec__
-        if not name.startswith("torch."):
+        if not name.startswith("torch.") and name != "functorch":
             return None
         if _exists(_own(name)):
             return ModuleSpec(name, self)  # type: ignore[arg-type]

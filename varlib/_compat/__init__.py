@@ -102,6 +102,7 @@ PLACES: dict[str, dict[str, str]] = {
         "fork interface isinstance=is_instance optimized_execution script_if_tracing "
         "script_method set_fusion_strategy trace_module wait"
     },
+    "library": {".scripting": "Library"},
     "mps": {".devices": "device_count=zero is_available=no"},
     "multiprocessing": {".multiprocessing": "*"},
     "nn.common_types": {".layer_sizes": "*"},

@@ -26,6 +26,13 @@ class ScriptModule(Module):
     """A base for modules that PyTorch would script. Here they run as written."""
 
 
+class Library:
+    """For imports and annotations. Making one raises."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise NotImplementedError("Library: varlib lacks a registry of ops. Use autograd.Function")
+
+
 def _unchanged(target: T) -> T:
     return target
 

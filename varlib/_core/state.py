@@ -100,7 +100,16 @@ def reduce_with_extras(variable: Variable, record: object) -> tuple[Any, ...]:
             extras[name] = hooks
     if not extras:
         return _unpickle, record
+    if _overrides(variable, "__reduce_ex__") or _overrides(variable, "__reduce__"):
+        return load_whole, (record, extras)  # the subclass expects a pair, as PyTorch gives
     return _unpickle, record, extras, None, None, _unpickle_extras
+
+
+def load_whole(record: tuple[Any, ...], extras: Extras) -> Variable:
+    """Pickles name this function."""
+    variable: Variable = _unpickle(*record)
+    load_extras(variable, extras)
+    return variable
 
 
 def _fault_in(variable: Variable, extras: Extras) -> str | None:

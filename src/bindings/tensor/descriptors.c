@@ -252,7 +252,11 @@ static PyObject *get_layout(Variable *Py_UNUSED(self)) {
     return Py_NewRef(strided_object);
 }
 
-static PyObject *get_is_sparse(Variable *Py_UNUSED(self)) {
+static PyObject *get_identity(Variable *self) {
+    return PyLong_FromVoidPtr(self);
+}
+
+static PyObject *get_false(Variable *Py_UNUSED(self)) {
     Py_RETURN_FALSE;
 }
 
@@ -429,7 +433,15 @@ PyGetSetDef variable_getset[] = {
     READ_ONLY("itemsize", get_itemsize, "The bytes in one element."),
     READ_ONLY("nbytes", get_nbytes, "The bytes that a contiguous copy would take."),
     READ_ONLY("layout", get_layout, "Always varlib.strided."),
-    READ_ONLY("is_sparse", get_is_sparse, "Always False."),
+    READ_ONLY("is_sparse", get_false, "Always False."),
+    READ_ONLY("is_sparse_csr", get_false, "Always False."),
+    READ_ONLY("is_nested", get_false, "Always False."),
+    READ_ONLY("is_quantized", get_false, "Always False."),
+    READ_ONLY("is_mkldnn", get_false, "Always False."),
+    READ_ONLY("is_mps", get_false, "Always False."),
+    READ_ONLY("is_xpu", get_false, "Always False."),
+    READ_ONLY("is_xla", get_false, "Always False."),
+    READ_ONLY("_cdata", get_identity, "An int that tells this Variable from all others."),
     GUARDED("real", get_real, set_real,
             "A view of the real parts, or this Variable if it is real."),
     GUARDED("imag", get_imag, set_imag, "A view of the imaginary parts of a complex Variable."),

@@ -124,7 +124,14 @@ static void *call_tolist(const Call *call) {
     return nested;
 }
 
+static PyObject *storage(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    static LazyImport typed = {.module = "varlib._compat.typed_storage", .name = "TypedStorage"};
+    return lazy_call(&typed, "(O)", self);
+}
+
 PyMethodDef value_methods[] = {
+    {"storage", storage, METH_NOARGS,
+     "storage($self)\n--\n\nAs untyped_storage(), but counted and indexed in elements."},
     {"item", item, METH_NOARGS, "item($self)\n--\n\nThe only element, as a Python number."},
     {"__complex__", to_complex, METH_NOARGS, NULL},
     {"__format__", format, METH_O, NULL},

@@ -243,7 +243,8 @@ static void *call_random_(const Call *call) {
 static void *call_bernoulli(const Call *call) {
     const Variable *x = call->args[0].tensor;
     Distribution d = {DRAW_BERNOULLI, .probability = call->args[1].real};
-    return random_leaf(&d, shape_of(x), (Options){.dtype = x->dtype, .device = x->device},
+    return random_leaf(&d, shape_of(x),
+                       (Options){.dtype = dtype_of_bits(call, x), .device = x->device},
                        strided_out(call, shape_of(x)), &call->args[2]);
 }
 

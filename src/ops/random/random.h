@@ -10,6 +10,12 @@ static inline const Variable *strided_out(const Call *call, Shape shape) {
     return out && !(out->flags & IS_CONTIGUOUS) && shape_equal(shape_of(out), shape) ? out : NULL;
 }
 
+/* Ones and zeros are drawn in the dtype of an out= that no float could be cast to. */
+static inline DType dtype_of_bits(const Call *call, const Variable *input) {
+    const Variable *out = call->out && is_variable(call->out) ? (Variable *)call->out : input;
+    return dtype_is_inexact(out->dtype) ? input->dtype : out->dtype;
+}
+
 /* Dense strides in the order of those of `layout`, which may be NULL, or NULL for row-major order.
  * An out= has no layout lock, so it may have another shape by now. */
 static inline const int64_t *strides_in_order_of(const Variable *layout, Shape shape,

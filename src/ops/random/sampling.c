@@ -176,14 +176,14 @@ static void *call_normal_with_one_std(const Call *call) {
 
 /* bernoulli and poisson */
 
-/* The result has the model's shape and dtype. */
-static Variable *bernoulli(Variable *model, Variable *p, const Variable *layout,
+/* The result has the model's shape. */
+static Variable *bernoulli(Variable *model, DType dtype, Variable *p, const Variable *layout,
                            const Argument *generator) {
     static const Sampler sampler = {
         {"BernoulliBackward0", zero_gradient, .forward = sample, .jvp = zero_tangent},
         SAMPLE_BERNOULLI,
         {RANGE(1, "bernoulli", "probabilities from 0 to 1")}};
-    Draws d = {shape_of(model), .dtype = p->dtype, layout, model->dtype, generator};
+    Draws d = {shape_of(model), .dtype = p->dtype, layout, dtype, generator};
     if (!check_float_kernel(p) || !common_device((Variable *[]){model, p}, 2, &d.device))
         return NULL;
     return apply_to(&sampler.op, p, &d);
@@ -191,14 +191,15 @@ static Variable *bernoulli(Variable *model, Variable *p, const Variable *layout,
 
 static void *call_bernoulli(const Call *call) {
     Variable *p = call->args[0].tensor;
-    return bernoulli(p, p, strided_out(call, shape_of(p)), &call->args[1]);
+    return bernoulli(p, dtype_of_bits(call, p), p, strided_out(call, shape_of(p)), &call->args[1]);
 }
 
 static void *call_bernoulli_(const Call *call) {
     Variable *target = call->args[0].tensor;
     if (!check_in_place(target, should_record(&target, 1)))
         return NULL;
-    return assigned(target, bernoulli(target, call->args[1].tensor, target, &call->args[2]));
+    return assigned(target,
+                    bernoulli(target, target->dtype, call->args[1].tensor, target, &call->args[2]));
 }
 
 static void *call_poisson(const Call *call) {
