@@ -8,6 +8,7 @@
 #include "ops/common/duals.h"
 #include "ops/common/in_place.h"
 #include "ops/common/vjp.h"
+#include "variable/become.h"
 #include "variable/c_stack.h"
 
 /* One call of a Function. */
@@ -200,6 +201,18 @@ static Variable *stand_in_for(const Application *call, Variable *output) {
     return variable_ref(output);
 }
 
+/* A subclass that ops keep is kept here too, with its attributes. Consumes the stand-in. */
+static Variable *in_class_of(const Variable *output, Variable *stand_in) {
+    Variable *self = variable_new_blank(Py_TYPE(output));
+    if (self && output->dict && !(self->dict = PyDict_Copy(output->dict)))
+        Py_CLEAR(self);
+    if (self)
+        variable_become(self, stand_in);
+    else
+        Py_DECREF(stand_in);
+    return self;
+}
+
 static PyObject *attach(const Application *call, PyObject *result, int output_nr) {
     if (!is_variable(result))
         return Py_NewRef(result);
@@ -207,6 +220,8 @@ static PyObject *attach(const Application *call, PyObject *result, int output_nr
     if (contains(&call->dirty, output) && output->grad_fn != &call->context->node)
         return record_write(call, output, output_nr) ? Py_NewRef(result) : NULL;
     Variable *stand_in = stand_in_for(call, output);
+    if (UNLIKELY(output->flags & OVERRIDES) && stand_in && stand_in != output)
+        stand_in = in_class_of(output, stand_in);
     if (stand_in && is_differentiable(call, output))
         variable_set_history(stand_in, &call->context->node, output_nr);
     else if (stand_in && call->is_volatile)

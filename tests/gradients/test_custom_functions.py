@@ -332,3 +332,32 @@ def test_depth_does_not_overflow_the_stack():
             sys.exit(0)
         sys.exit(1)
     """)
+
+
+class Labelled(varlib.Tensor):
+    pass
+
+
+def test_a_result_that_needs_a_stand_in_keeps_its_subclass():
+    class Label(Function):
+        @staticmethod
+        def forward(ctx, x):
+            labelled = varlib.Tensor._make_subclass(Labelled, x, True)
+            labelled.unit = "kg"
+            return labelled, x
+
+        @staticmethod
+        def backward(ctx, first, second):
+            return 2 * first + second
+
+    x = varlib.ones(2, requires_grad=True)
+    labelled, same = Label.apply(x.as_subclass(Labelled))
+    assert (type(labelled), type(same), labelled.unit) == (Labelled, Labelled, "kg")
+    assert grad((labelled + same).sum(), x)[0].tolist() == [3, 3]
+    assert type(Label.apply(varlib.nn.Parameter(x))[1]) is varlib.Tensor
+
+
+def test_jacobian_hands_a_subclass_to_the_function():
+    x = varlib.ones(1).as_subclass(Labelled)
+    found = varlib.autograd.functional.jacobian(lambda x: x * (1 + (type(x) is Labelled)), x)
+    assert found.tolist() == [[2]]

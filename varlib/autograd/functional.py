@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import varlib
 from varlib._support.absent import explain_absences
-from varlib._varext import Variable, _new_leaf, _without_history
+from varlib._varext import Variable, _any_overrides, _new_leaf, _without_history
 from varlib.autograd._derivatives import (
     check_real,
     jacobian_blocks,
@@ -52,6 +52,12 @@ def _scalar(name: str, returned: object) -> Variable:
     return value
 
 
+def _stand_in(x: Variable, create_graph: bool) -> Variable:
+    if create_graph and x.requires_grad:
+        return x.view(x.shape)
+    return x.detach().requires_grad_() if _any_overrides(x) else _new_leaf(x)  # keeps a subclass
+
+
 class _Evaluation:
     """One recorded call of the user's function. Use it under ``recording()``."""
 
@@ -65,10 +71,7 @@ class _Evaluation:
     ) -> None:
         self.name, self.create_graph, self.strict = name, create_graph, strict
         # Each input gets an identity of its own, even if it is given twice or func captures it.
-        self.inputs = tuple(
-            x.view(x.shape) if create_graph and x.requires_grad else _new_leaf(x)
-            for x in _unpack(self.name, given, "inputs")
-        )
+        self.inputs = tuple(_stand_in(x, create_graph) for x in _unpack(self.name, given, "inputs"))
         self.returned = func(*self.inputs)
         self.outputs = _unpack(self.name, self.returned, "the result of func")
 

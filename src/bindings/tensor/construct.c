@@ -8,6 +8,7 @@
 #include "interop/arrays.h"
 #include "interop/buffer_import.h"
 #include "ops/ops.h"
+#include "variable/become.h"
 #include "variable/size_object.h"
 
 enum { DATA, CREATOR, VOLATILE, REQUIRES_GRAD_ARG, ARGUMENT_COUNT };
@@ -148,47 +149,6 @@ PyObject *variable_vectorcall(PyObject *Py_UNUSED(type), PyObject *const *args, 
     return built ? (PyObject *)built : name_error("Variable");
 }
 
-#define SWAP(type, a, b) \
-    do {                 \
-        type was = a;    \
-        a = b;           \
-        b = was;         \
-    } while (0)
-
-/* After `x.__init__(x[0])`, x cannot be its own base. */
-static bool is_view_of(const Variable *view, const Variable *other) {
-    while (view && view != other)
-        view = view->base;
-    return view;
-}
-
-/* Everything but the attributes is replaced. The old values die with `built`, which this consumes.
- */
-static void become(Variable *self, Variable *built) {
-    Variable *source = built->base;
-    Variable *base = is_view_of(built, self) ? NULL : variable_ref(source);
-    uint8_t kept = REQUIRES_GRAD | IS_VOLATILE | (base ? VIEW_UNRECORDED | VIEW_AMONG_MANY : 0);
-    PyObject *old_hooks[2] = {NULL, NULL};
-    built->base = NULL; /* variable_swap_data takes no view */
-    variable_swap_data(self, built);
-    self->base = base;
-    SWAP(VersionCounter *, self->version, built->version);
-    SWAP(Node *, self->grad_fn, built->grad_fn);
-    SWAP(Variable *, self->grad, built->grad);
-    if (self->hooks) { /* these stay, since views may need the former self that they lead to */
-        SWAP(PyObject *, self->hooks->on_gradient, old_hooks[0]);
-        SWAP(PyObject *, self->hooks->post_accumulate, old_hooks[1]);
-        self->hooks->retains_grad = false;
-    }
-    self->output_nr = built->output_nr;
-    self->flags = (self->flags & (IS_CONTIGUOUS | OVERRIDES)) | (built->flags & kept);
-    drop_tangents(self);
-    Py_XDECREF(old_hooks[0]);
-    Py_XDECREF(old_hooks[1]);
-    Py_XDECREF(source);
-    Py_DECREF(built);
-}
-
 /* What __new__ has just built in full, which leaves the __init__ that follows nothing to do. It is
  * never dereferenced, and is forgotten before another instance could take its address. */
 static const Variable *just_built;
@@ -199,7 +159,7 @@ Variable *variable_into_type(Variable *leaf, PyTypeObject *type) {
         return leaf;
     Variable *self = variable_new_blank(type);
     if (self)
-        become(self, leaf);
+        variable_become(self, leaf);
     else
         Py_DECREF(leaf);
     return self;
@@ -232,7 +192,8 @@ int variable_tp_init(PyObject *object, PyObject *args, PyObject *kwargs) {
     Variable *self = (Variable *)object;
     PyTypeObject *type = Py_TYPE(self);
     bool meant_for_new = type->tp_new != variable_tp_new && type->tp_init == variable_tp_init;
-    if ((self == just_built && type != &VariableType) || meant_for_new || !has_arguments(args, kwargs)) {
+    if ((self == just_built && type != &VariableType) || meant_for_new ||
+        !has_arguments(args, kwargs)) {
         just_built = NULL;
         return 0;
     }
@@ -242,6 +203,6 @@ int variable_tp_init(PyObject *object, PyObject *args, PyObject *kwargs) {
         name_error("Variable");
         return -1;
     }
-    become(self, built);
+    variable_become(self, built);
     return 0;
 }
