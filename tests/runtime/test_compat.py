@@ -62,9 +62,8 @@ def test_what_is_absent_can_be_asked_about_but_not_made():
     x = torch.ones(1)
     assert not isinstance(x, torch.sparse.FloatTensor | torch.cuda.FloatTensor)
     assert x.layout != torch.sparse_coo and not torch.distributed.is_available()
-    for make in torch.sparse.FloatTensor, torch.profiler.profile:
-        with pytest.raises(NotImplementedError, match="varlib lacks"):
-            make()
+    with pytest.raises(NotImplementedError, match="varlib lacks"):
+        torch.profiler.profile()
 
 
 def test_a_function_can_tell_that_it_is_traced_or_transformed():

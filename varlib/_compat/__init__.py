@@ -30,6 +30,7 @@ PLACES: dict[str, dict[str, str]] = {
         ".devices": "sparse_bsc sparse_bsr sparse_coo sparse_csc sparse_csr",
         ".internals": "SymBool SymFloat SymInt _assert _check "
         "_has_compatible_shallow_copy_type is_storage typename",
+        ".sparse": "dsmm=mm sparse_coo_tensor spmm=mm",
         ".switches": "*",
         "_functions": "_standard_gamma",
     },
@@ -116,7 +117,7 @@ PLACES: dict[str, dict[str, str]] = {
     },
     "profiler": {".switches": "profile=_profile record_function=_record_function"},
     "serialization": {".types": "FILE_LIKE=FileLike MAP_LOCATION"},
-    "sparse": {".sparse": _LEGACY_TYPES},
+    "sparse": {".sparse": f"{_LEGACY_TYPES} mm"},
     "torch_version": {".version": "TorchVersion __version__"},
     "types": {".types": "*"},
     "utils._pytree": {".pytree": "*"},

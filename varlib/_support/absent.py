@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 _REASONS = {
     "uint8 is the only unsigned dtype": "uint16 uint32 uint64",
     "varlib exports no graphs": "export fx onnx",
-    "Variables are always dense": "sparse sparse_coo_tensor sparse_csr_tensor nested",
+    "Variables are always dense": "sparse sparse_csr_tensor nested",
     "varlib runs in one process": "distributed",
 }
 
