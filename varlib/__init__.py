@@ -60,6 +60,7 @@ _SUBMODULES = {
     "overrides",
     "quasirandom",
     "random",
+    "return_types",
     "serialization",
     "signal",
     "special",
@@ -78,7 +79,8 @@ _NAMES_BY_MODULE = {
     "cosh_ deg2rad_ erf_ erfc_ exp_ exp2_ expm1_ fill_ fix_ floor_ frac_ gcd_ i0_ "
     "index_put_ lcm_ ldexp_ log_ log10_ log1p_ log2_ logit_ nan_to_num_ neg_ "
     "negative_ rad2deg_ reciprocal_ relu_ resize_as_ round_ rsqrt_ sigmoid_ sin_ "
-    "sinc_ sinh_ sqrt_ square_ tan_ tanh_ trunc_ xlogy_ zero_",
+    "sinc_ sinh_ sqrt_ square_ tan_ tanh_ trunc_ xlogy_ zero_ "
+    "conj_physical_",
     "_support.limits": "finfo iinfo",
     "_support.settings": "get_default_device set_default_device set_default_tensor_type "
     "set_num_threads set_printoptions",
@@ -117,6 +119,7 @@ if TYPE_CHECKING:
         overrides as overrides,
         quasirandom as quasirandom,
         random as random,
+        return_types as return_types,
         serialization as serialization,
         signal as signal,
         special as special,

@@ -21,6 +21,7 @@ clamp_ = Variable.clamp_
 clamp_max_ = Variable.clamp_max_
 clamp_min_ = Variable.clamp_min_
 clip_ = Variable.clip_
+conj_physical_ = Variable.conj_physical_
 cos_ = Variable.cos_
 cosh_ = Variable.cosh_
 deg2rad_ = Variable.deg2rad_

@@ -144,3 +144,10 @@ def test_low_rank_decompositions_are_exact_at_the_rank(shape):
     centred = x - x.mean(-2, keepdim=True)
     for (U, S, V), expected in (varlib.svd_lowrank(x, 3), x), (varlib.pca_lowrank(x, 3), centred):
         varlib.testing.assert_close(U * S[..., None, :] @ V.mT, expected)
+
+
+def test_return_types():
+    x = varlib.eye(2)
+    assert isinstance(x.max(0), varlib.return_types.max)
+    assert isinstance(varlib.linalg.svd(x), varlib.return_types.linalg_svd)
+    assert not isinstance(x.frexp(), varlib.return_types.max)

@@ -247,8 +247,10 @@ def _add_up(bins: Tensor, weights: Tensor, size: int) -> Tensor:
 @composed(PLAIN | KEEPS_HALVES)
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2, ... occurs in a vector, or the sum of its weights."""
-    if input.dtype.is_floating_point or input.dtype == ops.bool:
+    if input.is_floating_point() or input.is_complex() or input.dtype == ops.bool:
         raise NotImplementedError(f"not implemented for dtype {input.dtype}")
+    if weights is not None and weights.is_complex():
+        raise NotImplementedError(f"not implemented for weights of dtype {weights.dtype}")
     if input.ndim != 1:
         raise RuntimeError(f"the input must be a vector, but has shape {list(input.shape)}")
     if weights is not None and weights.shape != input.shape:

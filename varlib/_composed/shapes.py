@@ -9,8 +9,8 @@ from varlib._composed.compose import (
     METHOD,
     OUT,
     PLAIN,
+    AnyNumber,
     Ints,
-    Number,
     Tensor,
     Tensors,
     composed,
@@ -136,7 +136,7 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 
 
 @composed(METHOD | KEEPS_HALVES)
-def fill_diagonal_(input: Tensor, fill_value: Number, wrap: bool = False) -> Tensor:
+def fill_diagonal_(input: Tensor, fill_value: AnyNumber, wrap: bool = False) -> Tensor:
     """Fills the places whose indices are all equal. With `wrap`, a tall matrix starts over."""
     if input.ndim < 2 or (input.ndim > 2 and len(set(input.shape)) > 1):
         raise RuntimeError(f"expected a matrix or equal sizes, not shape {list(input.shape)}")

@@ -10,7 +10,8 @@
 #define LARGE_SHAPE 1e5
 #define MAX_STEPS 10000
 
-/* The probability of one side of x, over x times the density at x. */
+/* The probability of one side of x, over x times the density at x. The functions that find it are
+ * inlined, so that a slope which is not used is not computed. */
 typedef struct {
     double ratio;
     double log_slope; /* the derivative of log(ratio) by a */
@@ -18,7 +19,7 @@ typedef struct {
 
 /* Below x: the sum of x^n / (a (a + 1) ... (a + n)). The slope leaves out the -1 / a that comes
  * from the first factor, which would only be cancelled again. */
-static Tail lower_tail(double a, double x) {
+ALWAYS_INLINE Tail lower_tail(double a, double x) {
     double term = 1, sum = 1, harmonic = 0, slope = 0;
     for (int n = 1; n < MAX_STEPS && term > sum * (DBL_EPSILON / 16); n++) {
         term *= x / (a + n);
@@ -31,7 +32,7 @@ static Tail lower_tail(double a, double x) {
 }
 
 /* Above x: Legendre's continued fraction by Lentz's method, with each step differentiated. */
-static Tail upper_tail(double a, double x) {
+ALWAYS_INLINE Tail upper_tail(double a, double x, bool needs_slope) {
     double b = x + 1 - a, c = INFINITY, d = 1 / b, c_log_slope = 0, d_log_slope = d;
     Tail tail = {d, d};
     for (int n = 1; n < MAX_STEPS; n++) {
@@ -46,7 +47,7 @@ static Tail upper_tail(double a, double x) {
         tail.log_slope += c_log_slope + d_log_slope;
         /* For a whole `a` the fraction ends early, but its slope does not. */
         if (fabs(c * d - 1) <= 2 * DBL_EPSILON &&
-            fabs(c_log_slope + d_log_slope) <= 16 * DBL_EPSILON * tail.log_slope)
+            (!needs_slope || fabs(c_log_slope + d_log_slope) <= 16 * DBL_EPSILON * tail.log_slope))
             break;
     }
     return tail;
@@ -100,7 +101,7 @@ static double gamma_side(double a, double x, bool is_upper) {
     if (a < 1 && x < 1 && (is_upper || a < DBL_EPSILON / 1024))
         return is_upper ? small_shape_survival(a, x) : 1;
     const bool is_past = x >= (a < 1 ? 1 : a + 1);
-    const Tail tail = is_past ? upper_tail(a, x) : lower_tail(a, x);
+    const Tail tail = is_past ? upper_tail(a, x, false) : lower_tail(a, x);
     const double probability = fmin(tail_scale(a, x) * tail.ratio, 1);
     return is_past == is_upper ? probability : 1 - probability;
 }
@@ -126,6 +127,6 @@ double gamma_quantile_slope(double a, double x) {
         Tail tail = lower_tail(a, x);
         return -x * tail.ratio * (log(x) - digamma(a + 1) + tail.log_slope);
     }
-    Tail tail = upper_tail(a, x);
+    Tail tail = upper_tail(a, x, true);
     return x * tail.ratio * (log(x) - digamma(a) + tail.log_slope);
 }

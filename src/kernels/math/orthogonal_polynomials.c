@@ -37,6 +37,8 @@ static RecurrenceStep recurrence_step(int family, int k, double j, double x) {
         step.own = 2 * j + k + 1 - x, step.previous = j + k, step.divisor = j + 1;
     else if (family == LEGENDRE)
         step.own = (2 * (j + k) + 1) * x, step.previous = j + 2 * k, step.divisor = j + 1;
+    else if (k == 0 && j > 1)
+        return step; /* as Jacobi's would be, without its divisions */
     else
         step = jacobi_step(k + (family == CHEBYSHEV_U || family == CHEBYSHEV_W ? 0.5 : -0.5),
                            k + (family == CHEBYSHEV_U || family == CHEBYSHEV_V ? 0.5 : -0.5), j, x);

@@ -46,7 +46,7 @@ def scatter(x, dim, index, source, reduce=None, include_self=True):
         result[named] = COMBINE[reduce](result[named], new) if counts[named] else new
         counts[named] += 1
     if reduce == "mean":
-        result = (np.divide if x.dtype in FLOATS else np.floor_divide)(result, counts.clip(1))
+        result = (np.divide if x.dtype.kind in "fc" else np.floor_divide)(result, counts.clip(1))
     return result.reshape(x.shape)
 
 

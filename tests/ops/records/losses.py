@@ -18,7 +18,7 @@ def reduced(losses, reduction="mean", count=None):
 
 def of_distance(function):
     def reference(x, target, size_average=None, reduce=None, reduction="mean", weight=None):
-        weight = np.ones_like(x) if weight is None else weight
+        weight = np.ones(x.shape) if weight is None else weight
         return reduced(function(abs(x - target)) * weight, reduction, weight.sum())
 
     return reference

@@ -45,7 +45,21 @@ def over_dims(function):
     return lambda x, dim=None, keepdim=False: function(x, axis=dim, keepdims=keepdim)
 
 
+def logcumsumexp(x, dim):
+    """A complex sum stays on the branch of its larger term."""
+    if x.dtype.kind != "c":
+        return np.logaddexp.accumulate(x, dim)
+
+    def add(*terms):
+        smaller, larger = sorted(terms, key=np.real)
+        return larger + np.log(1 + np.exp(smaller - larger))
+
+    return np.frompyfunc(add, 2, 1).accumulate(x, dim).astype(x.dtype)
+
+
 def logsumexp(x, axis, keepdims):
+    if x.dtype.kind == "c":
+        return np.log(np.exp(x).sum(axis, keepdims=keepdims))
     return np.logaddexp.reduce(x.astype(float), axis, keepdims=keepdims)
 
 
@@ -77,7 +91,7 @@ OPS = [
         result=summed,
         domain=NEAR_ONE,
     ),
-    accumulation("logcumsumexp", np.logaddexp.accumulate, [*ALONG, INFINITE], dtypes=FLOATS),
+    accumulation("logcumsumexp", logcumsumexp, [*ALONG, INFINITE], dtypes=FLOATS),
     accumulation(
         "logsumexp", over_dims(logsumexp), [*SOME_DIMS, INFINITE, call(T(0, 2), 0)], result=floating
     ),
