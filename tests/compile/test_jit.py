@@ -89,3 +89,14 @@ def test_script_is_the_plain_function():
     assert [f(varlib.zeros(())) for box.k in (1, 1, 1, 1, 2)] == [1, 1, 1, 1, 2]
     assert jit.script(types.SimpleNamespace) is types.SimpleNamespace
     assert jit.script(nn.ReLU())(-varlib.ones(1)) == 0
+
+
+def test_tracing_draws_as_much_as_one_call():
+    def f(x):
+        return x + varlib.rand(2)
+
+    x = data(0, 2)
+    varlib.manual_seed(0)
+    expected = [f(x) for _ in range(2)][1]
+    varlib.manual_seed(0)
+    assert varlib.equal(jit.trace(f, (x,), check_trace=False)(x), expected)

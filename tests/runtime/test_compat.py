@@ -140,7 +140,7 @@ def test_trees_keep_their_form():
     assert pytree._broadcast_to_and_flatten([0], spec) is None
     largest = torch.ones(2).max(0)
     assert type(pytree.tree_map(torch.neg, largest)) is type(largest)
-    assert pytree.tree_is_leaf(torch.Size([1]))
+    assert pytree.tree_map(str, [torch.Size([2, 3])]) == [("2", "3")]
     with pytest.raises(ValueError, match="4 leaves, not 1"):
         pytree.tree_unflatten([1], spec)
 

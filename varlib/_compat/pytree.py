@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 from types import UnionType
 from typing import Any, NamedTuple
 
+from varlib import Size
+
 __all__ = [
     "SUPPORTED_NODES",
     "Context",
@@ -70,6 +72,7 @@ def _pairs(values: list[Any], keys: list[Any]) -> Iterable[tuple[Any, Any]]:
 
 
 _register(tuple, lambda x: (x, None), lambda items, _: tuple(items))
+_register(Size, lambda x: (x, None), lambda items, _: tuple(items))  # a map may give any items
 _register(list, lambda x: (x, None), lambda items, _: items)
 _register(deque, lambda x: (x, x.maxlen), deque)
 _register(dict, lambda x: (x.values(), [*x]), lambda *both: dict(_pairs(*both)))

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from threading import RLock, local
 from typing import Any
 
-from varlib._varext import _ABSENT, _CompiledFunction, _read_attributes
+from varlib._varext import _ABSENT, _CompiledFunction, _read_attributes, default_generator
 from varlib.compiler import _steps as steps
 from varlib.compiler._policy import Arguments, Policy
 from varlib.compiler._results import Results
@@ -138,9 +138,10 @@ class TracingPolicy(Policy):
 
     def trace(self, compiled: _CompiledFunction, example: Arguments) -> str | None:
         """Record the example, and fix the state that it ran in. Returns any reason for failing."""
-        frozen = compiled._function
+        frozen, stream = compiled._function, default_generator.get_state()
         with frozen.as_traced():
             for _ in range(_MOST_RUNS):
+                default_generator.set_state(stream)  # so that all the runs draw as much as one
                 self.attempt(compiled, example, 0)
                 if compiled._replays or compiled._rest:
                     break
