@@ -1,5 +1,5 @@
-/* eig, eigh, svd and qr of small matrices, by the routines that numpy.linalg would call, and like it
- * in double precision. Only the CPU has this kernel. */
+/* eig, eigh, svd and qr of small matrices, by the routines that numpy.linalg would call, and like
+ * it in double precision. Only the CPU has this kernel. */
 #pragma once
 
 #include "kernels/axes.h"
@@ -40,9 +40,16 @@ typedef struct {
 } LapackRoutines;
 
 #define FOR_LAPACK_ROUTINES(X) \
-    X(dsyevd) X(zheevd) X(dgesdd) X(zgesdd) X(dgeev) X(zgeev) X(dgeqrf) X(zgeqrf) X(dorgqr) X(zungqr)
+    X(dsyevd)                  \
+    X(zheevd) X(dgesdd) X(zgesdd) X(dgeev) X(zgeev) X(dgeqrf) X(zgeqrf) X(dorgqr) X(zungqr)
 
-typedef enum { DECOMPOSE_EIGH, DECOMPOSE_SVD, DECOMPOSE_QR, DECOMPOSE_EIG } DecomposeKind;
+typedef enum {
+    DECOMPOSE_EIGH,
+    DECOMPOSE_SVD,
+    DECOMPOSE_QR,
+    DECOMPOSE_EIG,
+    DECOMPOSE_REFLECTIONS /* qr, left packed */
+} DecomposeKind;
 
 #define MAX_FACTORS 3
 

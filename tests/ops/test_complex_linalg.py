@@ -1,17 +1,16 @@
-"""Products, solvers and factorizations of complex matrices, and eig, against NumPy.
-
-A gradient is checked through the real and imaginary parts, and so is a real function's.
-"""
+"""Complex linear algebra beyond the records, and eig, against NumPy."""
 
 import numpy as np
 import pytest
+from gpu.extent import TAKES_ALL
 
 import varlib
 from varlib import linalg
 
 from .cases import seeded
 from .compare import as_tuple
-from .gradcheck import check_first_order, check_second_order
+from .complex_cases import check_compiled, check_derivatives, check_on_device, check_vmap
+from .records.matrices import mH as adjoint
 
 
 def normal(*shape, key=0):
@@ -21,10 +20,6 @@ def normal(*shape, key=0):
 
 def regular(*shape):
     return normal(*shape) / shape[-1] + 2j * np.roll(np.eye(*shape[-2:]), 1, 0)
-
-
-def adjoint(x):
-    return np.swapaxes(x, -1, -2).conj()
 
 
 def definite(*shape):
@@ -40,26 +35,10 @@ def assert_close(results, expected, tolerance=1e-10):
         np.testing.assert_allclose(result.detach().cpu().numpy(), want, rtol=0, atol=limit)
 
 
-def as_real(x):
-    return varlib.view_as_real(x) if x.is_complex() else x
-
-
-def check_derivatives(function, *arrays):
+def check_transforms(function, *arrays):
     """Both modes to second order, and a batch against its samples."""
-
-    def of_parts(*parts):
-        results = as_tuple(function(*map(varlib.view_as_complex, parts)))
-        return varlib.cat([as_real(result).flatten() for result in results])
-
-    parts = [np.stack([x.real, x.imag], -1) for x in arrays]
-    for check in (check_first_order, check_second_order):
-        check(lambda tensors: of_parts(*tensors), parts, seeded(len(arrays)))
-    primals = tuple(map(varlib.tensor, parts))
-    tangents = tuple(varlib.tensor(normal(*x.shape, key=1).real) for x in parts)
-    by_reverse = varlib.autograd.functional.jvp(of_parts, primals, tangents)[1]
-    assert_close(varlib.func.jvp(of_parts, primals, tangents)[1], by_reverse.numpy(), 1e-9)
-    batched = varlib.vmap(of_parts)(*(varlib.stack([0.9 * x, x]) for x in primals))
-    assert_close(batched[1], of_parts(*primals).numpy())
+    check_derivatives(lambda tensors: function(*tensors), arrays)
+    check_vmap(lambda tensors: function(*tensors), [arrays, [0.9 * x for x in arrays]])
 
 
 # Products.
@@ -87,34 +66,23 @@ def pair_sizes(vectors):
     return vectors.abs().square()
 
 
+def polar_factors(svd):
+    def function(a):
+        u, s, vh = svd(a, False)
+        return u @ vh, s
+
+    return function
+
+
 A, B, V = regular(2, 3, 3), normal(3, 2), normal(3)
 TALL, WIDE = regular(4, 2), regular(2, 4)
 FUNCTIONS = {
-    "vdot": (varlib.vdot, np.vdot, V, V[::-1] + 1),
-    "vecdot": (linalg.vecdot, lambda a, b: (a.conj() * b).sum(-1), A, V),
-    "cross": (linalg.cross, np.cross, A[0], A[1]),
-    "linear": (varlib.nn.functional.linear, lambda x, w, b: x @ w.T + b, A, B.T, V[:2]),
     "addmm": (
         lambda c, a, b: varlib.addmm(c, a, b, beta=1 + 2j, alpha=3j),
         lambda c, a, b: (1 + 2j) * c + 3j * a @ b,
         *(B, A[0], B),
     ),
-    "einsum": (
-        lambda a, b: varlib.einsum("bij,jk->ki", a, b),
-        lambda a, b: np.einsum("bij,jk->ki", a, b),
-        *(A, B),
-    ),
-    "solve": (linalg.solve, lambda a, b: np.linalg.inv(a) @ b, A, B),
-    "solve_triangular": (
-        lambda a, b: linalg.solve_triangular(a, b, upper=True),
-        lambda a, b: np.linalg.inv(np.triu(a)) @ b,
-        *(definite(3, 3), B),
-    ),
-    "inv": (linalg.inv, np.linalg.inv, A),
-    "det": (linalg.det, np.linalg.det, A),
     "det of a singular matrix": (linalg.det, np.linalg.det, A[0] * [1, 0, 1]),
-    "slogdet": (linalg.slogdet, lambda a: tuple(np.linalg.slogdet(a)), A),
-    "logdet": (varlib.logdet, lambda a: np.log(np.linalg.det(a)), A),
     "cholesky": (
         lambda a: linalg.cholesky(hermitian(a) / 2),
         np.linalg.cholesky,
@@ -140,7 +108,8 @@ FUNCTIONS = {
         lambda a, b: b.T @ np.linalg.inv(adjoint(a)),
         *(A, B),
     ),
-    "lu": (lambda a: linalg.multi_dot(list(linalg.lu(a))), np.asarray, WIDE),
+    "tall lu": (lambda a: linalg.multi_dot(list(linalg.lu(a))), np.asarray, TALL),
+    "wide lu": (lambda a: linalg.multi_dot(list(linalg.lu(a))), np.asarray, WIDE),
     "eigh": (
         lambda a: (linalg.eigvalsh(hermitian(a)), pair_sizes(linalg.eigh(hermitian(a))[1])),
         lambda a: (np.linalg.eigvalsh(2 * a), abs(np.linalg.eigh(a)[1]) ** 2),
@@ -156,33 +125,13 @@ FUNCTIONS = {
         lambda a: (np.linalg.eigvals(a.imag), abs(np.linalg.eig(a.imag)[1]) ** 2),
         A,
     ),
-    **{
-        f"{name} of a {kind} matrix": (function, reference, a)
-        for kind, a in [("tall", TALL + normal(4, 2)), ("wide", WIDE + normal(2, 4))]
-        for name, function, reference in [
-            (
-                "svd",
-                lambda a: (lambda u, s, vh: (u @ vh, s))(*linalg.svd(a, False)),
-                lambda a: (lambda u, s, vh: (u @ vh, s))(*np.linalg.svd(a, False)),
-            ),
-            ("qr", linalg.qr, lambda a: tuple(np.linalg.qr(a))),
-            ("pinv", linalg.pinv, np.linalg.pinv),
-        ]
-    },
+    "svd of a tall matrix": (polar_factors(linalg.svd), polar_factors(np.linalg.svd), normal(4, 2)),
+    "svd of a wide matrix": (polar_factors(linalg.svd), polar_factors(np.linalg.svd), normal(2, 4)),
+    "qr of a wide matrix": (linalg.qr, lambda a: tuple(np.linalg.qr(a)), normal(2, 4)),
     "lstsq": (
         lambda a, b: linalg.lstsq(a, b).solution,
         lambda a, b: np.linalg.pinv(a) @ b,
         *(TALL, normal(4)),
-    ),
-    "householder_product": (
-        lambda a, tau: linalg.householder_product(a, tau),
-        lambda *_: np.linalg.qr(TALL)[0],
-        *(np.linalg.qr(TALL, "raw")[0].T, np.linalg.qr(TALL, "raw")[1]),
-    ),
-    "matrix_exp": (
-        lambda a: linalg.matrix_exp(a) @ linalg.matrix_exp(-a / 2) @ linalg.matrix_exp(-a / 2) @ a,
-        np.asarray,
-        A[0],
     ),
     "norms": (
         lambda a: tuple(linalg.norm(a, p) for p in ("fro", "nuc", 1, -2)),
@@ -195,7 +144,6 @@ FUNCTIONS = {
         V,
     ),
     "norm of a vector with a zero": (linalg.norm, np.linalg.norm, V * [1, 0, 1]),
-    "cond": (linalg.cond, np.linalg.cond, normal(3, 3)),
 }
 
 
@@ -207,25 +155,30 @@ def test_values_and_derivatives(name):
     single = as_tuple(function(*(varlib.tensor(x).cfloat() for x in arrays)))
     assert {x.dtype.to_real() for x in single} == {varlib.float32}
     assert_close(single, expected, 2e-5)
-    check_derivatives(function, *arrays)
+    check_transforms(function, *arrays)
 
 
 @pytest.mark.usefixtures("nvrtc")
-def test_a_device_works_through_the_cpu():
-    a, b = varlib.tensor(A).cuda(), varlib.tensor(B).cuda()
-    results = (a @ b, linalg.solve(a, b), linalg.eigvals(a), varlib.fft.fft(b))
-    assert all(x.is_cuda for x in results)
-    assert_close(results, (A @ B, np.linalg.inv(A) @ B, np.linalg.eigvals(A), np.fft.fft(B)))
+@pytest.mark.parametrize("name", FUNCTIONS if TAKES_ALL else ["addmm"])
+def test_a_device_works_through_the_cpu(name):
+    function, _, *arrays = FUNCTIONS[name]
+    check_on_device(lambda tensors: function(*tensors), arrays)
 
 
-@pytest.mark.parametrize("name", ["addmm", "solve", "slogdet", "lu_solve", "eig"])
+@pytest.mark.parametrize("name", ["addmm", "cholesky", "lu_solve", "eig"])
 def test_a_compiled_function_replays(name):
-    function, reference, *arrays = FUNCTIONS[name]
-    compiled = varlib.compile(function, fullgraph=True)
-    for scale in (1, 0.9, 0.8, 0.7, 0.6):
-        scaled = [scale * x for x in arrays]
-        results = compiled(*(varlib.tensor(x, requires_grad=True) for x in scaled))
-        assert_close(results, reference(*scaled))
+    function, _, *arrays = FUNCTIONS[name]
+    samples = [arrays, [0.9 * x for x in arrays]]
+    assert check_compiled(function, lambda tensors, f: f(*tensors), samples)
+
+
+def test_reverse_mode_can_be_transposed_through_a_complex_function():
+    function, _, a = FUNCTIONS["svd of a tall matrix"]
+    x, tangent = varlib.tensor(a), varlib.tensor(normal(4, 2, key=1))
+    expected = varlib.func.jvp(function, (x,), (tangent,))[1]
+    assert_close(
+        varlib.autograd.functional.jvp(function, x, tangent)[1], [y.numpy() for y in expected]
+    )
 
 
 # Larger matrices, which NumPy takes, except under vmap.
@@ -234,7 +187,7 @@ def test_a_compiled_function_replays(name):
 def test_large_matrices_agree_with_their_batches():
     a = definite(70, 70)
     x = varlib.tensor(a)
-    for name in "inv cholesky slogdet eigvalsh svdvals".split():
+    for name in ("inv", "cholesky", "slogdet", "eigvalsh", "svdvals"):
         options = {"compute_uv": False} if name == "svdvals" else {}
         expected = getattr(np.linalg, name.removesuffix("vals"))(a, **options)
         expected = tuple(expected) if name == "slogdet" else expected

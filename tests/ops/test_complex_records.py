@@ -26,12 +26,18 @@ from .test_vmap import can_be_batched
 
 COMPLEX_OPS = complex_ops()
 ON_CUDA_ONE_IN = 40
+# A loss may not depend on their vectors' phases. test_complex_linalg.py has some that do not.
+HAVE_FREE_PHASES = {"svd", "linalg.svd"}
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def for_each(condition=lambda op: True):
     return pytest.mark.parametrize("op", [*filter(condition, COMPLEX_OPS)], ids=repr)
+
+
+def is_differentiable(op):
+    return bool(op.gradient) and op.name not in HAVE_FREE_PHASES
 
 
 def few_cases(op):
@@ -77,7 +83,7 @@ def test_values_forms_and_transforms(op):
             tensors = case.tensors()
             assert_near(case.run(tensors), case.expected)
             assert_matches(tensors, case.arrays)
-    form, has_gradient = plain_form(op), bool(op.gradient)
+    form, has_gradient = plain_form(op), is_differentiable(op)
     for case in few_cases(op):
         with checking(case):
             narrow = complex_case(op, case.sample, COMPLEX64)
@@ -89,7 +95,7 @@ def test_values_forms_and_transforms(op):
             check_compiled(lambda *a, **kwargs: form(*a, **kwargs), case.run, samples, has_gradient)
 
 
-@for_each(lambda op: op.gradient)
+@for_each(is_differentiable)
 def test_derivatives(op):
     few = few_cases(op)
     for case in complex_cases(op) if TAKES_ALL else few:
@@ -109,4 +115,4 @@ def test_derivatives(op):
 def test_on_a_device(op):
     for case in few_cases(op):
         with checking(case):
-            check_on_device(case.run, case.arrays, bool(op.gradient))
+            check_on_device(case.run, case.arrays, is_differentiable(op))

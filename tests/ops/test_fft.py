@@ -11,7 +11,7 @@ from varlib import fft
 from varlib.signal import windows
 
 from .records.spectra import by_numpy
-from .test_complex_linalg import assert_close, check_derivatives, normal
+from .test_complex_linalg import assert_close, check_transforms, normal
 
 KINDS = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
 
@@ -33,7 +33,7 @@ def test_values_and_derivatives_with_padding_and_cropping(kind, suffix, argument
     z = normal(3, 5)
     assert_close(function(varlib.tensor(z)), reference(z))
     assert_close(function(varlib.tensor(z).cfloat()), reference(z), 1e-5)
-    check_derivatives(function, z)
+    check_transforms(function, z)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -90,7 +90,7 @@ def test_istft_undoes_stft(options, is_complex):
 
 
 def test_the_derivatives_of_istft():
-    check_derivatives(lambda z, w: varlib.istft(z, 4, 2, window=w.abs()), normal(3, 4), normal(4))
+    check_transforms(lambda z, w: varlib.istft(z, 4, 2, window=w.abs()), normal(3, 4), normal(4))
 
 
 def test_istft_refuses_windows_that_leave_a_point_out():

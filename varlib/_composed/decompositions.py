@@ -46,12 +46,14 @@ def _numpy_call(name: str, x: Tensor, option: bool) -> tuple[str, Forms, dict[st
         "svdvals": ("svd", [(real, k)], {"compute_uv": False}),
         "qr": ("qr", [(own, m, left), (own, left, n)], mode),
         "r": ("qr", [(own, k, n)], {"mode": "r"}),
-        "raw": ("qr", [(own, n, m), (own, k)], {"mode": "raw"}),
+        "raw": ("qr", [(own, m, n), (own, k)], {"mode": "raw"}),
     }
     return calls[name]
 
 
-def _through_numpy(x: Tensor, name: str, forms: Forms, options: dict[str, Any]) -> tuple[Tensor, ...]:
+def _through_numpy(
+    x: Tensor, name: str, forms: Forms, options: dict[str, Any]
+) -> tuple[Tensor, ...]:
     """A CUDA device's matrices go through the host."""
     batch = x.shape[:-2]
     # NumPy would visit, and reserve room for, any number of empty matrices.
@@ -136,10 +138,13 @@ def _turns(terms: Tensor, divisors: Tensor) -> Tensor:
 
 
 def _check_ignores_phases(name: str, turns: Tensor) -> None:
-    """`turns` is the gradient for rotating the vectors, whose diagonal is for their phases."""
-    if not turns.is_complex() or turns.is_meta:
+    """`turns` is the gradient for rotating the vectors, whose diagonal is for their phases.
+
+    A backward pass that is to be differentiated is not checked, since its gradients may be probes.
+    """
+    if not turns.is_complex() or turns.is_meta or is_differentiated(turns):
         return
-    sizes = turns.detach().abs()
+    sizes = turns.abs()
     if ops._all_samples(sizes.diagonal(0, -2, -1) > 0.01 * (1 + sizes.sum(-2))).any():
         raise RuntimeError(
             f"linalg.{name}: the loss depends on the phases of the vectors, which are arbitrary"
@@ -420,6 +425,7 @@ def _top_level_svd(input: Tensor, some: bool = True, compute_uv: bool = True) ->
         return named(USV, u, s, vh.mH)
     s = svdvals(input)
     u, v = (
-        ops.zeros([*s.shape[:-1], n, n], dtype=input.dtype, device=s.device) for n in input.shape[-2:]
+        ops.zeros([*s.shape[:-1], n, n], dtype=input.dtype, device=s.device)
+        for n in input.shape[-2:]
     )
     return named(USV, u, s, v)

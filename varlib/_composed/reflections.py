@@ -14,15 +14,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _reflections(a: Tensor) -> tuple[Tensor, Tensor]:
-    transposed, tau = factors_of("raw", a, False)
-    return transposed.mT.contiguous(), tau
-
-
 class Geqrf(Function):
     @staticmethod
-    def forward(ctx: Any, a: Tensor) -> tuple[Tensor, Tensor]:
-        return _reflections(a)
+    def forward(ctx: Any, a: Tensor) -> tuple[Tensor, ...]:
+        return factors_of("raw", a, False)
 
     @staticmethod
     def backward(ctx: Any, *_: Tensor) -> Any:
@@ -33,15 +28,20 @@ class Geqrf(Function):
 def geqrf(input: Tensor) -> Reflections:
     """The QR factorization, with Q left as reflections below the diagonal. It has no derivative."""
     check_matrices(input)
-    return named(Reflections, *(Geqrf.apply if is_differentiated(input) else _reflections)(input))
+    results = Geqrf.apply(input) if is_differentiated(input) else factors_of("raw", input, False)
+    return named(Reflections, *results)
 
 
 def _compact_form(packed: Tensor, tau: Tensor) -> tuple[Tensor, Tensor]:
     """The V and T for which the product is I - V T V.H (Schreiber and Van Loan, 1989)."""
     check_matrices(packed)
-    if tau.ndim == 0 or tau.shape[:-1] != packed.shape[:-2] or tau.shape[-1] > min(packed.shape[-2:]):
+    if (
+        tau.ndim == 0
+        or tau.shape[:-1] != packed.shape[:-2]
+        or tau.shape[-1] > min(packed.shape[-2:])
+    ):
         raise RuntimeError(
-            f"tau of shape {list(tau.shape)} does not suit reflections of shape {list(packed.shape)}"
+            f"tau of shape {list(tau.shape)} does not suit shape {list(packed.shape)}"
         )
     if tau.dtype != packed.dtype:
         raise RuntimeError(f"expected one dtype, but got {packed.dtype} and {tau.dtype}")
@@ -55,7 +55,7 @@ def _compact_form(packed: Tensor, tau: Tensor) -> tuple[Tensor, Tensor]:
 
 @composed(FUNCTION | OUT, namespace="linalg")
 def householder_product(input: Tensor, tau: Tensor) -> Tensor:
-    """The first columns of the product of the reflections that geqrf gives, in the input's shape."""
+    """The product of the reflections that geqrf gives, with as many columns as the input."""
     v, t = _compact_form(input, tau)
     m, n = input.shape[-2:]
     if m < n:

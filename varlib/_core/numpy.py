@@ -98,6 +98,8 @@ def decompose(name: str, a: NDArray[Any], options: dict[str, Any]) -> tuple[Any,
     if results is None:
         matrices = a.reshape(-1, *a.shape[-2:])
         return next((i for i, matrix in enumerate(matrices) if attempt(matrix) is None), 0)
+    if options.get("mode") == "raw":  # which gives the matrices in Fortran's order
+        return np.swapaxes(results[0], -1, -2).copy(), results[1]
     return results if isinstance(results, tuple) else (results,)
 
 

@@ -108,8 +108,15 @@ def _check_tangents_pass(ctx: FunctionCtx, grads: Grads, results: Grads) -> None
 
 
 def _uneven_like(x: Variable) -> Variable:
-    values = varlib.arange(1, x.numel() + 1, dtype=x.dtype, device=x.device).sin()
+    angles = varlib.arange(1, x.numel() + 1, dtype=x.dtype.to_real(), device=x.device)
+    values = (1j * angles).exp() if x.is_complex() else angles.sin()
     return values.view(x.shape).requires_grad_()
+
+
+def _products(x: Variable, y: Variable) -> Variable:
+    """The terms of the real inner product, in float64."""
+    wide = x.detach().to(varlib.promote_types(x.dtype, varlib.float64))
+    return (wide.conj() * y).real
 
 
 def _check_transposable(ctx: FunctionCtx, grads: Grads) -> None:
@@ -119,8 +126,8 @@ def _check_transposable(ctx: FunctionCtx, grads: Grads) -> None:
     results = [*_needed(ctx, _run(ctx, probes)).values()]
     seeds = [x.detach() for x in results]
     back = pull_back(results, inputs, seeds, False)
-    terms = [u.detach().double() * v for u, v in zip(inputs, back, strict=True) if v is not None]
-    left = sum(x.double().square().sum().item() for x in seeds)
+    terms = [_products(u, v) for u, v in zip(inputs, back, strict=True) if v is not None]
+    left = sum(_products(x, x).sum().item() for x in seeds)
     right, scale = sum(x.sum().item() for x in terms), sum(x.abs().sum().item() for x in terms)
     if abs(left - right) > _TOLERANCE * max(left, scale) or (left != 0 and not terms):
         raise NotImplementedError(

@@ -19,11 +19,12 @@ static bool find_decomposition(const char *name, DecomposeParams *params) {
     static const char *const names[][2] = {[DECOMPOSE_EIGH] = {"eigvalsh", "eigh"},
                                            [DECOMPOSE_SVD] = {"svdvals", "svd"},
                                            [DECOMPOSE_QR] = {"r", "qr"},
- [DECOMPOSE_EIG] = {"eigvals", "eig"}};
+                                           [DECOMPOSE_EIG] = {"eigvals", "eig"},
+                                           [DECOMPOSE_REFLECTIONS] = {"raw", "raw"}};
     for (int i = 0; i < 2 * COUNT_OF(names); i++)
         if (strcmp(name, names[params->kind = i / 2][params->wants_vectors = i % 2]) == 0)
             return true;
-    return false;
+    return fail(PyExc_ValueError, "there is no decomposition '%s'", name);
 }
 
 static Variable *new_factor(const Variable *x, const FactorLayout *factor) {
@@ -31,7 +32,8 @@ static Variable *new_factor(const Variable *x, const FactorLayout *factor) {
     memcpy(sizes, x->sizes, x->ndim * sizeof *sizes);
     sizes[x->ndim - 2] = factor->rows;
     sizes[x->ndim - 1] = factor->columns;
-    return variable_new(factor->dtype, DEVICE_CPU, (Shape){x->ndim - factor->is_vector, sizes}, NULL);
+    return variable_new(factor->dtype, DEVICE_CPU, (Shape){x->ndim - factor->is_vector, sizes},
+                        NULL);
 }
 
 static Variable *decompose_forward(FORWARD_ARGUMENTS) {
@@ -57,7 +59,10 @@ static void *call_decompose(const Call *call) {
     int64_t gave_up = 0;
     DecomposeParams params = {
         .option = call->args[2].flag, .later_factors = factors + 1, .gave_up = &gave_up};
-    if (!find_decomposition(call->args[1].text, &params) || x->device != DEVICE_CPU || !(dtype_is_float(x->dtype) || dtype_is_complex(x->dtype)) || x->ndim < 2 || x->numel == 0 ||
+    if (!find_decomposition(call->args[1].text, &params))
+        return NULL;
+    if (x->device != DEVICE_CPU || !(dtype_is_float(x->dtype) || dtype_is_complex(x->dtype)) ||
+        x->ndim < 2 || x->numel == 0 ||
         larger(x->sizes[x->ndim - 2], column_count(x)) > LARGEST_SIDE)
         Py_RETURN_NONE;
     if (!find_lapack_routines(&params.lapack))
@@ -75,7 +80,8 @@ static void *call_decompose(const Call *call) {
 
 const OpDefinition decomposition_ops[] = {
     {"_decompose_small(input: Tensor, name: str, option: bool) -> Any",
-     "The factors of small floating or complex matrices on the CPU, with no graph. None for any other name or input, "
+     "The factors of small floating or complex matrices on the CPU, with no graph. None for any "
+     "other input, "
      "and on failure.",
      FUNCTION, call_decompose},
     {0},

@@ -66,9 +66,10 @@ OPS = [
         forms="function method inplace out",
         dtypes=ALL_DTYPES,
         domain=FEW_INTEGERS,
-        bad=refused(call(T(3, 2), T(2), T(3))),
+        complex_samples=[call(T(3), T(2), T(3), beta=1j, alpha=2 - 1j)],
+        bad=refused(call(T(3, 2), T(2), T(3)), call(T(3), T(2), T(3), alpha=1j)),
     ),
-    product("vdot", np.dot, [call(T(5), T(5))], bad=refused(call(T(2, 2), T(2, 2)))),
+    product("vdot", np.vdot, [call(T(5), T(5))], bad=refused(call(T(2, 2), T(2, 2)))),
     *[
         product(
             name,
@@ -147,7 +148,7 @@ OPS = [
     product("kron", np.kron, [call(T(2, 3), T(4, 2)), call(T(2), T(2, 1, 3))], dtypes=ALL_DTYPES),
     product(
         "linalg.vecdot",
-        lambda x, y, dim=-1: (x * y).sum(dim),
+        lambda x, y, dim=-1: (x.conj() * y).sum(dim),
         [call(T(2, 3), T(3)), call(T(2, 3), T(2, 3), dim=0)],
         forms="function out",
         dtypes=FLOATS,

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..dtypes import INT64, always, same
 from ..samples import Holding, T, call
-from .matrices import NOT_SQUARE, SINGULAR, Dominant, Regular, matrix_op, mT
+from .matrices import NOT_SQUARE, SINGULAR, Dominant, Regular, matrix_op, mH
 
 RECTANGLES = [
     call(Regular(3, 3)),
@@ -23,7 +23,7 @@ def singular_values(a):
 
 def old_svd(a):
     u, s, vh = np.linalg.svd(a, full_matrices=False)
-    return u, s, mT(vh)
+    return u, s, mH(vh)
 
 
 def least_squares(a, b, driver="gelsy"):

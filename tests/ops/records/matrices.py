@@ -35,6 +35,10 @@ def mT(x):
     return np.swapaxes(x, -1, -2)
 
 
+def mH(x):
+    return mT(x).conj()
+
+
 def triangle(x, upper):
     return np.triu(x) if upper else np.tril(x)
 
@@ -60,8 +64,8 @@ def cholesky(a, upper=False):
 
 
 def cholesky_inverse(factor, upper=False):
-    factor = np.tril(mT(factor) if upper else factor)
-    return np.linalg.inv(factor @ mT(factor))
+    factor = np.tril(mH(factor) if upper else factor)
+    return np.linalg.inv(factor @ mH(factor))
 
 
 def with_info(reference):
@@ -71,7 +75,8 @@ def with_info(reference):
 def exponential(x):
     """By the eigenvalues, which are distinct in a random matrix."""
     values, vectors = np.linalg.eig(x)
-    return ((vectors * np.exp(values)[..., None, :]) @ np.linalg.inv(vectors)).real
+    result = (vectors * np.exp(values)[..., None, :]) @ np.linalg.inv(vectors)
+    return result if np.iscomplexobj(x) else result.real
 
 
 # The order 23 is too large for the workspace on the stack.

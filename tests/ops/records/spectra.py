@@ -1,4 +1,4 @@
-"""The Fourier transforms, and what goes with them. test_fft.py has their complex inputs."""
+"""The Fourier transforms, and what goes with them. test_fft.py has more of their gradients."""
 
 from functools import partial
 
@@ -36,7 +36,8 @@ def stft(x, n_fft, hop_length, win_length=None, window=None, center=True, **_):
     window = np.ones(n_fft) if window is None else np.pad(window, (n_fft - win_length) // 2)
     x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(n_fft // 2 * center,) * 2], "reflect")
     frames = np.lib.stride_tricks.sliding_window_view(x, n_fft, -1)[..., ::hop_length, :]
-    return np.swapaxes(np.fft.rfft(frames * window), -1, -2)
+    transform = np.fft.fft if np.iscomplexobj(x) else np.fft.rfft
+    return np.swapaxes(transform(frames * window), -1, -2)
 
 
 def stft_in_parts(*arguments, **options):

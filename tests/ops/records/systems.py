@@ -4,7 +4,17 @@ import numpy as np
 
 from ..dtypes import FLOAT64, INT32, NUMBERS, always, same, summed
 from ..samples import Given, Holding, T, call
-from .matrices import SINGULAR, SMALL, Dominant, Regular, matrix_op, mirrored, mT, solve_triangular
+from .matrices import (
+    SINGULAR,
+    SMALL,
+    Dominant,
+    Regular,
+    matrix_op,
+    mH,
+    mirrored,
+    mT,
+    solve_triangular,
+)
 
 
 def lu_factor(a, pivot=True):
@@ -12,7 +22,7 @@ def lu_factor(a, pivot=True):
     for at in np.ndindex(a.shape[:-2]):
         x = a[at]
         for j in range(min(x.shape)):
-            best = j + np.argmax(abs(x[j:, j])) * pivot
+            best = j + np.argmax(abs(x[j:, j].real) + abs(x[j:, j].imag)) * pivot
             x[[j, best]], pivots[at][j] = x[[best, j]], best + 1
             x[j + 1 :, j] /= x[j, j] or 1
             x[j + 1 :, j + 1 :] -= np.outer(x[j + 1 :, j], x[j, j + 1 :])
@@ -27,7 +37,7 @@ def lu_factor_ex(a):
 
 def lu_unpack(factors, pivots):
     m, k = factors.shape[-2], pivots.shape[-1]
-    permutation = np.tile(np.eye(m), (*pivots.shape[:-1], 1, 1))
+    permutation = np.tile(np.eye(m, dtype=factors.dtype), (*pivots.shape[:-1], 1, 1))
     for *at, j in np.ndindex(pivots.shape):
         pair = [j, int(pivots[(*at, j)]) - 1]
         permutation[tuple(at)][:, pair] = permutation[tuple(at)][:, pair[::-1]]
@@ -37,7 +47,7 @@ def lu_unpack(factors, pivots):
 def lu_solve(factors, pivots, b, left=True, adjoint=False):
     p, lower, upper = lu_unpack(factors, pivots)
     inverse = np.linalg.inv(p @ lower @ upper)
-    inverse = mT(inverse) if adjoint else inverse
+    inverse = mH(inverse) if adjoint else inverse
     return inverse @ b if left else b @ inverse
 
 
@@ -47,11 +57,9 @@ def triangular_solve(b, a, upper=True, transpose=False, unitriangular=False):
 
 
 def ldl_factor(a):
-    """For definite matrices that need no swaps."""
-    factor = np.linalg.cholesky(mirrored(a, False))
-    roots = np.diagonal(factor, 0, -2, -1)[..., None, :]
-    pivots = np.broadcast_to(np.arange(1, a.shape[-1] + 1), a.shape[:-1])
-    return np.tril(factor / roots, -1) + roots**2 * np.eye(a.shape[-1]), pivots
+    """For matrices that need no swaps, whose U is D L.T."""
+    factors, pivots = lu_factor(mirrored(a, False), pivot=False)
+    return np.tril(factors), pivots
 
 
 def ldl_solve(factors, _, b):
@@ -69,7 +77,7 @@ def reflected(packed, tau):
     q = eye = np.eye(packed.shape[-2])
     for j in range(tau.shape[-1]):
         v = np.tril(packed, -1)[..., j, None] + eye[:, j, None]
-        q = q @ (eye - tau[..., j, None, None] * v * mT(v))
+        q = q @ (eye - tau[..., j, None, None] * v * mH(v))
     return q
 
 
@@ -78,7 +86,7 @@ def householder_product(packed, tau):
 
 
 def ormqr(packed, tau, x, left=True, transpose=False):
-    q = mT(reflected(packed, tau)) if transpose else reflected(packed, tau)
+    q = mH(reflected(packed, tau)) if transpose else reflected(packed, tau)
     return q @ x if left else x @ q
 
 
@@ -136,14 +144,20 @@ OPS = [
         bad=[(RuntimeError, call(SINGULAR, check_errors=True))],
     ),
     matrix_op("lu", lu_factor, MATRICES[:1], result=WITH_PIVOTS, forms=ALL_FORMS),
+    # P is a constant, so test_complex_linalg.py checks the gradients of the next two.
     matrix_op(
-        "linalg.lu", lambda a: lu_unpack(*lu_factor(a)), [*MATRICES[1:3], call(SINGULAR)], bad=[VECTOR]
+        "linalg.lu",
+        lambda a: lu_unpack(*lu_factor(a)),
+        [*MATRICES[1:3], call(SINGULAR)],
+        gradient=None,
+        bad=[VECTOR],
     ),
     matrix_op(
         "lu_unpack",
         lu_unpack,
         [call(T(3, 4), PIVOTS), call(T(2, 3, 2), pivots([[2, 3], [1, 2]]))],
         follows=0,
+        gradient=None,
         bad=[(RuntimeError, call(T(2, 2), pivots([1, 3]))), (RuntimeError, call(T(2, 2), PIVOTS))],
     ),
     matrix_op(

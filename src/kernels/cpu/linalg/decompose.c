@@ -49,17 +49,23 @@ int64_t plan_decompose(DecomposeJob *job) {
     const int64_t rank = vector_count(&p, p.m);
     const bool is_eig = job->kind == DECOMPOSE_EIG;
     const DType dtype = is_eig ? dtype_to_complex(job->in.dtype) : job->in.dtype;
-    const FactorLayout values = {is_eig ? dtype : dtype_to_real(dtype), p.k, 1, 3 * p.square, p.k,
-                                 .is_vector = true};
+    const FactorLayout values = {
+        is_eig ? dtype : dtype_to_real(dtype), p.k, 1, 3 * p.square, p.k, .is_vector = true};
     const FactorLayout in_place = {dtype, rank, p.n, 0, p.m};
     const FactorLayout left = {dtype, p.m, rank, p.square, p.m};
     const FactorLayout right = {dtype, vector_count(&p, p.n), p.n, 2 * p.square, p.n};
+    const FactorLayout packed = {dtype, p.m, p.n, 0, p.m};
+    const FactorLayout scales = {dtype, p.k, 1, 3 * p.square, p.k, .is_vector = true};
     FactorLayout *next = job->factors;
-    if (job->wants_vectors && (job->kind == DECOMPOSE_SVD || job->kind == DECOMPOSE_QR))
-        *next++ = left;
-    *next++ = job->kind == DECOMPOSE_QR ? in_place : values;
-    if (job->wants_vectors && job->kind != DECOMPOSE_QR)
-        *next++ = job->kind == DECOMPOSE_EIGH ? in_place : right;
+    if (job->kind == DECOMPOSE_REFLECTIONS) {
+        *next++ = packed, *next++ = scales;
+    } else {
+        if (job->wants_vectors && (job->kind == DECOMPOSE_SVD || job->kind == DECOMPOSE_QR))
+            *next++ = left;
+        *next++ = job->kind == DECOMPOSE_QR ? in_place : values;
+        if (job->wants_vectors && job->kind != DECOMPOSE_QR)
+            *next++ = job->kind == DECOMPOSE_EIGH ? in_place : right;
+    }
     job->factor_count = (int)(next - job->factors);
     return (3 * p.square + p.side + work_doubles(&p) + p.integers_size) * sizeof(double);
 }
@@ -76,7 +82,8 @@ static bool are_finite(const Problem *p, int64_t first, int64_t count) {
 static bool run_eigh(const Problem *p, bool wants_vectors) {
     const int64_t n = p->n;
     for (int64_t j = 0; j < n; j++)
-        if (p->m != n || !(p->option ? are_finite(p, j * n, j + 1) : are_finite(p, j * n + j, n - j)))
+        if (p->m != n ||
+            !(p->option ? are_finite(p, j * n, j + 1) : are_finite(p, j * n + j, n - j)))
             return false;
     const char *job = wants_vectors ? "V" : "N", *triangle = p->option ? "U" : "L";
     int64_t info;
@@ -103,12 +110,17 @@ static bool run_svd(const Problem *p, bool wants_vectors) {
     return info == 0;
 }
 
+static bool run_reflections(const Problem *p, MAYBE_UNUSED bool wants_vectors) {
+    int64_t info;
+    (p->is_complex ? p->lapack->zgeqrf : p->lapack->dgeqrf)(&p->m, &p->n, p->a, &p->m, p->values,
+                                                            p->work, &p->work_size, &info);
+    return info == 0;
+}
+
 /* The reflections below the diagonal move out of R, and are multiplied out to give Q. */
 static bool run_qr(const Problem *p, bool wants_vectors) {
     const int64_t m = p->m, columns = vector_count(p, m), parts = 1 + p->is_complex;
-    int64_t info;
-    (p->is_complex ? p->lapack->zgeqrf : p->lapack->dgeqrf)(&m, &p->n, p->a, &m, p->values, p->work,
-                                                            &p->work_size, &info);
+    int64_t info = !run_reflections(p, false);
     memcpy(p->left, p->a, m * p->k * parts * sizeof(double));
     for (int64_t j = 0; j < p->k; j++)
         memset(p->a + (j * m + j + 1) * parts, 0, (m - j - 1) * parts * sizeof(double));
@@ -118,7 +130,8 @@ static bool run_qr(const Problem *p, bool wants_vectors) {
     return info == 0;
 }
 
-/* The real routine gives a conjugate pair of vectors as the real and imaginary parts of the first. */
+/* The real routine gives a conjugate pair of vectors as the real and imaginary parts of the first.
+ */
 static void make_complex(const Problem *p, const double *re, const double *im,
                          const double *vectors) {
     const int64_t n = p->n;
@@ -157,10 +170,12 @@ static DType in_double_precision(DType dtype) {
 }
 
 static int64_t decompose(DType dtype, void *context) {
-    static bool (*const routines[])(const Problem *, bool) = {[DECOMPOSE_EIGH] = run_eigh,
-                                                              [DECOMPOSE_SVD] = run_svd,
-                                                              [DECOMPOSE_QR] = run_qr,
-                                                              [DECOMPOSE_EIG] = run_eig};
+    static bool (*const routines[])(const Problem *,
+                                    bool) = {[DECOMPOSE_EIGH] = run_eigh,
+                                             [DECOMPOSE_SVD] = run_svd,
+                                             [DECOMPOSE_QR] = run_qr,
+                                             [DECOMPOSE_EIG] = run_eig,
+                                             [DECOMPOSE_REFLECTIONS] = run_reflections};
     const DecomposeJob *job = context;
     const Shape batch = {job->in.shape.ndim - 2, job->in.shape.sizes};
     Problem p = problem_of(job);
@@ -187,5 +202,9 @@ static int64_t decompose(DType dtype, void *context) {
     return 0;
 }
 
-Kernel kernel_decompose = {"decompose", decompose, .extra_dtypes = DTYPE_SET(FOR_COMPLEX), .job_size = sizeof(DecomposeJob),
-                           .strided = {offsetof(DecomposeJob, in)}, .strided_count = 1};
+Kernel kernel_decompose = {"decompose",
+                           decompose,
+                           .extra_dtypes = DTYPE_SET(FOR_COMPLEX),
+                           .job_size = sizeof(DecomposeJob),
+                           .strided = {offsetof(DecomposeJob, in)},
+                           .strided_count = 1};
