@@ -144,17 +144,23 @@ typedef struct {
     Scalar value;
 } Padding;
 
-/* A node keeps the padding that undoes its own, followed by the amounts of that. */
+/* A node keeps the number of amounts, and then those that undo them. */
 static bool save_padding(SAVE_ARGUMENTS) {
     const Ints amounts = ((const Padding *)params)->amounts;
-    Padding *undoing = node_reserve_params(node, sizeof *undoing + amounts.count * sizeof(int64_t));
-    if (!undoing)
+    int64_t *saved = node_reserve_params(node, (1 + amounts.count) * sizeof *saved);
+    if (!saved)
         return false;
-    int64_t *opposites = (int64_t *)(undoing + 1);
+    saved[0] = amounts.count;
     for (int i = 0; i < amounts.count; i++)
-        opposites[i] = -amounts.values[i];
-    *undoing = (Padding){{amounts.count, opposites}, integer_scalar(0)};
+        saved[1 + i] = -amounts.values[i];
     return true;
+}
+
+static const Primitive pad_op;
+
+static Variable *pad_vjp(Backward *b) {
+    const int64_t *saved = b->params;
+    return apply_to(&pad_op, b->grad, &(Padding){{saved[0], saved + 1}, integer_scalar(0)});
 }
 
 /* Copies the elements of x that are not cropped. `starts` are in x, and may be negative. */
@@ -200,16 +206,18 @@ static Variable *pad_jvp(Forward *f) {
     return apply_to(f->op, f->tangents[0], &(Padding){padding->amounts, integer_scalar(0)});
 }
 
-static void *call_constant_pad(const Call *call) {
-    static const Primitive op = {"ConstantPadNdBackward0", same_op_vjp, pad_forward,
+static const Primitive pad_op = {"ConstantPadNdBackward0", pad_vjp, pad_forward,
                                  .save = save_padding, .jvp = pad_jvp};
+
+static void *call_constant_pad(const Call *call) {
     Variable *x = call->args[0].tensor;
     Ints amounts = call->args[1].ints;
     if (amounts.count % 2 || amounts.count > 2 * x->ndim)
         return fail(PyExc_RuntimeError, "%s is not a pair each for some dimensions of %s",
                     shape_text(ints_as_shape(amounts)).text, SHAPE_TEXT(x));
     Scalar value = call->args[2].number;
-    return scalar_check_fits(value, x->dtype) ? apply_to(&op, x, &(Padding){amounts, value}) : NULL;
+    return scalar_check_fits(value, x->dtype) ? apply_to(&pad_op, x, &(Padding){amounts, value})
+                                              : NULL;
 }
 
 #define STACK(name, doc, ndim)                                                   \
