@@ -28,7 +28,9 @@ MODULES = {
     "varlib.autograd.graph varlib.autograd.gradcheck varlib.autograd.grad_mode "
     "varlib.autograd.anomaly_mode varlib.autograd.forward_ad varlib.func varlib.utils.checkpoint",
     "nn": "varlib.nn varlib.nn.init varlib.nn.utils varlib.nn.parameter varlib.nn.modules "
-    "varlib.nn.modules.module",
+    "varlib.nn.modules.module varlib.nn.modules.lazy varlib.nn.modules.utils varlib.nn.parallel "
+    "varlib.nn.utils.parametrizations varlib.nn.utils.parametrize varlib.nn.utils.rnn "
+    "varlib.nn.utils.stateless",
     "functional": "varlib.nn.functional",
     "optim": "varlib.optim varlib.optim.optimizer varlib.optim.lr_scheduler varlib.optim.swa_utils",
     "compiler": "varlib.compiler varlib.jit",

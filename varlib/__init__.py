@@ -88,9 +88,12 @@ _NAMES_BY_MODULE = {
     "cartesian_prod einsum meshgrid",
     "autograd.anomaly_mode": "is_anomaly_check_nan_enabled is_anomaly_enabled",
     "autograd.grad_mode": "enable_grad inference_mode no_grad set_grad_enabled",
-    "nn.functional": "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d "
-    "cosine_similarity group_norm layer_norm "
-    "pairwise_distance rms_norm",
+    "nn.functional": "adaptive_avg_pool1d "
+    "alpha_dropout avg_pool1d bilinear celu celu_ channel_shuffle conv1d conv2d conv3d "
+    "conv_transpose1d conv_transpose2d conv_transpose3d cosine_similarity dropout "
+    "feature_alpha_dropout group_norm hardshrink layer_norm max_pool1d max_pool2d max_pool3d "
+    "pairwise_distance pixel_shuffle pixel_unshuffle prelu rms_norm rrelu rrelu_ selu selu_ "
+    "threshold threshold_",
     "compiler": "compile",
     "func": "vmap",
     "serialization": "load save",
@@ -152,6 +155,13 @@ if TYPE_CHECKING:
     from varlib.func import vmap as vmap
     from varlib.functional import *  # noqa: F403
     from varlib.nn.functional import (
+        adaptive_avg_pool1d as adaptive_avg_pool1d,
+        alpha_dropout as alpha_dropout,
+        avg_pool1d as avg_pool1d,
+        bilinear as bilinear,
+        celu as celu,
+        celu_ as celu_,
+        channel_shuffle as channel_shuffle,
         conv1d as conv1d,
         conv2d as conv2d,
         conv3d as conv3d,
@@ -159,10 +169,25 @@ if TYPE_CHECKING:
         conv_transpose2d as conv_transpose2d,
         conv_transpose3d as conv_transpose3d,
         cosine_similarity as cosine_similarity,
+        dropout as dropout,
+        feature_alpha_dropout as feature_alpha_dropout,
         group_norm as group_norm,
+        hardshrink as hardshrink,
         layer_norm as layer_norm,
+        max_pool1d as max_pool1d,
+        max_pool2d as max_pool2d,
+        max_pool3d as max_pool3d,
         pairwise_distance as pairwise_distance,
+        pixel_shuffle as pixel_shuffle,
+        pixel_unshuffle as pixel_unshuffle,
+        prelu as prelu,
         rms_norm as rms_norm,
+        rrelu as rrelu,
+        rrelu_ as rrelu_,
+        selu as selu,
+        selu_ as selu_,
+        threshold as threshold,
+        threshold_ as threshold_,
     )
     from varlib.serialization import load as load, save as save
     from varlib.utils.dlpack import from_dlpack as from_dlpack, to_dlpack as to_dlpack

@@ -5,6 +5,7 @@ import numpy as np
 CAUSAL = np.triu(np.ones((4, 4), bool), 1)
 PADDING = np.array([[0, 0, 0, 1], [0, 0, 0, 0]], bool)
 CLASSES = np.array([2, 0, 1, 2])
+SIGNS = np.array([1.0, -1, -1, 1])
 CHANCES = np.linspace(0.1, 0.9, 12).reshape(4, 3)
 
 # The expression that builds the layer, and its arguments. A tuple of integers is the shape of a
@@ -56,6 +57,64 @@ CASES = {
             "CosineSimilarity(0)", "PairwiseDistance(3.0, keepdim=True)",
         )
     },
+    **{
+        f"nn.{layer}": [(2, 4, 5)]
+        for layer in (
+            "ConvTranspose1d(4, 6, 3, 2, 1, 1, 2, False, 2)", "AdaptiveMaxPool1d(3, True)",
+            "LPPool1d(2, 2, ceil_mode=True)", "InstanceNorm1d(4, affine=True)", "ZeroPad1d((1, 2))",
+            "ConstantPad1d(1, 2.5)", "ReflectionPad1d(2)", "ReplicationPad1d((3, 0))",
+            "CircularPad1d(1)", "Upsample(scale_factor=1.5, mode='linear')", "ChannelShuffle(2)",
+            "LocalResponseNorm(2, 0.5)", "RReLU().eval()", "AlphaDropout().eval()", "Softmax2d()",
+            "FeatureAlphaDropout(0)", "Fold((2, 6), 2)", "InstanceNorm2d(2, 0.1, 0.3, True, True)",
+        )
+    },
+    **{
+        f"nn.{layer}": [(1, 4, 4, 6)]
+        for layer in (
+            "ConvTranspose2d(4, 1, (2, 1), 2)", "AdaptiveMaxPool2d((3, 4))", "LPPool2d(4, 2, 1)",
+            "FractionalMaxPool2d(2, (2, 4), None, True, lib.arange(8).div(8).view(1, 4, 2))",
+            "ZeroPad2d(1)", "ConstantPad2d((1, 0, 2, -1), 3.0)", "ReflectionPad2d(1)", "Unfold(2)",
+            "ReplicationPad2d(1)", "CircularPad2d((1, 2, 0, 1))", "UpsamplingNearest2d((5, 4))",
+            "UpsamplingBilinear2d(scale_factor=2)", "PixelShuffle(2)", "PixelUnshuffle(2)",
+        )
+    },
+    **{
+        f"nn.{layer}": [(2, 2, 3, 3, 4)]
+        for layer in (
+            "Conv3d(2, 1, 2)", "ConvTranspose3d(2, 1, 2)", "MaxPool3d(2)", "AvgPool3d(2, 1, 1)",
+            "AdaptiveAvgPool3d(2)", "AdaptiveMaxPool3d((2, None, 3), True)", "LPPool3d(2, 2)",
+            "FractionalMaxPool3d(1, None, 0.7, False, lib.arange(12).div(16).view(2, 2, 3))",
+            "BatchNorm3d(2)", "InstanceNorm3d(2, track_running_stats=True).eval()", "ZeroPad3d(1)",
+            "ConstantPad3d(1, 1)", "ReflectionPad3d(1)", "ReplicationPad3d(1)", "CircularPad3d(1)",
+            "Dropout3d(0.0)",
+        )
+    },
+    **{
+        f"nn.MaxUnpool{n}d(2)": [(1, *[1] * (n - 1), 2), np.array([1, 2]).reshape(*[1] * n, 2)]
+        for n in (1, 2, 3)
+    },
+    "nn.MarginRankingLoss(0.5)": [(4,), (4,), SIGNS],
+    "nn.HingeEmbeddingLoss(2.0, reduction='none')": [(4,), SIGNS],
+    "nn.CosineEmbeddingLoss(-0.5)": [(4, 3), (4, 3), SIGNS],
+    "nn.SoftMarginLoss()": [(4,), SIGNS],
+    "nn.MultiLabelSoftMarginLoss(lib.arange(3.0))": [(4, 3), CHANCES],
+    "nn.MultiMarginLoss(2, 3.0, lib.arange(3.0))": [(4, 3), CLASSES],
+    "nn.MultiLabelMarginLoss()": [(2, 4), np.array([[3, 0, -1, 1], [1, 1, 2, -1]])],
+    "nn.TripletMarginLoss(2.0, 1.0, swap=True)": [(4, 3), (4, 3), (4, 3)],
+    "nn.TripletMarginWithDistanceLoss()": [(4, 3), (4, 3), (4, 3)],
+    "nn.CTCLoss()": [np.log(CHANCES), np.array([1, 2]), np.array(4), np.array(2)],
+    "nn.LinearCrossEntropyLoss(2, 3, bias=True)": [(4, 2), CLASSES],
+    "nn.AdaptiveLogSoftmaxWithLoss(4, 3, [1], 2.0)": [(4, 4), CLASSES],
+    "nn.EmbeddingBag(3, 2, padding_idx=1)": [CLASSES, np.array([0, 0, 3])],
+    "nn.EmbeddingBag(3, 2, mode='max')": [CLASSES.reshape(2, 2)],
+    "nn.EmbeddingBag(3, 2, mode='sum', include_last_offset=True)": [
+        CLASSES, np.array([0, 1, 4]), (4,),
+    ],
+    "nn.TransformerDecoderLayer(4, 2, 5, 0.0, norm_first=True)": [(4, 2, 4), (3, 2, 4), CAUSAL],
+    "nn.TransformerDecoder(nn.TransformerDecoderLayer(4, 2, 5, 0.0), 2)": [(4, 4), (3, 4), CAUSAL],
+    "nn.Transformer(4, 2, 1, 1, 5, 0.0, batch_first=True)": [
+        (2, 4, 4), (2, 4, 4), {"tgt_mask": CAUSAL, "memory_key_padding_mask": PADDING},
+    ],
     "nn.BCELoss(lib.ones(3) / 2)": [CHANCES[::-1].copy(), CHANCES],
     "nn.PoissonNLLLoss(False, True, reduction='none')": [CHANCES, np.arange(12.0).reshape(4, 3)],
     "nn.GaussianNLLLoss(full=True, eps=0.3)": [(4, 3), (4, 3), CHANCES],

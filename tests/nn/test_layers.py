@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -15,20 +16,17 @@ from .layer_cases import CASES, arguments, build, flattened, weighted_total
 
 def test_every_layer_has_a_case():
     layers = {name for name, value in vars(nn).items() if isinstance(value, type)}
-    containers = {
-        "Buffer",
-        "DataParallel",
-        "Module",
-        "Parameter",
-        "ModuleList",
-        "ModuleDict",
-        "ParameterList",
-        "ParameterDict",
-    }
-    assert layers - containers == {expression[3:].partition("(")[0] for expression in CASES}
+    others = (
+        "Buffer DataParallel Module ModuleDict ModuleList Parameter ParameterDict ParameterList"
+    )
+    others += " RNNBase RNNCellBase UninitializedBuffer UninitializedParameter"
+    layers = {name for name in layers if not name.startswith("Lazy")}  # in test_lazy.py
+    assert layers - {*others.split()} == {expression[3:].partition("(")[0] for expression in CASES}
 
 
-@pytest.mark.parametrize("expression", [case for case in CASES if "padding_idx" not in case])
+@pytest.mark.parametrize(
+    "expression", [case for case in CASES if not re.search("padding_idx|CTC", case)]
+)
 def test_gradients_match_a_finite_difference(expression):
     layer = build(varlib, expression)
     args, kwargs, leaves = arguments(varlib, expression)

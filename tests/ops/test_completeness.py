@@ -48,6 +48,8 @@ TESTED_ELSEWHERE = {
     "test_functional.py": "_reduce_losses _constant_pad",
     "test_dropout.py": "nn.functional.dropout nn.functional.dropout1d nn.functional.dropout2d "
     "nn.functional.dropout3d _dropout_by_mask",
+    "../nn/test_rarer_layers.py": "nn.functional.alpha_dropout nn.functional.feature_alpha_dropout "
+    "nn.functional.rrelu",
     "../memory/test_copy_on_write.py": "_lazy_clone",
 }
 

@@ -16,8 +16,7 @@ def observe(lib, expression):
     leaves += layer.parameters()
     gradients = lib.autograd.grad(weighted_total(lib, result), leaves) if leaves else ()
     values = [*flattened(result), *gradients, *layer.state_dict().values()]
-    text = repr(layer).replace("NonDynamicallyQuantizableLinear", "Linear")
-    return text, list(layer.state_dict()), [x.detach().numpy() for x in values]
+    return repr(layer), list(layer.state_dict()), [x.detach().numpy() for x in values]
 
 
 @pytest.mark.parametrize("expression", CASES)

@@ -13,7 +13,12 @@ from varlib.nn import (
 )
 from varlib.nn.modules import *  # noqa: F403
 from varlib.nn.parallel import DataParallel as DataParallel
-from varlib.nn.parameter import Buffer as Buffer, Parameter as Parameter
+from varlib.nn.parameter import (
+    Buffer as Buffer,
+    Parameter as Parameter,
+    UninitializedBuffer as UninitializedBuffer,
+    UninitializedParameter as UninitializedParameter,
+)
 
 if not _typing.TYPE_CHECKING:
     __all__ = _exports.gathered_names(

@@ -49,6 +49,27 @@ def _tie(values: dict[str, Any], places: dict[str, Place]) -> None:
                 raise ValueError(f"functional_call: {key!r} is tied to a member with another value")
 
 
+def stand_ins(
+    module: Module, given: Any, tie_weights: bool, strict: bool
+) -> tuple[dict[str, Place], dict[str, Any]]:
+    """The places of the module's members, and the values to put in them, by dotted name."""
+    values = _merged(given)
+    places, has_ties = _member_places(module)
+    if tie_weights and has_ties:
+        _tie(values, places)
+    if strict:
+        missing = [
+            key for key, place in places.items() if key not in values and place[2] is not None
+        ]
+        unexpected = [key for key in values if key not in places]
+        if missing or unexpected:
+            raise RuntimeError(f"functional_call: missing keys {missing}, unexpected {unexpected}")
+    if not values.keys() <= places.keys():
+        _find_attributes(module, values.keys() - places.keys(), places)
+        values = {key: value for key, value in values.items() if key in places}
+    return places, values
+
+
 def functional_call(
     module: Module,
     parameter_and_buffer_dicts: Mapping[str, Any] | Sequence[Mapping[str, Any]],
@@ -64,20 +85,7 @@ def functional_call(
     must match exactly; otherwise they may name plain Variable attributes too, and those that name
     nothing are passed over. What ``forward`` assigns to a name goes into the dict, if there is one.
     """
-    values = _merged(parameter_and_buffer_dicts)
-    places, has_ties = _member_places(module)
-    if tie_weights and has_ties:
-        _tie(values, places)
-    if strict:
-        missing = [
-            key for key, place in places.items() if key not in values and place[2] is not None
-        ]
-        unexpected = [key for key in values if key not in places]
-        if missing or unexpected:
-            raise RuntimeError(f"functional_call: missing keys {missing}, unexpected {unexpected}")
-    if not values.keys() <= places.keys():
-        _find_attributes(module, values.keys() - places.keys(), places)
-        values = {key: value for key, value in values.items() if key in places}
+    places, values = stand_ins(module, parameter_and_buffer_dicts, tie_weights, strict)
     args = () if args is None else args if isinstance(args, tuple) else (args,)
     try:
         _put_values(places, values)

@@ -139,6 +139,29 @@ def eye_(tensor: Variable) -> Variable:
     return tensor
 
 
+@no_grad()
+def dirac_(tensor: Variable, groups: int = 1) -> Variable:
+    """The filters of a convolution that passes on as many of its channels as it can."""
+    if tensor.ndim not in (3, 4, 5) or groups < 1 or len(tensor) % groups:
+        raise ValueError(f"dirac_: shape {list(tensor.shape)} is not {groups} groups of filters")
+    centres = tensor.zero_()[:, :, *(size // 2 for size in tensor.shape[2:])]
+    centres.unflatten(0, (groups, len(tensor) // groups)).diagonal(0, 1, 2).fill_(1)
+    return tensor
+
+
+@no_grad()
+def sparse_(
+    tensor: Variable, sparsity: float, std: float = 0.01, generator: Any = None
+) -> Variable:
+    """Normal, but with this share of each column of a matrix set to 0 (Martens, 2010)."""
+    if tensor.ndim != 2:
+        raise ValueError(f"sparse_: expected a matrix, but got shape {list(tensor.shape)}")
+    tensor.normal_(0, std, generator=generator)
+    for column in range(tensor.shape[1]):
+        tensor[varlib.randperm(len(tensor))[: math.ceil(sparsity * len(tensor))], column] = 0
+    return tensor
+
+
 def _xavier_deviation(tensor: Variable, gain: float) -> float:
     return gain * math.sqrt(2 / max(sum(_calculate_fan_in_and_fan_out(tensor)), 1))
 
@@ -154,13 +177,18 @@ def xavier_normal_(tensor: Variable, gain: float = 1.0, generator: Any = None) -
     return normal_(tensor, 0, _xavier_deviation(tensor, gain), generator)
 
 
-def _kaiming_deviation(tensor: Variable, a: float, mode: str, nonlinearity: str) -> float:
+def _calculate_correct_fan(tensor: Variable, mode: str) -> int:
     fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor), strict=True))
-    if tensor.numel() == 0:
-        warn("initializing a Variable with no elements does nothing")
     if mode.lower() not in fans:
         raise ValueError(f"the mode must be 'fan_in' or 'fan_out', not {mode!r}")
-    return calculate_gain(nonlinearity, a) / math.sqrt(max(fans[mode.lower()], 1))
+    return fans[mode.lower()]
+
+
+def _kaiming_deviation(tensor: Variable, a: float, mode: str, nonlinearity: str) -> float:
+    fan = _calculate_correct_fan(tensor, mode)
+    if tensor.numel() == 0:
+        warn("initializing a Variable with no elements does nothing")
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(fan, 1))
 
 
 def kaiming_uniform_(
@@ -199,3 +227,8 @@ def orthogonal_(tensor: Variable, gain: float = 1, generator: Any = None) -> Var
 
 if not TYPE_CHECKING:
     __all__ = defined_names(globals())
+
+# PyTorch's old spellings.
+uniform, normal, constant, eye, dirac, sparse = uniform_, normal_, constant_, eye_, dirac_, sparse_
+xavier_uniform, xavier_normal, orthogonal = xavier_uniform_, xavier_normal_, orthogonal_
+kaiming_uniform, kaiming_normal = kaiming_uniform_, kaiming_normal_

@@ -1,11 +1,19 @@
 """The Variables that a model learns, and those that it only keeps."""
 
-from typing import Self
+from typing import Any, Self
 
 import varlib
 from varlib._varext import Variable, _disabled_torch_function_impl
+from varlib.overrides import DisableTorchFunctionSubclass
 
-__all__ = ["Buffer", "Parameter"]
+__all__ = [
+    "Buffer",
+    "Parameter",
+    "UninitializedBuffer",
+    "UninitializedParameter",
+    "UninitializedTensorMixin",
+    "is_lazy",
+]
 
 
 class Parameter(Variable):
@@ -48,3 +56,80 @@ class Buffer(Variable):
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         """``__new__`` has done everything."""
+
+
+# What may be done to a Variable that has no shape yet. Its attributes are read through __get__.
+_SHAPELESS = (
+    "__get__ __set__ __hash__ size copy_ is_complex is_floating_point requires_grad_ to cpu cuda "
+    "half bfloat16 float double"
+)
+
+
+class UninitializedTensorMixin:
+    """A Variable that has a dtype and a device, and waits for a shape. Ops on it raise."""
+
+    cls_to_become: type
+
+    def materialize(self: Any, shape: Any, device: Any = None, dtype: Any = None) -> None:
+        """Become an ordinary parameter or buffer of this shape, whose elements are not set."""
+        data = varlib.empty(shape, device=device or self.device, dtype=dtype or self.dtype)
+        self.__class__ = self.cls_to_become
+        self.data = data
+
+    @property
+    def shape(self) -> Any:
+        """Raises, since there is none yet."""
+        raise RuntimeError(f"{self!r} has no shape until its module is first called")
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", func)
+        if name not in _SHAPELESS.split():
+            raise ValueError(f"{name}: an {cls.__name__} has no values until its module is called")
+        with DisableTorchFunctionSubclass():
+            return func(*args, **kwargs or {})
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __reduce_ex__(self: Any, protocol: object) -> tuple[Any, ...]:
+        return type(self), (self.requires_grad, self.device, self.dtype), vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
+        cls, args, state = self.__reduce_ex__(None)
+        twin = cls(*args)
+        twin.__setstate__(state)
+        return twin
+
+
+class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: ignore[misc]
+    """A Parameter of a lazy module, which gets its shape from ``materialize``."""
+
+    cls_to_become = Parameter
+
+    def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> Self:
+        return super().__new__(cls, varlib.empty(0, device=device, dtype=dtype), requires_grad)
+
+
+class UninitializedBuffer(UninitializedTensorMixin, Buffer):  # type: ignore[misc]
+    """A Buffer of a lazy module, which gets its shape from ``materialize``."""
+
+    cls_to_become = Buffer
+
+    def __new__(
+        cls,
+        requires_grad: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        persistent: bool = True,
+    ) -> Self:
+        data = varlib.empty(0, device=device, dtype=dtype, requires_grad=requires_grad)
+        return super().__new__(cls, data, persistent=persistent)
+
+
+def is_lazy(param: object) -> bool:
+    """Whether it is a parameter or a buffer that has no shape yet."""
+    return isinstance(param, UninitializedTensorMixin)

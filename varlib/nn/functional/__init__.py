@@ -7,14 +7,24 @@ from varlib._support import absent as _absent, exports as _exports
 from varlib.nn.functional._activations import *  # noqa: F403
 from varlib.nn.functional._attention import *  # noqa: F403
 from varlib.nn.functional._convolution import *  # noqa: F403
+from varlib.nn.functional._ctc import *  # noqa: F403
 from varlib.nn.functional._dense import *  # noqa: F403
 from varlib.nn.functional._distance import *  # noqa: F403
 from varlib.nn.functional._dropouts import *  # noqa: F403
-from varlib.nn.functional._embeddings import embedding as embedding, one_hot as one_hot
+from varlib.nn.functional._embeddings import (
+    embedding as embedding,
+    embedding_bag as embedding_bag,
+    one_hot as one_hot,
+)
+from varlib.nn.functional._grids import *  # noqa: F403
+from varlib.nn.functional._interpolation import *  # noqa: F403
 from varlib.nn.functional._loss import *  # noqa: F403
+from varlib.nn.functional._margin_loss import *  # noqa: F403
+from varlib.nn.functional._multihead import *  # noqa: F403
 from varlib.nn.functional._normalization import *  # noqa: F403
 from varlib.nn.functional._padding import *  # noqa: F403
 from varlib.nn.functional._pooling import *  # noqa: F403
+from varlib.nn.functional._shuffles import *  # noqa: F403
 
 # Written in C alone.
 avg_pool1d = _functions.nn_functional_avg_pool1d

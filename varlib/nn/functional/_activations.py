@@ -5,6 +5,7 @@ from __future__ import annotations
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, Number, Operand, Tensor, composed, dtype
 from varlib._support.mistakes import warn
+from varlib._varext import float64
 from varlib.nn.functional._checks import check_floating
 
 __all__ = [
@@ -29,6 +30,8 @@ __all__ = [
     "relu",
     "relu6",
     "relu_",
+    "rrelu",
+    "rrelu_",
     "selu",
     "selu_",
     "sigmoid",
@@ -167,6 +170,33 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
         )
     slopes = weight.reshape([-1] + [1] * (input.ndim - 2) if input.ndim > 1 else [])
     return input * ops.where(input > 0, 1, slopes)
+
+
+@_activation
+def rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    """leaky_relu with a slope that training draws for each element. Otherwise it is their mean."""
+    if not lower <= upper:
+        raise RuntimeError(f"lower {lower} must be at most upper {upper}")
+    if not training or input.is_meta:
+        return leaky_relu(input, (lower + upper) / 2, inplace)
+    check_floating(input)
+    leaks = input <= 0  # only these take a number from the generator
+    draws = input.new_empty(int(leaks.sum()), dtype=float64).uniform_(lower, upper)
+    slopes = ops.ones_like(input).masked_scatter(leaks, draws.to(input.dtype))
+    return input.mul_(slopes) if inplace else input * slopes
+
+
+def rrelu_(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False
+) -> Tensor:
+    """rrelu, in place."""
+    return rrelu(input, lower, upper, training, True)
 
 
 # A plain function, since `tau` may be a Variable that is learned and an Operand has no default.

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from varlib import _varext as ops
-from varlib._composed.compose import FUNCTION, Tensor, composed
+from varlib._composed.compose import FUNCTION, KEEPS_HALVES, Tensor, composed
 from varlib.autograd import no_grad
+from varlib.nn.functional._checks import check_floating
 
 
 def _limit_norms(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
@@ -40,6 +41,73 @@ def embedding(
     if max_norm is not None and not sparse:  # a sparse call raises, and must change nothing
         _limit_norms(weight, input, max_norm, norm_type)
     return ops.embedding(weight, input, padding_idx, scale_grad_by_freq, sparse)
+
+
+def _bags_of(input: Tensor, offsets: Tensor | None, has_last: bool) -> tuple[Tensor, int]:
+    """The bag of each index, and the number of bags, which also stands for no bag."""
+    if input.ndim not in (1, 2) or (input.ndim == 1) != (offsets is not None and offsets.ndim == 1):
+        shape = list(input.shape)
+        raise ValueError(f"needs rows, or a vector and offsets, but got {shape}")
+    positions = ops.arange(input.numel(), device=input.device)
+    if offsets is None:
+        return positions // max(input.shape[1], 1), len(input)
+    bounds = ops.cat([offsets.long(), positions.new_full((1,), len(positions))])
+    if len(offsets) and not offsets.is_meta and (bounds[0] != 0 or (bounds.diff() < 0).any()):
+        raise RuntimeError(f"offsets must rise from 0 to at most {len(positions)}")
+    if has_last and not len(offsets):
+        raise RuntimeError("include_last_offset needs an offset")
+    bags = ops.searchsorted(bounds, positions, right=True) - 1
+    return bags.clamp_min(0), len(offsets) - has_last
+
+
+def _first_maxima(rows: Tensor, bags: Tensor, count: int) -> Tensor:
+    """Of each bag and column. An empty bag takes a row of zeros that is added at the end."""
+    values, shape = rows.detach(), (count, rows.shape[1])
+    peaks = values.new_zeros(shape).index_reduce(0, bags, values, "amax", include_self=False)
+    positions = ops.arange(len(rows), device=rows.device)[:, None]
+    candidates = ops.where((values == peaks[bags]) | values.isnan(), positions, len(rows))
+    winners = bags.new_full(shape, len(rows)).index_reduce(0, bags, candidates, "amin")
+    return ops._constant_pad(rows, [0, 0, 0, 1], 0).gather(0, winners)
+
+
+@composed(FUNCTION | KEEPS_HALVES, namespace="nn.functional")  # max_norm writes to the weight
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """The 'sum', 'mean' or 'max' of the embeddings in each bag, leaving out `padding_idx`.
+
+    The bags are the rows of `input`, or the stretches of a vector that begin at `offsets`.
+    """
+    if mode not in ("sum", "mean", "max") or (mode == "max" and scale_grad_by_freq):
+        raise ValueError(f"there is no mode {mode!r} with {scale_grad_by_freq=}")
+    if per_sample_weights is not None and per_sample_weights.shape != input.shape:
+        raise ValueError(f"per_sample_weights must have shape {list(input.shape)}")
+    if per_sample_weights is not None and mode != "sum":
+        raise NotImplementedError(f"mode {mode!r} takes no per_sample_weights")
+    check_floating(weight)
+    bags, count = _bags_of(input, offsets, include_last_offset)
+    indices = input.flatten()
+    rows = embedding(indices, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
+    if padding_idx is not None:
+        bags = bags.masked_fill(indices == padding_idx % len(weight), count)
+    if mode == "max":
+        return _first_maxima(rows, bags, count + 1)[:count].clone()
+    rows = rows if per_sample_weights is None else rows * per_sample_weights.reshape(-1, 1)
+    sums = rows.new_zeros(count + 1, rows.shape[1]).index_add(0, bags, rows)[:count]
+    if mode == "sum":
+        return sums.clone()
+    sizes = bags.new_zeros(count + 1).index_add(0, bags, ops.ones_like(bags))
+    return sums / sizes[:count, None].clamp_min(1)
 
 
 @composed(FUNCTION, namespace="nn.functional")

@@ -10,7 +10,7 @@ from varlib._composed.compose import FUNCTION, Operand, Tensor, composed
 from varlib._support.mistakes import warn
 from varlib._varext import _all_samples, _has_tangent
 
-__all__ = ["gaussian_nll_loss", "kl_div", "poisson_nll_loss"]
+__all__ = ["gaussian_nll_loss", "kl_div", "linear_cross_entropy", "poisson_nll_loss"]
 
 
 @composed(FUNCTION, namespace="nn.functional")
@@ -110,4 +110,34 @@ def poisson_nll_loss(
         losses = losses + stirling.masked_fill(target <= 1, 0)
     return ops._reduce_losses(
         losses.to(dtype) if dtype else losses, size_average, reduce, reduction
+    )
+
+
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: None = None,
+) -> Tensor:
+    """cross_entropy of the logits that linear gives, with a weight [classes, ..., features]."""
+    if options is not None:
+        raise NotImplementedError("linear_cross_entropy: varlib does not work in chunks")
+    if input.ndim not in (1, 2) or linear_weight.ndim < 2:
+        shapes = list(input.shape), list(linear_weight.shape)
+        raise RuntimeError(f"linear_cross_entropy: the shapes {shapes} do not go together")
+    bias = None if linear_bias is None else linear_bias.flatten()
+    logits = ops.nn_functional_linear(input, linear_weight.flatten(0, -2), bias)
+    return ops.nn_functional_cross_entropy(
+        logits.unflatten(-1, linear_weight.shape[:-1]),
+        target,
+        weight,
+        ignore_index=-100 if ignore_index is None else ignore_index,
+        reduction=reduction,
+        label_smoothing=label_smoothing,
     )

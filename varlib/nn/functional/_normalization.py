@@ -8,7 +8,15 @@ from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, LIKE_INPUT, OUT, Ints, Tensor, composed
 from varlib.nn.functional._checks import check_floating, check_parameter
 
-__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "normalize", "rms_norm"]
+__all__ = [
+    "batch_norm",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
+    "local_response_norm",
+    "normalize",
+    "rms_norm",
+]
 
 batch_norm = ops.nn_functional_batch_norm
 instance_norm = ops.nn_functional_instance_norm
@@ -45,3 +53,18 @@ def group_norm(
     per_channel = (input.shape[1], *[1] * (input.ndim - 2))
     result = result if weight is None else result * weight.view(per_channel)
     return result if bias is None else result + bias.view(per_channel)
+
+
+@composed(FUNCTION, namespace="nn.functional")
+def local_response_norm(
+    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """Divides by (k + alpha * m) ** beta, where m is the mean square of `size` nearby channels."""
+    if input.ndim < 3:
+        raise ValueError(f"expected shape [batch, channels, ...], not {list(input.shape)}")
+    if input.numel() == 0:
+        return input.clone()
+    squares = (input * input).flatten(2)[:, None]
+    squares = ops._constant_pad(squares, [0, 0, max(size, 0) // 2, max(size - 1, 0) // 2], 0)
+    means = ops.nn_functional_avg_pool2d(squares, (size, 1), 1).view(input.shape)
+    return input / (means * alpha + k) ** beta

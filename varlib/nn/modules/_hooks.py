@@ -6,7 +6,6 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from varlib import _varext
 from varlib._core.hooks import add_hook
 from varlib.nn.modules._calling import LastOpHook, WrappedHook, forward_hook
 from varlib.utils.hooks import RemovableHandle
@@ -50,7 +49,7 @@ def add_backward_hook(
     return add_hook(hooks, hook, prepend)
 
 
-class HookMethods(_varext._ModuleBase):
+class HookMethods:
     """The part of Module that keeps hooks. Each method returns a handle with ``remove()``."""
 
     _may_have_hooks = False  # whether a call goes through _call_impl

@@ -10,7 +10,7 @@ from varlib._support.mistakes import warn
 from varlib._varext import Variable, _member_places, _replace_member
 from varlib.autograd import no_grad
 from varlib.nn.modules._members import find_member
-from varlib.nn.parameter import Parameter
+from varlib.nn.parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:
     from varlib.nn.modules.module import Module
@@ -41,6 +41,8 @@ def load_member(module: Module, name: str, key: str, value: object, assign: bool
     member = find_member(module, name)  # a subclass's __getattr__ may give something else
     if not isinstance(value, Variable):
         return f"{key} must be a Variable, but the state dict has a {type(value).__name__}."
+    if is_lazy(value) or is_lazy(member):
+        return None if is_lazy(value) and is_lazy(member) else f"{key} has no shape on one side."
     if member.ndim == 0 and value.shape == (1,):
         value = value[0]
     if value.shape != member.shape:
@@ -70,7 +72,7 @@ def _remember(root: Module) -> Callable[[], None]:
     members = [
         (module, name, value, value.detach().clone())
         for module, name, value in _member_places(root)[0].values()
-        if value is not None
+        if value is not None and not is_lazy(value)
     ]
     versions = [value._version for _, _, value, _ in members]
 

@@ -1,16 +1,13 @@
 """Activation functions as layers, and multi-head attention, which PyTorch counts among them."""
 
-import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from varlib import _varext as ops
 from varlib._support.exports import defined_names
-from varlib._support.mistakes import warn
 from varlib._varext import Variable
 from varlib.nn import functional, init
-from varlib.nn.functional._attention import attend, causal_mask
+from varlib.nn.functional._multihead import attend_by_heads
 from varlib.nn.modules._parameters import DeviceOption, DTypeOption, add_parameter, new_parameter
-from varlib.nn.modules.linear import Linear
+from varlib.nn.modules.linear import NonDynamicallyQuantizableLinear
 from varlib.nn.modules.module import Module
 
 
@@ -49,6 +46,19 @@ class LeakyReLU(_Activation):
 
     def forward(self, input: Variable) -> Variable:
         return functional.leaky_relu(input, self.negative_slope, self.inplace)
+
+
+class RReLU(_Activation):
+    """LeakyReLU with slopes that training draws between two bounds, and otherwise their mean."""
+
+    _shown = ("lower", "upper")
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
+        super().__init__()
+        self.lower, self.upper, self.inplace = lower, upper, inplace
+
+    def forward(self, input: Variable) -> Variable:
+        return functional.rrelu(input, self.lower, self.upper, self.training, self.inplace)
 
 
 class ELU(_Activation):
@@ -205,6 +215,15 @@ class Softmax(_AlongDim):
         return functional.softmax(input, self.dim)
 
 
+class Softmax2d(Module):
+    """The softmax over the channels of each pixel."""
+
+    def forward(self, input: Variable) -> Variable:
+        if input.ndim not in (3, 4):
+            raise ValueError(f"Softmax2d: expected 3 or 4 dimensions, not {input.shape}")
+        return functional.softmax(input, -3)
+
+
 class Softmin(_AlongDim):
     """The softmax of -x."""
 
@@ -301,34 +320,6 @@ class PReLU(_Activation):
         return functional.prelu(input, self.weight)
 
 
-def _additive(mask: Variable | None, like: Variable) -> Variable | None:
-    """The mask as a term of the scores. Here a bool mask is True where a key is hidden."""
-    if mask is None or mask.dtype is like.dtype:
-        return mask
-    if mask.dtype is ops.bool:
-        return like.new_zeros(mask.shape).masked_fill_(mask, -math.inf)
-    if not mask.is_floating_point():
-        raise AssertionError(f"MultiheadAttention: a mask cannot be {mask.dtype}")
-    return mask.to(like.dtype)
-
-
-def _additive_masks(
-    mask: Variable | None, padding: Variable | None, like: Variable
-) -> tuple[Variable | None, Variable | None]:
-    if mask is not None and padding is not None and mask.dtype is not padding.dtype:
-        warn(
-            f"MultiheadAttention: the mask is {mask.dtype} and the padding mask {padding.dtype}. "
-            "A bool mask hides keys, but a floating point one is added to their scores"
-        )
-    return _additive(mask, like), _additive(padding, like)
-
-
-def _shaped(mask: Variable, name: str, shapes: list[tuple[int, ...]]) -> Variable:
-    if mask.shape not in shapes:
-        raise RuntimeError(f"MultiheadAttention: {name} is {mask.shape}, not one of {shapes}")
-    return mask
-
-
 class MultiheadAttention(Module):
     """Attention by several heads, over [length, batch, features] or with the batch first."""
 
@@ -364,7 +355,7 @@ class MultiheadAttention(Module):
             ("bias_v", (1, 1, embed_dim), add_bias_kv),
         ):
             add_parameter(self, name, shape if wanted else None, device, dtype)
-        self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
+        self.out_proj = NonDynamicallyQuantizableLinear(embed_dim, embed_dim, bias, device, dtype)
         self._reset_parameters()
 
     def _reset_parameters(self) -> None:
@@ -378,43 +369,6 @@ class MultiheadAttention(Module):
         for extra_key in self.bias_k, self.bias_v:
             if extra_key is not None:
                 init.xavier_normal_(extra_key)
-
-    def _project(self, query: Variable, key: Variable, value: Variable) -> list[Variable]:
-        packed, bias = self.in_proj_weight, self.in_proj_bias
-        if packed is not None and query is key is value:
-            return list(functional.linear(query, packed, bias).chunk(3, -1))
-        separate = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
-        weights = separate if packed is None else packed.chunk(3)
-        biases = (None,) * 3 if bias is None else bias.chunk(3)
-        return list(map(functional.linear, (query, key, value), weights, biases))
-
-    def _with_extra_keys(self, x: Variable, learned: Variable | None) -> Variable:
-        extras = [] if learned is None else [learned.expand(len(x), 1, -1)]
-        extras += [x.new_zeros(len(x), 1, self.embed_dim)] if self.add_zero_attn else []
-        return ops.cat([x, *extras], 1)
-
-    def _split_heads(self, x: Variable) -> Variable:
-        heads = x.view(*x.shape[:2], self.num_heads, self.embed_dim // self.num_heads)
-        return heads.transpose(1, 2)
-
-    def _joint_mask(
-        self, q: Variable, keys: int, attn_mask: Variable | None, padding: Variable | None
-    ) -> Any:
-        """Both masks as one term, which broadcasts to [batch, heads, queries, keys]."""
-        batch, queries, _ = q.shape
-        attn_mask, padding = _additive_masks(attn_mask, padding, q)
-        mask = None
-        if attn_mask is not None:
-            shapes = [(queries, keys), (batch * self.num_heads, queries, keys)]
-            mask = _shaped(attn_mask, "attn_mask", shapes)
-            mask = mask.unflatten(0, (batch, self.num_heads)) if mask.ndim == 3 else mask
-        if padding is not None:
-            term = _shaped(padding, "key_padding_mask", [(batch, keys)])[:, None, None]
-            mask = term if mask is None else mask + term
-        return mask
-
-    def _batch_first(self, x: Variable) -> Variable:
-        return x[None] if x.ndim == 2 else x if self.batch_first else x.transpose(0, 1)
 
     def forward(
         self,
@@ -431,42 +385,15 @@ class MultiheadAttention(Module):
 
         ``is_causal`` promises that ``attn_mask`` is the causal one, which may then go unread.
         """
-        shapes = query.shape, key.shape, value.shape
-        if query.ndim not in (2, 3) or key.ndim != query.ndim or shapes[1][:-1] != shapes[2][:-1]:
-            raise AssertionError(f"MultiheadAttention: the shapes {shapes} do not go together")
-        if is_causal and attn_mask is None:
-            raise RuntimeError(
-                "MultiheadAttention: is_causal describes attn_mask, which is missing"
-            )
-        is_batched = query.ndim == 3
-        if key_padding_mask is not None and not is_batched:
-            key_padding_mask = key_padding_mask[None]
-        q, k, v = map(self._batch_first, self._project(query, key, value))
-        if len(q) != len(k):
-            raise RuntimeError(f"MultiheadAttention: the batches of shapes {shapes} differ")
-        mask, extra_keys = None, (self.bias_k is not None) + bool(self.add_zero_attn)
-        if is_causal and key_padding_mask is None and not need_weights:
-            mask = causal_mask(q.shape[1], k.shape[1] + extra_keys, q)
-        elif attn_mask is not None or key_padding_mask is not None:
-            mask = self._joint_mask(q, k.shape[1], attn_mask, key_padding_mask)
-            mask = functional.pad(mask, (0, extra_keys)) if extra_keys else mask
-        if extra_keys:
-            k, v = self._with_extra_keys(k, self.bias_k), self._with_extra_keys(v, self.bias_v)
-
-        q, k, v = map(self._split_heads, (q, k, v))
-        dropout_p = self.dropout if self.training else 0
-        merged, weights = attend(q / math.sqrt(q.shape[-1]), k, v, mask, dropout_p)
-        # The length is outermost in memory, as in PyTorch, since dropout draws in that order.
-        merged = merged.permute(2, 0, 1, 3).flatten(2)
-        output = functional.linear(merged, self.out_proj.weight, self.out_proj.bias)
-        if not is_batched:
-            output = output[:, 0]
-        elif self.batch_first:
-            output = output.transpose(0, 1)
-        if not need_weights:
-            return output, None
-        weights = weights.mean(1) if average_attn_weights else weights
-        return output, weights if is_batched else weights[0]
+        return attend_by_heads(
+            self,
+            (query, key, value),
+            key_padding_mask,
+            need_weights,
+            attn_mask,
+            average_attn_weights,
+            is_causal,
+        )
 
 
 if not TYPE_CHECKING:

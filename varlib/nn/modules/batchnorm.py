@@ -1,19 +1,21 @@
 """Layers that standardize each channel over a batch."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from varlib import _varext
+from varlib._support.exports import defined_names
 from varlib._varext import Variable
 from varlib.nn import functional
 from varlib.nn.modules._parameters import DeviceOption, DTypeOption
 from varlib.nn.modules._settings import settings
+from varlib.nn.modules.lazy import LazyLayer
 from varlib.nn.modules.normalization import _Affine
+from varlib.nn.parameter import UninitializedBuffer, UninitializedParameter
 
-__all__ = ["BatchNorm1d", "BatchNorm2d"]
 
-
-class _BatchNorm(_Affine):
+class _NormBase(_Affine):
     _input_ndims: tuple[int, ...]
+    _channel_dim = 1
     _version = 2  # the first had no num_batches_tracked
 
     def __init__(
@@ -71,6 +73,14 @@ class _BatchNorm(_Affine):
             ndims = " or ".join(map(str, self._input_ndims))
             raise ValueError(f"{self._get_name()}: expected {ndims} dimensions, not {input.shape}")
 
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
+            f"bias={self.bias is not None}, {settings(self, 'track_running_stats')}"
+        )
+
+
+class _BatchNorm(_NormBase):
     def forward(self, input: Variable) -> Variable:
         self._check_input_dim(input)
         count = self.num_batches_tracked if self.training and self.track_running_stats else None
@@ -87,11 +97,35 @@ class _BatchNorm(_Affine):
             count.add_(1)
         return result
 
-    def extra_repr(self) -> str:
-        return (
-            f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
-            f"bias={self.bias is not None}, {settings(self, 'track_running_stats')}"
-        )
+
+class _LazyNormBase(LazyLayer):
+    _unknown = "num_features"
+
+    def __init__(
+        self: Any,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: DeviceOption = None,
+        dtype: DTypeOption = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(0, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        for name, _ in list(self.named_parameters()):
+            setattr(self, name, UninitializedParameter(device=device, dtype=dtype))
+        if track_running_stats:
+            self.running_mean = UninitializedBuffer(device=device, dtype=dtype)
+            self.running_var = UninitializedBuffer(device=device, dtype=dtype)
+            self.num_batches_tracked.zero_()
+
+    def _size_from(self: Any, input: Variable) -> Any:
+        self._check_input_dim(input)
+        return input.shape[self._channel_dim]
+
+    def _shape_of(self: Any, name: str) -> tuple[int, ...]:
+        return (self.num_features,)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -107,3 +141,31 @@ class BatchNorm2d(_BatchNorm):
     """As BatchNorm1d, for [batch, channels, height, width]."""
 
     _input_ndims = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """As BatchNorm1d, for [batch, channels, depth, height, width]."""
+
+    _input_ndims = (5,)
+
+
+class LazyBatchNorm1d(_LazyNormBase, BatchNorm1d):
+    """A BatchNorm1d that takes ``num_features`` from its first input."""
+
+    cls_to_become = BatchNorm1d
+
+
+class LazyBatchNorm2d(_LazyNormBase, BatchNorm2d):
+    """A BatchNorm2d that takes ``num_features`` from its first input."""
+
+    cls_to_become = BatchNorm2d
+
+
+class LazyBatchNorm3d(_LazyNormBase, BatchNorm3d):
+    """A BatchNorm3d that takes ``num_features`` from its first input."""
+
+    cls_to_become = BatchNorm3d
+
+
+if not TYPE_CHECKING:
+    __all__ = defined_names(globals())

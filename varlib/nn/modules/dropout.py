@@ -5,10 +5,10 @@ from varlib.nn import functional
 from varlib.nn.modules._settings import settings
 from varlib.nn.modules.module import Module
 
-__all__ = ["Dropout", "Dropout1d", "Dropout2d"]
+__all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
 
 
-class _Dropout(Module):
+class _DropoutNd(Module):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
         if not 0 <= p <= 1:
@@ -19,22 +19,43 @@ class _Dropout(Module):
         return settings(self, "p", "inplace")
 
 
-class Dropout(_Dropout):
+class Dropout(_DropoutNd):
     """In training, zeroes each element with chance ``p`` and scales the rest to keep the mean."""
 
     def forward(self, input: Variable) -> Variable:
         return functional.dropout(input, self.p, self.training, self.inplace)
 
 
-class Dropout1d(_Dropout):
+class Dropout1d(_DropoutNd):
     """As Dropout, for whole channels of [batch, channels, length]."""
 
     def forward(self, input: Variable) -> Variable:
         return functional.dropout1d(input, self.p, self.training, self.inplace)
 
 
-class Dropout2d(_Dropout):
+class Dropout2d(_DropoutNd):
     """As Dropout, for whole channels of [batch, channels, height, width]."""
 
     def forward(self, input: Variable) -> Variable:
         return functional.dropout2d(input, self.p, self.training, self.inplace)
+
+
+class Dropout3d(_DropoutNd):
+    """As Dropout, for whole channels of [batch, channels, depth, height, width]."""
+
+    def forward(self, input: Variable) -> Variable:
+        return functional.dropout3d(input, self.p, self.training, self.inplace)
+
+
+class AlphaDropout(_DropoutNd):
+    """The dropout for SELU, which keeps a mean of 0 and a variance of 1."""
+
+    def forward(self, input: Variable) -> Variable:
+        return functional.alpha_dropout(input, self.p, self.training, self.inplace)
+
+
+class FeatureAlphaDropout(_DropoutNd):
+    """As AlphaDropout, for whole channels."""
+
+    def forward(self, input: Variable) -> Variable:
+        return functional.feature_alpha_dropout(input, self.p, self.training, self.inplace)

@@ -14,9 +14,11 @@ from varlib.nn.modules._parameters import (
     new_parameter,
 )
 from varlib.nn.modules._settings import settings
+from varlib.nn.modules.lazy import LazyLayer
 from varlib.nn.modules.module import Module
+from varlib.nn.parameter import UninitializedParameter
 
-__all__ = ["Bilinear", "Identity", "Linear"]
+__all__ = ["Bilinear", "Identity", "LazyLinear", "Linear"]
 
 
 class Linear(Module):
@@ -48,6 +50,33 @@ class Linear(Module):
             f"in_features={self.in_features}, out_features={self.out_features}, "
             f"bias={self.bias is not None}"
         )
+
+
+class NonDynamicallyQuantizableLinear(Linear):
+    """PyTorch's class for the last map of attention, which ``type(m) is Linear`` passes over."""
+
+
+class LazyLinear(LazyLayer, Linear):
+    """A Linear that takes ``in_features`` from its first input."""
+
+    cls_to_become, _unknown = Linear, "in_features"
+
+    def __init__(
+        self,
+        out_features: int,
+        bias: bool = True,
+        device: DeviceOption = None,
+        dtype: DTypeOption = None,
+    ) -> None:
+        super().__init__(0, out_features, False, device, dtype)
+        for name in ("weight", "bias") if bias else ("weight",):
+            setattr(self, name, UninitializedParameter(device=device, dtype=dtype))
+
+    def _size_from(self, input: Variable) -> int:
+        return input.shape[-1]
+
+    def _shape_of(self, name: str) -> tuple[int, ...]:
+        return (self.out_features, self.in_features) if name == "weight" else (self.out_features,)
 
 
 class Bilinear(Module):

@@ -29,7 +29,7 @@ from varlib.nn.modules._members import (
     registry_of,
     replace_registry,
 )
-from varlib.nn.parameter import Buffer, Parameter
+from varlib.nn.parameter import Buffer, Parameter, is_lazy
 
 __all__ = ["Module"]
 __all__ += _global_hooks.__all__
@@ -54,7 +54,9 @@ def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-class Module(HookMethods):
+# With a plain class first, a subclass that puts a mixin before Module has the same layout as one
+# that does not, so that `__class__` can be changed from one to the other.
+class Module(HookMethods, _varext._ModuleBase):
     """A part of a model. Subclasses call ``super().__init__()`` first, and define ``forward``.
 
     A Parameter, Buffer or Module that is assigned to an attribute is registered under that name.
@@ -353,7 +355,9 @@ class Module(HookMethods):
             if parameter.grad is not None and grad is not None:
                 parameter.grad.data = grad
         for name, buffer in list(self._buffers.items()):
-            if buffer is not None:
+            if is_lazy(buffer):
+                buffer.data = fn(buffer)
+            elif buffer is not None:
                 _varext._replace_member(self, name, fn(buffer))
         return self
 
@@ -432,7 +436,7 @@ class Module(HookMethods):
         self, destination: dict[str, Any], prefix: str, keep_vars: bool
     ) -> None:
         for name, value in _persistent_members(self).items():
-            destination[prefix + name] = value if keep_vars else value.detach()
+            destination[prefix + name] = value if keep_vars or is_lazy(value) else value.detach()
         if type(self).get_extra_state is not Module.get_extra_state:
             destination[prefix + _EXTRA_STATE] = self.get_extra_state()
 

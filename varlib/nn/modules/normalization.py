@@ -9,7 +9,7 @@ from varlib.nn.modules._parameters import DeviceOption, DTypeOption, add_paramet
 from varlib.nn.modules._settings import settings
 from varlib.nn.modules.module import Module
 
-__all__ = ["GroupNorm", "LayerNorm", "RMSNorm"]
+__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 def _as_shape(sizes: int | Sequence[int]) -> tuple[int, ...]:
@@ -119,6 +119,21 @@ class GroupNorm(_Affine):
     def extra_repr(self) -> str:
         shown = settings(self, "eps", "affine")
         return f"{self.num_groups}, {self.num_channels}, {shown}, bias={self.bias is not None}"
+
+
+class LocalResponseNorm(Module):
+    """Divides each channel by a power of the mean square of its neighbours."""
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta = size, alpha, beta
+        self.k = k
+
+    def forward(self, input: Variable) -> Variable:
+        return functional.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+    def extra_repr(self) -> str:
+        return f"{self.size}, {settings(self, 'alpha', 'beta', 'k')}"
 
 
 keep_old_names(__name__)

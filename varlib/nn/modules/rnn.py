@@ -1,5 +1,6 @@
 """Recurrent layers and their cells."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from varlib import _varext as ops
@@ -11,10 +12,12 @@ from varlib.nn.functional import linear
 from varlib.nn.modules._parameters import DeviceOption, DTypeOption, add_parameter, draw_for_fan_in
 from varlib.nn.modules._settings import settings, unusual_settings
 from varlib.nn.modules.module import Module
+from varlib.nn.utils.rnn import PackedSequence
 
-__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 
 State = tuple[Variable, ...]  # the hidden state, and for an LSTM the cell state too
+_GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
 
 
 class _Recurrence(Module):
@@ -28,9 +31,15 @@ class _Recurrence(Module):
         raise NotImplementedError
 
     def _add_weights(
-        self, suffix: str, inputs: int, outputs: int, device: DeviceOption, dtype: DTypeOption
+        self,
+        suffix: str,
+        gates: int,
+        inputs: int,
+        outputs: int,
+        device: DeviceOption,
+        dtype: DTypeOption,
     ) -> None:
-        rows = self._gates * self.hidden_size
+        rows = gates * self.hidden_size
         shapes = {"weight_ih": [rows, inputs], "weight_hh": [rows, outputs]}
         for name, shape in (
             shapes | ({"bias_ih": [rows], "bias_hh": [rows]} if self.bias else {})
@@ -97,7 +106,31 @@ class _LongShortTerm(_Recurrence):
         return _lstm_hidden(gates, cell), cell
 
 
-class _Cell(_Recurrence):
+class RNNCellBase(_Recurrence):
+    """The parameters of a cell that has ``num_chunks`` gates."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool,
+        num_chunks: int,
+        device: DeviceOption = None,
+        dtype: DTypeOption = None,
+    ) -> None:
+        super().__init__()
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
+        self._add_weights("", num_chunks, input_size, hidden_size, device, dtype)
+        if not bias:
+            self.register_parameter("bias_ih", None)
+            self.register_parameter("bias_hh", None)
+        self.reset_parameters()
+
+    def extra_repr(self) -> str:
+        return f"{self.input_size}, {self.hidden_size}{unusual_settings(self, {'bias': True})}"
+
+
+class _Cell(RNNCellBase):
     def __init__(
         self,
         input_size: int,
@@ -106,13 +139,7 @@ class _Cell(_Recurrence):
         device: DeviceOption = None,
         dtype: DTypeOption = None,
     ) -> None:
-        super().__init__()
-        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
-        self._add_weights("", input_size, hidden_size, device, dtype)
-        if not bias:
-            self.register_parameter("bias_ih", None)
-            self.register_parameter("bias_hh", None)
-        self.reset_parameters()
+        super().__init__(input_size, hidden_size, bias, self._gates, device, dtype)
 
     def forward(self, input: Variable, hx: Any = None) -> Any:
         if input.ndim not in (1, 2):
@@ -122,9 +149,6 @@ class _Cell(_Recurrence):
         from_input = linear(input, self.weight_ih, self.bias_ih)
         from_hidden = linear(state[0], self.weight_hh, self.bias_hh)
         return self._unpacked(self._next_state(from_input, from_hidden, state))
-
-    def extra_repr(self) -> str:
-        return f"{self.input_size}, {self.hidden_size}{unusual_settings(self, {'bias': True})}"
 
 
 class RNNCell(_Elman, _Cell):
@@ -154,9 +178,12 @@ class LSTMCell(_LongShortTerm, _Cell):
     """One step of an LSTM. Its state is the pair (hidden, cell)."""
 
 
-class _Layer(_Recurrence):
+class RNNBase(_Recurrence):
+    """The parameters of an RNN, a GRU or an LSTM, by its ``mode``."""
+
     def __init__(
         self,
+        mode: str,
         input_size: int,
         hidden_size: int,
         num_layers: int = 1,
@@ -174,6 +201,11 @@ class _Layer(_Recurrence):
             raise TypeError(f"{self._get_name()}: {bias=} and {batch_first=} must be bools")
         if isinstance(dropout, bool):
             raise ValueError(f"{self._get_name()}: dropout must be a chance, not {dropout}")
+        if mode not in _GATES:
+            raise ValueError(
+                f"{self._get_name()}: the mode must be one of {[*_GATES]}, not {mode!r}"
+            )
+        self.mode = mode
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.bias, self.batch_first, self.dropout = bias, batch_first, float(dropout)
         self.bidirectional, self.proj_size = bidirectional, proj_size
@@ -182,18 +214,12 @@ class _Layer(_Recurrence):
         for layer in range(num_layers):
             for suffix in self._suffixes(layer):
                 inputs = outputs * len(self._suffixes(0)) if layer else input_size
-                self._add_weights(suffix, inputs, outputs, device, dtype)
+                self._add_weights(suffix, _GATES[mode], inputs, outputs, device, dtype)
                 if proj_size:
                     add_parameter(
                         self, f"weight_hr{suffix}", (proj_size, hidden_size), device, dtype
                     )
         self.reset_parameters()
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        checks = "check_input check_forward_args check_hidden_size"
-        sizes = "get_expected_hidden_size get_expected_cell_size"
-        refuse_overrides(cls, _Layer, "forward", f"{checks} {sizes} permute_hidden")
 
     def _check_settings(self) -> None:
         name = self._get_name()
@@ -201,7 +227,7 @@ class _Layer(_Recurrence):
         if min(sizes) <= 0 or not 0 <= self.dropout <= 1:
             shown = settings(self, "input_size", "hidden_size", "num_layers", "dropout")
             raise ValueError(f"{name}: bad {shown}")
-        if self.proj_size and (self._state_parts == 1 or not 0 < self.proj_size < self.hidden_size):
+        if self.proj_size and (self.mode != "LSTM" or not 0 < self.proj_size < self.hidden_size):
             raise ValueError(f"{name}: proj_size={self.proj_size} needs an LSTM of greater size")
         if self.dropout and self.num_layers == 1:
             warn(f"{name}: dropout acts between layers, and there is only one")
@@ -209,45 +235,21 @@ class _Layer(_Recurrence):
     def _suffixes(self, layer: int) -> list[str]:
         return [f"_l{layer}", f"_l{layer}_reverse"][: 2 if self.bidirectional else 1]
 
-    def _run_direction(
-        self, suffix: str, sequence: Variable, state: State
-    ) -> tuple[Variable, State]:
-        """One direction of one layer."""
-        order = -1 if suffix.endswith("reverse") else 1
-        weight, bias = self._linear_map("hh", suffix)
-        outputs = []
-        for from_input in linear(sequence, *self._linear_map("ih", suffix)).unbind()[::order]:
-            state = self._next_state(from_input, linear(state[0], weight, bias), state)
-            if self.proj_size:
-                state = linear(state[0], getattr(self, f"weight_hr{suffix}")), state[1]
-            outputs.append(state[0])
-        return ops.stack(outputs[::order]), state
+    @property
+    def _all_weights(self) -> list[list[str]]:
+        kinds = ["weight_ih", "weight_hh", *["bias_ih", "bias_hh"] * self.bias]
+        kinds += ["weight_hr"] if self.proj_size else []
+        suffixes = [each for layer in range(self.num_layers) for each in self._suffixes(layer)]
+        return [[kind + suffix for kind in kinds] for suffix in suffixes]
 
-    def forward(self, input: Variable, hx: Any = None) -> tuple[Variable, Any]:
-        """The last layer's output at each step, and the final state of each layer and direction."""
-        if input.ndim not in (2, 3):
-            raise ValueError(f"{self._get_name()}: expected 2 or 3 dimensions, not {input.shape}")
-        swaps = self.batch_first and input.ndim == 3
-        sequence = input.transpose(0, 1) if swaps else input
-        if len(sequence) == 0:
-            raise RuntimeError(f"{self._get_name()}: the sequence is empty")
-        leading = (self.num_layers * (2 if self.bidirectional else 1), *sequence.shape[1:-1])
-        shapes = [(*leading, self.proj_size or self.hidden_size), (*leading, self.hidden_size)]
-        first = self._first_state(hx, input, shapes[: self._state_parts])
-        finals: list[State] = []
-        for layer in range(self.num_layers):
-            if layer and self.dropout:
-                sequence = functional.dropout(sequence, self.dropout, self.training)
-            outputs = []
-            for suffix in self._suffixes(layer):
-                output, final = self._run_direction(
-                    suffix, sequence, tuple(x[len(finals)] for x in first)
-                )
-                outputs.append(output)
-                finals.append(final)
-            sequence = ops.cat(outputs, -1) if self.bidirectional else outputs[0]
-        state = tuple(ops.stack(parts) for parts in zip(*finals, strict=True))
-        return sequence.transpose(0, 1) if swaps else sequence, self._unpacked(state)
+    @property
+    def _flat_weights_names(self) -> list[str]:
+        return [name for names in self._all_weights for name in names]
+
+    @property
+    def all_weights(self) -> list[list[Variable]]:
+        """The parameters of each layer and direction."""
+        return [[getattr(self, name) for name in names] for names in self._all_weights]
 
     def flatten_parameters(self) -> None:
         """Does nothing, since no kernel here needs the weights in one block."""
@@ -256,6 +258,106 @@ class _Layer(_Recurrence):
         usual = {"proj_size": 0, "num_layers": 1, "bias": True, "batch_first": False}
         usual |= {"dropout": 0, "bidirectional": False}
         return f"{self.input_size}, {self.hidden_size}{unusual_settings(self, usual)}"
+
+
+class _Layer(RNNBase):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: DeviceOption = None,
+        dtype: DTypeOption = None,
+    ) -> None:
+        options = bias, batch_first, dropout, bidirectional, proj_size, device, dtype
+        super().__init__(self.mode, input_size, hidden_size, num_layers, *options)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        checks = "check_input check_forward_args check_hidden_size"
+        sizes = "get_expected_hidden_size get_expected_cell_size"
+        refuse_overrides(cls, _Layer, "forward", f"{checks} {sizes} permute_hidden")
+
+    def _run_direction(
+        self, suffix: str, sequence: Variable, state: State, sizes: list[int] | None
+    ) -> tuple[Variable, State]:
+        """One direction of one layer. `sizes` has the batch of each step, if they are packed."""
+        order = -1 if suffix.endswith("reverse") else 1
+        weight, bias = self._linear_map("hh", suffix)
+        mapped = linear(sequence, *self._linear_map("ih", suffix))
+        outputs, resting = [], state
+        for from_input in (mapped.split(sizes) if sizes else mapped.unbind())[::order]:
+            if sizes and len(from_input) != len(state[0]):
+                resting = _overlaid(state, resting)
+                state = tuple(part[: len(from_input)] for part in resting)
+            state = self._next_state(from_input, linear(state[0], weight, bias), state)
+            if self.proj_size:
+                state = linear(state[0], getattr(self, f"weight_hr{suffix}")), state[1]
+            outputs.append(state[0])
+        if sizes:
+            return ops.cat(outputs[::order]), _overlaid(state, resting)
+        return ops.stack(outputs[::order]), state
+
+    def _run(
+        self, sequence: Variable, first: State, sizes: list[int] | None
+    ) -> tuple[Variable, State]:
+        finals: list[State] = []
+        for layer in range(self.num_layers):
+            if layer and self.dropout:
+                sequence = functional.dropout(sequence, self.dropout, self.training)
+            outputs = []
+            for suffix in self._suffixes(layer):
+                state = tuple(x[len(finals)] for x in first)
+                output, final = self._run_direction(suffix, sequence, state, sizes)
+                outputs.append(output)
+                finals.append(final)
+            sequence = ops.cat(outputs, -1) if self.bidirectional else outputs[0]
+        return sequence, tuple(ops.stack(parts) for parts in zip(*finals, strict=True))
+
+    def _state_shapes(self, batch: Sequence[int]) -> list[tuple[int, ...]]:
+        leading = (self.num_layers * (2 if self.bidirectional else 1), *batch)
+        shapes = [(*leading, self.proj_size or self.hidden_size), (*leading, self.hidden_size)]
+        return shapes[: self._state_parts]
+
+    def _run_packed(self, packed: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
+        sizes = packed.batch_sizes.tolist()
+        if packed.data.ndim != 2 or not sizes:
+            raise RuntimeError(
+                f"{self._get_name()}: cannot run on packed data of {packed.data.shape}"
+            )
+        first = self._first_state(hx, packed.data, self._state_shapes(sizes[:1]))
+        data, state = self._run(packed.data, _reordered(first, packed.sorted_indices), sizes)
+        return packed._replace(data=data), self._unpacked(
+            _reordered(state, packed.unsorted_indices)
+        )
+
+    def forward(self, input: Variable | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+        """The last layer's output at each step, and the final state of each layer and direction."""
+        if isinstance(input, PackedSequence):
+            return self._run_packed(input, hx)
+        if input.ndim not in (2, 3):
+            raise ValueError(f"{self._get_name()}: expected 2 or 3 dimensions, not {input.shape}")
+        swaps = self.batch_first and input.ndim == 3
+        sequence = input.transpose(0, 1) if swaps else input
+        if len(sequence) == 0:
+            raise RuntimeError(f"{self._get_name()}: the sequence is empty")
+        first = self._first_state(hx, input, self._state_shapes(sequence.shape[1:-1]))
+        sequence, state = self._run(sequence, first, None)
+        return sequence.transpose(0, 1) if swaps else sequence, self._unpacked(state)
+
+
+def _overlaid(state: State, resting: State) -> State:
+    """The state of the sequences that are running, then that of the shorter ones."""
+    return tuple(ops.cat([new, old[len(new) :]]) for new, old in zip(state, resting, strict=True))
+
+
+def _reordered(state: State, order: Variable | None) -> State:
+    return state if order is None else tuple(part.index_select(1, order) for part in state)
 
 
 class RNN(_Elman, _Layer):

@@ -17,6 +17,28 @@ def _gradients(parameters: Variable | Iterable[Variable], op: str) -> list[Varia
     return [gradient for gradient in gradients if gradient is not None]
 
 
+def _total_norm(
+    tensors: list[Variable], order: float, error_if_nonfinite: bool, op: str
+) -> Variable:
+    if not tensors:
+        return varlib.tensor(0.0)
+    vector_norm = varlib.linalg.vector_norm
+    norms = [vector_norm(x, order) for x in tensors]
+    if len({x.device for x in tensors}) > 1:
+        norms = [norm.to(norms[0].device) for norm in norms]
+    total: Variable = vector_norm(varlib.stack(norms), order)
+    if error_if_nonfinite and not total.isfinite():
+        raise RuntimeError(f"{op}: the total norm of order {order} is non-finite: {total.item()}")
+    return total
+
+
+def _scale(gradients: list[Variable], max_norm: float, total: Variable) -> None:
+    scale = (float(max_norm) / (total + 1e-6)).clamp(max=1.0)
+    device = scale.device
+    for gradient in gradients:
+        gradient.mul_(scale if gradient.device == device else scale.to(gradient.device))
+
+
 def clip_grad_norm_(
     parameters: Variable | Iterable[Variable],
     max_norm: float,
@@ -28,22 +50,34 @@ def clip_grad_norm_(
 
     ``foreach`` changes no result.
     """
-    gradients, order = _gradients(parameters, "clip_grad_norm_"), float(norm_type)
-    if not gradients:
-        return varlib.tensor(0.0)
-    vector_norm = varlib.linalg.vector_norm
+    gradients = _gradients(parameters, "clip_grad_norm_")
     with no_grad():
-        norms = [vector_norm(g, order) for g in gradients]
-        devices = {g.device for g in gradients}
-        if len(devices) > 1:
-            norms = [norm.to(norms[0].device) for norm in norms]
-        total: Variable = vector_norm(varlib.stack(norms), order)
-        if error_if_nonfinite and not total.isfinite():
-            raise RuntimeError(f"clip_grad_norm_: the norm of order {order} is {total.item()}")
-        scale = (float(max_norm) / (total + 1e-6)).clamp(max=1.0)
-        for gradient in gradients:
-            gradient.mul_(scale.to(gradient.device) if len(devices) > 1 else scale)
+        total = _total_norm(gradients, float(norm_type), error_if_nonfinite, "clip_grad_norm_")
+        _scale(gradients, max_norm, total)
     return total
+
+
+@no_grad()
+def get_total_norm(
+    tensors: Variable | Iterable[Variable],
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Variable:
+    """The norm of all their elements together: the first half of ``clip_grad_norm_``."""
+    listed = [tensors] if isinstance(tensors, Variable) else list(tensors)
+    return _total_norm(listed, float(norm_type), error_if_nonfinite, "get_total_norm")
+
+
+@no_grad()
+def clip_grads_with_norm_(
+    parameters: Variable | Iterable[Variable],
+    max_norm: float,
+    total_norm: Variable,
+    foreach: bool | None = None,
+) -> None:
+    """The second half of ``clip_grad_norm_``, given the norm."""
+    _scale(_gradients(parameters, "clip_grads_with_norm_"), max_norm, total_norm)
 
 
 def clip_grad_value_(
