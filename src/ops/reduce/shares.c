@@ -3,7 +3,7 @@
 #include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
 
-SCALAR_COMPLEX_LOOPS(share_complex, T, 2, RE(a) == -INFINITY ? 0 : cexp((Complex128)a - b));
+LIBRARY_COMPLEX_LOOPS(share_complex, 2, RE(a) == -INFINITY ? 0 : cexp((Complex128)a - b));
 LONG_FLOAT_KERNEL(share_kernel, 2, vector_exp(LOG_RATIO(a, b)),
                   SCALAR_COMPLEX_ENTRIES(share_complex));
 FLOAT_PREDICATE_KERNEL(needs_no_sum_kernel, 2, (REAL_FUNCTION(fabs)(a) <= b) | (a == -(T)INFINITY));

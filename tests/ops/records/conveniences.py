@@ -93,6 +93,7 @@ OPS = [
         fill_diagonal,
         [call(T(3, 4), 1), call(T(7, 2), 0), call(T(7, 2), 1, True), call(T(3, 3, 3), 1)],
         forms="inplace",
+        complex_samples=[call(T(2, 3), 1j)],
         bad=[(RuntimeError, call(T(3), 1)), (RuntimeError, call(T(2, 2, 3), 1))],
     ),
     Op(

@@ -173,6 +173,7 @@ OPS = [
         "index_add",
         index_add,
         [*SLICE_WRITES, call(T(3, 2), 0, Given([1, 1, 1]), T(3, 2), alpha=2).on(NUMBERS)],
+        complex_samples=[call(T(3), 0, Given([1, 1]), T(2), alpha=1j)],
         bad=[
             (RuntimeError, call(T(3), 0, Given([0, 3]), T(2))),
             (RuntimeError, call(T(3, 2), 0, Given([0]), T(1, 1))),
