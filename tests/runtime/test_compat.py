@@ -176,3 +176,17 @@ def test_a_subclass_that_reduces_itself_gets_a_pair():
     x.unit = "kg"
     loaded = pickle.loads(pickle.dumps(x))
     assert (type(loaded), loaded.tolist(), loaded.unit) == (Reducing, [1], "kg")
+
+
+def test_a_jvp_can_read_what_was_saved_for_it_by_name():
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_forward(x)
+            return x * x
+
+        @staticmethod
+        def jvp(ctx, tangent):
+            return 2 * ctx.saved_for_forward[0] * tangent
+
+    assert torch.func.jvp(Square.apply, (torch.tensor(3.0),), (torch.tensor(1.0),))[1] == 6

@@ -83,10 +83,14 @@ PyMethodDef context_methods[] = {
     {0},
 };
 
-static PyObject *get_saved_tensors(PyObject *self, void *Py_UNUSED(closure)) {
+static PyObject *get_saved_for_forward(PyObject *self, void *Py_UNUSED(closure)) {
     PyObject *for_jvp = ((Context *)self)->declared[FOR_JVP];
+    return for_jvp ? Py_NewRef(for_jvp) : PyTuple_New(0);
+}
+
+static PyObject *get_saved_tensors(PyObject *self, void *Py_UNUSED(closure)) {
     if (((Context *)self)->in_jvp)
-        return for_jvp ? Py_NewRef(for_jvp) : PyTuple_New(0);
+        return get_saved_for_forward(self, NULL);
     Node *node = (Node *)self;
     PyObject *values = PyTuple_New(node->extras ? node->extras->kept_count : 0);
     for (Py_ssize_t i = 0; values && i < PyTuple_GET_SIZE(values); i++) {
@@ -116,6 +120,8 @@ PyGetSetDef context_getset[] = {
      NULL},
     {"_in_pruned_pass", get_in_pruned_pass, NULL, "Whether backward is for chosen inputs.", NULL},
     {"saved_tensors", get_saved_tensors, NULL, "What forward passed to save_for_backward.", NULL},
+    {"saved_for_forward", get_saved_for_forward, NULL,
+     "What forward passed to save_for_forward, until jvp has run.", NULL},
     {"needs_input_grad", get_needs_input_grad, NULL,
      "For each argument of forward, whether it requires grad.", NULL},
     {0},

@@ -21,7 +21,7 @@ def run() -> list[float]:
     torch.manual_seed(0)
     torch.set_default_dtype(torch.float64)
     flows, moons = normflows.flows, normflows.distributions.TwoMoons()
-    data = moons.sample(32)
+    data = moons.sample(32).double()
     layers = [
         flows.AffineCouplingBlock(normflows.nets.MLP([1, 8, 2], init_zeros=True)),
         flows.Permute(2, mode="swap"),
