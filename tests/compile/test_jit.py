@@ -1,6 +1,7 @@
 """jit.trace fixes Python's state, and jit.script changes nothing."""
 
 import pickle
+import sys
 import types
 
 import numpy as np
@@ -100,3 +101,14 @@ def test_tracing_draws_as_much_as_one_call():
     expected = [f(x) for _ in range(2)][1]
     varlib.manual_seed(0)
     assert varlib.equal(jit.trace(f, (x,), check_trace=False)(x), expected)
+
+
+HIDDEN = varlib.ones(2, dtype=varlib.float64)
+
+
+def test_tensors_that_only_reflection_reaches_stay_live():
+    name, box = "HIDDEN", types.SimpleNamespace(module=sys.modules[__name__])
+    traced = jit.trace(lambda x: x + getattr(box.module, name), data(0, 2))
+    HIDDEN.add_(1)
+    assert_same(plain(traced(x := data(1, 2))), plain(x + HIDDEN))
+    assert explain(traced).replayed == 1

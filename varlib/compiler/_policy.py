@@ -115,7 +115,7 @@ class Policy:
         function, state, recorder, cause = self.target(compiled), None, None, None
         if self.usage:
             with suppress(Exception):  # a Refusal too, since this call may not use those names
-                state = walk(self.usage, function, *arguments, self.is_strict)
+                state = self.walk(self.usage, function, *arguments)
                 cause = self.cause_of_miss(compiled, state, signature)
                 recorder = _varext._Recorder(state.tensors(), state.generators, tuple(state.groups))
         began = perf_counter()
@@ -143,7 +143,7 @@ class Policy:
     ) -> None:
         """Expect these names from now on, unless they lead to something that has no guard."""
         if self.attempts:  # the first call is seldom like the others
-            later = walk(usage, self.target(compiled), *arguments, self.is_strict)
+            later = self.walk(usage, self.target(compiled), *arguments)
             later.check_code_is_accounted_for(usage)
         self.usage = usage | state.usage if state else usage
         self.note(compiled, "it was watched, to learn which names it uses", None)
@@ -173,11 +173,14 @@ class Policy:
         function, *values = state.objects[0]
         count = len(values) - len(state.keywords)
         kwargs = dict(zip(state.keywords, values[count:], strict=True))
-        narrow = walk(usage, function, values[:count], kwargs, self.is_strict)
+        narrow = self.walk(usage, function, values[:count], kwargs)
         if len(narrow.inputs) != len(state.inputs):
             return None
         narrow.inputs = [narrow.slots[id(x)] for x in state.tensors()]
         return narrow
+
+    def walk(self, usage: Usage, function: object, args: Any, kwargs: dict[str, Any]) -> Walk:
+        return walk(usage, function, args, kwargs, self.is_strict)
 
     def target(self, compiled: _CompiledFunction) -> Any:
         return compiled._function

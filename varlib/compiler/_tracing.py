@@ -9,19 +9,21 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from threading import RLock, local
+from types import ModuleType
 from typing import Any
 
 from varlib._varext import _ABSENT, _CompiledFunction, _read_attributes, default_generator
 from varlib.compiler import _steps as steps
 from varlib.compiler._policy import Arguments, Policy
 from varlib.compiler._results import Results
-from varlib.compiler._state import State
+from varlib.compiler._state import Origin, State
 from varlib.compiler._steps import Step
-from varlib.compiler._walk import walk
+from varlib.compiler._usage import Usage
+from varlib.compiler._walk import Walk
 
-_MOST_RUNS = 5
+_MOST_RUNS = 6
 _CONTAINER_MODULES = ("builtins", "collections", "functools", "types")
 
 
@@ -99,6 +101,42 @@ def _write_one(kind: int, owner: Any, key: Any, value: object) -> None:
         delattr(owner, key) if value is _ABSENT else setattr(owner, key, value)
 
 
+class _QuickWalk(Walk):
+    """Keeps out of Python's own modules and varlib's, and follows `getattr` only into instances.
+
+    A trace needs no proof. If this walk misses a tensor the recorder refuses it, and the whole walk
+    takes over. In a large library that one reaches every module, and takes seconds.
+    """
+
+    def __init__(self, usage: Usage) -> None:
+        super().__init__(usage, is_strict=False)
+        self.reflects_on_instances, self.reflects, self.reads_names = self.reflects, False, False
+        self.names.pop("probes", None)
+
+    def look_up(self, namespace: dict[str, Any], names: Any) -> None:
+        if not _is_library(namespace.get("__name__")):
+            super().look_up(namespace, names)
+
+    def visit_module(self, module: Any, origin: Origin) -> None:
+        if not _is_library(vars(module).get("__name__")):
+            super().visit_module(module, origin)
+
+    def visit_class(self, cls: type, origin: Origin) -> None:
+        if _is_library(cls.__module__):
+            self.constants.add(id(cls))
+        else:
+            super().visit_class(cls, origin)
+
+    def visit_builtin(self, function: Any, origin: Origin) -> None:
+        if not isinstance(owner := getattr(function, "__self__", None), type | ModuleType):
+            self.reach(owner, origin)
+
+    def choice_of_attributes(self, cls: type) -> Callable[[str, Any], bool]:
+        if self.reflects_on_instances:
+            return lambda *_: True
+        return super().choice_of_attributes(cls)
+
+
 class Frozen:
     """A function that runs in the state that it was traced in, and leaves today's as it is."""
 
@@ -135,6 +173,20 @@ class Frozen:
 
 class TracingPolicy(Policy):
     is_strict = False
+    has_failed = False
+
+    def walk(self, usage: Usage, function: object, args: Any, kwargs: dict[str, Any]) -> Walk:
+        if self.has_failed:
+            return super().walk(usage, function, args, kwargs)
+        return _QuickWalk(usage).run(function, args, kwargs)
+
+    def fail(self, compiled: _CompiledFunction, *failure: Any) -> None:  # type: ignore[override]
+        if self.has_failed:  # the first may have been the quick walk's fault
+            super().fail(compiled, *failure)
+        self.has_failed = True
+
+    def narrowed(self, state: Walk, usage: Usage) -> None:
+        """Only the arguments have guards."""
 
     def trace(self, compiled: _CompiledFunction, example: Arguments) -> str | None:
         """Record the example, and fix the state that it ran in. Returns any reason for failing."""
@@ -146,7 +198,7 @@ class TracingPolicy(Policy):
                 if compiled._replays or compiled._rest:
                     break
         if self.usage:
-            frozen.remember(walk(self.usage, frozen.function, *example, is_strict=False))
+            frozen.remember(self.walk(self.usage, frozen.function, *example))
         if compiled._replays or self.tier == "off":
             return None
         return "{} ({}, line {})".format(*[*self.reasons][-1])
