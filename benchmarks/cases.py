@@ -80,6 +80,7 @@ def chain(ops: int) -> Case:
 
 
 LEAF = "w, b = data(4).requires_grad_(), data(4)"
+COMPLEX_PAIR = "a, b = data(4) + 1j * data(4), data(4) + 1j * data(4)"
 ROUND_TRIP = "pickle.loads(pickle.dumps(a))"
 
 TINY_ADD = tiny_op("a + b", "a + b")
@@ -101,6 +102,8 @@ def tiny_cases() -> list[Case]:
         tiny_op("matmul 4x4", "a @ b", shape="4, 4"),
         op("fft, 64 points", "a = data(64) + 1j * data(64)", "lib.fft.fft(a)", "lib.fft.fft(a)"),
         op("complex matmul 4x4", "a = b = data(4, 4) + 1j * data(4, 4)", "a @ b", "a @ b"),
+        op("complex a * b", COMPLEX_PAIR, "a * b", "a * b"),
+        op("complex exp", COMPLEX_PAIR, "lib.exp(a)", "lib.exp(a)"),
         op("recorded mul", LEAF, "w * b"),
         op("sum, backward", LEAF, "w.sum().backward()", result="w.grad"),
         op("pickle round trip", "a = data(4)", ROUND_TRIP, ROUND_TRIP),

@@ -15,7 +15,7 @@ from isolation import isolated
 from libraries import COMPILED, NUMPY, PYTORCH, VARLIB
 
 # Of the largest element of a result, since an element near zero has no relative accuracy.
-TOLERANCES = {"float32": 1e-4, "float64": 1e-7}
+TOLERANCES = {"float32": 1e-4, "complex64": 1e-4, "float64": 1e-7}
 PATIENCE_SECONDS = 3.0  # a library that has been timed for this long on a case stops early
 LEAST_ROUNDS = 2
 WARM_UP_CALLS = 16  # enough for varlib.compile to have recorded, and made its machine code

@@ -18,10 +18,12 @@
     MAP_VECTOR_LOOPS(FOR_COMPLEX, name, T, n, formula) \
     COMPLEX_TEXT(name, #formula)
 
-/* As GUARDED_FLOAT_KERNEL, for one operand. */
-#define GUARDED_COMPLEX_LOOPS(name, holds, formula, fallback)          \
-    FOR_TARGETS(LONG_COMPLEX_LOOPS, name, 1, holds, formula, fallback) \
-    COMPLEX_TEXT(name, "")
+/* Defines `function`_complex from vector_complex_template.h. Operands that fail the test there get
+ * the scalar fallback. */
+#define GUARDED_COMPLEX_LOOPS(function, test, fallback)                             \
+    FOR_TARGETS(LONG_COMPLEX_LOOPS, function##_complex, 1, FORM_OF(test, RE(a))(a), \
+                FORM_OF(complex_##function, RE(a))(a), fallback)                    \
+    COMPLEX_TEXT(function##_complex, "")
 #define LONG_COMPLEX_LOOPS(target, attribute, name, ...) \
     FOR_COMPLEX(MAP_LONG_LOOP, name, target, attribute, __VA_ARGS__)
 

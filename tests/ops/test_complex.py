@@ -28,8 +28,10 @@ def tensor(values, **options):
 @for_both_dtypes
 @pytest.mark.usefixtures("cpu_target")
 def test_cuts_zeros_and_infinities_follow_annex_g(dtype):
-    points = np.array(GRID, dtype)
-    for name in "sqrt exp log sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh".split():
+    scattered = np.random.default_rng(0).normal(size=(2000, 2)) @ [1, 1j]
+    points = np.array([*GRID, *scattered], dtype)
+    names = "sqrt exp log sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
+    for name in names.split():
         with np.errstate(all="ignore"):
             wanted = getattr(np, name.replace("a", "arc", name[0] == "a"))(points.astype(complex))
             wanted = wanted.astype(dtype)
@@ -153,10 +155,12 @@ def test_an_imaginary_part_is_never_dropped_unasked(lose):
 
 def test_ops_that_need_an_order_refuse():
     z = tensor([1, 1j])
-    for name in "lt ge maximum fmin clamp_min floor_divide remainder fmod atan2 copysign".split():
+    binary = "lt ge maximum fmin clamp_min floor_divide remainder fmod atan2 copysign"
+    unary = "sign floor round frac relu signbit isposinf deg2rad erf max argsort"
+    for name in binary.split():
         with pytest.raises(RuntimeError, match=f"^{name}: "):
             getattr(varlib, name)(z, z)
-    for name in "sign floor round frac relu signbit isposinf deg2rad erf max argsort".split():
+    for name in unary.split():
         with pytest.raises(RuntimeError, match=f"^{name}: "):
             getattr(varlib, name)(z)
 

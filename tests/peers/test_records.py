@@ -53,7 +53,7 @@ def unless_refused(function, *args):
 def run(library, case, requires_grad=False):
     """The case's inputs and results in one library."""
     inputs = [
-        library.tensor(x, requires_grad=requires_grad and x.dtype in FLOATS) for x in case.arrays
+        library.tensor(x, requires_grad=requires_grad and x.dtype.kind in "fc") for x in case.arrays
     ]
 
     def convert(x):

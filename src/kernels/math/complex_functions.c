@@ -7,14 +7,19 @@ static Complex128 number(double re, double im) {
     return COMPLEX_OF(Complex128, re, im);
 }
 
+/* Unlike a complex product, it leaves an infinite part to itself. */
+static Complex128 scaled(Complex128 z, double factor) {
+    return number(RE(z) * factor, IM(z) * factor);
+}
+
 static Complex128 reciprocal(Complex128 z) {
     return complex_quotient(number(1, 0), z);
 }
 
 Complex128 complex_exp2(Complex128 z) {
     if (fabs(RE(z)) < 1000 && isfinite(IM(z))) /* exact at whole powers */
-        return complex_scaled(cexp(number(0, IM(z) * M_LN2)), exp2(RE(z)));
-    return cexp(complex_scaled(z, M_LN2));
+        return scaled(cexp(number(0, IM(z) * M_LN2)), exp2(RE(z)));
+    return cexp(scaled(z, M_LN2));
 }
 
 Complex128 complex_expm1(Complex128 z) {
@@ -26,10 +31,7 @@ Complex128 complex_expm1(Complex128 z) {
 }
 
 Complex128 complex_log1p(Complex128 z) {
-    const double x = RE(z), y = IM(z);
-    if (!(fabs(x) < 0.5 && fabs(y) < 0.5))
-        return clog(number(1 + x, y));
-    return number(log1p(x * (2 + x) + y * y) / 2, atan2(y, 1 + x));
+    return is_tame_for_asin_double(z) ? complex_log1p_double(z) : clog(number(1 + RE(z), IM(z)));
 }
 
 Complex128 complex_sigmoid(Complex128 z) {
@@ -60,5 +62,11 @@ Complex128 complex_power(Complex128 base, Complex128 exponent) {
         return n == 0 ? 1 : whole_power(n < 0 ? reciprocal(base) : base, (int)fabs(n));
     if (IM(exponent) == 0 && fabs(n) == 0.5)
         return n < 0 ? reciprocal(csqrt(base)) : csqrt(base);
-    return base == 0 && n > 0 ? 0 : cexp(complex_product(exponent, clog(base)));
+    if (base == 0 && n > 0)
+        return 0;
+    /* exp needs only a small absolute error of the logarithm, which is quicker to have. */
+    const double square = RE(base) * RE(base) + IM(base) * IM(base);
+    const Complex128 logarithm =
+        isnormal(square) ? number(log(square) / 2, carg(base)) : clog(base);
+    return cexp(complex_product(exponent, logarithm));
 }

@@ -5,12 +5,15 @@
 #include <float.h>
 #include <math.h>
 #include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
 
 #include "base/compiler.h"
 #include "base/complex.h"
 
 #define Z Complex64
 #define REAL float
+#define BITS uint32_t
 #define LARGEST FLT_MAX
 #define LIBRARY(function) function##f
 #define NAME(function) function##_float
@@ -18,6 +21,7 @@
 
 #define Z Complex128
 #define REAL double
+#define BITS uint64_t
 #define LARGEST DBL_MAX
 #define LIBRARY(function) function
 #define NAME(function) function##_double
@@ -33,5 +37,3 @@
 #define complex_product(a, b) COMPLEX_FORM(complex_product, a)(a, b)
 #define complex_quotient(a, b) COMPLEX_FORM(complex_quotient, a)(a, b)
 #define complex_sign(z) COMPLEX_FORM(complex_sign, z)(z)
-#define complex_root(z, length) COMPLEX_FORM(complex_root, z)(z, length)
-#define complex_larger_part(z) COMPLEX_FORM(larger_part, z)(z)

@@ -1,9 +1,20 @@
 /* The functions of complex_math.h in one precision: Z is the complex type and REAL that of its
  * parts. None has a branch, so loops over them vectorize. */
 
+/* -x, in a way that GCC cannot see through. It takes a sum beside a difference of products for one
+ * fused instruction, whatever -ffp-contract says, and so would round by an element's position. */
+ALWAYS_INLINE REAL NAME(flipped)(REAL x) {
+    BITS bits;
+    memcpy(&bits, &x, sizeof x);
+    bits ^= (BITS)1 << (8 * sizeof x - 1);
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
 /* C's own product calls a function, to recover infinities. PyTorch's does not. */
 ALWAYS_INLINE Z NAME(complex_product)(Z a, Z b) {
-    return COMPLEX_OF(Z, RE(a) * RE(b) - IM(a) * IM(b), RE(a) * IM(b) + IM(a) * RE(b));
+    return COMPLEX_OF(Z, RE(a) * RE(b) + NAME(flipped)(IM(a)) * IM(b),
+                      RE(a) * IM(b) + IM(a) * RE(b));
 }
 
 ALWAYS_INLINE REAL NAME(larger_part)(Z z) {
@@ -37,16 +48,9 @@ ALWAYS_INLINE Z NAME(complex_sign)(Z z) {
     return COMPLEX_OF(Z, is_zero ? 0 : x / length, is_zero ? 0 : y / length);
 }
 
-/* The square root, given a length |z| that is far from the ends of the range. */
-ALWAYS_INLINE Z NAME(complex_root)(Z z, REAL length) {
-    const REAL major = LIBRARY(sqrt)((LIBRARY(fabs)(RE(z)) + length) / 2);
-    const REAL minor = LIBRARY(fabs)(IM(z)) / (2 * major);
-    return COMPLEX_OF(Z, RE(z) < 0 ? minor : major,
-                      LIBRARY(copysign)(RE(z) < 0 ? major : minor, IM(z)));
-}
-
 #undef Z
 #undef REAL
+#undef BITS
 #undef LARGEST
 #undef LIBRARY
 #undef NAME

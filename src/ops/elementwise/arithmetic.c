@@ -206,8 +206,8 @@ LIBRARY_COMPLEX_LOOPS(pow_complex, 2, complex_power(a, b));
 LONG_NUMBER_KERNEL(pow_kernel, 2, vector_pow(a, b), integer_power(a, b),
                    SCALAR_COMPLEX_ENTRIES(pow_complex));
 FLOAT_KERNEL(first_power_kernel, 2, a);
-SCALAR_COMPLEX_LOOPS(square_complex, T, 2, complex_product(a, a));
-FLOAT_KERNEL(square_kernel, 2, a *a, SCALAR_COMPLEX_ENTRIES(square_complex));
+COMPLEX_LOOPS(square_complex, 2, complex_product(a, a));
+FLOAT_KERNEL(square_kernel, 2, a *a, COMPLEX_ENTRIES(square_complex));
 FLOAT_KERNEL(cube_kernel, 2, a * a * a);
 FLOAT_KERNEL(root_kernel, 2, REAL_FUNCTION(sqrt)(a));
 FLOAT_KERNEL(inverse_root_kernel, 2, 1 / REAL_FUNCTION(sqrt)(a));

@@ -7,21 +7,13 @@
 
 /* sin, cos and tan leave very large angles to the C library. */
 
-GUARDED_COMPLEX_LOOPS(sin_complex, IS_TAME(IM(a), RE(a)),
-                      COMPLEX_OF(T, vector_sin(RE(a)) * vector_cosh(IM(a)),
-                                 vector_cos(RE(a)) * vector_sinh(IM(a))),
-                      csin(a));
+GUARDED_COMPLEX_LOOPS(sin, has_tame_sin, csin(a));
 GUARDED_FLOAT_KERNEL(sin_kernel, 1, vector_is_moderate_angle(a), vector_sin(a),
                      REAL_FUNCTION(sin)(a), COMPLEX_ENTRIES(sin_complex));
-GUARDED_COMPLEX_LOOPS(cos_complex, IS_TAME(IM(a), RE(a)),
-                      COMPLEX_OF(T, vector_cos(RE(a)) * vector_cosh(IM(a)),
-                                 -vector_sin(RE(a)) * vector_sinh(IM(a))),
-                      ccos(a));
+GUARDED_COMPLEX_LOOPS(cos, has_tame_sin, ccos(a));
 GUARDED_FLOAT_KERNEL(cos_kernel, 1, vector_is_moderate_angle(a), vector_cos(a),
                      REAL_FUNCTION(cos)(a), COMPLEX_ENTRIES(cos_complex));
-GUARDED_COMPLEX_LOOPS(tan_complex, IS_TAME(IM(a), RE(a)),
-                      COMPLEX_OF(T, TANH_IMAGINARY(IM(a), RE(a)), TANH_REAL(IM(a), RE(a))),
-                      ctan(a));
+GUARDED_COMPLEX_LOOPS(tan, has_tame_sin, ctan(a));
 GUARDED_FLOAT_KERNEL(tan_kernel, 1, vector_is_moderate_angle(a), vector_tan(a),
                      REAL_FUNCTION(tan)(a), COMPLEX_ENTRIES(tan_complex));
 
@@ -38,28 +30,22 @@ static Variable *cos_vjp(Backward *b) {
 FLOAT_FUNCTION(sin, "SinBackward0", USES_A);
 FLOAT_FUNCTION(cos, "CosBackward0", USES_A);
 
-LIBRARY_COMPLEX_LOOPS(asin_complex, 1, casin(a));
-LONG_FLOAT_KERNEL(asin_kernel, 1, vector_asin(a), SCALAR_COMPLEX_ENTRIES(asin_complex));
-LIBRARY_COMPLEX_LOOPS(acos_complex, 1, cacos(a));
-LONG_FLOAT_KERNEL(acos_kernel, 1, vector_acos(a), SCALAR_COMPLEX_ENTRIES(acos_complex));
-LIBRARY_COMPLEX_LOOPS(atan_complex, 1, catan(a));
-LONG_FLOAT_KERNEL(atan_kernel, 1, vector_atan(a), SCALAR_COMPLEX_ENTRIES(atan_complex));
-GUARDED_COMPLEX_LOOPS(sinh_complex, IS_TAME(RE(a), IM(a)),
-                      COMPLEX_OF(T, vector_sinh(RE(a)) * vector_cos(IM(a)),
-                                 vector_cosh(RE(a)) * vector_sin(IM(a))),
-                      csinh(a));
+GUARDED_COMPLEX_LOOPS(asin, is_tame_for_asin, casin(a));
+LONG_FLOAT_KERNEL(asin_kernel, 1, vector_asin(a), COMPLEX_ENTRIES(asin_complex));
+GUARDED_COMPLEX_LOOPS(acos, is_tame_for_asin, cacos(a));
+LONG_FLOAT_KERNEL(acos_kernel, 1, vector_acos(a), COMPLEX_ENTRIES(acos_complex));
+GUARDED_COMPLEX_LOOPS(atan, is_tame_for_atan, catan(a));
+LONG_FLOAT_KERNEL(atan_kernel, 1, vector_atan(a), COMPLEX_ENTRIES(atan_complex));
+GUARDED_COMPLEX_LOOPS(sinh, has_tame_exp, csinh(a));
 LONG_FLOAT_KERNEL(sinh_kernel, 1, vector_sinh(a), COMPLEX_ENTRIES(sinh_complex));
-GUARDED_COMPLEX_LOOPS(cosh_complex, IS_TAME(RE(a), IM(a)),
-                      COMPLEX_OF(T, vector_cosh(RE(a)) * vector_cos(IM(a)),
-                                 vector_sinh(RE(a)) * vector_sin(IM(a))),
-                      ccosh(a));
+GUARDED_COMPLEX_LOOPS(cosh, has_tame_exp, ccosh(a));
 LONG_FLOAT_KERNEL(cosh_kernel, 1, vector_cosh(a), COMPLEX_ENTRIES(cosh_complex));
-LIBRARY_COMPLEX_LOOPS(asinh_complex, 1, casinh(a));
-LONG_FLOAT_KERNEL(asinh_kernel, 1, vector_asinh(a), SCALAR_COMPLEX_ENTRIES(asinh_complex));
-LIBRARY_COMPLEX_LOOPS(acosh_complex, 1, cacosh(a));
-LONG_FLOAT_KERNEL(acosh_kernel, 1, vector_acosh(a), SCALAR_COMPLEX_ENTRIES(acosh_complex));
-LIBRARY_COMPLEX_LOOPS(atanh_complex, 1, catanh(a));
-LONG_FLOAT_KERNEL(atanh_kernel, 1, vector_atanh(a), SCALAR_COMPLEX_ENTRIES(atanh_complex));
+GUARDED_COMPLEX_LOOPS(asinh, is_tame_for_atan, casinh(a));
+LONG_FLOAT_KERNEL(asinh_kernel, 1, vector_asinh(a), COMPLEX_ENTRIES(asinh_complex));
+GUARDED_COMPLEX_LOOPS(acosh, is_tame_for_asin, cacosh(a));
+LONG_FLOAT_KERNEL(acosh_kernel, 1, vector_acosh(a), COMPLEX_ENTRIES(acosh_complex));
+GUARDED_COMPLEX_LOOPS(atanh, is_tame_for_asin, catanh(a));
+LONG_FLOAT_KERNEL(atanh_kernel, 1, vector_atanh(a), COMPLEX_ENTRIES(atanh_complex));
 LONG_FLOAT_KERNEL(atan2_kernel, 2, vector_atan2(a, b));
 LONG_FLOAT_KERNEL(hypot_kernel, 2, vector_hypot(a, b));
 

@@ -68,7 +68,7 @@ static FLOAT_FUNCTION(reciprocal, "ReciprocalBackward0", USES_RESULT);
 
 /* sqrt */
 
-GUARDED_COMPLEX_LOOPS(sqrt_complex, HAS_TAME_LENGTH(a), TAME_ROOT(a), csqrt(a));
+GUARDED_COMPLEX_LOOPS(sqrt, has_tame_length, csqrt(a));
 FLOAT_KERNEL(sqrt_kernel, 1, REAL_FUNCTION(sqrt)(a), COMPLEX_ENTRIES(sqrt_complex));
 FLOAT_KERNEL(sqrt_gradient_kernel, 2, a / (2 * b));
 
@@ -82,8 +82,7 @@ static FLOAT_FUNCTION(sqrt, "SqrtBackward0", USES_RESULT);
 
 /* rsqrt */
 
-GUARDED_COMPLEX_LOOPS(rsqrt_complex, HAS_TAME_LENGTH(a), complex_quotient((T)1, TAME_ROOT(a)),
-                      complex_power(a, -0.5));
+GUARDED_COMPLEX_LOOPS(rsqrt, has_tame_length, complex_power(a, -0.5));
 FLOAT_KERNEL(rsqrt_kernel, 1, 1 / REAL_FUNCTION(sqrt)(a), COMPLEX_ENTRIES(rsqrt_complex));
 FLOAT_KERNEL(rsqrt_gradient_kernel, 2, (T)-0.5 * a * b * b * b);
 
@@ -98,7 +97,7 @@ FLOAT_FUNCTION(rsqrt, "RsqrtBackward0", USES_RESULT);
 
 /* exp */
 
-GUARDED_COMPLEX_LOOPS(exp_complex, IS_TAME(RE(a), IM(a)), TAME_EXP(RE(a), IM(a)), cexp(a));
+GUARDED_COMPLEX_LOOPS(exp, has_tame_exp, cexp(a));
 TABLED_FLOAT_KERNEL(exp_kernel, 1, vector_exp(a), COMPLEX_ENTRIES(exp_complex));
 
 static Variable *exp_vjp(Backward *b) {
@@ -113,8 +112,8 @@ Variable *op_exp(Variable *x) {
 
 /* expm1, whose result plus one would lose the left tail of the derivative */
 
-LIBRARY_COMPLEX_LOOPS(expm1_complex, 1, complex_expm1(a));
-LONG_FLOAT_KERNEL(expm1_kernel, 1, vector_expm1(a), SCALAR_COMPLEX_ENTRIES(expm1_complex));
+GUARDED_COMPLEX_LOOPS(expm1, has_tame_exp, complex_expm1(a));
+LONG_FLOAT_KERNEL(expm1_kernel, 1, vector_expm1(a), COMPLEX_ENTRIES(expm1_complex));
 
 static Variable *expm1_vjp(Backward *b) {
     return op_mul(b->grad, temp(b, op_exp(b->saved[SLOT_A])));
@@ -124,10 +123,7 @@ static FLOAT_FUNCTION(expm1, "Expm1Backward0", USES_A);
 
 /* log */
 
-GUARDED_COMPLEX_LOOPS(log_complex, HAS_TAME_LENGTH(a) & (complex_larger_part(a - 1) > 0.25f),
-                      COMPLEX_OF(T, vector_log(vector_hypot(RE(a), IM(a))),
-                                 vector_atan2(IM(a), RE(a))),
-                      clog(a));
+GUARDED_COMPLEX_LOOPS(log, has_tame_length, clog(a));
 TABLED_FLOAT_KERNEL(log_kernel, 1, vector_log(a), COMPLEX_ENTRIES(log_complex));
 
 static Variable *log_vjp(Backward *b) {
@@ -142,8 +138,8 @@ Variable *op_log(Variable *x) {
 
 /* log1p */
 
-LIBRARY_COMPLEX_LOOPS(log1p_complex, 1, complex_log1p(a));
-LONG_FLOAT_KERNEL(log1p_kernel, 1, vector_log1p(a), SCALAR_COMPLEX_ENTRIES(log1p_complex));
+GUARDED_COMPLEX_LOOPS(log1p, is_tame_for_asin, complex_log1p(a));
+LONG_FLOAT_KERNEL(log1p_kernel, 1, vector_log1p(a), COMPLEX_ENTRIES(log1p_complex));
 FLOAT_KERNEL(log1p_gradient_kernel, 2, a / (b + 1));
 
 static Variable *log1p_vjp(Backward *b) {
@@ -156,9 +152,7 @@ static FLOAT_FUNCTION(log1p, "Log1PBackward0", USES_A);
 
 /* tanh */
 
-GUARDED_COMPLEX_LOOPS(tanh_complex, IS_TAME(RE(a), IM(a)),
-                      COMPLEX_OF(T, TANH_REAL(RE(a), IM(a)), TANH_IMAGINARY(RE(a), IM(a))),
-                      ctanh(a));
+GUARDED_COMPLEX_LOOPS(tanh, has_tame_exp, ctanh(a));
 LONG_FLOAT_KERNEL(tanh_kernel, 1, vector_tanh(a), COMPLEX_ENTRIES(tanh_complex));
 FLOAT_KERNEL(tanh_gradient_kernel, 2, (1 - b * b) * a);
 
@@ -173,8 +167,7 @@ FLOAT_FUNCTION(tanh, "TanhBackward0", USES_RESULT);
 
 /* sigmoid */
 
-GUARDED_COMPLEX_LOOPS(sigmoid_complex, IS_TAME(RE(a), IM(a)),
-                      complex_quotient((T)1, 1 + TAME_EXP(-RE(a), -IM(a))), complex_sigmoid(a));
+GUARDED_COMPLEX_LOOPS(sigmoid, has_tame_exp, complex_sigmoid(a));
 LONG_FLOAT_KERNEL(sigmoid_kernel, 1, vector_sigmoid(a), COMPLEX_ENTRIES(sigmoid_complex));
 FLOAT_KERNEL(sigmoid_gradient_kernel, 2, (1 - b) * a * b);
 
