@@ -74,13 +74,6 @@ _NAMES_BY_MODULE = {
     "_tensor_types": "BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor "
     "HalfTensor IntTensor LongTensor ShortTensor",
     "_alias": "alias_as_torch",
-    "_in_place": "abs_ acos_ acosh_ addmv_ arccos_ arccosh_ arcsin_ arcsinh_ arctan_ arctanh_ "
-    "asin_ asinh_ atan_ atanh_ ceil_ clamp_ clamp_max_ clamp_min_ clip_ cos_ "
-    "cosh_ deg2rad_ erf_ erfc_ exp_ exp2_ expm1_ fill_ fix_ floor_ frac_ gcd_ i0_ "
-    "index_put_ lcm_ ldexp_ log_ log10_ log1p_ log2_ logit_ nan_to_num_ neg_ "
-    "negative_ rad2deg_ reciprocal_ relu_ resize_as_ round_ rsqrt_ sigmoid_ sin_ "
-    "sinc_ sinh_ sqrt_ square_ tan_ tanh_ trunc_ xlogy_ zero_ "
-    "conj_physical_",
     "_support.limits": "finfo iinfo",
     "_support.settings": "get_default_device set_default_device set_default_tensor_type "
     "set_num_threads set_printoptions",
@@ -131,7 +124,6 @@ if TYPE_CHECKING:
         utils as utils,
     )
     from varlib._alias import alias_as_torch as alias_as_torch
-    from varlib._in_place import *  # noqa: F403
     from varlib._support.limits import finfo as finfo, iinfo as iinfo
     from varlib._support.settings import (
         get_default_device as get_default_device,

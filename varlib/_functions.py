@@ -30,6 +30,15 @@ _COMPOSED = {
         "",
     ),
     "histograms": ("histogram histogramdd", "histogram"),
+    "in_place": (
+        "abs_ acos_ acosh_ addmv_ arccos_ arccosh_ arcsin_ arcsinh_ arctan_ arctanh_ asin_ asinh_ "
+        "atan_ atanh_ ceil_ clamp_ clamp_max_ clamp_min_ clip_ conj_physical_ cos_ cosh_ deg2rad_ "
+        "erf_ erfc_ exp_ exp2_ expm1_ fill_ fix_ floor_ frac_ gcd_ i0_ index_put_ lcm_ ldexp_ "
+        "log_ log10_ log1p_ log2_ logit_ nan_to_num_ neg_ negative_ rad2deg_ reciprocal_ relu_ "
+        "resize_as_ round_ rsqrt_ sigmoid_ sin_ sinc_ sinh_ sqrt_ square_ tan_ tanh_ trunc_ "
+        "xlogy_ zero_",
+        "",
+    ),
     "indexing": (
         "masked_select masked_scatter take_along_dim repeat_interleave nonzero_static",
         "masked_select masked_scatter masked_scatter_ take_along_dim repeat_interleave "

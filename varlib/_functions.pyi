@@ -12,15 +12,19 @@ from varlib.utils.hooks import RemovableHandle
 __all__ = [
     "_lazy_clone",
     "abs",
+    "abs_",
     "absolute",
     "acos",
+    "acos_",
     "acosh",
+    "acosh_",
     "add",
     "addbmm",
     "addcdiv",
     "addcmul",
     "addmm",
     "addmv",
+    "addmv_",
     "addr",
     "adjoint",
     "all",
@@ -28,28 +32,41 @@ __all__ = [
     "amax",
     "amin",
     "aminmax",
+    "angle",
     "any",
     "arange",
     "arccos",
+    "arccos_",
     "arccosh",
+    "arccosh_",
     "arcsin",
+    "arcsin_",
     "arcsinh",
+    "arcsinh_",
     "arctan",
     "arctan2",
+    "arctan_",
     "arctanh",
+    "arctanh_",
     "argmax",
     "argmin",
     "argsort",
     "argwhere",
     "as_strided",
+    "as_strided_scatter",
     "as_tensor",
     "asarray",
     "asin",
+    "asin_",
     "asinh",
+    "asinh_",
     "atan",
     "atan2",
+    "atan_",
     "atanh",
+    "atanh_",
     "baddbmm",
+    "bartlett_window",
     "bernoulli",
     "bincount",
     "binomial",
@@ -59,6 +76,7 @@ __all__ = [
     "bitwise_or",
     "bitwise_right_shift",
     "bitwise_xor",
+    "blackman_window",
     "bmm",
     "broadcast_to",
     "bucketize",
@@ -66,24 +84,34 @@ __all__ = [
     "cat",
     "cdist",
     "ceil",
+    "ceil_",
     "cholesky",
     "cholesky_inverse",
     "cholesky_solve",
     "chunk",
     "clamp",
+    "clamp_",
     "clamp_max",
+    "clamp_max_",
     "clamp_min",
+    "clamp_min_",
     "clip",
+    "clip_",
     "clone",
     "column_stack",
     "combinations",
+    "complex",
     "concat",
     "concatenate",
     "conj",
+    "conj_physical",
+    "conj_physical_",
     "copysign",
     "corrcoef",
     "cos",
+    "cos_",
     "cosh",
+    "cosh_",
     "count_nonzero",
     "cov",
     "cross",
@@ -93,6 +121,7 @@ __all__ = [
     "cumsum",
     "cumulative_trapezoid",
     "deg2rad",
+    "deg2rad_",
     "det",
     "detach",
     "detach_",
@@ -100,68 +129,101 @@ __all__ = [
     "diag_embed",
     "diagflat",
     "diagonal",
+    "diagonal_scatter",
     "diff",
     "digamma",
     "dist",
     "div",
     "divide",
     "dot",
+    "dsplit",
     "dstack",
     "embedding",
     "empty",
     "empty_like",
+    "empty_strided",
     "eq",
     "equal",
     "erf",
+    "erf_",
     "erfc",
+    "erfc_",
     "erfinv",
     "exp",
     "exp2",
+    "exp2_",
+    "exp_",
     "expm1",
+    "expm1_",
     "eye",
+    "fill",
+    "fill_",
     "fix",
+    "fix_",
     "flatten",
     "flip",
     "fliplr",
     "flipud",
     "float_power",
     "floor",
+    "floor_",
     "floor_divide",
     "fmax",
     "fmin",
     "fmod",
     "frac",
+    "frac_",
+    "frexp",
     "from_numpy",
+    "frombuffer",
     "full",
     "full_like",
     "gather",
     "gcd",
+    "gcd_",
     "ge",
+    "geqrf",
     "ger",
     "get_default_dtype",
+    "get_device",
     "get_num_threads",
     "get_rng_state",
     "gradient",
     "greater",
     "greater_equal",
     "gt",
+    "hamming_window",
+    "hann_window",
     "heaviside",
     "histc",
+    "histogram",
+    "histogramdd",
     "hsplit",
     "hstack",
     "hypot",
+    "i0",
+    "i0_",
+    "igamma",
+    "igammac",
+    "imag",
     "index_add",
     "index_copy",
     "index_fill",
     "index_put",
+    "index_put_",
     "index_reduce",
     "index_select",
     "initial_seed",
     "inner",
     "inverse",
     "is_complex",
+    "is_conj",
     "is_floating_point",
     "is_inference",
+    "is_neg",
+    "is_nonzero",
+    "is_same_size",
+    "is_signed",
     "is_tensor",
     "isclose",
     "isfinite",
@@ -170,9 +232,15 @@ __all__ = [
     "isnan",
     "isneginf",
     "isposinf",
+    "isreal",
+    "istft",
+    "kaiser_window",
     "kron",
     "kthvalue",
     "lcm",
+    "lcm_",
+    "ldexp",
+    "ldexp_",
     "le",
     "lerp",
     "less",
@@ -181,8 +249,12 @@ __all__ = [
     "linspace",
     "log",
     "log10",
+    "log10_",
     "log1p",
+    "log1p_",
     "log2",
+    "log2_",
+    "log_",
     "log_softmax",
     "logaddexp",
     "logaddexp2",
@@ -193,9 +265,13 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "logit",
+    "logit_",
     "logspace",
     "logsumexp",
     "lt",
+    "lu",
+    "lu_solve",
+    "lu_unpack",
     "manual_seed",
     "masked_fill",
     "masked_scatter",
@@ -220,27 +296,36 @@ __all__ = [
     "mv",
     "mvlgamma",
     "nan_to_num",
+    "nan_to_num_",
     "nanmean",
     "nanmedian",
     "nanquantile",
     "nansum",
     "narrow",
+    "narrow_copy",
     "ne",
     "neg",
+    "neg_",
     "negative",
+    "negative_",
     "nextafter",
     "nonzero",
+    "nonzero_static",
     "norm",
     "normal",
     "not_equal",
     "numel",
     "ones",
     "ones_like",
+    "orgqr",
+    "ormqr",
     "outer",
+    "pca_lowrank",
     "pdist",
     "permute",
     "pinverse",
     "poisson",
+    "polar",
     "polygamma",
     "positive",
     "pow",
@@ -250,6 +335,7 @@ __all__ = [
     "qr",
     "quantile",
     "rad2deg",
+    "rad2deg_",
     "rand",
     "rand_like",
     "randint",
@@ -260,57 +346,75 @@ __all__ = [
     "ravel",
     "real",
     "reciprocal",
+    "reciprocal_",
     "relu",
+    "relu_",
     "remainder",
     "renorm",
     "repeat_interleave",
     "reshape",
+    "resize_as_",
     "resolve_conj",
     "resolve_neg",
     "result_type",
     "roll",
     "rot90",
     "round",
+    "round_",
     "row_stack",
     "rsqrt",
+    "rsqrt_",
     "rsub",
+    "scalar_tensor",
     "scatter",
     "scatter_add",
     "scatter_reduce",
     "searchsorted",
     "seed",
     "select",
+    "select_scatter",
     "set_default_dtype",
     "set_rng_state",
     "sgn",
     "sigmoid",
+    "sigmoid_",
     "sign",
     "signbit",
     "sin",
+    "sin_",
     "sinc",
+    "sinc_",
     "sinh",
+    "sinh_",
+    "slice_scatter",
     "slogdet",
     "softmax",
     "sort",
     "split",
     "split_with_sizes",
     "sqrt",
+    "sqrt_",
     "square",
+    "square_",
     "squeeze",
     "stack",
     "std",
     "std_mean",
+    "stft",
     "sub",
     "subtract",
     "sum",
     "svd",
+    "svd_lowrank",
     "swapaxes",
     "swapdims",
     "t",
     "take",
     "take_along_dim",
     "tan",
+    "tan_",
     "tanh",
+    "tanh_",
     "tensor",
     "tensor_split",
     "tensordot",
@@ -320,12 +424,14 @@ __all__ = [
     "transpose",
     "trapezoid",
     "trapz",
+    "triangular_solve",
     "tril",
     "tril_indices",
     "triu",
     "triu_indices",
     "true_divide",
     "trunc",
+    "trunc_",
     "unbind",
     "unflatten",
     "unique",
@@ -336,19 +442,27 @@ __all__ = [
     "var",
     "var_mean",
     "vdot",
+    "view_as_complex",
+    "view_as_real",
     "vsplit",
     "vstack",
     "where",
     "xlogy",
+    "xlogy_",
+    "zero_",
     "zeros",
     "zeros_like",
 ]
 
+def _adadelta_step(param_groups: Any, state: Any) -> None: ...
 def _adagrad_step(param_groups: Any, state: Any) -> None: ...
 def _adam_step(param_groups: Any, state: Any) -> None: ...
+def _adamax_step(param_groups: Any, state: Any) -> None: ...
 def _all_samples(input: Variable) -> Variable: ...
 def _allocator_name() -> str: ...
 def _as_dirichlet_draws(concentration: Variable, shares: Variable) -> Variable: ...
+def _as_eigenpairs(input: Variable, packed: Variable) -> Variable: ...
+def _asgd_step(param_groups: Any, state: Any) -> None: ...
 def _binary_entropy(logits: Variable) -> Variable: ...
 def _binomial_log_prob(value: Variable, total_count: Variable, logits: Variable) -> Variable: ...
 def _cauchy_quantile(input: Variable) -> Variable: ...
@@ -395,14 +509,15 @@ def _dropout_by_mask(
     inplace: builtins.bool,
     mask_shape: SupportsIndex | Sequence[SupportsIndex],
 ) -> Variable: ...
+def _elements_of(storage: Any, dtype: _varext.dtype) -> Variable: ...
 def _empty_cache() -> None: ...
 def _entropy_terms(logits: Variable) -> Variable: ...
 def _falloff(distance: Variable, scale: Variable) -> Variable: ...
 def _from_capsule(capsule: Any, may_copy: builtins.bool) -> Variable: ...
-def _gamma_cdf(input: Variable, other: Variable) -> Variable: ...
 def _gamma_log_prob(concentration: Variable, rate: Variable, value: Variable) -> Variable: ...
 def _graph_leaves(outputs: Sequence[Variable]) -> list[Variable]: ...
 def _gru_step(from_input: Variable, from_hidden: Variable, hidden: Variable) -> Variable: ...
+def _increment_version(input: Variable) -> None: ...
 def _into_level(input: Variable, like: Variable | None = None) -> Variable: ...
 def _known_finite(input: Variable) -> builtins.bool: ...
 def _known_within(input: Variable, low: SupportsFloat, high: SupportsFloat) -> builtins.bool: ...
@@ -410,19 +525,26 @@ def _lazy_clone(input: Variable) -> Variable: ...
 def _lbfgs_direction(
     gradient: Variable, s: Sequence[Variable], y: Sequence[Variable], rho: Any, gamma: SupportsFloat
 ) -> Variable: ...
+def _ldl(input: Variable, hermitian: builtins.bool) -> Any: ...
+def _ldl_solve(
+    factors: Variable, pivots: Variable, right: Variable, hermitian: builtins.bool
+) -> Variable: ...
 def _level_of(input: Variable) -> tuple[builtins.int, builtins.int, builtins.int] | None: ...
 def _lgamma_rest(input: Variable) -> Variable: ...
 def _log_gamma_draws(input: Variable, generator: _varext.Generator | None = None) -> Variable: ...
 def _lstm_cell(gates: Variable, cell: Variable) -> Variable: ...
 def _lstm_hidden(gates: Variable, cell: Variable) -> Variable: ...
+def _lu(input: Variable, pivot: builtins.bool) -> Any: ...
 def _make_subclass(cls: Any, data: Variable, require_grad: builtins.bool = False) -> Variable: ...
 def _memory_counters(device: str | builtins.int | _varext.device) -> dict[str, Any]: ...
 def _memory_limit(device: str | builtins.int | _varext.device) -> builtins.int | None: ...
+def _nadam_step(param_groups: Any, state: Any) -> None: ...
 def _normal_kl(distance: Variable, p_scale: Variable, q_scale: Variable) -> Variable: ...
 def _normal_log_prob(distance: Variable, scale: Variable) -> Variable: ...
 def _object_pool() -> dict[str, builtins.int]: ...
 def _out_of_level(input: Variable, like: Variable | None = None) -> Variable: ...
 def _poisson_log_prob(value: Variable, rate: Variable) -> Variable: ...
+def _radam_step(param_groups: Any, state: Any) -> None: ...
 def _rebuild_over(model: Variable, storage: Any) -> Variable: ...
 def _reduce_losses(
     losses: Variable,
@@ -433,6 +555,7 @@ def _reduce_losses(
 def _replace_nans(input: Variable, nan: SupportsFloat, limit: SupportsFloat) -> Variable: ...
 def _reset_peaks(device: str | builtins.int | _varext.device) -> None: ...
 def _rmsprop_step(param_groups: Any, state: Any) -> None: ...
+def _rprop_step(param_groups: Any, state: Any) -> None: ...
 def _running_extreme(
     input: Variable, dim: SupportsIndex, largest: builtins.bool
 ) -> _varext.ValuesIndices: ...
@@ -445,6 +568,7 @@ def _set_thread_limit(count: SupportsIndex) -> None: ...
 def _sgd_step(param_groups: Any, state: Any) -> None: ...
 def _share_elements(input: Variable, other: Variable) -> builtins.bool: ...
 def _standard_gamma(input: Variable, generator: _varext.Generator | None = None) -> Variable: ...
+def _swap_rows(input: Variable, pivots: Variable, undo: builtins.bool) -> Variable: ...
 def _swap_thread_allocator(allocator: Any | None) -> Any: ...
 def _tuple_from(iterable: Any, caller: str) -> tuple[Any, ...]: ...
 def _unit_deviance(top: Variable, bottom: Variable) -> Variable: ...
@@ -455,14 +579,17 @@ def _written_sample(
     input: Variable, original: Variable
 ) -> tuple[Variable, builtins.bool] | None: ...
 def abs(input: Variable, *, out: Any = None) -> Variable: ...
+def abs_(input: Variable) -> Variable: ...
 def absolute(input: Variable, *, out: Any = None) -> Variable: ...
 def acos(input: Variable, *, out: Any = None) -> Variable: ...
+def acos_(input: Variable) -> Variable: ...
 def acosh(input: Variable, *, out: Any = None) -> Variable: ...
+def acosh_(input: Variable) -> Variable: ...
 def add(
-    input: Variable | SupportsFloat,
-    other: Variable | SupportsFloat,
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
     *,
-    alpha: SupportsFloat = 1,
+    alpha: SupportsFloat | builtins.complex = 1,
     out: Any = None,
 ) -> Variable: ...
 def addbmm(
@@ -470,8 +597,8 @@ def addbmm(
     batch1: Variable,
     batch2: Variable,
     *,
-    beta: SupportsFloat = 1,
-    alpha: SupportsFloat = 1,
+    beta: SupportsFloat | builtins.complex = 1,
+    alpha: SupportsFloat | builtins.complex = 1,
     out: Any = None,
 ) -> Variable: ...
 def addcdiv(
@@ -479,7 +606,7 @@ def addcdiv(
     tensor1: Variable,
     tensor2: Variable,
     *,
-    value: SupportsFloat = 1,
+    value: SupportsFloat | builtins.complex = 1,
     out: Any = None,
 ) -> Variable: ...
 def addcmul(
@@ -487,7 +614,7 @@ def addcmul(
     tensor1: Variable,
     tensor2: Variable,
     *,
-    value: SupportsFloat = 1,
+    value: SupportsFloat | builtins.complex = 1,
     out: Any = None,
 ) -> Variable: ...
 def addmm(
@@ -495,8 +622,8 @@ def addmm(
     mat1: Variable,
     mat2: Variable,
     *,
-    beta: SupportsFloat = 1,
-    alpha: SupportsFloat = 1,
+    beta: SupportsFloat | builtins.complex = 1,
+    alpha: SupportsFloat | builtins.complex = 1,
     out: Any = None,
 ) -> Variable: ...
 def addmv(
@@ -504,17 +631,25 @@ def addmv(
     mat: Variable,
     vec: Variable,
     *,
-    beta: SupportsFloat = 1,
-    alpha: SupportsFloat = 1,
+    beta: SupportsFloat | builtins.complex = 1,
+    alpha: SupportsFloat | builtins.complex = 1,
     out: Any = None,
+) -> Variable: ...
+def addmv_(
+    input: Variable,
+    mat: Variable,
+    vec: Variable,
+    *,
+    beta: SupportsFloat | builtins.complex = 1,
+    alpha: SupportsFloat | builtins.complex = 1,
 ) -> Variable: ...
 def addr(
     input: Variable,
     vec1: Variable,
     vec2: Variable,
     *,
-    beta: SupportsFloat = 1,
-    alpha: SupportsFloat = 1,
+    beta: SupportsFloat | builtins.complex = 1,
+    alpha: SupportsFloat | builtins.complex = 1,
     out: Any = None,
 ) -> Variable: ...
 def adjoint(input: Variable) -> Variable: ...
@@ -553,6 +688,7 @@ def aminmax(
     keepdim: builtins.bool = False,
     out: Any = None,
 ) -> _varext.MinMax: ...
+def angle(input: Variable, *, out: Any = None) -> Variable: ...
 def any(
     input: Variable,
     dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
@@ -586,12 +722,18 @@ def arange(
     out: Any = None,
 ) -> Variable: ...
 def arccos(input: Variable, *, out: Any = None) -> Variable: ...
+def arccos_(input: Variable) -> Variable: ...
 def arccosh(input: Variable, *, out: Any = None) -> Variable: ...
+def arccosh_(input: Variable) -> Variable: ...
 def arcsin(input: Variable, *, out: Any = None) -> Variable: ...
+def arcsin_(input: Variable) -> Variable: ...
 def arcsinh(input: Variable, *, out: Any = None) -> Variable: ...
+def arcsinh_(input: Variable) -> Variable: ...
 def arctan(input: Variable, *, out: Any = None) -> Variable: ...
 def arctan2(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
+def arctan_(input: Variable) -> Variable: ...
 def arctanh(input: Variable, *, out: Any = None) -> Variable: ...
+def arctanh_(input: Variable) -> Variable: ...
 def argmax(
     input: Variable,
     dim: SupportsIndex | None = None,
@@ -621,6 +763,13 @@ def as_strided(
     stride: SupportsIndex | Sequence[SupportsIndex],
     storage_offset: SupportsIndex | None = None,
 ) -> Variable: ...
+def as_strided_scatter(
+    input: Variable,
+    src: Variable,
+    size: SupportsIndex | Sequence[SupportsIndex],
+    stride: SupportsIndex | Sequence[SupportsIndex],
+    storage_offset: SupportsIndex | None = None,
+) -> Variable: ...
 def as_tensor(
     data: Any,
     dtype: _varext.dtype | None = None,
@@ -635,10 +784,14 @@ def asarray(
     requires_grad: builtins.bool | None = None,
 ) -> Variable: ...
 def asin(input: Variable, *, out: Any = None) -> Variable: ...
+def asin_(input: Variable) -> Variable: ...
 def asinh(input: Variable, *, out: Any = None) -> Variable: ...
+def asinh_(input: Variable) -> Variable: ...
 def atan(input: Variable, *, out: Any = None) -> Variable: ...
 def atan2(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
+def atan_(input: Variable) -> Variable: ...
 def atanh(input: Variable, *, out: Any = None) -> Variable: ...
+def atanh_(input: Variable) -> Variable: ...
 def backward(
     tensors: Any,
     grad_tensors: Any | None = None,
@@ -652,9 +805,19 @@ def baddbmm(
     batch1: Variable,
     batch2: Variable,
     *,
-    beta: SupportsFloat = 1,
-    alpha: SupportsFloat = 1,
+    beta: SupportsFloat | builtins.complex = 1,
+    alpha: SupportsFloat | builtins.complex = 1,
     out: Any = None,
+) -> Variable: ...
+def bartlett_window(
+    window_length: SupportsIndex,
+    periodic: builtins.bool = True,
+    *,
+    dtype: _varext.dtype | None = None,
+    device: str | builtins.int | _varext.device | None = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    layout: _varext.layout | None = None,
 ) -> Variable: ...
 @overload
 def bernoulli(
@@ -675,27 +838,52 @@ def binomial(
     count: Variable, prob: Variable, generator: _varext.Generator | None = None
 ) -> Variable: ...
 def bitwise_and(
-    input: Variable | SupportsFloat, other: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
 def bitwise_left_shift(
-    input: Variable | SupportsFloat, other: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
 def bitwise_not(input: Variable, *, out: Any = None) -> Variable: ...
 def bitwise_or(
-    input: Variable | SupportsFloat, other: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
 def bitwise_right_shift(
-    input: Variable | SupportsFloat, other: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
 def bitwise_xor(
-    input: Variable | SupportsFloat, other: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def blackman_window(
+    window_length: SupportsIndex,
+    periodic: builtins.bool = True,
+    *,
+    dtype: _varext.dtype | None = None,
+    device: str | builtins.int | _varext.device | None = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    layout: _varext.layout | None = None,
 ) -> Variable: ...
 def bmm(input: Variable, mat2: Variable, *, out: Any = None) -> Variable: ...
 def broadcast_to(
     input: Variable, size: SupportsIndex | Sequence[SupportsIndex], *more: SupportsIndex
 ) -> Variable: ...
 def bucketize(
-    input: Variable | SupportsFloat,
+    input: Variable | SupportsFloat | builtins.complex,
     boundaries: Variable,
     *,
     out_int32: builtins.bool = False,
@@ -711,6 +899,7 @@ def cdist(
     compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
 ) -> Variable: ...
 def ceil(input: Variable, *, out: Any = None) -> Variable: ...
+def ceil_(input: Variable) -> Variable: ...
 def cholesky(input: Variable, upper: builtins.bool = False, *, out: Any = None) -> Variable: ...
 def cholesky_inverse(
     input: Variable, upper: builtins.bool = False, *, out: Any = None
@@ -723,34 +912,57 @@ def chunk(
 ) -> tuple[Variable, ...]: ...
 def clamp(
     input: Variable,
-    min: Variable | SupportsFloat | None = None,
-    max: Variable | SupportsFloat | None = None,
+    min: Variable | SupportsFloat | builtins.complex | None = None,
+    max: Variable | SupportsFloat | builtins.complex | None = None,
     *,
     out: Any = None,
 ) -> Variable: ...
-def clamp_max(input: Variable, max: Variable | SupportsFloat, *, out: Any = None) -> Variable: ...
-def clamp_min(input: Variable, min: Variable | SupportsFloat, *, out: Any = None) -> Variable: ...
+def clamp_(
+    input: Variable,
+    min: Variable | SupportsFloat | builtins.complex | None = None,
+    max: Variable | SupportsFloat | builtins.complex | None = None,
+) -> Variable: ...
+def clamp_max(
+    input: Variable, max: Variable | SupportsFloat | builtins.complex, *, out: Any = None
+) -> Variable: ...
+def clamp_max_(input: Variable, max: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+def clamp_min(
+    input: Variable, min: Variable | SupportsFloat | builtins.complex, *, out: Any = None
+) -> Variable: ...
+def clamp_min_(input: Variable, min: Variable | SupportsFloat | builtins.complex) -> Variable: ...
 def clip(
     input: Variable,
-    min: Variable | SupportsFloat | None = None,
-    max: Variable | SupportsFloat | None = None,
+    min: Variable | SupportsFloat | builtins.complex | None = None,
+    max: Variable | SupportsFloat | builtins.complex | None = None,
     *,
     out: Any = None,
+) -> Variable: ...
+def clip_(
+    input: Variable,
+    min: Variable | SupportsFloat | builtins.complex | None = None,
+    max: Variable | SupportsFloat | builtins.complex | None = None,
 ) -> Variable: ...
 def clone(input: Variable, *, memory_format: _varext.memory_format | None = None) -> Variable: ...
 def column_stack(tensors: Sequence[Variable], *, out: Any = None) -> Variable: ...
 def combinations(
     input: Variable, r: SupportsIndex = 2, with_replacement: builtins.bool = False
 ) -> Variable: ...
+def complex(real: Variable, imag: Variable, *, out: Any = None) -> Variable: ...
 def concat(tensors: Sequence[Variable], dim: SupportsIndex = 0, *, out: Any = None) -> Variable: ...
 def concatenate(
     tensors: Sequence[Variable], dim: SupportsIndex = 0, *, out: Any = None
 ) -> Variable: ...
 def conj(input: Variable) -> Variable: ...
-def copysign(input: Variable, other: Variable | SupportsFloat, *, out: Any = None) -> Variable: ...
+def conj_physical(input: Variable, *, out: Any = None) -> Variable: ...
+def conj_physical_(input: Variable) -> Variable: ...
+def copysign(
+    input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
+) -> Variable: ...
 def corrcoef(input: Variable) -> Variable: ...
 def cos(input: Variable, *, out: Any = None) -> Variable: ...
+def cos_(input: Variable) -> Variable: ...
 def cosh(input: Variable, *, out: Any = None) -> Variable: ...
+def cosh_(input: Variable) -> Variable: ...
 def count_nonzero(
     input: Variable, dim: SupportsIndex | Sequence[SupportsIndex] | None = None
 ) -> Variable: ...
@@ -776,10 +988,11 @@ def cumulative_trapezoid(
     y: Variable,
     x: Variable | None = None,
     *,
-    dx: SupportsFloat | None = None,
+    dx: SupportsFloat | builtins.complex | None = None,
     dim: SupportsIndex = -1,
 ) -> Variable: ...
 def deg2rad(input: Variable, *, out: Any = None) -> Variable: ...
+def deg2rad_(input: Variable) -> Variable: ...
 def det(input: Variable) -> Variable: ...
 def detach(input: Variable) -> Variable: ...
 def detach_(input: Any) -> Variable: ...
@@ -790,6 +1003,13 @@ def diag_embed(
 def diagflat(input: Variable, offset: SupportsIndex = 0) -> Variable: ...
 def diagonal(
     input: Variable, offset: SupportsIndex = 0, dim1: SupportsIndex = 0, dim2: SupportsIndex = 1
+) -> Variable: ...
+def diagonal_scatter(
+    input: Variable,
+    src: Variable,
+    offset: SupportsIndex = 0,
+    dim1: SupportsIndex = 0,
+    dim2: SupportsIndex = 1,
 ) -> Variable: ...
 def diff(
     input: Variable,
@@ -803,20 +1023,21 @@ def diff(
 def digamma(input: Variable, *, out: Any = None) -> Variable: ...
 def dist(input: Variable, other: Variable, p: SupportsFloat = 2) -> Variable: ...
 def div(
-    input: Variable | SupportsFloat,
-    other: Variable | SupportsFloat,
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
     *,
     rounding_mode: str | None = None,
     out: Any = None,
 ) -> Variable: ...
 def divide(
-    input: Variable | SupportsFloat,
-    other: Variable | SupportsFloat,
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
     *,
     rounding_mode: str | None = None,
     out: Any = None,
 ) -> Variable: ...
 def dot(input: Variable, tensor: Variable, *, out: Any = None) -> Variable: ...
+def dsplit(input: Variable, indices_or_sections: Any) -> tuple[Variable, ...]: ...
 def dstack(tensors: Sequence[Variable], *, out: Any = None) -> Variable: ...
 def einsum(equation: str, operands: Sequence[Variable]) -> Variable: ...
 def embedding(
@@ -846,14 +1067,31 @@ def empty_like(
     pin_memory: builtins.bool = False,
     layout: _varext.layout | None = None,
 ) -> Variable: ...
-def eq(input: Variable, other: Variable | SupportsFloat, *, out: Any = None) -> Variable: ...
+def empty_strided(
+    size: SupportsIndex | Sequence[SupportsIndex],
+    stride: SupportsIndex | Sequence[SupportsIndex],
+    *,
+    dtype: _varext.dtype | None = None,
+    device: str | builtins.int | _varext.device | None = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    layout: _varext.layout | None = None,
+) -> Variable: ...
+def eq(
+    input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
+) -> Variable: ...
 def equal(input: Variable, other: Variable) -> builtins.bool: ...
 def erf(input: Variable, *, out: Any = None) -> Variable: ...
+def erf_(input: Variable) -> Variable: ...
 def erfc(input: Variable, *, out: Any = None) -> Variable: ...
+def erfc_(input: Variable) -> Variable: ...
 def erfinv(input: Variable, *, out: Any = None) -> Variable: ...
 def exp(input: Variable, *, out: Any = None) -> Variable: ...
 def exp2(input: Variable, *, out: Any = None) -> Variable: ...
+def exp2_(input: Variable) -> Variable: ...
+def exp_(input: Variable) -> Variable: ...
 def expm1(input: Variable, *, out: Any = None) -> Variable: ...
+def expm1_(input: Variable) -> Variable: ...
 def eye(
     n: SupportsIndex,
     m: SupportsIndex | None = None,
@@ -865,7 +1103,182 @@ def eye(
     layout: _varext.layout | None = None,
     out: Any = None,
 ) -> Variable: ...
+def fft_fft(
+    input: Variable,
+    n: SupportsIndex | None = None,
+    dim: SupportsIndex = -1,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_fft2(
+    input: Variable,
+    s: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_fftfreq(
+    n: SupportsIndex,
+    d: SupportsFloat = 1.0,
+    *,
+    dtype: _varext.dtype | None = None,
+    device: str | builtins.int | _varext.device | None = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    layout: _varext.layout | None = None,
+    out: Any = None,
+) -> Variable: ...
+def fft_fftn(
+    input: Variable,
+    s: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_fftshift(
+    input: Variable, dim: SupportsIndex | Sequence[SupportsIndex] | None = None
+) -> Variable: ...
+def fft_hfft(
+    input: Variable,
+    n: SupportsIndex | None = None,
+    dim: SupportsIndex = -1,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_hfft2(
+    input: Variable,
+    s: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_hfftn(
+    input: Variable,
+    s: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_ifft(
+    input: Variable,
+    n: SupportsIndex | None = None,
+    dim: SupportsIndex = -1,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_ifft2(
+    input: Variable,
+    s: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_ifftn(
+    input: Variable,
+    s: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_ifftshift(
+    input: Variable, dim: SupportsIndex | Sequence[SupportsIndex] | None = None
+) -> Variable: ...
+def fft_ihfft(
+    input: Variable,
+    n: SupportsIndex | None = None,
+    dim: SupportsIndex = -1,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_ihfft2(
+    input: Variable,
+    s: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_ihfftn(
+    input: Variable,
+    s: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_irfft(
+    input: Variable,
+    n: SupportsIndex | None = None,
+    dim: SupportsIndex = -1,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_irfft2(
+    input: Variable,
+    s: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_irfftn(
+    input: Variable,
+    s: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_rfft(
+    input: Variable,
+    n: SupportsIndex | None = None,
+    dim: SupportsIndex = -1,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_rfft2(
+    input: Variable,
+    s: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fft_rfftfreq(
+    n: SupportsIndex,
+    d: SupportsFloat = 1.0,
+    *,
+    dtype: _varext.dtype | None = None,
+    device: str | builtins.int | _varext.device | None = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    layout: _varext.layout | None = None,
+    out: Any = None,
+) -> Variable: ...
+def fft_rfftn(
+    input: Variable,
+    s: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    norm: str | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def fill(input: Variable, value: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+def fill_(input: Variable, value: Variable | SupportsFloat | builtins.complex) -> Variable: ...
 def fix(input: Variable, *, out: Any = None) -> Variable: ...
+def fix_(input: Variable) -> Variable: ...
 def flatten(
     input: Variable, start_dim: SupportsIndex = 0, end_dim: SupportsIndex = -1
 ) -> Variable: ...
@@ -875,20 +1288,39 @@ def flip(
 def fliplr(input: Variable) -> Variable: ...
 def flipud(input: Variable) -> Variable: ...
 def float_power(
-    input: Variable | SupportsFloat, exponent: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    exponent: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
 def floor(input: Variable, *, out: Any = None) -> Variable: ...
+def floor_(input: Variable) -> Variable: ...
 def floor_divide(
-    input: Variable | SupportsFloat, other: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
 def fmax(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
 def fmin(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
-def fmod(input: Variable, other: Variable | SupportsFloat, *, out: Any = None) -> Variable: ...
+def fmod(
+    input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
+) -> Variable: ...
 def frac(input: Variable, *, out: Any = None) -> Variable: ...
+def frac_(input: Variable) -> Variable: ...
+def frexp(input: Variable, *, out: Any = None) -> _varext.MantissaExponent: ...
 def from_numpy(ndarray: Any) -> Variable: ...
+def frombuffer(
+    buffer: Any,
+    *,
+    dtype: _varext.dtype,
+    count: SupportsIndex = -1,
+    offset: SupportsIndex = 0,
+    requires_grad: builtins.bool = False,
+) -> Variable: ...
 def full(
     size: SupportsIndex | Sequence[SupportsIndex],
-    fill_value: SupportsFloat,
+    fill_value: SupportsFloat | builtins.complex,
     *,
     dtype: _varext.dtype | None = None,
     device: str | builtins.int | _varext.device | None = None,
@@ -899,7 +1331,7 @@ def full(
 ) -> Variable: ...
 def full_like(
     input: Variable,
-    fill_value: SupportsFloat,
+    fill_value: SupportsFloat | builtins.complex,
     *,
     memory_format: _varext.memory_format | None = None,
     dtype: _varext.dtype | None = None,
@@ -917,9 +1349,14 @@ def gather(
     out: Any = None,
 ) -> Variable: ...
 def gcd(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
-def ge(input: Variable, other: Variable | SupportsFloat, *, out: Any = None) -> Variable: ...
+def gcd_(input: Variable, other: Variable) -> Variable: ...
+def ge(
+    input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
+) -> Variable: ...
+def geqrf(input: Variable, *, out: Any = None) -> _varext.Reflections: ...
 def ger(input: Variable, vec2: Variable, *, out: Any = None) -> Variable: ...
 def get_default_dtype() -> _varext.dtype: ...
+def get_device(input: Variable) -> builtins.int: ...
 def get_num_threads() -> builtins.int: ...
 def get_rng_state() -> Variable: ...
 def grad(
@@ -940,11 +1377,37 @@ def gradient(
     dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
     edge_order: SupportsIndex = 1,
 ) -> tuple[Variable, ...]: ...
-def greater(input: Variable, other: Variable | SupportsFloat, *, out: Any = None) -> Variable: ...
-def greater_equal(
-    input: Variable, other: Variable | SupportsFloat, *, out: Any = None
+def greater(
+    input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
 ) -> Variable: ...
-def gt(input: Variable, other: Variable | SupportsFloat, *, out: Any = None) -> Variable: ...
+def greater_equal(
+    input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
+) -> Variable: ...
+def gt(
+    input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
+) -> Variable: ...
+def hamming_window(
+    window_length: SupportsIndex,
+    periodic: builtins.bool = True,
+    alpha: SupportsFloat = 0.54,
+    beta: SupportsFloat = 0.46,
+    *,
+    dtype: _varext.dtype | None = None,
+    device: str | builtins.int | _varext.device | None = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    layout: _varext.layout | None = None,
+) -> Variable: ...
+def hann_window(
+    window_length: SupportsIndex,
+    periodic: builtins.bool = True,
+    *,
+    dtype: _varext.dtype | None = None,
+    device: str | builtins.int | _varext.device | None = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    layout: _varext.layout | None = None,
+) -> Variable: ...
 def heaviside(input: Variable, values: Variable, *, out: Any = None) -> Variable: ...
 def histc(
     input: Variable,
@@ -954,25 +1417,65 @@ def histc(
     *,
     out: Any = None,
 ) -> Variable: ...
+@overload
+def histogram(
+    input: Variable,
+    bins: Variable,
+    *,
+    weight: Variable | None = None,
+    density: builtins.bool = False,
+    out: Any = None,
+) -> _varext.Histogram: ...
+@overload
+def histogram(
+    input: Variable,
+    bins: SupportsIndex = 100,
+    *,
+    range: Any | None = None,
+    weight: Variable | None = None,
+    density: builtins.bool = False,
+    out: Any = None,
+) -> _varext.Histogram: ...
+def histogramdd(
+    input: Variable,
+    bins: Any,
+    range: Any | None = None,
+    weight: Variable | None = None,
+    density: builtins.bool = False,
+) -> _varext.HistogramDD: ...
 def hsplit(input: Variable, indices_or_sections: Any) -> tuple[Variable, ...]: ...
 def hstack(tensors: Sequence[Variable], *, out: Any = None) -> Variable: ...
 def hypot(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
+def i0(input: Variable, *, out: Any = None) -> Variable: ...
+def i0_(input: Variable) -> Variable: ...
+def igamma(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
+def igammac(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
+def imag(input: Variable) -> Variable: ...
 def index_add(
     input: Variable,
     dim: SupportsIndex,
     index: Variable,
     source: Variable,
     *,
-    alpha: SupportsFloat = 1,
+    alpha: SupportsFloat | builtins.complex = 1,
     out: Any = None,
 ) -> Variable: ...
 def index_copy(
     input: Variable, dim: SupportsIndex, index: Variable, source: Variable, *, out: Any = None
 ) -> Variable: ...
 def index_fill(
-    input: Variable, dim: SupportsIndex, index: Variable, value: Variable | SupportsFloat
+    input: Variable,
+    dim: SupportsIndex,
+    index: Variable,
+    value: Variable | SupportsFloat | builtins.complex,
 ) -> Variable: ...
 def index_put(
+    input: Variable,
+    indices: Sequence[Variable],
+    values: Variable,
+    accumulate: builtins.bool = False,
+) -> Variable: ...
+def index_put_(
     input: Variable,
     indices: Sequence[Variable],
     values: Variable,
@@ -995,8 +1498,13 @@ def initial_seed() -> builtins.int: ...
 def inner(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
 def inverse(input: Variable, *, out: Any = None) -> Variable: ...
 def is_complex(input: Variable) -> builtins.bool: ...
+def is_conj(input: Variable) -> builtins.bool: ...
 def is_floating_point(input: Variable) -> builtins.bool: ...
 def is_inference(input: Variable) -> builtins.bool: ...
+def is_neg(input: Variable) -> builtins.bool: ...
+def is_nonzero(input: Variable) -> builtins.bool: ...
+def is_same_size(input: Variable, other: Variable) -> builtins.bool: ...
+def is_signed(input: Variable) -> builtins.bool: ...
 def is_tensor(obj: Any) -> builtins.bool: ...
 def isclose(
     input: Variable,
@@ -1007,8 +1515,8 @@ def isclose(
 ) -> Variable: ...
 def isfinite(input: Variable) -> Variable: ...
 def isin(
-    elements: Variable | SupportsFloat,
-    test_elements: Variable | SupportsFloat,
+    elements: Variable | SupportsFloat | builtins.complex,
+    test_elements: Variable | SupportsFloat | builtins.complex,
     *,
     assume_unique: builtins.bool = False,
     invert: builtins.bool = False,
@@ -1018,6 +1526,30 @@ def isinf(input: Variable) -> Variable: ...
 def isnan(input: Variable) -> Variable: ...
 def isneginf(input: Variable, *, out: Any = None) -> Variable: ...
 def isposinf(input: Variable, *, out: Any = None) -> Variable: ...
+def isreal(input: Variable) -> Variable: ...
+def istft(
+    input: Variable,
+    n_fft: SupportsIndex,
+    hop_length: SupportsIndex | None = None,
+    win_length: SupportsIndex | None = None,
+    window: Variable | None = None,
+    center: builtins.bool = True,
+    normalized: builtins.bool = False,
+    onesided: builtins.bool | None = None,
+    length: SupportsIndex | None = None,
+    return_complex: builtins.bool = False,
+) -> Variable: ...
+def kaiser_window(
+    window_length: SupportsIndex,
+    periodic: builtins.bool = True,
+    beta: SupportsFloat = 12.0,
+    *,
+    dtype: _varext.dtype | None = None,
+    device: str | builtins.int | _varext.device | None = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    layout: _varext.layout | None = None,
+) -> Variable: ...
 def kron(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
 def kthvalue(
     input: Variable,
@@ -1028,13 +1560,24 @@ def kthvalue(
     out: Any = None,
 ) -> _varext.ValuesIndices: ...
 def lcm(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
-def le(input: Variable, other: Variable | SupportsFloat, *, out: Any = None) -> Variable: ...
-def lerp(
-    input: Variable, end: Variable, weight: Variable | SupportsFloat, *, out: Any = None
+def lcm_(input: Variable, other: Variable) -> Variable: ...
+def ldexp(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
+def ldexp_(input: Variable, other: Variable) -> Variable: ...
+def le(
+    input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
 ) -> Variable: ...
-def less(input: Variable, other: Variable | SupportsFloat, *, out: Any = None) -> Variable: ...
+def lerp(
+    input: Variable,
+    end: Variable,
+    weight: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def less(
+    input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
+) -> Variable: ...
 def less_equal(
-    input: Variable, other: Variable | SupportsFloat, *, out: Any = None
+    input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
 ) -> Variable: ...
 def lgamma(input: Variable, *, out: Any = None) -> Variable: ...
 def linalg_cholesky(
@@ -1060,12 +1603,33 @@ def linalg_det(A: Variable, *, out: Any = None) -> Variable: ...
 def linalg_diagonal(
     A: Variable, *, offset: SupportsIndex = 0, dim1: SupportsIndex = -2, dim2: SupportsIndex = -1
 ) -> Variable: ...
+def linalg_eig(input: Variable, *, out: Any = None) -> _varext.Eigenpairs: ...
 def linalg_eigh(input: Variable, UPLO: str = "L", *, out: Any = None) -> _varext.Eigenpairs: ...
+def linalg_eigvals(input: Variable, *, out: Any = None) -> Variable: ...
 def linalg_eigvalsh(input: Variable, UPLO: str = "L", *, out: Any = None) -> Variable: ...
+def linalg_householder_product(input: Variable, tau: Variable, *, out: Any = None) -> Variable: ...
 def linalg_inv(A: Variable, *, out: Any = None) -> Variable: ...
 def linalg_inv_ex(
     A: Variable, *, check_errors: builtins.bool = False, out: Any = None
 ) -> _varext.InverseInfo: ...
+def linalg_ldl_factor(
+    input: Variable, *, hermitian: builtins.bool = False, out: Any = None
+) -> _varext.LDPivots: ...
+def linalg_ldl_factor_ex(
+    input: Variable,
+    *,
+    hermitian: builtins.bool = False,
+    check_errors: builtins.bool = False,
+    out: Any = None,
+) -> _varext.LDPivotsInfo: ...
+def linalg_ldl_solve(
+    LD: Variable,
+    pivots: Variable,
+    B: Variable,
+    *,
+    hermitian: builtins.bool = False,
+    out: Any = None,
+) -> Variable: ...
 def linalg_lstsq(
     input: Variable,
     b: Variable,
@@ -1074,6 +1638,26 @@ def linalg_lstsq(
     driver: str | None = None,
     out: Any = None,
 ) -> _varext.LeastSquares: ...
+def linalg_lu(A: Variable, *, pivot: builtins.bool = True, out: Any = None) -> _varext.PLU: ...
+def linalg_lu_factor(
+    A: Variable, *, pivot: builtins.bool = True, out: Any = None
+) -> _varext.LUPivots: ...
+def linalg_lu_factor_ex(
+    A: Variable,
+    *,
+    pivot: builtins.bool = True,
+    check_errors: builtins.bool = False,
+    out: Any = None,
+) -> _varext.LUPivotsInfo: ...
+def linalg_lu_solve(
+    LU: Variable,
+    pivots: Variable,
+    B: Variable,
+    *,
+    left: builtins.bool = True,
+    adjoint: builtins.bool = False,
+    out: Any = None,
+) -> Variable: ...
 def linalg_matrix_exp(input: Variable) -> Variable: ...
 @overload
 def linalg_matrix_norm(
@@ -1098,11 +1682,11 @@ def linalg_matrix_norm(
 def linalg_matrix_power(input: Variable, n: SupportsIndex, *, out: Any = None) -> Variable: ...
 def linalg_matrix_rank(
     input: Variable,
-    tol: Variable | SupportsFloat | None = None,
+    tol: Variable | SupportsFloat | builtins.complex | None = None,
     hermitian: builtins.bool = False,
     *,
-    atol: Variable | SupportsFloat | None = None,
-    rtol: Variable | SupportsFloat | None = None,
+    atol: Variable | SupportsFloat | builtins.complex | None = None,
+    rtol: Variable | SupportsFloat | builtins.complex | None = None,
     out: Any = None,
 ) -> Variable: ...
 def linalg_multi_dot(tensors: Sequence[Variable], *, out: Any = None) -> Variable: ...
@@ -1128,11 +1712,11 @@ def linalg_norm(
 ) -> Variable: ...
 def linalg_pinv(
     input: Variable,
-    rcond: Variable | SupportsFloat | None = None,
+    rcond: Variable | SupportsFloat | builtins.complex | None = None,
     hermitian: builtins.bool = False,
     *,
-    atol: Variable | SupportsFloat | None = None,
-    rtol: Variable | SupportsFloat | None = None,
+    atol: Variable | SupportsFloat | builtins.complex | None = None,
+    rtol: Variable | SupportsFloat | builtins.complex | None = None,
     out: Any = None,
 ) -> Variable: ...
 def linalg_qr(A: Variable, mode: str = "reduced", *, out: Any = None) -> _varext.QR: ...
@@ -1161,6 +1745,15 @@ def linalg_svd(
     A: Variable, full_matrices: builtins.bool = True, *, driver: str | None = None, out: Any = None
 ) -> _varext.USVh: ...
 def linalg_svdvals(A: Variable, *, driver: str | None = None, out: Any = None) -> Variable: ...
+def linalg_tensorinv(input: Variable, ind: SupportsIndex = 2, *, out: Any = None) -> Variable: ...
+def linalg_tensorsolve(
+    input: Variable,
+    other: Variable,
+    dims: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def linalg_vander(x: Variable, *, N: SupportsIndex | None = None) -> Variable: ...
 def linalg_vecdot(
     x: Variable, y: Variable, *, dim: SupportsIndex = -1, out: Any = None
 ) -> Variable: ...
@@ -1188,8 +1781,8 @@ def linspace(
 ) -> Variable: ...
 @overload
 def linspace(
-    start: Variable | SupportsFloat,
-    end: Variable | SupportsFloat,
+    start: Variable | SupportsFloat | builtins.complex,
+    end: Variable | SupportsFloat | builtins.complex,
     steps: SupportsIndex,
     *,
     dtype: _varext.dtype | None = None,
@@ -1201,8 +1794,12 @@ def linspace(
 ) -> Variable: ...
 def log(input: Variable, *, out: Any = None) -> Variable: ...
 def log10(input: Variable, *, out: Any = None) -> Variable: ...
+def log10_(input: Variable) -> Variable: ...
 def log1p(input: Variable, *, out: Any = None) -> Variable: ...
+def log1p_(input: Variable) -> Variable: ...
 def log2(input: Variable, *, out: Any = None) -> Variable: ...
+def log2_(input: Variable) -> Variable: ...
+def log_(input: Variable) -> Variable: ...
 def log_softmax(
     input: Variable, dim: SupportsIndex, dtype: _varext.dtype | None = None, *, out: Any = None
 ) -> Variable: ...
@@ -1215,6 +1812,7 @@ def logical_not(input: Variable, *, out: Any = None) -> Variable: ...
 def logical_or(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
 def logical_xor(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
 def logit(input: Variable, eps: SupportsFloat | None = None, *, out: Any = None) -> Variable: ...
+def logit_(input: Variable, eps: SupportsFloat | None = None) -> Variable: ...
 @overload
 def logspace(
     start: SupportsFloat,
@@ -1231,8 +1829,8 @@ def logspace(
 ) -> Variable: ...
 @overload
 def logspace(
-    start: Variable | SupportsFloat,
-    end: Variable | SupportsFloat,
+    start: Variable | SupportsFloat | builtins.complex,
+    end: Variable | SupportsFloat | builtins.complex,
     steps: SupportsIndex,
     base: SupportsFloat = 10,
     *,
@@ -1250,9 +1848,27 @@ def logsumexp(
     *,
     out: Any = None,
 ) -> Variable: ...
-def lt(input: Variable, other: Variable | SupportsFloat, *, out: Any = None) -> Variable: ...
+def lt(
+    input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
+) -> Variable: ...
+def lu(
+    A: Variable, pivot: builtins.bool = True, get_infos: builtins.bool = False, *, out: Any = None
+) -> tuple[Variable, ...]: ...
+def lu_solve(
+    input: Variable, LU_data: Variable, LU_pivots: Variable, *, out: Any = None
+) -> Variable: ...
+def lu_unpack(
+    LU_data: Variable,
+    LU_pivots: Variable,
+    unpack_data: builtins.bool = True,
+    unpack_pivots: builtins.bool = True,
+    *,
+    out: Any = None,
+) -> _varext.PLU: ...
 def manual_seed(seed: Any) -> _varext.Generator: ...
-def masked_fill(input: Variable, mask: Variable, value: Variable | SupportsFloat) -> Variable: ...
+def masked_fill(
+    input: Variable, mask: Variable, value: Variable | SupportsFloat | builtins.complex
+) -> Variable: ...
 def masked_scatter(input: Variable, mask: Variable, source: Variable) -> Variable: ...
 def masked_select(input: Variable, mask: Variable, *, out: Any = None) -> Variable: ...
 def matmul(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
@@ -1306,7 +1922,10 @@ def movedim(
 ) -> Variable: ...
 def msort(input: Variable, *, out: Any = None) -> Variable: ...
 def mul(
-    input: Variable | SupportsFloat, other: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
 def multinomial(
     input: Variable,
@@ -1317,7 +1936,10 @@ def multinomial(
     out: Any = None,
 ) -> Variable: ...
 def multiply(
-    input: Variable | SupportsFloat, other: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
 def mv(input: Variable, vec: Variable, *, out: Any = None) -> Variable: ...
 def mvlgamma(input: Variable, p: SupportsIndex, *, out: Any = None) -> Variable: ...
@@ -1328,6 +1950,12 @@ def nan_to_num(
     neginf: SupportsFloat | None = None,
     *,
     out: Any = None,
+) -> Variable: ...
+def nan_to_num_(
+    input: Variable,
+    nan: SupportsFloat | None = 0.0,
+    posinf: SupportsFloat | None = None,
+    neginf: SupportsFloat | None = None,
 ) -> Variable: ...
 def nanmean(
     input: Variable,
@@ -1345,7 +1973,7 @@ def nanmedian(
 ) -> _varext.ValuesIndices: ...
 def nanquantile(
     input: Variable,
-    q: Variable | SupportsFloat,
+    q: Variable | SupportsFloat | builtins.complex,
     dim: SupportsIndex | None = None,
     keepdim: builtins.bool = False,
     *,
@@ -1363,13 +1991,40 @@ def nansum(
 def narrow(
     input: Variable, dim: SupportsIndex, start: SupportsIndex, length: SupportsIndex
 ) -> Variable: ...
-def ne(input: Variable, other: Variable | SupportsFloat, *, out: Any = None) -> Variable: ...
+def narrow_copy(
+    input: Variable, dim: SupportsIndex, start: SupportsIndex, length: SupportsIndex
+) -> Variable: ...
+def ne(
+    input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
+) -> Variable: ...
 def neg(input: Variable, *, out: Any = None) -> Variable: ...
+def neg_(input: Variable) -> Variable: ...
 def negative(input: Variable, *, out: Any = None) -> Variable: ...
+def negative_(input: Variable) -> Variable: ...
 def nextafter(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
 def nn_functional_adaptive_avg_pool1d(input: Variable, output_size: Any) -> Variable: ...
 def nn_functional_adaptive_avg_pool2d(input: Variable, output_size: Any) -> Variable: ...
 def nn_functional_adaptive_avg_pool3d(input: Variable, output_size: Any) -> Variable: ...
+def nn_functional_adaptive_max_pool1d(
+    input: Variable, output_size: Any, return_indices: builtins.bool = False
+) -> Any: ...
+def nn_functional_adaptive_max_pool2d(
+    input: Variable, output_size: Any, return_indices: builtins.bool = False
+) -> Any: ...
+def nn_functional_adaptive_max_pool3d(
+    input: Variable, output_size: Any, return_indices: builtins.bool = False
+) -> Any: ...
+def nn_functional_affine_grid(
+    theta: Variable,
+    size: SupportsIndex | Sequence[SupportsIndex],
+    align_corners: builtins.bool | None = None,
+) -> Variable: ...
+def nn_functional_alpha_dropout(
+    input: Variable,
+    p: SupportsFloat = 0.5,
+    training: builtins.bool = False,
+    inplace: builtins.bool = False,
+) -> Variable: ...
 def nn_functional_avg_pool1d(
     input: Variable,
     kernel_size: SupportsIndex | Sequence[SupportsIndex],
@@ -1430,6 +2085,7 @@ def nn_functional_binary_cross_entropy_with_logits(
 def nn_functional_celu(
     input: Variable, alpha: SupportsFloat = 1.0, inplace: builtins.bool = False
 ) -> Variable: ...
+def nn_functional_channel_shuffle(input: Variable, groups: SupportsIndex) -> Variable: ...
 @overload
 def nn_functional_conv1d(
     input: Variable,
@@ -1520,6 +2176,15 @@ def nn_functional_conv_transpose3d(
     groups: SupportsIndex = 1,
     dilation: SupportsIndex | Sequence[SupportsIndex] = 1,
 ) -> Variable: ...
+def nn_functional_cosine_embedding_loss(
+    input1: Variable,
+    input2: Variable,
+    target: Variable,
+    margin: SupportsFloat = 0,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: str = "mean",
+) -> Variable: ...
 def nn_functional_cosine_similarity(
     x1: Variable, x2: Variable, dim: SupportsIndex = 1, eps: SupportsFloat = 1e-08
 ) -> Variable: ...
@@ -1532,6 +2197,15 @@ def nn_functional_cross_entropy(
     reduce: builtins.bool | None = None,
     reduction: str = "mean",
     label_smoothing: SupportsFloat = 0.0,
+) -> Variable: ...
+def nn_functional_ctc_loss(
+    log_probs: Variable,
+    targets: Variable,
+    input_lengths: Any,
+    target_lengths: Any,
+    blank: SupportsIndex = 0,
+    reduction: str = "mean",
+    zero_infinity: builtins.bool = False,
 ) -> Variable: ...
 def nn_functional_dropout(
     input: Variable,
@@ -1560,16 +2234,66 @@ def nn_functional_dropout3d(
 def nn_functional_elu(
     input: Variable, alpha: SupportsFloat = 1.0, inplace: builtins.bool = False
 ) -> Variable: ...
+def nn_functional_embedding_bag(
+    input: Variable,
+    weight: Variable,
+    offsets: Variable | None = None,
+    max_norm: SupportsFloat | None = None,
+    norm_type: SupportsFloat = 2,
+    scale_grad_by_freq: builtins.bool = False,
+    mode: str = "mean",
+    sparse: builtins.bool = False,
+    per_sample_weights: Variable | None = None,
+    include_last_offset: builtins.bool = False,
+    padding_idx: SupportsIndex | None = None,
+) -> Variable: ...
+def nn_functional_feature_alpha_dropout(
+    input: Variable,
+    p: SupportsFloat = 0.5,
+    training: builtins.bool = False,
+    inplace: builtins.bool = False,
+) -> Variable: ...
+def nn_functional_fold(
+    input: Variable,
+    output_size: SupportsIndex | Sequence[SupportsIndex],
+    kernel_size: SupportsIndex | Sequence[SupportsIndex],
+    dilation: SupportsIndex | Sequence[SupportsIndex] = 1,
+    padding: SupportsIndex | Sequence[SupportsIndex] = 0,
+    stride: SupportsIndex | Sequence[SupportsIndex] = 1,
+) -> Variable: ...
+def nn_functional_fractional_max_pool2d(
+    input: Variable,
+    kernel_size: SupportsIndex | Sequence[SupportsIndex],
+    output_size: Any | None = None,
+    output_ratio: Any | None = None,
+    return_indices: builtins.bool = False,
+    _random_samples: Variable | None = None,
+) -> Any: ...
+def nn_functional_fractional_max_pool3d(
+    input: Variable,
+    kernel_size: SupportsIndex | Sequence[SupportsIndex],
+    output_size: Any | None = None,
+    output_ratio: Any | None = None,
+    return_indices: builtins.bool = False,
+    _random_samples: Variable | None = None,
+) -> Any: ...
 def nn_functional_gaussian_nll_loss(
     input: Variable,
     target: Variable,
-    var: Variable | SupportsFloat,
+    var: Variable | SupportsFloat | builtins.complex,
     full: builtins.bool = False,
     eps: SupportsFloat = 1e-06,
     reduction: str = "mean",
 ) -> Variable: ...
 def nn_functional_gelu(input: Variable, approximate: str = "none") -> Variable: ...
 def nn_functional_glu(input: Variable, dim: SupportsIndex = -1) -> Variable: ...
+def nn_functional_grid_sample(
+    input: Variable,
+    grid: Variable,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: builtins.bool | None = None,
+) -> Variable: ...
 def nn_functional_group_norm(
     input: Variable,
     num_groups: SupportsIndex,
@@ -1585,6 +2309,14 @@ def nn_functional_hardtanh(
     min_val: SupportsFloat = -1.0,
     max_val: SupportsFloat = 1.0,
     inplace: builtins.bool = False,
+) -> Variable: ...
+def nn_functional_hinge_embedding_loss(
+    input: Variable,
+    target: Variable,
+    margin: SupportsFloat = 1.0,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: str = "mean",
 ) -> Variable: ...
 def nn_functional_huber_loss(
     input: Variable,
@@ -1602,6 +2334,15 @@ def nn_functional_instance_norm(
     use_input_stats: builtins.bool = True,
     momentum: SupportsFloat = 0.1,
     eps: SupportsFloat = 1e-05,
+) -> Variable: ...
+def nn_functional_interpolate(
+    input: Variable,
+    size: Any | None = None,
+    scale_factor: Any | None = None,
+    mode: str = "nearest",
+    align_corners: builtins.bool | None = None,
+    recompute_scale_factor: builtins.bool | None = None,
+    antialias: builtins.bool = False,
 ) -> Variable: ...
 def nn_functional_kl_div(
     input: Variable,
@@ -1632,7 +2373,50 @@ def nn_functional_leaky_relu(
 def nn_functional_linear(
     input: Variable, weight: Variable, bias: Variable | None = None
 ) -> Variable: ...
+def nn_functional_local_response_norm(
+    input: Variable,
+    size: SupportsIndex,
+    alpha: SupportsFloat = 0.0001,
+    beta: SupportsFloat = 0.75,
+    k: SupportsFloat = 1.0,
+) -> Variable: ...
+def nn_functional_log_softmax(
+    input: Variable,
+    dim: SupportsIndex | None = None,
+    _stacklevel: SupportsIndex = 3,
+    dtype: _varext.dtype | None = None,
+) -> Variable: ...
 def nn_functional_logsigmoid(input: Variable) -> Variable: ...
+def nn_functional_lp_pool1d(
+    input: Variable,
+    norm_type: SupportsFloat,
+    kernel_size: SupportsIndex | Sequence[SupportsIndex],
+    stride: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    ceil_mode: builtins.bool = False,
+) -> Variable: ...
+def nn_functional_lp_pool2d(
+    input: Variable,
+    norm_type: SupportsFloat,
+    kernel_size: SupportsIndex | Sequence[SupportsIndex],
+    stride: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    ceil_mode: builtins.bool = False,
+) -> Variable: ...
+def nn_functional_lp_pool3d(
+    input: Variable,
+    norm_type: SupportsFloat,
+    kernel_size: SupportsIndex | Sequence[SupportsIndex],
+    stride: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    ceil_mode: builtins.bool = False,
+) -> Variable: ...
+def nn_functional_margin_ranking_loss(
+    input1: Variable,
+    input2: Variable,
+    target: Variable,
+    margin: SupportsFloat = 0,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: str = "mean",
+) -> Variable: ...
 def nn_functional_max_pool1d(
     input: Variable,
     kernel_size: SupportsIndex | Sequence[SupportsIndex],
@@ -1660,6 +2444,30 @@ def nn_functional_max_pool3d(
     ceil_mode: builtins.bool = False,
     return_indices: builtins.bool = False,
 ) -> Any: ...
+def nn_functional_max_unpool1d(
+    input: Variable,
+    indices: Variable,
+    kernel_size: SupportsIndex | Sequence[SupportsIndex],
+    stride: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    padding: SupportsIndex | Sequence[SupportsIndex] = 0,
+    output_size: SupportsIndex | Sequence[SupportsIndex] | None = None,
+) -> Variable: ...
+def nn_functional_max_unpool2d(
+    input: Variable,
+    indices: Variable,
+    kernel_size: SupportsIndex | Sequence[SupportsIndex],
+    stride: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    padding: SupportsIndex | Sequence[SupportsIndex] = 0,
+    output_size: SupportsIndex | Sequence[SupportsIndex] | None = None,
+) -> Variable: ...
+def nn_functional_max_unpool3d(
+    input: Variable,
+    indices: Variable,
+    kernel_size: SupportsIndex | Sequence[SupportsIndex],
+    stride: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    padding: SupportsIndex | Sequence[SupportsIndex] = 0,
+    output_size: SupportsIndex | Sequence[SupportsIndex] | None = None,
+) -> Variable: ...
 def nn_functional_mish(input: Variable, inplace: builtins.bool = False) -> Variable: ...
 def nn_functional_mse_loss(
     input: Variable,
@@ -1668,6 +2476,31 @@ def nn_functional_mse_loss(
     reduce: builtins.bool | None = None,
     reduction: str = "mean",
     weight: Variable | None = None,
+) -> Variable: ...
+def nn_functional_multi_margin_loss(
+    input: Variable,
+    target: Variable,
+    p: SupportsIndex = 1,
+    margin: SupportsFloat = 1.0,
+    weight: Variable | None = None,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: str = "mean",
+) -> Variable: ...
+def nn_functional_multilabel_margin_loss(
+    input: Variable,
+    target: Variable,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: str = "mean",
+) -> Variable: ...
+def nn_functional_multilabel_soft_margin_loss(
+    input: Variable,
+    target: Variable,
+    weight: Variable | None = None,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: str = "mean",
 ) -> Variable: ...
 def nn_functional_nll_loss(
     input: Variable,
@@ -1700,6 +2533,8 @@ def nn_functional_pairwise_distance(
     eps: SupportsFloat = 1e-06,
     keepdim: builtins.bool = False,
 ) -> Variable: ...
+def nn_functional_pixel_shuffle(input: Variable, upscale_factor: SupportsIndex) -> Variable: ...
+def nn_functional_pixel_unshuffle(input: Variable, downscale_factor: SupportsIndex) -> Variable: ...
 def nn_functional_poisson_nll_loss(
     input: Variable,
     target: Variable,
@@ -1719,6 +2554,13 @@ def nn_functional_rms_norm(
     weight: Variable | None = None,
     eps: SupportsFloat | None = None,
 ) -> Variable: ...
+def nn_functional_rrelu(
+    input: Variable,
+    lower: SupportsFloat = 0.125,
+    upper: SupportsFloat = 0.3333333333333333,
+    training: builtins.bool = False,
+    inplace: builtins.bool = False,
+) -> Variable: ...
 def nn_functional_selu(input: Variable, inplace: builtins.bool = False) -> Variable: ...
 def nn_functional_silu(input: Variable, inplace: builtins.bool = False) -> Variable: ...
 def nn_functional_smooth_l1_loss(
@@ -1729,6 +2571,19 @@ def nn_functional_smooth_l1_loss(
     reduction: str = "mean",
     beta: SupportsFloat = 1.0,
 ) -> Variable: ...
+def nn_functional_soft_margin_loss(
+    input: Variable,
+    target: Variable,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: str = "mean",
+) -> Variable: ...
+def nn_functional_softmax(
+    input: Variable,
+    dim: SupportsIndex | None = None,
+    _stacklevel: SupportsIndex = 3,
+    dtype: _varext.dtype | None = None,
+) -> Variable: ...
 def nn_functional_softplus(
     input: Variable, beta: SupportsFloat = 1.0, threshold: SupportsFloat = 20.0
 ) -> Variable: ...
@@ -1737,6 +2592,28 @@ def nn_functional_softsign(input: Variable) -> Variable: ...
 def nn_functional_tanhshrink(input: Variable) -> Variable: ...
 def nn_functional_threshold(
     input: Variable, threshold: SupportsFloat, value: SupportsFloat, inplace: builtins.bool = False
+) -> Variable: ...
+def nn_functional_triplet_margin_loss(
+    anchor: Variable,
+    positive: Variable,
+    negative: Variable,
+    margin: SupportsFloat = 1.0,
+    p: SupportsFloat = 2,
+    eps: SupportsFloat = 1e-06,
+    swap: builtins.bool = False,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: str = "mean",
+) -> Variable: ...
+def nn_functional_triplet_margin_with_distance_loss(
+    anchor: Variable,
+    positive: Variable,
+    negative: Variable,
+    *,
+    distance_function: Any | None = None,
+    margin: SupportsFloat = 1.0,
+    swap: builtins.bool = False,
+    reduction: str = "mean",
 ) -> Variable: ...
 def nn_functional_unfold(
     input: Variable,
@@ -1753,6 +2630,9 @@ def nonzero(
 ) -> tuple[Variable, ...]: ...
 @overload
 def nonzero(input: Variable, *, as_tuple: builtins.bool, out: Any = None) -> Any: ...
+def nonzero_static(
+    input: Variable, *, size: SupportsIndex, fill_value: SupportsIndex = -1, out: Any = None
+) -> Variable: ...
 @overload
 def norm(
     input: Variable,
@@ -1775,7 +2655,7 @@ def norm(
 ) -> Variable: ...
 @overload
 def normal(
-    mean: Variable | SupportsFloat,
+    mean: Variable | SupportsFloat | builtins.complex,
     std: Variable,
     *,
     generator: _varext.Generator | None = None,
@@ -1803,7 +2683,9 @@ def normal(
     layout: _varext.layout | None = None,
     out: Any = None,
 ) -> Variable: ...
-def not_equal(input: Variable, other: Variable | SupportsFloat, *, out: Any = None) -> Variable: ...
+def not_equal(
+    input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
+) -> Variable: ...
 def numel(input: Variable) -> builtins.int: ...
 def ones(
     size: SupportsIndex | Sequence[SupportsIndex],
@@ -1825,17 +2707,37 @@ def ones_like(
     pin_memory: builtins.bool = False,
     layout: _varext.layout | None = None,
 ) -> Variable: ...
+def orgqr(input: Variable, input2: Variable, *, out: Any = None) -> Variable: ...
+def ormqr(
+    input: Variable,
+    input2: Variable,
+    input3: Variable,
+    left: builtins.bool = True,
+    transpose: builtins.bool = False,
+    *,
+    out: Any = None,
+) -> Variable: ...
 def outer(input: Variable, vec2: Variable, *, out: Any = None) -> Variable: ...
+def pca_lowrank(
+    A: Variable,
+    q: SupportsIndex | None = None,
+    center: builtins.bool = True,
+    niter: SupportsIndex = 2,
+) -> tuple[Variable, Variable, Variable]: ...
 def pdist(input: Variable, p: SupportsFloat = 2.0) -> Variable: ...
 def permute(
     input: Variable, dims: SupportsIndex | Sequence[SupportsIndex], *more: SupportsIndex
 ) -> Variable: ...
 def pinverse(input: Variable, rcond: SupportsFloat = 1e-15) -> Variable: ...
 def poisson(input: Variable, generator: _varext.Generator | None = None) -> Variable: ...
+def polar(abs: Variable, angle: Variable, *, out: Any = None) -> Variable: ...
 def polygamma(n: SupportsIndex, input: Variable, *, out: Any = None) -> Variable: ...
 def positive(input: Variable) -> Variable: ...
 def pow(
-    input: Variable | SupportsFloat, exponent: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    exponent: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
 def prod(
     input: Variable,
@@ -1852,7 +2754,7 @@ def put(
 def qr(input: Variable, some: builtins.bool = True, *, out: Any = None) -> _varext.QR: ...
 def quantile(
     input: Variable,
-    q: Variable | SupportsFloat,
+    q: Variable | SupportsFloat | builtins.complex,
     dim: SupportsIndex | None = None,
     keepdim: builtins.bool = False,
     *,
@@ -1860,6 +2762,7 @@ def quantile(
     out: Any = None,
 ) -> Variable: ...
 def rad2deg(input: Variable, *, out: Any = None) -> Variable: ...
+def rad2deg_(input: Variable) -> Variable: ...
 def rand(
     size: SupportsIndex | Sequence[SupportsIndex],
     *more: SupportsIndex,
@@ -1972,9 +2875,14 @@ def randperm(
 def ravel(input: Variable) -> Variable: ...
 def real(input: Variable) -> Variable: ...
 def reciprocal(input: Variable, *, out: Any = None) -> Variable: ...
+def reciprocal_(input: Variable) -> Variable: ...
 def relu(input: Variable, *, out: Any = None) -> Variable: ...
+def relu_(input: Variable) -> Variable: ...
 def remainder(
-    input: Variable | SupportsFloat, other: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
 def renorm(
     input: Variable,
@@ -2007,10 +2915,12 @@ def repeat_interleave(
 def reshape(
     input: Variable, shape: SupportsIndex | Sequence[SupportsIndex], *more: SupportsIndex
 ) -> Variable: ...
+def resize_as_(input: Any, the_template: Any) -> Variable: ...
 def resolve_conj(input: Variable) -> Variable: ...
 def resolve_neg(input: Variable) -> Variable: ...
 def result_type(
-    tensor: Variable | SupportsFloat, other: Variable | SupportsFloat
+    tensor: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
 ) -> _varext.dtype: ...
 def roll(
     input: Variable,
@@ -2023,10 +2933,23 @@ def rot90(
     dims: SupportsIndex | Sequence[SupportsIndex] | None = None,
 ) -> Variable: ...
 def round(input: Variable, *, decimals: SupportsIndex = 0, out: Any = None) -> Variable: ...
+def round_(input: Variable, *, decimals: SupportsIndex = 0) -> Variable: ...
 def row_stack(tensors: Sequence[Variable], *, out: Any = None) -> Variable: ...
 def rsqrt(input: Variable, *, out: Any = None) -> Variable: ...
+def rsqrt_(input: Variable) -> Variable: ...
 def rsub(
-    input: Variable, other: Variable | SupportsFloat, alpha: SupportsFloat = 1
+    input: Variable,
+    other: Variable | SupportsFloat | builtins.complex,
+    alpha: SupportsFloat | builtins.complex = 1,
+) -> Variable: ...
+def scalar_tensor(
+    s: Variable | SupportsFloat | builtins.complex,
+    *,
+    dtype: _varext.dtype | None = None,
+    device: str | builtins.int | _varext.device | None = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    layout: _varext.layout | None = None,
 ) -> Variable: ...
 @overload
 def scatter(
@@ -2043,7 +2966,7 @@ def scatter(
     input: Variable,
     dim: SupportsIndex,
     index: Variable,
-    value: Variable | SupportsFloat,
+    value: Variable | SupportsFloat | builtins.complex,
     *,
     reduce: str | None = None,
     out: Any = None,
@@ -2063,7 +2986,7 @@ def scatter_reduce(
 ) -> Variable: ...
 def searchsorted(
     sorted_sequence: Variable,
-    input: Variable | SupportsFloat,
+    input: Variable | SupportsFloat | builtins.complex,
     *,
     out_int32: builtins.bool = False,
     right: builtins.bool = False,
@@ -2073,15 +2996,30 @@ def searchsorted(
 ) -> Variable: ...
 def seed() -> builtins.int: ...
 def select(input: Variable, dim: SupportsIndex, index: SupportsIndex) -> Variable: ...
+def select_scatter(
+    input: Variable, src: Variable, dim: SupportsIndex, index: SupportsIndex
+) -> Variable: ...
 def set_default_dtype(d: _varext.dtype) -> None: ...
 def set_rng_state(new_state: Any) -> None: ...
 def sgn(input: Variable, *, out: Any = None) -> Variable: ...
 def sigmoid(input: Variable, *, out: Any = None) -> Variable: ...
+def sigmoid_(input: Variable) -> Variable: ...
 def sign(input: Variable, *, out: Any = None) -> Variable: ...
 def signbit(input: Variable, *, out: Any = None) -> Variable: ...
 def sin(input: Variable, *, out: Any = None) -> Variable: ...
+def sin_(input: Variable) -> Variable: ...
 def sinc(input: Variable, *, out: Any = None) -> Variable: ...
+def sinc_(input: Variable) -> Variable: ...
 def sinh(input: Variable, *, out: Any = None) -> Variable: ...
+def sinh_(input: Variable) -> Variable: ...
+def slice_scatter(
+    input: Variable,
+    src: Variable,
+    dim: SupportsIndex = 0,
+    start: SupportsIndex | None = None,
+    end: SupportsIndex | None = None,
+    step: SupportsIndex = 1,
+) -> Variable: ...
 def slogdet(input: Variable, *, out: Any = None) -> _varext.SignLogabsdet: ...
 def softmax(
     input: Variable, dim: SupportsIndex, dtype: _varext.dtype | None = None, *, out: Any = None
@@ -2094,13 +3032,107 @@ def sort(
     stable: builtins.bool | None = False,
     out: Any = None,
 ) -> _varext.ValuesIndices: ...
+def special_airy_ai(x: Variable, *, out: Any = None) -> Variable: ...
+def special_bessel_j0(input: Variable, *, out: Any = None) -> Variable: ...
+def special_bessel_j1(input: Variable, *, out: Any = None) -> Variable: ...
+def special_bessel_y0(input: Variable, *, out: Any = None) -> Variable: ...
+def special_bessel_y1(input: Variable, *, out: Any = None) -> Variable: ...
+def special_chebyshev_polynomial_t(
+    x: Variable | SupportsFloat | builtins.complex,
+    n: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def special_chebyshev_polynomial_u(
+    x: Variable | SupportsFloat | builtins.complex,
+    n: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def special_chebyshev_polynomial_v(
+    x: Variable | SupportsFloat | builtins.complex,
+    n: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def special_chebyshev_polynomial_w(
+    x: Variable | SupportsFloat | builtins.complex,
+    n: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
 def special_entr(input: Variable, *, out: Any = None) -> Variable: ...
 def special_erfcx(input: Variable, *, out: Any = None) -> Variable: ...
+def special_hermite_polynomial_h(
+    x: Variable | SupportsFloat | builtins.complex,
+    n: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def special_hermite_polynomial_he(
+    x: Variable | SupportsFloat | builtins.complex,
+    n: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def special_i0e(input: Variable, *, out: Any = None) -> Variable: ...
+def special_i1(input: Variable, *, out: Any = None) -> Variable: ...
+def special_i1e(input: Variable, *, out: Any = None) -> Variable: ...
+def special_laguerre_polynomial_l(
+    x: Variable | SupportsFloat | builtins.complex,
+    n: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def special_legendre_polynomial_p(
+    x: Variable | SupportsFloat | builtins.complex,
+    n: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
 def special_log_ndtr(input: Variable, *, out: Any = None) -> Variable: ...
+def special_modified_bessel_k0(input: Variable, *, out: Any = None) -> Variable: ...
+def special_modified_bessel_k1(input: Variable, *, out: Any = None) -> Variable: ...
 def special_ndtr(input: Variable, *, out: Any = None) -> Variable: ...
 def special_ndtri(input: Variable, *, out: Any = None) -> Variable: ...
+def special_scaled_modified_bessel_k0(x: Variable, *, out: Any = None) -> Variable: ...
+def special_scaled_modified_bessel_k1(x: Variable, *, out: Any = None) -> Variable: ...
+def special_shifted_chebyshev_polynomial_t(
+    x: Variable | SupportsFloat | builtins.complex,
+    n: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def special_shifted_chebyshev_polynomial_u(
+    x: Variable | SupportsFloat | builtins.complex,
+    n: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def special_shifted_chebyshev_polynomial_v(
+    x: Variable | SupportsFloat | builtins.complex,
+    n: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def special_shifted_chebyshev_polynomial_w(
+    x: Variable | SupportsFloat | builtins.complex,
+    n: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def special_spherical_bessel_j0(x: Variable, *, out: Any = None) -> Variable: ...
 def special_xlog1py(
-    input: Variable | SupportsFloat, other: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
+) -> Variable: ...
+def special_zeta(
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
 @overload
 def split(
@@ -2114,7 +3146,9 @@ def split_with_sizes(
     input: Variable, split_sizes: Any, dim: SupportsIndex = 0
 ) -> tuple[Variable, ...]: ...
 def sqrt(input: Variable, *, out: Any = None) -> Variable: ...
+def sqrt_(input: Variable) -> Variable: ...
 def square(input: Variable, *, out: Any = None) -> Variable: ...
+def square_(input: Variable) -> Variable: ...
 def squeeze(
     input: Variable, dim: SupportsIndex | Sequence[SupportsIndex] | None = None
 ) -> Variable: ...
@@ -2150,18 +3184,31 @@ def std_mean(
 ) -> tuple[Variable, Variable]: ...
 @overload
 def std_mean(input: Variable, unbiased: builtins.bool) -> tuple[Variable, Variable]: ...
+def stft(
+    input: Variable,
+    n_fft: SupportsIndex,
+    hop_length: SupportsIndex | None = None,
+    win_length: SupportsIndex | None = None,
+    window: Variable | None = None,
+    center: builtins.bool = True,
+    pad_mode: str = "reflect",
+    normalized: builtins.bool = False,
+    onesided: builtins.bool | None = None,
+    return_complex: builtins.bool | None = None,
+    align_to_window: builtins.bool | None = None,
+) -> Variable: ...
 def sub(
-    input: Variable | SupportsFloat,
-    other: Variable | SupportsFloat,
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
     *,
-    alpha: SupportsFloat = 1,
+    alpha: SupportsFloat | builtins.complex = 1,
     out: Any = None,
 ) -> Variable: ...
 def subtract(
-    input: Variable | SupportsFloat,
-    other: Variable | SupportsFloat,
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
     *,
-    alpha: SupportsFloat = 1,
+    alpha: SupportsFloat | builtins.complex = 1,
     out: Any = None,
 ) -> Variable: ...
 def sum(
@@ -2179,6 +3226,12 @@ def svd(
     *,
     out: Any = None,
 ) -> _varext.USV: ...
+def svd_lowrank(
+    A: Variable,
+    q: SupportsIndex | None = 6,
+    niter: SupportsIndex | None = 2,
+    M: Variable | None = None,
+) -> tuple[Variable, Variable, Variable]: ...
 def swapaxes(input: Variable, axis0: SupportsIndex, axis1: SupportsIndex) -> Variable: ...
 def swapdims(input: Variable, dim0: SupportsIndex, dim1: SupportsIndex) -> Variable: ...
 def t(input: Variable) -> Variable: ...
@@ -2187,7 +3240,9 @@ def take_along_dim(
     input: Variable, indices: Variable, dim: SupportsIndex | None = None, *, out: Any = None
 ) -> Variable: ...
 def tan(input: Variable, *, out: Any = None) -> Variable: ...
+def tan_(input: Variable) -> Variable: ...
 def tanh(input: Variable, *, out: Any = None) -> Variable: ...
+def tanh_(input: Variable) -> Variable: ...
 def tensor(
     data: Any,
     *,
@@ -2224,16 +3279,25 @@ def trapezoid(
     y: Variable,
     x: Variable | None = None,
     *,
-    dx: SupportsFloat | None = None,
+    dx: SupportsFloat | builtins.complex | None = None,
     dim: SupportsIndex = -1,
 ) -> Variable: ...
 def trapz(
     y: Variable,
     x: Variable | None = None,
     *,
-    dx: SupportsFloat | None = None,
+    dx: SupportsFloat | builtins.complex | None = None,
     dim: SupportsIndex = -1,
 ) -> Variable: ...
+def triangular_solve(
+    input: Variable,
+    A: Variable,
+    upper: builtins.bool = True,
+    transpose: builtins.bool = False,
+    unitriangular: builtins.bool = False,
+    *,
+    out: Any = None,
+) -> _varext.TriangularSolution: ...
 def tril(input: Variable, diagonal: SupportsIndex = 0, *, out: Any = None) -> Variable: ...
 def tril_indices(
     row: SupportsIndex,
@@ -2253,9 +3317,13 @@ def triu_indices(
     device: str | builtins.int | _varext.device | None = None,
 ) -> Variable: ...
 def true_divide(
-    input: Variable | SupportsFloat, other: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
 def trunc(input: Variable, *, out: Any = None) -> Variable: ...
+def trunc_(input: Variable) -> Variable: ...
 def unbind(input: Variable, dim: SupportsIndex = 0) -> tuple[Variable, ...]: ...
 def unflatten(
     input: Variable, dim: SupportsIndex, sizes: SupportsIndex | Sequence[SupportsIndex]
@@ -2312,21 +3380,31 @@ def var_mean(
 @overload
 def var_mean(input: Variable, unbiased: builtins.bool) -> tuple[Variable, Variable]: ...
 def vdot(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
+def view_as_complex(input: Variable) -> Variable: ...
+def view_as_real(input: Variable) -> Variable: ...
 def vsplit(input: Variable, indices_or_sections: Any) -> tuple[Variable, ...]: ...
 def vstack(tensors: Sequence[Variable], *, out: Any = None) -> Variable: ...
 @overload
 def where(
     condition: Variable,
-    input: Variable | SupportsFloat,
-    other: Variable | SupportsFloat,
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
     *,
     out: Any = None,
 ) -> Variable: ...
 @overload
 def where(condition: Variable, *, out: Any = None) -> tuple[Variable, ...]: ...
 def xlogy(
-    input: Variable | SupportsFloat, other: Variable | SupportsFloat, *, out: Any = None
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
+def xlogy_(
+    input: Variable | SupportsFloat | builtins.complex,
+    other: Variable | SupportsFloat | builtins.complex,
+) -> Variable: ...
+def zero_(input: Variable) -> Variable: ...
 def zeros(
     size: SupportsIndex | Sequence[SupportsIndex],
     *more: SupportsIndex,
@@ -2350,7 +3428,7 @@ def zeros_like(
 
 class _OpMethods:
     def __array__(self, dtype: Any | None = None, copy: builtins.bool | None = None) -> Any: ...
-    def __div__(self, other: Variable | SupportsFloat) -> Variable: ...
+    def __div__(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def __dlpack__(
         self,
         *,
@@ -2360,7 +3438,7 @@ class _OpMethods:
         copy: builtins.bool | None = None,
     ) -> Any: ...
     def __dlpack_device__(self) -> Any: ...
-    def __rdiv__(self, other: Variable | SupportsFloat) -> Variable: ...
+    def __rdiv__(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def __reversed__(self) -> Variable: ...
     def _history_is_stale(self) -> builtins.bool: ...
     def _lazy_clone(self) -> Variable: ...
@@ -2372,53 +3450,93 @@ class _OpMethods:
     def acos_(self) -> Variable: ...
     def acosh(self) -> Variable: ...
     def acosh_(self) -> Variable: ...
-    def add(self, other: Variable | SupportsFloat, *, alpha: SupportsFloat = 1) -> Variable: ...
-    def add_(self, other: Variable | SupportsFloat, *, alpha: SupportsFloat = 1) -> Variable: ...
+    def add(
+        self,
+        other: Variable | SupportsFloat | builtins.complex,
+        *,
+        alpha: SupportsFloat | builtins.complex = 1,
+    ) -> Variable: ...
+    def add_(
+        self,
+        other: Variable | SupportsFloat | builtins.complex,
+        *,
+        alpha: SupportsFloat | builtins.complex = 1,
+    ) -> Variable: ...
     def addbmm(
         self,
         batch1: Variable,
         batch2: Variable,
         *,
-        beta: SupportsFloat = 1,
-        alpha: SupportsFloat = 1,
+        beta: SupportsFloat | builtins.complex = 1,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     def addbmm_(
         self,
         batch1: Variable,
         batch2: Variable,
         *,
-        beta: SupportsFloat = 1,
-        alpha: SupportsFloat = 1,
+        beta: SupportsFloat | builtins.complex = 1,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     def addcdiv(
-        self, tensor1: Variable, tensor2: Variable, *, value: SupportsFloat = 1
+        self, tensor1: Variable, tensor2: Variable, *, value: SupportsFloat | builtins.complex = 1
     ) -> Variable: ...
     def addcdiv_(
-        self, tensor1: Variable, tensor2: Variable, *, value: SupportsFloat = 1
+        self, tensor1: Variable, tensor2: Variable, *, value: SupportsFloat | builtins.complex = 1
     ) -> Variable: ...
     def addcmul(
-        self, tensor1: Variable, tensor2: Variable, *, value: SupportsFloat = 1
+        self, tensor1: Variable, tensor2: Variable, *, value: SupportsFloat | builtins.complex = 1
     ) -> Variable: ...
     def addcmul_(
-        self, tensor1: Variable, tensor2: Variable, *, value: SupportsFloat = 1
+        self, tensor1: Variable, tensor2: Variable, *, value: SupportsFloat | builtins.complex = 1
     ) -> Variable: ...
     def addmm(
-        self, mat1: Variable, mat2: Variable, *, beta: SupportsFloat = 1, alpha: SupportsFloat = 1
+        self,
+        mat1: Variable,
+        mat2: Variable,
+        *,
+        beta: SupportsFloat | builtins.complex = 1,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     def addmm_(
-        self, mat1: Variable, mat2: Variable, *, beta: SupportsFloat = 1, alpha: SupportsFloat = 1
+        self,
+        mat1: Variable,
+        mat2: Variable,
+        *,
+        beta: SupportsFloat | builtins.complex = 1,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     def addmv(
-        self, mat: Variable, vec: Variable, *, beta: SupportsFloat = 1, alpha: SupportsFloat = 1
+        self,
+        mat: Variable,
+        vec: Variable,
+        *,
+        beta: SupportsFloat | builtins.complex = 1,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     def addmv_(
-        self, mat: Variable, vec: Variable, *, beta: SupportsFloat = 1, alpha: SupportsFloat = 1
+        self,
+        mat: Variable,
+        vec: Variable,
+        *,
+        beta: SupportsFloat | builtins.complex = 1,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     def addr(
-        self, vec1: Variable, vec2: Variable, *, beta: SupportsFloat = 1, alpha: SupportsFloat = 1
+        self,
+        vec1: Variable,
+        vec2: Variable,
+        *,
+        beta: SupportsFloat | builtins.complex = 1,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     def addr_(
-        self, vec1: Variable, vec2: Variable, *, beta: SupportsFloat = 1, alpha: SupportsFloat = 1
+        self,
+        vec1: Variable,
+        vec2: Variable,
+        *,
+        beta: SupportsFloat | builtins.complex = 1,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     def adjoint(self) -> Variable: ...
     def all(
@@ -2446,11 +3564,13 @@ class _OpMethods:
     def aminmax(
         self, *, dim: SupportsIndex | None = None, keepdim: builtins.bool = False
     ) -> _varext.MinMax: ...
+    def angle(self) -> Variable: ...
     def any(
         self,
         dim: SupportsIndex | Sequence[SupportsIndex] | None = None,
         keepdim: builtins.bool = False,
     ) -> Variable: ...
+    def apply_(self, callable: Any) -> Variable: ...
     def arccos(self) -> Variable: ...
     def arccos_(self) -> Variable: ...
     def arccosh(self) -> Variable: ...
@@ -2485,6 +3605,13 @@ class _OpMethods:
         stride: SupportsIndex | Sequence[SupportsIndex],
         storage_offset: SupportsIndex | None = None,
     ) -> Variable: ...
+    def as_strided_scatter(
+        self,
+        src: Variable,
+        size: SupportsIndex | Sequence[SupportsIndex],
+        stride: SupportsIndex | Sequence[SupportsIndex],
+        storage_offset: SupportsIndex | None = None,
+    ) -> Variable: ...
     def as_subclass(self, cls: Any) -> Variable: ...
     def asin(self) -> Variable: ...
     def asin_(self) -> Variable: ...
@@ -2508,16 +3635,16 @@ class _OpMethods:
         batch1: Variable,
         batch2: Variable,
         *,
-        beta: SupportsFloat = 1,
-        alpha: SupportsFloat = 1,
+        beta: SupportsFloat | builtins.complex = 1,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     def baddbmm_(
         self,
         batch1: Variable,
         batch2: Variable,
         *,
-        beta: SupportsFloat = 1,
-        alpha: SupportsFloat = 1,
+        beta: SupportsFloat | builtins.complex = 1,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     @overload
     def bernoulli(self, *, generator: _varext.Generator | None = None) -> Variable: ...
@@ -2533,21 +3660,30 @@ class _OpMethods:
     def bernoulli_(
         self, p: SupportsFloat = 0.5, *, generator: _varext.Generator | None = None
     ) -> Variable: ...
+    def bfloat16(self) -> Variable: ...
     def bincount(
         self, weights: Variable | None = None, minlength: SupportsIndex = 0
     ) -> Variable: ...
-    def bitwise_and(self, other: Variable | SupportsFloat) -> Variable: ...
-    def bitwise_and_(self, other: Variable | SupportsFloat) -> Variable: ...
-    def bitwise_left_shift(self, other: Variable | SupportsFloat) -> Variable: ...
-    def bitwise_left_shift_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def bitwise_and(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def bitwise_and_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def bitwise_left_shift(
+        self, other: Variable | SupportsFloat | builtins.complex
+    ) -> Variable: ...
+    def bitwise_left_shift_(
+        self, other: Variable | SupportsFloat | builtins.complex
+    ) -> Variable: ...
     def bitwise_not(self) -> Variable: ...
     def bitwise_not_(self) -> Variable: ...
-    def bitwise_or(self, other: Variable | SupportsFloat) -> Variable: ...
-    def bitwise_or_(self, other: Variable | SupportsFloat) -> Variable: ...
-    def bitwise_right_shift(self, other: Variable | SupportsFloat) -> Variable: ...
-    def bitwise_right_shift_(self, other: Variable | SupportsFloat) -> Variable: ...
-    def bitwise_xor(self, other: Variable | SupportsFloat) -> Variable: ...
-    def bitwise_xor_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def bitwise_or(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def bitwise_or_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def bitwise_right_shift(
+        self, other: Variable | SupportsFloat | builtins.complex
+    ) -> Variable: ...
+    def bitwise_right_shift_(
+        self, other: Variable | SupportsFloat | builtins.complex
+    ) -> Variable: ...
+    def bitwise_xor(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def bitwise_xor_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def bmm(self, mat2: Variable) -> Variable: ...
     def bool(self) -> Variable: ...
     def broadcast_to(
@@ -2561,8 +3697,10 @@ class _OpMethods:
         *,
         generator: _varext.Generator | None = None,
     ) -> Variable: ...
+    def cdouble(self) -> Variable: ...
     def ceil(self) -> Variable: ...
     def ceil_(self) -> Variable: ...
+    def cfloat(self) -> Variable: ...
     def char(self) -> Variable: ...
     def cholesky(self, upper: builtins.bool = False) -> Variable: ...
     def cholesky_inverse(self, upper: builtins.bool = False) -> Variable: ...
@@ -2570,36 +3708,40 @@ class _OpMethods:
     def chunk(self, chunks: SupportsIndex, dim: SupportsIndex = 0) -> tuple[Variable, ...]: ...
     def clamp(
         self,
-        min: Variable | SupportsFloat | None = None,
-        max: Variable | SupportsFloat | None = None,
+        min: Variable | SupportsFloat | builtins.complex | None = None,
+        max: Variable | SupportsFloat | builtins.complex | None = None,
     ) -> Variable: ...
     def clamp_(
         self,
-        min: Variable | SupportsFloat | None = None,
-        max: Variable | SupportsFloat | None = None,
+        min: Variable | SupportsFloat | builtins.complex | None = None,
+        max: Variable | SupportsFloat | builtins.complex | None = None,
     ) -> Variable: ...
-    def clamp_max(self, max: Variable | SupportsFloat) -> Variable: ...
-    def clamp_max_(self, max: Variable | SupportsFloat) -> Variable: ...
-    def clamp_min(self, min: Variable | SupportsFloat) -> Variable: ...
-    def clamp_min_(self, min: Variable | SupportsFloat) -> Variable: ...
+    def clamp_max(self, max: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def clamp_max_(self, max: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def clamp_min(self, min: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def clamp_min_(self, min: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def clip(
         self,
-        min: Variable | SupportsFloat | None = None,
-        max: Variable | SupportsFloat | None = None,
+        min: Variable | SupportsFloat | builtins.complex | None = None,
+        max: Variable | SupportsFloat | builtins.complex | None = None,
     ) -> Variable: ...
     def clip_(
         self,
-        min: Variable | SupportsFloat | None = None,
-        max: Variable | SupportsFloat | None = None,
+        min: Variable | SupportsFloat | builtins.complex | None = None,
+        max: Variable | SupportsFloat | builtins.complex | None = None,
     ) -> Variable: ...
     def clone(self, *, memory_format: _varext.memory_format | None = None) -> Variable: ...
     def conj(self) -> Variable: ...
+    def conj_physical(self) -> Variable: ...
+    def conj_physical_(self) -> Variable: ...
     def contiguous(self, *, memory_format: _varext.memory_format | None = None) -> Variable: ...
     def copy_(
-        self, other: Variable | SupportsFloat, non_blocking: builtins.bool = False
+        self,
+        other: Variable | SupportsFloat | builtins.complex,
+        non_blocking: builtins.bool = False,
     ) -> Variable: ...
-    def copysign(self, other: Variable | SupportsFloat) -> Variable: ...
-    def copysign_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def copysign(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def copysign_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def corrcoef(self) -> Variable: ...
     def cos(self) -> Variable: ...
     def cos_(self) -> Variable: ...
@@ -2641,6 +3783,13 @@ class _OpMethods:
     def diagonal(
         self, offset: SupportsIndex = 0, dim1: SupportsIndex = 0, dim2: SupportsIndex = 1
     ) -> Variable: ...
+    def diagonal_scatter(
+        self,
+        src: Variable,
+        offset: SupportsIndex = 0,
+        dim1: SupportsIndex = 0,
+        dim2: SupportsIndex = 1,
+    ) -> Variable: ...
     def diff(
         self,
         n: SupportsIndex = 1,
@@ -2650,23 +3799,37 @@ class _OpMethods:
     ) -> Variable: ...
     def digamma(self) -> Variable: ...
     def digamma_(self) -> Variable: ...
+    def dim_order(self) -> tuple[builtins.int, ...]: ...
     def dist(self, other: Variable, p: SupportsFloat = 2) -> Variable: ...
     def div(
-        self, other: Variable | SupportsFloat, *, rounding_mode: str | None = None
+        self,
+        other: Variable | SupportsFloat | builtins.complex,
+        *,
+        rounding_mode: str | None = None,
     ) -> Variable: ...
     def div_(
-        self, other: Variable | SupportsFloat, *, rounding_mode: str | None = None
+        self,
+        other: Variable | SupportsFloat | builtins.complex,
+        *,
+        rounding_mode: str | None = None,
     ) -> Variable: ...
     def divide(
-        self, other: Variable | SupportsFloat, *, rounding_mode: str | None = None
+        self,
+        other: Variable | SupportsFloat | builtins.complex,
+        *,
+        rounding_mode: str | None = None,
     ) -> Variable: ...
     def divide_(
-        self, other: Variable | SupportsFloat, *, rounding_mode: str | None = None
+        self,
+        other: Variable | SupportsFloat | builtins.complex,
+        *,
+        rounding_mode: str | None = None,
     ) -> Variable: ...
     def dot(self, tensor: Variable) -> Variable: ...
     def double(self) -> Variable: ...
-    def eq(self, other: Variable | SupportsFloat) -> Variable: ...
-    def eq_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def dsplit(self, indices_or_sections: Any) -> tuple[Variable, ...]: ...
+    def eq(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def eq_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def equal(self, other: Variable) -> builtins.bool: ...
     def erf(self) -> Variable: ...
     def erf_(self) -> Variable: ...
@@ -2687,9 +3850,9 @@ class _OpMethods:
     def exponential_(
         self, lambd: SupportsFloat = 1, *, generator: _varext.Generator | None = None
     ) -> Variable: ...
-    def fill_(self, value: Variable | SupportsFloat) -> Variable: ...
+    def fill_(self, value: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def fill_diagonal_(
-        self, fill_value: SupportsFloat, wrap: builtins.bool = False
+        self, fill_value: SupportsFloat | builtins.complex, wrap: builtins.bool = False
     ) -> Variable: ...
     def fix(self) -> Variable: ...
     def fix_(self) -> Variable: ...
@@ -2700,57 +3863,95 @@ class _OpMethods:
     def fliplr(self) -> Variable: ...
     def flipud(self) -> Variable: ...
     def float(self) -> Variable: ...
-    def float_power(self, exponent: Variable | SupportsFloat) -> Variable: ...
-    def float_power_(self, exponent: Variable | SupportsFloat) -> Variable: ...
+    def float_power(self, exponent: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def float_power_(self, exponent: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def floor(self) -> Variable: ...
     def floor_(self) -> Variable: ...
-    def floor_divide(self, other: Variable | SupportsFloat) -> Variable: ...
-    def floor_divide_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def floor_divide(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def floor_divide_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def fmax(self, other: Variable) -> Variable: ...
     def fmin(self, other: Variable) -> Variable: ...
-    def fmod(self, other: Variable | SupportsFloat) -> Variable: ...
-    def fmod_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def fmod(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def fmod_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def frac(self) -> Variable: ...
     def frac_(self) -> Variable: ...
+    def frexp(self) -> _varext.MantissaExponent: ...
     def gather(
         self, dim: SupportsIndex, index: Variable, *, sparse_grad: builtins.bool = False
     ) -> Variable: ...
     def gcd(self, other: Variable) -> Variable: ...
     def gcd_(self, other: Variable) -> Variable: ...
-    def ge(self, other: Variable | SupportsFloat) -> Variable: ...
-    def ge_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def ge(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def ge_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def geometric_(
         self, p: SupportsFloat, *, generator: _varext.Generator | None = None
     ) -> Variable: ...
+    def geqrf(self) -> _varext.Reflections: ...
     def ger(self, vec2: Variable) -> Variable: ...
     def get_device(self) -> builtins.int: ...
-    def greater(self, other: Variable | SupportsFloat) -> Variable: ...
-    def greater_(self, other: Variable | SupportsFloat) -> Variable: ...
-    def greater_equal(self, other: Variable | SupportsFloat) -> Variable: ...
-    def greater_equal_(self, other: Variable | SupportsFloat) -> Variable: ...
-    def gt(self, other: Variable | SupportsFloat) -> Variable: ...
-    def gt_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def greater(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def greater_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def greater_equal(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def greater_equal_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def gt(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def gt_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def half(self) -> Variable: ...
     def heaviside(self, values: Variable) -> Variable: ...
     def heaviside_(self, values: Variable) -> Variable: ...
     def histc(
         self, bins: SupportsIndex = 100, min: SupportsFloat = 0, max: SupportsFloat = 0
     ) -> Variable: ...
+    @overload
+    def histogram(
+        self, bins: Variable, *, weight: Variable | None = None, density: builtins.bool = False
+    ) -> _varext.Histogram: ...
+    @overload
+    def histogram(
+        self,
+        bins: SupportsIndex = 100,
+        *,
+        range: Any | None = None,
+        weight: Variable | None = None,
+        density: builtins.bool = False,
+    ) -> _varext.Histogram: ...
     def hsplit(self, indices_or_sections: Any) -> tuple[Variable, ...]: ...
     def hypot(self, other: Variable) -> Variable: ...
     def hypot_(self, other: Variable) -> Variable: ...
+    def i0(self) -> Variable: ...
+    def i0_(self) -> Variable: ...
+    def igamma(self, other: Variable) -> Variable: ...
+    def igamma_(self, other: Variable) -> Variable: ...
+    def igammac(self, other: Variable) -> Variable: ...
+    def igammac_(self, other: Variable) -> Variable: ...
     def index_add(
-        self, dim: SupportsIndex, index: Variable, source: Variable, *, alpha: SupportsFloat = 1
+        self,
+        dim: SupportsIndex,
+        index: Variable,
+        source: Variable,
+        *,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     def index_add_(
-        self, dim: SupportsIndex, index: Variable, source: Variable, *, alpha: SupportsFloat = 1
+        self,
+        dim: SupportsIndex,
+        index: Variable,
+        source: Variable,
+        *,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     def index_copy(self, dim: SupportsIndex, index: Variable, source: Variable) -> Variable: ...
     def index_copy_(self, dim: SupportsIndex, index: Variable, source: Variable) -> Variable: ...
     def index_fill(
-        self, dim: SupportsIndex, index: Variable, value: Variable | SupportsFloat
+        self,
+        dim: SupportsIndex,
+        index: Variable,
+        value: Variable | SupportsFloat | builtins.complex,
     ) -> Variable: ...
     def index_fill_(
-        self, dim: SupportsIndex, index: Variable, value: Variable | SupportsFloat
+        self,
+        dim: SupportsIndex,
+        index: Variable,
+        value: Variable | SupportsFloat | builtins.complex,
     ) -> Variable: ...
     def index_put(
         self, indices: Sequence[Variable], values: Variable, accumulate: builtins.bool = False
@@ -2781,8 +3982,15 @@ class _OpMethods:
     def int(self) -> Variable: ...
     def inverse(self) -> Variable: ...
     def is_complex(self) -> builtins.bool: ...
+    def is_conj(self) -> builtins.bool: ...
     def is_inference(self) -> builtins.bool: ...
+    def is_neg(self) -> builtins.bool: ...
+    def is_nonzero(self) -> builtins.bool: ...
     def is_pinned(self) -> builtins.bool: ...
+    def is_same_size(self, other: Variable) -> builtins.bool: ...
+    def is_set_to(self, tensor: Any) -> builtins.bool: ...
+    def is_shared(self) -> builtins.bool: ...
+    def is_signed(self) -> builtins.bool: ...
     def isclose(
         self,
         other: Variable,
@@ -2795,20 +4003,39 @@ class _OpMethods:
     def isnan(self) -> Variable: ...
     def isneginf(self) -> Variable: ...
     def isposinf(self) -> Variable: ...
+    def isreal(self) -> Variable: ...
+    def istft(
+        self,
+        n_fft: SupportsIndex,
+        hop_length: SupportsIndex | None = None,
+        win_length: SupportsIndex | None = None,
+        window: Variable | None = None,
+        center: builtins.bool = True,
+        normalized: builtins.bool = False,
+        onesided: builtins.bool | None = None,
+        length: SupportsIndex | None = None,
+        return_complex: builtins.bool = False,
+    ) -> Variable: ...
     def kron(self, other: Variable) -> Variable: ...
     def kthvalue(
         self, k: SupportsIndex, dim: SupportsIndex = -1, keepdim: builtins.bool = False
     ) -> _varext.ValuesIndices: ...
     def lcm(self, other: Variable) -> Variable: ...
     def lcm_(self, other: Variable) -> Variable: ...
-    def le(self, other: Variable | SupportsFloat) -> Variable: ...
-    def le_(self, other: Variable | SupportsFloat) -> Variable: ...
-    def lerp(self, end: Variable, weight: Variable | SupportsFloat) -> Variable: ...
-    def lerp_(self, end: Variable, weight: Variable | SupportsFloat) -> Variable: ...
-    def less(self, other: Variable | SupportsFloat) -> Variable: ...
-    def less_(self, other: Variable | SupportsFloat) -> Variable: ...
-    def less_equal(self, other: Variable | SupportsFloat) -> Variable: ...
-    def less_equal_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def ldexp(self, other: Variable) -> Variable: ...
+    def ldexp_(self, other: Variable) -> Variable: ...
+    def le(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def le_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def lerp(
+        self, end: Variable, weight: Variable | SupportsFloat | builtins.complex
+    ) -> Variable: ...
+    def lerp_(
+        self, end: Variable, weight: Variable | SupportsFloat | builtins.complex
+    ) -> Variable: ...
+    def less(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def less_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def less_equal(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def less_equal_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def lgamma(self) -> Variable: ...
     def lgamma_(self) -> Variable: ...
     def log(self) -> Variable: ...
@@ -2845,10 +4072,19 @@ class _OpMethods:
         self, dim: SupportsIndex | Sequence[SupportsIndex], keepdim: builtins.bool = False
     ) -> Variable: ...
     def long(self) -> Variable: ...
-    def lt(self, other: Variable | SupportsFloat) -> Variable: ...
-    def lt_(self, other: Variable | SupportsFloat) -> Variable: ...
-    def masked_fill(self, mask: Variable, value: Variable | SupportsFloat) -> Variable: ...
-    def masked_fill_(self, mask: Variable, value: Variable | SupportsFloat) -> Variable: ...
+    def lt(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def lt_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def lu(
+        self, pivot: builtins.bool = True, get_infos: builtins.bool = False
+    ) -> tuple[Variable, ...]: ...
+    def lu_solve(self, LU_data: Variable, LU_pivots: Variable) -> Variable: ...
+    def map_(self, other: Variable, callable: Any) -> Variable: ...
+    def masked_fill(
+        self, mask: Variable, value: Variable | SupportsFloat | builtins.complex
+    ) -> Variable: ...
+    def masked_fill_(
+        self, mask: Variable, value: Variable | SupportsFloat | builtins.complex
+    ) -> Variable: ...
     def masked_scatter(self, mask: Variable, source: Variable) -> Variable: ...
     def masked_scatter_(self, mask: Variable, source: Variable) -> Variable: ...
     def masked_select(self, mask: Variable) -> Variable: ...
@@ -2897,8 +4133,8 @@ class _OpMethods:
         destination: SupportsIndex | Sequence[SupportsIndex],
     ) -> Variable: ...
     def msort(self) -> Variable: ...
-    def mul(self, other: Variable | SupportsFloat) -> Variable: ...
-    def mul_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def mul(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def mul_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def multinomial(
         self,
         num_samples: SupportsIndex,
@@ -2906,8 +4142,8 @@ class _OpMethods:
         *,
         generator: _varext.Generator | None = None,
     ) -> Variable: ...
-    def multiply(self, other: Variable | SupportsFloat) -> Variable: ...
-    def multiply_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def multiply(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def multiply_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def mv(self, vec: Variable) -> Variable: ...
     def mvlgamma(self, p: SupportsIndex) -> Variable: ...
     def mvlgamma_(self, p: SupportsIndex) -> Variable: ...
@@ -2938,7 +4174,7 @@ class _OpMethods:
     ) -> _varext.ValuesIndices: ...
     def nanquantile(
         self,
-        q: Variable | SupportsFloat,
+        q: Variable | SupportsFloat | builtins.complex,
         dim: SupportsIndex | None = None,
         keepdim: builtins.bool = False,
         *,
@@ -2954,8 +4190,11 @@ class _OpMethods:
     def narrow(
         self, dim: SupportsIndex, start: SupportsIndex, length: SupportsIndex
     ) -> Variable: ...
-    def ne(self, other: Variable | SupportsFloat) -> Variable: ...
-    def ne_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def narrow_copy(
+        self, dim: SupportsIndex, start: SupportsIndex, length: SupportsIndex
+    ) -> Variable: ...
+    def ne(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def ne_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def neg(self) -> Variable: ...
     def neg_(self) -> Variable: ...
     def negative(self) -> Variable: ...
@@ -2976,10 +4215,19 @@ class _OpMethods:
         pin_memory: builtins.bool = False,
         layout: _varext.layout | None = None,
     ) -> Variable: ...
+    def new_empty_strided(
+        self,
+        size: SupportsIndex | Sequence[SupportsIndex],
+        stride: SupportsIndex | Sequence[SupportsIndex],
+        *,
+        dtype: _varext.dtype | None = None,
+        device: str | builtins.int | _varext.device | None = None,
+        requires_grad: builtins.bool = False,
+    ) -> Variable: ...
     def new_full(
         self,
         size: SupportsIndex | Sequence[SupportsIndex],
-        fill_value: SupportsFloat,
+        fill_value: SupportsFloat | builtins.complex,
         *,
         dtype: _varext.dtype | None = None,
         device: str | builtins.int | _varext.device | None = None,
@@ -3025,6 +4273,9 @@ class _OpMethods:
     def nonzero(self, *, as_tuple: Literal[True]) -> tuple[Variable, ...]: ...
     @overload
     def nonzero(self, *, as_tuple: builtins.bool) -> Any: ...
+    def nonzero_static(
+        self, *, size: SupportsIndex, fill_value: SupportsIndex = -1
+    ) -> Variable: ...
     @overload
     def norm(
         self,
@@ -3048,9 +4299,17 @@ class _OpMethods:
         *,
         generator: _varext.Generator | None = None,
     ) -> Variable: ...
-    def not_equal(self, other: Variable | SupportsFloat) -> Variable: ...
-    def not_equal_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def not_equal(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def not_equal_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def numpy(self, *, force: builtins.bool = False) -> Any: ...
+    def orgqr(self, input2: Variable) -> Variable: ...
+    def ormqr(
+        self,
+        input2: Variable,
+        input3: Variable,
+        left: builtins.bool = True,
+        transpose: builtins.bool = False,
+    ) -> Variable: ...
     def outer(self, vec2: Variable) -> Variable: ...
     def permute(
         self, dims: SupportsIndex | Sequence[SupportsIndex], *more: SupportsIndex
@@ -3060,8 +4319,8 @@ class _OpMethods:
     def polygamma(self, n: SupportsIndex) -> Variable: ...
     def polygamma_(self, n: SupportsIndex) -> Variable: ...
     def positive(self) -> Variable: ...
-    def pow(self, exponent: Variable | SupportsFloat) -> Variable: ...
-    def pow_(self, exponent: Variable | SupportsFloat) -> Variable: ...
+    def pow(self, exponent: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def pow_(self, exponent: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def prod(
         self,
         dim: SupportsIndex | None = None,
@@ -3078,7 +4337,7 @@ class _OpMethods:
     def qr(self, some: builtins.bool = True) -> _varext.QR: ...
     def quantile(
         self,
-        q: Variable | SupportsFloat,
+        q: Variable | SupportsFloat | builtins.complex,
         dim: SupportsIndex | None = None,
         keepdim: builtins.bool = False,
         *,
@@ -3107,8 +4366,8 @@ class _OpMethods:
     def register_post_accumulate_grad_hook(self, hook: Any) -> RemovableHandle: ...
     def relu(self) -> Variable: ...
     def relu_(self) -> Variable: ...
-    def remainder(self, other: Variable | SupportsFloat) -> Variable: ...
-    def remainder_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def remainder(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def remainder_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def renorm(self, p: SupportsFloat, dim: SupportsIndex, maxnorm: SupportsFloat) -> Variable: ...
     def renorm_(self, p: SupportsFloat, dim: SupportsIndex, maxnorm: SupportsFloat) -> Variable: ...
     def repeat(
@@ -3138,6 +4397,7 @@ class _OpMethods:
     def resize_(
         self, size: SupportsIndex | Sequence[SupportsIndex], *more: SupportsIndex
     ) -> Variable: ...
+    def resize_as_(self, the_template: Any) -> Variable: ...
     def resolve_conj(self) -> Variable: ...
     def resolve_neg(self) -> Variable: ...
     def retain_grad(self) -> None: ...
@@ -3162,7 +4422,7 @@ class _OpMethods:
         self,
         dim: SupportsIndex,
         index: Variable,
-        value: Variable | SupportsFloat,
+        value: Variable | SupportsFloat | builtins.complex,
         *,
         reduce: str | None = None,
     ) -> Variable: ...
@@ -3175,7 +4435,7 @@ class _OpMethods:
         self,
         dim: SupportsIndex,
         index: Variable,
-        value: Variable | SupportsFloat,
+        value: Variable | SupportsFloat | builtins.complex,
         *,
         reduce: str | None = None,
     ) -> Variable: ...
@@ -3200,6 +4460,16 @@ class _OpMethods:
         include_self: builtins.bool = True,
     ) -> Variable: ...
     def select(self, dim: SupportsIndex, index: SupportsIndex) -> Variable: ...
+    def select_scatter(
+        self, src: Variable, dim: SupportsIndex, index: SupportsIndex
+    ) -> Variable: ...
+    def set_(
+        self,
+        source: Any | None = None,
+        storage_offset: SupportsIndex | None = None,
+        size: SupportsIndex | Sequence[SupportsIndex] | None = None,
+        stride: SupportsIndex | Sequence[SupportsIndex] | None = None,
+    ) -> Variable: ...
     def sgn(self) -> Variable: ...
     def sgn_(self) -> Variable: ...
     def short(self) -> Variable: ...
@@ -3218,6 +4488,14 @@ class _OpMethods:
     def size(self, dim: None = None) -> _varext.Size: ...
     @overload
     def size(self, dim: SupportsIndex) -> builtins.int: ...
+    def slice_scatter(
+        self,
+        src: Variable,
+        dim: SupportsIndex = 0,
+        start: SupportsIndex | None = None,
+        end: SupportsIndex | None = None,
+        step: SupportsIndex = 1,
+    ) -> Variable: ...
     def slogdet(self) -> _varext.SignLogabsdet: ...
     def softmax(self, dim: SupportsIndex, dtype: _varext.dtype | None = None) -> Variable: ...
     def sort(
@@ -3257,17 +4535,46 @@ class _OpMethods:
     ) -> Variable: ...
     @overload
     def std(self, unbiased: builtins.bool) -> Variable: ...
+    def stft(
+        self,
+        n_fft: SupportsIndex,
+        hop_length: SupportsIndex | None = None,
+        win_length: SupportsIndex | None = None,
+        window: Variable | None = None,
+        center: builtins.bool = True,
+        pad_mode: str = "reflect",
+        normalized: builtins.bool = False,
+        onesided: builtins.bool | None = None,
+        return_complex: builtins.bool | None = None,
+        align_to_window: builtins.bool | None = None,
+    ) -> Variable: ...
     @overload
     def stride(self, dim: None = None) -> tuple[builtins.int, ...]: ...
     @overload
     def stride(self, dim: SupportsIndex) -> builtins.int: ...
-    def sub(self, other: Variable | SupportsFloat, *, alpha: SupportsFloat = 1) -> Variable: ...
-    def sub_(self, other: Variable | SupportsFloat, *, alpha: SupportsFloat = 1) -> Variable: ...
+    def sub(
+        self,
+        other: Variable | SupportsFloat | builtins.complex,
+        *,
+        alpha: SupportsFloat | builtins.complex = 1,
+    ) -> Variable: ...
+    def sub_(
+        self,
+        other: Variable | SupportsFloat | builtins.complex,
+        *,
+        alpha: SupportsFloat | builtins.complex = 1,
+    ) -> Variable: ...
     def subtract(
-        self, other: Variable | SupportsFloat, *, alpha: SupportsFloat = 1
+        self,
+        other: Variable | SupportsFloat | builtins.complex,
+        *,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     def subtract_(
-        self, other: Variable | SupportsFloat, *, alpha: SupportsFloat = 1
+        self,
+        other: Variable | SupportsFloat | builtins.complex,
+        *,
+        alpha: SupportsFloat | builtins.complex = 1,
     ) -> Variable: ...
     def sum(
         self,
@@ -3281,7 +4588,9 @@ class _OpMethods:
     ) -> Variable: ...
     def svd(self, some: builtins.bool = True, compute_uv: builtins.bool = True) -> _varext.USV: ...
     def swapaxes(self, axis0: SupportsIndex, axis1: SupportsIndex) -> Variable: ...
+    def swapaxes_(self, axis0: SupportsIndex, axis1: SupportsIndex) -> Variable: ...
     def swapdims(self, dim0: SupportsIndex, dim1: SupportsIndex) -> Variable: ...
+    def swapdims_(self, dim0: SupportsIndex, dim1: SupportsIndex) -> Variable: ...
     def t(self) -> Variable: ...
     def t_(self) -> Variable: ...
     def take(self, index: Variable) -> Variable: ...
@@ -3324,6 +4633,7 @@ class _OpMethods:
         *,
         memory_format: _varext.memory_format | None = None,
     ) -> Variable: ...
+    def to_dense(self) -> Variable: ...
     def tolist(self) -> Any: ...
     def topk(
         self,
@@ -3335,12 +4645,19 @@ class _OpMethods:
     def trace(self) -> Variable: ...
     def transpose(self, dim0: SupportsIndex, dim1: SupportsIndex) -> Variable: ...
     def transpose_(self, dim0: SupportsIndex, dim1: SupportsIndex) -> Variable: ...
+    def triangular_solve(
+        self,
+        A: Variable,
+        upper: builtins.bool = True,
+        transpose: builtins.bool = False,
+        unitriangular: builtins.bool = False,
+    ) -> _varext.TriangularSolution: ...
     def tril(self, diagonal: SupportsIndex = 0) -> Variable: ...
     def tril_(self, diagonal: SupportsIndex = 0) -> Variable: ...
     def triu(self, diagonal: SupportsIndex = 0) -> Variable: ...
     def triu_(self, diagonal: SupportsIndex = 0) -> Variable: ...
-    def true_divide(self, other: Variable | SupportsFloat) -> Variable: ...
-    def true_divide_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def true_divide(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def true_divide_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def trunc(self) -> Variable: ...
     def trunc_(self) -> Variable: ...
     def type(self, dtype: Any | None = None, non_blocking: builtins.bool = False) -> Any: ...
@@ -3393,12 +4710,17 @@ class _OpMethods:
     @overload
     def var(self, unbiased: builtins.bool) -> Variable: ...
     def vdot(self, other: Variable) -> Variable: ...
+    @overload
     def view(
         self, size: SupportsIndex | Sequence[SupportsIndex], *more: SupportsIndex
     ) -> Variable: ...
+    @overload
+    def view(self, dtype: _varext.dtype) -> Variable: ...
     def view_as(self, other: Variable) -> Variable: ...
     def vsplit(self, indices_or_sections: Any) -> tuple[Variable, ...]: ...
-    def where(self, condition: Variable, other: Variable | SupportsFloat) -> Variable: ...
-    def xlogy(self, other: Variable | SupportsFloat) -> Variable: ...
-    def xlogy_(self, other: Variable | SupportsFloat) -> Variable: ...
+    def where(
+        self, condition: Variable, other: Variable | SupportsFloat | builtins.complex
+    ) -> Variable: ...
+    def xlogy(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
+    def xlogy_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def zero_(self) -> Variable: ...

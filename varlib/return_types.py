@@ -25,3 +25,5 @@ linalg_solve_ex = _varext.ResultInfo
 linalg_svd = _varext.USVh
 svd = _varext.USV
 triangular_solve = _varext.TriangularSolution
+
+__all__ = [name for name, value in globals().items() if isinstance(value, type)]

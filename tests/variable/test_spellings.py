@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import varlib
-from varlib import _in_place
 
 
 def vectors():
@@ -19,7 +18,14 @@ def test_in_place_functions():
     x = varlib.tensor([-1.0, 5.0])
     assert varlib.clamp_(varlib.relu_(x), max=2) is x
     assert x[varlib.newaxis].tolist() == [[0, 2]]
-    assert {name for name in vars(_in_place) if name[0].islower()} <= set(dir(varlib))
+    assert varlib.index_put_(x, (varlib.tensor([1]),), x[0] + 3).tolist() == [0, 3]
+    assert varlib.fill_(input=x.half(), value=2).tolist() == [2, 2]
+    assert varlib.resize_as_(x, varlib.ones(1, 2)).shape == (1, 2)
+    y = varlib.ones(2, requires_grad=True)
+    varlib.square_(y * 3).sum().backward()
+    assert y.grad.tolist() == [18, 18]
+    with pytest.raises(RuntimeError, match=r"^abs_: .*leaf"):
+        varlib.abs_(y)
 
 
 @pytest.mark.parametrize(

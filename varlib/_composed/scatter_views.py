@@ -68,8 +68,6 @@ def as_strided_scatter(
     input.detach().as_strided(size, stride, storage_offset)  # raises unless it fits the storage
     start = 0 if storage_offset is None else storage_offset - input.storage_offset()
     steps = input.stride()
-    if any(step == 0 and n > 1 for n, step in zip(input.shape, steps, strict=True)):
-        raise RuntimeError(f"the input, with strides {list(steps)}, overlaps itself")
     # The layouts refer to memory, so both are laid over a copy of the stretch that they span.
     before = max(-start, 0)
     length = max(strided_span(input.shape, steps), start + strided_span(size, stride)) + before
