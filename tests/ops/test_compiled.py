@@ -11,6 +11,7 @@ from .cases import cases, for_each_op, make_case, seeded, smooth_cases, typical_
 from .compare import Tolerance, assert_matches, checking, tensors_in
 from .dtypes import FLOAT32, INT64
 from .gradcheck import floating_results, random_weights
+from .records.spectra import FFT_REPLAYS
 
 # Machine code adds in another order, and its functions may round otherwise.
 ROUNDING = Tolerance(relative=256, absolute=4096)
@@ -42,6 +43,7 @@ def plain_form(op):
 
 def check(op, function, observe, chosen, must_replay=True):
     """`observe(case, f)` must give the same for the plain function and the compiled one."""
+    must_replay &= FFT_REPLAYS or not op.name.startswith(("fft.", "stft"))
     for case in chosen:
         compiled = varlib.compile(function, fullgraph=must_replay)
         with checking(case), warnings.catch_warnings():

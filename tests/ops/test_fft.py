@@ -10,7 +10,7 @@ import varlib
 from varlib import fft
 from varlib.signal import windows
 
-from .records.spectra import by_numpy
+from .records.spectra import FFT_REPLAYS, by_numpy
 from .test_complex_linalg import assert_close, check_transforms, normal
 
 KINDS = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
@@ -40,7 +40,7 @@ def test_values_and_derivatives_with_padding_and_cropping(kind, suffix, argument
 def test_a_compiled_transform_replays_with_its_gradient(kind):
     function, _ = of_complex(kind, 6)
     slope = varlib.func.grad(lambda z: function(z).abs().sum())
-    compiled = varlib.compile(slope, fullgraph=True)
+    compiled = varlib.compile(slope, fullgraph=FFT_REPLAYS)
     for key in range(5):
         z = varlib.tensor(normal(2, 4, key=key))
         assert_close(compiled(z), slope(z).numpy())

@@ -9,6 +9,8 @@ from ..dtypes import FLOAT64, FLOATS, floating
 from ..record import Op
 from ..samples import T, call
 
+FFT_REPLAYS = not np.__version__.startswith("1.")  # whose transforms are called through Python
+
 
 def spectral(dtype):
     return np.dtype("complex128" if dtype == FLOAT64 else "complex64")

@@ -74,23 +74,23 @@ ALWAYS_INLINE void multiply_floats(DType dtype, const Product *whole, const Prod
 
 /* Complex products have no addend. */
 
-#define COMPLEX_LOOPS(dtype, T, unused)                                                         \
-    static void multiply_##dtype(const Product *p) {                                            \
-        for (int64_t i = 0; i < p->m; i++)                                                      \
-            for (int64_t j = 0; j < p->n; j++) {                                                \
-                const T *a = (const T *)p->a + i * p->a_row;                                    \
-                const T *b = (const T *)p->b + j * p->b_column;                                 \
-                T sum = 0;                                                                      \
-                for (int64_t s = 0; s < p->k; s++, a += p->a_column, b += p->b_row)             \
-                    sum += COMPLEX_OF(T, RE(*a) * RE(*b) - IM(*a) * IM(*b),                     \
-                                      RE(*a) * IM(*b) + IM(*a) * RE(*b));                       \
-                ((T *)p->out)[i * p->out_row + j] = sum;                                        \
-            }                                                                                   \
-    }                                                                                           \
-    static void times_i_##dtype(const Product *p) {                                             \
-        for (int64_t i = 0; i < p->m; i++)                                                      \
-            for (T *z = (T *)p->out + i * p->out_row, *end = z + p->n; z < end; z++)            \
-                *z = COMPLEX_OF(T, -IM(*z), RE(*z));                                            \
+#define COMPLEX_LOOPS(dtype, T, unused)                                              \
+    static void multiply_##dtype(const Product *p) {                                 \
+        for (int64_t i = 0; i < p->m; i++)                                           \
+            for (int64_t j = 0; j < p->n; j++) {                                     \
+                const T *a = (const T *)p->a + i * p->a_row;                         \
+                const T *b = (const T *)p->b + j * p->b_column;                      \
+                T sum = 0;                                                           \
+                for (int64_t s = 0; s < p->k; s++, a += p->a_column, b += p->b_row)  \
+                    sum += COMPLEX_OF(T, RE(*a) * RE(*b) - IM(*a) * IM(*b),          \
+                                      RE(*a) * IM(*b) + IM(*a) * RE(*b));            \
+                ((T *)p->out)[i * p->out_row + j] = sum;                             \
+            }                                                                        \
+    }                                                                                \
+    static void times_i_##dtype(const Product *p) {                                  \
+        for (int64_t i = 0; i < p->m; i++)                                           \
+            for (T *z = (T *)p->out + i * p->out_row, *end = z + p->n; z < end; z++) \
+                *z = COMPLEX_OF(T, -IM(*z), RE(*z));                                 \
     }
 
 FOR_COMPLEX(COMPLEX_LOOPS, 0)
@@ -160,15 +160,27 @@ static bool are_tiny(const Job *job) {
            p->n <= dense_loops(job->dtype)->lanes && p->m <= 2 * TINY_DEPTH;
 }
 
+/* Finding a product in the batch costs as much as a tiny complex one, so neighbours go together. */
+static void multiply_complex_row(const Job *job, Product p, int64_t count) {
+    const int64_t size = dtype_size(job->dtype);
+    const int64_t a_step = last_step(job->a) * size, b_step = last_step(job->b) * size;
+    for (; count > 0; count--, p.out += p.m * p.n * size, p.a += a_step, p.b += b_step)
+        multiply_complex(job->dtype, &p, &p);
+}
+
 static void multiply_products(const void *context, int64_t begin, int64_t end,
                               MAYBE_UNUSED int thread) {
     const Job *job = context;
-    const int64_t row = are_tiny(job) ? job->batch.sizes[job->batch.ndim - 1] : 1;
+    const bool is_complex = dtype_is_complex(job->dtype);
+    const bool goes_by_rows = is_complex ? job->batch.ndim > 0 : are_tiny(job);
+    const int64_t row = goes_by_rows ? job->batch.sizes[job->batch.ndim - 1] : 1;
     for (int64_t i = begin, count; i < end; i += count) {
         const Product p = product_at(job, i);
         count = row == 1 ? 1 : smaller(end - i, row - i % row);
         if (count == 1)
             multiply_piece(job->dtype, &p, &p);
+        else if (is_complex)
+            multiply_complex_row(job, p, count);
         else
             dense_loops(job->dtype)->multiply_tiny(&p, count, last_step(job->a), last_step(job->b));
     }
@@ -244,8 +256,11 @@ static int64_t multiply_batch(DType dtype, void *context) {
 }
 
 Kernel kernel_product = {"product", multiply_one, .job_size = sizeof(Product)};
-Kernel kernel_batched_product = {
-    "batched_product", multiply_batch, .extra_dtypes = DTYPE_SET(FOR_COMPLEX), .job_size = sizeof(BatchedProductJob),
-    .strided = {offsetof(BatchedProductJob, out), offsetof(BatchedProductJob, a),
-                offsetof(BatchedProductJob, b)},
-    .strided_count = 3};
+Kernel kernel_batched_product = {"batched_product",
+                                 multiply_batch,
+                                 .extra_dtypes = DTYPE_SET(FOR_COMPLEX),
+                                 .job_size = sizeof(BatchedProductJob),
+                                 .strided = {offsetof(BatchedProductJob, out),
+                                             offsetof(BatchedProductJob, a),
+                                             offsetof(BatchedProductJob, b)},
+                                 .strided_count = 3};
