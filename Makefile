@@ -26,6 +26,7 @@ test-peers:
 .PHONY: test-libraries
 test-libraries: build/libraries/requirements.txt
 	@$(PYTHON) tools/install.py test,peers
+	@$(PYTHON) tools/install.py examples
 	@$(MAKE) --no-print-directory build
 	PYTHONPATH="$(CURDIR)/build/libraries" $(PYTHON) tests/libraries $(LIBRARIES)
 

@@ -3,10 +3,11 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import varlib
 from varlib import Variable
+from varlib._support.absent import explain_absences
 
 __all__ = ["assert_close"]
 
@@ -176,3 +177,7 @@ def _unravel(index: int, shape: Sequence[int]) -> tuple[int, ...]:
         index, remainder = divmod(index, size)
         position.append(remainder)
     return tuple(reversed(position))
+
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

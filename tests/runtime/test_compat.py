@@ -190,3 +190,15 @@ def test_a_jvp_can_read_what_was_saved_for_it_by_name():
             return 2 * ctx.saved_for_forward[0] * tangent
 
     assert torch.func.jvp(Square.apply, (torch.tensor(3.0),), (torch.tensor(1.0),))[1] == 6
+
+
+def test_the_deprecated_functions():
+    assert torch.range(1, 2, 0.5).tolist() == [1, 1.5, 2] and torch.range(3, 1, -1).sum() == 6
+    assert torch.range(1, 4, 2, dtype=torch.int64).tolist() == [1, 3]
+    doubling = 2 * torch.eye(2)
+    assert [torch.chain_matmul(*[doubling] * n)[0, 0] for n in (1, 2, 3)] == [2, 4, 8]
+    torch.testing.assert_allclose(torch.ones(1), [1.00005])
+    with pytest.raises(AssertionError):
+        torch.testing.assert_allclose(torch.ones(1), [1.001])
+    with pytest.raises(RuntimeError, match="do not lead"):
+        torch.range(2, 1)

@@ -27,7 +27,9 @@ PLACES: dict[str, dict[str, str]] = {
         ".amp": "GradScaler autocast clear_autocast_cache get_autocast_cpu_dtype "
         "get_autocast_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled is_autocast_enabled "
         "set_autocast_enabled",
-        ".devices": "sparse_bsc sparse_bsr sparse_coo sparse_csc sparse_csr",
+        ".deprecated": "chain_matmul range",
+        ".devices": "has_lapack=ON has_mkl=OFF has_openmp=OFF has_spectral=ON "
+        "sparse_bsc sparse_bsr sparse_coo sparse_csc sparse_csr",
         ".internals": "SymBool SymFloat SymInt _assert _check "
         "_has_compatible_shallow_copy_type is_storage typename",
         ".sparse": "dsmm=mm sparse_coo_tensor spmm=mm",
@@ -70,6 +72,7 @@ PLACES: dict[str, dict[str, str]] = {
     "amp": {".amp": f"{_AUTOCAST} GradScaler is_autocast_available"},
     "amp.autocast_mode": {".amp": f"{_AUTOCAST} is_autocast_available"},
     "amp.grad_scaler": {".amp": "GradScaler"},
+    "autograd": {".devices": "set_multithreading_enabled=speed_setting"},
     "autograd.functional": {
         ".derivatives": "_as_tuple _construct_standard_basis_for _grad_postprocess "
         "_grad_preprocess _tuple_postprocess"
@@ -80,7 +83,7 @@ PLACES: dict[str, dict[str, str]] = {
         "enable_mem_efficient_sdp=choose_kernel flash_sdp_enabled=no is_built=yes "
         "math_sdp_enabled=yes matmul mem_efficient_sdp_enabled=no"
     },
-    "backends.cudnn": {".devices": "allow_tf32=OFF flags=cudnn_flags version=none"},
+    "backends.cudnn": {".devices": "allow_tf32=OFF flags=speed_setting version=none"},
     "backends.mkl": {".devices": "is_available=no"},
     "backends.mkldnn": {".devices": "enabled=OFF is_available=no"},
     "backends.openmp": {".devices": "is_available=no"},
@@ -96,18 +99,18 @@ PLACES: dict[str, dict[str, str]] = {
         ".amp": "GradScaler=CudaGradScaler autocast=cuda_autocast custom_bwd=cuda_custom_bwd "
         "custom_fwd=cuda_custom_fwd"
     },
+    "cuda.nvtx": {".devices": "mark=label range=speed_setting range_pop=label range_push=label"},
     "distributed": {".devices": "is_available=no is_initialized=no"},
     "fx": {".scripting": "wrap"},
     "jit": {
+        ".devices": "optimized_execution=speed_setting",
         ".scripting": "Attribute Final ScriptFunction ScriptModule _script_if_tracing "
-        "fork interface isinstance=is_instance optimized_execution script_if_tracing "
-        "script_method set_fusion_strategy trace_module wait"
+        "fork interface isinstance=is_instance script_if_tracing "
+        "script_method set_fusion_strategy trace_module wait",
     },
     "library": {".scripting": "Library"},
     "mps": {".devices": "device_count=zero is_available=no"},
     "multiprocessing": {".multiprocessing": "*"},
-    "nn.common_types": {".layer_sizes": "*"},
-    "nn.modules.utils": {".layer_sizes": "_ntuple _pair _quadruple _single _triple"},
     "onnx": {".devices": "is_in_onnx_export=no"},
     "optim.lbfgs": {".line_search": "_cubic_interpolate _strong_wolfe"},
     "optim.optimizer": {
@@ -118,6 +121,7 @@ PLACES: dict[str, dict[str, str]] = {
     "profiler": {".switches": "profile=_profile record_function=_record_function"},
     "serialization": {".types": "FILE_LIKE=FileLike MAP_LOCATION"},
     "sparse": {".sparse": f"{_LEGACY_TYPES} mm"},
+    "testing": {".deprecated": "assert_allclose"},
     "torch_version": {".version": "TorchVersion __version__"},
     "types": {".types": "*"},
     "utils._pytree": {".pytree": "*"},

@@ -1,12 +1,11 @@
 """Answers about devices, layouts and kernel libraries, most of which varlib does not have."""
 
 import contextlib
-from collections.abc import Iterator
 from types import SimpleNamespace
 
 import varlib
 
-OFF = False
+ON, OFF = True, False
 
 
 def no() -> bool:
@@ -37,10 +36,13 @@ def choose_kernel(enabled: bool) -> None:
     """This chooses only speed, and varlib has one way to compute attention."""
 
 
-@contextlib.contextmanager
-def cudnn_flags(*flags: object, **named_flags: object) -> Iterator[None]:
-    """These choose only speed, and varlib never calls cuDNN."""
-    yield
+def label(message: str = "") -> None:
+    """A mark for NVIDIA's profilers, which varlib does not send."""
+
+
+def speed_setting(*values: object, **named: object) -> contextlib.nullcontext[None]:
+    """A block with settings for what varlib does not use, such as cuDNN. They choose only speed."""
+    return contextlib.nullcontext()
 
 
 def current_accelerator(check_available: bool = False) -> varlib.device | None:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from types import SimpleNamespace, UnionType
 from typing import Any, Final as Final, TypeVar
@@ -47,11 +46,6 @@ def _hint(*args: object, **kwargs: object) -> None:
 
 graph_break = mark_dynamic = mark_static = maybe_mark_dynamic = cudagraph_mark_step_begin = _hint
 set_fusion_strategy = _jit_set_profiling_executor = _jit_set_profiling_mode = _hint
-
-
-@contextlib.contextmanager
-def optimized_execution(should_optimize: bool) -> Iterator[None]:
-    yield
 
 
 def Attribute(value: T, type: object) -> T:
