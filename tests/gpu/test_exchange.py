@@ -154,7 +154,7 @@ def test_awkward_layouts_are_read_correctly():
 @pytest.mark.parametrize(
     ("overrides", "error", "message"),
     [
-        ({"typestr": "<f2"}, TypeError, "no dtype '<f2'"),
+        ({"typestr": "<u2"}, TypeError, "no dtype '<u2'"),
         ({"mask": object()}, ValueError, "masked"),
         ({"stream": 0}, ValueError, "stream 0"),
         ({"strides": (4, 4)}, ValueError, "1 sizes but 2 strides"),

@@ -46,8 +46,8 @@ static bool fill_by_transform(Variable *result, Variable *x, const FourierParams
                          .nanoseconds = kernel == &kernel_fourier ? 5.0 * result->numel : 0,
                          .outcome = &lacked_memory});
     Py_XDECREF(values);
-    return ok && (!lacked_memory || fail(OutOfMemoryError, "no room to transform %lld points",
-                                         (long long)p->n));
+    return ok && (!lacked_memory ||
+                  fail(OutOfMemoryError, "no room to transform %lld points", (long long)p->n));
 }
 
 static Variable *fourier_forward(FORWARD_ARGUMENTS) {
@@ -57,7 +57,8 @@ static Variable *fourier_forward(FORWARD_ARGUMENTS) {
     memcpy(sizes, x->sizes, x->ndim * sizeof *sizes);
     sizes[p->dim] = is_of_real_signal(p->transform) ? p->n / 2 + 1 : p->n;
     const Shape shape = {x->ndim, sizes};
-    const DType dtype = p->transform == IRFFT ? dtype_to_real(x->dtype) : dtype_to_complex(x->dtype);
+    const DType dtype =
+        p->transform == IRFFT ? dtype_to_real(x->dtype) : dtype_to_complex(x->dtype);
     if (x->numel == 0)
         return op_zeros(shape, dtype, x->device);
     Variable *result = variable_new(dtype, x->device, shape, NULL);
@@ -71,7 +72,8 @@ static Variable *multiplicities(Backward *b, const FourierParams *p) {
         sizes[d - p->dim] = d == p->dim ? p->n / 2 + 1 : 1;
     Variable *k = temp(b, op_iota((Shape){b->grad->ndim - p->dim, sizes}, b->grad->device));
     Variable *n = temp(b, variable_from_number(integer_scalar(p->n)));
-    Variable *is_own_image = with_number(b, &eq_op, function_of_pair(b, &remainder_op, plus(b, k, k), n), 0);
+    Variable *is_own_image =
+        with_number(b, &eq_op, function_of_pair(b, &remainder_op, plus(b, k, k), n), 0);
     return temp(b, op_where(is_own_image, constant(b, 1), constant(b, 2)));
 }
 
@@ -89,8 +91,8 @@ static Variable *in_length_of_input(Backward *b, Variable *x, int dim) {
     return zeros ? op_cat((Tensors){2, (Variable *[]){x, zeros}}, dim) : NULL;
 }
 
-/* The adjoint of a transform runs in the other direction. That of a real signal is only some rows of
- * the complex one. */
+/* The adjoint of a transform runs in the other direction. That of a real signal is only some rows
+ * of the complex one. */
 static Variable *fourier_vjp(Backward *b) {
     const FourierParams *p = b->params;
     FourierParams back = *p;
@@ -162,8 +164,9 @@ static bool add_dim(Request *request, const Variable *x, int64_t wanted, const i
             return fail(PyExc_RuntimeError, "dim %d appears more than once", dim);
     const int64_t n = points ? *points : holds_half ? 2 * (x->sizes[dim] - 1) : x->sizes[dim];
     if (n < 1)
-        return fail(PyExc_RuntimeError, "invalid number of data points (%lld) for dim %d of shape %s",
-                    (long long)n, dim, SHAPE_TEXT(x));
+        return fail(PyExc_RuntimeError,
+                    "invalid number of data points (%lld) for dim %d of shape %s", (long long)n,
+                    dim, SHAPE_TEXT(x));
     request->dims[request->count] = dim;
     request->points[request->count++] = n;
     return true;
@@ -175,7 +178,7 @@ static Variable *first_operand(Variable *x, RealSide real_side) {
         return real_side != INPUT_REAL ? variable_ref(x)
                                        : fail(PyExc_RuntimeError, "expected a real input, not %s",
                                               dtype_name(x->dtype));
-    const DType real = dtype_is_float(x->dtype) ? x->dtype : default_dtype;
+    const DType real = dtype_is_float(x->dtype) ? x->dtype : dtype_widened(default_dtype);
     return op_cast(x, real_side == INPUT_REAL ? real : dtype_to_complex(real));
 }
 
@@ -198,7 +201,8 @@ static Variable *transformed(Variable *input, const Variant *variant, const Requ
         FourierParams params = {runs_back ? IFFT : FFT, request->dims[i], request->points[i]};
         if (i == last && side != NEITHER_REAL)
             params.transform = side == OUTPUT_REAL ? IRFFT : of_real_signal(params.n);
-        const bool has_scale = find_scale(request->norm, variant->is_inverse, params.n, &params.scale);
+        const bool has_scale =
+            find_scale(request->norm, variant->is_inverse, params.n, &params.scale);
         Py_SETREF(x, has_scale ? fourier(x, params) : NULL);
     }
     if (conjugates && side == INPUT_REAL)
@@ -257,7 +261,9 @@ static void *call_along_several(const Call *call) {
         "fft." name "n" SEVERAL,                                                                  \
             "As " name ", over the given dimensions or over all. `s` holds the `n` of each, or "  \
             "-1 for the default. Only the last of them is ever halved.",                          \
-            FUNCTION | OUT, call_along_several, &(const Variant){real_side, is_inverse}           \
+            FUNCTION | OUT, call_along_several, &(const Variant) {                                \
+            real_side, is_inverse                                                                 \
+        }                                                                                         \
     }
 
 const OpDefinition fourier_ops[] = {
@@ -266,8 +272,9 @@ const OpDefinition fourier_ops[] = {
                "points. `norm` says which direction divides by n: 'backward' (the default) or "
                "'forward'. With 'ortho' both divide by its root."),
     TRANSFORMS("ifft", NEITHER_REAL, true, "The inverse of fft."),
-    TRANSFORMS("rfft", INPUT_REAL, false,
-               "The first n // 2 + 1 frequencies of fft, from which those of a real signal follow."),
+    TRANSFORMS(
+        "rfft", INPUT_REAL, false,
+        "The first n // 2 + 1 frequencies of fft, from which those of a real signal follow."),
     TRANSFORMS("irfft", OUTPUT_REAL, true,
                "The inverse of rfft. By default the real signal has an even length."),
     TRANSFORMS("hfft", OUTPUT_REAL, false,
