@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from distributions.cases import CASES
 
 import varlib
 from varlib import distributions
@@ -52,3 +53,10 @@ def test_second_derivatives_of_a_gamma_density_match_the_cpus():
         return varlib.autograd.grad(slopes.sum(), values)[0].cpu()
 
     varlib.testing.assert_close(curvature("cuda"), curvature("cpu"))
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_every_family_draws_on_the_device(case):
+    d = case.build(varlib, {name: x.cuda() for name, x in case.leaves(varlib).items()})
+    x = d.sample((2,))
+    varlib.testing.assert_close(d.log_prob(x), case.build(varlib).log_prob(x.cpu()).cuda())

@@ -180,7 +180,7 @@ class TracingPolicy(Policy):
             return super().walk(usage, function, args, kwargs)
         return _QuickWalk(usage).run(function, args, kwargs)
 
-    def fail(self, compiled: _CompiledFunction, *failure: Any) -> None:  # type: ignore[override]
+    def fail(self, compiled: _CompiledFunction, *failure: Any) -> None:
         if self.has_failed:  # the first may have been the quick walk's fault
             super().fail(compiled, *failure)
         self.has_failed = True

@@ -190,7 +190,7 @@ class _OverCategories(Distribution):
     @property
     def param_shape(self) -> Size:
         """The shape of `probs` and of `logits`."""
-        return self._batch_shape + self._event_shape
+        return Size((*self._batch_shape, *self._event_shape))
 
 
 class _Relaxed(TransformedDistribution):

@@ -115,13 +115,13 @@ def _beta(p: Beta, q: Beta) -> Tensor:
     return _dirichlet(p._dirichlet, q._dirichlet)
 
 
-def _trace_of_ratio(p: Any, q: Any) -> Tensor:
+def _trace_of_ratio(p: Any, q: Any) -> Any:
     """The trace of q's precision times p's covariance. Two low ranks form no full matrix."""
     is_low_rank = isinstance(p, LowRankMultivariateNormal)
     root, diag = p._parts if is_low_rank else (p._unbroadcasted_scale_tril, None)
     if isinstance(q, LowRankMultivariateNormal):
         deficit, q_diag = q._precision_deficit(), q._parts[1]
-        trace: Tensor = (root.square().sum(-1) / q_diag).sum(-1) - _sum_of_squares(deficit @ root)
+        trace = (root.square().sum(-1) / q_diag).sum(-1) - _sum_of_squares(deficit @ root)
         if diag is None:
             return trace
         return trace + (diag * (1 / q_diag - deficit.square().sum(-2))).sum(-1)
@@ -269,14 +269,20 @@ def _cross_entropy(type_q: type, *types_p: type) -> Callable[[Rule], Rule]:
     return register
 
 
-def _if_covered(p: Any, low: Parameter, high: Parameter, mean: Callable[[Any], Any]) -> Tensor:
+def _ends(p: Any) -> tuple[Any, Any]:
+    if isinstance(p, Uniform):
+        return p.low, p.high
+    if isinstance(p, Beta | ContinuousBernoulli):
+        return 0, 1
+    return p.scale if isinstance(p, Pareto) else 0, math.inf
+
+
+def _if_covered(p: Any, low: Parameter, high: Parameter, mean: Callable[[Any], Tensor]) -> Tensor:
     """`mean(p)` where p has no mass outside q's support from low to high, and else infinity."""
-    start, end = (p.low, p.high) if isinstance(p, Uniform) else (0, 1)
-    if isinstance(p, Exponential | Gamma | Pareto):
-        start, end = getattr(p, "scale", 0), math.inf
+    start, end = _ends(p)
     is_covered = (start >= low) & (end <= high)
     if is_covered is True:
-        return mean(p)  # type: ignore[no-any-return]
+        return mean(p)
     if isinstance(p, Uniform):  # the ends are moved inside, so that the gradient meets no NaN
         p = Uniform(p.low.where(is_covered, 0.25), p.high.where(is_covered, 0.75), False)
     return varlib.where(is_covered, mean(p), math.inf)

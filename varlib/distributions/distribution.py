@@ -198,10 +198,14 @@ class Distribution:
             self._warn_unchecked("arg_constraints")
             return
         for name, constraint in ranges.items():
-            if name in stored or not isinstance(getattr(type(self), name, None), lazy_property):
+            if name in stored:
+                value = stored[name]
+            elif isinstance(getattr(type(self), name, None), lazy_property):
+                continue
+            else:
                 value = getattr(self, name)
-                if not constraint._holds(value):
-                    raise self._outside(name, constraint, value)
+            if not constraint._holds(value):
+                raise self._outside(name, constraint, value)
 
     def _validate_sample(self, value: Tensor) -> None:
         if not isinstance(value, Tensor):

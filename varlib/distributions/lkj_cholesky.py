@@ -42,7 +42,7 @@ class LKJCholesky(Distribution):
     def sample(self, sample_shape: Shape = SCALAR) -> Tensor:
         # The onion method: each row below the diagonal is a direction times the root of a share.
         # The first concentration is PyTorch's, so that a seed gives its draws. The paper has
-        # (earlier + 1) / 2, and the manual tells how the two differ.
+        # (earlier + 1) / 2, so from the third row on the correlations are too wide.
         earlier = (self._rows() - 1).clamp(min=0)
         rest = self.concentration.detach().unsqueeze(-1) + (self.dim - 2 - earlier) / 2
         shares = Beta(earlier + 0.5, rest, False).sample(sample_shape)

@@ -65,7 +65,7 @@ class LowRankMultivariateNormal(Distribution):
         super().__init__(batch, event, validate_args)
         self._capacitance_tril = _batch_capacitance_tril(cov_factor, cov_diag)
 
-    def _store(self, loc: Tensor, factor: Tensor, diag: Tensor, shape: Size) -> None:
+    def _store(self, loc: Tensor, factor: Tensor, diag: Tensor, shape: tuple[int, ...]) -> None:
         self._unbroadcasted_cov_factor, self._unbroadcasted_cov_diag = factor, diag
         self.loc, self.cov_diag = loc.expand(shape), diag.expand(shape)
         self.cov_factor = factor.expand(shape + factor.shape[-1:])

@@ -97,14 +97,14 @@ class MixtureSameFamily(Distribution):
         dim = -1 - self._event_ndims
         return components.sample(sample_shape).take_along_dim(choices, dim).squeeze(dim)
 
-    def log_prob(self, value: Tensor) -> Tensor:
+    def log_prob(self, x: Tensor) -> Tensor:
         if self._validate_args:
-            self._validate_sample(value)
+            self._validate_sample(x)
         log_weights = self.mixture_distribution.logits.log_softmax(-1)
-        return (self.component_distribution.log_prob(self._pad(value)) + log_weights).logsumexp(-1)
+        return (self.component_distribution.log_prob(self._pad(x)) + log_weights).logsumexp(-1)
 
-    def cdf(self, value: Tensor) -> Tensor:
-        return self._average(self.component_distribution.cdf(self._pad(value)))
+    def cdf(self, x: Tensor) -> Tensor:
+        return self._average(self.component_distribution.cdf(self._pad(x)))
 
     def __repr__(self) -> str:
         mixture, components = self.mixture_distribution, self.component_distribution

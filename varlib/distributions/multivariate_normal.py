@@ -173,7 +173,8 @@ class MultivariateNormal(_Spread):
     def log_prob(self, value: Tensor) -> Tensor:
         if self._validate_args:
             self._validate_sample(value)
-        return self._squared_distance(value - self.loc) * -0.5 - self._log_volume()
+        squares = _batch_mahalanobis(self._unbroadcasted_scale_tril, value - self.loc)
+        return squares * -0.5 - self._log_volume()
 
     def entropy(self) -> Tensor:
         return (self._log_volume() + self._event_shape[0] / 2).expand(self._batch_shape)

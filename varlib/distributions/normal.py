@@ -2,9 +2,9 @@
 
 from varlib import Tensor, special
 from varlib._functions import _normal_log_prob
-from varlib._varext import _broadcast_all
+from varlib._varext import _broadcast_all, _swap_grad_mode
 from varlib.distributions._families import LOG_SQRT_2PI, _LocationScale
-from varlib.distributions.distribution import SCALAR, Shape, without_history
+from varlib.distributions.distribution import SCALAR, Shape
 from varlib.distributions.exp_family import ExponentialFamily
 from varlib.distributions.utils import Parameter
 
@@ -31,7 +31,11 @@ class Normal(_LocationScale, ExponentialFamily):
         return blank.normal_()
 
     def sample(self, sample_shape: Shape = SCALAR) -> Tensor:
-        return without_history(_LocationScale.rsample, self, sample_shape)
+        was_enabled = _swap_grad_mode(False)  # `without_history`, spared its call
+        try:
+            return _LocationScale.rsample(self, sample_shape)
+        finally:
+            _swap_grad_mode(was_enabled)
 
     def log_prob(self, value: Tensor) -> Tensor:
         if self._validate_args:
