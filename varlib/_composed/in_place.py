@@ -2,7 +2,7 @@
 
 from varlib import _varext
 from varlib._composed.compose import FUNCTION, KEEPS_HALVES, defined
-from varlib._functions import _COMPOSED
+from varlib._functions import _COMPOSED  # type: ignore[attr-defined]
 
 for name in _COMPOSED["in_place"][0].split():
     method = getattr(_varext.Variable, name)

@@ -16,6 +16,12 @@ def _observations(x: Tensor) -> Tensor:
     return x if x.is_floating_point() else x / 1
 
 
+def _products(x: Tensor, weighted: Tensor) -> Tensor:
+    """Of each pair of rows. Rounding would leave imaginary parts on the diagonal."""
+    products = x @ weighted.mH
+    return products / 2 + products.mH / 2 if products.is_complex() else products
+
+
 def _warn_of_no_freedom(name: str) -> None:
     warn(f"{name}(): degrees of freedom is <= 0, so the result is not finite")
 
@@ -58,7 +64,7 @@ def cov(
             _warn_of_no_freedom("cov")
         x = x - x.mean(1, True)
         x = x - x.detach().mean(1, True)
-        return (x @ x.mH / max(count - correction, 0)).squeeze()
+        return (_products(x, x) / max(count - correction, 0)).squeeze()
     weights = _weights_for(x, fweights, aweights)
     total = weights.sum()
     lost = correction if aweights is None else correction * (weights * aweights).sum() / total
@@ -72,7 +78,7 @@ def cov(
     shares = (weights / total)[:, None].to(x.dtype)
     x = x - x @ shares
     x = x - x.detach() @ shares.detach()
-    return (x @ (x * weights).mH / freedom).squeeze()
+    return (_products(x, x * weights) / freedom).squeeze()
 
 
 @composed(PLAIN)
@@ -85,6 +91,6 @@ def corrcoef(input: Tensor) -> Tensor:
     if x.is_complex():
         x = x - x.mean(1, True)
         x = x / x.norm(2, 1, True)
-        return ops.view_as_complex(ops.view_as_real(x @ x.mH).clamp(-1, 1)).squeeze()
+        return ops.view_as_complex(ops.view_as_real(_products(x, x)).clamp(-1, 1)).squeeze()
     scores = nn_functional_layer_norm(x, (count,), None, None, 0)
     return (scores @ scores.T / count).clamp(-1, 1).squeeze()
