@@ -199,7 +199,6 @@ def _op_parameters(overload):
     return parameters
 
 
-@functools.cache
 def _signatures(function):
     if isinstance(function, _varext.OpFunction | _varext.OpMethod):
         out = [("out", parsed("float64[0]"), False)] * function._takes_out

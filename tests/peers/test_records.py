@@ -81,7 +81,7 @@ def read(value):
 def assert_same(ours, theirs):
     for got, wanted in zip(map(read, ours), map(read, theirs), strict=True):
         assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
-        tolerance = {FLOAT32: 1e-4, FLOAT64: 1e-7}.get(wanted.dtype, 0)
+        tolerance = {FLOAT32: 1e-4, FLOAT64: 1e-7}.get(wanted.real.dtype, 0)
         if not tolerance:
             np.testing.assert_array_equal(got, wanted)
             continue
