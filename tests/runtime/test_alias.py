@@ -141,6 +141,32 @@ def test_a_library_can_patch_functions_and_methods():
     """)
 
 
+def test_compile_replays_under_the_alias_and_notices_patches():
+    run_python("""
+        import varlib
+        varlib.alias_as_torch()
+        import torch
+
+        layer, factor = torch.nn.Linear(1, 1), [2]
+
+        @torch.compile
+        def function(x):
+            assert isinstance(layer.bias, torch.Tensor) and not torch.is_autocast_enabled()
+            return torch.neg(x).abs() + 0 * layer(x)
+
+        def settled():
+            return {function(torch.ones(1)).item() for _ in range(8)}
+
+        assert settled() == {1} and torch.compiler.explain(function).replayed > 0
+        torch.Tensor.abs = (lambda factor: lambda self: factor[0] * self)(factor)
+        assert settled() == {-2}
+        factor[0] = 3
+        assert settled() == {-3}
+        torch.neg = torch.clone
+        assert settled() == {3}
+    """)
+
+
 def test_the_alias_is_refused_after_pytorch_and_never_comes_unasked(monkeypatch):
     assert varlib.Tensor.__module__ == "varlib"
     monkeypatch.setitem(sys.modules, "torch", type(sys)("torch"))

@@ -1,6 +1,7 @@
 """The tensor classes have PyTorch's names under the alias, and keep their own in what is stored."""
 
 import copyreg
+import sys
 from typing import Any
 
 from varlib._varext import Variable, _take_torch_names
@@ -19,6 +20,12 @@ def _reduce_class(cls: type) -> Any:
     from pkgutil import resolve_name
 
     return resolve_name, (":".join(own_name(cls)),)
+
+
+def forget_recordings() -> None:
+    """A library has patched Tensor, whose methods the guards of ``compile`` take to be fixed."""
+    if reset := getattr(sys.modules.get("varlib.compiler"), "reset", None):
+        reset()
 
 
 def rename_types() -> None:

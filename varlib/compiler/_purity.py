@@ -135,7 +135,7 @@ def is_numpy(cls: type, *names: str) -> bool:
 
 def is_harmless_class(cls: type) -> bool:
     """Whether new instances of a class written in C keep to themselves."""
-    if issubclass(cls, (BaseException, tuple)) or cls in _HARMLESS_CLASSES:
+    if issubclass(cls, (BaseException, tuple, _varext.Variable)) or cls in _HARMLESS_CLASSES:
         return True
     return cls.__module__ in _HARMLESS_MODULES or is_numpy(cls, *_NUMPY_CLASSES)
 

@@ -4,6 +4,7 @@
  * PyTorch's name. A pickle names a class by the same attribute, unless its metaclass has a reducer.
  * So the renamed classes get a metaclass, which also lets libraries add methods to Tensor. */
 #include "bindings/slots.h"
+#include "interop/python_module.h"
 #include "variable/format_object.h"
 
 /* The pool and the vectorcall bypass the first three. The others are descriptors of `type`, which
@@ -33,11 +34,14 @@ static int set_class_attribute(PyObject *cls, PyObject *name, PyObject *value) {
     if (was_collecting)
         PyGC_Enable();
     Py_XDECREF(old);
-    return status;
+    static LazyImport forget = {.module = "varlib._alias.names", .name = "forget_recordings"};
+    PyObject *done = status == 0 ? lazy_call(&forget, "()") : NULL;
+    Py_XDECREF(done);
+    return done ? 0 : -1;
 }
 
 static PyTypeObject TensorMetaType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "torch._C._TensorMeta",
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "varlib._varext._TensorMeta",
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_setattro = set_class_attribute,
 };
