@@ -79,10 +79,14 @@ static PyObject *size_concat(PyObject *self, PyObject *other) {
     return as_size(PyTuple_Type.tp_as_sequence->sq_concat(self, other));
 }
 
-/* Python asks this before a tuple's own concatenation, so that `(1,) + size` is a Size too. */
+/* Python asks this before a tuple's own concatenation, so that `(1,) + size` is a Size too. A
+ * tuple of other things, such as slices or labels, stays a tuple. */
 static PyObject *size_add(PyObject *left, PyObject *right) {
     if (!PyTuple_Check(left) || !PyTuple_Check(right))
         Py_RETURN_NOTIMPLEMENTED;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(left); i++)
+        if (!PyLong_Check(PyTuple_GET_ITEM(left, i)))
+            Py_RETURN_NOTIMPLEMENTED;
     return size_concat(left, right);
 }
 

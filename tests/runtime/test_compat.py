@@ -147,11 +147,12 @@ def test_trees_keep_their_form():
 
 def test_a_tuple_plus_a_size_is_a_size():
     shape = torch.ones(2, 3).shape
-    for size in (1,) + shape, shape + (True,), (torch.tensor(1),) + shape, shape[:0] + ():  # noqa: RUF005
+    for size in (1,) + shape, shape + (True,), shape + (torch.tensor(1),), shape[:0] + ():  # noqa: RUF005
         assert type(size) is torch.Size and all(type(item) is int for item in size)
     assert (1,) + shape == (1, 2, 3) and 2 * shape == (2, 3, 2, 3)  # noqa: RUF005
     with pytest.raises(TypeError):
-        _ = (0.5,) + shape  # noqa: RUF005
+        _ = shape + (0.5,)  # noqa: RUF005
+    assert (None,) + shape == (None, 2, 3)  # noqa: RUF005
     with pytest.raises(TypeError):
         _ = shape + [1]  # noqa: RUF005
 
