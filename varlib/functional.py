@@ -82,7 +82,8 @@ def broadcast_tensors(*tensors: Variable) -> tuple[Variable, ...]:
     """Views of the Variables, expanded to their common shape."""
     items = _variables("broadcast_tensors", tensors)
     shapes = [x.shape for x in items]
-    shape = _plain_common_shape(*shapes) or _common_shape("broadcast_tensors", shapes)
+    if (shape := _plain_common_shape(*shapes)) is None:
+        shape = _common_shape("broadcast_tensors", shapes)
     return tuple([x.expand(shape) for x in items])
 
 

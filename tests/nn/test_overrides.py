@@ -66,3 +66,13 @@ def test_a_plain_module_runs_no_python_for_a_lookup():
     finally:
         sys.setprofile(None)
     assert (found, calls) == ((True, False), [])
+
+
+def test_a_module_can_take_a_class_whose_first_base_is_a_mixin():
+    class Doubling:
+        def forward(self, x):
+            return 2 * x
+
+    layer = nn.Identity()
+    layer.__class__ = type("Layer", (Doubling, nn.Identity), {})
+    assert layer(3) == 6

@@ -1,9 +1,9 @@
 """The little of sparse tensors that libraries interpolate with."""
 
 import pytest
+import varlib.sparse
 
 import varlib
-import varlib.sparse
 from varlib._compat import sparse
 
 INDICES = [[0, 1, 1, 0], [2, 0, 0, 1]]

@@ -17,9 +17,9 @@ from varlib.compiler import _steps as steps
 INERT = frozenset(
     [
         *(_varext.OpFunction, _varext.OpMethod, _varext.dtype, _varext.device, _varext.layout),
-        *(_varext._Overridable, _varext.memory_format, Size, object, type(NotImplemented), types.CodeType),
+        *(_varext.memory_format, Size, object, type(NotImplemented), types.CodeType),
         *(types.MemberDescriptorType, types.GetSetDescriptorType),
-        *(types.GenericAlias, types.UnionType),
+        *(types.GenericAlias, types.UnionType, _varext._Overridable),
     ]
 )
 INERT_BY_NAME = ("_tuplegetter", "_abc_data")

@@ -58,8 +58,8 @@ _PURE_FUNCTIONS: dict[str, frozenset[str] | None] = {  # by module; None for all
         "_plain_common_shape _surely_within _call_in_turn _distinct_members _member_places "
         "_push_forward _new_leaf _without_history _has_tangent _in_forward_mode _make_dual "
         "_unpack_dual _enter_dual_level _exit_dual_level _meets_origin "
-        "_call_in_level _call_batching_rule _any_overrides _default_device _disabled_torch_function_impl "
-        ""
+        "_call_in_level _call_batching_rule _any_overrides "
+        "_default_device _disabled_torch_function_impl "
         "_put_values _put_originals _changed_values _replace_member"
     ),
     **dict.fromkeys(

@@ -1,5 +1,6 @@
 """The normal distribution over vectors."""
 
+import math
 from typing import Any
 
 import varlib
@@ -33,7 +34,7 @@ def _batch_mv(bmat: Tensor, bvec: Tensor) -> Tensor:
 def _batch_mahalanobis(bL: Tensor, bx: Tensor) -> Tensor:
     """The squared length of each vector, in the standard deviations of a Cholesky factor."""
     if bL.ndim == 2:  # then one solve takes all the vectors
-        columns = bx.reshape(bx.shape[:-1].numel(), bx.shape[-1]).mT
+        columns = bx.reshape(math.prod(bx.shape[:-1]), bx.shape[-1]).mT
         whitened = linalg.solve_triangular(bL, columns, upper=False)
         return whitened.square().sum(0).view(bx.shape[:-1])
     whitened = linalg.solve_triangular(bL, bx.unsqueeze(-1), upper=False)

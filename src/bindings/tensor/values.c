@@ -44,6 +44,8 @@ static PyObject *item(PyObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 static PyObject *to_complex(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    if (is_self_overridden(self))
+        return call_self_override("__complex__", self);
     Element spare;
     const void *element = find_only_element(self, "complex", PyExc_ValueError, false, &spare);
     if (!element)
