@@ -331,9 +331,8 @@ class _Overridable:
 
 _unwrapped_getters: tuple[Callable[..., Any], ...]
 
-def _disabled_torch_function_impl(
-    func: Any, types: Any, args: Any = (), kwargs: Any = None
-) -> Any: ...
+_disabled_torch_function_impl: Callable[..., Any]
+
 def _any_overrides(*args: object) -> builtins.bool: ...
 def _call_overrides(
     function: Any, relevant: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any], /

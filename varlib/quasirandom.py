@@ -91,7 +91,7 @@ class SobolEngine:
         numbers = self.shift.repeat(n, 1)
         for bit in range((end - 1).bit_length()):
             numbers ^= (gray_codes >> bit & 1) * self.sobolstate[:, bit]
-        points = numbers.double() / 2**_BITS
+        points: Variable = numbers.double() / 2**_BITS
         if start == 0:  # PyTorch keeps the first point in the default dtype
             points[:1] = points[:1].to(varlib.get_default_dtype())
         points = points.to(dtype or varlib.get_default_dtype())

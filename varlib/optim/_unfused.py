@@ -14,7 +14,7 @@ class _UnfusedOptimizer(_FusedOptimizer):
     def _update(self, p: Variable, grad: Variable, state: dict[str, Any], group: Group) -> None:
         raise NotImplementedError
 
-    def _fused_step(self, groups: list[Group], states: dict[Variable, Any]) -> None:  # type: ignore[override]
+    def _fused_step(self, groups: list[Group], states: dict[Variable, Any]) -> None:
         work = [(p, p.grad, group) for group in groups for p in group["params"]]
         if any(p.is_complex() for p, _, _ in work):
             raise RuntimeError(f"{type(self).__name__}: parameters cannot be complex")

@@ -31,5 +31,5 @@ class Adagrad(_FusedOptimizer):
             for parameter in group["params"]:
                 start = full_like(parameter, group["initial_accumulator_value"])
                 if start.is_complex():
-                    start *= 1 + 1j
+                    start.imag.copy_(start.real)
                 self.state[parameter] = {"step": tensor(0.0, device="cpu"), "sum": start}

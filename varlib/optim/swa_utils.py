@@ -99,6 +99,7 @@ class AveragedModel(Module):
 
     def update_parameters(self, model: Module) -> None:
         """Adds the model's present parameters to the average."""
+        parameters: list[tuple[Variable, Variable]]
         parameters = list(zip(self.module.parameters(), model.parameters(), strict=True))
         buffers = list(zip(self.module.buffers(), model.buffers(), strict=True))
         averaged, copied = (parameters + buffers, []) if self.use_buffers else (parameters, buffers)
