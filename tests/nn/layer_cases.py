@@ -86,7 +86,7 @@ CASES = {
             "FractionalMaxPool3d(1, None, 0.7, False, lib.arange(12).div(16).view(2, 2, 3))",
             "BatchNorm3d(2)", "InstanceNorm3d(2, track_running_stats=True).eval()", "ZeroPad3d(1)",
             "ConstantPad3d(1, 1)", "ReflectionPad3d(1)", "ReplicationPad3d(1)", "CircularPad3d(1)",
-            "Dropout3d(0.0)",
+            "Dropout3d(0.0)", "SyncBatchNorm(2)",
         )
     },
     **{

@@ -169,9 +169,7 @@ def test_training(layer, shape):
             net(x(*shape)).sin().sum().backward()
             lib.optim.SGD(net.parameters(), 0.1).step()
         texts.append(repr(net))
-        reflections = {"parametrizations.weight.original"} if "householder" in layer else ()
-        state = {key: y for key, y in net.state_dict().items() if key not in reflections}
-        return {"result": net(x(*shape)), **state}
+        return {"result": net(x(*shape)), **net.state_dict()}
 
     texts = []
     check(program, 1e-6)

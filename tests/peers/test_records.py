@@ -22,6 +22,8 @@ UNSPECIFIED = {"linalg.eigh", "linalg.svd", "svd", "sort", "topk", "kthvalue"}
 OTHER_VALUE = {"searchsorted"}
 OTHER_GRADIENT = {"nn.functional.cosine_similarity", "unique", "unique_consecutive", "bincount"}
 OTHER_GRADIENT |= {"as_strided_scatter"}
+# PyTorch refuses draws that require grad, so test_nn_library.py compares these.
+OTHER_GRADIENT |= {"nn.functional.fractional_max_pool2d", "nn.functional.fractional_max_pool3d"}
 OTHER_GRADIENT |= {op.name for op in OPS if re.search("bessel|airy|polynomial", op.name)}
 # Calls that varlib refuses, with what PyTorch raises instead, or None where it accepts them.
 OTHER_EXCEPTION = {

@@ -37,7 +37,8 @@ def test_all_that_a_released_pickle_can_name_is_found():
         for (_, name), value in found.items()
         if callable(value) and not name.replace(".", "_").endswith(value.__name__)
     }
-    assert len(found) > 1400 and renamed == {"_converted": "default_convert"}
+    bases = {name: f"{name}Nd" for name in ("_AdaptiveAvgPool", "_AvgPool", "_MaxPool", "_Dropout")}
+    assert len(found) > 1400 and renamed == {"_converted": "default_convert", **bases}
 
 
 def test_ops_are_found_before_their_packages_are_imported():

@@ -67,7 +67,7 @@ def _first_maxima(rows: Tensor, bags: Tensor, count: int) -> Tensor:
     positions = ops.arange(len(rows), device=rows.device)[:, None]
     candidates = ops.where((values == peaks[bags]) | values.isnan(), positions, len(rows))
     winners = bags.new_full(shape, len(rows)).index_reduce(0, bags, candidates, "amin")
-    return ops._constant_pad(rows, [0, 0, 0, 1], 0).gather(0, winners)
+    return ops.cat([rows, rows.new_zeros(1, shape[1])]).gather(0, winners)
 
 
 @composed(FUNCTION | KEEPS_HALVES, namespace="nn.functional")  # max_norm writes to the weight

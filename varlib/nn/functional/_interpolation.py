@@ -35,14 +35,13 @@ def _lanczos(distance: Tensor) -> Tensor:
     return (distance.sinc() * (distance / 3).sinc()).masked_fill(distance >= 3, 0)
 
 
-# The modes that blend: the number of dimensions, the filter's radius, and the filter without and
-# with antialiasing.
-_BLENDING: dict[str, tuple[int, int, Filter | None, Filter | None]] = {
-    "linear": (1, 1, _triangle, None),
-    "bilinear": (2, 1, _triangle, _triangle),
-    "trilinear": (3, 1, _triangle, None),
-    "bicubic": (2, 2, cubic, lambda distance: cubic(distance, -0.5)),
-    "lanczos": (2, 3, None, _lanczos),
+#: The number of dimensions that each mode that blends works on.
+_BLENDING = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2, "lanczos": 2}
+#: The radius and the filter of each mode that can antialias.
+_SMOOTHING: dict[str, tuple[int, Filter]] = {
+    "bilinear": (1, _triangle),
+    "bicubic": (2, lambda distance: cubic(distance, -0.5)),
+    "lanczos": (3, _lanczos),
 }
 
 
@@ -67,10 +66,19 @@ def _counting(x: Tensor, start: int, stop: int) -> Tensor:
     return ops.arange(start, stop, dtype=x.dtype, device=x.device)
 
 
-def _sample(x: Tensor, dim: int, places: Tensor, radius: int, weigh: Filter) -> Tensor:
+def _linear(x: Tensor, dim: int, places: Tensor) -> Tensor:
+    last = x.shape[dim] - 1
+    places = places.clamp(0, last)
+    below = places.long()
+    share = (places - below).view(-1, *[1] * (x.ndim - dim - 1))
+    above = x.index_select(dim, (below + 1).clamp_max(last))
+    return (above * share).addcmul(x.index_select(dim, below), 1 - share)
+
+
+def _cubic(x: Tensor, dim: int, places: Tensor) -> Tensor:
     """Beyond either end, the last element repeats."""
-    taps = places.floor() + _counting(x, 1 - radius, 1 + radius)[:, None]
-    return _blend(x, dim, taps, weigh((taps - places).abs()))
+    taps = places.floor() + _counting(x, -1, 3)[:, None]
+    return _blend(x, dim, taps, cubic((taps - places).abs()))
 
 
 def _smooth(x: Tensor, dim: int, count: int, step: float, radius: int, weigh: Filter) -> Tensor:
@@ -86,17 +94,15 @@ def _smooth(x: Tensor, dim: int, count: int, step: float, radius: int, weigh: Fi
 def _resize(
     x: Tensor, dim: int, count: int, step: float, mode: str, align_corners: bool, antialias: bool
 ) -> Tensor:
-    _, radius, plain, smoothing = _BLENDING[mode]
-    if count == x.shape[dim] and (radius == 1 or antialias or step == 1):
+    if count == x.shape[dim] and (mode != "bicubic" or antialias or step == 1):
         return x
     if align_corners:
         step = (x.shape[dim] - 1) / (count - 1) if count > 1 else 0
-    if antialias and smoothing:
-        return _smooth(x, dim, count, step, radius, smoothing)
+    if antialias:
+        return _smooth(x, dim, count, step, *_SMOOTHING[mode])
     places = _counting(x, 0, count)
     places = places * step if align_corners else (places + 0.5) * step - 0.5
-    assert plain
-    return _sample(x, dim, places.clamp_min(0) if radius == 1 else places, radius, plain)
+    return (_cubic if mode == "bicubic" else _linear)(x, dim, places)
 
 
 def _per_dim(name: str, given: Any, rank: int) -> Sequence[Any]:
@@ -132,9 +138,11 @@ def _check_mode(x: Tensor, mode: str, align_corners: bool | None, antialias: boo
             raise ValueError(f"mode {mode!r} takes neither align_corners nor antialias")
         ranks = [1, 2, 3]
     elif mode in _BLENDING:
-        if _BLENDING[mode][2 + antialias] is None or (mode == "lanczos" and align_corners):
+        if (antialias and mode not in _SMOOTHING) or (
+            mode == "lanczos" and (align_corners or not antialias)
+        ):
             raise ValueError(f"mode {mode!r} cannot have {antialias=} and {align_corners=}")
-        ranks = [_BLENDING[mode][0]]
+        ranks = [_BLENDING[mode]]
     else:
         raise NotImplementedError(f"there is no mode {mode!r}")
     if x.ndim - 2 not in ranks:
@@ -162,7 +170,8 @@ def interpolate(
     _check_mode(input, mode, align_corners, antialias)
     sizes, steps = _sizes_and_steps(input.shape[2:], size, scale_factor, recompute_scale_factor)
     if mode == "area":
-        return ADAPTIVE_AVG_POOLS[len(sizes)](input, sizes)
+        means: Tensor = ADAPTIVE_AVG_POOLS[len(sizes)](input, sizes)
+        return means
     x = input.float() if input.dtype is uint8 and mode in _BLENDING else input
     for dim in range(x.ndim - 1, 1, -1):
         count, step = sizes[dim - 2], steps[dim - 2]

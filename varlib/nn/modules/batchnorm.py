@@ -149,6 +149,33 @@ class BatchNorm3d(_BatchNorm):
     _input_ndims = (5,)
 
 
+class SyncBatchNorm(_BatchNorm):
+    """Batch normalization of [batch, channels, ...]. Here one process has the whole batch."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: None = None,
+        device: DeviceOption = None,
+        dtype: DTypeOption = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        if process_group is not None:
+            raise NotImplementedError("SyncBatchNorm: varlib runs in one process")
+        super().__init__(
+            num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias
+        )
+
+    def _check_input_dim(self, input: Variable) -> None:
+        if input.ndim < 2:
+            raise ValueError(f"SyncBatchNorm: expected at least 2 dimensions, not {input.shape}")
+
+
 class LazyBatchNorm1d(_LazyNormBase, BatchNorm1d):
     """A BatchNorm1d that takes ``num_features`` from its first input."""
 

@@ -12,7 +12,7 @@ from varlib.nn.functional import linear
 from varlib.nn.modules._parameters import DeviceOption, DTypeOption, add_parameter, draw_for_fan_in
 from varlib.nn.modules._settings import settings, unusual_settings
 from varlib.nn.modules.module import Module
-from varlib.nn.utils.rnn import PackedSequence
+from varlib.nn.utils import rnn as packing
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 
@@ -324,7 +324,9 @@ class _Layer(RNNBase):
         shapes = [(*leading, self.proj_size or self.hidden_size), (*leading, self.hidden_size)]
         return shapes[: self._state_parts]
 
-    def _run_packed(self, packed: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
+    def _run_packed(
+        self, packed: packing.PackedSequence, hx: Any
+    ) -> tuple[packing.PackedSequence, Any]:
         sizes = packed.batch_sizes.tolist()
         if packed.data.ndim != 2 or not sizes:
             raise RuntimeError(
@@ -336,9 +338,9 @@ class _Layer(RNNBase):
             _reordered(state, packed.unsorted_indices)
         )
 
-    def forward(self, input: Variable | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+    def forward(self, input: Variable | packing.PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's output at each step, and the final state of each layer and direction."""
-        if isinstance(input, PackedSequence):
+        if isinstance(input, packing.PackedSequence):
             return self._run_packed(input, hx)
         if input.ndim not in (2, 3):
             raise ValueError(f"{self._get_name()}: expected 2 or 3 dimensions, not {input.shape}")

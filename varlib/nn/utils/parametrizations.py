@@ -15,36 +15,22 @@ from varlib.nn.utils.parametrize import AnyModule, register_parametrization
 __all__ = ["orthogonal", "spectral_norm", "weight_norm"]
 
 
-def _identity_like(x: Variable, columns: int) -> Variable:
-    return varlib.eye(x.shape[-2], columns, dtype=x.dtype, device=x.device)
-
-
 def _product_of_reflections(x: Variable) -> Variable:
-    """Each column has a Householder vector below the diagonal, and a sign on it.
-
-    All of them are applied at once, in the compact form of Schreiber and Van Loan (1989).
-    """
-    identity = _identity_like(x, x.shape[-1])
-    vectors = x.tril(-1) + identity
-    gram = vectors.mT @ vectors
-    top = vectors[..., : x.shape[-1], :].mT
-    mixed = varlib.linalg.solve_triangular((gram.triu() + gram.triu(1)) / 2, top, upper=True)
-    return (identity - vectors @ mixed) * x.detach().diagonal(0, -2, -1).trunc()[..., None, :]
+    """Each column has a Householder vector below the diagonal, and a sign on it."""
+    vectors, signs = x.tril(-1), x.detach().diagonal(0, -2, -1).trunc()
+    product: Variable = varlib.linalg.householder_product(
+        vectors, 2 / (1 + vectors.square().sum(-2))
+    )
+    return product * signs[..., None, :]
 
 
 def _reflections_of(x: Variable) -> Variable:
     """What `_product_of_reflections` turns into the orthonormal factor of x."""
-    x = x.clone()
-    for j in range(x.shape[-1]):
-        rest = x[..., j:, j:]
-        vector = rest[..., :1].clone()
-        length = varlib.linalg.vector_norm(vector, dim=-2).copysign(vector[..., 0, :])
-        vector[..., 0, :] += length
-        vector /= vector[..., :1, :].clone()
-        rest -= vector * (2 * vector.mT @ rest / (vector.mT @ vector))
-        rest[..., :1] = vector
-        rest[..., 0, :1] = -length.sign()
-    return x
+    reflections: Variable
+    reflections, scales = varlib.geqrf(x)
+    signs = reflections.diagonal(0, -2, -1)
+    signs.sign_().mul_(varlib.where(scales == 0, -1, 1))  # where geqrf needs no reflection, we do
+    return reflections
 
 
 def _orthonormal_factor(x: Variable) -> Variable:
@@ -73,8 +59,9 @@ class _Orthogonal(Module):
             q = _product_of_reflections(x)
         else:
             lower = functional.pad(x.tril(), (0, rows - columns))
-            skew, identity = lower - lower.mH, _identity_like(x, rows)
+            skew = lower - lower.mH
             if self.orthogonal_map == "cayley":
+                identity = varlib.eye(rows, dtype=x.dtype, device=x.device)
                 q = varlib.linalg.solve(identity - skew / 2, identity + skew / 2)[..., :columns]
             else:
                 q = skew.matrix_exp()[..., :columns]

@@ -28,12 +28,14 @@ class _Fields(NamedTuple):
     unsorted_indices: Variable | None
 
 
-class PackedSequence(_Fields):
-    """The steps of sequences that are sorted from longest to shortest, one step after another.
+_Fields.data.__doc__ = "The first step of every sequence, then the second, and so on."
+_Fields.batch_sizes.__doc__ = "How many sequences reach each step. It stays on the CPU."
+_Fields.sorted_indices.__doc__ = "Where in the batch each came from, or None if they were in order."
+_Fields.unsorted_indices.__doc__ = "The permutation that puts them back, or None."
 
-    ``batch_sizes``, which stays on the CPU, tells how many sequences reach each step.
-    ``sorted_indices`` tells where in the batch each came from, unless they were sorted already.
-    """
+
+class PackedSequence(_Fields):
+    """The steps of sequences that are sorted from longest to shortest, with no padding."""
 
     __slots__ = ()
 

@@ -8,7 +8,7 @@ from varlib.nn.utils import _weights
 from varlib.nn.utils._recomputed import Recomputed
 from varlib.nn.utils.parametrize import AnyModule
 
-__all__ = ["SpectralNorm", "remove_spectral_norm", "spectral_norm"]
+__all__ = ["remove_spectral_norm", "spectral_norm"]
 
 
 class SpectralNorm(Recomputed):

@@ -9,7 +9,7 @@ from varlib.nn.utils import _weights
 from varlib.nn.utils._recomputed import Recomputed
 from varlib.nn.utils.parametrize import AnyModule
 
-__all__ = ["WeightNorm", "remove_weight_norm", "weight_norm"]
+__all__ = ["remove_weight_norm", "weight_norm"]
 
 
 class WeightNorm(Recomputed):
