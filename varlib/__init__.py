@@ -81,10 +81,11 @@ _NAMES_BY_MODULE = {
     "cartesian_prod einsum meshgrid",
     "autograd.anomaly_mode": "is_anomaly_check_nan_enabled is_anomaly_enabled",
     "autograd.grad_mode": "enable_grad inference_mode no_grad set_grad_enabled",
+    "nn._dropouts": "alpha_dropout dropout feature_alpha_dropout",
     "nn.functional": "adaptive_avg_pool1d "
-    "alpha_dropout avg_pool1d bilinear celu celu_ channel_shuffle conv1d conv2d conv3d "
-    "conv_transpose1d conv_transpose2d conv_transpose3d cosine_similarity dropout "
-    "feature_alpha_dropout group_norm hardshrink layer_norm max_pool1d max_pool2d max_pool3d "
+    "avg_pool1d bilinear celu celu_ channel_shuffle conv1d conv2d conv3d "
+    "conv_transpose1d conv_transpose2d conv_transpose3d cosine_similarity "
+    "group_norm hardshrink layer_norm max_pool1d max_pool2d max_pool3d "
     "pairwise_distance pixel_shuffle pixel_unshuffle prelu rms_norm rrelu rrelu_ selu selu_ "
     "threshold threshold_",
     "compiler": "compile",
@@ -146,9 +147,13 @@ if TYPE_CHECKING:
     from varlib.compiler import compile as compile
     from varlib.func import vmap as vmap
     from varlib.functional import *  # noqa: F403
+    from varlib.nn._dropouts import (
+        alpha_dropout as alpha_dropout,
+        dropout as dropout,
+        feature_alpha_dropout as feature_alpha_dropout,
+    )
     from varlib.nn.functional import (
         adaptive_avg_pool1d as adaptive_avg_pool1d,
-        alpha_dropout as alpha_dropout,
         avg_pool1d as avg_pool1d,
         bilinear as bilinear,
         celu as celu,
@@ -161,8 +166,6 @@ if TYPE_CHECKING:
         conv_transpose2d as conv_transpose2d,
         conv_transpose3d as conv_transpose3d,
         cosine_similarity as cosine_similarity,
-        dropout as dropout,
-        feature_alpha_dropout as feature_alpha_dropout,
         group_norm as group_norm,
         hardshrink as hardshrink,
         layer_norm as layer_norm,

@@ -10,7 +10,7 @@ from typing import Any
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, Tensor, composed
 from varlib._support.mistakes import warn
-from varlib._varext import float32, uint8
+from varlib._varext import float32, float64, uint8
 from varlib.nn.functional._checks import check_floating
 from varlib.nn.functional._pooling import ADAPTIVE_AVG_POOLS
 
@@ -46,12 +46,15 @@ _SMOOTHING: dict[str, tuple[int, Filter]] = {
 
 
 def _nearest(x: Tensor, dim: int, count: int, step: float, is_exact: bool) -> Tensor:
-    """Which element is nearest is decided in float32, as in PyTorch."""
+    """Which element is nearest is decided with PyTorch's rounding: float32, but for a signal
+    in float64 only at the end."""
     size = x.shape[dim]
     if not is_exact and count in (size, 2 * size):
         step = size / count
-    places = ops.arange(count, dtype=float32, device=x.device)
-    places = (places + 0.5 if is_exact else places) * step
+    places = ops.arange(
+        count, dtype=float64 if x.dtype is float64 and x.ndim == 3 else float32, device=x.device
+    )
+    places = ((places + 0.5 if is_exact else places) * step).float()
     return x.index_select(dim, places.long().clamp_max(size - 1))
 
 
