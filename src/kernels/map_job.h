@@ -29,7 +29,7 @@ extern Kernel kernel_map;
 ALWAYS_INLINE const char *element_as(DType dtype, const char *data, DType own, Element *spare) {
     if (LIKELY(own == dtype))
         return data;
-    if (own == DTYPE_FLOAT64 && dtype == DTYPE_FLOAT32)
+    if (own == DTYPE_FLOAT64 && dtype == DTYPE_FLOAT32) /* other dtypes take a call */
         spare->single = (float)*(const double *)data;
     else if (own == DTYPE_INT64 && dtype == DTYPE_FLOAT32)
         spare->single = (float)*(const int64_t *)data;

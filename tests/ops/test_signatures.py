@@ -92,7 +92,7 @@ def test_a_merged_signature_takes_every_call_that_an_overload_does():
         (varlib.add, "(input, other, *, alpha=1, out=None)"),
         (varlib.Variable.add_, "(self, /, other, *, alpha=1)"),
         (varlib.ones(1).add, "(other, *, alpha=1)"),
-        (varlib.ones(1).view, "(size, *more)"),
+        (varlib.ones(1).reshape, "(shape, *more)"),
         (varlib.ones(1).uniform_, "(from_=0, /, to=1, *, generator=None)"),
         (varlib.median, "(input, dim=..., keepdim=False, *, out=None)"),
         (varlib.max, "(input, *args, other=..., dim=..., keepdim=False, out=None)"),

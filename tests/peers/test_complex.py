@@ -10,7 +10,6 @@ from ops.compare import checking
 from ops.complex_cases import assert_near, candidates, refuses
 from ops.records import OPS
 
-
 import varlib
 
 from .test_records import (
@@ -23,9 +22,18 @@ from .test_records import (
     unless_refused,
 )
 
-COMPARABLE = [op for op in OPS if op.in_pytorch and candidates(op)]
 # Their results are fixed only up to a phase or an order.
 AMBIGUOUS = UNSPECIFIED | OTHER_VALUE | {"linalg.eig", "linalg.eigvals", "linalg.qr", "qr"}
+# PyTorch takes complex input for some samples of these, but only by accident: it returns it as it
+# is, casts it to real, or gives a complex loss.
+NO_MEANING = "cummax cummin bincount mse_loss poisson_nll_loss soft_margin_loss affine_grid"
+# PyTorch leaves out the conjugate of a complex alpha.
+WRONG_GRADIENT = OTHER_GRADIENT | {"index_add"}
+COMPARABLE = [
+    op
+    for op in OPS
+    if op.in_pytorch and op.name.rpartition(".")[2] not in NO_MEANING.split() and candidates(op)
+]
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -41,7 +49,7 @@ def gradients(library, inputs, results, key):
 
 @pytest.mark.parametrize("op", COMPARABLE, ids=repr)
 def test_what_pytorch_takes_gives_its_values_and_gradients(op):
-    for case in candidates(op)[:3] + candidates(op)[3:][-len(op.complex_samples) - 1 :]:
+    for case in candidates(op):
         with checking(case), contextlib.suppress(Refused):
             theirs = unless_refused(run, torch, case)[1]
             if not all(x.size for x in case.arrays):  # it has no kernel to lack for those
@@ -50,7 +58,7 @@ def test_what_pytorch_takes_gives_its_values_and_gradients(op):
             if op.name in AMBIGUOUS:
                 continue
             assert_near([*map(read, run(varlib, case)[1])], [*map(read, theirs)], 1e7)
-            if op.gradient and op.name not in OTHER_GRADIENT:
+            if op.gradient and op.name not in WRONG_GRADIENT:
                 inputs, results = unless_refused(run, torch, case, True)
                 expected = unless_refused(gradients, torch, inputs, results, op)
                 ours = gradients(varlib, *run(varlib, case, True), op)

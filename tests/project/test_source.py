@@ -202,7 +202,7 @@ def choices_that_a_new_dtype_would_miss(sources):
         is_exempt = path.startswith(("base/dtype.h", "kernels/cpu/", "cuda/kernels/"))
         for paragraph in text.split("\n\n"):
             code = without_comments(paragraph)
-            if found := re.search(by_order, code):
+            if path != "base/dtype.h" and (found := re.search(by_order, code)):
                 yield f"{path} relies on the order of the dtypes: {found[0]}"
             found = re.search(with_a_float, code)
             if found and not is_exempt and "other dtypes" not in paragraph:

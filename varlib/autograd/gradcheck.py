@@ -68,7 +68,9 @@ def _check_inputs(varying: list[Variable]) -> None:
         raise ValueError("gradcheck: at least one input must require grad")
     for x in varying:
         if x.dtype.to_real() != float64:
-            warn(f"gradcheck: an input is {x.dtype}, and the tolerances suit only double precision")
+            warn(
+                f"gradcheck: an input is {x.dtype}, but the tolerances suit float64 and complex128"
+            )
         if any(stride == 0 and size > 1 for stride, size in zip(x.stride(), x.shape, strict=True)):
             raise RuntimeError("gradcheck: an input is expanded; call contiguous() on it first")
 

@@ -22,15 +22,20 @@ typedef struct {
     PyObject *function;
 } Composed;
 
+static PyObject *number_to_object(const Variable *number) {
+    if (!dtype_is_complex(number->dtype))
+        return scalar_to_object(number_value(number));
+    return element_to_object(&(Complex128){complex_number_value(number)}, DTYPE_COMPLEX128);
+}
+
 static PyObject *argument_to_object(const Argument *arg, ParameterType type) {
     if (arg->is_none)
         Py_RETURN_NONE;
     switch (type) {
     case TYPE_TENSOR:
     case TYPE_OPERAND:
-        return arg->tensor->flags & IS_NUMBER
-                   ? element_to_object(variable_read(arg->tensor), arg->tensor->dtype)
-                   : Py_NewRef(arg->tensor);
+        return arg->tensor->flags & IS_NUMBER ? number_to_object(arg->tensor)
+                                              : Py_NewRef(arg->tensor);
     case TYPE_TENSORS:
         return tuple_of_variables(arg->tensors.items, arg->tensors.count);
     case TYPE_NUMBER:

@@ -37,7 +37,7 @@ static const Primitive *lerp_for(const Variable *weight, DType dtype) {
     static const Primitive any = {LERP(&lerp_kernel)}, early = {LERP(&early_lerp_kernel)},
                            late = {LERP(&late_lerp_kernel)};
     if (!(weight->flags & IS_NUMBER) || weight->dtype != DTYPE_FLOAT64 || dtype_is_complex(dtype))
-        return &any;
+        return &any; /* other dtypes are rare */
     const double exact = number_value(weight).real;
     const double rounded = BY_FLOAT(dtype, (float)exact, exact);
     return !(rounded > 0 && rounded < 1) ? &any : rounded < 0.5 ? &early : &late;

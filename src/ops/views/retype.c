@@ -58,11 +58,13 @@ static const char *retyped_layout(const Variable *x, DType dtype, Layout *layout
     const int last = x->ndim - 1;
     if (from != to && (last < 0 || (strides_of(x)[last] != 1 && x->numel)))
         return "the last dimension must have a stride of 1";
+    if (from != to && x->sizes[last] > INT64_MAX / from)
+        return "the last size overflows 64 bits";
     if (from != to && x->sizes[last] * from % to)
         return "the last dimension must hold whole elements";
     if (x->offset * from % to)
         return "the storage offset must be a whole number of elements";
-    if (x->numel && (uintptr_t)variable_read(x) % dtype_size(dtype_to_real(dtype)))
+    if (x->numel && address_range(x).start % dtype_size(dtype_to_real(dtype)))
         return "the memory must be aligned for that dtype";
     layout->ndim = 0;
     layout->offset = x->offset * from / to;

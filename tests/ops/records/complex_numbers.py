@@ -24,7 +24,7 @@ PLAIN = {"samples": FEW_SAMPLES, "forms": "function method"}
 OPS = [
     unary("sgn", sgn, samples=FEW_SAMPLES, tolerance=EQUAL),
     unary("angle", angle, samples=FEW_SAMPLES, forms="function method out", result=floating),
-    unary("conj", conjugate, **PLAIN),
-    unary("conj_physical", conjugate, samples=FEW_SAMPLES, forms="function method out"),
+    unary("conj", conjugate, **PLAIN, view=True),
+    unary("conj_physical", conjugate, samples=FEW_SAMPLES, forms="function method out", view=True),
     unary("isreal", np.isreal, **PLAIN, result=always(BOOL), gradient=False),
 ]
