@@ -86,7 +86,8 @@ def test_trace_module_traces_the_named_methods_and_shares_parameters():
 
     model, x = Model(1, 1), torch.ones(1)
     model.factor = 2
-    traced = torch.jit.trace_module(model, {"scaled": (x,)})
+    traced = torch.jit.trace_module(model, {"scaled": (x,), "forward": x})
+    assert torch.equal(traced(x), model(x))
     model.factor = 3
     model.weight.data.fill_(5)
     assert torch.equal(traced.scaled(x), 2 * model(x)) and torch.equal(

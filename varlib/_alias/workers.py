@@ -43,7 +43,7 @@ def pass_alias_on() -> None:
         ]
         return start_interpreter(path, command, passfds)
 
-    multiprocessing.util.spawnv_passfds = start_aliased  # type: ignore[assignment]
+    multiprocessing.util.spawnv_passfds = start_aliased
 
     # Pools such as joblib's start interpreters in their own way. Every Process copies this dict,
     # which is unpickled before its target.

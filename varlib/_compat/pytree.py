@@ -149,7 +149,7 @@ class TreeSpec:
         elif _node_type(tree, None) is self.type:
             children, context = SUPPORTED_NODES[self.type].flatten_fn(tree)
             if context == self.context and len(children := list(children)) == self.num_children:
-                return children
+                return list(children)
         raise ValueError(f"expected a tree of the form {self}, not {tree_structure(tree)}")
 
 

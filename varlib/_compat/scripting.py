@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import typing
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -82,7 +81,7 @@ def wait(future: Future[T]) -> T:
     return future.result()
 
 
-def trace_module(mod: Module, inputs: dict[str, Any], *args: Any, **options: Any) -> Module:
+def trace_module(mod: Module, inputs: dict[str, Any], **options: Any) -> Module:
     """A module that shares the state of `mod`, and whose named methods are traced on examples."""
     if not isinstance(mod, Module) or not isinstance(inputs, dict):
         raise AttributeError("trace_module: expected a module, and a dict of example inputs")
@@ -90,10 +89,6 @@ def trace_module(mod: Module, inputs: dict[str, Any], *args: Any, **options: Any
     traced = object.__new__(type(mod))
     vars(traced).update(vars(mod))
     for name, example in inputs.items():
-        trace = functools.partial(jit.trace, getattr(mod, name))
-        vars(traced)[name] = (
-            trace(None, *args, example_kwarg_inputs=example, **options)
-            if by_keyword
-            else trace(example, *args, **options)
-        )
+        given = {"example_kwarg_inputs" if by_keyword else "example_inputs": example}
+        vars(traced)[name] = jit.trace(getattr(mod, name), **given, **options)
     return traced

@@ -105,9 +105,9 @@ def reduce_with_extras(variable: Variable, record: object) -> tuple[Any, ...]:
     return _unpickle, record, extras, None, None, _unpickle_extras
 
 
-def load_whole(record: tuple[Any, ...], extras: Extras) -> Variable:
+def load_whole(record: tuple[Any, ...], extras: Extras) -> object:
     """Pickles name this function."""
-    variable: Variable = _unpickle(*record)
+    variable: Any = _unpickle(*record)
     load_extras(variable, extras)
     return variable
 
