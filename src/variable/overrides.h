@@ -14,7 +14,8 @@ extern _Thread_local PyObject *function_modes;
 /* The varlib.device on which this thread's factories make Variables, or NULL for the CPU. */
 extern _Thread_local PyObject *default_device;
 
-/* Puts a value or NULL in one of those two, and gives the old one. Both references pass along. */
+/* Puts a value or NULL in one of those two, and gives the old one. Both references pass along.
+ * A value counts in active_modes too, which turns the short paths and replays off. */
 PyObject *swap_thread_setting(PyObject **setting, PyObject *value);
 
 /* "__torch_function__", and the value of it by which a class opts out. Set at start-up. */

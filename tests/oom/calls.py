@@ -340,6 +340,7 @@ OPTIMIZERS = {
     "Adam": functools.partial(optim.Adam, amsgrad=True),
     "RMSprop": functools.partial(optim.RMSprop, momentum=0.5, centered=True),
     "Adagrad": optim.Adagrad,
+    "ASGD": optim.ASGD,
 }
 
 

@@ -14,14 +14,15 @@ class _UnfusedOptimizer(_FusedOptimizer):
     def _update(self, p: Variable, grad: Variable, state: dict[str, Any], group: Group) -> None:
         raise NotImplementedError
 
-    def _fused_step(self, groups: list[Group], states: dict[Variable, Any]) -> None:
-        work = [(p, p.grad, group) for group in groups for p in group["params"]]
+    def _fused_step(self, *unused: object) -> None:
+        # Naming param_groups here is what makes compile guard the rates (see compiler/_rates.py).
+        work = [(p, p.grad, group) for group in self.param_groups for p in group["params"]]
         if any(p.is_complex() for p, _, _ in work):
             raise RuntimeError(f"{type(self).__name__}: parameters cannot be complex")
         with no_grad():
             for p, grad, group in work:
                 if grad is not None:
-                    self._update(p, grad, states[p], group)
+                    self._update(p, grad, self.state[p], group)
 
 
 def _root_mean_square(x: Variable) -> Variable:

@@ -1,6 +1,6 @@
 """The adaptive gradient method."""
 
-from varlib._functions import _adagrad_step, full_like, tensor
+from varlib._functions import _adagrad_step, full_like, tensor, view_as_real
 from varlib._varext import Variable
 from varlib.optim._fused import _FusedOptimizer, options_among
 from varlib.optim.optimizer import ParamsT
@@ -31,5 +31,5 @@ class Adagrad(_FusedOptimizer):
             for parameter in group["params"]:
                 start = full_like(parameter, group["initial_accumulator_value"])
                 if start.is_complex():
-                    start.imag.copy_(start.real)
+                    view_as_real(start).fill_(group["initial_accumulator_value"])
                 self.state[parameter] = {"step": tensor(0.0, device="cpu"), "sum": start}
