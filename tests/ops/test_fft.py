@@ -121,7 +121,8 @@ def test_windows_that_numpy_has(name, n):
     assert_close(getattr(windows, name)(n, dtype=varlib.float64), symmetric)
     assert_close(getattr(windows, name)(n, sym=False), periodic, 1e-7)
     assert_close(getattr(varlib, f"{name}_window")(n), periodic, 1e-7)
-    assert getattr(varlib, f"{name}_window")(n, False, requires_grad=True).requires_grad
+    leaf = getattr(varlib, f"{name}_window")(n, False, dtype=varlib.float16, requires_grad=True)
+    assert (leaf.dtype, leaf.is_leaf, leaf.requires_grad) == (varlib.float16, True, True)
 
 
 def test_the_other_windows():

@@ -326,3 +326,10 @@ def test_matrix_exp_scales_each_matrix_by_its_own_norm():
     expected = np.cos(angles) * np.eye(2) + np.sin(angles) * turn
     assert_matches(linalg.matrix_exp(varlib.tensor(angles * turn)), expected, SOLVED)
     assert not linalg.matrix_exp(varlib.full((2, 2), float("inf"))).isfinite().any()
+
+
+@pytest.mark.usefixtures("cpu_target")
+def test_matrices_that_numpy_might_take_batch_under_vmap():
+    a = made(Regular, 2, LARGE, LARGE)
+    results = varlib.vmap(lambda x: linalg.inv(x @ x))(varlib.tensor(a))
+    assert_matches(results, np.linalg.inv(a @ a), SOLVED)

@@ -3,7 +3,17 @@
 from __future__ import annotations
 
 from varlib import _functions, _varext as ops
-from varlib._composed.compose import FUNCTION, OUT, PLAIN, Device, Ints, Tensor, composed, dtype
+from varlib._composed.compose import (
+    FUNCTION,
+    KEEPS_HALVES,
+    OUT,
+    PLAIN,
+    Device,
+    Ints,
+    Tensor,
+    composed,
+    dtype,
+)
 from varlib._support.mistakes import warn
 from varlib._varext import layout
 
@@ -13,7 +23,11 @@ if TYPE_CHECKING:
 
 
 def _as_asked(
-    values: Tensor, dtype: dtype | None, device: Device | None, requires_grad: bool, pin_memory: bool
+    values: Tensor,
+    dtype: dtype | None,
+    device: Device | None,
+    requires_grad: bool,
+    pin_memory: bool,
 ) -> Tensor:
     """Values that were worked out in float64, as the options of a factory describe."""
     if dtype is not None and not dtype.is_floating_point:
@@ -35,7 +49,7 @@ def _frequencies(n: int, d: float, first: int, count: int) -> Tensor:
     return ops.arange(first, first + count, dtype=ops.float64, device="cpu") / (n * d)
 
 
-@composed(FUNCTION | OUT, namespace="fft")
+@composed(FUNCTION | OUT | KEEPS_HALVES, namespace="fft")
 def fftfreq(
     n: int,
     d: float = 1.0,
@@ -52,7 +66,7 @@ def fftfreq(
     return _as_asked(values, dtype, device, requires_grad, pin_memory)
 
 
-@composed(FUNCTION | OUT, namespace="fft")
+@composed(FUNCTION | OUT | KEEPS_HALVES, namespace="fft")
 def rfftfreq(
     n: int,
     d: float = 1.0,
@@ -73,13 +87,13 @@ def _rolled_by_half(x: Tensor, dims: Ints | None, sign: int) -> Tensor:
     return x.roll([sign * (x.size(d) // 2) for d in dims], dims)
 
 
-@composed(FUNCTION, namespace="fft")
+@composed(FUNCTION | KEEPS_HALVES, namespace="fft")
 def fftshift(input: Tensor, dim: Ints | None = None) -> Tensor:
     """Moves the frequency 0 to the middle of the given dimensions, or of all."""
     return _rolled_by_half(input, dim, 1)
 
 
-@composed(FUNCTION, namespace="fft")
+@composed(FUNCTION | KEEPS_HALVES, namespace="fft")
 def ifftshift(input: Tensor, dim: Ints | None = None) -> Tensor:
     """The inverse of fftshift."""
     return _rolled_by_half(input, dim, -1)
@@ -124,7 +138,7 @@ def stft(
 ) -> Tensor:
     """The spectra of a signal's frames, or of a batch's, in the shape (..., frequencies, frames).
 
-    Frames of `n_fft` points start every `hop_length` (n_fft // 4), and are multiplied by the window,
+    Frames of `n_fft` points start every `hop_length` (n_fft // 4), and are weighed by the window,
     which has `win_length` points in their middle. `center` first pads the signal by half a frame.
     A real signal needs `return_complex`, and by default gives only rfft's frequencies.
     """
@@ -172,7 +186,9 @@ def _frames_of(spectra: Tensor, n_fft: int, onesided: bool, as_complex: bool, no
         )
     if onesided and as_complex:
         raise RuntimeError("onesided spectra cannot give a complex signal")
-    return (_functions.fft_ifft if as_complex else _functions.fft_irfft)(spectra.mT, n_fft, -1, norm)
+    return (_functions.fft_ifft if as_complex else _functions.fft_irfft)(
+        spectra.mT, n_fft, -1, norm
+    )
 
 
 @composed(PLAIN)
@@ -195,7 +211,7 @@ def istft(
     hop, width = _frame_sizes(n_fft, hop_length, win_length, window)
     if not input.is_complex() or input.ndim not in (2, 3) or input.numel() == 0:
         raise RuntimeError(
-            f"expected the complex result of stft, but got {input.dtype} of shape {list(input.shape)}"
+            f"expected complex spectra, but got {input.dtype} of shape {list(input.shape)}"
         )
     if hop > width:
         raise RuntimeError(f"hop_length {hop} exceeds win_length {width}")
@@ -229,7 +245,7 @@ def _window(name: str, length: int, periodic: bool, **options: Any) -> Tensor:
     return values
 
 
-@composed(FUNCTION)
+@composed(FUNCTION | KEEPS_HALVES)
 def bartlett_window(
     window_length: int,
     periodic: bool = True,
@@ -245,7 +261,7 @@ def bartlett_window(
     return _as_asked(values, dtype, device, requires_grad, pin_memory)
 
 
-@composed(FUNCTION)
+@composed(FUNCTION | KEEPS_HALVES)
 def blackman_window(
     window_length: int,
     periodic: bool = True,
@@ -261,7 +277,7 @@ def blackman_window(
     return _as_asked(values, dtype, device, requires_grad, pin_memory)
 
 
-@composed(FUNCTION)
+@composed(FUNCTION | KEEPS_HALVES)
 def hamming_window(
     window_length: int,
     periodic: bool = True,
@@ -279,7 +295,7 @@ def hamming_window(
     return _as_asked(values, dtype, device, requires_grad, pin_memory)
 
 
-@composed(FUNCTION)
+@composed(FUNCTION | KEEPS_HALVES)
 def hann_window(
     window_length: int,
     periodic: bool = True,
@@ -295,7 +311,7 @@ def hann_window(
     return _as_asked(values, dtype, device, requires_grad, pin_memory)
 
 
-@composed(FUNCTION)
+@composed(FUNCTION | KEEPS_HALVES)
 def kaiser_window(
     window_length: int,
     periodic: bool = True,
