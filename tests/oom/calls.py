@@ -47,6 +47,22 @@ CONSTRUCTION = [
     lambda: (varlib.Storage(100).clone(), varlib.Size([1000, 2]) + (3,), varlib.device("cpu:0")),  # noqa: RUF005
 ]
 
+
+def _complex_loss(x):
+    z = x * 1j + 0.5
+    z.real[0] = z.imag[1]
+    pairs = varlib.view_as_real(z.sgn() * z**1j) * 2
+    varlib.view_as_complex(pairs).mul_(varlib.polar(x, z.angle()))
+    return varlib.view_as_complex(pairs).sum(0).abs().sum()
+
+
+COMPLEX = [
+    lambda leaf: grad(_complex_loss(leaf), leaf),
+    lambda x, y: varlib.func.jvp(_complex_loss, (x,), (y,)),
+    lambda x: (x.cfloat().mH.tolist(), x.view(varlib.uint8), varlib.tensor([1j, x.cfloat()[0, 0]])),
+    lambda: (varlib.full((2,), 1j), varlib.logspace(0, 1j, 3), complex(varlib.tensor(1j))),
+]
+
 ATTRIBUTES = [
     lambda furnished, y: setattr(furnished, "data", y.view(1, 2, 2, 3, 1)),
     lambda stale, y: setattr(stale, "data", y),
@@ -402,7 +418,7 @@ def _replay_natively(recording, x):
 
 
 def scenarios(device="cpu"):
-    calls = CONSTRUCTION + ATTRIBUTES + OPERATORS + INDEXING + VIEWS_AND_COPIES + SAVING
+    calls = CONSTRUCTION + COMPLEX + ATTRIBUTES + OPERATORS + INDEXING + VIEWS_AND_COPIES + SAVING
     for call in calls + SAMPLERS + AUTOGRAD + VMAP + (EXCHANGE if device == "cpu" else []):
         yield scenario_of(call, device)
     for call in BACKWARD:
