@@ -91,10 +91,12 @@ class _Dependent(Constraint):
 
     @property
     def is_discrete(self) -> Any:
+        """Whether the set will have only whole numbers, if that was given."""
         return self._known("is_discrete", self._is_discrete)
 
     @property
     def event_dim(self) -> Any:
+        """How many dimensions its members will take up, if that was given."""
         return self._known("event_dim", self._event_dim)
 
     def __call__(

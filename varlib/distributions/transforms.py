@@ -171,10 +171,12 @@ class _InverseTransform(Transform):
 
     @constraints.dependent_property(is_discrete=False)
     def domain(self) -> Any:
+        """The constraint that inputs meet."""
         return self._inv.codomain
 
     @constraints.dependent_property(is_discrete=False)
     def codomain(self) -> Any:
+        """The constraint that results meet."""
         return self._inv.domain
 
     @property
@@ -232,11 +234,13 @@ class ComposeTransform(Transform):
 
     @constraints.dependent_property(is_discrete=False)
     def domain(self) -> Constraint:
+        """The constraint that inputs meet."""
         parts = self.parts
         return _over_events(parts[0].domain, _event_dims(parts)[0]) if parts else constraints.real
 
     @constraints.dependent_property(is_discrete=False)
     def codomain(self) -> Constraint:
+        """The constraint that results meet."""
         parts = self.parts
         return (
             _over_events(parts[-1].codomain, _event_dims(parts)[1]) if parts else constraints.real
@@ -309,10 +313,12 @@ class IndependentTransform(Transform):
 
     @constraints.dependent_property(is_discrete=False)
     def domain(self) -> Constraint:
+        """The constraint that inputs meet."""
         return constraints.independent(self.base_transform.domain, self.reinterpreted_batch_ndims)
 
     @constraints.dependent_property(is_discrete=False)
     def codomain(self) -> Constraint:
+        """The constraint that results meet."""
         return constraints.independent(self.base_transform.codomain, self.reinterpreted_batch_ndims)
 
     @property
@@ -416,10 +422,12 @@ class CatTransform(_Piecewise):
 
     @constraints.dependent_property
     def domain(self) -> Constraint:
+        """The constraint that inputs meet."""
         return constraints.cat([part.domain for part in self.transforms], self.dim, self.lengths)
 
     @constraints.dependent_property
     def codomain(self) -> Constraint:
+        """The constraint that results meet."""
         return constraints.cat([part.codomain for part in self.transforms], self.dim, self.lengths)
 
     def _remake(self, cache_size: int) -> Transform:
@@ -445,10 +453,12 @@ class StackTransform(_Piecewise):
 
     @constraints.dependent_property
     def domain(self) -> Constraint:
+        """The constraint that inputs meet."""
         return constraints.stack([part.domain for part in self.transforms], self.dim)
 
     @constraints.dependent_property
     def codomain(self) -> Constraint:
+        """The constraint that results meet."""
         return constraints.stack([part.codomain for part in self.transforms], self.dim)
 
     def _remake(self, cache_size: int) -> Transform:
@@ -626,6 +636,7 @@ class AffineTransform(Transform):
 
     @constraints.dependent_property(is_discrete=False)
     def domain(self) -> Constraint:
+        """The constraint that both inputs and results meet."""
         event_dim = self.event_dim
         return (
             constraints.independent(constraints.real, event_dim) if event_dim else constraints.real
@@ -681,6 +692,7 @@ class CumulativeDistributionTransform(Transform):
 
     @property
     def domain(self) -> Any:
+        """The constraint that inputs meet."""
         return self.distribution.support
 
     def _remake(self, cache_size: int) -> Transform:
@@ -712,10 +724,12 @@ class ReshapeTransform(Transform):
 
     @constraints.dependent_property
     def domain(self) -> Constraint:
+        """The constraint that inputs meet."""
         return constraints.independent(constraints.real, len(self.in_shape))
 
     @constraints.dependent_property
     def codomain(self) -> Constraint:
+        """The constraint that results meet."""
         return constraints.independent(constraints.real, len(self.out_shape))
 
     def _remake(self, cache_size: int) -> Transform:

@@ -117,7 +117,7 @@ class lazy_property(Generic[T]):
 class _Placeholder:
     """A class attribute that, unlike a property, gives way to an instance's own."""
 
-    def __new__(cls) -> Any:
+    def __new__(cls) -> Any:  # so that type checkers take it for whatever it stands for
         return super().__new__(cls)
 
     def __set_name__(self, owner: type, name: str) -> None:
