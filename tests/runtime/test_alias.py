@@ -92,6 +92,10 @@ def test_the_modules_are_varlibs_under_pytorchs_name(python):
         assert "optim" in [found.name for found in pkgutil.iter_modules(torch.__path__)]
         assert importlib.util.find_spec("torch") and importlib.util.find_spec("torch.optim")
         assert importlib.util.find_spec("torch.export") is None
+        try:
+            import torch.jit.frontend
+        except ModuleNotFoundError as error:
+            print("lacks it" in str(error))
         varlib.alias_as_torch()
         del sys.modules["torch"]
         assert __import__("torch") is torch
@@ -106,7 +110,7 @@ def test_the_modules_are_varlibs_under_pytorchs_name(python):
     """
     assert python(*ALIASED, "folder/script.py", script=script) == (
         0,
-        "<class 'torch.Tensor'> <class 'torch.nn.parameter.Parameter'> torch.Size([1]) "
+        "True\n<class 'torch.Tensor'> <class 'torch.nn.parameter.Parameter'> torch.Size([1]) "
         "tensor([1], dtype=torch.int8) torch.strided int8\n"
         "ModuleNotFoundError True\nImportError True\nAttributeError True\n",
         "",

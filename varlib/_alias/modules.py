@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 _torch = ModuleType("torch", "varlib, standing in for PyTorch.")
 
+# Here they are plain modules, so without a path Python would not ask us about their submodules.
+_PACKAGES_IN_PYTORCH = ("varlib.jit", "varlib.testing")
+
 
 def _own(name: str) -> str:
     """PyTorch also installs functorch, the older name of ``torch.func``."""
@@ -38,6 +41,8 @@ def _name_loaded_modules() -> None:
             continue
         if not getattr(module.__spec__, "_initializing", False):
             sys.modules.setdefault("torch" + name.removeprefix("varlib"), module)
+        if name in _PACKAGES_IN_PYTORCH:
+            vars(module).setdefault("__path__", [])
 
 
 def _attribute(name: str) -> object:
