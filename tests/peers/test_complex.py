@@ -24,6 +24,8 @@ from .test_records import (
 
 # Their results are fixed only up to a phase or an order.
 AMBIGUOUS = UNSPECIFIED | OTHER_VALUE | {"linalg.eig", "linalg.eigvals", "linalg.qr", "qr"}
+# The samples have a complex diagonal, which LAPACK takes to be real in a Cholesky factor.
+AMBIGUOUS |= {"cholesky_inverse"}
 # PyTorch takes complex input for some samples of these, but only by accident: it returns it as it
 # is, casts it to real, or gives a complex loss.
 NO_MEANING = "cummax cummin bincount mse_loss poisson_nll_loss soft_margin_loss affine_grid"
