@@ -77,3 +77,17 @@ int has_attribute(PyObject *object, PyObject *name) {
     PyErr_Clear();
     return 0;
 }
+
+bool pack_arguments(PyObject *const *args, Py_ssize_t count, PyObject *keywords,
+                    PyObject **positional, PyObject **named) {
+    *positional = PyTuple_New(count);
+    *named = *positional ? PyDict_New() : NULL;
+    for (Py_ssize_t i = 0; *named && i < count; i++)
+        PyTuple_SET_ITEM(*positional, i, Py_NewRef(args[i]));
+    for (Py_ssize_t i = 0; *named && keywords && i < PyTuple_GET_SIZE(keywords); i++)
+        if (PyDict_SetItem(*named, PyTuple_GET_ITEM(keywords, i), args[count + i]) < 0)
+            Py_CLEAR(*named);
+    if (!*named)
+        Py_CLEAR(*positional);
+    return *named != NULL;
+}

@@ -21,3 +21,7 @@ bool lazy_is_instance(PyObject *object, LazyImport *type);
 
 /* 1 or 0, as PyObject_HasAttr, but running out of memory or an interruption gives -1. */
 int has_attribute(PyObject *object, PyObject *name);
+
+/* A vectorcall's arguments as a new tuple and a new dict. On failure both are NULL. */
+bool pack_arguments(PyObject *const *args, Py_ssize_t count, PyObject *keywords,
+                    PyObject **positional, PyObject **named);

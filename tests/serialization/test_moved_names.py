@@ -138,7 +138,7 @@ def test_new_pickles_name_the_new_modules():
 def test_a_checkpoint_with_old_names_needs_the_same_permissions():
     path, normal = DATA / "v2_moved.checkpoint", varlib.distributions.Normal
     needed = [nn.Flatten, nn.ReLU, nn.Sequential, normal, varlib.finfo, nn.functional.softmax]
-    names = sorted(f"{each.__module__}.{each.__name__}" for each in needed)
+    names = sorted(f"{each.__module__}.{each.__qualname__}" for each in needed)
     assert b"varlib.nn.modules.linear.Flatten" in path.read_bytes()
     assert get_unsafe_globals_in_checkpoint(path) == names
     with safe_globals(needed[1:]), pytest.raises(CheckpointError, match=r"flatten\.Flatten"):

@@ -2,6 +2,7 @@
 
 #include "bindings/call/operands.h"
 #include "bindings/slots.h"
+#include "interop/python_module.h"
 #include "ops/ops.h"
 #include "variable/c_stack.h"
 
@@ -136,16 +137,12 @@ static PyObject *dispatch(Request request, PyObject *const *relevant, Py_ssize_t
 PyObject *call_override(PyObject *function, PyObject *const *args, Py_ssize_t count,
                         PyObject *keywords) {
     Py_ssize_t total = count + (keywords ? PyTuple_GET_SIZE(keywords) : 0);
-    PyObject *positional = PyTuple_New(count), *named = positional ? PyDict_New() : NULL;
-    for (Py_ssize_t i = 0; named && i < total; i++)
-        if (i < count)
-            PyTuple_SET_ITEM(positional, i, Py_NewRef(args[i]));
-        else if (PyDict_SetItem(named, PyTuple_GET_ITEM(keywords, i - count), args[i]) < 0)
-            Py_CLEAR(named);
-    PyObject *result =
-        named ? dispatch((Request){function, NULL, positional, named}, args, total) : NULL;
-    Py_XDECREF(positional);
-    Py_XDECREF(named);
+    PyObject *positional, *named;
+    if (!pack_arguments(args, count, keywords, &positional, &named))
+        return NULL;
+    PyObject *result = dispatch((Request){function, NULL, positional, named}, args, total);
+    Py_DECREF(positional);
+    Py_DECREF(named);
     return result;
 }
 
@@ -241,7 +238,8 @@ static int derives_from_all(PyObject *type, PyObject *types) {
 
 static PyObject *keep_class(PyObject *type, PyObject *args, PyObject *kwargs) {
     Request request;
-    int applies = parse_request(args, kwargs, &request) ? derives_from_all(type, request.types) : -1;
+    int applies =
+        parse_request(args, kwargs, &request) ? derives_from_all(type, request.types) : -1;
     if (applies <= 0)
         return applies < 0 ? NULL : Py_NewRef(Py_NotImplemented);
     int stays = PySequence_Contains(unwrapped_getters, request.function);

@@ -7,6 +7,7 @@
 #include "bindings/compile/fields.h"
 #include "bindings/compile/replay.h"
 #include "bindings/compile/watch.h"
+#include "interop/python_module.h"
 #include "transforms/recording.h"
 #include "variable/c_stack.h"
 
@@ -59,17 +60,13 @@ static bool is_settled(const Compiled *self, PyObject *const *args, Py_ssize_t c
 
 static PyObject *ask_policy(Compiled *self, PyObject *const *args, Py_ssize_t count,
                             PyObject *keywords, Py_ssize_t total) {
-    PyObject *positional = PyTuple_New(count), *named = positional ? PyDict_New() : NULL;
-    for (Py_ssize_t i = 0; named && i < total; i++)
-        if (i < count)
-            PyTuple_SET_ITEM(positional, i, Py_NewRef(args[i]));
-        else if (PyDict_SetItem(named, PyTuple_GET_ITEM(keywords, i - count), args[i]) < 0)
-            Py_CLEAR(named);
-    PyObject *result = named ? PyObject_CallMethod(self->policy, "miss", "OOOl", self, positional,
-                                                   named, signature_of(args, total))
-                             : NULL;
-    Py_XDECREF(positional);
-    Py_XDECREF(named);
+    PyObject *positional, *named;
+    if (!pack_arguments(args, count, keywords, &positional, &named))
+        return NULL;
+    PyObject *result = PyObject_CallMethod(self->policy, "miss", "OOOl", self, positional, named,
+                                           signature_of(args, total));
+    Py_DECREF(positional);
+    Py_DECREF(named);
     return result;
 }
 
