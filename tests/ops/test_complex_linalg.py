@@ -159,8 +159,17 @@ def test_values_and_derivatives(name):
 
 
 @pytest.mark.usefixtures("nvrtc")
-@pytest.mark.parametrize("name", FUNCTIONS if TAKES_ALL else ["addmm"])
-def test_a_device_works_through_the_cpu(name):
+def test_a_device_works_through_the_cpu():
+    a, b = varlib.tensor(A).cuda(), varlib.tensor(B).cuda()
+    results = (a @ b, linalg.solve(a, b), linalg.eigvals(a), varlib.fft.fft(b))
+    assert all(x.is_cuda for x in results)
+    assert_close(results, (A @ B, np.linalg.inv(A) @ B, np.linalg.eigvals(A), np.fft.fft(B)))
+
+
+@pytest.mark.skipif(not TAKES_ALL, reason="it compiles many kernels")
+@pytest.mark.usefixtures("nvrtc")
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_gradients_on_a_device(name):
     function, _, *arrays = FUNCTIONS[name]
     check_on_device(lambda tensors: function(*tensors), arrays)
 

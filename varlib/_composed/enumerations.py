@@ -88,5 +88,5 @@ def _linalg_vander(x: Tensor, *, N: int | None = None) -> Tensor:
     x = x if x.ndim else x[None]
     count = x.shape[-1] if N is None else N
     if count < 2 or x.dtype is ops.bool:
-        raise RuntimeError(f"expected numbers and at least 2 columns, but got {x.dtype} and {count}")
+        raise RuntimeError(f"expected numbers and N of 2 or more, but got {x.dtype} and {count}")
     return _powers(x, count)

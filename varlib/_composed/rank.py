@@ -61,6 +61,11 @@ def matrix_rank(
     return _significant(input, values, atol, rtol).sum(-1)
 
 
+def _size_of(p: Tensor) -> Tensor:
+    """A divisor for each matrix that keeps p @ p.mH in range."""
+    return p.detach().norm(2, (-2, -1), True).clamp_min(_TINY[p.dtype.to_real()])
+
+
 class LinalgPinv(Function):
     """The derivative at constant rank (Golub and Pereyra). Unlike that of the singular vectors,
     it exists where singular values repeat."""
@@ -79,7 +84,7 @@ class LinalgPinv(Function):
         if is_wide:  # so that every square product below has the smaller size
             a, p, grad = a.mH, p.mH, grad.mH
         inner = p @ grad.mH
-        size = p.detach().norm(2, (-2, -1), True).clamp_min(_TINY[p.dtype.to_real()])  # keeps p p.H in range
+        size = _size_of(p)
         outside = ((grad.mH - a @ inner) * size) @ (p / size @ p.mH)
         gradient = outside + p.mH @ (inner - inner @ (p @ a) - inner.mH)
         return gradient.mH if is_wide else gradient, None, None, None, None
@@ -91,7 +96,7 @@ class LinalgPinv(Function):
         if is_wide:
             a, p, tangent = a.mH, p.mH, tangent.mH
         inner = p @ tangent
-        size = p.detach().norm(2, (-2, -1), True).clamp_min(_TINY[p.dtype.to_real()])
+        size = _size_of(p)
         outside = (p / size @ p.mH) @ ((tangent.mH - tangent.mH @ a @ p) * size)
         moved: Tensor = outside + (inner.mH - p @ a @ inner.mH - inner) @ p
         return moved.mH if is_wide else moved

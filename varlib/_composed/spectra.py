@@ -119,7 +119,9 @@ def _frame_sizes(
 
 def _centred(window: Tensor, n_fft: int) -> Tensor:
     spare = n_fft - len(window)
-    return ops._constant_pad(window, [spare // 2, spare - spare // 2], 0) if spare else window
+    return (
+        _functions._constant_pad(window, [spare // 2, spare - spare // 2], 0) if spare else window
+    )
 
 
 @composed(PLAIN)
@@ -157,11 +159,13 @@ def stft(
         raise RuntimeError("align_to_window needs center=False")
     signal = input
     if center:
-        signal = ops.nn_functional_pad(input[None], [n_fft // 2] * 2, pad_mode)[0]
+        signal = _functions.nn_functional_pad(input[None], [n_fft // 2] * 2, pad_mode)[0]
     if signal.shape[-1] < n_fft:
         raise RuntimeError(f"a frame of {n_fft} points is too long for shape {list(input.shape)}")
     if align_to_window:
-        signal = ops._constant_pad(input, [(n_fft - width) // 2, (n_fft - width + 1) // 2], 0)
+        signal = _functions._constant_pad(
+            input, [(n_fft - width) // 2, (n_fft - width + 1) // 2], 0
+        )
     frames = signal.unfold(-1, n_fft, hop)
     if window is not None or width < n_fft:
         frames = frames * _centred(input.new_ones(width) if window is None else window, n_fft)
@@ -230,7 +234,7 @@ def istft(
     if length == len(weights):
         return signal / weights
     warn(f"istft: the signal has {len(weights)} points, and is padded with zeros to {length}")
-    return ops._constant_pad(signal / weights, [0, length - len(weights)], 0)
+    return _functions._constant_pad(signal / weights, [0, length - len(weights)], 0)
 
 
 # Windows, which unlike those of varlib.signal are periodic by default

@@ -1,8 +1,4 @@
-"""Windows, under SciPy's names, which taper a signal before its spectrum is taken.
-
-Each has `M` points. A window with `sym` is symmetric, as the design of filters wants. Without it, it
-is periodic: the symmetric window of one more point, less the last.
-"""
+"""The windows. Each is a formula of the points' distances from the centre, in float64."""
 
 from __future__ import annotations
 
@@ -11,21 +7,8 @@ import operator
 from collections.abc import Callable, Iterable
 
 from varlib import _varext as ops
+from varlib._functions import special_i0e
 from varlib._varext import Variable
-
-__all__ = [
-    "bartlett",
-    "blackman",
-    "cosine",
-    "exponential",
-    "gaussian",
-    "general_cosine",
-    "general_hamming",
-    "hamming",
-    "hann",
-    "kaiser",
-    "nuttall",
-]
 
 # A window's values, from each point's distance to the centre and that of the first point.
 _Shape = Callable[[Variable, float], Variable]
@@ -227,7 +210,7 @@ def kaiser(
 
     def formula(x: Variable) -> Variable:  # by the scaled function, which cannot overflow
         y = (1 - x.square()).sqrt() * beta
-        return ops.special_i0e(y) / ops.special_i0e(y.new_full((), beta)) * (y - beta).exp()
+        return special_i0e(y) / special_i0e(y.new_full((), beta)) * (y - beta).exp()
 
     return _window("kaiser", M, sym, _of_fraction(formula), dtype, layout, device, requires_grad)
 
