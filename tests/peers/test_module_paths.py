@@ -63,6 +63,7 @@ def test_each_class_says_that_it_is_from_that_module():
         for entry, peer in shared_names()
         if inspect.isclass(peer) and inspect.isclass(entry.value)
         if not is_private(peer.__module__) and entry.value.__module__ != ours(peer.__module__)
+        if peer.__module__ != "torch.return_types"  # the named results, which are written in C too
     }
     assert elsewhere == OTHER_MODULE
 

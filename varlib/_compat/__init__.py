@@ -58,6 +58,7 @@ PLACES: dict[str, dict[str, str]] = {
         "jit": "export ignore is_scripting unused",
         ".scripting": "Final _copy_to_script_wrapper",
     },
+    "_lowrank": {"_functions": "pca_lowrank svd_lowrank"},
     "_tensor": {"_varext": "Tensor=Variable"},
     "_tensor_str": {".internals": "get_printoptions printoptions"},
     "_utils": {
