@@ -88,7 +88,7 @@ def test_grid_sample(mode, padding, aligned):
     [
         "F.affine_grid(x(2, 2, 3), (2, 1, 3, 4), False)",
         "F.affine_grid(x(1, 3, 4), (1, 1, 2, 1, 4), True)",
-        "F.interpolate(x(1, 1, 26), 22), F.interpolate(x(1, 1, 1, 26), (1, 22)).detach()",
+        "F.interpolate(x(1, 1, 26), 22).data, F.interpolate(x(1, 1, 1, 26), (1, 22)).data",
         "lib.dropout(x(9), p=0.5, train=True), lib.alpha_dropout(x(9), 0.5, train=True)",
         "lib.feature_alpha_dropout(x(3, 3), 0.5, train=True)",
         "F.rrelu(x(3, 7), 0.1, 0.6, True)",
