@@ -17,6 +17,7 @@ from fuzz.torch_files import archive_of
 import varlib
 from varlib import nn, serialization
 from varlib.serialization import CheckpointError, safe_globals
+from varlib.serialization._allowed import Allowed
 
 DATA = pathlib.Path(__file__).parents[1] / "data"
 Pair = collections.namedtuple("Pair", "left right")
@@ -228,3 +229,23 @@ def test_the_list_of_allowed_globals():
     assert serialization.get_safe_globals() == []
     with safe_globals([os.getpid]), pytest.raises(CheckpointError, match="no checkpoint may use"):
         loaded(archive_of({"data.pkl": pickle.dumps(os.getpid, 2)}))
+
+
+def test_constraints_need_no_permission():
+    """Pyro saves them with its parameters."""
+    from varlib.distributions import constraints
+
+    file = io.BytesIO()
+    varlib.save([constraints.real_vector, constraints.interval(varlib.zeros(2), 3.0)], file)
+    file.seek(0)
+    assert varlib.serialization.get_unsafe_globals_in_checkpoint(file) == []
+    file.seek(0)
+    vector, interval = varlib.load(file)
+    assert vector.event_dim == 1
+    assert interval.check(varlib.tensor([1.0, 4.0])).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("name", ["Tensor", "_all_samples", "is_dependent", "_DependentProperty"])
+def test_the_rest_of_the_constraints_module_needs_permission(name):
+    with pytest.raises(CheckpointError, match=name):
+        Allowed().find(f"varlib.distributions.constraints.{name}")

@@ -166,7 +166,8 @@ def get_unsafe_globals_in_checkpoint(f: File) -> list[str]:
             names = _torch_files.globals_in(source, loading)
         else:
             names = _tree.globals_in(_safetensors.read_header(source)[1])
-    return sorted({*map(loading.allowed.present_name, names)} - loading.allowed.by_name.keys())
+    present = {*map(loading.allowed.present_name, names)}
+    return sorted(name for name in present if loading.allowed.named(name) is None)
 
 
 if not TYPE_CHECKING:

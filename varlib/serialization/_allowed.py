@@ -1,6 +1,7 @@
 """The classes and functions that the user allows a checkpoint to name, and so to run."""
 
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from typing import Any
 
 from varlib._alias.names import own_name
@@ -13,6 +14,8 @@ Entry = Callable[..., Any] | tuple[Callable[..., Any], str]
 _added: list[Entry] = []
 blocks: dict[object, list[Entry]] = {}
 _NEVER = {"os", "posix", "nt", "sys"}
+# These hold nothing but bounds, and probabilistic libraries save them beside their parameters.
+_CONSTRAINTS = "varlib.distributions.constraints"
 
 
 def full_name(value: Any) -> str:
@@ -58,6 +61,14 @@ def clear_safe_globals() -> None:
     blocks.clear()
 
 
+def _is_constraint(value: object) -> bool:
+    return (
+        isinstance(value, type)
+        and value.__module__ == _CONSTRAINTS
+        and not issubclass(value, property)
+    )
+
+
 class Allowed:
     """What is allowed as one call of ``save`` or ``load`` begins."""
 
@@ -70,10 +81,18 @@ class Allowed:
         self._names = {id(value): name for name, value in self.by_name.items()}
 
     def __contains__(self, value: object) -> bool:
-        return id(value) in self._names
+        return self.name_of(value) is not None
 
     def name_of(self, value: object) -> str | None:
-        return self._names.get(id(value))
+        return self._names.get(id(value)) or (full_name(value) if _is_constraint(value) else None)
+
+    def named(self, name: str) -> Any:
+        """What is allowed under a present name, or None."""
+        module, _, last = name.rpartition(".")
+        if module != _CONSTRAINTS or name in self.by_name:
+            return self.by_name.get(name)
+        value = vars(import_module(module)).get(last)
+        return value if _is_constraint(value) else None
 
     def present_name(self, name: str) -> str:
         """The name under which to allow what a file names, which varlib may have moved since."""
@@ -83,8 +102,8 @@ class Allowed:
 
     def find(self, name: str) -> Any:
         name = self.present_name(name)
-        if name in self.by_name:
-            return self.by_name[name]
+        if (value := self.named(name)) is not None:
+            return value
         if name.rpartition(".")[0] in _NEVER:
             advice = "which no checkpoint may use"
         elif name.startswith("torch."):
