@@ -71,7 +71,7 @@ def test_a_missing_or_idle_docstring_is_noticed(doc):
 
 
 def test_every_public_callable_has_a_signature():
-    x = varlib.ones(1, 1, requires_grad=True).exp()
+    x = varlib.ones(1, 1, dtype=varlib.complex64, requires_grad=True).exp()
     x.retain_grad()
     instances = [x, x.grad_fn, x.shape, x.untyped_storage(), varlib.Generator(), varlib.nn.Module()]
     callables = {e.path: e.value for e in ENTRIES if e.name not in public_api.PROTOCOLS}
@@ -125,7 +125,7 @@ def help_for(thing):
 
 def test_help_on_an_op_gives_its_arguments_once_and_then_its_description():
     text = help_for(varlib.add)
-    assert re.search(r"\nadd\(.*alpha: float = 1,\s+out=None.*\n +input \+ alpha", text, re.S)
+    assert re.search(r"\nadd\(.*alpha: complex = 1,\s+out=None.*\n +input \+ alpha", text, re.S)
     assert text.count("alpha:") == 1
 
 
