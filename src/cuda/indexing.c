@@ -12,14 +12,15 @@ static bool launch(Device device, const char *file, DType dtype, int variant, Gr
     return cuda_launch(device, &(KernelName){file, NULL, dtype, dtype, variant}, grid, parameters);
 }
 
-/* A kernel that only moves elements needs one form for each size. */
+/* A kernel that only moves elements needs one form for each size. A complex number is aligned only
+ * as its parts are, so it cannot move as an integer. */
 static DType bits_of(DType dtype) {
     int64_t size = dtype_size(dtype);
-    return size == 1   ? DTYPE_UINT8
-           : size == 2 ? DTYPE_INT16
-           : size == 4 ? DTYPE_INT32
-           : size == 8 ? DTYPE_INT64
-                       : DTYPE_COMPLEX128;
+    return dtype_is_complex(dtype) ? dtype
+           : size == 1             ? DTYPE_UINT8
+           : size == 2             ? DTYPE_INT16
+           : size == 4             ? DTYPE_INT32
+                                   : DTYPE_INT64;
 }
 
 static bool find_positions(Device device, DType dtype, void *job) {
@@ -77,9 +78,8 @@ static bool replace_in_order(Device device, DType dtype, IndirectParameters p,
     if (!cuda_scratch(device, capacity, sizeof(Claim), &table))
         return false;
     p.claims = (Claim *)table.data;
-    bool queued =
-        fill(device, DTYPE_UINT8, &(FillJob){table.data, capacity * sizeof(Claim), 1}) &&
-        launch_indirect(device, DTYPE_INT64, INDIRECT_CLAIM, &p);
+    bool queued = fill(device, DTYPE_UINT8, &(FillJob){table.data, capacity * sizeof(Claim), 1}) &&
+                  launch_indirect(device, DTYPE_INT64, INDIRECT_CLAIM, &p);
     set_axes(&p, axes, count, false);
     queued = queued && launch_indirect(device, dtype, REPLACE, &p);
     cuda_release_scratch(&table);

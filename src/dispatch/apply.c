@@ -46,7 +46,10 @@ DType computing_dtype(const Primitive *op, Variable *const *operands) {
     DType dtype = result_dtype(operands, arity);
     if (!op->needs_float || dtype_is_inexact(dtype))
         return dtype;
-    return are_all_numbers(operands, arity) ? DTYPE_FLOAT64 : default_dtype;
+    if (are_all_numbers(operands, arity))
+        return DTYPE_FLOAT64;
+    /* As a half, a large integer would pass for infinite. */
+    return op->kernel->gives == GIVES_BOOL ? dtype_widened(default_dtype) : default_dtype;
 }
 
 static OUT_OF_LINE Variable *map_and_record(const Primitive *op, Variable *const *operands) {

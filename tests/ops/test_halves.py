@@ -191,6 +191,52 @@ def test_a_view_that_a_widening_op_takes_is_of_the_half_itself():
     assert x.tolist() == [[1, 0, 0]] * 2 and x.sum_to_size(2, 3) is x
 
 
+@pytest.mark.parametrize("dtype", HALVES)
+def test_a_number_is_compared_as_the_half_that_it_rounds_to(dtype):
+    x = varlib.tensor([0.1, 0.3, 0.7], dtype=dtype)
+    for at, number in enumerate((0.1, 0.3, 0.7)):
+        for value in (number, varlib.tensor(number)):
+            assert varlib.searchsorted(x, value) == at
+            assert varlib.bucketize(value, x, right=True) == at + 1
+            assert varlib.isin(value, x)
+            assert varlib.isin(x, value).nonzero().tolist() == [[at]]
+    assert varlib.histc(x, 2, 0.1, 0.7).tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("index", [0, slice(1), [0], varlib.tensor([True, False])])
+def test_a_number_beyond_the_range_is_assigned_as_infinity(index):
+    x = varlib.ones(2, dtype=varlib.float16)
+    x[index] = -1e9
+    assert x.tolist() == [-np.inf, 1]
+    x[index] = 65510
+    assert x.tolist() == [65504, 1]
+
+
+def test_integers_are_finite_under_a_half_default():
+    varlib.set_default_dtype(varlib.float16)
+    try:
+        x = varlib.tensor([70000, -(2**63)])
+        assert x.isfinite().all()
+        assert not (x.isinf() | x.isposinf() | x.isneginf()).any()
+    finally:
+        varlib.set_default_dtype(varlib.float32)
+
+
+def test_an_in_place_op_gives_its_target_whatever_dtype_it_computes_in():
+    x = varlib.ones(2)
+    assert x.cumsum_(0, dtype=varlib.float16) is x
+
+
+def test_a_product_with_a_half_goes_to_the_other_operands_override():
+    class Other:
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            return function.__name__
+
+    x = varlib.ones(2, dtype=varlib.float16)
+    assert (x @ Other(), Other() @ x) == ("matmul", "__rmatmul__")
+
+
 def test_writes_follow_the_rules_of_the_graph():
     w = varlib.ones(2, 2, dtype=varlib.float16, requires_grad=True)
     with pytest.raises(RuntimeError, match="a leaf Variable that requires grad"):

@@ -166,3 +166,24 @@ def test_bytes_are_viewed_as_numpy_views_them(name):
 def test_a_wider_view_needs_whole_elements(x, why):
     with pytest.raises(RuntimeError, match=f"^view: .*{why}"):
         x.view(varlib.float64)
+
+
+@pytest.mark.parametrize("view", [varlib.real, view_as_real, lambda z: z.view(varlib.uint8)])
+@pytest.mark.parametrize("layout", [((0,), (1,), 2**62), ((1, 1), (2**62, 1))])
+def test_an_unused_offset_or_stride_does_not_wrap_around(view, layout):
+    with pytest.raises(RuntimeError, match="overflows 64 bits"):
+        view(varlib.zeros(1, dtype=varlib.complex64).as_strided(*layout))
+
+
+def test_an_empty_view_is_no_way_to_misaligned_elements():
+    with pytest.raises(RuntimeError, match="aligned"):
+        varlib.from_numpy(np.zeros(17, np.uint8)[1:])[:0].view(varlib.float64)
+
+
+def test_complex_numbers_need_only_the_alignment_of_their_parts():
+    parts = np.arange(201, dtype=np.float32)[1:]
+    z = view_as_complex(varlib.from_numpy(parts).view(-1, 2))
+    expected = parts.view(np.complex64)[::2].tolist()
+    assert z[::2].clone().tolist() == expected
+    z.fill_(1j)
+    assert parts.tolist() == [0, 1] * 100

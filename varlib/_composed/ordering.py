@@ -208,7 +208,7 @@ def unique_consecutive(
     return _distinct(input, dim, False, return_inverse, return_counts)
 
 
-@composed(FUNCTION | OUT)
+@composed(FUNCTION | OUT | KEEPS_HALVES)
 def isin(
     elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False
 ) -> Tensor:
@@ -267,6 +267,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
 
 def _positions_in_range(x: Tensor, low: float, high: float, bins: int) -> Tensor:
     """In bins. Elements on an edge fall as in PyTorch, unless float32 cannot hold the range."""
+    x = x.to(ops.promote_types(x.dtype, ops.float32))
     width = high - low
     if abs(low) * 2**-22 < width < 2**127 / bins:
         return (x - low) * bins / width
@@ -275,7 +276,7 @@ def _positions_in_range(x: Tensor, low: float, high: float, bins: int) -> Tensor
     return (x.double() / 2 - low / 2) / (high / 2 - low / 2) * bins
 
 
-@composed(WITH_OUT)
+@composed(WITH_OUT | KEEPS_HALVES)  # so that the bounds are rounded as the elements were
 def histc(input: Tensor, bins: int = 100, min: Number = 0, max: Number = 0) -> Tensor:
     """How many elements fall in each of `bins` equal steps from `min` to `max`, both included.
 

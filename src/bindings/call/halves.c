@@ -16,10 +16,9 @@ unsigned family_rule_for_halves(const OpDefinition *family) {
         activation_ops, arithmetic_ops, bit_ops,      clamp_ops,        comparison_ops, guard_ops,
         logarithm_ops,  mask_ops,       rounding_ops, trigonometry_ops, unary_ops,      NULL};
     static const OpDefinition *const moving_or_making[] = {
-        copy_ops,    diagonal_ops, dropout_ops,   embedding_ops, factory_ops,
-        gather_ops,  join_ops,     nonzero_ops,   random_ops,    rearrange_ops,
-        reorder_ops, reshape_ops,  retype_ops,    retype_ops,    selection_ops,
-        split_ops,   strided_ops,  subscript_ops, NULL};
+        copy_ops,   diagonal_ops,  dropout_ops, embedding_ops, factory_ops,   gather_ops,
+        join_ops,   nonzero_ops,   random_ops,  rearrange_ops, reorder_ops,   reshape_ops,
+        retype_ops, selection_ops, split_ops,   strided_ops,   subscript_ops, NULL};
     static const OpDefinition *const products[] = {class_loss_ops, convolution_ops, cross_ops,
                                                    einsum_ops,     linear_ops,      matmul_ops,
                                                    recurrent_ops,  solve_ops,       NULL};
@@ -177,6 +176,8 @@ static bool gave_views(const Widening *w, PyObject *result) {
 
 /* Results of other dtypes than float32, such as indices, stay as they are. */
 static PyObject *rounded(const Widening *w, PyObject *object) {
+    if (w->call.in_place && w->count && object == (PyObject *)w->wide[0])
+        return Py_NewRef(w->given[0]);
     for (Py_ssize_t i = 0; i < w->count; i++)
         if (object == (PyObject *)w->wide[i] &&
             (is_changed(w, i) || w->given[i]->dtype == w->rounded))

@@ -218,7 +218,7 @@ static OUT_OF_LINE PyObject *read_any_index(PyObject *self, PyObject *index) {
     if (LIKELY(result))
         return result;
     return !overriders && is_index_overridden(self, index, NULL) ? override_index(self, index, NULL)
-                                                  : name_error("index");
+                                                                 : name_error("index");
 }
 
 /* The short paths, for a small integer in range, or a slice of such with no step, for each of the
@@ -290,6 +290,18 @@ static bool store_element(Variable *x, PyObject *index, double value) {
     return true;
 }
 
+/* As in PyTorch, a number too large for a half is assigned as infinity: `scores[mask] = -1e9`. */
+static OUT_OF_LINE bool round_number_to_half(Operands *held, Selection *selection) {
+    const Variable *value = selection->value;
+    if (!(value->flags & IS_NUMBER) || dtype_is_complex(value->dtype))
+        return true;
+    const DType dtype = selection->source->dtype;
+    Element half;
+    scalar_store(&half, dtype, number_value(value));
+    return (selection->value =
+                operands_hold(held, variable_from_number(scalar_load(&half, dtype))));
+}
+
 static bool take_value(Operands *held, PyObject *value, Selection *selection) {
     if (!value)
         return fail(PyExc_TypeError, "elements cannot be deleted");
@@ -297,6 +309,8 @@ static bool take_value(Operands *held, PyObject *value, Selection *selection) {
     if (conversion == WRONG_TYPE)
         fail(PyExc_TypeError, "can assign a Variable or a number, but not a %s",
              Py_TYPE(value)->tp_name);
+    if (UNLIKELY(dtype_is_half(selection->source->dtype)) && conversion == CONVERTED)
+        return round_number_to_half(held, selection);
     return conversion == CONVERTED;
 }
 
@@ -313,8 +327,9 @@ static OUT_OF_LINE PyObject *write_any_index(PyObject *self, PyObject *index, Py
     operands_release(&held);
     if (LIKELY(done))
         return done;
-    return !overriders && value && is_index_overridden(self, index, value) ? override_index(self, index, value)
-                                                            : name_error("index");
+    return !overriders && value && is_index_overridden(self, index, value)
+               ? override_index(self, index, value)
+               : name_error("index");
 }
 
 static int variable_assign_subscript(PyObject *self, PyObject *index, PyObject *value) {
@@ -375,7 +390,7 @@ PyObject *variable_iter(PyObject *self) {
     if (((Variable *)self)->ndim == 0)
         return PyErr_Format(PyExc_TypeError, "iter: the Variable has no dimensions");
     PyObject *rows = is_self_overridden(self) ? call_self_override("unbind", self)
-                                             : run_on_one(unbind_rows, (Variable *)self);
+                                              : run_on_one(unbind_rows, (Variable *)self);
     if (!rows)
         return name_error("iter");
     Py_SETREF(rows, PyObject_GetIter(rows));

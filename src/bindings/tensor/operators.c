@@ -186,8 +186,10 @@ static OUT_OF_LINE PyObject *matmul_of_halves(PyObject *left, PyObject *right) {
     static LazyImport matmul = {.module = "varlib._varext", .name = "matmul"};
     PyObject *other = is_variable(left) ? right : left;
     if (!is_variable(other) && !is_numpy_array(other))
-        Py_RETURN_NOTIMPLEMENTED;
+        return operate_on_two(left, right, "matmul", NULL); /* it may have __torch_function__ */
     other = is_variable(other) ? Py_NewRef(other) : (PyObject *)op_tensor(other, NULL, NULL);
+    if (!other)
+        return name_error("matmul");
     return is_variable(left) ? lazy_call(&matmul, "(ON)", left, other)
                              : lazy_call(&matmul, "(NO)", other, right);
 }

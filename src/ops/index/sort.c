@@ -208,6 +208,11 @@ static bool check_searchable(const Variable *sorted, const Variable *values) {
                 SHAPE_TEXT(sorted), SHAPE_TEXT(values));
 }
 
+/* Rounded to the promoted dtype, so that 0.1 finds the half that was made from 0.1. */
+static Variable *values_to_compare(Variable *x, DType dtype) {
+    return converted_to(dtype_widened(dtype), contiguous_values(x, dtype));
+}
+
 /* For (sorted, values). The params are the flag `right`. */
 static Variable *search_forward(FORWARD_ARGUMENTS) {
     Device device;
@@ -216,16 +221,16 @@ static Variable *search_forward(FORWARD_ARGUMENTS) {
                             : NULL;
     if (!indices || indices->numel == 0)
         return indices;
-    const DType dtype = dtype_widened(result_dtype(in, 2));
-    Variable *sorted = contiguous_values(in[0], dtype);
-    Variable *values = sorted ? contiguous_values(in[1], dtype) : NULL;
+    const DType dtype = result_dtype(in, 2);
+    Variable *sorted = values_to_compare(in[0], dtype);
+    Variable *values = sorted ? values_to_compare(in[1], dtype) : NULL;
     const int last = in[0]->ndim - 1;
     SearchJob job = {.length = in[0]->sizes[last],
                      .count = last ? in[1]->sizes[last] : in[1]->numel,
                      .after_equals = *(const bool *)params};
     job.rows = indices->numel / job.count;
     const bool found =
-        values && launch(&(Launch){&kernel_search, device, dtype, &job,
+        values && launch(&(Launch){&kernel_search, device, sorted->dtype, &job,
                                    ACCESSES(reads(sorted, &job.sorted), reads(values, &job.values),
                                             fills(indices, &job.indices))});
     Py_XDECREF(sorted);
@@ -307,9 +312,9 @@ const OpDefinition sort_ops[] = {
      ", side: str | None = None, sorter: Tensor | None = None) -> Tensor",
      "Where each element would go in the last dimension of the sequence: before those that equal "
      "it, or with `right`, after them.",
-     FUNCTION | OUT, call_searchsorted},
+     FUNCTION | OUT | KEEPS_HALVES, call_searchsorted},
     {"bucketize(input: Operand, boundaries: Tensor, " SEARCH_OPTIONS ") -> Tensor",
-     "searchsorted(boundaries, input), for a vector of boundaries.", FUNCTION | OUT,
+     "searchsorted(boundaries, input), for a vector of boundaries.", FUNCTION | OUT | KEEPS_HALVES,
      call_bucketize},
     {0},
 };

@@ -2,6 +2,18 @@
 #include "ops/common/dims.h"
 #include "ops/common/vjp.h"
 
+/* Whether the offset and the strides can be counted in bytes. Those that lead to no element, as in
+ * an empty Variable, are not bounded by the storage. */
+static bool has_layout_in_bytes(const Variable *x) {
+    const int64_t limit = INT64_MAX / dtype_size(x->dtype);
+    for (int d = 0; d < x->ndim; d++)
+        if (strides_of(x)[d] > limit)
+            return false;
+    return x->offset <= limit;
+}
+
+#define OVERFLOWS "the offset or a stride overflows 64 bits"
+
 /* From complex numbers to their parts. The detail says which. */
 
 typedef enum { REAL_PART, IMAGINARY_PART, BOTH_PARTS } Parts;
@@ -13,6 +25,9 @@ static Variable *parts_forward(FORWARD_ARGUMENTS) {
         return fail(PyExc_RuntimeError, "expected a complex dtype, not %s", dtype_name(z->dtype));
     if (parts == BOTH_PARTS && !check_ndim(z->ndim + 1))
         return NULL;
+    if (!has_layout_in_bytes(z))
+        return fail(PyExc_RuntimeError, "cannot view the parts of shape %s: " OVERFLOWS,
+                    SHAPE_TEXT(z));
     Layout layout;
     layout_of_parts(shape_of(z), strides_of(z), parts == BOTH_PARTS, &layout);
     return view_retyped(z, dtype_to_real(z->dtype), layout_shape(&layout), layout.strides,
@@ -56,6 +71,8 @@ Variable *op_view_as_real(Variable *z) {
 static const char *retyped_layout(const Variable *x, DType dtype, Layout *layout) {
     const int64_t from = dtype_size(x->dtype), to = dtype_size(dtype);
     const int last = x->ndim - 1;
+    if (!has_layout_in_bytes(x))
+        return OVERFLOWS;
     if (from != to && (last < 0 || (strides_of(x)[last] != 1 && x->numel)))
         return "the last dimension must have a stride of 1";
     if (from != to && x->sizes[last] > INT64_MAX / from)
@@ -64,7 +81,7 @@ static const char *retyped_layout(const Variable *x, DType dtype, Layout *layout
         return "the last dimension must hold whole elements";
     if (x->offset * from % to)
         return "the storage offset must be a whole number of elements";
-    if (x->numel && address_range(x).start % dtype_size(dtype_to_real(dtype)))
+    if (address_range(x).start % dtype_size(dtype_to_real(dtype)))
         return "the memory must be aligned for that dtype";
     layout->ndim = 0;
     layout->offset = x->offset * from / to;

@@ -27,7 +27,10 @@
 FOR_TARGETS(COPY_LOOP, copy_1_byte, uint8_t)
 FOR_TARGETS(COPY_LOOP, copy_2_bytes, uint16_t)
 FOR_TARGETS(COPY_LOOP, copy_4_bytes, uint32_t)
-FOR_TARGETS(COPY_LOOP, copy_8_bytes, uint64_t)
+
+/* A complex number is aligned only as its parts are. */
+typedef uint64_t Word __attribute__((aligned(4)));
+FOR_TARGETS(COPY_LOOP, copy_8_bytes, Word)
 
 typedef uint64_t TwoWords __attribute__((vector_size(16), aligned(8)));
 FOR_TARGETS(COPY_LOOP, copy_16_bytes, TwoWords)
