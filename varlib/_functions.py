@@ -97,16 +97,14 @@ for _family, (_function_names, _method_names) in _COMPOSED.items():
 
 # Those of nn.functional exist from the start too, since a pickle looks for an op in the extension.
 _LAYER_FUNCTIONS = (
-    "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d "
-    "adaptive_max_pool2d adaptive_max_pool3d affine_grid alpha_dropout bilinear channel_shuffle "
-    "cosine_embedding_loss cosine_similarity ctc_loss dropout1d dropout2d dropout3d embedding_bag "
-    "feature_alpha_dropout fold fractional_max_pool2d fractional_max_pool3d gaussian_nll_loss glu "
-    "grid_sample group_norm hardshrink hardsigmoid hardswish hinge_embedding_loss interpolate "
-    "kl_div local_response_norm lp_pool1d lp_pool2d lp_pool3d margin_ranking_loss max_unpool1d "
-    "max_unpool2d max_unpool3d multi_margin_loss multilabel_margin_loss "
-    "multilabel_soft_margin_loss normalize one_hot pad pairwise_distance pixel_shuffle "
-    "pixel_unshuffle poisson_nll_loss prelu rrelu soft_margin_loss softshrink tanhshrink "
-    "triplet_margin_loss triplet_margin_with_distance_loss unfold"
+    "affine_grid alpha_dropout bilinear cosine_embedding_loss cosine_similarity ctc_loss dropout1d "
+    "dropout2d dropout3d embedding_bag feature_alpha_dropout fractional_max_pool2d "
+    "fractional_max_pool3d gaussian_nll_loss glu group_norm hardshrink hardsigmoid hardswish "
+    "hinge_embedding_loss kl_div local_response_norm lp_pool1d lp_pool2d lp_pool3d "
+    "margin_ranking_loss max_unpool1d max_unpool2d max_unpool3d multi_margin_loss "
+    "multilabel_margin_loss multilabel_soft_margin_loss normalize one_hot pad pairwise_distance "
+    "poisson_nll_loss prelu rrelu soft_margin_loss softshrink tanhshrink triplet_margin_loss "
+    "triplet_margin_with_distance_loss"
 )
 _varext._defer_ops(
     "varlib.nn.functional", f" {_LAYER_FUNCTIONS}".replace(" ", " nn.functional."), False

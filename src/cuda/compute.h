@@ -40,6 +40,9 @@ bool cuda_batched_product(Device device, DType dtype, void *job);
 bool cuda_cross(Device device, DType dtype, void *job);
 bool cuda_convolve(Device device, DType dtype, void *job);
 bool cuda_pool(Device device, DType dtype, void *job);
+bool cuda_resample(Device device, DType dtype, void *job);
+bool cuda_grid_sample(Device device, DType dtype, void *job);
+bool cuda_bags(Device device, DType dtype, void *job);
 
 /* A permutation is made on the host and uploaded, and so is everything where NVRTC is missing. */
 bool cuda_generate(Device device, DType dtype, void *job);

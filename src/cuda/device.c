@@ -3,11 +3,14 @@
 #include "cuda/allocators.h"
 #include "cuda/compute.h"
 #include "cuda/history.h"
+#include "kernels/bags.h"
 #include "kernels/convolution.h"
 #include "kernels/generate.h"
+#include "kernels/grid_sample.h"
 #include "kernels/layer_norm.h"
 #include "kernels/nll_loss.h"
 #include "kernels/pooling.h"
+#include "kernels/resample.h"
 #include "kernels/rnn_cell.h"
 #include "variable/variable.h"
 
@@ -134,6 +137,9 @@ void cuda_install_device(Device device, CUcontext context) {
     kernel_layer_norm.on_cuda = cuda_layer_norm;
     kernel_convolve.on_cuda = cuda_convolve;
     kernel_pool.on_cuda = cuda_pool;
+    kernel_resample.on_cuda = cuda_resample;
+    kernel_grid_sample.on_cuda = cuda_grid_sample;
+    kernel_bags.on_cuda = cuda_bags;
     kernel_rnn_cell.on_cuda = cuda_rnn_cell;
     kernel_nll_loss.on_cuda = cuda_nll_loss;
     kernel_transfer.on_cuda = cuda_transfer;

@@ -16,6 +16,7 @@
 #include "kernels/pooling.h"
 #include "kernels/predicates.h"
 #include "kernels/range.h"
+#include "kernels/resample.h"
 #include "kernels/rnn_cell.h"
 
 /* A launch with its own copies of the job and the accesses, for a rule to change. */
@@ -52,6 +53,7 @@ typedef struct {
         CrossJob cross;
         RnnCellJob rnn_cell;
         PoolingJob pooling;
+        ResampleJob resample;
         ConvolutionJob convolution;
     } job;
 } Wide;
@@ -178,6 +180,10 @@ static bool widen_rnn_cell(Wide *w) {
 
 static bool widen_pooling(Wide *w) {
     return multiply_parts(w, &w->job.pooling.sizes.planes);
+}
+
+static bool widen_resample(Wide *w) {
+    return multiply_parts(w, &w->job.resample.outer);
 }
 
 static bool widen_positions(Wide *w) {
@@ -438,6 +444,7 @@ static Rule rule_for(const Kernel *kernel) {
         {&kernel_cross, widen_cross},
         {&kernel_rnn_cell, widen_rnn_cell},
         {&kernel_pool, widen_pooling},
+        {&kernel_resample, widen_resample},
         {&kernel_convolve, widen_convolution},
         {&kernel_generate, widen_generate},
         {&kernel_triangle, widen_triangle},

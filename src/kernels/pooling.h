@@ -15,7 +15,9 @@ typedef enum {
 
 typedef struct {
     int64_t planes;
-    Axis axes[AXES]; /* every window has an element inside the image */
+    /* Every window has an element inside the image. An axis with a stride of 0 is *adaptive*: its
+     * windows cover equal shares of the image, and its `kernel` is only about their size. */
+    Axis axes[AXES];
     /* Of means. If it is 0, that is how many of a window's taps lie inside the image, or with
      * `counts_padding` inside the image and a margin of `before` on both sides. */
     int64_t divisor;

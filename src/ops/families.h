@@ -8,6 +8,7 @@
 #define FOR_OP_FAMILIES(X)  \
     X(activation_ops)       \
     X(arithmetic_ops)       \
+    X(bag_ops)              \
     X(batch_norm_ops)       \
     X(bit_ops)              \
     X(blend_ops)            \
@@ -32,10 +33,13 @@
     X(exponent_ops)         \
     X(extreme_ops)          \
     X(factory_ops)          \
+    X(fold_ops)             \
     X(fourier_ops)          \
     X(gamma_ops)            \
     X(gather_ops)           \
+    X(grid_sample_ops)      \
     X(guard_ops)            \
+    X(interpolate_ops)      \
     X(join_ops)             \
     X(layer_norm_ops)       \
     X(lbfgs_ops)            \
@@ -58,6 +62,7 @@
     X(random_ops)           \
     X(scan_ops)             \
     X(selection_ops)        \
+    X(shuffle_ops)          \
     X(softmax_ops)          \
     X(solve_ops)            \
     X(sort_ops)             \

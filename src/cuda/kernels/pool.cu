@@ -121,6 +121,10 @@ struct Steps {
     int64_t first, last;
 
     static Steps over(const Axis &axis, int64_t position) {
+        if (axis.stride == 0) {
+            const Taps met = parts_met(position, axis.size, axis.steps);
+            return {met.first, met.first + met.count - 1};
+        }
         int64_t last = position + axis.before;
         int64_t first = max(last - (axis.kernel - 1) * axis.dilation, (int64_t)0) + axis.stride - 1;
         split_index(&first, axis.stride);

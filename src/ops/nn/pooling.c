@@ -1,9 +1,10 @@
-/* max_pool and avg_pool. Once the winners are known, both are linear maps. The gradient of taking
- * is spreading and that of spreading is taking, so every order works. */
-#include "ops/nn/sliding.h"
+/* max_pool and avg_pool, plain and adaptive. Once the winners are known, both are linear maps. The
+ * gradient of taking is spreading and that of spreading is taking, so every order works. */
+#include "ops/nn/pooling.h"
 
 #include "kernels/pooling.h"
 #include "ops/common/jvp.h"
+#include "ops/nn/sliding.h"
 
 /* The params. A step that follows winners has them as a second input. */
 typedef struct {
@@ -112,14 +113,18 @@ static bool check_windows_meet_input(const Axis *axis) {
     return true;
 }
 
+static bool check_images(const Variable *x, int rank) {
+    return check_image_rank(x, rank) &&
+           (shape_checked_numel((Shape){rank + 1, x->sizes + x->ndim - rank - 1}) != 0 ||
+            fail(PyExc_RuntimeError, "only the batch may be empty, but got shape %s",
+                 SHAPE_TEXT(x)));
+}
+
 /* The first four arguments are the same for both ops. */
 static bool read_windows(Pooling *p, const Argument *args, Ints dilation, bool ceil_mode) {
     const Variable *x = args[0].tensor;
-    if (!check_image_rank(x, p->rank))
+    if (!check_images(x, p->rank))
         return false;
-    if (shape_checked_numel((Shape){p->rank + 1, x->sizes + x->ndim - p->rank - 1}) == 0)
-        return fail(PyExc_RuntimeError, "only the batch may be empty, but got shape %s",
-                    SHAPE_TEXT(x));
     if (x->dtype == DTYPE_BOOL)
         return fail_unsupported_dtype(x->dtype);
     const Ints kernel = args[1].ints;
@@ -141,20 +146,24 @@ static bool read_windows(Pooling *p, const Argument *args, Ints dilation, bool c
                                   shape_text(ints_as_shape(kernel)).text);
 }
 
-static void *call_max_pool(const Call *call) {
-    const Variant *variant = call->detail;
-    Variable *x = call->args[0].tensor, *winners = NULL;
-    const bool returns_indices = call->args[6].flag;
-    Pooling p = {.step = FIND_MAXIMA, .rank = variant->rank};
-    if (!read_windows(&p, call->args, call->args[4].ints, call->args[5].flag))
-        return NULL;
+static PyObject *find_maxima(const Primitive *op, Variable *x, Pooling *p, bool returns_indices) {
+    Variable *winners = NULL;
     if (returns_indices || is_differentiated(&x, 1))
-        p.winners = &winners;
-    PyObject *result = (PyObject *)apply_to(&variant->op, x, &p);
+        p->winners = &winners;
+    PyObject *result = (PyObject *)apply_to(op, x, p);
     if (result && returns_indices)
         Py_SETREF(result, PyTuple_Pack(2, result, winners));
     Py_XDECREF(winners);
+    p->winners = NULL;
     return result;
+}
+
+static void *call_max_pool(const Call *call) {
+    const Variant *variant = call->detail;
+    Pooling p = {.step = FIND_MAXIMA, .rank = variant->rank};
+    return read_windows(&p, call->args, call->args[4].ints, call->args[5].flag)
+               ? find_maxima(&variant->op, call->args[0].tensor, &p, call->args[6].flag)
+               : NULL;
 }
 
 static void *call_avg_pool(const Call *call) {
@@ -168,6 +177,79 @@ static void *call_avg_pool(const Call *call) {
     p.sizes.divisor = divisor->is_none ? 0 : divisor->integer;
     p.sizes.counts_padding = call->args[5].flag;
     return apply_to(&variant->op, call->args[0].tensor, &p);
+}
+
+/* Adaptive pools */
+
+bool read_output_sizes(PyObject *given, int rank, const int64_t *kept, PyObject *error,
+                       int64_t *sizes) {
+    const bool is_many = PyTuple_Check(given) || PyList_Check(given);
+    PyObject *each = is_many ? PySequence_Tuple(given) : Py_NewRef(given);
+    bool ok =
+        each && (!is_many || PyTuple_GET_SIZE(each) == rank ||
+                 fail(error, "the size must be an int or a tuple of %d, not %.80R", rank, each));
+    for (int d = 0; ok && d < rank; d++) {
+        PyObject *size = is_many ? PyTuple_GET_ITEM(each, d) : each;
+        if (kept && size == Py_None)
+            sizes[d] = kept[d];
+        else if (!read_small_int(size, &sizes[d]))
+            ok = (sizes[d] = PyNumber_AsSsize_t(size, NULL)) != -1 || !PyErr_Occurred();
+    }
+    Py_XDECREF(each);
+    return ok;
+}
+
+/* Where the windows divide an axis, they are ordinary ones. */
+static bool adapt_windows(Pooling *p, const Variable *x, const int64_t *counts) {
+    const Ints sizes = {p->rank, x->sizes + x->ndim - p->rank}, wanted = {p->rank, counts};
+    if (!check_images(x, p->rank) || !check_float_kernel(x))
+        return false;
+    for (int a = 0; a < AXES; a++) {
+        const int64_t size = value_for_axis(sizes, p->rank, a, 1);
+        const int64_t count = value_for_axis(wanted, p->rank, a, 1);
+        if (count < 0 || (double)size * count > 0x1p62)
+            return fail(PyExc_RuntimeError, "shape %s cannot be pooled to size %s", SHAPE_TEXT(x),
+                        shape_text(ints_as_shape(wanted)).text);
+        const int64_t width = count ? parts_in(size, count) : 1;
+        p->sizes.axes[a] = (Axis){size, count, width, width * count == size ? width : 0, 1, 0};
+    }
+    p->sizes.planes = shape_checked_numel((Shape){x->ndim - p->rank, x->sizes});
+    return true;
+}
+
+Variable *op_adaptive_avg_pool(Variable *x, int rank, const int64_t *sizes) {
+    static const Primitive op = {POOLING("AdaptiveAvgPoolBackward0")};
+    Pooling p = {.step = TAKE_MEANS, .rank = rank};
+    if (!adapt_windows(&p, x, sizes))
+        return NULL;
+    if (shape_checked_numel((Shape){rank, sizes}) == 1)
+        return op_mean(x, all_dims(x->ndim) & ~all_dims(x->ndim - rank), true);
+    return apply_to(&op, x, &p);
+}
+
+static bool read_counts(const Call *call, int rank, int64_t *counts) {
+    const Variable *x = call->args[0].tensor;
+    return check_image_rank(x, rank) &&
+           read_output_sizes(call->args[1].object, rank, x->sizes + x->ndim - rank,
+                             PyExc_RuntimeError, counts);
+}
+
+static void *call_adaptive_avg_pool(const Call *call) {
+    const int rank = *(const int *)call->detail;
+    int64_t counts[AXES];
+    return read_counts(call, rank, counts)
+               ? op_adaptive_avg_pool(call->args[0].tensor, rank, counts)
+               : NULL;
+}
+
+static void *call_adaptive_max_pool(const Call *call) {
+    static const Primitive op = {POOLING("AdaptiveMaxPoolBackward0"), .save = save_winners};
+    Variable *x = call->args[0].tensor;
+    Pooling p = {.step = FIND_MAXIMA, .rank = *(const int *)call->detail};
+    int64_t counts[AXES];
+    return read_counts(call, p.rank, counts) && adapt_windows(&p, x, counts)
+               ? find_maxima(&op, x, &p, call->args[2].flag)
+               : NULL;
 }
 
 #define WINDOWS \
@@ -187,5 +269,24 @@ static void *call_avg_pool(const Call *call) {
      "The mean of each window of an input [batch, channels, ...]; the batch is optional.", \
      FUNCTION, call_avg_pool, (&(const Variant){rank, {POOLING("AvgPool" #rank "DBackward0")}})}
 
-const OpDefinition pooling_ops[] = {MAX_POOL(1), MAX_POOL(2), MAX_POOL(3), AVG_POOL(1),
-                                    AVG_POOL(2), AVG_POOL(3), {0}};
+#define ADAPTIVE_AVG_POOL(rank)                                                                    \
+    {                                                                                              \
+        "nn.functional.adaptive_avg_pool" #rank "d(input: Tensor, output_size: object) -> Tensor", \
+            "Means over windows that are chosen to give this size, in which None keeps the "       \
+            "input's.",                                                                            \
+            FUNCTION, call_adaptive_avg_pool, &(const int) {                                       \
+            rank                                                                                   \
+        }                                                                                          \
+    }
+#define ADAPTIVE_MAX_POOL(rank)                                                                 \
+    {                                                                                           \
+        "nn.functional.adaptive_max_pool" #rank "d(input: Tensor, output_size: object, "        \
+        "return_indices: bool = False) -> Any",                                                 \
+            "Maxima over the windows of adaptive_avg_pool. The indices are those of max_pool.", \
+            FUNCTION, call_adaptive_max_pool, &(const int) {                                    \
+            rank                                                                                \
+        }                                                                                       \
+    }
+#define POOLS(rank) MAX_POOL(rank), AVG_POOL(rank), ADAPTIVE_MAX_POOL(rank), ADAPTIVE_AVG_POOL(rank)
+
+const OpDefinition pooling_ops[] = {POOLS(1), POOLS(2), POOLS(3), {0}};

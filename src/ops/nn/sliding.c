@@ -21,7 +21,7 @@ bool check_per_axis(const char *name, Ints values, int rank, int64_t lowest) {
     return true;
 }
 
-bool read_axes(const Variable *x, const WindowArguments *arguments, Axis *axes) {
+bool read_axes_of(const Variable *x, Ints sizes, const WindowArguments *arguments, Axis *axes) {
     const int rank = arguments->rank;
     if (!check_per_axis("padding", arguments->padding, rank, 0) ||
         !check_per_axis("kernel_size", arguments->kernel, rank, 1) ||
@@ -30,7 +30,7 @@ bool read_axes(const Variable *x, const WindowArguments *arguments, Axis *axes) 
         return false;
     for (int a = 0; a < AXES; a++) {
         Axis *axis = &axes[a];
-        axis->size = value_for_axis((Ints){rank, x->sizes + x->ndim - rank}, rank, a, 1);
+        axis->size = value_for_axis(sizes, rank, a, 1);
         axis->kernel = value_for_axis(arguments->kernel, rank, a, 1);
         axis->stride = value_for_axis(arguments->stride, rank, a, 1);
         axis->dilation = value_for_axis(arguments->dilation, rank, a, 1);

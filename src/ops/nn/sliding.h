@@ -22,8 +22,14 @@ static inline int64_t value_for_axis(Ints values, int rank, int axis, int64_t ab
     return own < 0 ? absent : values.values[values.count == 1 ? 0 : own];
 }
 
-/* Checks the arguments and fills in the axes, all but their steps. Sizes are x's. */
-bool read_axes(const Variable *x, const WindowArguments *arguments, Axis *axes);
+/* Checks the arguments and fills in the axes, all but their steps. x is only for messages. */
+bool read_axes_of(const Variable *x, Ints sizes, const WindowArguments *arguments, Axis *axes);
+
+/* The same, with x's last sizes. */
+static inline bool read_axes(const Variable *x, const WindowArguments *arguments, Axis *axes) {
+    const int rank = arguments->rank;
+    return read_axes_of(x, (Ints){rank, x->sizes + x->ndim - rank}, arguments, axes);
+}
 
 /* How many elements a window spans, gaps included. */
 static inline int64_t axis_reach(const Axis *axis) {

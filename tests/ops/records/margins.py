@@ -54,6 +54,11 @@ def ctc(log_probs, targets, steps, lengths):
     return [of_one(log_probs[: steps[n], n], targets[n, : lengths[n]]) for n in range(len(steps))]
 
 
+def embedding_bag(indices, weight, *rest, mode="sum"):
+    rows = weight[indices.astype(int)]
+    return getattr(rows * rest[-1][..., None] if rest else rows, mode)(1)
+
+
 ANY_DTYPE = {"dtypes": ALL_DTYPES, "result": floating}
 SIGNS = Given([1, -1, -1, 1])
 
@@ -129,8 +134,11 @@ OPS = [
     ),
     layer(
         "embedding_bag",
-        lambda indices, weight, mode: getattr(weight[indices.astype(int)], mode)(1),
-        [call(Given([[0, 2], [1, 1]]), T(3, 2), mode=mode) for mode in ("sum", "mean", "max")],
+        embedding_bag,
+        [
+            *[call(Given([[0, 2], [1, 1]]), T(3, 2), mode=mode) for mode in ("sum", "mean", "max")],
+            call(Given([[0, 2], [2, 2]]), T(3, 2), None, None, 2, False, "sum", False, T(2, 2)),
+        ],
         [(ValueError, call(Given([0]), T(3, 2), mode="sum"))],
         follows=1,
     ),

@@ -131,6 +131,7 @@ OPS = [
             call(T(2, 1, 3, 4), (5, 3)),
             call(T(1, 1, 3, 4), (4, 2), mode="bicubic", align_corners=True),
             call(T(1, 1, 7, 2), 3, mode="bilinear", antialias=True),
+            call(T(1, 3, 2, 3), (3, 5), mode="bilinear"),
             call(T(0, 1, 2, 2, 2), 3, mode="trilinear"),
         ],
         [

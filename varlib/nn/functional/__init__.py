@@ -6,7 +6,6 @@ from varlib import _functions
 from varlib._support import absent as _absent, exports as _exports
 from varlib.nn.functional._activations import *  # noqa: F403
 from varlib.nn.functional._attention import *  # noqa: F403
-from varlib.nn.functional._convolution import *  # noqa: F403
 from varlib.nn.functional._ctc import *  # noqa: F403
 from varlib.nn.functional._dense import *  # noqa: F403
 from varlib.nn.functional._distance import *  # noqa: F403
@@ -24,14 +23,20 @@ from varlib.nn.functional._multihead import *  # noqa: F403
 from varlib.nn.functional._normalization import *  # noqa: F403
 from varlib.nn.functional._padding import *  # noqa: F403
 from varlib.nn.functional._pooling import *  # noqa: F403
-from varlib.nn.functional._shuffles import *  # noqa: F403
 
 # Written in C alone.
+adaptive_avg_pool1d = _functions.nn_functional_adaptive_avg_pool1d
+adaptive_avg_pool2d = _functions.nn_functional_adaptive_avg_pool2d
+adaptive_avg_pool3d = _functions.nn_functional_adaptive_avg_pool3d
+adaptive_max_pool1d = _functions.nn_functional_adaptive_max_pool1d
+adaptive_max_pool2d = _functions.nn_functional_adaptive_max_pool2d
+adaptive_max_pool3d = _functions.nn_functional_adaptive_max_pool3d
 avg_pool1d = _functions.nn_functional_avg_pool1d
 avg_pool2d = _functions.nn_functional_avg_pool2d
 avg_pool3d = _functions.nn_functional_avg_pool3d
 binary_cross_entropy = _functions.nn_functional_binary_cross_entropy
 binary_cross_entropy_with_logits = _functions.nn_functional_binary_cross_entropy_with_logits
+channel_shuffle = _functions.nn_functional_channel_shuffle
 conv1d = _functions.nn_functional_conv1d
 conv2d = _functions.nn_functional_conv2d
 conv3d = _functions.nn_functional_conv3d
@@ -39,14 +44,20 @@ conv_transpose1d = _functions.nn_functional_conv_transpose1d
 conv_transpose2d = _functions.nn_functional_conv_transpose2d
 conv_transpose3d = _functions.nn_functional_conv_transpose3d
 cross_entropy = _functions.nn_functional_cross_entropy
+fold = _functions.nn_functional_fold
+grid_sample = _functions.nn_functional_grid_sample
 huber_loss = _functions.nn_functional_huber_loss
+interpolate = _functions.nn_functional_interpolate
 l1_loss = _functions.nn_functional_l1_loss
 max_pool1d = _functions.nn_functional_max_pool1d
 max_pool2d = _functions.nn_functional_max_pool2d
 max_pool3d = _functions.nn_functional_max_pool3d
 mse_loss = _functions.nn_functional_mse_loss
 nll_loss = _functions.nn_functional_nll_loss
+pixel_shuffle = _functions.nn_functional_pixel_shuffle
+pixel_unshuffle = _functions.nn_functional_pixel_unshuffle
 smooth_l1_loss = _functions.nn_functional_smooth_l1_loss
+unfold = _functions.nn_functional_unfold
 
 if not _typing.TYPE_CHECKING:
     __all__ = _exports.gathered_names(globals())

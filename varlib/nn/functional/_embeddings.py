@@ -18,6 +18,12 @@ def _limit_norms(weight: Tensor, indices: Tensor, max_norm: float, norm_type: fl
             weight[used] = ops.where(too_long, rows * (max_norm / (norms + 1e-7)), rows)
 
 
+def _padding_row(weight: Tensor, padding_idx: int) -> int:
+    if not -len(weight) <= padding_idx < len(weight):
+        raise AssertionError(f"embedding: padding_idx {padding_idx} is not in {len(weight)} rows")
+    return padding_idx % len(weight)
+
+
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -32,12 +38,7 @@ def embedding(
     The row `padding_idx` gets no gradient. `scale_grad_by_freq` divides each row's gradient by the
     number of its uses. `max_norm` first scales down, in place, each used row whose norm is larger.
     """
-    if padding_idx is None:
-        padding_idx = -1
-    elif -len(weight) <= padding_idx < len(weight):
-        padding_idx %= len(weight)
-    else:
-        raise AssertionError(f"embedding: padding_idx {padding_idx} is not in {len(weight)} rows")
+    padding_idx = -1 if padding_idx is None else _padding_row(weight, padding_idx)
     if max_norm is not None and not sparse:  # a sparse call raises, and must change nothing
         _limit_norms(weight, input, max_norm, norm_type)
     return ops.embedding(weight, input, padding_idx, scale_grad_by_freq, sparse)
@@ -60,14 +61,17 @@ def _bags_of(input: Tensor, offsets: Tensor | None, has_last: bool) -> tuple[Ten
     return bags.clamp_min(0), len(offsets) - has_last
 
 
-def _first_maxima(rows: Tensor, bags: Tensor, count: int) -> Tensor:
-    """Of each bag and column. An empty bag takes a row of zeros that is added at the end."""
-    values, shape = rows.detach(), (count, rows.shape[1])
-    peaks = values.new_zeros(shape).index_reduce(0, bags, values, "amax", include_self=False)
-    positions = ops.arange(len(rows), device=rows.device)[:, None]
-    candidates = ops.where((values == peaks[bags]) | values.isnan(), positions, len(rows))
-    winners = bags.new_full(shape, len(rows)).index_reduce(0, bags, candidates, "amin")
-    return ops.cat([rows, rows.new_zeros(1, shape[1])]).gather(0, winners)
+def _pool_bags(
+    table: Tensor, rows: Tensor, bags: Tensor, is_padding: Tensor | None, count: int, mode: str
+) -> Tensor:
+    """The mean or the maxima. Those of an empty bag are 0."""
+    used = ops.ones_like(bags) if is_padding is None else (~is_padding).long()
+    sizes = bags.new_zeros(count + 1).index_add(0, bags, used)[:count, None]
+    if mode == "max" and len(table):
+        winners = ops._find_in_bags(table.detach(), rows, bags, is_padding, count)
+        return table.gather(0, winners).masked_fill(sizes == 0, 0)
+    sums = ops._add_bags(table, rows, bags, is_padding, count, table.new_ones(len(rows)))
+    return sums / sizes.clamp_min(1)
 
 
 @composed(FUNCTION | KEEPS_HALVES, namespace="nn.functional")  # max_norm writes to the weight
@@ -96,18 +100,19 @@ def embedding_bag(
         raise NotImplementedError(f"mode {mode!r} takes no per_sample_weights")
     check_floating(weight)
     bags, count = _bags_of(input, offsets, include_last_offset)
-    indices = input.flatten()
-    rows = embedding(indices, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
+    rows, is_padding = input.flatten(), None
     if padding_idx is not None:
-        bags = bags.masked_fill(indices == padding_idx % len(weight), count)
-    if mode == "max":
-        return _first_maxima(rows, bags, count + 1)[:count].clone()
-    rows = rows if per_sample_weights is None else rows * per_sample_weights.reshape(-1, 1)
-    sums = rows.new_zeros(count + 1, rows.shape[1]).index_add(0, bags, rows)[:count]
-    if mode == "sum":
-        return sums.clone()
-    sizes = bags.new_zeros(count + 1).index_add(0, bags, ops.ones_like(bags))
-    return sums / sizes[:count, None].clamp_min(1)
+        is_padding = rows == _padding_row(weight, padding_idx)
+    if scale_grad_by_freq or sparse or weight.element_size() < 4 or not weight.is_contiguous():
+        # The kernel would ignore these options, or need a copy of the whole weight.
+        weight = embedding(rows, weight, None, max_norm, norm_type, scale_grad_by_freq, sparse)
+        rows = ops.arange(len(rows), device=rows.device)
+    elif max_norm is not None:
+        _limit_norms(weight, rows, max_norm, norm_type)
+    if mode != "sum":
+        return _pool_bags(weight, rows, bags, is_padding, count, mode)
+    scales = weight.new_ones(len(rows)) if per_sample_weights is None else per_sample_weights
+    return ops._add_bags(weight, rows, bags, is_padding, count, scales.flatten())
 
 
 @composed(FUNCTION, namespace="nn.functional")

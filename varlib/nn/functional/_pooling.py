@@ -1,4 +1,4 @@
-"""Pooling to a given size, by norms, and backwards. max_pool and avg_pool are written in C."""
+"""Pooling at random, by norms, and backwards. The other pools are written in C."""
 
 from __future__ import annotations
 
@@ -9,16 +9,9 @@ from typing import Any
 
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, Ints, Tensor, composed
-from varlib.nn.functional._checks import check_floating
-from varlib.nn.functional._windows import check_rank, per_axis
+from varlib.nn.functional._checks import check_floating, check_rank, per_axis
 
 __all__ = [
-    "adaptive_avg_pool1d",
-    "adaptive_avg_pool2d",
-    "adaptive_avg_pool3d",
-    "adaptive_max_pool1d",
-    "adaptive_max_pool2d",
-    "adaptive_max_pool3d",
     "fractional_max_pool2d",
     "fractional_max_pool3d",
     "lp_pool1d",
@@ -34,6 +27,12 @@ ByRank = dict[int, Callable[..., Any]]
 
 MAX_POOLS: ByRank = {n: getattr(ops, f"nn_functional_max_pool{n}d") for n in (1, 2, 3)}
 AVG_POOLS: ByRank = {n: getattr(ops, f"nn_functional_avg_pool{n}d") for n in (1, 2, 3)}
+ADAPTIVE_MAX_POOLS: ByRank = {
+    n: getattr(ops, f"nn_functional_adaptive_max_pool{n}d") for n in (1, 2, 3)
+}
+ADAPTIVE_AVG_POOLS: ByRank = {
+    n: getattr(ops, f"nn_functional_adaptive_avg_pool{n}d") for n in (1, 2, 3)
+}
 
 
 def _output_sizes(x: Tensor, rank: int, output_size: Any) -> list[int]:
@@ -49,28 +48,6 @@ def _output_sizes(x: Tensor, rank: int, output_size: Any) -> list[int]:
     if min(sizes) < 0:
         raise RuntimeError(f"output_size must not be negative, but is {output_size}")
     return sizes
-
-
-def _adaptive_means(x: Tensor, dim: int, count: int) -> Tensor:
-    size = x.shape[dim]
-    if count == 0:
-        return x.narrow(dim, 0, 0).clone()
-    if size % count == 0:
-        return x.unflatten(dim, (count, size // count)).mean(dim + 1)
-    ops._check_piece_count(count)
-    bounds = ((i * size // count, -(-(i + 1) * size // count)) for i in range(count))
-    return ops.stack([x.narrow(dim, start, stop - start).mean(dim) for start, stop in bounds], dim)
-
-
-def _define_adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
-    @composed(FUNCTION, namespace="nn.functional", names=f"adaptive_avg_pool{rank}d")
-    def adaptive_avg_pool(input: Tensor, output_size: Any) -> Tensor:
-        """Means over windows that are chosen to give this size, in which None keeps the input's."""
-        for dim, count in enumerate(_output_sizes(input, rank, output_size), input.ndim - rank):
-            input = _adaptive_means(input, dim, count)
-        return input
-
-    return adaptive_avg_pool
 
 
 def _maxima_of_windows(x: Tensor, windows: Sequence[Tensor], return_indices: bool) -> Any:
@@ -94,32 +71,6 @@ def _maxima_of_windows(x: Tensor, windows: Sequence[Tensor], return_indices: boo
         found = positions.flatten(-2).expand(*x.shape[:-rank], -1).gather(-1, steps)
         indices = found + indices * x.shape[dim]
     return maxima, indices.view(maxima.shape)
-
-
-def _adaptive_windows(size: int, count: int, like: Tensor) -> Tensor:
-    """A narrower window repeats its last position."""
-    steps = ops.arange(count, device=like.device)[:, None]
-    width = -(-(size + count - math.gcd(size, count)) // count)
-    positions = steps * size // count + ops.arange(width, device=like.device)
-    return positions.minimum((steps * size + size - 1) // count)
-
-
-def _define_adaptive_max_pool(rank: int) -> Callable[..., Any]:
-    @composed(FUNCTION, namespace="nn.functional", names=f"adaptive_max_pool{rank}d")
-    def adaptive_max_pool(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
-        """Maxima over the windows of adaptive_avg_pool. The indices are those of max_pool."""
-        counts = _output_sizes(input, rank, output_size)
-        if 0 in counts:
-            empty = input[..., *[slice(0)] * rank].reshape(*input.shape[:-rank], *counts).clone()
-            return (empty, empty.long()) if return_indices else empty
-        pairs = list(zip(input.shape[-rank:], counts, strict=True))
-        if not any(size % count for size, count in pairs):
-            widths = [size // count for size, count in pairs]
-            return MAX_POOLS[rank](input, widths, return_indices=return_indices)
-        windows = [_adaptive_windows(size, count, input) for size, count in pairs]
-        return _maxima_of_windows(input, windows, return_indices)
-
-    return adaptive_max_pool
 
 
 def _fractional_windows(size: int, count: int, width: int, draws: Tensor) -> Tensor:
@@ -226,14 +177,10 @@ def _define_max_unpool(rank: int) -> Callable[..., Tensor]:
     return max_unpool
 
 
-ADAPTIVE_AVG_POOLS: ByRank = {rank: _define_adaptive_avg_pool(rank) for rank in (1, 2, 3)}
-ADAPTIVE_MAX_POOLS: ByRank = {rank: _define_adaptive_max_pool(rank) for rank in (1, 2, 3)}
 FRACTIONAL_MAX_POOLS: ByRank = {rank: _define_fractional_max_pool(rank) for rank in (2, 3)}
 LP_POOLS: ByRank = {rank: _define_lp_pool(rank) for rank in (1, 2, 3)}
 MAX_UNPOOLS: ByRank = {rank: _define_max_unpool(rank) for rank in (1, 2, 3)}
 
-adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = ADAPTIVE_AVG_POOLS.values()
-adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = ADAPTIVE_MAX_POOLS.values()
 fractional_max_pool2d, fractional_max_pool3d = FRACTIONAL_MAX_POOLS.values()
 lp_pool1d, lp_pool2d, lp_pool3d = LP_POOLS.values()
 max_unpool1d, max_unpool2d, max_unpool3d = MAX_UNPOOLS.values()

@@ -64,7 +64,7 @@ static void for_each_strip(const PoolingSizes *sizes, const Planes *planes, Stri
             for (int64_t k = 0; k < across->steps; k += strip.windows) {
                 const Taps w = taps_at(across, k, padded);
                 const int64_t spare = width - 1 - w.first - (w.count - 1) * across->dilation;
-                strip.windows = w.count < across->kernel
+                strip.windows = w.count < across->kernel || across->stride == 0
                                     ? 1
                                     : smaller(across->steps - k, spare / across->stride + 1);
                 strip.corner = d.first * area + h.first * width + w.first;

@@ -1,0 +1,83 @@
+/* The loops of bags.c, which includes this once for each type. */
+
+ALWAYS_INLINE void NAME(add_rows)(const BagJob *job, int64_t begin, int64_t end) {
+    const int64_t width = job->width;
+    for (int64_t i = 0; i < job->pairs; i++) {
+        const int64_t from = job->from[i], to = job->to[i];
+        if (to < begin || to >= end || !is_pair_used(job, i))
+            continue;
+        const T *row = (const T *)job->in + from * width, scale = ((const T *)job->other)[i];
+        T *sums = (T *)job->out + to * width;
+        INDEPENDENT_ITERATIONS
+        for (int64_t c = 0; c < width; c++)
+            sums[c] += scale * row[c];
+    }
+}
+
+ALWAYS_INLINE T NAME(dot)(const T *a, const T *b, int64_t width) {
+    T sums[LANES] = {0}, sum = 0;
+    int64_t c = 0;
+    for (; c + LANES <= width; c += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            sums[lane] += a[c + lane] * b[c + lane];
+    for (int lane = 0; c > 0 && lane < LANES; lane++)
+        sum += sums[lane];
+    for (; c < width; c++)
+        sum += a[c] * b[c];
+    return sum;
+}
+
+ALWAYS_INLINE void NAME(multiply_rows)(const BagJob *job, int64_t begin, int64_t end) {
+    for (int64_t i = begin, width = job->width; i < end; i++)
+        ((T *)job->out)[i] = !is_pair_used(job, i)
+                                 ? 0
+                                 : NAME(dot)((const T *)job->in + job->from[i] * width,
+                                             (const T *)job->other + job->to[i] * width, width);
+}
+
+ALWAYS_INLINE void NAME(find_largest_rows)(const BagJob *job, int64_t begin, int64_t end) {
+    const int64_t width = job->width;
+    for (int64_t i = 0, last = -1; i < job->pairs; i++) {
+        const int64_t from = job->from[i], to = job->to[i];
+        if (to < begin || to >= end || !is_pair_used(job, i))
+            continue;
+        const T *row = (const T *)job->in + from * width;
+        T *best = (T *)job->other + to * width;
+        int64_t *winners = (int64_t *)job->out + to * width;
+        if (to != last)
+            for (int64_t c = 0; c < width; c++)
+                best[c] = row[c], winners[c] = from;
+        else {
+            INDEPENDENT_ITERATIONS
+            for (int64_t c = 0; c < width; c++) {
+                const T value = row[c], held = best[c];
+                const int64_t wins = -(int64_t)(!(value <= held) & (held == held));
+                best[c] = (value > held) | (value != value) ? value : held;
+                winners[c] += (from - winners[c]) & wins;
+            }
+        }
+        last = to;
+    }
+}
+
+#define DEFINE_TASK(target, attribute, unused)                                              \
+    attribute static void NAME(task_##target)(const void *data, int64_t begin, int64_t end, \
+                                              MAYBE_UNUSED int thread) {                    \
+        const BagJob job = *(const BagJob *)data;                                           \
+        if (job.step == ADD_ROWS)                                                           \
+            NAME(add_rows)(&job, begin, end);                                               \
+        else if (job.step == MULTIPLY_ROWS)                                                 \
+            NAME(multiply_rows)(&job, begin, end);                                          \
+        else                                                                                \
+            NAME(find_largest_rows)(&job, begin, end);                                      \
+    }
+#define LIST_TASK(target, attribute, unused) [target] = NAME(task_##target),
+
+FOR_TARGETS(DEFINE_TASK, 0)
+
+static const RangeTask NAME(tasks)[] = {FOR_TARGETS(LIST_TASK, 0)};
+
+#undef DEFINE_TASK
+#undef LIST_TASK
+#undef T
+#undef NAME

@@ -1,0 +1,80 @@
+/* The loops of grid_sample.c, which includes this once for each type. */
+#include "kernels/grid_sample_template.h"
+
+#define DEFINE_FINDER(target, attribute, unused)                                                \
+    attribute static void NAME(find_taps_##target)(const GridSampleJob *job, int64_t place,     \
+                                                   int count, NAME(Taps) *taps) {               \
+        NAME(find_taps)(job, place, count, taps);                                               \
+    }
+#define LIST_FINDER(target, attribute, unused) [target] = NAME(find_taps_##target),
+
+FOR_TARGETS(DEFINE_FINDER, 0)
+
+static void (*const NAME(finders)[])(const GridSampleJob *, int64_t, int,
+                                     NAME(Taps) *) = {FOR_TARGETS(LIST_FINDER, 0)};
+
+/* A tap outside counts as 0 times its weight, so that a place of NaN gives NaN. */
+ALWAYS_INLINE void NAME(move)(const GridSampleJob *job, const NAME(Taps) *taps, int count,
+                              T *images, T *samples, int channels, bool spreads) {
+    const int64_t stride = job->channel_stride, places = job->places;
+    for (int i = 0; i < count; i++) {
+        T values[CHANNELS_AT_ONCE];
+        for (int c = 0; c < channels; c++)
+            values[c] = spreads ? samples[c * places + i] : 0;
+        for (int tap = 0; tap < taps->count; tap++) {
+            const int64_t offset = taps->offsets[tap][i];
+            const T weight = taps->weights[tap][i];
+            KEEP_AS_LOOP;
+            if (spreads && offset >= 0)
+                for (int c = 0; c < channels; c++)
+                    images[c * stride + offset] += weight * values[c];
+            else if (LIKELY(offset >= 0))
+                for (int c = 0; c < channels; c++)
+                    values[c] += weight * images[c * stride + offset];
+            else if (!spreads)
+                for (int c = 0; c < channels; c++)
+                    values[c] += weight * 0;
+        }
+        for (int c = 0; !spreads && c < channels; c++)
+            samples[c * places + i] = values[c];
+    }
+}
+
+/* The block that begins at this place of an image, in the channels from `channel` up to `end`. */
+ALWAYS_INLINE void NAME(move_block)(const GridSampleJob *job, int64_t image, int64_t place,
+                                    int64_t channel, int64_t end, bool spreads) {
+    const int count = smaller(job->places - place, BLOCK);
+    NAME(Taps) taps;
+    NAME(finders)[cpu_target](job, image * job->places + place, count, &taps);
+    for (; channel < end; channel += CHANNELS_AT_ONCE) {
+        T *images = (T *)job->images + image * job->batch_stride + channel * job->channel_stride;
+        T *samples = (T *)job->samples + (image * job->channels + channel) * job->places + place;
+        switch (end - channel) {
+        case 1: NAME(move)(job, &taps, count, images, samples, 1, spreads); break;
+        case 2: NAME(move)(job, &taps, count, images, samples, 2, spreads); break;
+        case 3: NAME(move)(job, &taps, count, images, samples, 3, spreads); break;
+        default: NAME(move)(job, &taps, count, images, samples, CHANNELS_AT_ONCE, spreads);
+        }
+    }
+}
+
+static void NAME(take)(const void *data, int64_t item, int64_t end, MAYBE_UNUSED int thread) {
+    const GridSampleJob *job = data;
+    for (const int64_t parts = parts_in(job->places, BLOCK); item < end; item++)
+        NAME(move_block)(job, item / parts, item % parts * BLOCK, 0, job->channels, false);
+}
+
+static void NAME(spread)(const void *data, int64_t item, int64_t end, MAYBE_UNUSED int thread) {
+    const GridSampleJob *job = data;
+    for (const int64_t parts = parts_in(job->channels, CHANNELS_TO_SPREAD); item < end; item++) {
+        const int64_t first = item % parts * CHANNELS_TO_SPREAD;
+        for (int64_t place = 0; place < job->places; place += BLOCK)
+            NAME(move_block)(job, item / parts, place, first,
+                             smaller(first + CHANNELS_TO_SPREAD, job->channels), true);
+    }
+}
+
+#undef DEFINE_FINDER
+#undef LIST_FINDER
+#undef T
+#undef NAME
