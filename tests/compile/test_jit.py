@@ -112,3 +112,9 @@ def test_tensors_that_only_reflection_reaches_stay_live():
     HIDDEN.add_(1)
     assert_same(plain(traced(x := data(1, 2))), plain(x + HIDDEN))
     assert explain(traced).replayed == 1
+
+
+def test_reflection_stays_out_of_the_rest_of_the_process(monkeypatch):
+    """`sys` leads to every module, and a tensor on another device would spoil the trace."""
+    monkeypatch.setattr(types, "stray", varlib.ones(1, device="meta"), raising=False)
+    test_tensors_that_only_reflection_reaches_stay_live()

@@ -185,7 +185,8 @@ def test_kernels_see_none_of_the_builtins_that_older_compilers_lack():
     files = [path.stem for path in SRC.glob("cuda/kernels/*.cu")]
     source = "".join(_kernels.source_of(file, "a", "float32", "float32", 0) for file in files)
     folders = [f"-I{SRC}", f"-I{SRC}/cuda/kernels/libc"]
-    command = ["cc", "-E", "-w", "-undef", "-nostdinc", "-D__CUDACC__", *folders, "-"]
+    as_nvrtc = ["-undef", "-nostdinc", "-D__CUDACC__", "-D__CUDACC_RTC__"]
+    command = ["cc", "-E", "-w", *as_nvrtc, *folders, "-"]
     text = subprocess.check_output(command, input=source, text=True)
     assert set(re.findall(r"__builtin_\w+", text)) <= {"__builtin_expect"}
 

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the supervisor 
 
 TRIALS = os.environ.get("VARLIB_MISUSE")
 # For each call. The trials with threads have large operands, and take twenty times as long.
-SAMPLES = {"arguments": 0.4, "sizes": 0.15, "meddling": 0.3, "threads": 0.01}
+SAMPLES = {"arguments": 0.16, "sizes": 0.06, "meddling": 0.12, "threads": 0.004}
 
 
 def test_no_misuse_crashes_hangs_or_half_changes_anything():

@@ -16,9 +16,9 @@ COMPILER = shlex.split(os.environ.get("CC", "cc"))
 
 # ISO C's and POSIX's, Python's and the compiler's. No header with a folder but one of POSIX's.
 PORTABLE_HEADERS = (
-    "assert ctype dlfcn errno float immintrin inttypes limits math pthread Python sched signal "
-    "stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib string structmember sys/mman "
-    r"time sanitizer/\w+"
+    "assert complex ctype dlfcn errno float immintrin inttypes limits math pthread Python sched "
+    "signal stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib string structmember "
+    r"sys/mman time sanitizer/\w+"
 )
 SPECIFIC_TO_A_SYSTEM = re.compile(
     r'__linux__|__APPLE__|__GLIBC__|_GNU_SOURCE|"/(?:proc|sys|dev)/'

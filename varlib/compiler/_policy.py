@@ -180,7 +180,7 @@ class Policy:
         return narrow
 
     def walk(self, usage: Usage, function: object, args: Any, kwargs: dict[str, Any]) -> Walk:
-        return walk(usage, function, args, kwargs, self.is_strict)
+        return walk(usage, function, args, kwargs)
 
     def target(self, compiled: _CompiledFunction) -> Any:
         return compiled._function

@@ -101,17 +101,22 @@ def _write_one(kind: int, owner: Any, key: Any, value: object) -> None:
         delattr(owner, key) if value is _ABSENT else setattr(owner, key, value)
 
 
-class _QuickWalk(Walk):
-    """Keeps out of Python's own modules and varlib's, and follows `getattr` only into instances.
+class _ProgramWalk(Walk):
+    """Keeps out of Python's own modules and varlib's, which lead to all that the process holds.
 
-    A trace needs no proof. If this walk misses a tensor the recorder refuses it, and the whole walk
-    takes over. In a large library that one reaches every module, and takes seconds.
+    A trace needs no proof. If the walk misses a tensor, the recorder refuses it.
     """
 
     def __init__(self, usage: Usage) -> None:
-        super().__init__(usage, is_strict=False)
-        self.reflects_on_instances, self.reflects, self.reads_names = self.reflects, False, False
-        self.names.pop("probes", None)
+        super().__init__(usage, is_strict=False, reflects=True)
+        self.whole_modules: set[int] = set()  # ids of their namespaces
+
+    def visit_whole_module(self, namespace: dict[str, Any], origin: Origin) -> None:
+        """`getattr` is followed into a module, but not on into all that the module imports."""
+        step = origin[0]
+        if step is None or id(self.objects[step.slot]) not in self.whole_modules:
+            self.whole_modules.add(id(namespace))
+            super().visit_whole_module(namespace, origin)
 
     def look_up(self, namespace: dict[str, Any], names: Any) -> None:
         if not _is_library(namespace.get("__name__")):
@@ -130,6 +135,17 @@ class _QuickWalk(Walk):
     def visit_builtin(self, function: Any, origin: Origin) -> None:
         if not isinstance(owner := getattr(function, "__self__", None), type | ModuleType):
             self.reach(owner, origin)
+
+
+class _QuickWalk(_ProgramWalk):
+    """The first to be tried. It follows `getattr` only into instances, which spares a large
+    library's classes and modules."""
+
+    def __init__(self, usage: Usage) -> None:
+        super().__init__(usage)
+        self.reflects_on_instances = "reflects" in self.names
+        self.reflects = self.reads_names = False
+        self.names.pop("probes", None)
 
     def choice_of_attributes(self, cls: type) -> Callable[[str, Any], bool]:
         if self.reflects_on_instances:
@@ -176,9 +192,8 @@ class TracingPolicy(Policy):
     has_failed = False
 
     def walk(self, usage: Usage, function: object, args: Any, kwargs: dict[str, Any]) -> Walk:
-        if self.has_failed:
-            return super().walk(usage, function, args, kwargs)
-        return _QuickWalk(usage).run(function, args, kwargs)
+        walk = _ProgramWalk(usage) if self.has_failed else _QuickWalk(usage)
+        return walk.run(function, args, kwargs)
 
     def fail(self, compiled: _CompiledFunction, *failure: Any) -> None:
         if self.has_failed:  # the first may have been the quick walk's fault

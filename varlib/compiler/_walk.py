@@ -409,14 +409,8 @@ class Walk(State):
             raise Refusal(f"{path} {problem}", site)
 
 
-def walk(
-    usage: Usage,
-    function: object,
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    is_strict: bool = True,
-) -> Walk:
+def walk(usage: Usage, function: object, args: Sequence[Any], kwargs: dict[str, Any]) -> Walk:
     try:
-        return Walk(usage, is_strict).run(function, args, kwargs)
+        return Walk(usage, is_strict=True).run(function, args, kwargs)
     except _HiddenReflection:
-        return Walk(usage, is_strict, reflects=True).run(function, args, kwargs)
+        return Walk(usage, is_strict=True, reflects=True).run(function, args, kwargs)
