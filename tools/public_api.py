@@ -30,7 +30,7 @@ MODULES = {
     "nn": "varlib.nn varlib.nn.init varlib.nn.utils varlib.nn.parameter varlib.nn.modules "
     "varlib.nn.modules.module varlib.nn.modules.lazy varlib.nn.modules.utils varlib.nn.parallel "
     "varlib.nn.utils.parametrizations varlib.nn.utils.parametrize varlib.nn.utils.rnn "
-    "varlib.nn.utils.stateless",
+    "varlib.nn.utils.stateless varlib.nn.utils.prune varlib.nn.utils.fusion",
     "functional": "varlib.nn.functional",
     "optim": "varlib.optim varlib.optim.optimizer varlib.optim.lr_scheduler varlib.optim.swa_utils",
     "compiler": "varlib.compiler varlib.jit",

@@ -52,7 +52,8 @@ _COMPOSED = {
     ),
     "memory": (
         "empty_strided frombuffer is_same_size",
-        "new_empty_strided set_ resize_as_ is_set_to is_shared dim_order is_same_size to_dense",
+        "new_empty_strided set_ resize_as_ is_set_to is_shared share_memory_ dim_order "
+        "is_same_size to_dense",
     ),
     "ordering": (
         "quantile nanquantile msort mode unique unique_consecutive isin bincount histc",

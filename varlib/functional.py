@@ -19,6 +19,7 @@ from varlib._functions import (
     unique_consecutive,
     unravel_index,
 )
+from varlib._support.absent import explain_absences
 from varlib._support.exports import make_overridable
 from varlib._support.mistakes import warn
 from varlib._varext import Size, Variable, _plain_common_shape
@@ -185,3 +186,7 @@ def einsum(*args: Any) -> Variable:
 
 
 make_overridable(globals(), [name for name in __all__ if name != "broadcast_shapes"])
+
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

@@ -1,5 +1,6 @@
 """Assertions for tests of code that uses Variables."""
 
+import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import varlib
 from varlib import Variable
 from varlib._support.absent import explain_absences
 
-__all__ = ["assert_close"]
+__all__ = ["assert_close", "make_tensor"]
 
 # Relative and absolute. Other dtypes must match exactly.
 _DEFAULT_TOLERANCES = {
@@ -177,6 +178,45 @@ def _unravel(index: int, shape: Sequence[int]) -> tuple[int, ...]:
         index, remainder = divmod(index, size)
         position.append(remainder)
     return tuple(reversed(position))
+
+
+def make_tensor(
+    *shape: Any,
+    dtype: varlib.dtype,
+    device: Any,
+    low: float | None = None,
+    high: float | None = None,
+    requires_grad: bool = False,
+    noncontiguous: bool = False,
+    exclude_zero: bool = False,
+    memory_format: varlib.memory_format | None = None,
+) -> Variable:
+    """Uniform random numbers in [low, high), which are by default those of one digit."""
+    is_exact = not (dtype.is_floating_point or dtype.is_complex)
+    low = -9 if low is None else low
+    high = 9 + is_exact if high is None else high
+    if not low < high or (is_exact and requires_grad):
+        fault = f"{dtype} cannot require grad" if low < high else f"[{low}, {high}) is empty"
+        raise ValueError(f"make_tensor: {fault}")
+    size = list(shape[0] if len(shape) == 1 and isinstance(shape[0], Sequence) else shape)
+    has_gaps = noncontiguous and math.prod(size) > 1
+    if has_gaps:
+        size[-1] *= 2
+    x = varlib.empty(size, dtype=dtype, device=device, memory_format=memory_format)
+    least: complex = 1
+    if dtype == varlib.bool:
+        x.random_(*(math.ceil(min(max(bound, 0), 2)) for bound in (low, high)))
+    elif is_exact:
+        whole = varlib.iinfo(dtype)
+        end = whole.max + (dtype != varlib.int64)
+        x.random_(*(math.ceil(min(max(bound, whole.min), end)) for bound in (low, high)))
+    else:
+        real = varlib.finfo(dtype)
+        x.uniform_(*(min(max(bound, real.min), real.max) for bound in (low, high)))
+        least = complex(real.tiny, real.tiny) if dtype.is_complex else real.tiny
+    if exclude_zero:
+        x[x == 0] = least
+    return (x[..., 1::2].detach() if has_gaps else x).requires_grad_(requires_grad)
 
 
 if not TYPE_CHECKING:

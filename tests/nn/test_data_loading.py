@@ -237,3 +237,17 @@ def test_a_stack_of_datasets_gives_tuples_or_dicts():
     for make in (stack, lambda: stack([1], [1, 2]), lambda: stack([1], x=[1])):
         with pytest.raises(ValueError, match="StackDataset"):
             make()
+
+
+@pytest.mark.parametrize(("drop_last", "expected"), [(False, [1, 4, 0]), (True, [1, 4])])
+def test_the_shares_of_processes_are_equal(drop_last, expected):
+    share = varlib.utils.data.DistributedSampler(range(7), 3, 1, shuffle=False, drop_last=drop_last)
+    assert list(share) == expected and len(share) == len(expected)
+
+
+def test_processes_shuffle_alike_and_anew_for_each_epoch():
+    first, second = (varlib.utils.data.DistributedSampler(range(20), 2, rank) for rank in (0, 1))
+    before = list(first)
+    assert sorted([*before, *second]) == list(range(20))
+    first.set_epoch(1)
+    assert list(first) != before

@@ -1,6 +1,8 @@
 """First values for parameters, and the functions of all parameters at once."""
 
+import copy
 import math
+import pickle
 
 import pytest
 
@@ -98,3 +100,39 @@ def test_parameters_as_one_vector():
         utils.vector_to_parameters(varlib.ones(5), layer.parameters())
     assert (layer.weight.tolist(), layer.bias.tolist()) == ([[0, 1], [2, 3]], [4, 5])
     assert utils.parameters_to_vector(layer.parameters()).tolist() == [0, 1, 2, 3, 4, 5]
+
+
+def test_complex_gradients_are_clipped_by_their_norm_and_not_by_value():
+    z, x = nn.Parameter(varlib.zeros(1, dtype=varlib.cfloat)), nn.Parameter(varlib.zeros(1))
+    z.grad, x.grad = varlib.tensor([3 + 4j]), varlib.tensor([12.0])
+    total = utils.clip_grad_norm_([z, x], 1.3)
+    assert (total.item(), total.dtype) == (13, varlib.float32)
+    assert [z.grad.item(), x.grad.item()] == pytest.approx([0.3 + 0.4j, 1.2])
+    with pytest.raises(RuntimeError, match="complex"):
+        utils.clip_grad_value_(z, 0.1)
+
+
+class Metres(varlib.Tensor):
+    pass
+
+
+def test_a_parameter_keeps_a_subclass_that_ops_keep():
+    layer = nn.Linear(1, 1)
+    layer.weight = layer.extra = nn.Parameter(varlib.ones(1, 1).as_subclass(Metres))
+    layer.plain = layer.weight * 2
+    assert not isinstance(layer.plain, nn.Parameter) and type(layer(varlib.ones(1))) is Metres
+    assert repr(layer.weight) == "Parameter(Metres([[1.]], requires_grad=True))"
+    del layer.plain
+    for twin in layer, copy.deepcopy(layer), pickle.loads(pickle.dumps(layer)):
+        assert list(twin._parameters) == ["weight", "bias", "extra"]
+        assert type(twin.weight) is Metres and isinstance(twin.weight, nn.Parameter)
+
+
+def test_memory_is_not_shared_with_other_processes():
+    with pytest.raises(NotImplementedError, match="writes would be lost"):
+        nn.Linear(1, 1).share_memory()
+
+
+def test_a_parameter_dict_pops_its_newest_entry():
+    entries = nn.ParameterDict([("b", varlib.ones(1)), ("a", varlib.ones(2))])
+    assert entries.popitem()[0] == "a" and list(entries.state_dict()) == ["b"]

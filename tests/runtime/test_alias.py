@@ -107,6 +107,14 @@ def test_the_modules_are_varlibs_under_pytorchs_name(python):
                 exec(absent)
             except (ImportError, AttributeError) as error:
                 print(type(error).__name__, "varlib exports no graphs" in str(error))
+        for absent in "from torch.nn import quantized", "x.to_sparse()":
+            try:
+                exec(absent)
+            except (ImportError, AttributeError) as error:
+                assert "docs/pytorch.md" in str(error)
+            else:
+                raise AssertionError(absent)
+        assert isinstance(torch.nn.Parameter, type(torch.Tensor))
     """
     assert python(*ALIASED, "folder/script.py", script=script) == (
         0,
@@ -205,6 +213,32 @@ WORKERS = """
 def test_workers_have_the_alias_and_other_programs_do_not(python):
     status, output, errors = python(*ALIASED, "folder/script.py", script=WORKERS)
     assert (status, output) == (0, "torch 2.0\n" * 4 + "b'PyTorch was loaded\\n'\n"), errors
+
+
+def test_spawn_runs_each_index_and_reports_a_failure(python):
+    script = """
+        import sys, time, torch, torch.multiprocessing as mp
+
+        def work(index, queue):
+            queue.put(repr(torch.tensor(index, dtype=torch.int8)))
+
+        def fail(index, how):
+            how() if index else time.sleep(200)
+
+        if __name__ == "__main__":
+            queue = mp.get_context("spawn").SimpleQueue()
+            mp.spawn(work, (queue,))
+            print(queue.get())
+            for how in lambda: {}["long" * 99999], lambda: sys.exit(4):
+                try:
+                    mp.start_processes(fail, (how,), 2, start_method="fork")
+                except mp.ProcessRaisedException as error:
+                    print(error.error_index, "KeyError: 'long" in str(error))
+                except mp.ProcessExitedException as error:
+                    print(error.error_index, error.exit_code)
+    """
+    found = python(*ALIASED, "folder/script.py", script=script)
+    assert found[:2] == (0, "tensor(0, dtype=torch.int8)\n1 True\n1 4\n"), found[2]
 
 
 @pytest.mark.skipif(not find_spec("joblib"), reason="needs joblib")

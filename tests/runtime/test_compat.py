@@ -3,7 +3,9 @@
 import collections
 import functools
 import importlib
+import io
 import pickle
+from pathlib import Path
 
 import pytest
 
@@ -180,6 +182,17 @@ def test_a_subclass_that_reduces_itself_gets_a_pair():
     assert (type(loaded), loaded.tolist(), loaded.unit) == (Reducing, [1], "kg")
 
 
+def test_the_stored_pickle_of_such_a_subclass_loads():
+    class Finding(pickle.Unpickler):
+        def find_class(self, module, name):
+            return Reducing if name == "Reducing" else super().find_class(module, name)
+
+    stream = (Path(__file__).parents[1] / "data/v1_reducing.pickle").read_bytes()
+    loaded = Finding(io.BytesIO(stream)).load()
+    assert b"load_whole" in stream and type(loaded) is Reducing
+    assert (loaded.tolist(), loaded.grad.tolist(), loaded.unit) == ([1, 2], [3, 4], "kg")
+
+
 def test_a_jvp_can_read_what_was_saved_for_it_by_name():
     class Square(torch.autograd.Function):
         @staticmethod
@@ -204,3 +217,39 @@ def test_the_deprecated_functions():
         torch.testing.assert_allclose(torch.ones(1), [1.001])
     with pytest.raises(RuntimeError, match="do not lead"):
         torch.range(2, 1)
+
+
+def test_the_copying_forms_of_views_have_memory_of_their_own():
+    x = torch.arange(6.0).view(2, 3)
+    copies = [torch.t_copy(x), torch.slice_copy(x, 1, 1), *torch.unbind_copy(x)]
+    x.zero_()
+    assert [copy.sum().item() for copy in copies] == [15, 12, 3, 12] and copies[0].is_contiguous()
+
+
+def test_other_spellings():
+    x = torch.tensor([[3.0, 0], [0, 4]])
+    assert (torch.frobenius_norm(x, (0, 1)), torch.nuclear_norm(x)) == (5, 7)
+    assert torch.constant_pad_nd(x[0], (1, -1), 2).tolist() == [2, 3]
+    assert torch._weight_norm(x, x[:, :1]).tolist() == [[3, 0], [0, 0]]
+    assert torch.cond(x.sum() > 9, torch.sum, torch.max, (x,)) == 4
+    assert torch.while_loop(lambda n: n < 5, lambda n: (n * 2,), (1,)) == (8,)
+    normalized = torch.batch_norm(x, x[0], x[1], None, None, True, 0.1, 1e-9, False)
+    assert normalized.tolist() == [[3, 4], [-3, 4]]
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int64, torch.half, torch.cfloat])
+def test_made_tensors_keep_to_their_options(dtype):
+    options = {"dtype": dtype, "device": "cpu", "exclude_zero": True, "noncontiguous": True}
+    x = torch.testing.make_tensor(9, 9, low=-2, high=2, **options)
+    assert (x.shape, x.dtype, x.stride()) == ((9, 9), dtype, (18, 2))
+    assert x.all() and x.cfloat().real.abs().max() <= 2
+
+
+def test_saved_values_can_be_moved_and_marked_as_changed():
+    x = torch.ones(1, requires_grad=True)
+    with torch.autograd.graph.save_on_cpu():
+        assert torch.autograd.grad((x * x).sum(), x)[0] == 2
+    square = x * x
+    torch.autograd.graph.increment_version([x])
+    with pytest.raises(RuntimeError, match=r"in.?place"):
+        square.backward()

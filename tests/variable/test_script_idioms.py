@@ -59,8 +59,7 @@ def test_asarray_shares_unless_told_or_forced_to_copy():
     for source in (array, [1.0]):
         with pytest.raises(ValueError, match="copy=False"):
             varlib.asarray(source, dtype=varlib.float32, copy=False)
-    with pytest.raises(TypeError, match="frombuffer"):
-        varlib.asarray(b"1234")
+    assert varlib.asarray(bytearray([1, 1, 2, 2]), dtype=varlib.int16).tolist() == [257, 514]
 
 
 def test_gumbel_softmax_draws_by_the_logits_and_passes_the_soft_gradient():

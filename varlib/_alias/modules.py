@@ -61,13 +61,13 @@ def _exists(name: str) -> bool:
         return False
 
 
-def _refuse_import(name: str) -> None:
+def _refuse_import(name: str, asker: str = "_find_and_load") -> None:
     """Raise if an import is asking. To ``importlib.util.find_spec`` the answer is None."""
     askers, frame = [], sys._getframe(2)
     while frame.f_code.co_filename.startswith("<frozen importlib._bootstrap") and frame.f_back:
         askers.append(frame.f_code.co_name)
         frame = frame.f_back
-    if "_find_and_load" not in askers:
+    if asker not in askers:
         return
     parent, _, last = name.rpartition(".")
     lack = f"varlib stands in for torch, and lacks it{explanation(name.split('.')[1])}"
@@ -116,6 +116,15 @@ class _Importer:
         yield StandIn()
 
 
+class _LastFinder:
+    """``from torch.nn import x`` looks for an absent submodule under the package's own name."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name.startswith("varlib."):
+            _refuse_import("torch" + name.removeprefix("varlib"), "_handle_fromlist")
+
+
 _importer = _Importer()
 
 
@@ -140,4 +149,5 @@ def install() -> None:
     sys.modules["torch"] = _torch
     _quicken_module("torch")
     sys.meta_path.insert(0, _importer)
+    sys.meta_path.append(_LastFinder)
     _name_loaded_modules()

@@ -19,6 +19,12 @@ _LEGACY_TYPES = (
     "BFloat16Tensor ByteTensor CharTensor DoubleTensor FloatTensor HalfTensor IntTensor LongTensor "
     "ShortTensor"
 )
+_VIEW_COPIES = (
+    "alias_copy as_strided_copy detach_copy diagonal_copy expand_copy permute_copy select_copy "
+    "slice_copy split_copy split_with_sizes_copy squeeze_copy t_copy transpose_copy unbind_copy "
+    "unfold_copy unsqueeze_copy view_as_complex_copy view_as_real_copy view_copy"
+)
+_TENSOR = {"_varext": "Tensor=Variable"}
 
 #: For each module within varlib, the modules that define its names, and those names. A source that
 #: starts with a dot is in this package. "a=b" gives b under the name a, and "*" all of __all__.
@@ -33,8 +39,11 @@ PLACES: dict[str, dict[str, str]] = {
         ".internals": "SymBool SymFloat SymInt _assert _check "
         "_has_compatible_shallow_copy_type is_storage typename",
         ".sparse": "dsmm=mm sparse_coo_tensor spmm=mm",
+        ".spellings": "_shape_as_tensor _weight_norm batch_norm cond constant_pad_nd dropout_ "
+        f"frobenius_norm get_device_module nuclear_norm while_loop {_VIEW_COPIES}",
         ".switches": "*",
-        "_functions": "_standard_gamma",
+        "_functions": "_is_all_true=all _is_any_true=any _standard_gamma unsafe_chunk=chunk "
+        "unsafe_split=split",
     },
     "_C": {
         "_varext": "Generator Size TensorBase=Variable _LinAlgError=LinAlgError "
@@ -59,7 +68,7 @@ PLACES: dict[str, dict[str, str]] = {
         ".scripting": "Final _copy_to_script_wrapper",
     },
     "_lowrank": {"_functions": "pca_lowrank svd_lowrank"},
-    "_tensor": {"_varext": "Tensor=Variable"},
+    "_tensor": _TENSOR,
     "_tensor_str": {".internals": "get_printoptions printoptions"},
     "_utils": {
         "compiler": "is_compiling",
@@ -102,6 +111,8 @@ PLACES: dict[str, dict[str, str]] = {
     },
     "cuda.nvtx": {".devices": "mark=label range=speed_setting range_pop=label range_push=label"},
     "distributed": {".devices": "is_available=no is_initialized=no"},
+    "func": {".layers": "replace_all_batch_norm_modules_"},
+    "functional": {**_TENSOR, "nn": "F=functional"},
     "fx": {".scripting": "wrap"},
     "jit": {
         ".devices": "optimized_execution=speed_setting",
@@ -112,8 +123,18 @@ PLACES: dict[str, dict[str, str]] = {
     "library": {".scripting": "Library"},
     "mps": {".devices": "device_count=zero is_available=no"},
     "multiprocessing": {".multiprocessing": "*"},
+    "nn._reduction": {".layers": "get_enum legacy_get_string"},
+    "nn.attention": {".devices": "sdpa_kernel=speed_setting", ".layers": "SDPBackend"},
+    "nn.functional": {
+        **_TENSOR,
+        "overrides": "handle_torch_function has_torch_function has_torch_function_unary "
+        "has_torch_function_variadic",
+    },
+    "nn.modules.transformer": {".layers": "_get_activation_fn _get_clones"},
+    "nn.utils": {"nn.utils.fusion": "*"},
     "onnx": {".devices": "is_in_onnx_export=no"},
     "optim.lbfgs": {".line_search": "_cubic_interpolate _strong_wolfe"},
+    "optim.lr_scheduler": {"optim.optimizer": "Optimizer"},
     "optim.optimizer": {
         ".optimizers": "_default_to_fused_or_foreach _get_scalar_dtype _get_value "
         "_use_grad_for_differentiable _view_as_real",
@@ -126,6 +147,7 @@ PLACES: dict[str, dict[str, str]] = {
     "torch_version": {".version": "TorchVersion __version__"},
     "types": {".types": "*"},
     "utils._pytree": {".pytree": "*"},
+    "utils.checkpoint": {".spellings": "detach_variable"},
     "version": {".version": "__version__ cuda debug git_version hip rocm xpu"},
     "xpu": {".devices": "device_count=zero is_available=no"},
 }

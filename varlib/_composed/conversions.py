@@ -15,6 +15,7 @@ from varlib._composed.compose import (
     dtype,
     layout,
 )
+from varlib._functions import _elements_of, frombuffer
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:
@@ -95,9 +96,14 @@ def asarray(
     copy: bool | None = None,
     requires_grad: bool | None = None,
 ) -> Tensor:
-    """As as_tensor, but `copy` can demand a copy or forbid one."""
+    """As as_tensor, but `copy` can demand a copy or forbid one.
+
+    Raw bytes and a Storage are taken for the memory of elements of `dtype`.
+    """
     if isinstance(obj, bytes | bytearray | memoryview):
-        raise TypeError("raw bytes are not reinterpreted: use frombuffer")
+        obj = frombuffer(obj, dtype=dtype or ops.get_default_dtype())
+    elif isinstance(obj, ops.Storage):
+        obj = _elements_of(obj, dtype or ops.get_default_dtype())
     if isinstance(obj, Tensor):
         result = obj.to(device or obj.device, dtype or obj.dtype, copy=bool(copy))
     else:

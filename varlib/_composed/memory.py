@@ -144,6 +144,17 @@ def is_shared(input: Tensor) -> bool:
 
 
 @composed(METHOD | KEEPS_HALVES)
+def share_memory_(input: Any) -> Tensor:
+    """Raises on the CPU, whose memory other processes get as a copy. On CUDA it does nothing."""
+    if not input.is_cuda:
+        raise NotImplementedError(
+            "varlib lacks memory that processes share, so a worker's writes would be lost. Leave "
+            "this out if workers only read, or use from_numpy over multiprocessing.shared_memory"
+        )
+    return input  # type: ignore[no-any-return]
+
+
+@composed(METHOD | KEEPS_HALVES)
 def dim_order(input: Tensor) -> tuple[int, ...]:
     """The dimensions, from the outermost in memory to the innermost."""
     dims = range(input.ndim)

@@ -52,7 +52,9 @@ def format_variable(variable: Variable) -> str:
     else:
         contents = _format_elements(variable.detach(), column=len(opening))
     suffixes = [*_describe_tensor(variable), *_describe_autograd(variable)]
-    return _append_suffixes(opening + contents, suffixes, indent=len(opening)) + ")"
+    text = _append_suffixes(opening + contents, suffixes, indent=len(opening)) + ")"
+    is_marked = type(variable) is not Variable and "_is_param" in vars(variable)
+    return f"Parameter({text})" if is_marked else text
 
 
 def _format_elements(variable: Variable, column: int) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from varlib._functions import _tuple_from
+from varlib._functions import _increment_version, _tuple_from
 from varlib._support.setting_stack import PreviousSettings
 from varlib._varext import Node, Variable, _swap_saved_hooks
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Mapping
     from typing import Any
 
-__all__ = ["Node", "saved_tensors_hooks", "to_dot"]
+__all__ = ["Node", "increment_version", "save_on_cpu", "saved_tensors_hooks", "to_dot"]
 
 
 class saved_tensors_hooks:
@@ -35,6 +35,19 @@ class saved_tensors_hooks:
 
     def __exit__(self, *exception: object) -> None:
         _swap_saved_hooks(self._previous.pop())
+
+
+class save_on_cpu(saved_tensors_hooks):
+    """In this block, ops keep what they save on the CPU. The options choose only speed."""
+
+    def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
+        super().__init__(lambda x: (x.cpu(), x.device), lambda kept: kept[0].to(kept[1]))
+
+
+def increment_version(tensor: Variable | Iterable[Variable]) -> None:
+    """Tell autograd of a write that it did not see, such as one through NumPy."""
+    for x in [tensor] if isinstance(tensor, Variable) else tensor:
+        _increment_version(x)
 
 
 def _quoted(*lines: str) -> str:

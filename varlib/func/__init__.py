@@ -6,6 +6,7 @@ and a result requires grad only if it depends on something outside the transform
 
 import varlib.autograd  # a package before its modules, or threads can deadlock on their locks
 import varlib.nn  # noqa: F401
+from varlib._support.absent import explain_absences
 from varlib.func._forward import jvp, linearize
 from varlib.func._jacobians import hessian, jacfwd, jacrev
 from varlib.func._modules import stack_module_state
@@ -26,3 +27,7 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+TYPE_CHECKING = False
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

@@ -16,10 +16,26 @@ __all__ = [
 ]
 
 
-class Parameter(Variable):
+def _is_kept_by_ops(x: Variable) -> bool:
+    kind = type(x)
+    return kind is not Variable and kind.__torch_function__ is not _disabled_torch_function_impl
+
+
+class _ParameterMeta(type):
+    """An instance of another subclass counts as a Parameter once it is marked as one."""
+
+    def __instancecheck__(cls, value: object) -> bool:
+        if type(value) is Variable:
+            return False
+        is_marked = cls is Parameter and isinstance(value, Variable) and "_is_param" in vars(value)
+        return is_marked or type.__instancecheck__(cls, value)
+
+
+class Parameter(Variable, metaclass=_ParameterMeta):
     """A leaf over the memory of `data` that requires grad unless told otherwise.
 
     Ops on it give plain Variables. Pickling and copying keep its class and its attributes.
+    If `data` is of a subclass that ops keep, the result is too, and still counts as a Parameter.
     """
 
     __torch_function__ = _disabled_torch_function_impl
@@ -29,7 +45,15 @@ class Parameter(Variable):
             data = varlib.empty(0)
         if not isinstance(data, Variable):
             raise TypeError(f"Parameter: data must be a Variable, not {type(data).__name__}")
-        parameter: Self = Variable._make_subclass(cls, data, requires_grad)
+        parameter: Self
+        if cls is Parameter and _is_kept_by_ops(data):
+            parameter = data.detach().requires_grad_(requires_grad)  # type: ignore[assignment]
+            if type(parameter) is not type(data):
+                kind = type(data).__name__
+                raise RuntimeError(f"Parameter: the detach() of a {kind} must give a {kind}")
+            vars(parameter)["_is_param"] = True
+        else:
+            parameter = Variable._make_subclass(cls, data, requires_grad)
         return parameter
 
     def __init__(self, *args: object, **kwargs: object) -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import varlib
 from varlib._functions import _tuple_from
+from varlib._support.absent import explain_absences
 from varlib._support.mistakes import warn
 from varlib._support.trees import leaves_of
 from varlib._varext import Variable, _in_forward_mode, _vmap_depth
@@ -249,3 +250,7 @@ def checkpoint_sequential(
             preserve_rng_state=preserve_rng_state,
         )
     return run(last, len(steps), input)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

@@ -1,8 +1,8 @@
 #include "bindings/tensor/storage_type.h"
 
-#include "variable/modes.h"
-
+#include "interop/python_module.h"
 #include "variable/device_object.h"
+#include "variable/modes.h"
 
 static Storage *storage_of(PyObject *self) {
     return ((StorageObject *)self)->storage;
@@ -113,6 +113,17 @@ static PyObject *storage_repr(PyObject *self) {
                                 device_name(storage_of(self)->device));
 }
 
+static PyObject *from_file(PyObject *Py_UNUSED(type), PyObject *args, PyObject *kwargs) {
+    static LazyImport mapped = {.module = "varlib._core.storages", .name = "from_file"};
+    PyObject *function = lazy_import(&mapped);
+    return function ? PyObject_Call(function, args, kwargs) : NULL;
+}
+
+static PyObject *storage_subscript(PyObject *self, PyObject *index) {
+    static LazyImport part = {.module = "varlib._core.storages", .name = "part"};
+    return lazy_call(&part, "(OO)", self, index);
+}
+
 static PyMethodDef storage_methods[] = {
     {"nbytes", nbytes, METH_NOARGS, "nbytes($self)\n--\n\nThe size in bytes."},
     {"size", nbytes, METH_NOARGS, "size($self)\n--\n\nThe size in bytes."},
@@ -126,6 +137,9 @@ static PyMethodDef storage_methods[] = {
      "resize_($self, nbytes, /)\n--\n\nChanges the size, keeping as many bytes as fit."},
     {"clone", make_clone, METH_NOARGS,
      "clone($self)\n--\n\nAn independent copy, made at the first write where that is safe."},
+    {"from_file", (PyCFunction)(void (*)(void))from_file, METH_CLASS | METH_VARARGS | METH_KEYWORDS,
+     "from_file($type, filename, shared=False, nbytes=0)\n--\n\n"
+     "The first bytes of a file, mapped. Writes reach the file only if it is shared."},
     {"__copy__", make_clone, METH_NOARGS, NULL},
     {"__deepcopy__", make_clone, METH_O, NULL},
     {"__reduce_ex__", storage_reduce_ex, METH_O, NULL},
@@ -143,6 +157,7 @@ PyTypeObject StorageType = {
     .tp_dealloc = storage_object_dealloc,
     .tp_repr = storage_repr,
     .tp_as_sequence = &(PySequenceMethods){.sq_length = storage_length},
+    .tp_as_mapping = &(PyMappingMethods){.mp_subscript = storage_subscript},
     .tp_methods = storage_methods,
     .tp_getset = (PyGetSetDef[]){{"device", get_device, NULL, "Where the bytes are.", NULL}, {0}},
 };

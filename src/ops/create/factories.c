@@ -44,6 +44,12 @@ static void *call_constant(const Call *call) {
                          ints_as_shape(call->args[0].ints), NULL, call->detail);
 }
 
+/* With no model to follow, either memory format is row-major. */
+static void *call_empty(const Call *call) {
+    return constant_leaf(read_options(call->args + 2, default_dtype, DEVICE_CPU),
+                         ints_as_shape(call->args[0].ints), NULL, NULL);
+}
+
 static void *call_constant_like(const Call *call) {
     const Variable *model = call->args[0].tensor;
     int64_t strides[MAX_DIMS];
@@ -324,8 +330,8 @@ static void *call_from_numpy(const Call *call) {
 }
 
 const OpDefinition factory_ops[] = {
-    {"empty(*size: Ints, " OPTIONS, "A Variable whose elements are not initialized.",
-     FUNCTION | OUT, call_constant},
+    {"empty(*size: Ints, " LIKE_OPTIONS, "A Variable whose elements are not initialized.",
+     FUNCTION | OUT, call_empty},
     {"zeros(*size: Ints, " OPTIONS, "A Variable of zeros.", FUNCTION | OUT, call_constant, &zero},
     {"ones(*size: Ints, " OPTIONS, "A Variable of ones.", FUNCTION | OUT, call_constant, &one},
     {"full(size: Ints, fill_value: AnyNumber, *, " OPTIONS, "A Variable with one value throughout.",

@@ -359,6 +359,13 @@ class ParameterDict(_NamedItems):
             self[key] = default
         return self[key]
 
+    def popitem(self) -> tuple[str, Any]:
+        """Remove the newest entry, and return its name and its value."""
+        if not self._keys:
+            raise KeyError("popitem: the ParameterDict is empty")
+        key = next(reversed(self._keys))
+        return key, self.pop(key)
+
     def copy(self) -> ParameterDict:
         """Another ParameterDict that holds these same parameters."""
         return ParameterDict(self.items())

@@ -140,7 +140,7 @@ class Module(HookMethods, _varext._ModuleBase):
         held = registry_of(self, name) if may_be_held else None
         if name in _WATCHED:
             _set_watched(self, name, value)
-        elif held is None and not isinstance(value, _NEW_MEMBERS):
+        elif held is None and (type(value) is Variable or not isinstance(value, _NEW_MEMBERS)):
             super().__setattr__(name, value)
         elif isinstance(value, Parameter) or held == "_parameters":
             if may_be_held:
@@ -153,6 +153,8 @@ class Module(HookMethods, _varext._ModuleBase):
         elif isinstance(value, Buffer):
             _make_way(self, held, "_buffers", name, value, Variable)
             self.register_buffer(name, value, value.persistent)
+        elif held is None:
+            super().__setattr__(name, value)
         else:
             self.register_buffer(name, value, name not in attributes.get(NOT_PERSISTENT, ()))
 
@@ -170,6 +172,10 @@ class Module(HookMethods, _varext._ModuleBase):
         attributes = attributes and attributes.copy()
         if attributes and type(attributes.get("_call_impl")) is _varext._CompiledFunction:
             del attributes["_call_impl"]  # a copy is not compiled
+        for hook in attributes.get("_forward_pre_hooks", {}).values() if attributes else ():
+            # The next call computes it again, and its history could not be copied.
+            if (name := getattr(hook, "_recomputes", None)) in attributes:
+                attributes[name] = attributes[name].detach()
         return (attributes, *slots) if slots else attributes
 
     @minds_mirror
@@ -398,6 +404,10 @@ class Module(HookMethods, _varext._ModuleBase):
         """Convert every member, even one of integers, as ``Variable.type`` does."""
         return self._apply(lambda x: x.type(dst_type))
 
+    def share_memory(self) -> Self:
+        """``share_memory_`` of every parameter and buffer, which raises on the CPU."""
+        return self._apply(lambda x: x.share_memory_())
+
     def cpu(self) -> Self:
         """Move every member to the CPU."""
         return self._apply(lambda x: x.cpu())
@@ -571,7 +581,7 @@ def _own_buffers(module: Module) -> Iterable[tuple[str, Any]]:
 
 
 _speed_up_lookups(Module)
-_NEW_MEMBERS = (Parameter, Module, Buffer)
+_NEW_MEMBERS = (Variable, Module)  # testing for a Parameter runs Python code
 
 # C can walk a tree of modules only while they keep these.
 _USUAL_WALK, _USUAL_NAMING = Module.named_modules, Module.named_parameters

@@ -2,9 +2,10 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from varlib import _varext as ops
+from varlib._support.absent import explain_absences
 from varlib._varext import Variable
 from varlib.nn import functional, init
 from varlib.nn.functional._attention import causal_mask
@@ -352,3 +353,7 @@ class Transformer(Module):
     ) -> Variable:
         """The causal mask: -inf above the diagonal, and 0 elsewhere."""
         return causal_mask(sz, sz, ops.empty(0, device=device, dtype=dtype))
+
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

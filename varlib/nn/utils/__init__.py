@@ -1,5 +1,8 @@
 """Functions of whole modules, and of all their parameters at once."""
 
+from typing import TYPE_CHECKING
+
+from varlib._support.absent import explain_absences
 from varlib.nn.utils import parametrizations, parametrize, rnn, stateless
 from varlib.nn.utils.clip_grad import (
     clip_grad_norm_,
@@ -29,3 +32,6 @@ __all__ = [
     "vector_to_parameters",
     "weight_norm",
 ]
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absences(__name__)

@@ -17,6 +17,11 @@ class Recomputed:
     def __init__(self, name: str, dim: int) -> None:
         self.name, self.dim = name, dim
 
+    @property
+    def _recomputes(self) -> str:
+        """For ``Module.__getstate__``."""
+        return self.name
+
     def compute_weight(self, module: Module) -> Variable:
         raise NotImplementedError
 

@@ -80,6 +80,10 @@ class PackedSequence(_Fields):
         """Convert the data to float64."""
         return self.to(varlib.float64)
 
+    def half(self) -> Self:
+        """Convert the data to float16."""
+        return self.to(varlib.float16)
+
     def long(self) -> Self:
         """Convert the data to int64."""
         return self.to(varlib.int64)

@@ -5,7 +5,7 @@ Most schedules scale whatever rate a group has at the time, so several can act o
 
 import typing as _typing
 
-from varlib._support import exports as _exports
+from varlib._support import absent as _absent, exports as _exports
 from varlib.optim.lr_scheduler._base import LRScheduler as LRScheduler
 from varlib.optim.lr_scheduler._combinations import (
     ChainedScheduler as ChainedScheduler,
@@ -35,3 +35,4 @@ if not _typing.TYPE_CHECKING:
     __all__ = _exports.gathered_names(globals())
     for _name in __all__:  # as in PyTorch, and so in pickles
         globals()[_name].__module__ = __name__
+    __getattr__ = _absent.explain_absences(__name__)
