@@ -1050,6 +1050,7 @@ def embedding(
 def empty(
     size: SupportsIndex | Sequence[SupportsIndex],
     *more: SupportsIndex,
+    memory_format: _varext.memory_format | None = None,
     dtype: _varext.dtype | None = None,
     device: str | builtins.int | _varext.device | None = None,
     requires_grad: builtins.bool = False,

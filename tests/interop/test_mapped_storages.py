@@ -8,7 +8,7 @@ import varlib
 @pytest.mark.parametrize("shared", [False, True])
 def test_writes_through_a_slice_reach_only_a_shared_file(shared, tmp_path):
     (path := tmp_path / "file").write_bytes(bytes([9, 9, 1, 1, 2, 2, 9]))
-    storage = varlib.Storage.from_file(path, shared, 7)
+    storage = varlib.Storage.from_file(path, shared, 7).untyped()
     x = varlib.asarray(storage[2:6], dtype=varlib.uint8).view(varlib.int16)
     assert x.tolist() == [257, 514]
     x[0] = 0

@@ -16,6 +16,7 @@ PRIVATE_HOMES = {
     "torch.jit._trace": "trace",
     "torch._tensor_str": "set_printoptions",
     "torch.testing._comparison": "assert_close",
+    "torch.testing._creation": "make_tensor",
 }
 # These are written in C, where the name of the type is also what errors and old pickles hold.
 OTHER_MODULE = {"Node", "UntypedStorage"}

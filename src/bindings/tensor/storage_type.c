@@ -113,6 +113,10 @@ static PyObject *storage_repr(PyObject *self) {
                                 device_name(storage_of(self)->device));
 }
 
+static PyObject *untyped(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    return Py_NewRef(self);
+}
+
 static PyObject *from_file(PyObject *Py_UNUSED(type), PyObject *args, PyObject *kwargs) {
     static LazyImport mapped = {.module = "varlib._core.storages", .name = "from_file"};
     PyObject *function = lazy_import(&mapped);
@@ -137,6 +141,7 @@ static PyMethodDef storage_methods[] = {
      "resize_($self, nbytes, /)\n--\n\nChanges the size, keeping as many bytes as fit."},
     {"clone", make_clone, METH_NOARGS,
      "clone($self)\n--\n\nAn independent copy, made at the first write where that is safe."},
+    {"untyped", untyped, METH_NOARGS, "untyped($self)\n--\n\nThis storage."},
     {"from_file", (PyCFunction)(void (*)(void))from_file, METH_CLASS | METH_VARARGS | METH_KEYWORDS,
      "from_file($type, filename, shared=False, nbytes=0)\n--\n\n"
      "The first bytes of a file, mapped. Writes reach the file only if it is shared."},
