@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 import pytest
+from support import run_python
 
 import varlib
 from varlib.autograd import Function, functional, gradcheck, gradgradcheck
@@ -144,6 +145,8 @@ def test_complex_numbers_as_arguments():
         lambda x: x.new_tensor([1j]),
         lambda x: float(x[0] * 1j),
         lambda x: (x * 1j).abs_(),
+        lambda x: varlib.nn.functional.binary_cross_entropy(x, x, x * 1j),
+        lambda x: varlib.nn.functional.binary_cross_entropy_with_logits(x, x, pos_weight=x * 1j),
     ],
 )
 def test_an_imaginary_part_is_never_dropped_unasked(lose):
@@ -151,6 +154,31 @@ def test_an_imaginary_part_is_never_dropped_unasked(lose):
     with pytest.raises((RuntimeError, TypeError)):
         lose(x)
     assert x.tolist() == [1, 1]
+
+
+def test_every_cast_that_drops_an_imaginary_part_warns():
+    """The warning comes once in a process, so each cast gets a child of its own."""
+    silent = run_python("""
+        import os, warnings, varlib
+        x, z, first = varlib.ones(1), varlib.tensor(1j), varlib.tensor([0])
+        warnings.filterwarnings("ignore")
+        warnings.filterwarnings("error", "Casting complex")
+        for cast in [
+            "z.float()", "x.copy_(z)", "z.sum(dtype=x.dtype)", "z.cumprod(0, dtype=x.dtype)",
+            "x.index_fill(0, first, z)", "x[x > 0] = z", "varlib.tensor(z, dtype=x.dtype)",
+            "varlib.as_tensor(z, dtype=x.dtype)",
+            "varlib.linalg.solve_triangular(x[None], z[None, None], upper=True)",
+        ]:
+            if not os.fork():
+                try:
+                    exec(cast)
+                except UserWarning:
+                    os._exit(0)
+                os._exit(1)
+            if os.wait()[1]:
+                print(cast)
+    """)
+    assert not silent
 
 
 def test_ops_that_need_an_order_refuse():

@@ -149,6 +149,10 @@ def test_rounded_probabilities_are_valid(dtype):
     assert varlib.distributions.StudentT(weights).log_prob(weights).isfinite().all()
 
 
+def test_an_outer_product_promotes_as_mul_does():
+    assert varlib.outer(varlib.ones(1).half(), varlib.ones(1)).dtype is varlib.float32
+
+
 def test_result_dtypes():
     x, floats = varlib.ones(2, 2, dtype=varlib.float16), varlib.ones(2, 2)
     halves = [x @ x, x.numpy() @ x, F.mse_loss(x, x), floats.sum(dtype=x.dtype)]

@@ -149,7 +149,8 @@ static Variable *shared_or_copied(PyObject *data, const DType *dtype, const Devi
     else
         return op_tensor(data, dtype, device);
     Variable *result = NULL;
-    if (source && variable_lock_layout(source)) {
+    if (source && (!dtype || warn_if_imaginary_is_lost(source, *dtype)) &&
+        variable_lock_layout(source)) {
         result = op_to(source, dtype ? *dtype : source->dtype, device ? *device : source->device);
         if (result)
             result->flags |= source->flags & IS_VOLATILE;
@@ -180,7 +181,7 @@ const OpDefinition exchange_ops[] = {
     {"__array__(input: Tensor, dtype: object | None = None, copy: bool | None = None) -> Any",
      "This Variable as a NumPy array.", METHOD, call_array},
     {"as_tensor(data: object, dtype: dtype | None = None, device: Device | None = None) -> Tensor",
-     "As tensor, but a Variable or an array that needs no conversion is not copied.", FUNCTION | ANY_CLASS,
-     call_as_tensor},
+     "As tensor, but a Variable or an array that needs no conversion is not copied.",
+     FUNCTION | ANY_CLASS, call_as_tensor},
     {0},
 };

@@ -270,7 +270,7 @@ static Variable *copy_of_variable(Variable *source, const DType *dtype, const De
               "to copy construct from a Variable cuts the copy from the graph. Use clone() "
               "to keep it there, or detach().clone() if that is meant"))
         return NULL;
-    if (!variable_lock_layout(source))
+    if ((dtype && !warn_if_imaginary_is_lost(source, *dtype)) || !variable_lock_layout(source))
         return NULL;
     DualLevel *level = swap_visible_level(NULL);
     Variable *copy =

@@ -136,7 +136,9 @@ Variable *index_write(IndexPlan *plan, Variable *x, Variable *part, Combine comb
 }
 
 Variable *fill_value_for(const Variable *x, Variable *value) {
-    return check_fill_value(value, x->dtype) ? op_cast(value, x->dtype) : NULL;
+    return check_fill_value(value, x->dtype) && warn_if_imaginary_is_lost(value, x->dtype)
+               ? op_cast(value, x->dtype)
+               : NULL;
 }
 
 /* Gradients. */

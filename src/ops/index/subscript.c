@@ -30,7 +30,9 @@ static Variable *value_to_put(const Variable *x, const Subscript *subscripts, in
     bool are_integers = true; /* with which this would be a plain assignment */
     for (int i = 0; i < count; i++)
         are_integers &= subscripts[i].is_integer;
-    return fills || are_integers ? op_cast(value, x->dtype) : variable_ref(value);
+    if (!fills && !are_integers)
+        return variable_ref(value);
+    return warn_if_imaginary_is_lost(value, x->dtype) ? op_cast(value, x->dtype) : NULL;
 }
 
 /* One value for one mask needs no positions, whose count a device would have to be waited for, and

@@ -75,7 +75,8 @@ static OUT_OF_LINE Variable *multiply_any(Variable *a, Variable *b) {
     const Factor right = b->ndim > 1 ? last_matrix(b) : swapped(last_matrix(b));
     if (dtype_is_complex(b->dtype) && b->numel && right.columns > 1 && right.column_stride != 1 &&
         !is_tiny_complex_product(left.rows, right.columns, left.columns)) {
-        Variable *rows = copy_contiguous(b, b->dtype), *product = rows ? multiply_any(a, rows) : NULL;
+        Variable *rows = copy_contiguous(b, b->dtype),
+                 *product = rows ? multiply_any(a, rows) : NULL;
         Py_XDECREF(rows);
         return product;
     }
@@ -258,7 +259,8 @@ static const Primitive baddbmm = {ADD_PRODUCT("BaddbmmBackward0", 3, 3)};
 /* The Primitives take real factors, so a complex one is multiplied into its operand first. */
 static Variable *without_complex_factor(Variable *x, const Argument *factor, Scalar *rest) {
     const bool is_real = !factor->is_complex || IM(factor->complex_number) == 0;
-    *rest = !factor->is_complex ? factor->number : real_scalar(is_real ? RE(factor->complex_number) : 1);
+    *rest = !factor->is_complex ? factor->number
+                                : real_scalar(is_real ? RE(factor->complex_number) : 1);
     if (is_real)
         return variable_ref(x);
     Variable *number = number_operand(factor), *product = op_mul(x, number);
@@ -272,7 +274,8 @@ static void *call_add_product(const Call *call) {
     Variable *added = without_complex_factor(input, &call->args[3], &params.beta);
     Variable *left =
         added ? without_complex_factor(call->args[1].tensor, &call->args[4], &params.alpha) : NULL;
-    Variable *result = apply(call->detail, (Variable *[]){added, left, call->args[2].tensor}, 3, &params);
+    Variable *result =
+        apply(call->detail, (Variable *[]){added, left, call->args[2].tensor}, 3, &params);
     Py_XDECREF(added);
     Py_XDECREF(left);
     if (!result || !call->in_place)
@@ -297,12 +300,13 @@ const OpDefinition matmul_ops[] = {
      call_matmul, (const int[]){2, 2}},
     {"bmm(input: Tensor, mat2: Tensor) -> Tensor", "The products of two equal batches of matrices.",
      WITH_OUT, call_matmul, (const int[]){3, 3}},
-    {"vdot(input: Tensor, other: Tensor) -> Tensor", "As dot, with the first vector conjugated.", WITH_OUT,
-     call_vdot},
+    {"vdot(input: Tensor, other: Tensor) -> Tensor", "As dot, with the first vector conjugated.",
+     WITH_OUT, call_vdot},
     {"outer(input: Tensor, vec2: Tensor) -> Tensor",
-     "The matrix of the products of each element of one vector with each of another.", WITH_OUT,
-     call_outer},
-    {"ger(input: Tensor, vec2: Tensor) -> Tensor", "Another name for outer.", WITH_OUT, call_outer},
+     "The matrix of the products of each element of one vector with each of another.",
+     WITH_OUT | KEEPS_HALVES, call_outer},
+    {"ger(input: Tensor, vec2: Tensor) -> Tensor", "Another name for outer.",
+     WITH_OUT | KEEPS_HALVES, call_outer},
     {"addmv(input: Tensor, mat: Tensor, vec: Tensor" BETA_ALPHA,
      "beta * input + alpha * mv(mat, vec).", ALL_FORMS, call_add_product, &addmv},
     {"addmm(input: Tensor, mat1: Tensor, mat2: Tensor" BETA_ALPHA,

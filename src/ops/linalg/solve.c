@@ -151,7 +151,8 @@ static void *call_solve_triangular(const Call *call) {
     unsigned system =
         (call->args[2].flag ? UPPER : LOWER) | (call->args[4].flag ? UNIT_DIAGONAL : 0);
     /* Alone among the solvers, PyTorch's converts the right side. */
-    if (!check_inexact_dtype(a) || !(b = op_cast(b, a->dtype)))
+    if (!check_inexact_dtype(a) || !warn_if_imaginary_is_lost(b, a->dtype) ||
+        !(b = op_cast(b, a->dtype)))
         return NULL;
     Py_SETREF(b, (call->args[3].flag ? solve : solve_from_right)(a, b, system, &ignore_faults));
     return b;

@@ -242,7 +242,9 @@ static bool check_probabilities(Variable *x, const char *name) {
            (!found || fail(PyExc_RuntimeError, "all elements of %s must be between 0 and 1", name));
 }
 
-static bool check_expands(const Variable *weight, const Variable *x, const char *name) {
+static bool check_real_weight(const Variable *weight, const Variable *x, const char *name) {
+    if (weight && dtype_is_complex(weight->dtype))
+        return fail(PyExc_RuntimeError, "%s must be real, not %s", name, dtype_name(weight->dtype));
     return !weight || shape_expands_to(shape_of(weight), shape_of(x)) ||
            fail(PyExc_RuntimeError, "a %s of shape %s cannot be broadcast to the input's shape %s",
                 name, SHAPE_TEXT(weight), SHAPE_TEXT(x));
@@ -254,7 +256,7 @@ static bool read_binary_call(const Call *call, LossReduction *reduction) {
     if (!shape_equal(shape_of(x), shape_of(target)))
         return fail(PyExc_ValueError, "the target size %s must be the input size %s",
                     SHAPE_TEXT(target), SHAPE_TEXT(x));
-    return check_expands(optional_tensor(&call->args[2]), x, "weight") &&
+    return check_real_weight(optional_tensor(&call->args[2]), x, "weight") &&
            read_reduction_at(call, 3, reduction);
 }
 
@@ -284,7 +286,7 @@ static void *call_logits(const Call *call) {
     Variable *x = call->args[INPUT].tensor, *target = call->args[TARGET].tensor;
     Variable *pos_weight = optional_tensor(&call->args[6]);
     LossReduction reduction;
-    if (!read_binary_call(call, &reduction) || !check_expands(pos_weight, x, "pos_weight") ||
+    if (!read_binary_call(call, &reduction) || !check_real_weight(pos_weight, x, "pos_weight") ||
         !check_constant(pos_weight, "pos_weight"))
         return NULL;
     if (!dtype_is_floating(target->dtype))

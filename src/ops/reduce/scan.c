@@ -214,6 +214,8 @@ typedef enum { CUMSUM, CUMPROD, PROD } Accumulation;
 
 static Variable *accumulate(Accumulation kind, Variable *input, int dim, bool keepdim,
                             const Argument *dtype) {
+    if (!dtype->is_none && !warn_if_imaginary_is_lost(input, dtype->dtype))
+        return NULL;
     Variable *x = op_cast(input, dtype->is_none ? input->dtype : dtype->dtype);
     if (!x)
         return NULL;

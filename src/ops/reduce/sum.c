@@ -104,6 +104,8 @@ static void *call_sum_or_mean(const Call *call) {
         return NULL;
     if (dtype->is_none)
         return reduction->reduce(x, dims, call->args[2].flag);
+    if (!warn_if_imaginary_is_lost(x, dtype->dtype))
+        return NULL;
     Variable *converted = op_cast(x, dtype->dtype);
     Variable *wide = reduction->reduce(converted, dims, call->args[2].flag);
     Variable *result = op_cast(wide, dtype->dtype);
