@@ -121,6 +121,7 @@ PLACES: dict[str, dict[str, str]] = {
         "script_method set_fusion_strategy trace_module wait",
     },
     "library": {".scripting": "Library"},
+    "masked": {".internals": "MaskedTensor masked_tensor=MaskedTensor"},
     "mps": {".devices": "device_count=zero is_available=no"},
     "multiprocessing": {".multiprocessing": "*"},
     "nn._reduction": {".layers": "get_enum legacy_get_string"},

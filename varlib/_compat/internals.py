@@ -26,6 +26,13 @@ class SymBool:
     """As `SymInt`, for bools."""
 
 
+class MaskedTensor:
+    """Libraries test for it. varlib has no masked tensors, so nothing is an instance."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise NotImplementedError("MaskedTensor: varlib lacks masked tensors")
+
+
 def _get_tracing_state() -> bool | None:
     """Something true while ``jit.trace`` is running a function, and otherwise None."""
     return _is_tracing() or None

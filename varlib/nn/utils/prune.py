@@ -129,6 +129,8 @@ def _slices(x: Variable, dim: int) -> Variable:
 
 
 class _ByAmount(BasePruningMethod):
+    amount: Any
+
     def __init__(self, amount: float) -> None:
         if not isinstance(amount, Real):
             raise TypeError(f"prune: the amount must be a number, not {amount!r}")
@@ -137,7 +139,7 @@ class _ByAmount(BasePruningMethod):
         self.amount = amount
 
     def _count(self, total: int) -> int:
-        count = round(self.amount if isinstance(self.amount, Integral) else self.amount * total)
+        count: int = round(self.amount if isinstance(self.amount, Integral) else self.amount * total)
         if count > total:
             raise ValueError(f"prune: cannot prune {count} of {total}")
         return count
