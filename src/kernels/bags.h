@@ -32,3 +32,13 @@ static inline double bag_nanoseconds(const BagJob *job) {
 }
 
 extern Kernel kernel_bags;
+
+/* Numbers `count` indices by the bag that they lie in, given where the bags begin. */
+typedef struct {
+    int64_t count, bags;
+    const int64_t *offsets;
+    int64_t *out;
+} BagOffsetsJob;
+
+/* The outcome is whether the offsets fail to rise from 0 to at most `count`. */
+extern Kernel kernel_bag_offsets;

@@ -32,6 +32,8 @@ typedef struct {
     int64_t batch_stride, channel_stride, strides[AXES]; /* of the images */
     char *images, *samples;
     const char *grid;
+    /* Only on the CPU. Unless it is NULL, the samples are a gradient, and this gets the grid's. */
+    char *slopes;
 } GridSampleJob;
 
 /* The offset of a tap outside the image. Its sum with others is still negative. */

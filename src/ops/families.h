@@ -21,6 +21,7 @@
     X(convolution_ops)      \
     X(copy_ops)             \
     X(cross_ops)            \
+    X(ctc_ops)              \
     X(decomposition_ops)    \
     X(density_ops)          \
     X(determinant_ops)      \
@@ -39,6 +40,7 @@
     X(gather_ops)           \
     X(grid_sample_ops)      \
     X(guard_ops)            \
+    X(hinge_loss_ops)       \
     X(interpolate_ops)      \
     X(join_ops)             \
     X(layer_norm_ops)       \

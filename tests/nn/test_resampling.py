@@ -1,4 +1,4 @@
-"""Resizing, sampling, folding and bags, at sizes that reach every loop of their kernels."""
+"""Resizing, sampling, folding, bags and CTC, at sizes that reach every loop of their kernels."""
 
 import math
 
@@ -64,6 +64,13 @@ def test_the_identity_grid_gives_any_layout_back(mode):
     assert_close(F.grid_sample(x, grid, mode), x)
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_the_grids_gradient_is_the_same_when_it_is_recorded(mode):
+    grid = places(2, 9, 11, 2).requires_grad_()
+    total = F.grid_sample(draw(2, 6, 5, 4), grid, mode).square().sum()
+    assert_close(*(varlib.autograd.grad(total, grid, None, True, each) for each in (True, False)))
+
+
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 def test_a_volume_has_second_derivatives_by_its_grid(padding):
     operands = draw(1, 1, 2, 3, 2), places(1, 1, 1, 3, 3).requires_grad_()
@@ -95,3 +102,41 @@ def test_the_weights_of_samples_get_the_products_of_wide_rows():
     weight, scales, g = draw(50, 37), draw(40, 100), draw(40, 37).detach()
     F.embedding_bag(INDICES, weight, mode="sum", per_sample_weights=scales).backward(g)
     assert_close(scales.grad, (weight[INDICES] * g[:, None]).sum(2))
+
+
+def test_ctc_has_one_derivative_and_sequences_may_be_long():
+    logits, targets = draw(30, 2, 4), varlib.tensor([[1, 2, 2, 3] * 3, [3] * 12])
+
+    def loss(x):
+        return F.ctc_loss(x.log_softmax(2), targets, [30, 25], [12, 11], reduction="none")
+
+    assert varlib.autograd.gradcheck(loss, logits, fast_mode=True)
+    # Only one path has 11 equal labels in 21 steps.
+    only = F.ctc_loss(logits[:21, 1], targets[1], 21, 11, reduction="sum")
+    assert_close(only, -logits[:21:2, 1, 3].sum() - logits[1:21:2, 1, 0].sum())
+    (gradient,) = varlib.autograd.grad(loss(logits).sum(), logits, create_graph=True)
+    with pytest.raises(NotImplementedError, match="first derivative"):
+        gradient.sum().backward()
+
+
+def test_a_target_with_no_path_can_count_as_zero():
+    x, arguments = draw(2, 3), (varlib.tensor([1, 1]), 2, 2)
+    assert F.ctc_loss(x, *arguments) == math.inf
+    loss = F.ctc_loss(x, *arguments, zero_infinity=True)
+    loss.backward()
+    assert loss == 0 and not x.grad.any()
+
+
+def test_the_hinge_of_many_classes():
+    x, target = draw(3, 21), varlib.tensor([0, 20, 9])
+    gaps = (1 - x.gather(1, target[:, None]) + x).relu()
+    assert_close(
+        F.multi_margin_loss(x, target, 2, reduction="none"), (gaps.square().sum(1) - 1) / 21
+    )
+
+
+@pytest.mark.parametrize("draws", [math.nan, -5.0, 1e30, 1.0])
+def test_no_draw_puts_a_window_outside(draws):
+    x = varlib.arange(49.0).view(1, 7, 7)
+    maxima, indices = F.fractional_max_pool2d(x, 2, 4, None, True, varlib.full((1, 1, 2), draws))
+    assert varlib.equal(maxima.long(), indices) and indices.min() >= 8

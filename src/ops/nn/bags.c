@@ -136,10 +136,37 @@ static void *call_find_in_bags(const Call *call) {
     return in[PAIRS];
 }
 
+/* The inputs are the offsets and the indices. */
+static Variable *offsets_forward(FORWARD_ARGUMENTS) {
+    BagOffsetsJob job = {in[1]->numel, in[0]->numel};
+    if (in[0]->device != in[1]->device)
+        return fail_mixed_devices(in[0]->device, in[1]->device);
+    Variable *offsets = contiguous_values(in[0], DTYPE_INT64);
+    Variable *bags =
+        offsets ? variable_new(DTYPE_INT64, offsets->device, (Shape){1, &job.count}, NULL) : NULL;
+    int64_t is_wrong;
+    const bool ok =
+        bags &&
+        launch(&(Launch){&kernel_bag_offsets, bags->device, DTYPE_INT64, &job,
+                         ACCESSES(fills(bags, &job.out), reads(offsets, &job.offsets)),
+                         .outcome = &is_wrong}) &&
+        (!is_wrong || fail(PyExc_RuntimeError, "offsets must rise from 0 to at most %lld",
+                           (long long)job.count));
+    Py_XDECREF(offsets);
+    return result_if(ok, bags);
+}
+
+static void *call_bags_from_offsets(const Call *call) {
+    static const Primitive op = {.forward = offsets_forward};
+    return apply(&op, (Variable *[]){call->args[0].tensor, call->args[1].tensor}, 2, NULL);
+}
+
 #define PARAMETERS \
     "(weight: Tensor, indices: Tensor, bags: Tensor, is_padding: Tensor | None, count: int"
 
 const OpDefinition bag_ops[] = {
+    {"_bags_from_offsets(offsets: Tensor, indices: Tensor) -> Tensor", "The bag of each index.",
+     FUNCTION, call_bags_from_offsets},
     {"_add_bags" PARAMETERS ", scales: Tensor) -> Tensor",
      "The sum of the scaled rows in each of `count` bags, given a vector of indices and their "
      "bags.",

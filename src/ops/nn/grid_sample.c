@@ -30,9 +30,36 @@ static bool check_operands(const Sampling *how, Variable *const *in) {
                 dtype_name(grid->dtype), SHAPE_TEXT(grid), dtype_name(x->dtype), SHAPE_TEXT(x));
 }
 
+/* Writes the slopes if they are given, and otherwise the images or the samples. Any that is written
+ * is contiguous. */
+static bool run_kernel(const Sampling *how, Variable *images, Variable *samples, Variable *grid,
+                       Variable *slopes) {
+    const int64_t *strides = strides_of(images);
+    GridSampleJob job = {*how,
+                         images->sizes[0],
+                         images->sizes[1],
+                         shape_checked_numel((Shape){how->rank, grid->sizes + 1}),
+                         strides[0],
+                         strides[1]};
+    for (int axis = 0; axis < how->rank; axis++)
+        job.strides[axis] = strides[how->rank + 1 - axis];
+    samples = contiguous_values(samples, samples->dtype);
+    grid = samples ? contiguous_values(grid, grid->dtype) : NULL;
+    const bool ok =
+        grid &&
+        launch(&(Launch){&kernel_grid_sample, grid->device, grid->dtype, &job,
+                         ACCESSES(reads(grid, &job.grid), fills(slopes, &job.slopes),
+                                  {how->spreads ? UPDATE : READ, images, &job.images},
+                                  {how->spreads || slopes ? READ : FILL, samples, &job.samples}),
+                         .nanoseconds = grid_sample_nanoseconds(&job)});
+    Py_XDECREF(samples);
+    Py_XDECREF(grid);
+    return ok;
+}
+
 static Variable *sampling_forward(FORWARD_ARGUMENTS) {
     const Sampling *how = params;
-    Variable *x = in[VALUES], *grid = NULL;
+    Variable *x = in[VALUES];
     int64_t sizes[AXES + 2];
     if (!check_operands(how, in))
         return NULL;
@@ -41,30 +68,29 @@ static Variable *sampling_forward(FORWARD_ARGUMENTS) {
                                     : variable_new(x->dtype, x->device, shape, NULL);
     if (!result || result->numel == 0 || x->numel == 0)
         return result;
-    const int64_t *strides = strides_of(how->spreads ? result : x);
-    GridSampleJob job = {*how,       sizes[0],
-                         sizes[1],   shape_checked_numel((Shape){how->rank, in[GRID]->sizes + 1}),
-                         strides[0], strides[1]};
-    for (int axis = 0; axis < how->rank; axis++)
-        job.strides[axis] = strides[how->rank + 1 - axis];
-    x = how->spreads ? contiguous_values(x, x->dtype) : variable_ref(x);
-    const bool ok =
-        x && (grid = contiguous_values(in[GRID], x->dtype)) &&
-        launch(&(Launch){
-            &kernel_grid_sample, x->device, x->dtype, &job,
-            ACCESSES(reads(grid, &job.grid), reads(x, how->spreads ? &job.samples : &job.images),
-                     how->spreads ? updates(result, &job.images) : fills(result, &job.samples)),
-            .nanoseconds = grid_sample_nanoseconds(&job)});
-    Py_XDECREF(x);
-    Py_XDECREF(grid);
-    return result_if(ok, result);
+    return result_if(
+        run_kernel(how, how->spreads ? result : x, how->spreads ? x : result, in[GRID], NULL),
+        result);
+}
+
+/* The grid's gradient in one pass. The third input is the gradient of the samples. */
+static Variable *slopes_forward(FORWARD_ARGUMENTS) {
+    int64_t sizes[AXES + 2];
+    if (!check_operands(params, in) || !check_still_like(in[2], shape_for(params, in, false, sizes),
+                                                         in[GRID]->dtype, in[GRID]->device))
+        return NULL;
+    Variable *slopes = new_like(in[GRID]);
+    return result_if(slopes && run_kernel(params, in[VALUES], in[2], in[GRID], slopes), slopes);
 }
 
 static Variable *sampling_vjp(Backward *b), *sampling_jvp(Forward *f);
 
-static const Primitive sampling_op = {
-    "GridSamplerBackward0", sampling_vjp, sampling_forward, .jvp = sampling_jvp,
-    .params_size = sizeof(Sampling), .saves = {USES_B, USES_BOTH}};
+static const Primitive sampling_op = {"GridSamplerBackward0",
+                                      sampling_vjp,
+                                      sampling_forward,
+                                      .jvp = sampling_jvp,
+                                      .params_size = sizeof(Sampling),
+                                      .saves = {USES_B, USES_BOTH}};
 
 #define NO_AXIS (-1)
 
@@ -78,9 +104,12 @@ static Variable *sampled(const Backward *b, Variable *values, bool spreads, int 
 }
 
 static Variable *sampling_vjp(Backward *b) {
+    static const Primitive fused = {.forward = slopes_forward};
     const Sampling *how = b->params;
     if (b->input == VALUES)
         return sampled(b, b->grad, !how->spreads, NO_AXIS);
+    if (!b->create_graph && !how->spreads && b->grad->device == DEVICE_CPU && b->grad->numel)
+        return apply(&fused, (Variable *[]){b->saved[SLOT_A], b->saved[SLOT_B], b->grad}, 3, how);
     Variable *images = how->spreads ? b->grad : b->saved[SLOT_A];
     Variable *samples = how->spreads ? b->saved[SLOT_A] : b->grad, *slopes[AXES];
     for (int axis = 0; axis < how->rank; axis++) {
@@ -129,7 +158,9 @@ static void *call_grid_sample(const Call *call) {
     const int padding = mode < 0 ? -1 : read_choice("padding_mode", args[3].text, paddings);
     if (padding < 0 || !check_float_kernel(x))
         return NULL;
-    Sampling how = {.rank = x->ndim - 2, .taps_along = 1 << mode, .padding = padding,
+    Sampling how = {.rank = x->ndim - 2,
+                    .taps_along = 1 << mode,
+                    .padding = padding,
                     .aligns_corners = !args[4].is_none && args[4].flag};
     if (how.rank < 2 || how.rank > (how.taps_along == 4 ? 2 : AXES) ||
         shape_checked_numel((Shape){how.rank, x->sizes + 2}) == 0)
@@ -145,7 +176,8 @@ const OpDefinition grid_sample_ops[] = {
      "str = 'zeros', align_corners: bool | None = None) -> Tensor",
      "The values of [batch, channels, ...] at the places [batch, ..., 2 or 3] in `grid`.\n\n"
      "A place is (x, y) or (x, y, z), from the last dimension on, and runs from -1 to 1 across the "
-     "input. The mode is 'bilinear', 'nearest' or 'bicubic'. Outside lie 'zeros', the 'border' or a "
+     "input. The mode is 'bilinear', 'nearest' or 'bicubic'. Outside lie 'zeros', the 'border' or "
+     "a "
      "'reflection'. With `align_corners`, -1 and 1 are the centres of the outermost elements.",
      FUNCTION, call_grid_sample},
     {0},

@@ -1,7 +1,9 @@
-/* max_pool and avg_pool, plain and adaptive. Once the winners are known, both are linear maps. The
- * gradient of taking is spreading and that of spreading is taking, so every order works. */
+/* max_pool and avg_pool, plain, adaptive and fractional. Once the winners are known, both are
+ * linear maps. The gradient of taking is spreading and that of spreading is taking, so every order
+ * works. */
 #include "ops/nn/pooling.h"
 
+#include "kernels/cpu/nn/random_windows.h"
 #include "kernels/pooling.h"
 #include "ops/common/jvp.h"
 #include "ops/nn/sliding.h"
@@ -252,6 +254,57 @@ static void *call_adaptive_max_pool(const Call *call) {
                : NULL;
 }
 
+/* Fractional pools */
+
+/* The inputs are the images and the draws. */
+static Variable *random_winners_forward(FORWARD_ARGUMENTS) {
+    const Pooling *p = params;
+    int64_t sizes[AXES + 2];
+    Variable *winners =
+        variable_new(DTYPE_INT64, in[0]->device, shape_for(p, in[0], false, sizes), NULL);
+    if (!winners || winners->numel == 0)
+        return winners;
+    RandomWindowsJob job = {p->sizes.planes, .rank = p->rank};
+    memcpy(job.axes, p->sizes.axes, sizeof job.axes);
+    Variable *x = working_copy(in[0]), *draws = x ? contiguous_values(in[1], x->dtype) : NULL;
+    const bool ok = draws && launch(&(Launch){&kernel_random_windows, x->device, x->dtype, &job,
+                                              ACCESSES(fills(winners, &job.winners),
+                                                       reads(x, &job.in), reads(draws, &job.draws)),
+                                              .nanoseconds = pooling_nanoseconds(&p->sizes)});
+    Py_XDECREF(x);
+    Py_XDECREF(draws);
+    return result_if(ok, winners);
+}
+
+static bool read_random_windows(Pooling *p, const Variable *x, Ints kernel, const Variable *draws) {
+    if (!check_per_axis("kernel_size", kernel, p->rank, 1))
+        return false;
+    for (int a = 0; a < AXES; a++) {
+        Axis *axis = &p->sizes.axes[a];
+        axis->kernel = value_for_axis(kernel, p->rank, a, 1);
+        if (axis->steps < 1 || axis->steps > axis->size - axis->kernel + 1)
+            return fail(PyExc_RuntimeError, "%lld windows of %lld do not fit in size %lld",
+                        (long long)axis->steps, (long long)axis->kernel, (long long)axis->size);
+    }
+    if (draws->device != x->device)
+        return fail_mixed_devices(x->device, draws->device);
+    return (draws->ndim == 3 && draws->sizes[1] == x->sizes[x->ndim - p->rank - 1] &&
+            draws->sizes[2] == p->rank && draws->numel / p->rank >= p->sizes.planes) ||
+           fail(PyExc_RuntimeError, "random samples of %s do not suit shape %s", SHAPE_TEXT(draws),
+                SHAPE_TEXT(x));
+}
+
+static void *call_random_winners(const Call *call) {
+    static const Primitive op = {.forward = random_winners_forward};
+    Variable *in[] = {call->args[0].tensor, call->args[3].tensor};
+    Pooling p = {.rank = call->args[4].flag ? 3 : 2};
+    int64_t counts[AXES];
+    return read_counts(call, p.rank, counts) && adapt_windows(&p, in[0], counts) &&
+                   read_random_windows(&p, in[0], call->args[2].ints, in[1])
+               ? apply(&op, in, 2, &p)
+               : NULL;
+}
+
 #define WINDOWS \
     "d(input: Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0, "
 
@@ -289,4 +342,12 @@ static void *call_adaptive_max_pool(const Call *call) {
     }
 #define POOLS(rank) MAX_POOL(rank), AVG_POOL(rank), ADAPTIVE_MAX_POOL(rank), ADAPTIVE_AVG_POOL(rank)
 
-const OpDefinition pooling_ops[] = {POOLS(1), POOLS(2), POOLS(3), {0}};
+const OpDefinition pooling_ops[] = {
+    POOLS(1),
+    POOLS(2),
+    POOLS(3),
+    {"_fractional_winners(input: Tensor, output_size: object, kernel_size: Ints, draws: Tensor, "
+     "is_3d: bool) -> Tensor",
+     "The indices of fractional_max_pool.", FUNCTION, call_random_winners},
+    {0},
+};

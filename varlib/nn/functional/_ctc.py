@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterable
+from itertools import accumulate
 from operator import index
 from typing import Any
 
@@ -16,36 +17,19 @@ __all__ = ["ctc_loss"]
 def _lengths(name: str, given: Any, count: int, most: int) -> list[int]:
     listed = given.reshape(-1).tolist() if isinstance(given, Tensor) else given
     lengths = list(map(index, listed if isinstance(listed, tuple | list) else [listed]))
-    if len(lengths) != count or not all(0 <= length <= most for length in lengths):
+    if len(lengths) != count or min(lengths) < 0 or max(lengths) > most:
         raise RuntimeError(f"{name} must be {count} numbers from 0 to {most}, not {lengths!r:.80}")
     return lengths
 
 
-def _states(targets: Tensor, lengths: list[int], blank: int) -> Tensor:
-    """Each sequence's labels, with a blank before, between and after them."""
-    longest = max(lengths)
-    is_used = ops.arange(longest, device=targets.device) < targets.new_tensor(lengths)[:, None]
-    states = targets.new_full((len(lengths), 2 * longest + 1), blank)
-    if targets.ndim == 1 and len(targets) == sum(lengths):
-        states[:, 1::2] = states[:, 1::2].masked_scatter(is_used, targets)
-    elif targets.ndim == 2 and len(targets) == len(lengths):
-        states[:, 1::2] = targets[:, :longest].where(is_used, blank)
-    else:
-        raise RuntimeError(f"targets of {list(targets.shape)} do not have lengths {lengths!r:.80}")
-    return states
-
-
-def _log_likelihoods(log_probs: Tensor, is_live: Tensor, states: Tensor, ends: Tensor) -> Tensor:
-    """`totals` has the log-probability of all paths to each state, after two that none reaches."""
-    emitted = log_probs.gather(2, states.expand(len(log_probs), -1, -1))
-    repeats = states == ops._constant_pad(states, [2, 0], -1)[:, :-2]  # these may not be jumped to
-    totals = emitted.new_full((len(states), states.shape[1] + 2), -math.inf)
-    totals[:, 2] = 0
-    for emission, goes_on in zip(emitted.unbind(), is_live.unbind(), strict=True):
-        ways = totals[:, 2:], totals[:, 1:-1], totals[:, :-2].masked_fill(repeats, -math.inf)
-        stepped = ops._constant_pad(ops.stack(ways).logsumexp(0) + emission, [2, 0], -math.inf)
-        totals = ops.where(goes_on, stepped, totals)
-    return totals.gather(1, ops.stack([2 * ends + 1, 2 * ends + 2], 1)).logsumexp(1)
+def _starts(targets: Tensor, lengths: list[int]) -> Iterable[int]:
+    """Where the labels of each sequence begin."""
+    shape = targets.shape
+    if len(shape) == 1 and shape[0] == sum(lengths):
+        return accumulate(lengths[:-1], initial=0)
+    if len(shape) == 2 and shape[0] == len(lengths):
+        return [row * shape[1] for row in range(shape[0])]
+    raise RuntimeError(f"targets of {list(shape)} do not have lengths {lengths!r:.80}")
 
 
 @composed(FUNCTION, namespace="nn.functional")
@@ -72,13 +56,8 @@ def ctc_loss(
     targets = targets[None] if log_probs.ndim == 2 and targets.ndim == 1 else targets
     steps = _lengths("input_lengths", input_lengths, x.shape[1], len(x))
     labels = _lengths("target_lengths", target_lengths, x.shape[1], targets.shape[-1])
-    ends = targets.new_tensor(labels)
-    is_live = (ops.arange(len(x), device=x.device)[:, None] < targets.new_tensor(steps))[..., None]
-    x = x.where(is_live, 0)
-    losses = -_log_likelihoods(x, is_live, _states(targets, labels, blank), ends)
-    if x.requires_grad:
-        mass = x.exp()
-        losses = losses + (mass - mass.detach()).sum((0, 2))
-    losses = losses.masked_fill(losses == math.inf, 0) if zero_infinity else losses
-    losses = losses / ends.clamp_min(1) if reduction == "mean" else losses
+    lengths = targets.new_tensor([*steps, *labels, *_starts(targets, labels)])
+    losses = ops._ctc_losses(x, targets, lengths, blank, max(labels), zero_infinity)
+    if reduction == "mean":
+        losses = losses / lengths.narrow(0, len(steps), len(steps)).clamp_min(1)
     return ops._reduce_losses(losses if log_probs.ndim == 3 else losses[0], None, None, reduction)

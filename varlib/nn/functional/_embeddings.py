@@ -49,29 +49,21 @@ def _bags_of(input: Tensor, offsets: Tensor | None, has_last: bool) -> tuple[Ten
     if input.ndim not in (1, 2) or (input.ndim == 1) != (offsets is not None and offsets.ndim == 1):
         shape = list(input.shape)
         raise ValueError(f"needs rows, or a vector and offsets, but got {shape}")
-    positions = ops.arange(input.numel(), device=input.device)
     if offsets is None:
-        return positions // max(input.shape[1], 1), len(input)
-    bounds = ops.cat([offsets.long(), positions.new_full((1,), len(positions))])
-    if len(offsets) and not offsets.is_meta and (bounds[0] != 0 or (bounds.diff() < 0).any()):
-        raise RuntimeError(f"offsets must rise from 0 to at most {len(positions)}")
+        return ops.arange(len(input), device=input.device)[:, None].expand_as(input).flatten(), len(
+            input
+        )
     if has_last and not len(offsets):
         raise RuntimeError("include_last_offset needs an offset")
-    bags = ops.searchsorted(bounds, positions, right=True) - 1
-    return bags.clamp_min(0), len(offsets) - has_last
+    return ops._bags_from_offsets(offsets, input), len(offsets) - has_last
 
 
-def _pool_bags(
-    table: Tensor, rows: Tensor, bags: Tensor, is_padding: Tensor | None, count: int, mode: str
-) -> Tensor:
-    """The mean or the maxima. Those of an empty bag are 0."""
-    used = ops.ones_like(bags) if is_padding is None else (~is_padding).long()
-    sizes = bags.new_zeros(count + 1).index_add(0, bags, used)[:count, None]
-    if mode == "max" and len(table):
-        winners = ops._find_in_bags(table.detach(), rows, bags, is_padding, count)
-        return table.gather(0, winners).masked_fill(sizes == 0, 0)
-    sums = ops._add_bags(table, rows, bags, is_padding, count, table.new_ones(len(rows)))
-    return sums / sizes.clamp_min(1)
+def _bag_sizes(input: Tensor, bags: Tensor, is_padding: Tensor | None, count: int) -> Tensor:
+    """As a column, or as one for all."""
+    if is_padding is None and input.ndim == 2:
+        return bags.new_full((), input.shape[1])
+    used = bags.new_ones(1).expand_as(bags) if is_padding is None else (~is_padding).long()
+    return bags.new_zeros(count + 1).index_add(0, bags, used)[:count, None]
 
 
 @composed(FUNCTION | KEEPS_HALVES, namespace="nn.functional")  # max_norm writes to the weight
@@ -109,10 +101,13 @@ def embedding_bag(
         rows = ops.arange(len(rows), device=rows.device)
     elif max_norm is not None:
         _limit_norms(weight, rows, max_norm, norm_type)
-    if mode != "sum":
-        return _pool_bags(weight, rows, bags, is_padding, count, mode)
+    if mode == "max" and len(weight):
+        winners = ops._find_in_bags(weight.detach(), rows, bags, is_padding, count)
+        is_empty = _bag_sizes(input, bags, is_padding, count) == 0
+        return weight.gather(0, winners).masked_fill(is_empty, 0)
     scales = weight.new_ones(len(rows)) if per_sample_weights is None else per_sample_weights
-    return ops._add_bags(weight, rows, bags, is_padding, count, scales.flatten())
+    sums = ops._add_bags(weight, rows, bags, is_padding, count, scales.flatten())
+    return sums if mode == "sum" else sums / _bag_sizes(input, bags, is_padding, count).clamp_min(1)
 
 
 @composed(FUNCTION, namespace="nn.functional")

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, Tensor, composed
-from varlib._varext import int64
-from varlib.nn.functional._checks import check_floating, check_parameter
+from varlib.nn.functional._checks import check_floating
 from varlib.nn.functional._distance import pairwise_distance
 
 __all__ = [
     "cosine_embedding_loss",
     "hinge_embedding_loss",
     "margin_ranking_loss",
-    "multi_margin_loss",
-    "multilabel_margin_loss",
     "multilabel_soft_margin_loss",
     "soft_margin_loss",
     "triplet_margin_loss",
@@ -37,15 +33,6 @@ def _check_ranks(*operands: Tensor) -> None:
     if len({x.ndim for x in operands}) > 1:
         shapes = [list(x.shape) for x in operands]
         raise RuntimeError(f"expected equal numbers of dimensions, but got shapes {shapes}")
-
-
-def _check_scores(x: Tensor, target: Tensor, suits: bool) -> None:
-    check_floating(x)
-    if x.ndim > 2 or x.shape[-1:] == (0,) or target.dtype is not int64 or not suits:
-        raise RuntimeError(
-            f"a {target.dtype} target of {list(target.shape)} does not suit scores of "
-            f"{list(x.shape)}"
-        )
 
 
 @_loss
@@ -129,57 +116,6 @@ def multilabel_soft_margin_loss(
     losses = -(ops._weigh(_logsigmoid(input), target) + ops._weigh(_logsigmoid(-input), 1 - target))
     losses = (losses if weight is None else losses * weight).sum(input.ndim - 1) / input.size(-1)
     return ops._reduce_losses(losses, size_average, reduce, reduction)
-
-
-@_loss
-def multi_margin_loss(
-    input: Tensor,
-    target: Tensor,
-    p: int = 1,
-    margin: float = 1.0,
-    weight: Tensor | None = None,
-    size_average: bool | None = None,
-    reduce: bool | None = None,
-    reduction: str = "mean",
-) -> Tensor:
-    """max(0, margin - input[target] + input[i]) ** p, over the other classes i, divided by all."""
-    if p not in (1, 2) or (weight is not None and weight.ndim != 1):
-        raise ValueError(f"p must be 1 or 2 and the weight a vector, but p is {p}")
-    _check_scores(input, target, target.ndim < 2 and target.numel() == input.shape[:-1].numel())
-    scores, classes = input.reshape(target.numel(), input.shape[-1:].numel()), target.reshape(-1, 1)
-    check_parameter("weight", weight, scores.shape[1:], input)
-    gaps = (margin - scores.gather(1, classes) + scores).relu().scatter(1, classes, 0)
-    losses = (gaps if p == 1 else gaps * gaps).mean(1)
-    losses = losses if weight is None else losses * weight[classes[:, 0]]
-    return ops._reduce_losses(losses.view(target.shape), size_average, reduce, reduction)
-
-
-@_loss
-def multilabel_margin_loss(
-    input: Tensor,
-    target: Tensor,
-    size_average: bool | None = None,
-    reduce: bool | None = None,
-    reduction: str = "mean",
-) -> Tensor:
-    """max(0, 1 - input[j] + input[i]), over targets j and other classes i, divided by all classes.
-
-    Each row of `target` lists classes, up to the first -1.
-    """
-    shape = (input.shape[:-1].numel(), input.shape[-1:].numel())
-    _check_scores(input, target, (target.shape or (1,)) == (input.shape or (1,)))
-    scores, classes = input.reshape(shape).double(), target.reshape(shape)
-    is_listed = (classes == -1).cumsum(1) == 0
-    classes = classes * is_listed
-    is_target = ops.zeros_like(classes).scatter_add(1, classes, is_listed.long()) > 0
-    # With the other classes sorted, those that a target fails to beat come first. So a running sum
-    # stands in for a table of all pairs.
-    others = (-scores).masked_fill(is_target, math.inf).sort(1).values
-    bounds = 1 - scores.gather(1, classes)
-    counts = ops.searchsorted(others.detach(), bounds.detach()) * is_listed
-    sums = ops._constant_pad(others.cumsum(1), [1, 0], 0).gather(1, counts)
-    losses = (ops._weigh(bounds, counts.double()) - sums).mean(1).to(input.dtype)
-    return ops._reduce_losses(losses.view(input.shape[:-1]), size_average, reduce, reduction)
 
 
 def _triplet_losses(

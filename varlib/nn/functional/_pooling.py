@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from operator import index
+from collections.abc import Callable
 from typing import Any
 
 from varlib import _functions as ops
@@ -35,54 +34,6 @@ ADAPTIVE_AVG_POOLS: ByRank = {
 }
 
 
-def _output_sizes(x: Tensor, rank: int, output_size: Any) -> list[int]:
-    """None keeps the input's size."""
-    check_rank(x, rank)
-    if 0 in x.shape[-rank - 1 :]:
-        raise RuntimeError(f"only the batch may be empty, but got shape {list(x.shape)}")
-    check_floating(x)
-    wanted = output_size if isinstance(output_size, tuple | list) else (output_size,) * rank
-    if len(wanted) != rank:
-        raise RuntimeError(f"output_size must be an int or a tuple of {rank}, not {wanted}")
-    sizes = [x.shape[dim] if n is None else index(n) for dim, n in enumerate(wanted, -rank)]
-    if min(sizes) < 0:
-        raise RuntimeError(f"output_size must not be negative, but is {output_size}")
-    return sizes
-
-
-def _maxima_of_windows(x: Tensor, windows: Sequence[Tensor], return_indices: bool) -> Any:
-    """For each of the last dimensions, `windows` has the positions [..., windows, width].
-
-    They are laid end to end, where max_pool finds the winners.
-    """
-    rank, taken = len(windows), x
-    for dim, positions in enumerate(windows, -rank):
-        shape = [*taken.shape]
-        shape[dim] = positions.shape[-2] * positions.shape[-1]
-        along = (*positions.shape[:-2], *[1] * (rank + dim), shape[dim], *[1] * (-1 - dim))
-        taken = taken.gather(dim, positions.view(along).expand(shape))
-    widths = [positions.shape[-1] for positions in windows]
-    if not return_indices:
-        return MAX_POOLS[rank](taken, widths)
-    maxima, winners = MAX_POOLS[rank](taken, widths, return_indices=True)
-    winners, indices = winners.flatten(-rank), winners.new_zeros(())
-    for dim, positions in enumerate(windows, -rank):
-        steps = winners // math.prod(taken.shape[taken.ndim + dim + 1 :]) % taken.shape[dim]
-        found = positions.flatten(-2).expand(*x.shape[:-rank], -1).gather(-1, steps)
-        indices = found + indices * x.shape[dim]
-    return maxima, indices.view(maxima.shape)
-
-
-def _fractional_windows(size: int, count: int, width: int, draws: Tensor) -> Tensor:
-    if not 0 < count <= size - width + 1:
-        raise RuntimeError(f"{count} windows of {width} do not fit in size {size}")
-    step, draws = (size - width) / max(count - 1, 1), draws.detach()[..., None]
-    starts = ((ops.arange(count, device=draws.device) + draws) * step).long()
-    starts = starts - (draws * step).long()
-    starts[..., -1] = size - width
-    return starts[..., None] + ops.arange(width, device=draws.device)
-
-
 def _define_fractional_max_pool(rank: int) -> Callable[..., Any]:
     @composed(FUNCTION, namespace="nn.functional", names=f"fractional_max_pool{rank}d")
     def fractional_max_pool(
@@ -95,27 +46,21 @@ def _define_fractional_max_pool(rank: int) -> Callable[..., Any]:
     ) -> Any:
         """Maxima over windows whose steps are drawn so as to give a size (Graham, 2014)."""
         check_rank(input, rank)
-        sizes, widths = input.shape[-rank:], per_axis("kernel_size", kernel_size, rank)
+        sizes, draws = input.shape, _random_samples
         if output_size is None:
             if output_ratio is None:
                 raise ValueError("needs an output_size or an output_ratio")
             ratios = (
                 output_ratio if isinstance(output_ratio, tuple | list) else [output_ratio] * rank
             )
-            output_size = [int(n * ratio) for n, ratio in zip(sizes, ratios, strict=True)]
-        counts = _output_sizes(input, rank, output_size)
-        shape, draws = (
-            (input.shape[: -rank - 1].numel(), input.shape[-rank - 1], rank),
-            _random_samples,
-        )
+            output_size = [int(n * ratio) for n, ratio in zip(sizes[-rank:], ratios, strict=True)]
         if draws is None:
+            check_floating(input)
+            shape = sizes[0] if len(sizes) == rank + 2 else 1, sizes[-rank - 1], rank
             draws = ops.rand(shape, dtype=input.dtype, device=input.device)
-        if draws.shape[1:] != shape[1:] or len(draws) < shape[0]:
-            raise RuntimeError(f"expected random samples of {list(shape)}, not {list(draws.shape)}")
-        by_dim = draws[: shape[0]].reshape(*input.shape[:-rank], rank).unbind(-1)
-        by_dim = by_dim[::-1] if rank == 2 else by_dim  # as PyTorch takes them
-        windows = list(map(_fractional_windows, sizes, counts, widths, by_dim))
-        return _maxima_of_windows(input, windows, return_indices)
+        winners = ops._fractional_winners(input, output_size, kernel_size, draws, rank == 3)
+        maxima = input.flatten(-rank).gather(-1, winners.flatten(-rank)).view_as(winners)
+        return (maxima, winners) if return_indices else maxima
 
     return fractional_max_pool
 

@@ -7,6 +7,7 @@
 #include "kernels/cpu/parallel.h"
 
 #define LANES 16
+#define LONGEST_RUN 64 /* whose rows stay in the cache from one pass to the next */
 
 #define T float
 #define NAME(function) function##_float32
@@ -26,3 +27,17 @@ static int64_t run_bags(DType dtype, void *data) {
 }
 
 Kernel kernel_bags = {"bags", run_bags, .job_size = sizeof(BagJob)};
+
+static int64_t number_bags(MAYBE_UNUSED DType dtype, void *data) {
+    const BagOffsetsJob job = *(const BagOffsetsJob *)data;
+    for (int64_t bag = 0, i = 0; bag < larger(job.bags, 1); bag++) {
+        const int64_t end = bag + 1 < job.bags ? job.offsets[bag + 1] : job.count;
+        if ((job.bags && job.offsets[bag] != i) || end < i || end > job.count)
+            return 1;
+        for (; i < end; i++)
+            job.out[i] = bag;
+    }
+    return 0;
+}
+
+Kernel kernel_bag_offsets = {"bag_offsets", number_bags, .job_size = sizeof(BagOffsetsJob)};

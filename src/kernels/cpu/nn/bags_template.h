@@ -1,16 +1,50 @@
 /* The loops of bags.c, which includes this once for each type. */
 
+typedef T NAME(Vector) __attribute__((vector_size(64), aligned(sizeof(T)), may_alias));
+
+/* Adds some vectors of columns of a run of pairs of one bag, with the sums in registers. */
+ALWAYS_INLINE void NAME(add_vectors)(const BagJob *job, int64_t first, int64_t end, int64_t column,
+                                     int count) {
+    NAME(Vector) *out = (NAME(Vector) *)((T *)job->out + job->to[first] * job->width + column),
+                 sums[4];
+    for (int v = 0; v < count; v++)
+        sums[v] = out[v];
+    for (int64_t i = first; i < end; i++) {
+        const NAME(Vector) *row =
+            (const NAME(Vector) *)((const T *)job->in + job->from[i] * job->width + column);
+        for (int v = 0; v < count; v++)
+            sums[v] += ((const T *)job->other)[i] * row[v];
+    }
+    for (int v = 0; v < count; v++)
+        out[v] = sums[v];
+}
+
+ALWAYS_INLINE void NAME(add_run)(const BagJob *job, int64_t first, int64_t end) {
+    const int64_t width = job->width, lanes = sizeof(NAME(Vector)) / sizeof(T);
+    int64_t c = 0;
+    for (; c + 4 * lanes <= width; c += 4 * lanes)
+        NAME(add_vectors)(job, first, end, c, 4);
+    for (; c + lanes <= width; c += lanes)
+        NAME(add_vectors)(job, first, end, c, 1);
+    T *sums = (T *)job->out + job->to[first] * width;
+    for (int64_t i = first; c < width && i < end; i++) {
+        const T *row = (const T *)job->in + job->from[i] * width,
+                scale = ((const T *)job->other)[i];
+        INDEPENDENT_ITERATIONS
+        for (int64_t rest = c; rest < width; rest++)
+            sums[rest] += scale * row[rest];
+    }
+}
+
 ALWAYS_INLINE void NAME(add_rows)(const BagJob *job, int64_t begin, int64_t end) {
-    const int64_t width = job->width;
-    for (int64_t i = 0; i < job->pairs; i++) {
-        const int64_t from = job->from[i], to = job->to[i];
+    for (int64_t i = 0, next; i < job->pairs; i = next) {
+        const int64_t to = job->to[i], limit = smaller(i + LONGEST_RUN, job->pairs);
+        next = i + 1;
         if (to < begin || to >= end || !is_pair_used(job, i))
             continue;
-        const T *row = (const T *)job->in + from * width, scale = ((const T *)job->other)[i];
-        T *sums = (T *)job->out + to * width;
-        INDEPENDENT_ITERATIONS
-        for (int64_t c = 0; c < width; c++)
-            sums[c] += scale * row[c];
+        while (next < limit && job->to[next] == to && is_pair_used(job, next))
+            next++;
+        NAME(add_run)(job, i, next);
     }
 }
 

@@ -1,6 +1,8 @@
 /* The taps of a block of places are found together, and then serve the channels. */
 #include "kernels/grid_sample.h"
 
+#include <string.h>
+
 #include "base/shape.h"
 #include "kernels/cpu/cpu_target.h"
 #include "kernels/cpu/parallel.h"
