@@ -1,4 +1,4 @@
-"""Writes the constants of vector_math.h, table_math.c and bessel.c. It needs mpmath.
+"""Writes the constants of vector_math.h, table_math.c and the Bessel functions. It needs mpmath.
 
 Each polynomial is a least-squares fit at Chebyshev nodes, weighted by its effect on the relative
 error of the function that it serves. That comes close to the best fit in the maximum norm.
@@ -236,12 +236,45 @@ def tables(precision: str) -> list[Constants]:
     ]
 
 
-BESSEL_I_SPLIT, AIRY_LEFT_SPLIT = 8, 2.1
+BESSEL_I_SPLIT, BESSEL_J_SPLIT, AIRY_LEFT_SPLIT = 8, 8, 2.1
 
 
 def relative(name: str, meaning: str, interval: tuple, function: Callable) -> Fit:
     function = functools.cache(function)
     return Fit(name, meaning, interval, function, lambda x: 1 / function(x))
+
+
+def bessel_fits(n: int) -> list[Fit]:
+    def near(u):
+        return BESSEL_J_SPLIT * mp.sqrt((u + 1) / 2)
+
+    def near_j(u):
+        return mp.besselj(n, near(u)) / near(u) ** n
+
+    def near_y(u):
+        x = near(u)
+        return (mp.bessely(n, x) - (mp.log(x) * mp.besselj(n, x) - n / x) * 2 / mp.pi) / x**n
+
+    @functools.cache
+    def amplitude(w):
+        """J + i Y turns as exp(i x), and what is left is smooth."""
+        x = BESSEL_J_SPLIT / mp.sqrt(w)
+        wave = mp.mpc(mp.besselj(n, x), mp.bessely(n, x)) * mp.sqrt(mp.pi * x / 2)
+        left = wave * mp.expj((2 * n + 1) * mp.pi / 4 - x)
+        return left.real, left.imag * x
+
+    def near_weight(u):
+        return 4 * max(near(u), 1) ** n
+
+    regular = "(Y1(x) - (log(x) J1(x) - 1 / x) 2 / pi) / x" if n else "Y0(x) - log(x) J0(x) 2 / pi"
+    close, far = f"in x^2 / {BESSEL_J_SPLIT**2 // 2} - 1", f"in {BESSEL_J_SPLIT**2} / x^2"
+    hankel = f"of Hankel's form for order {n}, {far}"
+    return [
+        Fit(f"NEAR_J{n}", f"J{n}(x){' / x' * n}, {close}", (-1, 1), near_j, near_weight),
+        Fit(f"NEAR_Y{n}", f"{regular}, {close}", (-1, 1), near_y, near_weight),
+        Fit(f"HANKEL_P{n}", f"P {hankel}", (0, 1), lambda w: amplitude(w)[0], lambda w: 1),
+        Fit(f"HANKEL_Q{n}", f"x Q {hankel}", (0, 1), lambda w: amplitude(w)[1], lambda w: 1 / 8),
+    ]
 
 
 def modified_bessel_fits(n: int) -> list[Fit]:
@@ -316,8 +349,10 @@ def airy_fits(derivative: int) -> list[Fit]:
 
 
 def bessel_definitions() -> list[str]:
-    parts = [f"#define BESSEL_I_SPLIT {BESSEL_I_SPLIT}\n#define AIRY_LEFT_SPLIT {AIRY_LEFT_SPLIT}"]
-    for fit in [f for fits in (modified_bessel_fits, airy_fits) for n in (0, 1) for f in fits(n)]:
+    splits = {"BESSEL_I": BESSEL_I_SPLIT, "BESSEL_J": BESSEL_J_SPLIT, "AIRY_LEFT": AIRY_LEFT_SPLIT}
+    parts = ["\n".join(f"#define {name}_SPLIT {x}" for name, x in splits.items())]
+    families = modified_bessel_fits, airy_fits, bessel_fits
+    for fit in [f for fits in families for n in (0, 1) for f in fits(n)]:
         numbers = ", ".join(repr(float(value)) for value in coefficients(fit, 53))
         lines = [f"static const double {fit.name}_TERMS[] = {{", *textwrap.wrap(numbers, 94)]
         parts.append(f"/* {fit.meaning} */\n" + "\n    ".join(lines) + "};")
@@ -357,7 +392,11 @@ def main() -> None:
         f"The tables of table_math.c, and its polynomials {order}",
         in_both_precisions(tables),
     )
-    write("bessel_coefficients.h", f"The polynomials of bessel.c, {order}", bessel_definitions())
+    write(
+        "bessel_coefficients.h",
+        f"The polynomials of Bessel functions, {order}",
+        bessel_definitions(),
+    )
 
 
 if __name__ == "__main__":

@@ -19,16 +19,11 @@ _COMPOSED = {
     "differences": ("gradient", ""),
     "distances": ("dist cdist pdist renorm", "dist renorm renorm_"),
     "elementwise": (
-        "isclose allclose nan_to_num fmax fmin heaviside sinc deg2rad rad2deg float_power "
-        "mvlgamma rsub positive",
-        "isclose allclose nan_to_num nan_to_num_ fmax fmin heaviside heaviside_ sinc sinc_ "
-        "deg2rad deg2rad_ rad2deg rad2deg_ float_power float_power_ mvlgamma mvlgamma_ positive "
-        "__div__ __rdiv__",
+        "isclose allclose heaviside deg2rad rad2deg float_power mvlgamma rsub positive",
+        "isclose allclose heaviside heaviside_ deg2rad deg2rad_ rad2deg rad2deg_ float_power "
+        "float_power_ mvlgamma mvlgamma_ positive __div__ __rdiv__",
     ),
-    "enumerations": (
-        "tril_indices triu_indices unravel_index combinations vander linalg.vander",
-        "",
-    ),
+    "enumerations": ("unravel_index combinations vander linalg.vander", ""),
     "histograms": ("histogram histogramdd", "histogram"),
     "in_place": (
         "abs_ acos_ acosh_ addmv_ arccos_ arccosh_ arcsin_ arcsinh_ arctan_ arctanh_ asin_ asinh_ "
@@ -74,11 +69,7 @@ _COMPOSED = {
         "select_scatter slice_scatter diagonal_scatter as_strided_scatter fill",
         "select_scatter slice_scatter diagonal_scatter as_strided_scatter",
     ),
-    "shapes": (
-        "dstack column_stack ravel tensor_split hsplit vsplit dsplit narrow_copy "
-        "rot90 adjoint diagflat",
-        "ravel tensor_split hsplit vsplit dsplit narrow_copy rot90 adjoint diagflat fill_diagonal_",
-    ),
+    "shapes": ("ravel narrow_copy adjoint diagflat", "ravel narrow_copy adjoint diagflat"),
     "spectra": (
         "stft istft fft.fftfreq fft.rfftfreq fft.fftshift fft.ifftshift bartlett_window "
         "blackman_window hamming_window hann_window kaiser_window",
@@ -103,7 +94,7 @@ _LAYER_FUNCTIONS = (
     "fractional_max_pool3d gaussian_nll_loss glu group_norm hardshrink hardsigmoid hardswish "
     "hinge_embedding_loss kl_div local_response_norm lp_pool1d lp_pool2d lp_pool3d "
     "margin_ranking_loss max_unpool1d max_unpool2d max_unpool3d "
-    "multilabel_soft_margin_loss normalize one_hot pad pairwise_distance "
+    "multilabel_soft_margin_loss normalize one_hot pairwise_distance "
     "poisson_nll_loss prelu rrelu soft_margin_loss softshrink tanhshrink triplet_margin_loss "
     "triplet_margin_with_distance_loss"
 )
@@ -111,7 +102,7 @@ _varext._defer_ops(
     "varlib.nn.functional", f" {_LAYER_FUNCTIONS}".replace(" ", " nn.functional."), False
 )
 
-_IN_SUBMODULES = {"backward", "grad", "einsum"}
+_IN_SUBMODULES = {"backward", "grad", "block_diag", "cartesian_prod", "einsum", "meshgrid"}
 
 _functions = {
     name: value for name, value in vars(_varext).items() if isinstance(value, _varext.OpFunction)

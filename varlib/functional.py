@@ -5,12 +5,14 @@ The ops that ``torch.functional`` defines can be imported from here too.
 
 from __future__ import annotations
 
-from varlib import _varext as ops
 from varlib._functions import (
+    block_diag as _block_diag,
+    cartesian_prod as _cartesian_prod,
     cdist,
     einsum as _einsum,
     istft,
     lu,
+    meshgrid as _meshgrid,
     norm,
     split,
     stft,
@@ -26,7 +28,7 @@ from varlib._varext import Size, Variable, _plain_common_shape
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Sequence
     from typing import Any
 
 __all__ = [
@@ -96,62 +98,52 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Variable, ...]
     vectors = _variables("meshgrid", tensors)
     if indexing not in (None, "ij", "xy"):
         raise RuntimeError(f"meshgrid: indexing must be 'ij' or 'xy', not {indexing!r}")
-    if len({(x.dtype, x.device) for x in vectors}) != 1 or any(x.ndim > 1 for x in vectors):
-        found = [(list(x.shape), x.dtype, str(x.device)) for x in vectors]
-        raise RuntimeError(f"meshgrid: expected vectors of one dtype and device, but got {found}")
+    if indexing == "xy" and len(vectors) > 1:
+        second, first, *others = _meshgrid([vectors[1], vectors[0], *vectors[2:]])
+        return (first, second, *others)
+    grids = _meshgrid(vectors)
     if indexing is None and len(vectors) > 1:
         warn("meshgrid: pass the indexing argument; the default is 'ij', and NumPy's is 'xy'")
-    dims = list(range(len(vectors)))
-    if indexing == "xy":
-        dims[:2] = dims[:2][::-1]
-    shape = [vectors[k].numel() for k in dims]
-    return tuple(
-        x.view([size if d == dim else 1 for d, size in enumerate(shape)]).expand(shape)
-        for x, dim in zip(vectors, dims, strict=True)
-    )
+    return grids
 
 
 def cartesian_prod(*tensors: Variable) -> Variable:
     """A row for each way to take one element from each vector."""
-    if any(x.ndim != 1 for x in _variables("cartesian_prod", tensors)):
-        raise RuntimeError("cartesian_prod: expected vectors")
-    grids = meshgrid(*tensors, indexing="ij")
-    return grids[0] if len(grids) == 1 else ops.stack([grid.flatten() for grid in grids], 1)
+    return _cartesian_prod(_variables("cartesian_prod", tensors))
 
 
-def _each(name: str, arguments: tuple[Any, ...], widen: Callable[[Variable], Variable]) -> Any:
-    results = tuple(map(widen, _variables(name, arguments)))
-    return results[0] if len(arguments) == 1 and isinstance(arguments[0], Variable) else results
+#: The index that brings a Variable up to 1, 2 or 3 dimensions, by the number that it has.
+_NEW_DIMS: dict[int, tuple[Any, ...]] = {
+    1: (None,),
+    2: ((None, None), None),
+    3: ((None, None, None), (None, ..., None), (..., None)),
+}
+
+
+def _at_least(name: str, arguments: tuple[Any, ...], ndim: int) -> Any:
+    if len(arguments) == 1 and isinstance(x := arguments[0], Variable):
+        return x if x.ndim >= ndim else x[_NEW_DIMS[ndim][x.ndim]]
+    return tuple([_at_least(name, (item,), ndim) for item in _variables(name, arguments)])
 
 
 def atleast_1d(*tensors: Any) -> Any:
     """Each Variable, as a vector if it has no dimensions."""
-    return _each("atleast_1d", tensors, lambda x: x if x.ndim else x[None])
+    return _at_least("atleast_1d", tensors, 1)
 
 
 def atleast_2d(*tensors: Any) -> Any:
     """Each Variable, as a row if it has fewer than two dimensions."""
-    return _each("atleast_2d", tensors, lambda x: x if x.ndim >= 2 else atleast_1d(x)[None])
+    return _at_least("atleast_2d", tensors, 2)
 
 
 def atleast_3d(*tensors: Any) -> Any:
     """Each Variable, as a matrix with a last dimension of 1 if it has fewer than three."""
-    return _each("atleast_3d", tensors, lambda x: x if x.ndim >= 3 else atleast_2d(x)[..., None])
+    return _at_least("atleast_3d", tensors, 3)
 
 
 def block_diag(*tensors: Variable) -> Variable:
     """A matrix with these along its diagonal and zeros elsewhere. Vectors count as rows."""
-    blocks = [atleast_2d(x) for x in _variables("block_diag", tensors)]
-    if any(x.ndim > 2 for x in blocks):
-        shapes = [list(x.shape) for x in blocks]
-        raise RuntimeError(f"block_diag: expected at most 2 dimensions, but got shapes {shapes}")
-    rows, before, total = [], 0, sum(x.shape[1] for x in blocks)
-    for x in blocks:
-        height, width = x.shape
-        zeros = ops.zeros((), dtype=x.dtype, device=x.device).expand(height, total)
-        rows.append(ops.cat([zeros[:, :before], x, zeros[:, before + width :]], 1))
-        before += width
-    return ops.cat(rows) if rows else ops.empty(1, 0)
+    return _block_diag(_variables("block_diag", tensors))
 
 
 def _subscripts(sublist: Any) -> str:

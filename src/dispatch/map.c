@@ -3,7 +3,9 @@
 #include "dispatch/map.h"
 
 #include "dispatch/copy.h"
+#include "dispatch/map_into.h"
 #include "dispatch/short_map.h"
+#include "kernels/converting_map.h"
 
 /* Whether the operand keeps its strides when it is converted to `dtype`, and is on the CPU. */
 ALWAYS_INLINE bool is_easy(const Variable *x, DType dtype) {
@@ -136,11 +138,29 @@ static OUT_OF_LINE double plan_any_axes(MapJob *job, DType dtype, const Variable
     return out->numel * map_nanoseconds(job->kernel, dtype);
 }
 
+/* Up to this many elements, a converted copy of an operand stays in the cache and is the quicker
+ * way. */
+#define MAX_COPIED_ELEMENTS (1 << 16)
+
+/* Whether to convert as the kernel goes. Its tiles suit only operands that run along their rows. */
+static OUT_OF_LINE bool converts_in_tiles(const Variable *out, int arity,
+                                          Variable *const *operands) {
+    if (out->numel <= MAX_COPIED_ELEMENTS || active_modes || out->device != DEVICE_CPU ||
+        !(out->flags & IS_CONTIGUOUS))
+        return false;
+    for (int i = 0; i < arity; i++) {
+        const Variable *x = operands[i];
+        if (is_batched(x) || !(x->flags & IS_CONTIGUOUS || strides_of(x)[x->ndim - 1] <= 1))
+            return false;
+    }
+    return !is_batched(out);
+}
+
 /* The launch that all of them end in. The job has no axes yet if axis_count is 0. */
 ALWAYS_INLINE bool launch_map(MapJob *job, const MapKernel *kernel, int arity, DType dtype,
                               AccessKind kind, Variable *out, Variable *const *operands) {
     Variable *in[MAX_INPUTS] = {0};
-    bool ok = true;
+    bool ok = true, in_tiles = out->dtype != map_result_dtype(kernel, dtype);
     job->kernel = kernel;
     job->out_dtype = out->dtype;
     job->host_inputs = 0;
@@ -150,12 +170,16 @@ ALWAYS_INLINE bool launch_map(MapJob *job, const MapKernel *kernel, int arity, D
             continue;
         if (x->numel == 1 && x->device == DEVICE_CPU && !is_batched(x))
             job->host_inputs |= 1 << i;
+        else if (UNLIKELY(x->numel > MAX_COPIED_ELEMENTS) &&
+                 converts_in_tiles(out, arity, operands))
+            in_tiles = true;
         else if (ok)
-            ok = (in[i] = copy_new(x, dtype, x->device)) != NULL;
+            ok = (in[i] = copy_new(x, job->in_dtypes[i] = dtype, x->device)) != NULL;
     }
     if (ok && out->numel) {
         const double nanoseconds = job->axis_count ? 0 : plan_any_axes(job, dtype, out, in);
-        ok = launch(&(Launch){&kernel_map, out->device, dtype, job,
+        ok = launch(&(Launch){UNLIKELY(in_tiles) ? &kernel_converting_map : &kernel_map,
+                              out->device, dtype, job,
                               ACCESSES({kind, out, &job->out, 0}, reads(in[0], &job->in[0]),
                                        reads(arity > 1 ? in[1] : NULL, &job->in[1]),
                                        reads(arity > 2 ? in[2] : NULL, &job->in[2])),
@@ -189,6 +213,24 @@ ALWAYS_INLINE Variable *map_with_arity(const MapKernel *kernel, int arity, DType
                      result);
 }
 
+static Variable *map_rounded(const MapKernel *kernel, DType half, Variable *const *operands) {
+    const int arity = kernel->arity;
+    int64_t largest = 0;
+    for (int i = 0; i < arity; i++)
+        largest = larger(largest, operands[i]->numel);
+    if (largest > MAX_COPIED_ELEMENTS && !active_modes && kernel->gives != GIVES_COMPLEX) {
+        MapJob job;
+        job.axis_count = 0;
+        Variable *result = new_broadcast_result(half, arity, operands);
+        if (!result || converts_in_tiles(result, arity, operands))
+            return result_if(
+                result && launch_map(&job, kernel, arity, DTYPE_FLOAT32, FILL, result, operands),
+                result);
+        Py_DECREF(result);
+    }
+    return converted_to(half, map_planned(kernel, DTYPE_FLOAT32, operands));
+}
+
 /* A half has no loops of its own. Numbers reach float32 unrounded, except in a predicate: there
  * 0.1 has to equal the half that was made from 0.1. */
 static OUT_OF_LINE Variable *map_widened(const MapKernel *kernel, DType dtype,
@@ -196,7 +238,7 @@ static OUT_OF_LINE Variable *map_widened(const MapKernel *kernel, DType dtype,
     if (!dtype_is_half(dtype) || !kernel->loops[TARGET_PORTABLE][DTYPE_FLOAT32])
         return fail_unsupported_dtype(dtype);
     if (kernel->gives != GIVES_BOOL)
-        return converted_to(dtype, map_planned(kernel, DTYPE_FLOAT32, operands));
+        return map_rounded(kernel, dtype, operands);
     Variable *in[MAX_INPUTS] = {NULL};
     bool ok = true;
     for (int i = 0; ok && i < kernel->arity; i++)
@@ -281,4 +323,27 @@ bool map_in_place(const MapKernel *kernel, DType dtype, Variable *const *operand
     return kernel->arity == 2
                ? update_with_arity(kernel, 2, dtype, operands)
                : update_with_arity(kernel, kernel->arity == 1 ? 1 : 3, dtype, operands);
+}
+
+bool can_map_into(const MapKernel *kernel, DType dtype, const Variable *out,
+                  Variable *const *operands) {
+    if (out->device != DEVICE_CPU || !(out->flags & IS_CONTIGUOUS) || out->storage->shrunk ||
+        map_result_dtype(kernel, dtype) != out->dtype || !kernel->loops[TARGET_PORTABLE][dtype])
+        return false;
+    int64_t sizes[MAX_DIMS];
+    int ndim = 0;
+    for (int i = 0; i < kernel->arity; i++)
+        if (operands[i]->device != DEVICE_CPU || write_could_disturb(out, operands[i]) ||
+            !shape_broadcast(sizes, &ndim, shape_of(operands[i])))
+            return false;
+    return shape_equal((Shape){ndim, sizes}, shape_of(out));
+}
+
+bool map_into(const MapKernel *kernel, DType dtype, Variable *out, Variable *const *operands) {
+    MapJob job;
+    job.axis_count = 0;
+    gil_keepers++; /* as for an op in place */
+    const bool done = launch_map(&job, kernel, kernel->arity, dtype, UPDATE, out, operands);
+    gil_keepers--;
+    return done;
 }

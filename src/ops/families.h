@@ -31,6 +31,7 @@
     X(einsum_ops)           \
     X(elementwise_loss_ops) \
     X(embedding_ops)        \
+    X(enumeration_ops)      \
     X(exponent_ops)         \
     X(extreme_ops)          \
     X(factory_ops)          \
@@ -53,6 +54,7 @@
     X(matmul_ops)           \
     X(nonzero_ops)          \
     X(norm_ops)             \
+    X(pad_ops)              \
     X(pooling_ops)          \
     X(rearrange_ops)        \
     X(recurrent_ops)        \
@@ -65,6 +67,7 @@
     X(scan_ops)             \
     X(selection_ops)        \
     X(shuffle_ops)          \
+    X(sinc_ops)             \
     X(softmax_ops)          \
     X(solve_ops)            \
     X(sort_ops)             \

@@ -76,3 +76,17 @@ def test_a_power_of_two_may_be_out_of_range():
     assert varlib.ldexp(x, powers).tolist() == [2.0**100, 0, INF, 2.0**-100]
     tiny = doubles([5e-324, 1e308])
     assert varlib.equal(varlib.ldexp(*tiny.frexp()), tiny)
+
+
+@pytest.mark.usefixtures("cpu_target")
+@pytest.mark.parametrize("name", ["shifted_chebyshev_polynomial_v", "laguerre_polynomial_l"])
+def test_a_polynomial_does_not_depend_on_its_neighbours(name):
+    """Elements go through the recurrence in batches, of any mix of degrees."""
+    polynomial = getattr(special, name)
+    x = doubles([0.3, -2, 1e200, math.nan, 0.9] * 15)
+    degrees = doubles([0, 1, 5.5, -1, 31, 40, INF] * 11)[:75].detach()
+    values = polynomial(x, degrees)
+    singles = [polynomial(a, n) for a, n in zip(x, degrees, strict=True)]
+    exactly = {"rtol": 0, "atol": 0, "equal_nan": True}
+    varlib.testing.assert_close(values, varlib.stack(singles), **exactly)
+    varlib.testing.assert_close(grad(values.sum(), x), grad(sum(singles), x), **exactly)

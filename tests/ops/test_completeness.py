@@ -15,7 +15,8 @@ TESTED_ELSEWHERE = {
     "new_empty new_zeros new_ones new_full new_tensor",
     "test_random.py": "rand_like randn_like randint randint_like randperm normal bernoulli poisson "
     "multinomial uniform random exponential geometric log_normal cauchy",
-    "test_rearranging.py": "view_as reshape_as expand_as as_strided",
+    "test_rearranging.py": "view_as reshape_as expand_as as_strided _choices meshgrid "
+    "cartesian_prod",
     "test_retyped_views.py": "imag view_as_real view_as_complex is_conj is_neg",
     "test_complex.py": "complex polar",
     "test_casts.py": "cfloat cdouble half bfloat16",

@@ -122,3 +122,56 @@ def test_slices_of_minus_infinity_get_no_gradient():
     x = leaf([[-math.inf, -math.inf], [-math.inf, 2]])
     for result in (x.logsumexp(1)[1], x.logcumsumexp(1)[1, 1]):
         assert varlib.autograd.grad(result, x)[0].tolist() == [[0, 0], [0, 1]]
+
+
+@pytest.mark.usefixtures("cpu_target")
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64", "complex128"])
+def test_flip_of_long_rows(dtype):
+    array = np.arange(3 * 83).reshape(3, 83).astype(dtype)
+    assert varlib.tensor(array).flip(1).tolist() == array[:, ::-1].tolist()
+
+
+@pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
+def test_padding_by_every_pair_of_amounts(mode):
+    """Amounts below -4 crop past the input, and leave only some of the other margin."""
+    x = varlib.arange(4.0)[None].requires_grad_()
+    for before, after in itertools.product(range(-6, 4), repeat=2):
+        places = np.arange(-before, 4 + after)
+        if mode == "circular":
+            kept = places[(places >= 0) & (places < 4)]
+            if len(kept) < max(before, after, 1):
+                continue
+            sources = kept[(places - kept[0]) % len(kept)]
+        elif len(places):
+            sources = places.clip(0, 3) if mode == "replicate" else 3 - abs(3 - abs(places))
+        else:
+            continue
+        padded = varlib.nn.functional.pad(x, (before, after), mode)
+        assert padded.tolist() == [sources.tolist()]
+        weights = np.arange(1.0, len(places) + 1, dtype=np.float32)
+        (gradient,) = varlib.autograd.grad(padded, x, varlib.tensor(weights[None]))
+        assert gradient.tolist() == [np.bincount(sources, weights, 4).tolist()]
+
+
+def test_triangle_indices():
+    for rows, columns, offset in itertools.product((0, 1, 4), (0, 2, 5), range(-6, 7)):
+        for name in "tril_indices", "triu_indices":
+            expected = np.array(getattr(np, name)(rows, offset, columns))
+            assert getattr(varlib, name)(rows, columns, offset).tolist() == expected.tolist()
+    assert varlib.tril_indices(2**62, 2**62, 1 - 2**62).tolist() == [[2**62 - 1], [0]]
+    with pytest.raises(RuntimeError, match="too large"):
+        varlib.triu_indices(2**62, 3, -(2**63))
+
+
+def test_fill_diagonal_of_a_transposed_result():
+    for rows in range(1, 9):
+        x = varlib.ones(2, rows, requires_grad=True)
+        filled, expected = (x * 1).T.fill_diagonal_(0, wrap=True), np.ones((rows, 2))
+        np.fill_diagonal(expected, 0, wrap=True)
+        assert filled.tolist() == varlib.autograd.grad(filled.sum(), x)[0].T.tolist()
+        assert filled.tolist() == expected.tolist()
+
+
+def test_tensor_split_at_indices_out_of_order():
+    pieces = varlib.arange(5).tensor_split(varlib.tensor([3, 1, -1, 9]))
+    assert [piece.tolist() for piece in pieces] == [[0, 1, 2], [], [1, 2, 3], [4], []]

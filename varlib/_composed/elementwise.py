@@ -18,8 +18,6 @@ from varlib._composed.compose import (
     composed,
     dtype,
 )
-from varlib._functions import _replace_nans
-from varlib._support.limits import finfo
 
 
 def _floating(x: Tensor) -> Tensor:
@@ -64,56 +62,10 @@ def allclose(
 
 
 @composed(ALL_FORMS | KEEPS_HALVES)
-def nan_to_num(
-    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
-) -> Tensor:
-    """Replaces NaN, by default with 0, and infinities, by default with the extreme floats."""
-    if input.is_complex():
-        return ops.view_as_complex(
-            nan_to_num(ops.view_as_real(input.contiguous()), nan, posinf, neginf)
-        )
-    if not input.dtype.is_floating_point:
-        return input.clone()
-    result = _replace_nans(input, 0.0 if nan is None else nan, finfo(input.dtype).max)
-    if posinf is not None:
-        result = ops.where(input.isposinf(), posinf, result)
-    return result if neginf is None else ops.where(input.isneginf(), neginf, result)
-
-
-@composed(WITH_OUT)
-def fmax(input: Tensor, other: Tensor) -> Tensor:
-    """The larger of each pair of elements, passing over NaN."""
-    return ops.where((input >= other) | other.isnan(), input, other)
-
-
-@composed(WITH_OUT)
-def fmin(input: Tensor, other: Tensor) -> Tensor:
-    """The smaller of each pair of elements, passing over NaN."""
-    return ops.where((input <= other) | other.isnan(), input, other)
-
-
-@composed(ALL_FORMS | KEEPS_HALVES)
 def heaviside(input: Tensor, values: Tensor) -> Tensor:
     """1 where input is positive, `values` where it is 0, and 0 elsewhere."""
     _check_same_dtype(input, values)
     return ops.where(input == 0, values, input > 0)
-
-
-@composed(ALL_FORMS)
-def sinc(input: Tensor) -> Tensor:
-    """sin(pi * x) / (pi * x) for each element x, and 1 at 0."""
-    angle = input * math.pi
-    # Near 0 the quotient's derivatives cancel, so Taylor's series stands in for it. Neither
-    # branch sees the other's elements, which could give it an infinite gradient.
-    is_small = angle.abs() < 0.25
-    small, large = ops.where(is_small, angle, 0), ops.where(is_small, 1, angle)
-    square, ones = small * small, ops.ones_like(small)
-    series = ones.sub(square, alpha=1 / (12 * 13))
-    for k in range(10, 0, -2):
-        series = ones.sub(square * series, alpha=1 / (k * (k + 1)))
-    if not input.is_complex():
-        angle = _floating(input).fmod(2) * math.pi  # whole turns would only add rounding
-    return ops.where(is_small, series, angle.sin() / large)
 
 
 @composed(ALL_FORMS)

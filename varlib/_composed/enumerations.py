@@ -1,39 +1,12 @@
-"""Listing the places of a triangle, the coordinates of positions, subsets and powers."""
+"""Listing the coordinates of positions, subsets and powers."""
 
 from __future__ import annotations
 
 import math
 
 from varlib import _varext as ops
-from varlib._composed.compose import FUNCTION, Device, Ints, Tensor, composed, dtype
-
-
-def _band(
-    rows: int, columns: int, offset: int, dtype: dtype | None, device: Device | None, *, upper: bool
-) -> Tensor:
-    if rows < 0 or columns < 0:
-        raise RuntimeError(f"sizes must not be negative, but are {rows} and {columns}")
-    if dtype not in (None, ops.int32, ops.int64):
-        raise NotImplementedError(f"indices are int32 or int64, not {dtype}")
-    everywhere = ops.ones(rows, columns, dtype=ops.bool)
-    places: Tensor = (everywhere.triu(offset) if upper else everywhere.tril(offset)).nonzero()
-    return places.T.contiguous().to(device or "cpu", dtype or ops.int64)
-
-
-@composed(FUNCTION)
-def tril_indices(
-    row: int, col: int, offset: int = 0, *, dtype: dtype | None = None, device: Device | None = None
-) -> Tensor:
-    """The rows, above the columns, of the elements that tril keeps."""
-    return _band(row, col, offset, dtype, device, upper=False)
-
-
-@composed(FUNCTION)
-def triu_indices(
-    row: int, col: int, offset: int = 0, *, dtype: dtype | None = None, device: Device | None = None
-) -> Tensor:
-    """The rows, above the columns, of the elements that triu keeps."""
-    return _band(row, col, offset, dtype, device, upper=True)
+from varlib._composed.compose import FUNCTION, Ints, Tensor, composed
+from varlib._functions import _choices
 
 
 @composed(FUNCTION)
@@ -50,8 +23,6 @@ def unravel_index(indices: Tensor, shape: Ints) -> tuple[Tensor, ...]:
 @composed(FUNCTION)
 def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
     """A row for each choice of r elements of a vector, in the order of itertools."""
-    import itertools
-
     if input.ndim != 1 or r < 0:
         raise RuntimeError(f"cannot choose {r} elements from shape {list(input.shape)}")
     if r == 0:
@@ -59,13 +30,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     pool = len(input) + (r - 1) * with_replacement
     if min(r, pool - r) > 64 or (count := math.comb(pool, r)) >= 2**63:
         raise RuntimeError(f"there are too many ways to choose {r} of {len(input)} elements")
-    positions = input.new_empty((count, r), dtype=ops.int64)  # or it raises, before any work
-    if count and not input.is_meta:
-        repeats, distinct = itertools.combinations_with_replacement, itertools.combinations
-        choices = (repeats if with_replacement else distinct)(range(len(input)), r)
-        for rows in positions.split(4096):
-            rows.copy_(ops.tensor(list(itertools.islice(choices, len(rows)))))
-    return input[positions]
+    return input[_choices(input, count, r, with_replacement)]
 
 
 def _powers(x: Tensor, count: int) -> Tensor:

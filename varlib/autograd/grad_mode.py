@@ -51,7 +51,11 @@ def _decorate(swap: Swap, mode: object, function: Any) -> Any:
     import inspect
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return _call_in_mode(swap, mode, function, *args, **kwargs)
+        previous = swap(mode)  # as _call_in_mode, without passing the arguments on twice
+        try:
+            return function(*args, **kwargs)
+        finally:
+            swap(previous)
 
     def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         return (yield from _drive_in_mode(swap, mode, function(*args, **kwargs)))

@@ -20,7 +20,7 @@ _MOST_PROPOSALS = 10_000  # for each element of trunc_normal_, roughly
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor by which weights make up for an activation. ``param`` is leaky_relu's slope."""
-    if nonlinearity == "leaky_relu" and not isinstance(param, bool | str):
+    if nonlinearity == "leaky_relu" and not isinstance(param, (bool, str)):
         return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
     if nonlinearity not in _GAINS:
         raise ValueError(f"calculate_gain: no gain for {nonlinearity!r} with param {param!r}")
@@ -29,10 +29,11 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 def _calculate_fan_in_and_fan_out(tensor: Variable) -> tuple[int, int]:
     """Named as in PyTorch, since custom layers often call it."""
-    if tensor.ndim < 2:
-        raise ValueError(f"a weight needs at least 2 dimensions, not shape {list(tensor.shape)}")
-    field = math.prod(tensor.shape[2:])
-    return tensor.shape[1] * field, tensor.shape[0] * field
+    shape = tensor.shape
+    if len(shape) < 2:
+        raise ValueError(f"a weight needs at least 2 dimensions, not shape {list(shape)}")
+    field = math.prod(shape[2:]) if len(shape) > 2 else 1
+    return shape[1] * field, shape[0] * field
 
 
 @no_grad()
@@ -163,7 +164,8 @@ def sparse_(
 
 
 def _xavier_deviation(tensor: Variable, gain: float) -> float:
-    return gain * math.sqrt(2 / max(sum(_calculate_fan_in_and_fan_out(tensor)), 1))
+    fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
+    return gain * math.sqrt(2 / (fan_in + fan_out or 1))
 
 
 def xavier_uniform_(tensor: Variable, gain: float = 1.0, generator: Any = None) -> Variable:
@@ -178,17 +180,17 @@ def xavier_normal_(tensor: Variable, gain: float = 1.0, generator: Any = None) -
 
 
 def _calculate_correct_fan(tensor: Variable, mode: str) -> int:
-    fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor), strict=True))
-    if mode.lower() not in fans:
+    fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
+    if (side := mode.lower()) not in ("fan_in", "fan_out"):
         raise ValueError(f"the mode must be 'fan_in' or 'fan_out', not {mode!r}")
-    return fans[mode.lower()]
+    return fan_in if side == "fan_in" else fan_out
 
 
 def _kaiming_deviation(tensor: Variable, a: float, mode: str, nonlinearity: str) -> float:
     fan = _calculate_correct_fan(tensor, mode)
     if tensor.numel() == 0:
         warn("initializing a Variable with no elements does nothing")
-    return calculate_gain(nonlinearity, a) / math.sqrt(max(fan, 1))
+    return calculate_gain(nonlinearity, a) / math.sqrt(fan or 1)
 
 
 def kaiming_uniform_(

@@ -59,7 +59,7 @@ static bool write_result(Variable *out, Variable *target, Variable *result) {
         return false;
     bool written = variable_lock_layout(result); /* an op may return one of its operands */
     if (written) {
-        written = copy_into(target, result);
+        written = result == target || copy_into(target, result);
         variable_unlock_layout(result);
     }
     variable_unlock_layout(target);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/compiler.h"
+#include "kernels/converting_map.h"
 #include "kernels/cpu/elementwise/short_rows.h"
 #include "kernels/cpu/elementwise/transpose.h"
 #include "kernels/cpu/parallel.h"
@@ -116,21 +117,26 @@ static void plan_turned_tiles(const Walk *walk, Tiling *tiling) {
     tiling->columns = TURNED_ROW_BYTES / widest;
 }
 
-static void plan_tiles(Walk *walk, Tiling *tiling) {
+/* Tiles that are not turned have at most so many elements. Returns the number of tiles. */
+static int64_t plan_tiles(Walk *walk, Tiling *tiling, int64_t elements, bool may_turn) {
     const WalkAxis *first = &walk->axes[0], *second = &walk->axes[1];
     const Rows rows = rows_of(walk, first, second);
     if (first->size <= SHORT_ROW && second->size >= 4 * first->size && !can_join_rows(&rows)) {
         swap_axes(walk, 0, 1);
         tiling->rows = second->size;
-        tiling->columns = TILE_ELEMENTS / 8;
-    } else if (find_transposed_input(walk)) {
+        tiling->columns = elements / 8;
+    } else if (may_turn && find_transposed_input(walk)) {
         plan_turned_tiles(walk, tiling);
     } else {
-        tiling->columns = smaller(TILE_ELEMENTS, first->size);
-        tiling->rows = TILE_ELEMENTS / tiling->columns;
+        tiling->columns = smaller(elements, first->size);
+        tiling->rows = elements / tiling->columns;
     }
     tiling->across = (first->size - 1) / tiling->columns + 1;
     tiling->down = (second->size - 1) / tiling->rows + 1;
+    int64_t count = tiling->across * tiling->down;
+    for (int a = 2; a < walk->axis_count; a++)
+        count *= walk->axes[a].size;
+    return count;
 }
 
 /* Where a tile starts. Its sizes go into the two axes. */
@@ -177,34 +183,39 @@ static void visit_tiles(const void *job, int64_t begin, int64_t end, MAYBE_UNUSE
 
 static OUT_OF_LINE void visit_in_tiles(Walk *walk, Position start, double nanoseconds) {
     Tiling tiling = {.walk = walk, .start = start};
-    plan_tiles(walk, &tiling);
-    int64_t count = tiling.across * tiling.down;
-    for (int a = 2; a < walk->axis_count; a++)
-        count *= walk->axes[a].size;
+    const int64_t count = plan_tiles(walk, &tiling, TILE_ELEMENTS, true);
     if (walk->axes[0].steps[0] != 1 || tiling.turned)
         nanoseconds *= 2;
     parallel_for(parallel_width(nanoseconds), count, 1, visit_tiles, &tiling);
+}
+
+/* For operands that all have `dtype`. Returns the number of elements. */
+ALWAYS_INLINE int64_t start_walk(Walk *walk, Position *start, const MapJob *job, DType dtype,
+                                 const char *const *in) {
+    walk->loop = job->kernel->loops[cpu_target][dtype];
+    walk->input_count = job->kernel->arity;
+    walk->axis_count = job->axis_count;
+    int64_t count = 1;
+    for (int a = 0; a < walk->axis_count; a++)
+        count *= (walk->axes[a] = job->axes[a]).size;
+    if (walk->axis_count < 2)
+        walk->axes[1] = (WalkAxis){.size = 1}, walk->axis_count = 2;
+
+    *start = (Position){.out = job->out};
+    walk->item_sizes[0] = dtype_size(job->out_dtype);
+    for (int i = 0; i < walk->input_count; i++) {
+        start->in[i] = in[i];
+        walk->item_sizes[1 + i] = dtype_size(dtype);
+    }
+    return count;
 }
 
 /* Visits each index of the output once, in an order that suits its memory. An output that overlaps
  * itself is walked in order, by one thread. */
 static OUT_OF_LINE void iterate(const MapJob *job, DType dtype, const char *const *in) {
     Walk walk;
-    walk.loop = job->kernel->loops[cpu_target][dtype];
-    walk.input_count = job->kernel->arity;
-    walk.axis_count = job->axis_count;
-    int64_t count = 1;
-    for (int a = 0; a < walk.axis_count; a++)
-        count *= (walk.axes[a] = job->axes[a]).size;
-    if (walk.axis_count < 2)
-        walk.axes[1] = (WalkAxis){.size = 1}, walk.axis_count = 2;
-
-    Position start = {.out = job->out};
-    walk.item_sizes[0] = dtype_size(job->out_dtype);
-    for (int i = 0; i < walk.input_count; i++) {
-        start.in[i] = in[i];
-        walk.item_sizes[1 + i] = dtype_size(dtype);
-    }
+    Position start;
+    const int64_t count = start_walk(&walk, &start, job, dtype, in);
     const DType widest = dtype_size(dtype) > walk.item_sizes[0] ? dtype : job->out_dtype;
     const Rows rows = rows_of(&walk, &walk.axes[0], &walk.axes[1]);
     if (count <= (can_join_rows(&rows) ? SHORT_PATH_ELEMENTS : PLAIN_WALK_ELEMENTS) ||
@@ -229,13 +240,18 @@ ALWAYS_INLINE void visit_short_rows(const MapJob *job, DType dtype, const char *
     }
 }
 
-static OUT_OF_LINE void run_any_map(DType dtype, const MapJob *job) {
-    const char *in[MAX_INPUTS] = {job->in[0], job->in[1], job->in[2]};
-    Element spare[MAX_INPUTS];
+ALWAYS_INLINE void convert_host_inputs(const MapJob *job, DType dtype, const char **in,
+                                       Element *spare) {
     for (unsigned rest = job->host_inputs; rest; rest &= rest - 1) {
         const int i = __builtin_ctz(rest);
         in[i] = element_as(dtype, in[i], job->in_dtypes[i], &spare[i]);
     }
+}
+
+static OUT_OF_LINE void run_any_map(DType dtype, const MapJob *job) {
+    const char *in[MAX_INPUTS] = {job->in[0], job->in[1], job->in[2]};
+    Element spare[MAX_INPUTS];
+    convert_host_inputs(job, dtype, in, spare);
     const WalkAxis *axes = job->axes;
     if (job->axis_count == 1 && axes->size <= SHORT_PATH_ELEMENTS)
         job->kernel->loops[cpu_target][dtype](job->out, in, axes->steps, axes->size);
@@ -264,3 +280,87 @@ static size_t map_job_size(const void *job) {
 
 Kernel kernel_map = {"map", run_map, .job_size = sizeof(MapJob), .used_size = map_job_size,
                      TAKES_ANY_DTYPE};
+
+/* The converting walk. Its tiles are small enough to pass through buffers on any thread's stack. */
+
+#define CONVERTED_TILE_BYTES 2048
+
+typedef struct {
+    Tiling tiling;            /* over the operands as they are stored */
+    Walk computing;           /* with the sizes of the elements that the loop sees */
+    Loop casts[MAX_OPERANDS]; /* NULL for an operand that needs none */
+} Conversion;
+
+/* Between operand k's part of a tile and a dense buffer: out of that for the output, and into it
+ * for an input. */
+static void convert_tile(const Conversion *conversion, int k, char *stored, char *buffer,
+                         const WalkAxis *across, const WalkAxis *down) {
+    const int64_t step = across->steps[k], row_step = down->steps[k];
+    const bool is_one_run = row_step == step * across->size;
+    const int64_t length = is_one_run ? across->size * down->size : across->size;
+    const int64_t steps[] = {k ? 1 : step, k ? step : 1};
+    for (int64_t rows = is_one_run ? 1 : down->size; rows > 0; rows--) {
+        conversion->casts[k](k ? buffer : stored, (const char *[]){k ? stored : buffer}, steps,
+                             length);
+        stored += row_step * conversion->tiling.walk->item_sizes[k];
+        buffer += length * conversion->computing.item_sizes[k];
+    }
+}
+
+static void visit_converted_tiles(const void *job, int64_t begin, int64_t end,
+                                  MAYBE_UNUSED int thread) {
+    const Conversion *conversion = job;
+    _Alignas(MAX_BLOCK_BYTES) char buffers[MAX_OPERANDS][CONVERTED_TILE_BYTES];
+    for (int64_t tile = begin; tile < end; tile++) {
+        WalkAxis across, down;
+        const Position stored = find_tile(&conversion->tiling, tile, &across, &down);
+        Position at = stored;
+        WalkAxis new_across = across, new_down = down;
+        for (int k = 0; k <= conversion->computing.input_count; k++) {
+            if (!conversion->casts[k])
+                continue;
+            new_across.steps[k] = 1, new_down.steps[k] = across.size;
+            if (k == 0) {
+                at.out = buffers[k];
+            } else {
+                convert_tile(conversion, k, (char *)stored.in[k - 1], buffers[k], &across, &down);
+                at.in[k - 1] = buffers[k];
+            }
+        }
+        visit_rows(&conversion->computing, at, &new_across, &new_down);
+        if (conversion->casts[0])
+            convert_tile(conversion, 0, stored.out, buffers[0], &across, &down);
+    }
+}
+
+static Loop cast_loop(DType from, DType to) {
+    return from == to ? NULL : cast_kernel(from, to)->loops[cpu_target][from];
+}
+
+static int64_t run_converting_map(DType dtype, void *context) {
+    const MapJob *job = context;
+    const char *in[MAX_INPUTS] = {job->in[0], job->in[1], job->in[2]};
+    Element spare[MAX_INPUTS];
+    convert_host_inputs(job, dtype, in, spare);
+
+    Walk walk;
+    Conversion conversion = {.tiling.walk = &walk};
+    const int64_t count = start_walk(&walk, &conversion.tiling.start, job, dtype, in);
+    const DType result_dtype = map_result_dtype(job->kernel, dtype);
+    const int64_t widest = larger(dtype_size(dtype), dtype_size(result_dtype));
+    const int64_t tiles =
+        plan_tiles(&walk, &conversion.tiling, CONVERTED_TILE_BYTES / widest, false);
+    conversion.computing = walk;
+    conversion.computing.item_sizes[0] = dtype_size(result_dtype);
+    conversion.casts[0] = cast_loop(result_dtype, job->out_dtype);
+    for (int i = 0; i < walk.input_count; i++) {
+        const DType stored = job->host_inputs >> i & 1 ? dtype : job->in_dtypes[i];
+        walk.item_sizes[1 + i] = dtype_size(stored);
+        conversion.casts[1 + i] = cast_loop(stored, dtype);
+    }
+    parallel_for(parallel_width(count * map_nanoseconds(job->kernel, dtype)), tiles, 1,
+                 visit_converted_tiles, &conversion);
+    return 0;
+}
+
+Kernel kernel_converting_map = {"converting_map", run_converting_map, TAKES_ANY_DTYPE};

@@ -1,4 +1,6 @@
-/* J and Y are the C library's. I, K and Airy's function are fitted polynomials: in x near 0, and
+/* The scalar forms, for GPUs, derivatives and the operands that vector_special.h leaves.
+ *
+ * J and Y are the C library's. I, K and Airy's function are fitted polynomials: in x near 0, and
  * beyond that in a variable that brings infinity near, times the function's asymptotic form.
  * Derivatives follow from the recurrences in chapters 9 and 10 of the NIST Digital Library of
  * Mathematical Functions. */

@@ -9,6 +9,9 @@
 /* The series and the fraction take about 8 sqrt(a) steps, so expansions in 1 / a replace them. */
 #define LARGE_SHAPE 1e5
 #define MAX_STEPS 10000
+/* The series serves up to this far past a. It costs two or three digits of the upper tail there,
+ * where the fraction would be several times slower. */
+#define SERIES_REACH 4
 
 /* The probability of one side of x, over x times the density at x. The functions that find it are
  * inlined, so that a slope which is not used is not computed. */
@@ -22,8 +25,9 @@ typedef struct {
 ALWAYS_INLINE Tail lower_tail(double a, double x) {
     double term = 1, sum = 1, harmonic = 0, slope = 0;
     for (int n = 1; n < MAX_STEPS && term > sum * (DBL_EPSILON / 16); n++) {
-        term *= x / (a + n);
-        harmonic += 1 / (a + n);
+        const double inverse = 1 / (a + n);
+        term *= x * inverse;
+        harmonic += inverse;
         sum += term;
         slope -= term * harmonic;
     }
@@ -84,9 +88,12 @@ static double small_shape_survival(double a, double x) {
 /* x^a exp(-x) / gamma(a). For a large shape the factors are out of range, and their logarithms
  * cancel. */
 static double tail_scale(double a, double x) {
-    if (a < 20 && x < 700)
-        return pow(x, a) * exp(-x) * a / tgamma(a + 1);
-    return a * exp(poisson_log_mass_double(a, x));
+    if (!(a < 20 && x < 700))
+        return a * exp(poisson_log_mass_double(a, x));
+    double rest = a, product = 1; /* gamma(a + 1) is product * gamma(rest + 1) */
+    for (; rest > 1; rest--)
+        product *= rest;
+    return pow(x, a) * exp(-x - rest * (rest - 1) * lgamma_series_double(rest - 1)) * a / product;
 }
 
 static double gamma_side(double a, double x, bool is_upper) {
@@ -100,7 +107,7 @@ static double gamma_side(double a, double x, bool is_upper) {
         return large_shape_side(a, x, is_upper);
     if (a < 1 && x < 1 && (is_upper || a < DBL_EPSILON / 1024))
         return is_upper ? small_shape_survival(a, x) : 1;
-    const bool is_past = x >= (a < 1 ? 1 : a + 1);
+    const bool is_past = x >= (a < 1 && is_upper ? 1 : a + SERIES_REACH);
     const Tail tail = is_past ? upper_tail(a, x, false) : lower_tail(a, x);
     const double probability = fmin(tail_scale(a, x) * tail.ratio, 1);
     return is_past == is_upper ? probability : 1 - probability;
@@ -123,7 +130,7 @@ double gamma_quantile_slope(double a, double x) {
         double excess = (x - a) / a, log_ratio = excess < -0.5 ? log(x) - log(a) : log1p(excess);
         return (excess == 0 ? 1 : x / a * log_ratio / excess) + (2 + excess) / (12 * a);
     }
-    if (x < a + 1) {
+    if (x < a + SERIES_REACH) {
         Tail tail = lower_tail(a, x);
         return -x * tail.ratio * (log(x) - digamma(a + 1) + tail.log_slope);
     }

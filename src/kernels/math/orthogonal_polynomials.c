@@ -6,55 +6,7 @@
 #include <math.h>
 #include <stdbool.h>
 
-#define MAX_RECURRENCE_STEPS (1 << 20) /* more give NaN, so that no degree hangs */
-#define CLOSED_FORM_DEGREE 32
-
-/* p[j + 1] = (own p[j] - previous p[j - 1]) / divisor, from p[0] = 1 and p[-1] = 0. */
-typedef struct {
-    double own, previous, divisor;
-} RecurrenceStep;
-
-/* The derivatives of Chebyshev's and Legendre's polynomials are Jacobi's, here with the leading
- * coefficient 2^j. */
-static RecurrenceStep jacobi_step(double alpha, double beta, double j, double x) {
-    const double sum = alpha + beta, s = 2 * j + sum;
-    RecurrenceStep step = {2 * x, 0, 1};
-    if (alpha != beta)
-        step.own += 2 * (alpha - beta) / (s + 2) * (j == 0 ? 1 : sum / s);
-    if (j > 0)
-        step.previous = 16 * j * (j + alpha) * (j + beta) * (j == 1 ? 1 : j + sum) /
-                        (s * s * (s + 1) * (j == 1 ? 1 : s - 1));
-    return step;
-}
-
-static RecurrenceStep recurrence_step(int family, int k, double j, double x) {
-    RecurrenceStep step = {2 * x, 1, 1};
-    if (family == HERMITE_H)
-        step.previous = 2 * j;
-    else if (family == HERMITE_HE)
-        step.own = x, step.previous = j;
-    else if (family == LAGUERRE)
-        step.own = 2 * j + k + 1 - x, step.previous = j + k, step.divisor = j + 1;
-    else if (family == LEGENDRE)
-        step.own = (2 * (j + k) + 1) * x, step.previous = j + 2 * k, step.divisor = j + 1;
-    else if (k == 0 && j > 1)
-        return step; /* as Jacobi's would be, without its divisions */
-    else
-        step = jacobi_step(k + (family == CHEBYSHEV_U || family == CHEBYSHEV_W ? 0.5 : -0.5),
-                           k + (family == CHEBYSHEV_U || family == CHEBYSHEV_V ? 0.5 : -0.5), j, x);
-    return step;
-}
-
-/* What turns the recurrence's polynomial of degree n - k into the derivative. */
-static double derivative_factor(int family, double n, int k) {
-    double factor = family == CHEBYSHEV_T && n > 0 ? 0.5 : 1;
-    for (int j = 0; j < k; j++)
-        factor *= family == LAGUERRE     ? -1
-                  : family == LEGENDRE   ? 2 * j + 1
-                  : family == HERMITE_HE ? n - j
-                                         : 2 * (n - j);
-    return factor;
-}
+#include "kernels/math/recurrences.h"
 
 static double by_recurrence(int family, double n, int k, double x) {
     const double steps = n - k, factor = derivative_factor(family, n, k);
@@ -63,10 +15,11 @@ static double by_recurrence(int family, double n, int k, double x) {
     double previous = 0, p = 1;
     int exponent = 0; /* kept apart, so that an overflow has the right sign */
     for (double j = 0; j < steps; j++) {
-        const RecurrenceStep step = recurrence_step(family, k, j, x);
-        const double next = (step.own * p - step.previous * previous) / step.divisor;
+        const RecurrenceStep step = recurrence_step(family, k, j);
+        const double next = undivided_next(step, x, p, previous) / step.divisor;
         if (isinf(next)) /* x is far beyond all the roots */
-            return factor * (step.own < 0 && fmod(steps, 2) ? -INFINITY : INFINITY);
+            return factor *
+                   (step.slope * x + step.offset < 0 && fmod(steps, 2) ? -INFINITY : INFINITY);
         previous = p, p = next;
         if (fabs(p) > 0x1p500)
             previous *= 0x1p-500, p *= 0x1p-500, exponent += 500;
@@ -95,7 +48,7 @@ double orthogonal_polynomial(int family, double degree, int k, double x) {
     const double n = trunc(degree);
     if (!(n >= k) || isinf(n))
         return 0;
-    if (family > CHEBYSHEV_W || k > 0 || n < CLOSED_FORM_DEGREE)
+    if (n < closed_form_degree(family, k))
         return by_recurrence(family, n, k, x);
     if (!(x < 0))
         return closed_chebyshev(family, n, x);

@@ -40,12 +40,22 @@ static double trigamma(double x) {
     return skipped + (1 + 0.5 / x + series) / x;
 }
 
+/* For a base from 0 to 1. A few products are much quicker than pow. */
+static double decaying_power(double base, double s) {
+    if (!(s <= 8 && s == (int)s))
+        return pow(base, s);
+    double power = base;
+    for (int k = 1; k < s; k++)
+        power *= base;
+    return power;
+}
+
 /* The sum of (x / (x + k))^s over k = 0, 1, 2, ..., for x > 0 and s > 1. */
 static double relative_zeta(double s, double x) {
     double sum = 0, term = 1, w = x;
     while (w < s + SERIES_START && term > sum * (DBL_EPSILON / 4)) {
         sum += term;
-        term = pow(x / ++w, s);
+        term = decaying_power(x / ++w, s);
     }
     if (w < s + SERIES_START)
         return sum;

@@ -1,5 +1,6 @@
 #include "ops/common/elementwise.h"
 
+#include "dispatch/map_into.h"
 #include "dispatch/short_map.h"
 #include "ops/common/in_place.h"
 
@@ -57,10 +58,35 @@ Variable *apply_in_place(const Primitive *op, Variable *const *operands) {
     return write_unrecorded(op, dtype, operands) ? variable_ref(target) : NULL;
 }
 
+/* The caller copies a result to `out`, which is no cost worth saving for a small one. */
+static bool is_plain_and_large(PyObject *out) {
+    const Variable *x = (const Variable *)out;
+    return Py_IS_TYPE(out, &VariableType) && x->numel > SHORT_PATH_ELEMENTS && !active_modes &&
+           !is_batched(x) && !variable_requires_grad(x);
+}
+
+/* Gives `out` itself if the kernel could write there. The caller raises its version. */
+static OUT_OF_LINE Variable *apply_into(Variable *out, const Primitive *op,
+                                        Variable *const *operands) {
+    const DType dtype = computing_dtype(op, operands);
+    const Primitive *chosen = op->refine ? op->refine(operands, dtype) : op;
+    if (!chosen)
+        return NULL;
+    if (!can_map_into(chosen->kernel, dtype, out, operands))
+        return apply_elementwise(op, operands);
+    if (!variable_lock_layout(out))
+        return NULL;
+    const bool written = map_into(chosen->kernel, dtype, out, operands);
+    variable_unlock_layout(out);
+    return written ? variable_ref(out) : NULL;
+}
+
 void *run_elementwise(const Call *call, const Primitive *op, Variable *const *operands) {
     if (call->in_place)
         return apply_in_place(op, operands);
-    Variable *result = apply_elementwise(op, operands);
+    Variable *result = UNLIKELY(call->out) && is_plain_and_large(call->out)
+                           ? apply_into((Variable *)call->out, op, operands)
+                           : apply_elementwise(op, operands);
     if (UNLIKELY(result && result->flags & IS_NUMBER)) { /* as in add(2, 3) */
         result->flags &= ~IS_NUMBER;
         Py_SETREF(result, op_cast(result, default_dtype_like(result->dtype)));

@@ -1,9 +1,11 @@
 /* Elementwise arithmetic of two operands. */
-#include "ops/common/elementwise.h"
+#include "ops/elementwise/arithmetic.h"
 
 #include "interop/numbers.h"
 #include "kernels/complex_map.h"
+#include "kernels/math/complex_powers.h"
 #include "kernels/math/formulas.h"
+#include "ops/common/elementwise.h"
 
 /* add and sub. Their scaled forms take alpha as a third operand. */
 
@@ -128,11 +130,13 @@ Variable *op_div(Variable *a, Variable *b) {
     return apply_elementwise(&div_op, (Variable *[]){a, b});
 }
 
-/* Division with rounding, and remainder. These follow Python's // and %. */
+/* Division with rounding, and remainder. These follow Python's // and %. Whether an integer
+ * quotient is exact is hard to predict, so its formula does not branch on that. */
 
 GUARDED_NUMBER_KERNEL(floor_divide_kernel, 2, vector_has_short_quotient(a, b),
                       vector_floor_divide(a, b), real_floored_quotient(a, b),
-                      floored_quotient(a, b));
+                      truncated_quotient(a, b) -
+                          ((truncated_quotient(a, b) * b != a) & (((int64_t)a ^ b) >> 63)));
 GUARDED_NUMBER_KERNEL(remainder_kernel, 2, vector_has_short_quotient(a, b), vector_remainder(a, b),
                       real_remainder(a, b), a - floored_quotient(a, b) * b);
 GUARDED_NUMBER_KERNEL(fmod_kernel, 2, vector_has_short_quotient(a, b), vector_fmod(a, b),
@@ -152,7 +156,7 @@ static bool check_divisor(Variable *const *operands, DType dtype, const char *op
             fail(PyExc_RuntimeError, "ZeroDivisionError: an %s divisor is 0", dtype_name(dtype)));
 }
 
-static const Primitive trunc_divide_op, fmod_op;
+static const Primitive trunc_divide_op;
 
 static const Primitive *refine_floor_divide(Variable *const *operands, DType dtype) {
     return check_divisor(operands, dtype, "floor_divide") ? &floor_divide_op : NULL;
@@ -188,8 +192,8 @@ static const Primitive trunc_divide_op = {
     "DivBackward2", zero_gradient, .kernel = &trunc_divide_kernel, .refine = refine_trunc_divide};
 const Primitive remainder_op = {"RemainderBackward1", remainder_vjp, .kernel = &remainder_kernel,
                                 .saves = {0, USES_A | USES_B}, .refine = refine_remainder};
-static const Primitive fmod_op = {"FmodBackward1", fmod_vjp, .kernel = &fmod_kernel,
-                                  .saves = {0, USES_BOTH}, .refine = refine_fmod};
+const Primitive fmod_op = {"FmodBackward1", fmod_vjp, .kernel = &fmod_kernel,
+                           .saves = {0, USES_BOTH}, .refine = refine_fmod};
 
 static void *call_div(const Call *call) {
     const char *mode = call->args[2].is_none ? NULL : call->args[2].text;
@@ -202,16 +206,18 @@ static void *call_div(const Call *call) {
 
 /* pow */
 
-LIBRARY_COMPLEX_LOOPS(pow_complex, 2, complex_power(a, b));
+GUARDED_COMPLEX_PAIR_LOOPS(pow, has_tame_power, complex_power(a, b));
 LONG_NUMBER_KERNEL(pow_kernel, 2, vector_pow(a, b), integer_power(a, b),
-                   SCALAR_COMPLEX_ENTRIES(pow_complex));
+                   COMPLEX_ENTRIES(pow_complex));
 FLOAT_KERNEL(first_power_kernel, 2, a);
 COMPLEX_LOOPS(square_complex, 2, complex_product(a, a));
 FLOAT_KERNEL(square_kernel, 2, a *a, COMPLEX_ENTRIES(square_complex));
-FLOAT_KERNEL(cube_kernel, 2, a * a * a);
+COMPLEX_LOOPS(cube_complex, 2, complex_product(complex_product(a, a), a));
+FLOAT_KERNEL(cube_kernel, 2, a * a * a, COMPLEX_ENTRIES(cube_complex));
 FLOAT_KERNEL(root_kernel, 2, REAL_FUNCTION(sqrt)(a));
 FLOAT_KERNEL(inverse_root_kernel, 2, 1 / REAL_FUNCTION(sqrt)(a));
-FLOAT_KERNEL(inverse_kernel, 2, 1 / a);
+COMPLEX_LOOPS(inverse_complex, 2, complex_quotient((T)1, a));
+FLOAT_KERNEL(inverse_kernel, 2, 1 / a, COMPLEX_ENTRIES(inverse_complex));
 FLOAT_KERNEL(inverse_square_kernel, 2, 1 / (a * a));
 FLOAT_KERNEL(square_gradient_kernel, 2, (2 * b) * a);
 
@@ -274,10 +280,12 @@ static const Primitive *refine_pow(Variable *const *operands, DType dtype) {
                     (long long)exponent.integer);
     if (!dtype_is_inexact(dtype))
         return scalar_check_fits(exponent, dtype) ? &any_fixed_power : NULL;
-    if (UNLIKELY(dtype_is_complex(dtype))) /* which has the first shortcut alone */
-        return complex_number_value(operands[1]) == 2 ? &shortcuts[0].op : &any_fixed_power;
+    const bool is_complex = dtype_is_complex(dtype);
+    if (UNLIKELY(is_complex) && IM(complex_number_value(operands[1])) != 0)
+        return &any_fixed_power;
     for (int i = 0; i < COUNT_OF(shortcuts); i++)
-        if (shortcuts[i].exponent == scalar_as_real(exponent))
+        if (shortcuts[i].exponent == scalar_as_real(exponent) &&
+            (!is_complex || shortcuts[i].op.kernel->loops[cpu_target][dtype]))
             return &shortcuts[i].op;
     return &any_fixed_power;
 }

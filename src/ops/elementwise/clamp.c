@@ -1,9 +1,10 @@
-/* Keeping elements within bounds. NaN wins, whether it is an element or a bound, and an element
- * that equals a bound keeps the whole gradient. */
+/* Keeping elements within bounds. In clamp NaN wins, whether it is an element or a bound, and an
+ * element that equals a bound keeps the whole gradient. */
 #include "ops/common/algebra.h"
 
 #include "interop/numbers.h"
 #include "kernels/math/formulas.h"
+#include "ops/common/in_place.h"
 
 NUMBER_KERNEL(clamp_kernel, 3, AT_MOST(AT_LEAST(a, b), c), AT_MOST(AT_LEAST(a, b), c));
 ANY_KERNEL(clamp_min_kernel, 2, AT_LEAST(a, b), AT_LEAST(a, b), a || b);
@@ -111,13 +112,91 @@ static Variable *replace_nans_vjp(Backward *b) {
     return if_ordered(b, size ? b->grad : NULL, size, b->saved[SLOT_C]);
 }
 
+static const Primitive replace_nans_op = {"NanToNumBackward0", replace_nans_vjp,
+                                          .kernel = &replace_nans_kernel,
+                                          .saves = {USES_A | USES_C}, .needs_float = true};
+
 static void *call_replace_nans(const Call *call) {
-    static const Primitive op = {"NanToNumBackward0", replace_nans_vjp,
-                                 .kernel = &replace_nans_kernel, .saves = {USES_A | USES_C},
-                                 .needs_float = true};
     return run_with_numbers(
-        call, &op, (Scalar[]){real_scalar(call->args[1].real), real_scalar(call->args[2].real)});
+        call, &replace_nans_op,
+        (Scalar[]){real_scalar(call->args[1].real), real_scalar(call->args[2].real)});
 }
+
+/* Consumes the result, which may be NULL, and puts the substitute where x is that infinity. */
+static Variable *with_infinity_replaced(Variable *result, Variable *x, double infinity,
+                                        const Argument *substitute) {
+    if (!result || substitute->is_none)
+        return result;
+    Variable *found = apply_with_numbers(&eq_op, x, (Scalar[]){real_scalar(infinity)}, false);
+    Variable *value = found ? variable_from_number(real_scalar(substitute->real)) : NULL;
+    Py_SETREF(result, op_where(found, value, result));
+    Py_XDECREF(found);
+    Py_XDECREF(value);
+    return result;
+}
+
+/* The substitutes are for NaN and the two infinities. In place, only the first may be given. */
+static Variable *made_finite(Variable *x, const Argument *substitutes, bool in_place) {
+    const Scalar numbers[] = {real_scalar(substitutes[0].is_none ? 0 : substitutes[0].real),
+                              real_scalar(dtype_table[x->dtype].largest)};
+    Variable *result = apply_with_numbers(&replace_nans_op, x, numbers, in_place);
+    result = with_infinity_replaced(result, x, INFINITY, &substitutes[1]);
+    return with_infinity_replaced(result, x, -INFINITY, &substitutes[2]);
+}
+
+static void *call_nan_to_num(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    const Argument *substitutes = &call->args[1];
+    const bool is_complex = dtype_is_complex(x->dtype);
+    if (!dtype_is_inexact(x->dtype))
+        return call->in_place ? assigned(x, variable_ref(x)) : op_clone(x);
+    if (!is_complex && (!call->in_place || (substitutes[1].is_none && substitutes[2].is_none)))
+        return made_finite(x, substitutes, call->in_place);
+    /* The graph keeps the source, which an in-place form must not then overwrite. */
+    Variable *source = call->in_place ? op_copy(x, NULL) : op_contiguous(x);
+    if (is_complex)
+        Py_XSETREF(source, op_view_as_real(source));
+    Variable *result = source ? made_finite(source, substitutes, false) : NULL;
+    Py_XDECREF(source);
+    if (is_complex)
+        Py_XSETREF(result, no_longer_a_view(op_as_complex(result)));
+    return call->in_place ? assigned(x, result) : result;
+}
+
+/* fmax and fmin, in which NaN loses. A tie gives the first operand the whole gradient. */
+
+FLOAT_KERNEL(fmax_kernel, 2, ((a >= b) | (b != b)) ? a : b);
+FLOAT_KERNEL(fmin_kernel, 2, ((a <= b) | (b != b)) ? a : b);
+
+static Variable *winner_gradient(Backward *b, Variable *low, Variable *high) {
+    Variable *second = b->saved[SLOT_B];
+    Variable *first_wins =
+        temp(b, op_or(temp(b, op_le(low, high)), temp(b, op_ne(second, second))));
+    return (b->input == 0 ? gradient_where : gradient_unless)(b, first_wins);
+}
+
+static Variable *fmax_vjp(Backward *b) {
+    return winner_gradient(b, b->saved[SLOT_B], b->saved[SLOT_A]);
+}
+
+static Variable *fmin_vjp(Backward *b) {
+    return winner_gradient(b, b->saved[SLOT_A], b->saved[SLOT_B]);
+}
+
+static const Primitive fmax_op, fmin_op;
+
+static const Primitive *refine_fmax(Variable *const *Py_UNUSED(operands), DType dtype) {
+    return dtype_is_inexact(dtype) ? &fmax_op : &maximum_op;
+}
+
+static const Primitive *refine_fmin(Variable *const *Py_UNUSED(operands), DType dtype) {
+    return dtype_is_inexact(dtype) ? &fmin_op : &minimum_op;
+}
+
+static const Primitive fmax_op = {"FmaxBackward0", fmax_vjp, .kernel = &fmax_kernel,
+                                  .saves = {USES_BOTH, USES_BOTH}, .refine = refine_fmax};
+static const Primitive fmin_op = {"FminBackward0", fmin_vjp, .kernel = &fmin_kernel,
+                                  .saves = {USES_BOTH, USES_BOTH}, .refine = refine_fmin};
 
 #define CLAMP(name)                                                                            \
     {name "(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor", \
@@ -131,6 +210,17 @@ const OpDefinition clamp_ops[] = {
      ALL_FORMS, call_elementwise, &clamp_min_op},
     {"clamp_max(input: Tensor, max: Operand) -> Tensor", "Each element, lowered to at most `max`.",
      ALL_FORMS, call_elementwise, &clamp_max_op},
+    {"fmax(input: Tensor, other: Tensor) -> Tensor",
+     "The larger of each pair of elements, passing over NaN.", WITH_OUT, call_elementwise,
+     &fmax_op},
+    {"fmin(input: Tensor, other: Tensor) -> Tensor",
+     "The smaller of each pair of elements, passing over NaN.", WITH_OUT, call_elementwise,
+     &fmin_op},
+    {"nan_to_num(input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: "
+     "float "
+     "| None = None) -> Tensor",
+     "Replaces NaN, by default with 0, and infinities, by default with the extreme floats.",
+     ALL_FORMS, call_nan_to_num},
     {"_replace_nans(input: Tensor, nan: float, limit: float) -> Tensor",
      "`nan` in place of each NaN, and the other elements clamped to [-limit, limit].", FUNCTION,
      call_replace_nans},

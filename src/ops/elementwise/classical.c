@@ -4,7 +4,9 @@
  * is its own gradient, to every order. */
 #include "ops/common/algebra.h"
 
+#include "kernels/cpu/elementwise/polynomials.h"
 #include "kernels/math/formulas.h"
+#include "kernels/math/vector_special.h"
 
 static Variable *next_derivative_vjp(Backward *b) {
     const Primitive *op = b->node->op;
@@ -27,37 +29,66 @@ static Variable *next_derivative_vjp(Backward *b) {
     SCALAR_FLOAT_KERNEL(name##_kernel, 2, formula); \
     WITH_DERIVATIVES(name, node_name, 2)
 
-FUNCTION_OF_X(j0, "SpecialBesselJ0Backward0", bessel(BESSEL_J, 0, b, a));
-FUNCTION_OF_X(j1, "SpecialBesselJ1Backward0", bessel(BESSEL_J, 1, b, a));
-FUNCTION_OF_X(y0, "SpecialBesselY0Backward0", bessel(BESSEL_Y, 0, b, a));
-FUNCTION_OF_X(y1, "SpecialBesselY1Backward0", bessel(BESSEL_Y, 1, b, a));
-FUNCTION_OF_X(i0, "I0Backward0", bessel(BESSEL_I, 0, b, a));
-FUNCTION_OF_X(i1, "SpecialI1Backward0", bessel(BESSEL_I, 1, b, a));
+/* The function itself has a quick form, where `holds`. */
+#define QUICK_FUNCTION_OF_X(name, node_name, holds, quick, formula)               \
+    QUICKENED_FLOAT_KERNEL(name##_kernel, 2, (b == 0) & (holds), quick, formula); \
+    WITH_DERIVATIVES(name, node_name, 2)
+
+#define FIRST_KIND(name, node_name, n)                                                             \
+    QUICK_FUNCTION_OF_X(name, node_name, vector_is_moderate_angle(a), quick_bessel_j(FUSES, n, a), \
+                        bessel(BESSEL_J, n, b, a))
+#define SECOND_KIND(name, node_name, n)                                         \
+    QUICK_FUNCTION_OF_X(name, node_name, (a > 0) & vector_is_moderate_angle(a), \
+                        quick_bessel_y(FUSES, n, a), bessel(BESSEL_Y, n, b, a))
+#define MODIFIED(name, node_name, kind, n)                                    \
+    QUICK_FUNCTION_OF_X(name, node_name, (a > -700) & (a < 700),              \
+                        quick_bessel_i(FUSES, n, kind == SCALED_BESSEL_I, a), \
+                        bessel(kind, n, b, a))
+
+FIRST_KIND(j0, "SpecialBesselJ0Backward0", 0);
+FIRST_KIND(j1, "SpecialBesselJ1Backward0", 1);
+SECOND_KIND(y0, "SpecialBesselY0Backward0", 0);
+SECOND_KIND(y1, "SpecialBesselY1Backward0", 1);
+MODIFIED(i0, "I0Backward0", BESSEL_I, 0);
+MODIFIED(i1, "SpecialI1Backward0", BESSEL_I, 1);
+MODIFIED(i0e, "SpecialI0EBackward0", SCALED_BESSEL_I, 0);
+MODIFIED(i1e, "SpecialI1EBackward0", SCALED_BESSEL_I, 1);
+QUICK_FUNCTION_OF_X(spherical, "SpecialSphericalBesselJ0Backward0",
+                    (a != 0) & vector_is_moderate_angle(a), vector_sin((double)a) / a,
+                    spherical_bessel_j0(b, a));
 FUNCTION_OF_X(k0, "SpecialK0Backward0", bessel(BESSEL_K, 0, b, a));
 FUNCTION_OF_X(k1, "SpecialK1Backward0", bessel(BESSEL_K, 1, b, a));
-FUNCTION_OF_X(i0e, "SpecialI0EBackward0", bessel(SCALED_BESSEL_I, 0, b, a));
-FUNCTION_OF_X(i1e, "SpecialI1EBackward0", bessel(SCALED_BESSEL_I, 1, b, a));
 FUNCTION_OF_X(k0e, "SpecialK0EBackward0", bessel(SCALED_BESSEL_K, 0, b, a));
 FUNCTION_OF_X(k1e, "SpecialK1EBackward0", bessel(SCALED_BESSEL_K, 1, b, a));
-FUNCTION_OF_X(spherical, "SpecialSphericalBesselJ0Backward0", spherical_bessel_j0(b, a));
 FUNCTION_OF_X(airy, "SpecialAiryAiBackward0", airy_ai(b, a));
 
-#define POLYNOMIAL(name, function, family)                            \
-    SCALAR_FLOAT_KERNEL(name##_kernel, 3, function(family, b, c, a)); \
+#define POLYNOMIAL_LOOP(dtype, T, name, family, is_shifted)                            \
+    static void name##_##dtype(char *out, const char *const *in, const int64_t *steps, \
+                               int64_t count) {                                        \
+        map_polynomial(family, is_shifted, dtype, out, in, steps, count);              \
+    }
+#define POLYNOMIAL_KERNEL(name, function, family, is_shifted)                                    \
+    FOR_FLOATS(POLYNOMIAL_LOOP, name##_kernel, family, is_shifted)                               \
+    static const MapKernel name##_kernel = {.arity = 3,                                          \
+                                            .extra_cost = SCALAR_FORMULA_COST,                   \
+                                            FORMULAS(#function "(" #family ", b, c, a)", NULL,   \
+                                                     NULL) SCALAR_FLOAT_ENTRIES(name##_kernel)}; \
     WITH_DERIVATIVES(name, "SpecialPolynomialBackward0", 3)
+#define POLYNOMIAL(name, family) POLYNOMIAL_KERNEL(name, orthogonal_polynomial, family, false)
+#define SHIFTED_POLYNOMIAL(name, family) POLYNOMIAL_KERNEL(name, shifted_polynomial, family, true)
 
-POLYNOMIAL(t, orthogonal_polynomial, CHEBYSHEV_T);
-POLYNOMIAL(u, orthogonal_polynomial, CHEBYSHEV_U);
-POLYNOMIAL(v, orthogonal_polynomial, CHEBYSHEV_V);
-POLYNOMIAL(w, orthogonal_polynomial, CHEBYSHEV_W);
-POLYNOMIAL(shifted_t, shifted_polynomial, CHEBYSHEV_T);
-POLYNOMIAL(shifted_u, shifted_polynomial, CHEBYSHEV_U);
-POLYNOMIAL(shifted_v, shifted_polynomial, CHEBYSHEV_V);
-POLYNOMIAL(shifted_w, shifted_polynomial, CHEBYSHEV_W);
-POLYNOMIAL(h, orthogonal_polynomial, HERMITE_H);
-POLYNOMIAL(he, orthogonal_polynomial, HERMITE_HE);
-POLYNOMIAL(laguerre, orthogonal_polynomial, LAGUERRE);
-POLYNOMIAL(legendre, orthogonal_polynomial, LEGENDRE);
+POLYNOMIAL(t, CHEBYSHEV_T);
+POLYNOMIAL(u, CHEBYSHEV_U);
+POLYNOMIAL(v, CHEBYSHEV_V);
+POLYNOMIAL(w, CHEBYSHEV_W);
+SHIFTED_POLYNOMIAL(shifted_t, CHEBYSHEV_T);
+SHIFTED_POLYNOMIAL(shifted_u, CHEBYSHEV_U);
+SHIFTED_POLYNOMIAL(shifted_v, CHEBYSHEV_V);
+SHIFTED_POLYNOMIAL(shifted_w, CHEBYSHEV_W);
+POLYNOMIAL(h, HERMITE_H);
+POLYNOMIAL(he, HERMITE_HE);
+POLYNOMIAL(laguerre, LAGUERRE);
+POLYNOMIAL(legendre, LEGENDRE);
 
 static void *call_without_derivative(const Call *call) {
     const Primitive *op = call->detail;

@@ -58,19 +58,63 @@ static void *call_complex(const Call *call) {
     return check_parts(real, imaginary) ? op_complex(real, imaginary) : NULL;
 }
 
-static Variable *projection(Variable *length, const Primitive *wave, Variable *angle) {
-    Variable *share = apply_elementwise(wave, &angle), *result = op_mul(length, share);
-    Py_XDECREF(share);
-    return result;
+static Variable *times_i(Backward *b, Variable *real) {
+    return temp(b, op_complex(constant(b, 0), real));
 }
+
+/* The loops of cos and sin fill buffers, a batch at a time. */
+#define POLAR_LOOP(dtype, T, name)                                                               \
+    static void name##_##dtype(char *out, const char *const *in, const int64_t *steps,           \
+                               int64_t count) {                                                  \
+        enum { BATCH = 128 };                                                                    \
+        _Alignas(MAX_BLOCK_BYTES) T cosines[BATCH], sines[BATCH];                                \
+        for (int64_t done = 0; done < count; done += BATCH) {                                    \
+            const int64_t size = smaller(count - done, BATCH), wave_steps[] = {1, steps[2]};     \
+            const char *angles = in[1] + done * steps[2] * sizeof(T);                            \
+            cos_op.kernel->loops[cpu_target][dtype]((char *)cosines, &angles, wave_steps, size); \
+            sin_op.kernel->loops[cpu_target][dtype]((char *)sines, &angles, wave_steps, size);   \
+            for (int64_t i = 0; i < size; i++) {                                                 \
+                const T length = ((const T *)in[0])[(done + i) * steps[1]];                      \
+                T *pair = (T *)out + 2 * (done + i) * steps[0];                                  \
+                pair[0] = length * cosines[i], pair[1] = length * sines[i];                      \
+            }                                                                                    \
+        }                                                                                        \
+    }
+
+FOR_FLOATS(POLAR_LOOP, polar_kernel)
+static const MapKernel polar_kernel = {
+    .arity = 2,
+    .gives = GIVES_COMPLEX,
+    .extra_cost = LONG_FORMULA_COST,
+    FORMULAS("COMPLEX_OF(Result, a * REAL_FUNCTION(cos)(b), a * REAL_FUNCTION(sin)(b))", NULL, NULL)
+        SCALAR_FLOAT_ENTRIES(polar_kernel)};
+
+static const Primitive polar_op;
+
+/* Turned back by the angle, the gradient has its parts along the radius and across it. */
+static Variable *polar_vjp(Backward *b) {
+    Variable *backwards = function_of(b, &neg_op, b->saved[SLOT_B]);
+    Variable *turned = times(b, b->grad, function_of_pair(b, &polar_op, constant(b, 1), backwards));
+    return b->input == 0 ? op_real(turned) : op_mul(temp(b, op_imag(turned)), b->saved[SLOT_A]);
+}
+
+static Variable *polar_jvp(Forward *f) {
+    Variable *sum = NULL, *stretch = f->tangents[0], *turn = f->tangents[1];
+    const bool ok = (!stretch || add_term(&sum, apply_binary(&polar_op, stretch, f->in[1]))) &&
+                    (!turn || add_term(&sum, op_mul(times_i(&f->b, turn), f->result)));
+    return ok ? sum : NULL;
+}
+
+static const Primitive polar_op = {"PolarBackward0",
+                                   polar_vjp,
+                                   .kernel = &polar_kernel,
+                                   .jvp = polar_jvp,
+                                   .saves = {USES_B, USES_BOTH},
+                                   .conjugates_itself = true};
 
 static void *call_polar(const Call *call) {
     Variable *length = call->args[0].tensor, *angle = call->args[1].tensor;
-    Variable *x = check_parts(length, angle) ? projection(length, &cos_op, angle) : NULL;
-    Variable *y = x ? projection(length, &sin_op, angle) : NULL, *result = op_complex(x, y);
-    Py_XDECREF(x);
-    Py_XDECREF(y);
-    return result;
+    return check_parts(length, angle) ? apply_binary(&polar_op, length, angle) : NULL;
 }
 
 /* sgn and angle, whose derivatives at 0 are 0. A change t of z turns it by imag(t / z). */
@@ -83,10 +127,6 @@ static Variable *over_or_zero(Backward *b, Variable *x, Variable *z) {
 
 static Variable *turn(Backward *b, Variable *change) {
     return op_imag(over_or_zero(b, change, b->saved[SLOT_A]));
-}
-
-static Variable *times_i(Backward *b, Variable *real) {
-    return temp(b, op_complex(constant(b, 0), real));
 }
 
 SCALAR_COMPLEX_LOOPS(sgn_complex, T, 1, complex_sign(a));
@@ -110,11 +150,11 @@ static void *call_sgn(const Call *call) {
 }
 
 LOOPS_ON_PARTS(angle_complex, atan2_op.kernel, 1, vector_atan2(IM(a), RE(a)));
-SCALAR_FLOAT_KERNEL(angle_kernel, 1,
-                    a < 0    ? (T)M_PI
-                    : a == a ? 0
-                             : a,
-                    .gives = GIVES_REAL, SCALAR_COMPLEX_ENTRIES(angle_complex));
+FLOAT_KERNEL(angle_kernel, 1,
+             a < 0    ? (T)M_PI
+             : a == a ? 0
+                      : a,
+             .gives = GIVES_REAL, SCALAR_COMPLEX_ENTRIES(angle_complex));
 
 static Variable *angle_vjp(Backward *b) {
     Variable *z = b->saved[SLOT_A];

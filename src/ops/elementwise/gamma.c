@@ -3,10 +3,12 @@
 #include "ops/elementwise/gamma.h"
 
 #include "kernels/math/formulas.h"
+#include "kernels/math/vector_special.h"
 #include "ops/common/algebra.h"
 #include "ops/common/jvp.h"
 
-SCALAR_FLOAT_KERNEL(cdf_kernel, 2, gamma_cdf(a, b));
+QUICKENED_FLOAT_KERNEL(cdf_kernel, 2, has_quick_gamma_cdf(a, b), quick_gamma_cdf(FUSES, a, b),
+                       gamma_cdf(a, b));
 SCALAR_FLOAT_KERNEL(survival_kernel, 2, gamma_survival(a, b));
 SCALAR_FLOAT_KERNEL(slope_kernel, 2, gamma_quantile_slope(a, b));
 SCALAR_FLOAT_KERNEL(share_slope_kernel, 3, beta_quantile_slope(a, b, c));

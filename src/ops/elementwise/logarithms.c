@@ -2,16 +2,17 @@
 #include "ops/common/algebra.h"
 
 #include "kernels/complex_map.h"
+#include "kernels/math/complex_powers.h"
 #include "kernels/math/formulas.h"
 
 /* Other bases. They are exact at whole powers. */
 
-LIBRARY_COMPLEX_LOOPS(exp2_complex, 1, complex_exp2(a));
-LONG_FLOAT_KERNEL(exp2_kernel, 1, vector_exp2(a), SCALAR_COMPLEX_ENTRIES(exp2_complex));
-LIBRARY_COMPLEX_LOOPS(log2_complex, 1, clog(a) / M_LN2);
-LONG_FLOAT_KERNEL(log2_kernel, 1, vector_log2(a), SCALAR_COMPLEX_ENTRIES(log2_complex));
-LIBRARY_COMPLEX_LOOPS(log10_complex, 1, clog(a) / M_LN10);
-LONG_FLOAT_KERNEL(log10_kernel, 1, vector_log10(a), SCALAR_COMPLEX_ENTRIES(log10_complex));
+GUARDED_COMPLEX_LOOPS(exp2, has_tame_exp, complex_exp2(a));
+LONG_FLOAT_KERNEL(exp2_kernel, 1, vector_exp2(a), COMPLEX_ENTRIES(exp2_complex));
+GUARDED_COMPLEX_LOOPS(log2, has_tame_length, clog(a) / M_LN2);
+LONG_FLOAT_KERNEL(log2_kernel, 1, vector_log2(a), COMPLEX_ENTRIES(log2_complex));
+GUARDED_COMPLEX_LOOPS(log10, has_tame_length, clog(a) / M_LN10);
+LONG_FLOAT_KERNEL(log10_kernel, 1, vector_log10(a), COMPLEX_ENTRIES(log10_complex));
 
 static Variable *exp2_vjp(Backward *b) {
     return op_mul(b->grad, scaled(b, b->saved[SLOT_RESULT], M_LN2));
@@ -31,9 +32,8 @@ static FLOAT_FUNCTION(log10, "Log10Backward0", USES_A);
 
 /* logaddexp */
 
-LIBRARY_COMPLEX_LOOPS(logaddexp_complex, 2, complex_logaddexp(a, b));
-LONG_FLOAT_KERNEL(logaddexp_kernel, 2, vector_logaddexp(a, b),
-                  SCALAR_COMPLEX_ENTRIES(logaddexp_complex));
+GUARDED_COMPLEX_PAIR_LOOPS(logaddexp, has_tame_gap, complex_logaddexp(a, b));
+LONG_FLOAT_KERNEL(logaddexp_kernel, 2, vector_logaddexp(a, b), COMPLEX_ENTRIES(logaddexp_complex));
 LONG_FLOAT_KERNEL(logaddexp2_kernel, 2, vector_logaddexp2(a, b));
 
 SCALAR_COMPLEX_LOOPS(log_ratio_complex, T, 2, RE(a) == -INFINITY ? a : a == b ? (T)0 : a - b);
@@ -120,7 +120,11 @@ static Variable *logit_gradient_within(Backward *b, Variable *eps, double substi
     return op_div(grad, times(b, p, one_minus(b, p)));
 }
 
+FLOAT_KERNEL(logit_gradient_kernel, 2, ((b < 0) | (b > 1)) ? (T)NAN : a / (b * (1 - b)));
+
 static Variable *logit_vjp(Backward *b) {
+    if (!b->create_graph)
+        return fused_gradient(b, &logit_gradient_kernel, SLOT_A);
     return logit_gradient_within(b, constant(b, 0), NAN, false);
 }
 

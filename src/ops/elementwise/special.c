@@ -2,6 +2,7 @@
 #include "ops/common/algebra.h"
 
 #include "kernels/math/formulas.h"
+#include "kernels/math/vector_special.h"
 
 /* factor * exp(rate * x^2) * the incoming gradient. */
 static Variable *bell_gradient(Backward *b, Variable *x, double rate, double factor) {
@@ -56,8 +57,11 @@ static FLOAT_FUNCTION(erfinv, "ErfinvBackward0", USES_A);
 LONG_FLOAT_KERNEL(ndtr_kernel, 1, vector_normal_cdf(a));
 GUARDED_FLOAT_KERNEL(ndtri_kernel, 1, vector_is_central(2 * a - 1), vector_normal_quantile(a),
                      normal_quantile(a));
-SCALAR_FLOAT_KERNEL(log_ndtr_kernel, 1, log_normal_cdf(a));
-SCALAR_FLOAT_KERNEL(log_ndtr_slope_kernel, 1, log_normal_cdf_slope(a));
+QUICKENED_FLOAT_KERNEL(log_ndtr_kernel, 1, fabs(a) < 1e100, quick_log_normal_cdf(FUSES, a),
+                       log_normal_cdf(a));
+QUICKENED_FLOAT_KERNEL(log_ndtr_slope_kernel, 1, fabs(a) < 1e100,
+                       2 * NORMAL_DENSITY_AT_ZERO / vector_erfcx(a * -M_SQRT1_2),
+                       log_normal_cdf_slope(a));
 
 static Variable *ndtr_vjp(Backward *b) {
     return bell_gradient(b, b->saved[SLOT_A], -0.5, NORMAL_DENSITY_AT_ZERO);
@@ -95,7 +99,8 @@ GUARDED_FLOAT_KERNEL(lgamma_kernel, 1, vector_is_finite_positive(a), vector_lgam
                      REAL_FUNCTION(lgamma)(a));
 GUARDED_FLOAT_KERNEL(digamma_kernel, 1, vector_is_finite_positive(a), vector_digamma(a),
                      digamma(a));
-SCALAR_FLOAT_KERNEL(polygamma_kernel, 2, polygamma(b, a));
+QUICKENED_FLOAT_KERNEL(polygamma_kernel, 2, (a > 0) & (b == 1), quick_trigamma(FUSES, a),
+                       polygamma(b, a));
 
 static const Primitive digamma_op, polygamma_op;
 

@@ -118,6 +118,107 @@ static void *call_trace(const Call *call) {
     return diagonal;
 }
 
+/* fill_diagonal_ */
+
+static bool fill_view(Variable *view, Variable *value) {
+    const bool is_locked = view && variable_lock_layout(view);
+    const bool filled = is_locked && assign(view, value);
+    if (is_locked)
+        variable_unlock_layout(view);
+    Py_XDECREF(view);
+    return filled;
+}
+
+/* The places whose indices are all equal, in `count` cubes that each start a row after the end of
+ * the last. The first cube starts at `row`. */
+static Variable *main_diagonals(Variable *x, int64_t row, int64_t count) {
+    const int64_t *strides = strides_of(x), side = smaller(x->sizes[0] - row, x->sizes[1]);
+    int64_t steps[] = {count > 1 ? (side + 1) * strides[0] : 0, 0};
+    for (int d = 0; side > 1 && d < x->ndim; d++)
+        steps[1] += strides[d];
+    return op_as_strided(x, (Shape){2, (int64_t[]){count, side}}, steps,
+                         side ? row * strides[0] : 0);
+}
+
+static void *call_fill_diagonal(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    bool fits = x->ndim >= 2;
+    for (int d = 1; x->ndim > 2 && d < x->ndim; d++)
+        fits &= x->sizes[d] == x->sizes[0];
+    if (!fits)
+        return fail(PyExc_RuntimeError, "expected a matrix or equal sizes, not shape %s",
+                    SHAPE_TEXT(x));
+    const bool wraps = call->args[2].flag && x->numel && x->sizes[0] > x->sizes[1];
+    const int64_t count = wraps ? x->sizes[0] / (x->sizes[1] + 1) : 1;
+    const int64_t rest = wraps ? count * (x->sizes[1] + 1) : x->sizes[0];
+    Variable *value = number_operand(&call->args[1]);
+    const bool filled = value && check_number_fits(value, x->dtype) &&
+                        check_in_place(x, should_record(&x, 1)) &&
+                        fill_view(main_diagonals(x, 0, count), value) &&
+                        (rest == x->sizes[0] || fill_view(main_diagonals(x, rest, 1), value));
+    Py_XDECREF(value);
+    return filled ? variable_ref(x) : NULL;
+}
+
+/* block_diag. A node keeps each block's first row and column. */
+
+static void block_sizes(Shape shape, int64_t *rows, int64_t *columns) {
+    *rows = shape.ndim == 2 ? shape.sizes[0] : 1;
+    *columns = shape.ndim ? shape.sizes[shape.ndim - 1] : 1;
+}
+
+static bool save_corners(SAVE_ARGUMENTS) {
+    int64_t *corner = node_reserve_params(node, 2 * node->edge_count * sizeof *corner);
+    for (int64_t i = 0, row = 0, column = 0, rows, columns; corner && i < node->edge_count; i++) {
+        block_sizes(shape_of(in[i]), &rows, &columns);
+        corner[2 * i] = row, corner[2 * i + 1] = column;
+        row += rows, column += columns;
+    }
+    return corner != NULL;
+}
+
+static Variable *block_diag_vjp(Backward *b) {
+    const int64_t *corner = (const int64_t *)b->params + 2 * b->input;
+    const Shape shape = input_shape(b);
+    Pick picks[] = {{shape.ndim == 2 ? PICK_RANGE : PICK_INDEX, 0, corner[0], .step = 1},
+                    {shape.ndim ? PICK_RANGE : PICK_INDEX, 1, corner[1], .step = 1}};
+    block_sizes(shape, &picks[0].length, &picks[1].length);
+    return op_pick(b->grad, picks, 2);
+}
+
+static Variable *block_diag_forward(FORWARD_ARGUMENTS) {
+    int64_t sizes[] = {0, 0}, rows, columns;
+    DType dtype = in[0]->dtype;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (in[i]->ndim > 2)
+            return fail(PyExc_RuntimeError, "expected at most 2 dimensions, but got shape %s",
+                        SHAPE_TEXT(in[i]));
+        if (in[i]->device != in[0]->device)
+            return fail_mixed_devices(in[0]->device, in[i]->device);
+        block_sizes(shape_of(in[i]), &rows, &columns);
+        if (__builtin_add_overflow(sizes[0], rows, &sizes[0]) ||
+            __builtin_add_overflow(sizes[1], columns, &sizes[1]))
+            return fail(PyExc_RuntimeError, "the joined sizes overflow 64 bits");
+        dtype = dtype_promote(dtype, in[i]->dtype);
+    }
+    Variable *result = op_zeros((Shape){2, sizes}, dtype, in[0]->device);
+    for (int64_t i = 0, start = 0; result && i < count; i++, start += rows * sizes[1] + columns) {
+        const Part from = all_of(in[i]);
+        const Part to = {result, from.shape, strides_of(result) + 2 - from.shape.ndim, start};
+        block_sizes(from.shape, &rows, &columns);
+        result = result_if(!in[i]->numel || copy_part(FILL, &to, &from), result);
+    }
+    return result;
+}
+
+static void *call_block_diag(const Call *call) {
+    static const Primitive op = {"BlockDiagBackward0", block_diag_vjp, block_diag_forward,
+                                 .save = save_corners, .jvp = linear_jvp};
+    const Tensors blocks = call->args[0].tensors;
+    return blocks.count ? apply(&op, blocks.items, blocks.count, NULL)
+                        : op_zeros((Shape){2, (int64_t[]){1, 0}}, default_dtype, DEVICE_CPU);
+}
+
 /* tril and triu */
 
 typedef struct {
@@ -167,6 +268,11 @@ const OpDefinition diagonal_ops[] = {
      "A matrix with the vector on a diagonal, or a copy of the matrix's diagonal.", WITH_OUT,
      call_diag},
     {"trace(input: Tensor) -> Tensor", "The sum of a matrix's diagonal.", PLAIN, call_trace},
+    {"fill_diagonal_(input: Tensor, fill_value: AnyNumber, wrap: bool = False) -> Tensor",
+     "Fills the places whose indices are all equal. With `wrap`, a tall matrix starts over.",
+     METHOD | MUTATES, call_fill_diagonal},
+    {"block_diag(tensors: Tensors) -> Tensor", "block_diag, of a sequence.", FUNCTION,
+     call_block_diag},
     {"tril(input: Tensor, diagonal: int = 0) -> Tensor",
      "Each matrix with zeros above the given diagonal.", ALL_FORMS, call_triangle,
      &(const bool){false}},

@@ -1,32 +1,38 @@
 /* Conveniences that come down to a few views, joins or subtractions, and turn up in inner loops. */
 #include "ops/common/elementwise.h"
 
-#include "interop/numbers.h"
 #include "ops/common/dims.h"
-#include "ops/common/jvp.h"
 
-/* hstack and vstack. The detail is the fewest dimensions that a piece may have. */
+/* hstack and its relatives, which give each piece the dimensions that it lacks and then join. */
 
-static Variable *with_at_least(Variable *x, int ndim) {
-    if (x->ndim >= ndim)
+typedef struct {
+    int ndim;     /* the fewest that a piece may have */
+    int own_dim;  /* where a vector's one dimension goes */
+    int join_dim; /* unless the pieces are left as vectors */
+} Stacking;
+
+static Variable *widened_piece(Variable *x, const Stacking *how) {
+    if (x->ndim >= how->ndim)
         return variable_ref(x);
-    int64_t sizes[] = {1, x->numel};
-    return op_reshape(x, (Shape){ndim, sizes + 2 - ndim});
+    int64_t sizes[] = {1, 1, 1};
+    memcpy(x->ndim == 1 ? sizes + how->own_dim : sizes, x->sizes, x->ndim * sizeof *sizes);
+    return op_reshape(x, (Shape){how->ndim, sizes});
 }
 
 static void *call_stack_along(const Call *call) {
+    const Stacking *how = call->detail;
     Tensors given = call->args[0].tensors;
-    int ndim = *(const int *)call->detail;
     if (given.count == 0)
         return fail(PyExc_RuntimeError, "expected at least one Variable");
     Variable **pieces = PyMem_New(Variable *, given.count);
     if (!pieces)
         return PyErr_NoMemory();
     Py_ssize_t count = 0;
-    while (count < given.count && (pieces[count] = with_at_least(given.items[count], ndim)))
+    while (count < given.count && (pieces[count] = widened_piece(given.items[count], how)))
         count++;
-    int dim = ndim == 1 && given.items[0]->ndim > 1;
-    Variable *result = count == given.count ? op_cat((Tensors){count, pieces}, dim) : NULL;
+    Variable *result = NULL;
+    if (count == given.count)
+        result = op_cat((Tensors){count, pieces}, pieces[0]->ndim > 1 ? how->join_dim : 0);
     while (count > 0)
         Py_DECREF(pieces[--count]);
     PyMem_Free(pieces);
@@ -137,101 +143,20 @@ static void *call_diff(const Call *call) {
     return result;
 }
 
-/* Padding with a constant. */
-
-typedef struct {
-    Ints amounts;
-    Scalar value;
-} Padding;
-
-/* A node keeps the number of amounts, and then those that undo them. */
-static bool save_padding(SAVE_ARGUMENTS) {
-    const Ints amounts = ((const Padding *)params)->amounts;
-    int64_t *saved = node_reserve_params(node, (1 + amounts.count) * sizeof *saved);
-    if (!saved)
-        return false;
-    saved[0] = amounts.count;
-    for (int i = 0; i < amounts.count; i++)
-        saved[1 + i] = -amounts.values[i];
-    return true;
-}
-
-static const Primitive pad_op;
-
-static Variable *pad_vjp(Backward *b) {
-    const int64_t *saved = b->params;
-    return apply_to(&pad_op, b->grad, &(Padding){{saved[0], saved + 1}, integer_scalar(0)});
-}
-
-/* Copies the elements of x that are not cropped. `starts` are in x, and may be negative. */
-static bool copy_inside(Variable *result, Variable *x, const int64_t *starts, Shape kept) {
-    int64_t from = 0, to = 0;
-    for (int d = 0; d < x->ndim; d++) {
-        if (kept.sizes[d] == 0)
-            return true;
-        if (starts[d] > 0)
-            from += starts[d] * strides_of(x)[d];
-        else
-            to -= starts[d] * strides_of(result)[d];
-    }
-    return copy_part(FILL, &(Part){result, kept, strides_of(result), to},
-                     &(Part){x, kept, strides_of(x), from});
-}
-
-static Variable *pad_forward(FORWARD_ARGUMENTS) {
-    const Padding *padding = params;
-    const Ints amounts = padding->amounts;
-    Variable *x = in[0];
-    int64_t sizes[MAX_DIMS], starts[MAX_DIMS], kept[MAX_DIMS];
-    for (int d = 0; d < x->ndim; d++) {
-        int pair = 2 * (x->ndim - 1 - d);
-        int64_t before = pair < amounts.count ? amounts.values[pair] : 0;
-        int64_t after = pair < amounts.count ? amounts.values[pair + 1] : 0;
-        kept[d] = x->sizes[d] + (before < 0 ? before : 0);
-        if (kept[d] < 0 || (kept[d] += after < 0 ? after : 0) < 0)
-            return fail(PyExc_RuntimeError, "padding (%lld, %lld) crops more than size %lld",
-                        (long long)before, (long long)after, (long long)x->sizes[d]);
-        if (__builtin_add_overflow(x->sizes[d], before, &sizes[d]) ||
-            __builtin_add_overflow(sizes[d], after, &sizes[d]))
-            return fail(PyExc_RuntimeError, "padding (%lld, %lld) is too large", (long long)before,
-                        (long long)after);
-        starts[d] = -before;
-    }
-    Variable *result = op_full((Shape){x->ndim, sizes}, padding->value, x->dtype, x->device);
-    return result_if(result && copy_inside(result, x, starts, (Shape){x->ndim, kept}), result);
-}
-
-static Variable *pad_jvp(Forward *f) {
-    const Padding *padding = f->b.params;
-    return apply_to(f->op, f->tangents[0], &(Padding){padding->amounts, integer_scalar(0)});
-}
-
-static const Primitive pad_op = {"ConstantPadNdBackward0", pad_vjp, pad_forward,
-                                 .save = save_padding, .jvp = pad_jvp};
-
-static void *call_constant_pad(const Call *call) {
-    Variable *x = call->args[0].tensor;
-    Ints amounts = call->args[1].ints;
-    if (amounts.count % 2 || amounts.count > 2 * x->ndim)
-        return fail(PyExc_RuntimeError, "%s is not a pair each for some dimensions of %s",
-                    shape_text(ints_as_shape(amounts)).text, SHAPE_TEXT(x));
-    Scalar value = call->args[2].number;
-    return scalar_check_fits(value, x->dtype) ? apply_to(&pad_op, x, &(Padding){amounts, value})
-                                              : NULL;
-}
-
-#define STACK(name, doc, ndim)                                                   \
+#define STACK(name, doc, ...)                                                    \
     {name "(tensors: Tensors) -> Tensor", doc, FUNCTION | OUT, call_stack_along, \
-     (&(const int){ndim})}
+     (&(const Stacking){__VA_ARGS__})}
 #define MOVE(name)                                                                         \
     {name "(input: Tensor, source: Ints, destination: Ints) -> Tensor",                    \
      "A view with some dimensions in new places, and the rest in their old order.", PLAIN, \
      call_movedim}
 
 const OpDefinition rearrange_ops[] = {
-    STACK("hstack", "Joins along dim 1, or end to end if the Variables are vectors.", 1),
-    STACK("vstack", "Joins along dim 0, with vectors taken as rows.", 2),
-    STACK("row_stack", "Another name for vstack.", 2),
+    STACK("hstack", "Joins along dim 1, or end to end if the Variables are vectors.", 1, 0, 1),
+    STACK("vstack", "Joins along dim 0, with vectors taken as rows.", 2, 1, 0),
+    STACK("row_stack", "Another name for vstack.", 2, 1, 0),
+    STACK("column_stack", "Joins along dim 1, with vectors taken as columns.", 2, 0, 1),
+    STACK("dstack", "Joins along dim 2, with vectors taken as rows.", 3, 1, 2),
     MOVE("movedim"),
     MOVE("moveaxis"),
     {"unflatten(input: Tensor, dim: int, sizes: Ints) -> Tensor",
@@ -244,7 +169,5 @@ const OpDefinition rearrange_ops[] = {
      "| None = None) -> Tensor",
      "The differences between neighbours along `dim`, taken n times. For bools, exclusive or.",
      WITH_OUT, call_diff},
-    {"_constant_pad(input: Tensor, pad: Ints, value: Number = 0) -> Tensor",
-     "nn.functional.pad, in the mode 'constant'.", FUNCTION, call_constant_pad},
     {0},
 };

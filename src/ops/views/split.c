@@ -1,8 +1,10 @@
-/* Cutting a Variable into pieces along one dimension. The pieces are views, and share one node. */
+/* Cutting a Variable into pieces along one dimension. The pieces are views. */
 #include "ops/common/vjp.h"
 
 #include "ops/common/dims.h"
 #include "variable/limits.h"
+
+/* split, chunk and unbind, whose pieces share one node. */
 
 typedef struct {
     int dim;
@@ -76,8 +78,10 @@ PyObject *op_unbind(Variable *x, int dim) {
 }
 
 static bool wrap_split_dim(const Variable *x, int64_t dim, int *result) {
-    return x->ndim ? wrap_dim(dim, x->ndim, result)
-                   : (bool)fail(PyExc_RuntimeError, "the Variable has no dimensions");
+    if (x->ndim)
+        return wrap_dim(dim, x->ndim, result);
+    *result = 0;
+    return fail(PyExc_RuntimeError, "the Variable has no dimensions");
 }
 
 static void *call_split(const Call *call) {
@@ -140,6 +144,77 @@ static void *call_chunk(const Call *call) {
     return cut(x, dim, size ? parts_in(size, length) : chunks, NULL, length);
 }
 
+/* tensor_split and its relatives. Each piece is a slice of its own, since they can overlap. */
+
+/* With no `indices`, a tuple, the first pieces are the longer ones. */
+static PyObject *slices_between(Variable *x, int dim, PyObject *indices, int64_t count) {
+    const int64_t size = x->sizes[dim];
+    PyObject *pieces = check_piece_count(count) ? PyTuple_New(count) : NULL;
+    for (int64_t i = 0, start = 0, end; pieces && i < count; i++, start = end) {
+        end = i + 1 == count ? size
+              : indices      ? PyNumber_AsSsize_t(PyTuple_GET_ITEM(indices, i), NULL)
+                             : start + size / count + (i < size % count);
+        Variable *piece = NULL;
+        if (end != -1 || !PyErr_Occurred()) {
+            end = end < 0 ? larger(end + size, 0) : smaller(end, size);
+            piece = op_narrow(x, dim, start, larger(end - start, 0));
+        }
+        PyTuple_SET_ITEM(pieces, i, (PyObject *)piece);
+        if (!piece || !heed_signals(i))
+            Py_CLEAR(pieces);
+    }
+    return pieces;
+}
+
+static PyObject *split_by_object(Variable *x, int dim, PyObject *cuts, bool must_be_equal) {
+    if (PyList_Check(cuts) || PyTuple_Check(cuts)) {
+        PyObject *indices = PySequence_Tuple(cuts);
+        PyObject *pieces =
+            indices ? slices_between(x, dim, indices, PyTuple_GET_SIZE(indices) + 1) : NULL;
+        Py_XDECREF(indices);
+        return pieces;
+    }
+    const int64_t count = PyNumber_AsSsize_t(cuts, NULL);
+    if (count == -1 && PyErr_Occurred())
+        return NULL;
+    if (count <= 0)
+        return fail(PyExc_RuntimeError, "the number of sections must be positive, but is %lld",
+                    (long long)count);
+    if (must_be_equal && x->sizes[dim] % count)
+        return fail(PyExc_RuntimeError, "cannot split a length of %lld into %lld equal sections",
+                    (long long)x->sizes[dim], (long long)count);
+    return slices_between(x, dim, NULL, count);
+}
+
+static PyObject *split_at(Variable *x, int dim, PyObject *given, bool must_be_equal) {
+    PyObject *cuts =
+        is_variable(given) ? PyObject_CallMethod(given, "tolist", NULL) : Py_NewRef(given);
+    PyObject *pieces = cuts ? split_by_object(x, dim, cuts, must_be_equal) : NULL;
+    Py_XDECREF(cuts);
+    return pieces;
+}
+
+static void *call_tensor_split(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    int dim;
+    return wrap_split_dim(x, call->args[2].integer, &dim)
+               ? split_at(x, dim, call->args[1].object, false)
+               : NULL;
+}
+
+/* The detail is the fewest dimensions that x may have, and then the one to cut unless x is a
+ * vector. */
+static void *call_split_along(const Call *call) {
+    const int *rule = call->detail;
+    Variable *x = call->args[0].tensor;
+    if (x->ndim < rule[0])
+        return fail(PyExc_RuntimeError, "shape %s has too few dimensions", SHAPE_TEXT(x));
+    return split_at(x, x->ndim > 1 ? rule[1] : 0, call->args[1].object, true);
+}
+
+#define SPLIT_ALONG(name, doc, ndim, dim)                                       \
+    {name "(input: Tensor, indices_or_sections: object) -> tuple[Tensor, ...]", \
+     doc " The sections must be equal.", PLAIN, call_split_along, ((const int[]){ndim, dim})}
 #define PIECES ", dim: int = 0) -> tuple[Tensor, ...]"
 
 const OpDefinition split_ops[] = {
@@ -159,5 +234,11 @@ const OpDefinition split_ops[] = {
     {"chunk(input: Tensor, chunks: int" PIECES,
      "Views of at most `chunks` pieces along `dim`, of one size but for the last.", PLAIN,
      call_chunk},
+    {"tensor_split(input: Tensor, indices_or_sections: object" PIECES,
+     "Views of so many nearly equal pieces along `dim`, or of those between the given indices.",
+     PLAIN, call_tensor_split},
+    SPLIT_ALONG("hsplit", "As tensor_split along dim 1, or along a vector.", 1, 1),
+    SPLIT_ALONG("vsplit", "As tensor_split along dim 0 of at least two.", 2, 0),
+    SPLIT_ALONG("dsplit", "As tensor_split along dim 2.", 3, 2),
     {0},
 };

@@ -128,6 +128,63 @@ static void *call_tile(const Call *call) {
     return repeat(x, (Ints){missing + given.count, repeats});
 }
 
+/* meshgrid and cartesian_prod */
+
+static bool check_axes(Tensors axes, int fewest_dims) {
+    if (axes.count == 0)
+        return fail(PyExc_RuntimeError, "expected at least one Variable");
+    const Variable *first = axes.items[0];
+    for (Py_ssize_t i = 0; i < axes.count; i++) {
+        const Variable *x = axes.items[i];
+        if (x->ndim < fewest_dims || x->ndim > 1 || x->dtype != first->dtype ||
+            x->device != first->device)
+            return fail(PyExc_RuntimeError,
+                        "expected vectors of %s on %s, but got shape %s of %s on %s",
+                        dtype_name(first->dtype), device_name(first->device), SHAPE_TEXT(x),
+                        dtype_name(x->dtype), device_name(x->device));
+    }
+    return check_ndim(smaller(axes.count, MAX_DIMS + 1));
+}
+
+static PyObject *grids_of(Tensors axes) {
+    int64_t sizes[MAX_DIMS];
+    const Shape shape = {axes.count, sizes};
+    for (int d = 0; d < shape.ndim; d++)
+        sizes[d] = axes.items[d]->numel;
+    PyObject *grids =
+        checked_numel(shape, axes.items[0]->dtype) < 0 ? NULL : PyTuple_New(shape.ndim);
+    for (int d = 0; grids && d < shape.ndim; d++) {
+        Variable *x = axes.items[d];
+        Variable *grid = op_spread(x, all_dims(shape.ndim) & ~(x->ndim ? single_dim(d) : 0), shape);
+        PyTuple_SET_ITEM(grids, d, (PyObject *)grid);
+        if (!grid)
+            Py_CLEAR(grids);
+    }
+    return grids;
+}
+
+static void *call_meshgrid(const Call *call) {
+    return check_axes(call->args[0].tensors, 0) ? grids_of(call->args[0].tensors) : NULL;
+}
+
+static void *call_cartesian_prod(const Call *call) {
+    const Tensors axes = call->args[0].tensors;
+    if (!check_axes(axes, 1))
+        return NULL;
+    if (axes.count == 1)
+        return variable_ref(axes.items[0]);
+    PyObject *grids = grids_of(axes);
+    if (!grids)
+        return NULL;
+    Variable *rows =
+        op_stack((Tensors){axes.count, (Variable **)PySequence_Fast_ITEMS(grids)}, axes.count);
+    Py_DECREF(grids);
+    if (rows)
+        Py_SETREF(rows,
+                  op_reshape(rows, (Shape){2, (int64_t[]){rows->numel / axes.count, axes.count}}));
+    return no_longer_a_view(rows);
+}
+
 const OpDefinition strided_ops[] = {
     {"unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor",
      "A view of sliding windows along a dimension, each in a new last dimension.", METHOD,
@@ -139,5 +196,9 @@ const OpDefinition strided_ops[] = {
      "Copies of this Variable side by side, so many along each dimension.", METHOD, call_repeat},
     {"tile(input: Tensor, *dims: Ints) -> Tensor",
      "As repeat, but leading dimensions that are not given are not repeated.", PLAIN, call_tile},
+    {"meshgrid(tensors: Tensors) -> tuple[Tensor, ...]",
+     "meshgrid of a sequence, with 'ij' indexing.", FUNCTION, call_meshgrid},
+    {"cartesian_prod(tensors: Tensors) -> Tensor", "cartesian_prod, of a sequence.", FUNCTION,
+     call_cartesian_prod},
     {0},
 };

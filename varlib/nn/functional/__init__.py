@@ -21,7 +21,6 @@ from varlib.nn.functional._loss import *  # noqa: F403
 from varlib.nn.functional._margin_loss import *  # noqa: F403
 from varlib.nn.functional._multihead import *  # noqa: F403
 from varlib.nn.functional._normalization import *  # noqa: F403
-from varlib.nn.functional._padding import *  # noqa: F403
 from varlib.nn.functional._pooling import *  # noqa: F403
 
 # Written in C alone.
@@ -56,6 +55,7 @@ mse_loss = _functions.nn_functional_mse_loss
 multi_margin_loss = _functions.nn_functional_multi_margin_loss
 multilabel_margin_loss = _functions.nn_functional_multilabel_margin_loss
 nll_loss = _functions.nn_functional_nll_loss
+pad = _functions.nn_functional_pad
 pixel_shuffle = _functions.nn_functional_pixel_shuffle
 pixel_unshuffle = _functions.nn_functional_pixel_unshuffle
 smooth_l1_loss = _functions.nn_functional_smooth_l1_loss

@@ -72,15 +72,16 @@ static const MapKernel copy = {
 #define INTEGER_CAST_KERNEL(name, R) \
     CAST_KERNEL(name, R, AS_INTEGER, truncate_to_integer(a), a, truncate_to_integer(RE(a)))
 
-/* The rarer results have one loop for all CPUs. */
+/* The rarer casts have one loop for all CPUs. */
 #define HALF_CAST_KERNEL(name, R)                                                                \
-    FOR_FLOATS(MAP_LOOP, name, , R, 1, AS_HALF(R, a))                                            \
+    MAP_FLOAT_LOOPS(name, R, 1, AS_HALF(R, a))                                                   \
     FOR_INTEGERS(MAP_SCALAR_LOOP, name, R, 1, HALF_OF(R, odd_float_of_integer(a)))               \
     FOR_BOOL(MAP_SCALAR_LOOP, name, R, 1, HALF_OF(R, a != 0))                                    \
     CAST_LOOPS(name, R, AS_HALF, AS_HALF(R, RE(a)))                                              \
     static const MapKernel name = {.arity = 1,                                                   \
                                    .formulas = {"(float)(a != 0)", "(int64_t)a", "+a", "RE(a)"}, \
-                                   FOR_TARGETS(SHARED_ENTRIES, FOR_DTYPES, name)}
+                                   FLOAT_ENTRIES(name) INTEGER_ENTRIES(name) BOOL_ENTRIES(name)  \
+                                       CAST_ENTRIES(name)}
 #define COMPLEX_CAST_KERNEL(name, R)                                       \
     FOR_FLOATS(MAP_LOOP, name, , R, 1, a)                                  \
     FOR_INTEGERS(MAP_SCALAR_LOOP, name, R, 1, a)                           \
@@ -143,7 +144,7 @@ round_by_f16c(char *out, const char *const *in, const int64_t *steps, int64_t co
                                             .loops[TARGET_AVX512][source] = name}
 
 F16C_KERNEL(widen_by_f16c, DTYPE_FLOAT16, to_float32, "a");
-F16C_KERNEL(round_by_f16c, DTYPE_FLOAT32, to_float16, "+a");
+F16C_KERNEL(round_by_f16c, DTYPE_FLOAT32, to_float16_TARGET_PORTABLE, "+a");
 #endif
 
 const MapKernel *cast_kernel(DType from, DType to) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/cpu/cpu_target.h"
+#include "kernels/cpu/elementwise/reverse.h"
 
 typedef void (*RowLoop)(char *to, const char *from, const int64_t *offsets, IndirectAxis row);
 
@@ -16,22 +17,25 @@ static inline bool is_lookup(IndirectAxis row) {
     return row.offsets_step == 1 && row.whole_step == 0 && row.part_step == 1;
 }
 
-#define READ_LOOP(dtype, T, name)                                                     \
-    static void name##_##dtype(char *to, const char *from, const int64_t *offsets,    \
-                               IndirectAxis row) {                                    \
-        T *restrict part = (T *)to;                                                   \
-        const T *whole = (const T *)from;                                             \
-        if (is_plain(row))                                                            \
-            memcpy(part, whole + *offsets, row.size * sizeof(T));                     \
-        else if (row.offsets_step == 0 && row.whole_step == -1 && row.part_step == 1) \
-            for (int64_t i = 0, start = *offsets; i < row.size; i++)                  \
-                part[i] = whole[start - i];                                           \
-        else if (is_lookup(row))                                                      \
-            UNROLLED                                                                  \
-        for (int64_t i = 0; i < row.size; i++)                                        \
-            part[i] = whole[offsets[i]];                                              \
-        else for (int64_t i = 0; i < row.size; i++) part[i * row.part_step] =         \
-            whole[i * row.whole_step + offsets[i * row.offsets_step]];                \
+static inline bool is_long_reversal(IndirectAxis row) {
+    return row.offsets_step == 0 && row.whole_step == -1 && row.part_step == 1 && row.size >= 16;
+}
+
+#define READ_LOOP(dtype, T, name)                                                  \
+    static void name##_##dtype(char *to, const char *from, const int64_t *offsets, \
+                               IndirectAxis row) {                                 \
+        T *restrict part = (T *)to;                                                \
+        const T *whole = (const T *)from;                                          \
+        if (is_plain(row))                                                         \
+            memcpy(part, whole + *offsets, row.size * sizeof(T));                  \
+        else if (is_long_reversal(row))                                            \
+            reverse_run(part, whole + *offsets, sizeof(T), row.size);              \
+        else if (is_lookup(row))                                                   \
+            UNROLLED                                                               \
+        for (int64_t i = 0; i < row.size; i++)                                     \
+            part[i] = whole[offsets[i]];                                           \
+        else for (int64_t i = 0; i < row.size; i++) part[i * row.part_step] =      \
+            whole[i * row.whole_step + offsets[i * row.offsets_step]];             \
     }
 
 /* The formula sees the element that is there as a, and the part's as b. */

@@ -1,0 +1,7 @@
+/* Copying a run of elements in reverse order. */
+#pragma once
+
+#include <stdint.h>
+
+/* to[i] = last[-i], for elements of 1, 2, 4, 8 or 16 bytes. The two runs do not overlap. */
+void reverse_run(void *to, const void *last, int64_t item_size, int64_t count);
