@@ -253,3 +253,14 @@ def test_saved_values_can_be_moved_and_marked_as_changed():
     torch.autograd.graph.increment_version([x])
     with pytest.raises(RuntimeError, match=r"in.?place"):
         square.backward()
+
+
+def test_scales_can_come_by_position_as_in_older_optimizers():
+    x, y = torch.ones(1, 1), torch.full((1, 1), 3.0)
+    sums = [x.add(2, y), torch.sub(x, 2, y), x.addcmul(2, y, y), torch.addcdiv(x, 2, y, y)]
+    products = [x.addmm(2, y, y), x.addmm(2, 5, y, y), torch.addmm(2, x, 5, y, y)]
+    assert [result.item() for result in sums + products] == [7, -5, 19, 3, 11, 47, 47]
+    assert x.add_(torch.tensor(2.0), y) is x and x.item() == 7
+    for args in (y, 2), (y, y), (2, 2, y):
+        with pytest.raises(TypeError, match="too many positional"):
+            x.add_(*args)

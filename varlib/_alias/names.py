@@ -8,8 +8,8 @@ from varlib._support.absent import explanation
 from varlib._varext import Variable, _take_torch_names
 
 _ABSENT_METHODS = (
-    "as_strided_ chalf coalesce dequantize int_repr sparse_mask to_mkldnn to_sparse to_sparse_bsc "
-    "to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr"
+    "as_strided_ chalf coalesce dequantize hardshrink int_repr prelu resize resize_as sparse_mask "
+    "to_mkldnn to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr"
 )
 
 _own_names: dict[int, tuple[str, str]] = {}  # by the id of a renamed class

@@ -104,6 +104,7 @@ PLACES: dict[str, dict[str, str]] = {
     "cuda": {
         ".cuda_types": f"{_LEGACY_TYPES} BoolTensor",
         ".devices": "is_current_stream_capturing=no",
+        "cuda": "is_bf16_supported=is_available",
     },
     "cuda.amp": {
         ".amp": "GradScaler=CudaGradScaler autocast=cuda_autocast custom_bwd=cuda_custom_bwd "
@@ -122,7 +123,7 @@ PLACES: dict[str, dict[str, str]] = {
     },
     "library": {".scripting": "Library"},
     "masked": {".internals": "MaskedTensor masked_tensor=MaskedTensor"},
-    "mps": {".devices": "device_count=zero is_available=no"},
+    "mps": {".devices": "device_count=zero empty_cache=none is_available=no manual_seed=seed_none"},
     "multiprocessing": {".multiprocessing": "*"},
     "nn._reduction": {".layers": "get_enum legacy_get_string"},
     "nn.attention": {".devices": "sdpa_kernel=speed_setting", ".layers": "SDPBackend"},
@@ -132,7 +133,7 @@ PLACES: dict[str, dict[str, str]] = {
         "has_torch_function_variadic",
     },
     "nn.modules.transformer": {".layers": "_get_activation_fn _get_clones"},
-    "nn.utils": {"nn.utils.fusion": "*"},
+    "nn.utils": {"nn.utils.clip_grad": "clip_grad_norm=clip_grad_norm_", "nn.utils.fusion": "*"},
     "onnx": {".devices": "is_in_onnx_export=no"},
     "optim.lbfgs": {".line_search": "_cubic_interpolate _strong_wolfe"},
     "optim.lr_scheduler": {"optim.optimizer": "Optimizer"},

@@ -1,10 +1,11 @@
 """Functions that PyTorch has deprecated, and that older libraries still call."""
 
 import math
+from numbers import Number
 from typing import Any
 
 import varlib
-from varlib._varext import Variable
+from varlib._varext import OpFunction, Variable
 
 
 def range(start: float, end: float, step: float = 1, **options: Any) -> Variable:
@@ -24,6 +25,30 @@ def chain_matmul(*matrices: Variable, out: Variable | None = None) -> Variable:
     if len(matrices) == 1:
         return varlib.cat(matrices, out=out)
     return varlib.linalg.multi_dot(matrices, out=out)
+
+
+#: The ops that once took their scales by position: the names of those, and how many tensors follow.
+_SCALES = {
+    **dict.fromkeys(["add", "sub"], (["alpha"], 1)),
+    **dict.fromkeys(["addcdiv", "addcmul"], (["value"], 2)),
+    **dict.fromkeys(["addbmm", "addmm", "addmv", "addr", "baddbmm"], (["beta", "alpha"], 2)),
+}
+
+
+def scales_first(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variable | None:
+    """Make a call such as ``x.addcmul_(value, a, b)``. Gives None if it is not of that kind."""
+    names, count = _SCALES.get(op.__name__.rstrip("_"), ([], 1))
+    if not count + 1 < len(args) <= count + 1 + len(names):
+        return None
+    first, *scales = args[:-count]
+    if names[:1] == ["beta"] and isinstance(op, OpFunction):  # addmm(beta, input, alpha, a, b)
+        first, scales[0] = scales[0], first
+    tensors = first, *args[-count:]
+    if not all(isinstance(x, Variable) for x in tensors):
+        return None
+    if not all(isinstance(x, Number) or getattr(x, "ndim", None) == 0 for x in scales):
+        return None
+    return op(*tensors, **dict(zip(names, scales, strict=False)), **kwargs)  # type: ignore[no-any-return]
 
 
 def assert_allclose(

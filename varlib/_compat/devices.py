@@ -32,6 +32,10 @@ def wait_for_cpu(device: object = None) -> None:
     """An op on the CPU has finished when it returns."""
 
 
+def seed_none(seed: int) -> None:
+    """Scripts seed every kind of device, and there is none of this kind."""
+
+
 def choose_kernel(enabled: bool) -> None:
     """This chooses only speed, and varlib has one way to compute attention."""
 

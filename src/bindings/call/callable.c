@@ -39,7 +39,7 @@ static bool is_call_overridden(const Callable *self, PyObject *const *args, Py_s
     return has_override(args, count + (keywords ? PyTuple_GET_SIZE(keywords) : 0));
 }
 
-static OUT_OF_LINE void fail_no_overload(const Callable *self, const Misfit *last_misfit) {
+static void fail_no_overload(const Callable *self, const Misfit *last_misfit) {
     if (!self->overloads->next_overload) {
         fail_misfit(self->overloads, last_misfit);
         return;
@@ -48,6 +48,25 @@ static OUT_OF_LINE void fail_no_overload(const Callable *self, const Misfit *las
     if (choices)
         fail(PyExc_TypeError, "the arguments match none of\n  %U", choices);
     Py_XDECREF(choices);
+}
+
+/* The last resort of a call that fits no overload. Older programs write x.add_(alpha, y). */
+static OUT_OF_LINE PyObject *call_misfit(const Callable *self, PyObject *const *args,
+                                         Py_ssize_t count, PyObject *keywords,
+                                         const Misfit *last_misfit) {
+    static LazyImport reordered = {.module = "varlib._compat.deprecated", .name = "scales_first"};
+    const char *name = PyUnicode_DATA(self->name);
+    if (count > self->overloads->positional_count && (strstr(name, "add") || strstr(name, "sub"))) {
+        PyObject *positional, *named;
+        if (!pack_arguments(args, count, keywords, &positional, &named))
+            return NULL;
+        PyObject *result = lazy_call(&reordered, "(ONN)", self, positional, named);
+        if (result != Py_None)
+            return result;
+        Py_DECREF(result);
+    }
+    fail_no_overload(self, last_misfit);
+    return name_error(name);
 }
 
 typedef struct {
@@ -93,8 +112,9 @@ ALWAYS_INLINE PyObject *call_overloads(PyObject *object, PyObject *const *args, 
     if (UNLIKELY(conversion == WRONG_TYPE)) {
         if (!overriders && is_call_overridden(self, args, count, keywords))
             return call_override(object, args, count, keywords);
-        fail_no_overload(self, &bound.misfit);
-    } else if (UNLIKELY(result && bound.call.out))
+        return call_misfit(self, args, count, keywords, &bound.misfit);
+    }
+    if (UNLIKELY(result && bound.call.out))
         result = deliver_out(result, bound.call.out);
     return LIKELY(result) ? result : name_error(PyUnicode_DATA(self->name));
 }
