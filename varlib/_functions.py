@@ -17,7 +17,7 @@ _COMPOSED = {
         "qr svd",
     ),
     "differences": ("gradient", ""),
-    "distances": ("dist cdist pdist renorm", "dist renorm renorm_"),
+    "distances": ("dist renorm", "dist renorm renorm_"),
     "elementwise": (
         "isclose allclose heaviside deg2rad rad2deg float_power mvlgamma rsub positive",
         "isclose allclose heaviside heaviside_ deg2rad deg2rad_ rad2deg rad2deg_ float_power "
@@ -41,9 +41,8 @@ _COMPOSED = {
     ),
     "low_rank": ("svd_lowrank pca_lowrank", ""),
     "matrices": (
-        "cholesky_inverse matrix_power matrix_exp linalg.matrix_power linalg.matrix_exp "
-        "linalg.diagonal",
-        "cholesky_inverse matrix_power matrix_exp",
+        "matrix_exp linalg.matrix_exp linalg.diagonal",
+        "matrix_exp",
     ),
     "memory": (
         "empty_strided frombuffer is_same_size",
@@ -55,8 +54,8 @@ _COMPOSED = {
         "quantile nanquantile msort mode unique unique_consecutive bincount histc",
     ),
     "products": (
-        "addr addbmm tensordot inner linalg.vecdot linalg.multi_dot",
-        "addr addr_ addbmm addbmm_ inner",
+        "addbmm tensordot inner",
+        "addbmm addbmm_ inner",
     ),
     "rank": ("pinverse linalg.cond linalg.lstsq linalg.matrix_rank linalg.pinv", "pinverse"),
     "reductions": (
@@ -91,12 +90,10 @@ for _family, (_function_names, _method_names) in _COMPOSED.items():
 _LAYER_FUNCTIONS = (
     "affine_grid alpha_dropout bilinear cosine_embedding_loss cosine_similarity ctc_loss dropout1d "
     "dropout2d dropout3d embedding_bag feature_alpha_dropout fractional_max_pool2d "
-    "fractional_max_pool3d gaussian_nll_loss glu group_norm hardshrink hardsigmoid hardswish "
-    "hinge_embedding_loss kl_div local_response_norm lp_pool1d lp_pool2d lp_pool3d "
-    "margin_ranking_loss max_unpool1d max_unpool2d max_unpool3d "
-    "multilabel_soft_margin_loss normalize one_hot pairwise_distance "
-    "poisson_nll_loss prelu rrelu soft_margin_loss softshrink tanhshrink triplet_margin_loss "
-    "triplet_margin_with_distance_loss"
+    "fractional_max_pool3d gaussian_nll_loss hinge_embedding_loss kl_div local_response_norm "
+    "lp_pool1d lp_pool2d lp_pool3d margin_ranking_loss max_unpool1d max_unpool2d max_unpool3d "
+    "multilabel_soft_margin_loss normalize one_hot pairwise_distance poisson_nll_loss rrelu "
+    "soft_margin_loss tanhshrink triplet_margin_loss triplet_margin_with_distance_loss"
 )
 _varext._defer_ops(
     "varlib.nn.functional", f" {_LAYER_FUNCTIONS}".replace(" ", " nn.functional."), False

@@ -1,28 +1,29 @@
-/* eig, eigh, svd and qr of small matrices, by the routines that numpy.linalg would call, and like
- * it in double precision. Only the CPU has this kernel. */
+/* eig, eigh, svd and qr, mostly by the routines that numpy.linalg would call. Only the CPU has this
+ * kernel. */
 #pragma once
 
 #include "kernels/axes.h"
 #include "kernels/kernel.h"
 
 /* Fortran takes everything by address, and the length of each string at the end. In a routine whose
- * name starts with z, each array of doubles but those that are named as real holds pairs. */
+ * name starts with z, each array of doubles but those that are named as real holds pairs. In one
+ * whose name starts with s, arrays hold floats. */
 typedef const int64_t *FortranInt;
-typedef void Geqrf(FortranInt m, FortranInt n, double *a, FortranInt a_step, double *scales,
-                   double *work, FortranInt work_size, int64_t *info);
-typedef void Orgqr(FortranInt m, FortranInt n, FortranInt k, double *a, FortranInt a_step,
-                   const double *scales, double *work, FortranInt work_size, int64_t *info);
+typedef void Geqrf(FortranInt m, FortranInt n, void *a, FortranInt a_step, void *scales, void *work,
+                   FortranInt work_size, int64_t *info);
+typedef void Orgqr(FortranInt m, FortranInt n, FortranInt k, void *a, FortranInt a_step,
+                   const void *scales, void *work, FortranInt work_size, int64_t *info);
+typedef void Syevd(const char *job, const char *triangle, FortranInt n, void *a, FortranInt a_step,
+                   void *values, void *work, FortranInt work_size, int64_t *integers,
+                   FortranInt integers_size, int64_t *info, size_t, size_t);
+typedef void Gesdd(const char *job, FortranInt m, FortranInt n, void *a, FortranInt a_step,
+                   void *values, void *u, FortranInt u_step, void *vh, FortranInt vh_step,
+                   void *work, FortranInt work_size, int64_t *integers, int64_t *info, size_t);
 typedef struct {
-    void (*dsyevd)(const char *job, const char *triangle, FortranInt n, double *a,
-                   FortranInt a_step, double *values, double *work, FortranInt work_size,
-                   int64_t *integers, FortranInt integers_size, int64_t *info, size_t, size_t);
     void (*zheevd)(const char *job, const char *triangle, FortranInt n, double *a,
                    FortranInt a_step, double *real_values, double *work, FortranInt work_size,
                    double *real_work, FortranInt real_work_size, int64_t *integers,
                    FortranInt integers_size, int64_t *info, size_t, size_t);
-    void (*dgesdd)(const char *job, FortranInt m, FortranInt n, double *a, FortranInt a_step,
-                   double *values, double *u, FortranInt u_step, double *vh, FortranInt vh_step,
-                   double *work, FortranInt work_size, int64_t *integers, int64_t *info, size_t);
     void (*zgesdd)(const char *job, FortranInt m, FortranInt n, double *a, FortranInt a_step,
                    double *real_values, double *u, FortranInt u_step, double *vh,
                    FortranInt vh_step, double *work, FortranInt work_size, double *real_work,
@@ -35,13 +36,17 @@ typedef struct {
                   FortranInt a_step, double *values, double *left, FortranInt left_step,
                   double *right, FortranInt right_step, double *work, FortranInt work_size,
                   double *real_work, int64_t *info, size_t, size_t);
-    Geqrf *dgeqrf, *zgeqrf;
-    Orgqr *dorgqr, *zungqr;
+    Syevd *ssyevd, *dsyevd;
+    Gesdd *sgesdd, *dgesdd;
+    Geqrf *sgeqrf, *dgeqrf, *zgeqrf;
+    Orgqr *sorgqr, *dorgqr, *zungqr;
 } LapackRoutines;
 
-#define FOR_LAPACK_ROUTINES(X) \
-    X(dsyevd)                  \
-    X(zheevd) X(dgesdd) X(zgesdd) X(dgeev) X(zgeev) X(dgeqrf) X(zgeqrf) X(dorgqr) X(zungqr)
+/* clang-format off */
+#define FOR_LAPACK_ROUTINES(X)                                  \
+    X(ssyevd) X(dsyevd) X(zheevd) X(sgesdd) X(dgesdd) X(zgesdd) \
+    X(sgeqrf) X(dgeqrf) X(zgeqrf) X(sorgqr) X(dorgqr) X(zungqr) X(dgeev) X(zgeev)
+/* clang-format on */
 
 typedef enum {
     DECOMPOSE_EIGH,
@@ -69,7 +74,7 @@ typedef struct {
     bool wants_vectors;
     bool option; /* the upper triangle for eigh, and square factors for svd and qr */
     const LapackRoutines *lapack;
-    Input in; /* not empty */
+    Input in; /* not empty, and square for eig and eigh */
     char *out[MAX_FACTORS];
     double *workspace;
     int factor_count; /* this and the next are from plan_decompose */

@@ -26,6 +26,7 @@
     X(density_ops)          \
     X(determinant_ops)      \
     X(diagonal_ops)         \
+    X(distance_ops)         \
     X(dropout_ops)          \
     X(eigen_ops)            \
     X(einsum_ops)           \
@@ -56,6 +57,7 @@
     X(norm_ops)             \
     X(pad_ops)              \
     X(pooling_ops)          \
+    X(product_ops)          \
     X(rearrange_ops)        \
     X(recurrent_ops)        \
     X(reorder_ops)          \

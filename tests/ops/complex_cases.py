@@ -198,6 +198,17 @@ def check_compiled(function, call, samples, has_gradient=True):
     return varlib.compiler.explain(compiled).replayed > before
 
 
+def check_transforms(function, arrays):
+    """Derivatives, vmap and compile, for a function that takes a tensor for each array.
+
+    Returns whether it replayed.
+    """
+    samples = [arrays, [x * 2 for x in arrays]]
+    check_derivatives(lambda tensors: function(*tensors), arrays)
+    check_vmap(lambda tensors: function(*tensors), samples)
+    return check_compiled(function, lambda tensors, run: run(*tensors), samples)
+
+
 def check_on_device(function, arrays, has_gradient=True):
     def observe(device):
         inputs = as_leaves([varlib.tensor(x, device=device) for x in arrays], has_gradient)

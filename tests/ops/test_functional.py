@@ -211,3 +211,30 @@ def test_kl_div_keeps_batchmean_beside_the_old_flags():
     logs, target = varlib.full((2, 3), -1.0), varlib.ones(2, 3)
     with pytest.warns(UserWarning, match="size_average"):
         assert F.kl_div(logs, target, size_average=False, reduction="batchmean").item() == 3
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_batch_norm_of_a_large_input_by_running_statistics(offset, has_bias):
+    """Near zero the mean is taken from the bias, and far from it that would lose the digits."""
+    x = (varlib.arange(4608.0).sin().view(2, 3, 768) + offset).requires_grad_()
+    mean, variance = varlib.tensor([0.25, 0, -0.5]) + offset, varlib.tensor([1, 2, 3.0])
+    weight = varlib.tensor([1, -2, 3.0], requires_grad=True)
+    result = F.batch_norm(x, mean, variance, weight, variance if has_bias else None)
+    scaled = (x - mean[:, None]) / (variance[:, None] + 1e-5).sqrt() * weight[:, None]
+    expected = scaled + variance[:, None] * has_bias
+    assert varlib.allclose(result, expected, atol=1e-5)
+    gradients = [varlib.autograd.grad(y.square().mean(), (x, weight)) for y in (result, expected)]
+    assert all(varlib.allclose(*pair, atol=1e-6) for pair in zip(*gradients, strict=True))
+
+
+@pytest.mark.parametrize("dtype", [varlib.float32, varlib.float64, varlib.int64])
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("kernel", [(1, 1), (3, 1), (2, 3)])
+def test_long_rows_of_maxima_are_the_same_without_indices(kernel, stride, dtype):
+    x = (varlib.arange(1050.0).sin() * 9).view(5, 5, 42).to(dtype)
+    if dtype.is_floating_point:
+        x.view(-1)[::37] = float("nan")
+    options = kernel, stride, (kernel[0] // 2, kernel[1] // 2), (1, 2)
+    expected, _ = F.max_pool2d(x, *options, return_indices=True)
+    assert varlib.allclose(F.max_pool2d(x, *options), expected, 0, 0, equal_nan=True)

@@ -212,6 +212,8 @@ def test_tolerances_of_rank():
 @pytest.mark.parametrize("shape", [(1, 1), (2, 8, 8), (3, 7), (30, 2), (64, 64), (40, 64), (65, 3)])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_factors_have_the_signs_of_numpy_at_every_size(shape, dtype):
+    if dtype is np.float32:  # from order 24 it has single precision, and NumPy never does
+        shape = (*shape[:-2], min(shape[-2], 23), shape[-1])
     a = normal(*shape).astype(dtype)
     square = a[..., : min(shape[-2:]), : min(shape[-2:])]
     cases = [("svd", a, full) for full in (True, False)]

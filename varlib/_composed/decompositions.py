@@ -12,7 +12,7 @@ import math
 from varlib import _functions, _varext as ops
 from varlib._composed.compose import FUNCTION, OUT, WITH_OUT, Tensor, composed, named
 from varlib._composed.matrices import check_matrices
-from varlib._functions import _decompose_small, _known_finite, _known_within
+from varlib._functions import _decompose, _known_finite, _known_within
 from varlib._varext import QR, USV, Eigenpairs, LinAlgError, USVh
 from varlib.autograd import Function
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 def factors_of(name: str, x: Tensor, option: bool) -> tuple[Tensor, ...]:
     """The option asks eigh for the upper triangle, and svd and qr for square factors."""
-    return _decompose_small(x, name, option) or _through_numpy(x, *_numpy_call(name, x, option))
+    return _decompose(x, name, option) or _through_numpy(x, *_numpy_call(name, x, option))
 
 
 def _numpy_call(name: str, x: Tensor, option: bool) -> tuple[str, Forms, dict[str, Any]]:
@@ -205,6 +205,8 @@ def eigh(input: Tensor, UPLO: str = "L") -> Eigenpairs:
 @composed(FUNCTION | OUT, namespace="linalg")
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of eigh."""
+    if UPLO == "L" and (values := _decompose(input, "eigvalsh", False)):
+        return values[0]
     if is_differentiated(input):
         return eigh(input, UPLO).eigenvalues
     return factors_of("eigvalsh", input, _reads_upper(input, UPLO))[0]
@@ -346,10 +348,12 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
 @composed(FUNCTION | OUT, namespace="linalg")
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The singular values of each matrix, descending."""
+    if driver is None and (values := _decompose(A, "svdvals", False)):
+        return values[0]
     check_matrices(A)
     _check_no_driver(driver)
     if is_differentiated(A):
-        return svd(A, False).S
+        return LinalgSvd.apply(A, False)[1]
     return factors_of("svdvals", A, False)[0]
 
 
@@ -366,6 +370,16 @@ def _differentiable_factors(ctx: Any) -> tuple[Tensor, Tensor]:
     return q, r
 
 
+def _square_qr_gradient(q: Tensor, r: Tensor, of_q: Tensor, of_r: Tensor) -> Tensor:
+    """For an R that is square."""
+    core = r @ of_r.mH - of_q.mH @ q
+    hermitian = core.tril(-1) + core.mH.triu()
+    if hermitian.is_complex():
+        hermitian = (hermitian + hermitian.mH) / 2
+    right = of_q + q @ hermitian
+    return _functions.linalg_solve_triangular(r.mH, right, upper=False, left=False)
+
+
 class LinalgQr(Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, mode: str) -> tuple[Tensor, ...]:
@@ -379,12 +393,11 @@ class LinalgQr(Function):
     def backward(ctx: Any, of_q: Tensor, of_r: Tensor) -> Any:
         """Columns beyond the first k are Q times those of R, and take no part in choosing Q."""
         q, r = _differentiable_factors(ctx)
-        k = q.shape[-1]
+        k, n = r.shape[-2:]
+        if k == n:
+            return _square_qr_gradient(q, r, of_q, of_r), None
         of_q = of_q + q @ (r[..., k:] @ of_r[..., k:].mH)
-        core = r[..., :k] @ of_r[..., :k].mH - of_q.mH @ q
-        below = core.tril(-1)
-        right = of_q + q @ (below + below.mH + core.diagonal(0, -2, -1).real.diag_embed())
-        of_first = _functions.linalg_solve_triangular(r[..., :k].mH, right, upper=False, left=False)
+        of_first = _square_qr_gradient(q, r[..., :k], of_q, of_r[..., :k])
         return ops.cat([of_first, q @ of_r[..., k:]], -1), None
 
     @staticmethod
@@ -405,6 +418,8 @@ def qr(A: Tensor, mode: str = "reduced") -> QR:
 
     In the mode "complete" Q is square, and in "r" it is left empty.
     """
+    if mode == "reduced" and (factors := _decompose(A, "qr", False)):
+        return QR(factors)
     check_matrices(A)
     if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(f"mode must be 'reduced', 'complete' or 'r', not {mode!r}")

@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-from math import nan
+from itertools import zip_longest
+from math import nan, prod
 
 from varlib import _varext as ops
-from varlib._composed.compose import ALL_FORMS, FUNCTION, PLAIN, Tensor, composed, wrap_dim
+from varlib._composed.blocks import block_length, in_blocks
+from varlib._composed.compose import ALL_FORMS, PLAIN, Tensor, composed, wrap_dim
 from varlib._functions import _known_finite, _known_within, _replace_nans
 
 # Up to this many differences, cdist forms them all, which is more accurate than a matrix product.
 _FEW_DIFFERENCES = 2**16
-# Whether each of its modes uses the product. None leaves that to the sizes.
-_MODES = {
-    "use_mm_for_euclid_dist_if_necessary": None,
-    "use_mm_for_euclid_dist": True,
-    "donot_use_mm_for_euclid_dist": False,
-}
 # For each dtype, the squares that the product can be trusted with: the smallest, the largest, and
 # the smallest share of a point's own squared length.
 _TRUSTED_SQUARES = {
     ops.float32: (2.0**-100, 2.0**100, 2.0**-10),
     ops.float64: (2.0**-900, 2.0**900, 2.0**-20),
 }
-# The other pairs are measured by their differences, about this many elements at a time.
-_DIFFERENCES_AT_ONCE = 2**22
 
 
 @composed(PLAIN)
@@ -75,9 +69,9 @@ def _distances_by_product(x1: Tensor, x2: Tensor) -> Tensor:
     if squares.is_meta or not ops._all_samples(is_doubtful).any():
         return squares.sqrt_()
     if ops._level_of(is_doubtful):  # each sample has doubtful pairs of its own
-        return _lengths(x1.unsqueeze(-2) - x2.unsqueeze(-3), 2)
+        return all_distances(x1, x2, 2, False)
     pairs = is_doubtful.argwhere()
-    pieces = pairs.split(1 + _DIFFERENCES_AT_ONCE // (x1.shape[-1] or 1))
+    pieces = pairs.split(block_length(x1.shape[-1], x1))
     exact = ops.cat([_distances_of_pairs(x1, x2, piece, squares.shape[:-2]) for piece in pieces])
     places = pairs.unbind(1)
     squares[places] = 1  # whose root has a finite gradient
@@ -86,43 +80,42 @@ def _distances_by_product(x1: Tensor, x2: Tensor) -> Tensor:
     return squares.sqrt_().index_put_(places, exact)
 
 
-@composed(FUNCTION)
-def cdist(
-    x1: Tensor, x2: Tensor, p: float = 2, compute_mode: str = "use_mm_for_euclid_dist_if_necessary"
-) -> Tensor:
-    """The p-norm of the difference between each row of x1 and each row of x2.
+def _by_differences(x1: Tensor, x2: Tensor, p: float) -> Tensor:
+    return _lengths(x1.unsqueeze(-2) - x2.unsqueeze(-3), p if x1.shape[-1] else 2)
 
-    For many rows the 2-norm comes from a matrix product, except for the pairs that it would
-    get wrong. `compute_mode` can force that ("use_mm_for_euclid_dist") or forbid it
-    ("donot_use_mm_for_euclid_dist").
-    """
-    shape1, shape2 = x1.shape, x2.shape
-    if len(shape1) < 2 or len(shape2) < 2 or shape1[-1] != shape2[-1]:
-        raise RuntimeError(f"shapes {list(shape1)} and {list(shape2)} are not rows of one size")
-    if x1.dtype != x2.dtype or not x1.is_floating_point():
-        raise RuntimeError(f"expected one floating point dtype, not {x1.dtype} and {x2.dtype}")
-    if not p >= 0:
-        raise RuntimeError(f"p must not be negative, but is {p}")
-    if compute_mode not in _MODES:
-        raise ValueError(f"compute_mode must be one of {list(_MODES)}, not {compute_mode!r}")
-    by_product = _MODES[compute_mode]
-    if by_product is None and (shape1[-2] > 25 or shape2[-2] > 25):
-        by_product = max(x1.numel() * shape2[-2], x2.numel() * shape1[-2]) > _FEW_DIFFERENCES
+
+def _batch_size(x1: Tensor, x2: Tensor) -> int:
+    """If the batches do not broadcast, subtracting them raises later."""
+    sizes = zip_longest(x1.shape[-3::-1], x2.shape[-3::-1], fillvalue=1)
+    return prod(max(pair) for pair in sizes)
+
+
+def all_distances(x1: Tensor, x2: Tensor, p: float, by_product: bool | None) -> Tensor:
+    """cdist where src/ops/linalg/distances.c has no kernel. None leaves the way to the sizes."""
+    rows, columns = x1.shape[-2], x2.shape[-2]
+    batch = _batch_size(x1, x2)
+    each = batch * columns * x1.shape[-1]
+    if by_product is None:
+        by_product = max(rows, columns) > 25 and rows * each > _FEW_DIFFERENCES
     if p == 2 and by_product:
         return _distances_by_product(x1, x2)
-    return _lengths(x1.unsqueeze(-2) - x2.unsqueeze(-3), p if shape1[-1] else 2)
+    if rows <= block_length(each, x1):
+        return _by_differences(x1, x2, p)
+    blocks = x1.split(block_length(each, x1), -2)
+    return in_blocks(_by_differences, ((block, x2, p) for block in blocks), -2)
 
 
-@composed(FUNCTION)
-def pdist(input: Tensor, p: float = 2.0) -> Tensor:
-    """The p-norm distance of each pair of rows, in the order of triu_indices."""
-    if input.ndim != 2 or not input.is_floating_point() or not p >= 0:
-        raise RuntimeError(
-            f"expected a floating point matrix and p >= 0, but got shape {list(input.shape)}, "
-            f"{input.dtype} and p={p}"
-        )
-    first, second = ops.triu_indices(len(input), len(input), 1, device=input.device)
-    return _lengths(input[first] - input[second], p)
+def _to_later_rows(x: Tensor, rows: int, p: float) -> Tensor:
+    first, second = ops.triu_indices(rows, len(x), 1, device=x.device)
+    return _lengths(x[first] - x[second], p)
+
+
+def inner_distances(x: Tensor, p: float) -> Tensor:
+    """pdist where src/ops/linalg/distances.c has no kernel."""
+    rows = block_length(len(x) * (x.shape[1] + 4), x)  # two int64 indices count as four elements
+    if len(x) <= rows:
+        return _to_later_rows(x, len(x), p)
+    return in_blocks(_to_later_rows, ((x[i:], rows, p) for i in range(0, len(x), rows)), 0)
 
 
 @composed(ALL_FORMS)

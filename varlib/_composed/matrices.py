@@ -6,20 +6,18 @@ from varlib import _varext as ops
 from varlib._composed.compose import (
     FUNCTION,
     KEEPS_HALVES,
-    OUT,
     PLAIN,
-    WITH_OUT,
     Tensor,
     check_floating_dtype,
     composed,
 )
 
 
-def check_matrices(x: Tensor, *, square: bool = False, floating: bool = True) -> None:
+def check_matrices(x: Tensor, *, square: bool = False) -> None:
     if x.ndim < 2 or (square and x.shape[-1] != x.shape[-2]):
         kind = "square matrices" if square else "matrices"
         raise RuntimeError(f"expected {kind}, but got shape {list(x.shape)}")
-    if floating and not x.is_complex():
+    if not x.is_complex():
         check_floating_dtype(x)
 
 
@@ -37,29 +35,9 @@ def identity_like(x: Tensor) -> Tensor:
     return ops.eye(x.shape[-1], dtype=x.dtype, device=x.device)
 
 
-@composed(WITH_OUT)
-def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
-    """The inverse of a positive-definite matrix, given its Cholesky factor."""
-    check_matrices(input, square=True)
-    is_singular = (input.diagonal(0, -2, -1) == 0).any(-1)
-    refuse_singular(is_singular, "its factor has a zero on the diagonal")
-    inverse = identity_like(input).cholesky_solve(input, upper)
-    return (inverse + inverse.mH) / 2  # Hermitian to the last bit
-
-
-@composed(WITH_OUT)
-def matrix_power(input: Tensor, n: int) -> Tensor:
-    """Each matrix multiplied by itself n times. A negative n uses the inverse."""
-    check_matrices(input, square=True, floating=False)
-    if n == 0:  # through `where`, so that the result is in the graph
-        return ops.where(ops.tensor(True), identity_like(input), input)
-    base = input.inverse() if n < 0 else input
-    result = base.clone() if n == 1 else base
-    for bit in f"{abs(n):b}"[1:]:
-        result = result @ result
-        if bit == "1":
-            result = result @ base
-    return result
+def check_diagonals(diagonals: Tensor) -> None:
+    """For the factors that cholesky_inverse is given."""
+    refuse_singular((diagonals == 0).any(-1), "its factor has a zero on the diagonal")
 
 
 # For a 1-norm up to this, the terms after the 16th are below double precision.
@@ -100,12 +78,6 @@ def matrix_exp(input: Tensor) -> Tensor:
         else:  # those that are finished are multiplied by the identity
             result = result @ ops.where(halvings > done, result, identity_like(x))
     return result.to(input.dtype)
-
-
-@composed(FUNCTION | OUT, namespace="linalg", names="matrix_power")
-def _linalg_matrix_power(input: Tensor, n: int) -> Tensor:
-    """Each matrix multiplied by itself n times. A negative n uses the inverse."""
-    return matrix_power(input, n)
 
 
 @composed(FUNCTION, namespace="linalg", names="matrix_exp")

@@ -1,4 +1,4 @@
-"""Products that are built from matmul, einsum and elementwise multiplication."""
+"""Products that are built from matmul."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ from varlib._composed.compose import (
     WITH_OUT,
     AnyNumber,
     Tensor,
-    Tensors,
-    check_floating_dtype,
     composed,
     wrap_dim,
 )
@@ -30,28 +28,6 @@ def _shapes(*tensors: Tensor) -> str:
 def _check_one_dtype(a: Tensor, b: Tensor) -> None:
     if a.dtype != b.dtype:
         raise RuntimeError(f"expected one dtype, but got {a.dtype} and {b.dtype}")
-
-
-def _add_scaled(input: Tensor, product: Tensor, beta: AnyNumber, alpha: AnyNumber) -> Tensor:
-    """beta * input + alpha * product, where a beta of 0 keeps the input's NaNs out."""
-    if not any(x.is_floating_point() or x.is_complex() for x in (input, product)):
-        if beta.imag or alpha.imag or beta.real % 1 or alpha.real % 1:
-            raise RuntimeError(f"integers need a whole beta and alpha, not {beta} and {alpha}")
-        whole = bool if input.dtype == product.dtype == ops.bool else int
-        beta, alpha = whole(beta.real), whole(alpha.real)
-    elif (beta.imag or alpha.imag) and not (input.is_complex() or product.is_complex()):
-        raise RuntimeError(f"real operands need a real beta and alpha, not {beta} and {alpha}")
-    input = input.expand(product.shape)
-    kept = input * beta if beta else input.masked_fill(ops.tensor(True), 0)
-    return kept + product * alpha
-
-
-@composed(ALL_FORMS)
-def addr(
-    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: AnyNumber = 1, alpha: AnyNumber = 1
-) -> Tensor:
-    """beta * input + alpha * outer(vec1, vec2)."""
-    return _add_scaled(input, ops.outer(vec1, vec2), beta, alpha)
 
 
 @composed(ALL_FORMS | ONE_DTYPE)
@@ -124,48 +100,3 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
     if input.shape[-1] != other.shape[-1]:
         raise RuntimeError(f"the last sizes of shapes {_shapes(input, other)} differ")
     return _contract(input, other, [-1], [-1])
-
-
-@composed(FUNCTION | OUT | ONE_DTYPE, namespace="linalg")
-def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
-    """The inner products of the vectors along `dim`, after broadcasting. x is conjugated."""
-    _check_one_dtype(x, y)
-    if x.is_complex():
-        x = x.conj()
-    else:
-        check_floating_dtype(x)
-    return (x * y).sum(dim)
-
-
-def _cheapest_splits(sizes: list[int]) -> dict[tuple[int, int], int]:
-    """Where to split each run start:stop of a chain, whose matrix i is sizes[i] by sizes[i + 1]."""
-    count = len(sizes) - 1
-    costs = {(start, start + 1): 0 for start in range(count)}
-    splits = {}
-    for length in range(2, count + 1):
-        for start in range(count - length + 1):
-            stop = start + length
-            costs[start, stop], splits[start, stop] = min(
-                (costs[start, k] + costs[k, stop] + sizes[start] * sizes[k] * sizes[stop], k)
-                for k in range(start + 1, stop)
-            )
-    return splits
-
-
-@composed(FUNCTION | OUT | ONE_DTYPE, namespace="linalg")
-def multi_dot(tensors: Tensors) -> Tensor:
-    """The product of a chain of matrices, in the cheapest order. The two ends may be vectors."""
-    if len(tensors) < 2:
-        raise RuntimeError(f"expected at least 2 Variables, but got {len(tensors)}")
-    first, *middle, last = tensors
-    if {first.ndim, last.ndim} - {1, 2} or any(x.ndim != 2 for x in middle):
-        raise RuntimeError(f"shapes {_shapes(*tensors)} are not a chain of matrices")
-    rows, columns = first.shape[:-1].numel(), last.shape[1:].numel()
-    splits = _cheapest_splits([rows, *(x.shape[0] for x in tensors[1:]), columns])
-
-    def product(start: int, stop: int) -> Tensor:
-        if stop - start == 1:
-            return tensors[start]
-        return product(start, splits[start, stop]) @ product(splits[start, stop], stop)
-
-    return product(0, len(tensors))

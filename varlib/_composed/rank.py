@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from varlib import _functions, _varext as ops
 from varlib._composed.compose import FUNCTION, OUT, PLAIN, Operand, Tensor, composed, named
-from varlib._composed.decompositions import eigh, eigvalsh, is_differentiated, svd, svdvals
+from varlib._composed.decompositions import (
+    eigh,
+    eigvalsh,
+    factors_of,
+    is_differentiated,
+    svd,
+    svdvals,
+)
 from varlib._composed.matrices import check_matrices
 from varlib._varext import LeastSquares
 from varlib.autograd import Function
@@ -14,6 +21,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _INFINITY = float("inf")
+_EPSILON = {ops.float32: 2.0**-23, ops.float64: 2.0**-52}
 _TINY = {ops.float32: 2.0**-126, ops.float64: 2.0**-1022}
 
 
@@ -27,8 +35,7 @@ def _significant(a: Tensor, values: Tensor, atol: Operand | None, rtol: Operand 
 
     absolute = as_column(0 if atol is None else atol)
     if rtol is None:  # rounding error, unless atol takes its place
-        epsilon = 2**-23 if values.dtype == ops.float32 else 2**-52
-        relative = as_column(epsilon * max(a.shape[-2:])) * (absolute <= 0)
+        relative = as_column(_EPSILON[values.dtype] * max(a.shape[-2:])) * (absolute <= 0)
     else:
         relative = as_column(rtol)
     sizes = values.abs()
@@ -71,8 +78,8 @@ class LinalgPinv(Function):
     it exists where singular values repeat."""
 
     @staticmethod
-    def forward(ctx: Any, a: Tensor, u: Tensor, s: Tensor, vh: Tensor, kept: Tensor) -> Tensor:
-        result = (vh.mH * ops.where(kept, 1 / s, 0).unsqueeze(-2)) @ u.mH
+    def forward(ctx: Any, a: Tensor, inverse: Tensor) -> Tensor:
+        result = inverse.clone()
         ctx.save_for_backward(a, result)
         ctx.save_for_forward(a, result)
         return result
@@ -87,7 +94,7 @@ class LinalgPinv(Function):
         size = _size_of(p)
         outside = ((grad.mH - a @ inner) * size) @ (p / size @ p.mH)
         gradient = outside + p.mH @ (inner - inner @ (p @ a) - inner.mH)
-        return gradient.mH if is_wide else gradient, None, None, None, None
+        return gradient.mH if is_wide else gradient, None
 
     @staticmethod
     def jvp(ctx: Any, tangent: Tensor, *_: Any) -> Tensor:
@@ -102,6 +109,29 @@ class LinalgPinv(Function):
         return moved.mH if is_wide else moved
 
 
+def _from_factors(u: Tensor, s: Tensor, vh: Tensor, kept: Tensor) -> Tensor:
+    return (vh.mH * ops.where(kept, 1 / s, 0).unsqueeze(-2)) @ u.mH
+
+
+def _at_full_rank(a: Tensor, rtol: float | None) -> Tensor | None:
+    """The pseudoinverse by LU or QR, which is several times quicker, if no singular value can be
+    near the tolerance. The Frobenius norms of the two bound the condition number."""
+    if not (a.is_cpu and a.numel()):
+        return None
+    m, n = a.shape[-2:]
+    q, square = (None, a) if m == n else factors_of("qr", a if m > n else a.mH, False)
+    inverse: Tensor = _functions.linalg_inv_ex(square)[0]
+    limit = 0.5 / max(rtol or 0, _EPSILON[a.dtype.to_real()] * max(m, n))
+    bound = square.norm(2, (-2, -1)) * inverse.norm(2, (-2, -1))
+    if not _functions._known_within(bound, 0.5, limit):
+        return None
+    return inverse if q is None else inverse @ q.mH if m > n else q @ inverse.mH
+
+
+def _as_function_of(a: Tensor, inverse: Tensor) -> Tensor:
+    return LinalgPinv.apply(a, inverse) if is_differentiated(a) else inverse
+
+
 @composed(FUNCTION | OUT, namespace="linalg")
 def pinv(
     input: Tensor,
@@ -113,6 +143,12 @@ def pinv(
 ) -> Tensor:
     """The Moore-Penrose pseudoinverse. The tolerances are matrix_rank's, and `rcond` is rtol."""
     _one_of("rcond", rcond, atol, rtol)
+    check_matrices(input)
+    rtol = rtol if rcond is None else rcond
+    if not hermitian and atol is None and not isinstance(rtol, Tensor):
+        inverse = _at_full_rank(input.detach(), rtol)
+        if inverse is not None:
+            return _as_function_of(input, inverse)
     if hermitian:
         s, u = eigh(input.detach())
         vh = u.mH
@@ -120,16 +156,14 @@ def pinv(
             input = input.where(input.isfinite(), input.mH)  # the gradient reads both triangles
     else:
         u, s, vh = svd(input.detach(), False)
-    kept = _significant(input, s, atol, rtol if rcond is None else rcond)
-    result: Tensor = LinalgPinv.apply(input, u, s, vh, kept)
-    return result
+    return _as_function_of(input, _from_factors(u, s, vh, _significant(input, s, atol, rtol)))
 
 
 @composed(FUNCTION | OUT, namespace="linalg")
 def lstsq(
     input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
 ) -> LeastSquares:
-    """The smallest X that minimizes |input @ X - b|, by the singular value decomposition.
+    """The smallest X that minimizes |input @ X - b|.
 
     `driver` says which other results are wanted: the rank ("gelsy", the default), the squared
     residuals ("gels", which takes the rank to be full), or both and the singular values ("gelsd"
@@ -144,33 +178,39 @@ def lstsq(
     right = b.unsqueeze(-1) if is_vector else b
     if right.ndim < 2 or right.shape[-2] != m:
         raise RuntimeError(f"shapes {list(input.shape)} and {list(b.shape)} differ in their rows")
-    u, s, vh = svd(input.detach(), False)
     if rcond is not None and rcond < 0:  # LAPACK's way to ask for the machine's precision
         rcond = None
-    kept = _significant(input, s, None, 0 if driver == "gels" else rcond)
-    inverse = LinalgPinv.apply(input, u, s, vh, kept)
-    solution = inverse @ right
+    rtol, gives_values = 0 if driver == "gels" else rcond, driver in ("gelsd", "gelss")
+    inverse = None if gives_values else _at_full_rank(input.detach(), rtol)
+    values = kept = None
+    if inverse is None:
+        u, values, vh = svd(input.detach(), False)
+        kept = _significant(input, values, None, rtol)
+        inverse = _from_factors(u, values, vh, kept)
+    solution = _as_function_of(input, inverse) @ right
     # One step of refinement wins back what multiplying by an explicit inverse loses.
     solution = solution + (inverse @ (right - input @ solution)).detach()
 
-    def nothing(dtype: ops.dtype) -> Tensor:
-        return ops.empty(0, dtype=dtype, device=input.device)
-
+    if driver == "gels":
+        rank = input.new_empty(0, dtype=ops.int64)
+    elif kept is None:
+        rank = input.new_full(input.shape[:-2], min(m, n), dtype=ops.int64)
+    else:
+        rank = kept.sum(-1)
     if (
         m > n
         and driver != "gelsy"
-        and (driver == "gels" or s.is_meta or ops._all_samples(kept).all())
+        and (driver == "gels" or rank.is_meta or ops._all_samples(rank == n).all())
     ):
         errors = input @ solution - right
         residuals = (errors * errors.conj()).real.sum(-2)
-    else:  # empty, but in the graph all the same
+    elif is_differentiated(solution):  # empty, but in the graph all the same
         residuals = solution.flatten()[:0].real.clone()
+    else:
+        residuals = input.new_empty(0, dtype=input.dtype.to_real())
+    values = values if gives_values else input.new_empty(0, dtype=residuals.dtype)
     return named(
-        LeastSquares,
-        solution.squeeze(-1) if is_vector else solution,
-        residuals,
-        nothing(ops.int64) if driver == "gels" else kept.sum(-1),
-        s if driver in ("gelsd", "gelss") else nothing(s.dtype),
+        LeastSquares, solution.squeeze(-1) if is_vector else solution, residuals, rank, values
     )
 
 
@@ -195,7 +235,8 @@ def _cond_by_number(input: Tensor, p: float | None = None) -> Tensor:
     if p is not None and abs(p) != 2:
         return _condition_by_inverse(input, p)
     values = svdvals(input)
-    return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+    largest, least = values.select(-1, 0), values.select(-1, -1)
+    return least / largest if p == -2 else largest / least
 
 
 @composed(FUNCTION | OUT, namespace="linalg")

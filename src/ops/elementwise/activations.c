@@ -5,6 +5,7 @@
 #include "interop/numbers.h"
 #include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
+#include "ops/common/dims.h"
 
 static Variable *fused_with_setting(Backward *b, const MapKernel *kernel, Variable *grad,
                                     int slot) {
@@ -31,6 +32,42 @@ static Variable *leaky_relu_vjp(Backward *b) {
 
 ACTIVATION(leaky_relu, "LeakyReluBackward0", USES_BOTH);
 
+/* prelu, which is leaky_relu with slopes that have a gradient */
+
+FLOAT_KERNEL(slopes_gradient_kernel, 2, b > 0 ? 0 : a * b);
+
+static Variable *prelu_vjp(Backward *b) {
+    if (b->input == 0)
+        return leaky_relu_vjp(b);
+    if (!b->create_graph)
+        return fused_gradient(b, &slopes_gradient_kernel, SLOT_A);
+    Variable *x = b->saved[SLOT_A];
+    return op_mul(b->grad, temp(b, op_where(with_number(b, &gt_op, x, 0), constant(b, 0), x)));
+}
+
+static void *call_prelu(const Call *call) {
+    static const Primitive op = {"PreluKernelBackward0", prelu_vjp, .kernel = &leaky_relu_kernel,
+                                 .saves = {USES_BOTH, USES_A}};
+    Variable *x = call->args[0].tensor, *weight = call->args[1].tensor;
+    if (!dtype_is_float(dtype_widened(x->dtype)))
+        return fail_unsupported_dtype(x->dtype);
+    const int64_t channels = x->ndim > 1 ? x->sizes[1] : 1;
+    if (weight->dtype != x->dtype || weight->ndim > 1 ||
+        (weight->numel != 1 && weight->numel != channels))
+        return fail(PyExc_RuntimeError,
+                    "weight must be 1 or %lld slopes of %s, but has shape %s and %s",
+                    (long long)channels, dtype_name(x->dtype), SHAPE_TEXT(weight),
+                    dtype_name(weight->dtype));
+    int64_t sizes[MAX_DIMS];
+    for (int d = 0; d < x->ndim; d++)
+        sizes[d] = d ? 1 : weight->numel;
+    const bool broadcasts = x->ndim == 2 || (weight->numel == 1 && x->ndim >= weight->ndim);
+    Variable *slopes = broadcasts ? variable_ref(weight)
+                                  : op_reshape(weight, (Shape){larger(x->ndim - 1, 0), sizes});
+    Py_XSETREF(slopes, apply_elementwise(&op, (Variable *[]){x, slopes}));
+    return slopes;
+}
+
 /* threshold and hardtanh, whose gradients at the bounds are 0 */
 
 NUMBER_KERNEL(threshold_kernel, 3, a <= b ? c : a, a <= b ? c : a);
@@ -46,13 +83,75 @@ static Variable *threshold_vjp(Backward *b) {
 
 static Variable *hardtanh_vjp(Backward *b) {
     Variable *above = temp(b, threshold_vjp(b));
-    if (!b->create_graph)
-        return fused_with_setting(b, &if_below_kernel, above, SLOT_C);
+    if (above && !b->create_graph) {
+        Variable *operands[] = {above, b->saved[SLOT_A], b->saved[SLOT_C]};
+        return map_in_place(&if_below_kernel, above->dtype, operands) ? variable_ref(above) : NULL;
+    }
     return op_where(temp(b, op_le(b->saved[SLOT_C], b->saved[SLOT_A])), constant(b, 0), above);
 }
 
+/* relu6 is common enough for a gradient that takes one pass. */
+NUMBER_KERNEL(relu6_kernel, 1, (a < 0) ? 0 : (a > 6) ? 6 : a, (a <= 0) ? 0 : (a > 6) ? 6 : a);
+FLOAT_KERNEL(relu6_gradient_kernel, 2, ((b <= 0) | (b >= 6)) ? 0 : a);
+
+static Variable *relu6_vjp(Backward *b) {
+    if (!b->create_graph)
+        return fused_gradient(b, &relu6_gradient_kernel, SLOT_A);
+    Variable *x = b->saved[SLOT_A];
+    return gradient_unless(
+        b, temp(b, op_or(with_number(b, &le_op, x, 0), with_number(b, &ge_op, x, 6))));
+}
+
+ACTIVATION(relu6, "HardtanhBackward0", USES_A);
 ACTIVATION(threshold, "ThresholdBackward0", USES_BOTH);
 ACTIVATION(hardtanh, "HardtanhBackward0", USES_ALL);
+
+/* hardshrink and softshrink */
+
+FLOAT_KERNEL(hardshrink_kernel, 2, REAL_FUNCTION(fabs)(a) <= b ? 0 : a);
+FLOAT_KERNEL(softshrink_kernel, 2, REAL_FUNCTION(fabs)(a) <= b ? 0 : a - (a > 0 ? b : -b));
+FLOAT_KERNEL(if_outside_kernel, 3, REAL_FUNCTION(fabs)(b) <= c ? 0 : a);
+
+static Variable *shrink_vjp(Backward *b) {
+    if (!b->create_graph)
+        return fused_with_setting(b, &if_outside_kernel, b->grad, SLOT_B);
+    Variable *size = function_of(b, &abs_op, b->saved[SLOT_A]);
+    return gradient_unless(b, temp(b, op_le(size, b->saved[SLOT_B])));
+}
+
+static const Primitive hardshrink_op = {"HardshrinkBackward0", shrink_vjp,
+                                        .kernel = &hardshrink_kernel, .saves = {USES_BOTH}};
+static const Primitive softshrink_op = {"SoftshrinkBackward0", shrink_vjp,
+                                        .kernel = &softshrink_kernel, .saves = {USES_BOTH}};
+
+/* hardsigmoid and hardswish, which have the slopes of their outer pieces at the joints */
+
+FLOAT_KERNEL(hardsigmoid_kernel, 1, a <= -3 ? 0 : a >= 3 ? 1 : (a + 3) * (T)(1.0 / 6));
+FLOAT_KERNEL(hardswish_kernel, 1, a *(a <= -3 ? 0 : a >= 3 ? 1 : (a + 3) * (T)(1.0 / 6)));
+FLOAT_KERNEL(hardsigmoid_gradient_kernel, 2, REAL_FUNCTION(fabs)(b) >= 3 ? 0 : a * (T)(1.0 / 6));
+FLOAT_KERNEL(hardswish_gradient_kernel, 2,
+             b <= -3  ? 0
+             : b >= 3 ? a
+                      : a * (b * (T)(1.0 / 3) + (T)0.5));
+
+static Variable *hardsigmoid_vjp(Backward *b) {
+    if (!b->create_graph)
+        return fused_gradient(b, &hardsigmoid_gradient_kernel, SLOT_A);
+    Variable *is_flat = with_number(b, &ge_op, function_of(b, &abs_op, b->saved[SLOT_A]), 3);
+    return op_where(is_flat, constant(b, 0), scaled(b, b->grad, 1.0 / 6));
+}
+
+static Variable *hardswish_vjp(Backward *b) {
+    if (!b->create_graph)
+        return fused_gradient(b, &hardswish_gradient_kernel, SLOT_A);
+    Variable *x = b->saved[SLOT_A], *slope = shifted(b, scaled(b, x, 1.0 / 3), 0.5);
+    slope = temp(b, op_where(with_number(b, &ge_op, x, 3), constant(b, 1), slope));
+    slope = temp(b, op_where(with_number(b, &le_op, x, -3), constant(b, 0), slope));
+    return op_mul(b->grad, slope);
+}
+
+ACTIVATION(hardsigmoid, "HardsigmoidBackward0", USES_A);
+ACTIVATION(hardswish, "HardswishBackward0", USES_A);
 
 /* elu, celu and selu */
 
@@ -170,6 +269,46 @@ static Variable *silu_vjp(Backward *b) {
 
 ACTIVATION(silu, "SiluBackward0", USES_A);
 
+/* glu, of the two halves */
+
+LONG_FLOAT_KERNEL(glu_kernel, 2, a *vector_sigmoid(b));
+LONG_FLOAT_KERNEL(gate_gradient_kernel, 3, a * b * (vector_sigmoid(c) * vector_sigmoid(-c)));
+
+static const Primitive glu_op;
+
+static Variable *glu_vjp(Backward *b) {
+    Variable *values = b->saved[SLOT_A], *gates = b->saved[SLOT_B];
+    if (b->input == 0)
+        return apply_binary(&glu_op, b->grad, gates);
+    if (!b->create_graph)
+        return map_new(&gate_gradient_kernel, b->grad->dtype,
+                       (Variable *[]){b->grad, values, gates});
+    Variable *half = function_of_pair(b, &glu_op, times(b, b->grad, values), gates);
+    return apply_elementwise(&glu_op, (Variable *[]){half, function_of(b, &neg_op, gates)});
+}
+
+static const Primitive glu_op = {"GluBackward0", glu_vjp, .kernel = &glu_kernel,
+                                 .saves = {USES_B, USES_BOTH}};
+
+static void *call_glu(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    int dim;
+    if (!dtype_is_float(dtype_widened(x->dtype)))
+        return fail_unsupported_dtype(x->dtype);
+    if (x->ndim && !wrap_dim(call->args[1].integer, x->ndim, &dim))
+        return NULL;
+    if (x->ndim == 0 || x->sizes[dim] % 2)
+        return fail(PyExc_RuntimeError, "cannot halve dim %lld of shape %s",
+                    (long long)call->args[1].integer, SHAPE_TEXT(x));
+    const int64_t half = x->sizes[dim] / 2;
+    Variable *halves[2] = {op_narrow(x, dim, 0, half)};
+    halves[1] = halves[0] ? op_narrow(x, dim, half, half) : NULL;
+    Variable *result = apply_elementwise(&glu_op, halves);
+    Py_XDECREF(halves[0]);
+    Py_XDECREF(halves[1]);
+    return result;
+}
+
 /* mish */
 
 LONG_FLOAT_KERNEL(mish_kernel, 1, vector_mish(a));
@@ -253,17 +392,19 @@ static void *call_maybe_in_place(const Call *call) {
     return activate(op, call->args[0].tensor, &call->args[1], call->args[op->kernel->arity].flag);
 }
 
-static void *call_relu6(const Call *call) {
-    const Argument bounds[] = {{.number = integer_scalar(0)}, {.number = integer_scalar(6)}};
-    return activate(&hardtanh_op, call->args[0].tensor, bounds, call->args[1].flag);
-}
-
 static void *call_hardtanh(const Call *call) {
     double low = scalar_as_real(call->args[1].number), high = scalar_as_real(call->args[2].number);
     if (!(low <= high))
         return fail(PyExc_ValueError, "min_val must be at most max_val, but they are %s and %s",
                     real_text(low).text, real_text(high).text);
     return call_maybe_in_place(call);
+}
+
+static void *call_softshrink(const Call *call) {
+    const double limit = scalar_as_real(call->args[1].number);
+    if (!(limit >= 0))
+        return fail(PyExc_RuntimeError, "lambd must be at least 0, not %s", real_text(limit).text);
+    return call_activation(call);
 }
 
 static void *call_celu(const Call *call) {
@@ -289,15 +430,31 @@ static void *call_logsigmoid(const Call *call) {
 const OpDefinition activation_ops[] = {
     {SIGNATURE("relu", INPLACE), "Each element, or 0 where it is negative.", FUNCTION,
      call_maybe_in_place, &relu_op},
-    {SIGNATURE("relu6", INPLACE), "Each element, kept from 0 to 6.", FUNCTION, call_relu6},
+    {SIGNATURE("relu6", INPLACE), "Each element, kept from 0 to 6.", FUNCTION, call_maybe_in_place,
+     &relu6_op},
     {SIGNATURE("leaky_relu", ", negative_slope: Number = 0.01" INPLACE),
      "Each element, times negative_slope where it is negative.", FUNCTION, call_maybe_in_place,
      &leaky_relu_op},
+    {SIGNATURE("prelu", ", weight: Tensor"),
+     "leaky_relu with learned slopes: one for all, or one for each position along dim 1.", FUNCTION,
+     call_prelu},
     {SIGNATURE("threshold", ", threshold: Number, value: Number" INPLACE),
      "Each element, or `value` where it is at most `threshold`.", FUNCTION, call_maybe_in_place,
      &threshold_op},
     {SIGNATURE("hardtanh", ", min_val: Number = -1.0, max_val: Number = 1.0" INPLACE),
      "Each element, kept from min_val to max_val.", FUNCTION, call_hardtanh, &hardtanh_op},
+    {SIGNATURE("hardshrink", ", lambd: Number = 0.5"),
+     "Each element, or 0 where it is within `lambd` of 0.", FUNCTION, call_activation,
+     &hardshrink_op},
+    {SIGNATURE("softshrink", ", lambd: Number = 0.5"),
+     "Each element, moved `lambd` towards 0 but not past it.", FUNCTION, call_softshrink,
+     &softshrink_op},
+    {SIGNATURE("hardsigmoid", INPLACE), "x / 6 + 1 / 2 for each element x, kept from 0 to 1.",
+     FUNCTION, call_maybe_in_place, &hardsigmoid_op},
+    {SIGNATURE("hardswish", INPLACE), "x * hardsigmoid(x) for each element x.", FUNCTION,
+     call_maybe_in_place, &hardswish_op},
+    {SIGNATURE("glu", ", dim: int = -1"),
+     "The first half along `dim`, times the sigmoid of the second half.", FUNCTION, call_glu},
     {SIGNATURE("elu", ", alpha: Number = 1.0" INPLACE),
      "Each element x, or alpha * (exp(x) - 1) where it is negative.", FUNCTION, call_maybe_in_place,
      &elu_op},

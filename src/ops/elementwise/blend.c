@@ -1,9 +1,10 @@
 /* Arithmetic of three operands: the steps of optimizers and of moving averages. */
-#include "ops/common/algebra.h"
+#include "ops/elementwise/blend.h"
 
 #include "interop/numbers.h"
 #include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
+#include "ops/common/algebra.h"
 
 /* lerp works from the nearer end, so that weights of 0 and 1 give the ends exactly. Where their
  * distance is not finite it adds up their shares, in which an end of no weight has no part. */
@@ -82,8 +83,8 @@ static Variable *addcdiv_vjp(Backward *b) {
     return op_neg(over(b, times(b, b->grad, over(b, promoted(b, SLOT_B), bottom)), bottom));
 }
 
-static const Primitive addcmul_op = {"AddcmulBackward0", addcmul_vjp, .kernel = &addcmul_kernel,
-                                     .saves = {0, USES_C, USES_B}};
+const Primitive addcmul_op = {"AddcmulBackward0", addcmul_vjp, .kernel = &addcmul_kernel,
+                              .saves = {0, USES_C, USES_B}};
 static const Primitive addcdiv_op = {"AddcdivBackward0", addcdiv_vjp, .kernel = &addcdiv_kernel,
                                      .saves = {0, USES_C, USES_B | USES_C}};
 

@@ -1,11 +1,11 @@
-/* eig, eigh, svd and qr of small matrices. The checks and all other cases are in varlib/_composed/.
- */
+/* The factors of eig, eigh, svd and qr on the CPU. The checks, the derivatives and all other cases
+ * are in varlib/_composed/. */
 #include "ops/linalg/matrices.h"
 
 #include "interop/lapack_routines.h"
 
-/* Beyond this many rows or columns, NumPy's overhead no longer shows. */
-#define LARGEST_SIDE 64
+/* Up to this many elements in a matrix or a factor, the size of the workspace cannot overflow. */
+#define MOST_ELEMENTS 0x1p48
 
 typedef struct {
     DecomposeKind kind;
@@ -45,11 +45,13 @@ static Variable *decompose_forward(FORWARD_ARGUMENTS) {
     bool ok = first != NULL;
     for (int i = 1; ok && i < job.factor_count; i++)
         ok = (later[i - 1] = new_factor(x, &job.factors[i])) != NULL;
-    ok = ok && launch(&(Launch){&kernel_decompose, DEVICE_CPU, x->dtype, &job,
-                                ACCESSES(reads(x, &job.in.data), fills(first, &job.out[0]),
-                                         fills(later[0], &job.out[1]), fills(later[1], &job.out[2]),
-                                         workspace(nbytes, &job.workspace)),
-                                .nanoseconds = 50.0 * x->numel, .outcome = p->gave_up});
+    ok = ok &&
+         launch(&(Launch){&kernel_decompose, DEVICE_CPU, x->dtype, &job,
+                          ACCESSES(reads(x, &job.in.data), fills(first, &job.out[0]),
+                                   fills(later[0], &job.out[1]), fills(later[1], &job.out[2]),
+                                   workspace(nbytes, &job.workspace)),
+                          .nanoseconds = (50.0 + smaller(row_count(x), column_count(x))) * x->numel,
+                          .outcome = p->gave_up});
     return result_if(ok, first);
 }
 
@@ -62,9 +64,15 @@ static void *call_decompose(const Call *call) {
     if (!find_decomposition(call->args[1].text, &params))
         return NULL;
     if (x->device != DEVICE_CPU || !(dtype_is_float(x->dtype) || dtype_is_complex(x->dtype)) ||
-        x->ndim < 2 || x->numel == 0 ||
-        larger(x->sizes[x->ndim - 2], column_count(x)) > LARGEST_SIDE)
+        x->ndim < 2 || x->numel == 0 || is_differentiated(&x, 1))
         Py_RETURN_NONE;
+    if ((params.kind == DECOMPOSE_EIGH || params.kind == DECOMPOSE_EIG) &&
+        row_count(x) != column_count(x))
+        Py_RETURN_NONE;
+    const double rows = row_count(x), columns = column_count(x),
+                 side = rows > columns ? rows : columns;
+    if ((params.option ? side * side : rows * columns) > MOST_ELEMENTS)
+        return PyErr_NoMemory();
     if (!find_lapack_routines(&params.lapack))
         return NULL;
     if (!params.lapack)
@@ -79,10 +87,9 @@ static void *call_decompose(const Call *call) {
 }
 
 const OpDefinition decomposition_ops[] = {
-    {"_decompose_small(input: Tensor, name: str, option: bool) -> Any",
-     "The factors of small floating or complex matrices on the CPU, with no graph. None for any "
-     "other input, "
-     "and on failure.",
+    {"_decompose(input: Tensor, name: str, option: bool) -> Any",
+     "The factors of floating or complex matrices on the CPU that are not being differentiated. "
+     "None for any other input, and on failure.",
      FUNCTION, call_decompose},
     {0},
 };

@@ -13,6 +13,43 @@ static Variable *transposed(Backward *b, Variable *x, bool is_row) {
     return temp(b, op_transpose(x, x->ndim - 2, x->ndim - 1));
 }
 
+/* Moves the batch dimensions `dims` of a product with `ndim` dimensions into x's rows, which leaves
+ * them a size of 1. */
+static Variable *stacked_along(Backward *b, Variable *x, DimSet dims, int ndim) {
+    if (!x)
+        return NULL;
+    int64_t order[MAX_DIMS], sizes[MAX_DIMS], rows = row_count(x);
+    int placed = 0;
+    for (int moves = 0; moves < 2; moves++)
+        for (int d = 0; d < x->ndim - 2; d++)
+            if (moves == !!(dims & single_dim(d + ndim - x->ndim))) {
+                order[placed++] = d;
+                sizes[d] = moves ? 1 : x->sizes[d];
+                rows *= moves ? x->sizes[d] : 1;
+            }
+    order[placed] = placed, order[placed + 1] = placed + 1;
+    sizes[placed] = rows, sizes[placed + 1] = column_count(x);
+    return temp(b, op_reshape(temp(b, op_permute(x, order)), (Shape){x->ndim, sizes}));
+}
+
+Variable *product_for_input(Backward *b, Variable *left, Variable *right) {
+    if (!left || !right || left->ndim < 3 || right->ndim < 3 || !left->numel || !right->numel)
+        return op_matmul(left, right);
+    const Shape input = input_shape(b);
+    const int ndim = larger(left->ndim, right->ndim);
+    DimSet shared = 0;
+    for (int back = 3; back <= smaller(left->ndim, right->ndim); back++)
+        if (left->sizes[left->ndim - back] > 1 && right->sizes[right->ndim - back] > 1 &&
+            (back > input.ndim || input.sizes[input.ndim - back] == 1))
+            shared |= single_dim(ndim - back);
+    const double m = row_count(left), n = column_count(right), k = column_count(left);
+    if (!shared || m * n <= (m + n) * k)
+        return op_matmul(left, right);
+    Variable *tall = stacked_along(b, transposed(b, left, false), shared, ndim);
+    right = tall ? stacked_along(b, right, shared, ndim) : NULL;
+    return right ? op_matmul(transposed(b, tall, false), right) : NULL;
+}
+
 /* The factors are the node's last two inputs. */
 static Variable *product_gradient(Backward *b, Variable *grad) {
     const int first = b->node->edge_count - 2, operand = b->input - first;
@@ -34,8 +71,8 @@ static Variable *product_gradient(Backward *b, Variable *grad) {
     if (left_is_vector || right_is_vector)
         grad = temp(b, op_unsqueeze(grad, grad->ndim - left_is_vector));
     if (operand == 0)
-        return op_matmul(grad, transposed(b, other, false));
-    return op_matmul(transposed(b, other, true), grad);
+        return product_for_input(b, grad, transposed(b, other, false));
+    return product_for_input(b, transposed(b, other, true), grad);
 }
 
 static Variable *matmul_vjp(Backward *b) {
@@ -47,10 +84,6 @@ static Factor last_matrix(Variable *x) {
     const int last = x->ndim - 1, row = larger(last - 1, 0);
     return (Factor){x, last ? x->sizes[row] : 1, x->sizes[last], strides_of(x)[row],
                     strides_of(x)[last]};
-}
-
-static Input batch_input(const Variable *x) {
-    return (Input){NULL, x->dtype, batch_shape(x), strides_of(x)};
 }
 
 /* Fills in the sizes of the product's batch dimensions. */
@@ -129,6 +162,23 @@ static Variable *multiply_folded(Variable *a, Variable *b) {
     return no_longer_a_view(result);
 }
 
+/* So is one matrix times a batch of columns, once those are rows. */
+static Variable *multiply_columns(Variable *a, Variable *b) {
+    int64_t sizes[MAX_DIMS], depth = a->sizes[1];
+    memcpy(sizes, b->sizes, b->ndim * sizeof *sizes);
+    sizes[b->ndim - 2] = a->sizes[0];
+    Variable *tall = op_reshape(b, (Shape){2, (int64_t[]){b->numel / depth, depth}});
+    Variable *right = tall ? op_transpose(a, 0, 1) : NULL, *product = op_matmul(tall, right);
+    Variable *result = op_reshape(product, (Shape){b->ndim, sizes});
+    Py_XDECREF(tall);
+    Py_XDECREF(right);
+    Py_XDECREF(product);
+    return no_longer_a_view(result);
+}
+
+/* With fewer multiplications, the views of multiply_columns cost more than they save. */
+#define WORTH_FOLDING 4096
+
 #define MATMUL(name) \
     name, matmul_vjp, matmul_forward, .saves = {USES_B, USES_A}, .jvp = bilinear_jvp
 
@@ -139,6 +189,9 @@ Variable *op_matmul(Variable *a, Variable *b) {
         return NULL;
     if (a->ndim > 2 && b->ndim == 2 && a->numel && a->sizes[a->ndim - 1] == b->sizes[0])
         return multiply_folded(a, b);
+    if (b->ndim > 2 && a->ndim == 2 && column_count(b) == 1 && row_count(b) == a->sizes[1] &&
+        (double)a->sizes[0] * b->numel >= WORTH_FOLDING)
+        return multiply_columns(a, b);
     const int ranks = a->ndim + b->ndim;
     const Primitive *op = ranks == 2 ? &dot : ranks == 3 ? &mv : ranks == 4 ? &mm : &bmm;
     return apply(op, (Variable *[]){a, b}, 2, NULL);

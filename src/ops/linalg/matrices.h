@@ -12,6 +12,10 @@ static inline Shape batch_shape(const Variable *x) {
     return (Shape){x->ndim > 2 ? x->ndim - 2 : 0, x->sizes};
 }
 
+static inline Input batch_input(const Variable *x) {
+    return (Input){NULL, x->dtype, batch_shape(x), strides_of(x)};
+}
+
 static inline int64_t row_count(const Variable *x) {
     return x->sizes[x->ndim - 2];
 }
@@ -27,12 +31,25 @@ static inline bool check_inexact_dtype(const Variable *x) {
 /* Raises unless x holds square matrices, floating or complex. */
 bool check_square_matrices(Variable *x);
 
+/* The identity matrix as bools, with as many columns as x. */
+static inline Variable *op_diagonal_mask(const Variable *x) {
+    Variable *places = op_iota((Shape){1, x->sizes + x->ndim - 1}, x->device);
+    Variable *rows = op_unsqueeze(places, 1), *mask = op_eq(rows, places);
+    Py_XDECREF(places);
+    Py_XDECREF(rows);
+    return mask;
+}
+
 /* For derivatives: the conjugate transpose, as a temporary. */
 static inline Variable *adjoint_of(Backward *b, Variable *x) {
     Variable *transposed = op_matrix_transpose(x);
     Py_XSETREF(transposed, op_conj(transposed));
     return temp(b, transposed);
 }
+
+/* left @ right, on the way to the current input's gradient. Where the input was broadcast, a matrix
+ * for each use can far outweigh both factors, and then the product itself sums over the uses. */
+Variable *product_for_input(Backward *b, Variable *left, Variable *right);
 
 /* Launches a NumpyLinalgJob. `b`, `second` and `gave_up` may be NULL. */
 MUST_CHECK bool fill_through_numpy(LazyImport *function, Variable *a, Variable *b, Variable *out,
@@ -51,7 +68,8 @@ static const OnFault ignore_faults = {0};
 Variable *factorized(FactorizeKind kind, unsigned system, Variable *a, Variable *b, Variable *out,
                      Variable *logs, const OnFault *on_fault);
 
-/* solve.c. None raises for a singular matrix. */
+/* solve.c. Only the first raises for a singular matrix. */
+Variable *op_checked_inverse(Variable *a);
 Variable *op_inverse(Variable *a);
 Variable *op_solve(Variable *a, Variable *b);
 Variable *op_solve_triangular(Variable *a, Variable *b, unsigned system);

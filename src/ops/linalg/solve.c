@@ -1,4 +1,4 @@
-/* Linear systems: solve, solve_triangular, cholesky_solve and inv. */
+/* Linear systems: solve, solve_triangular, cholesky_solve, cholesky_inverse and inv. */
 #include "ops/common/jvp.h"
 #include "ops/linalg/matrices.h"
 
@@ -87,7 +87,7 @@ static Variable *solve_vjp(Backward *b) {
     if (system & VECTORS)
         return op_mul(temp(b, op_unsqueeze(negated, x->ndim)),
                       temp(b, op_unsqueeze(x, x->ndim - 1)));
-    Variable *of_matrix = op_matmul(negated, temp(b, op_matrix_transpose(x)));
+    Variable *of_matrix = product_for_input(b, negated, temp(b, op_matrix_transpose(x)));
     if (system & GENERAL)
         return of_matrix;
     return op_triangle_of_system(temp(b, of_matrix), system);
@@ -183,7 +183,8 @@ static Variable *cholesky_solve_vjp(Backward *b) {
     if (b->input == 1)
         return variable_ref(of_right);
     Variable *negated = temp(b, op_neg(of_right));
-    Variable *half = temp(b, op_matmul(negated, temp(b, op_matrix_transpose(b->saved[SLOT_B]))));
+    Variable *half =
+        temp(b, product_for_input(b, negated, temp(b, op_matrix_transpose(b->saved[SLOT_B]))));
     Variable *both = temp(b, op_add(half, adjoint_of(b, half)));
     factor = temp(b, apply_to(&as_read, factor, b->params));
     return system_of(b) == UPPER ? op_matmul(factor, both) : op_matmul(both, factor);
@@ -231,6 +232,37 @@ static void *call_cholesky_solve(const Call *call) {
                           call->args[2].flag ? UPPER : LOWER);
 }
 
+/* Raises, naming the first matrix with a zero on its diagonal, if there is one. */
+static bool check_diagonals(Variable *factor) {
+    static LazyImport check = {.module = "varlib._composed.matrices", .name = "check_diagonals"};
+    Variable *diagonals = variable_alias(factor);
+    Py_XSETREF(diagonals, op_diagonal(diagonals, 0, factor->ndim - 2, factor->ndim - 1));
+    PyObject *passed = !diagonals ? NULL
+                       : known_within(diagonals, 0x1p-126, INFINITY)
+                           ? Py_NewRef(Py_None)
+                           : lazy_call(&check, "(O)", diagonals);
+    if (!passed)
+        unname_error();
+    Py_XDECREF(diagonals);
+    Py_XDECREF(passed);
+    return passed != NULL;
+}
+
+static void *call_cholesky_inverse(const Call *call) {
+    Variable *factor = call->args[0].tensor;
+    if (!check_square_matrices(factor) || !check_diagonals(factor))
+        return NULL;
+    Backward held = {0}, *b = &held;
+    Variable *identity = temp(b, op_cast(temp(b, op_diagonal_mask(factor)), factor->dtype));
+    Variable *inverse =
+        temp(b, cholesky_solve(factor, identity, call->args[1].flag ? UPPER : LOWER));
+    Variable *twice =
+        temp(b, op_add(inverse, adjoint_of(b, inverse))); /* Hermitian to the last bit */
+    Variable *result = twice ? op_mul(twice, constant(b, 0.5)) : NULL;
+    release_temporaries(b);
+    return result;
+}
+
 /* inv */
 
 static Variable *inverse_vjp(Backward *b) {
@@ -253,12 +285,16 @@ Variable *op_inverse(Variable *a) {
     return inverse(a, &ignore_faults);
 }
 
+Variable *op_checked_inverse(Variable *a) {
+    return inverse(a, &(OnFault){.raise = true});
+}
+
 static Variable *inverse_as_called(const Call *call, const OnFault *on_fault) {
     return inverse(call->args[0].tensor, on_fault);
 }
 
 static void *call_inverse(const Call *call) {
-    return inverse_as_called(call, &(OnFault){.raise = true});
+    return op_checked_inverse(call->args[0].tensor);
 }
 
 static void *call_inverse_ex(const Call *call) {
@@ -282,6 +318,9 @@ const OpDefinition solve_ops[] = {
     {"cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor",
      "The X for which A @ X = input, given A's Cholesky factor as input2.", WITH_OUT,
      call_cholesky_solve},
+    {"cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor",
+     "The inverse of a positive-definite matrix, given its Cholesky factor.", WITH_OUT,
+     call_cholesky_inverse},
     {"linalg.inv(A: Tensor) -> Tensor",
      "The inverse of each matrix. Raises LinAlgError if one is singular.", FUNCTION | OUT,
      call_inverse},

@@ -1,12 +1,17 @@
-/* batch_norm and instance_norm, for inputs [batch, channels, ...]. They are made of recorded ops,
- * and so have no vjp of their own. */
-#include "ops/common/elementwise.h"
+/* batch_norm, instance_norm and group_norm, for inputs [batch, channels, ...]. They are made of
+ * recorded ops, and so have no vjp of their own. */
+#include "ops/common/algebra.h"
 
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
+#include "ops/common/jvp.h"
+#include "ops/elementwise/blend.h"
 #include "ops/nn/layer_norm.h"
 
 enum { INPUT, RUNNING_MEAN, RUNNING_VAR, WEIGHT, BIAS, USES_OWN_STATISTICS, MOMENTUM, EPS };
+
+/* From this many elements on, it pays to take the mean from the bias, and not from the input. */
+#define LARGE_INPUT 4096
 
 /* The intermediate results of one call. */
 typedef struct {
@@ -76,8 +81,9 @@ static Variable *weight_to_save(Held *held, const Argument *args, bool will_stor
     return is_at_risk ? hold(held, op_clone(weight)) : weight;
 }
 
-/* The standardized input is deviations * scale, where an absent scale is 1. The mean and the
- * (biased) variance have their channels in dimension 1. */
+/* The standardized input is deviations * scale, where an absent scale is 1, and absent deviations
+ * are left to be found from the mean. That and the (biased) variance have their channels in
+ * dimension 1. */
 typedef struct {
     Variable *deviations, *scale, *mean, *variance;
 } Standardized;
@@ -87,14 +93,28 @@ static bool find_scale(Held *held, const Argument *args, Standardized *s) {
     return (s->scale = hold(held, apply_elementwise(&rsqrt_op, &padded))) != NULL;
 }
 
+/* The variance of values whose mean is 0, so that its gradient takes one pass. */
+static Variable *variance_vjp(Backward *b) {
+    const double count = reduced_count(input_shape(b), dims_of(b));
+    return op_mul(b->saved[SLOT_A], scaled(b, b->grad, 2 / count));
+}
+
+static Variable *variance_of_deviations(Variable *x, DimSet dims) {
+    static const Primitive op = {"VarBackward0", variance_vjp, ALONG_DIM(variance_kernel),
+                                 .saves = {USES_A}, .jvp = reduction_jvp};
+    return x ? apply_to(
+                   &op, x,
+                   &(DimParams){dims, x->dtype, true, .divisor = reduced_count(shape_of(x), dims)})
+             : NULL;
+}
+
 /* Plain ops need no transposing. *is_sound says whether their sums could be trusted. */
 static bool by_plain_ops(Held *held, const Argument *args, DimSet dims, Standardized *s,
                          bool *is_sound) {
     Variable *x = args[INPUT].tensor;
     s->mean = hold(held, op_mean(x, dims, true));
     s->deviations = with(held, &sub_op, x, s->mean);
-    Variable *squares = with(held, &mul_op, s->deviations, s->deviations);
-    s->variance = hold(held, op_mean(squares, dims, true));
+    s->variance = hold(held, variance_of_deviations(s->deviations, dims));
     if (!find_scale(held, args, s))
         return false;
     DualLevel *level = swap_visible_level(NULL);
@@ -135,7 +155,8 @@ static bool own_statistics(Held *held, const Argument *args, DimSet dims, Standa
     if (args[RUNNING_MEAN].is_none != args[RUNNING_VAR].is_none)
         return fail(PyExc_ValueError, "running_mean and running_var must be given together");
     bool is_sound = false;
-    if (!device_is_cuda(x->device) && !by_plain_ops(held, args, dims, s, &is_sound))
+    const bool is_in_rows = !(dims & single_dim(0)) && x->flags & IS_CONTIGUOUS;
+    if (!device_is_cuda(x->device) && !is_in_rows && !by_plain_ops(held, args, dims, s, &is_sound))
         return false;
     if (!is_sound && !by_rows(held, args, dims, s))
         return false;
@@ -150,9 +171,13 @@ static bool running_statistics(Held *held, const Argument *args, Standardized *s
     Variable *x = args[INPUT].tensor;
     if (args[RUNNING_MEAN].is_none || args[RUNNING_VAR].is_none)
         return fail(PyExc_RuntimeError, "running_mean and running_var are needed outside training");
-    return (s->variance = per_channel(held, args[RUNNING_VAR].tensor, x)) &&
-           (s->mean = per_channel(held, args[RUNNING_MEAN].tensor, x)) &&
-           (s->deviations = with(held, &sub_op, x, s->mean)) && find_scale(held, args, s);
+    Variable *means = args[RUNNING_MEAN].tensor, *variances = args[RUNNING_VAR].tensor;
+    if (!(s->variance = per_channel(held, variances, x)) ||
+        !(s->mean = per_channel(held, means, x)) || !find_scale(held, args, s))
+        return false;
+    if (x->numel >= LARGE_INPUT && known_near_zero(means, variances, true))
+        return true;
+    return (s->deviations = with(held, &sub_op, x, s->mean)) != NULL;
 }
 
 static bool check_operands(const Argument *args) {
@@ -175,31 +200,47 @@ static bool check_operands(const Argument *args) {
     return true;
 }
 
+/* x * factor + bias for each channel. Either may be absent. */
+static Variable *affine(Held *held, Variable *x, Variable *factor, Variable *bias) {
+    if (bias && !(bias = per_channel(held, bias, x)))
+        return NULL;
+    if (factor && bias)
+        return hold(held, apply_elementwise(&addcmul_op, (Variable *[]){bias, x, factor}));
+    return factor ? with(held, &mul_op, x, factor) : bias ? with(held, &add_op, x, bias) : x;
+}
+
+/* A new reference to the result, which may be NULL. */
+static Variable *released(Held *held, Variable *result) {
+    Py_XINCREF(result);
+    while (held->count > 0)
+        Py_XDECREF(held->items[--held->count]);
+    return result;
+}
+
 static Variable *normalize(const Argument *args, DimSet dims, bool row_major) {
     Held held;
     held.count = 0;
     Variable *x = args[INPUT].tensor, *blended[2] = {NULL};
     Standardized s = {NULL};
-    const bool ok = args[USES_OWN_STATISTICS].flag ? own_statistics(&held, args, dims, &s, blended)
-                                                   : running_statistics(&held, args, &s);
-    Variable *result = ok ? s.deviations : NULL;
-    if (result && !args[WEIGHT].is_none) {
+    bool ok = args[USES_OWN_STATISTICS].flag ? own_statistics(&held, args, dims, &s, blended)
+                                             : running_statistics(&held, args, &s);
+    Variable *factor = s.scale;
+    if (ok && !args[WEIGHT].is_none) {
         Variable *weight = per_channel(&held, weight_to_save(&held, args, blended[1] != NULL), x);
-        weight = s.scale ? with(&held, &mul_op, s.scale, weight) : weight;
-        result = with(&held, &mul_op, result, weight);
-    } else if (result && s.scale) {
-        result = with(&held, &mul_op, result, s.scale);
+        ok = (factor = s.scale ? with(&held, &mul_op, s.scale, weight) : weight) != NULL;
     }
-    if (result && !args[BIAS].is_none)
-        result = with(&held, &add_op, result, per_channel(&held, args[BIAS].tensor, x));
+    Variable *bias = optional_tensor(&args[BIAS]);
+    if (ok && !s.deviations) {
+        Variable *shift = with(&held, &mul_op, s.mean, factor);
+        shift = hold(&held, op_reshape(shift, (Shape){1, x->sizes + 1}));
+        ok = (bias = hold(&held, bias ? op_sub(bias, shift) : op_neg(shift))) != NULL;
+    }
+    Variable *result = ok ? affine(&held, s.deviations ? s.deviations : x, factor, bias) : NULL;
     if (row_major)
         result = hold(&held, made_row_major(variable_ref(result)));
     if (result && blended[1] && !store_running(args, blended))
         result = NULL;
-    Py_XINCREF(result);
-    while (held.count > 0)
-        Py_XDECREF(held.items[--held.count]);
-    return result;
+    return released(&held, result);
 }
 
 /* A vector of no elements stands for an empty batch of any shape. The parameters join the graph all
@@ -235,6 +276,32 @@ static void *call_instance_norm(const Call *call) {
     return check_operands(call->args) ? normalize(call->args, dims, true) : NULL;
 }
 
+static void *call_group_norm(const Call *call) {
+    const Argument absent = {.is_none = true};
+    const Argument args[] = {call->args[0], absent, absent, call->args[2], call->args[3]};
+    if (!check_operands(args))
+        return NULL;
+    Variable *x = args[INPUT].tensor, *statistics = NULL;
+    const int64_t groups = call->args[1].integer;
+    if (groups < 1 || x->sizes[1] % groups)
+        return fail(PyExc_RuntimeError, "%lld channels do not make %lld equal groups",
+                    (long long)x->sizes[1], (long long)groups);
+    if (x->numel == groups && x->sizes[0] == 1)
+        return fail(PyExc_ValueError, "shape %s has only 1 value for each of the groups",
+                    SHAPE_TEXT(x));
+    Held held;
+    held.count = 0;
+    const int64_t sizes[] = {x->sizes[0], groups, x->numel ? x->numel / x->sizes[0] / groups : 0};
+    Variable *rows = hold(&held, op_reshape(x, (Shape){3, sizes}));
+    rows = rows ? hold(&held, op_standardize(rows, 1, call->args[4].real, &statistics)) : NULL;
+    Py_XDECREF(statistics);
+    Variable *result = hold(&held, no_longer_a_view(op_reshape(rows, shape_of(x))));
+    Variable *weight = optional_tensor(&args[WEIGHT]);
+    if (!result || (weight && !(weight = per_channel(&held, weight, x))))
+        return released(&held, NULL);
+    return released(&held, affine(&held, result, weight, optional_tensor(&args[BIAS])));
+}
+
 #define AFFINE "weight: Tensor | None = None, bias: Tensor | None = None, "
 #define LAST "momentum: float = 0.1, eps: float = 1e-05) -> Tensor"
 
@@ -248,5 +315,9 @@ const OpDefinition batch_norm_ops[] = {
      "Tensor | None = None, " AFFINE "use_input_stats: bool = True, " LAST,
      "As batch_norm, but each member of the batch is standardized by itself.", FUNCTION,
      call_instance_norm},
+    {"nn.functional.group_norm(input: Tensor, num_groups: int, " AFFINE
+     "eps: float = 1e-05) -> Tensor",
+     "Standardizes each group of channels, in each member of the batch by itself.",
+     FUNCTION | LIKE_INPUT, call_group_norm},
     {0},
 };

@@ -83,8 +83,14 @@ static Variable *absolute_vjp(Backward *b) {
     return chain(b, temp(b, op_sign(difference(b))), 1);
 }
 
+FLOAT_KERNEL(clamped_difference_kernel, 3, (a - b < -c) ? -c : (a - b > c) ? c : a - b);
+
 static Variable *clamped_difference(Backward *b) {
     Variable *limit = b->saved[SETTING];
+    if (!b->create_graph) {
+        Variable *operands[] = {b->saved[b->input], b->saved[1 - b->input], limit};
+        return temp(b, map_new(&clamped_difference_kernel, b->grad->dtype, operands));
+    }
     Variable *raised = function_of_pair(b, &maximum_op, difference(b), temp(b, op_neg(limit)));
     return function_of_pair(b, &minimum_op, raised, limit);
 }
@@ -222,9 +228,13 @@ static Variable *logits_loss_at(Backward *b, double target) {
     return temp(b, apply_loss(&logits, operands, LOSS_EACH));
 }
 
+LONG_FLOAT_KERNEL(logits_slope_kernel, 3, (1 - b) * vector_sigmoid(a) - b * vector_sigmoid(-a) * c);
+
 static Variable *logits_vjp(Backward *b) {
     if (b->input == TARGET) /* the loss is a straight line in the target */
         return chain(b, minus(b, logits_loss_at(b, 1), logits_loss_at(b, 0)), 1);
+    if (!b->create_graph)
+        return chain(b, temp(b, map_new(&logits_slope_kernel, b->grad->dtype, b->saved)), 1);
     Variable *x = promoted(b, INPUT), *target = promoted(b, TARGET);
     Variable *up = times(b, one_minus(b, target), function_of(b, &sigmoid_op, x));
     Variable *down = times(b, target, function_of(b, &sigmoid_op, temp(b, op_neg(x))));

@@ -38,8 +38,31 @@ typedef struct {
     double p;
 } NormParams;
 
+FLOAT_KERNEL(share_of_norm_kernel, 2, ((a == 0) | (b == 0)) ? 1 : (a < 0 ? -a : a) / b);
+FLOAT_KERNEL(unless_zero_kernel, 2, b == 0 ? 0 : a);
+FLOAT_KERNEL(signed_product_kernel, 3, ((b == 0) | (c == 0)) ? 0 : (b < 0 ? -a : a) * c);
+
+/* The same as below, with two arrays the size of x. */
+static Variable *fused_power_gradient(Backward *b) {
+    Variable *x = b->saved[0], *norm = b->saved[SLOT_RESULT];
+    Variable *grad = temp(b, map_new(&unless_zero_kernel, x->dtype, (Variable *[]){b->grad, norm}));
+    if (!(grad = against_input(b, grad, dims_of(b))) ||
+        !(norm = against_input(b, norm, dims_of(b))))
+        return NULL;
+    Variable *exponent = constant(b, ((const NormParams *)b->params)->p - 1);
+    Variable *result =
+        exponent ? map_new(&share_of_norm_kernel, x->dtype, (Variable *[]){x, norm}) : NULL;
+    Py_XSETREF(result, op_pow(result, exponent));
+    if (result)
+        Py_SETREF(result,
+                  map_new(&signed_product_kernel, x->dtype, (Variable *[]){result, x, grad}));
+    return result;
+}
+
 /* sign(x) * (|x| / norm) ** (p - 1). */
 static Variable *power_vjp(Backward *b) {
+    if (!b->create_graph)
+        return fused_power_gradient(b);
     const DimSet dims = dims_of(b);
     Variable *x = b->saved[0], *norm = against_input(b, b->saved[SLOT_RESULT], dims),
              *zero = constant(b, 0);

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _functions as ops
-from varlib._composed.compose import FUNCTION, Number, Operand, Tensor, composed, dtype
+from varlib._composed.compose import FUNCTION, Operand, Tensor, composed, dtype
 from varlib._support.mistakes import warn
 from varlib._varext import float64
 from varlib.nn.functional._checks import check_floating
@@ -50,17 +50,23 @@ __all__ = [
 celu = ops.nn_functional_celu
 elu = ops.nn_functional_elu
 gelu = ops.nn_functional_gelu
+glu = ops.nn_functional_glu
+hardshrink = ops.nn_functional_hardshrink
+hardsigmoid = ops.nn_functional_hardsigmoid
+hardswish = ops.nn_functional_hardswish
 hardtanh = ops.nn_functional_hardtanh
 leaky_relu = ops.nn_functional_leaky_relu
 log_softmax = ops.nn_functional_log_softmax
 logsigmoid = ops.nn_functional_logsigmoid
 mish = ops.nn_functional_mish
+prelu = ops.nn_functional_prelu
 relu = ops.nn_functional_relu
 relu6 = ops.nn_functional_relu6
 selu = ops.nn_functional_selu
 silu = ops.nn_functional_silu
 softmax = ops.nn_functional_softmax
 softplus = ops.nn_functional_softplus
+softshrink = ops.nn_functional_softshrink
 softsign = ops.nn_functional_softsign
 threshold = ops.nn_functional_threshold
 sigmoid = ops.sigmoid
@@ -112,64 +118,9 @@ def softmin(
 
 
 @_activation
-def glu(input: Tensor, dim: int = -1) -> Tensor:
-    """The first half along `dim`, times the sigmoid of the second half."""
-    check_floating(input)
-    if input.ndim == 0 or input.size(dim) % 2:
-        raise RuntimeError(f"cannot halve dim {dim} of shape {list(input.shape)}")
-    half = input.size(dim) // 2
-    return input.narrow(dim, 0, half) * input.narrow(dim, half, half).sigmoid()
-
-
-@_activation
-def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
-    """x / 6 + 1 / 2 for each element x, kept from 0 to 1."""
-    check_floating(input)
-    result = relu6(input + 3) / 6
-    return input.copy_(result) if inplace else result
-
-
-@_activation
-def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
-    """x * hardsigmoid(x) for each element x."""
-    gate = hardsigmoid(input)
-    return input.mul_(gate) if inplace else input * gate
-
-
-@_activation
-def hardshrink(input: Tensor, lambd: Number = 0.5) -> Tensor:
-    """Each element, or 0 where it is within `lambd` of 0."""
-    check_floating(input)
-    return ops.where(input.abs() <= lambd, 0, input)
-
-
-@_activation
-def softshrink(input: Tensor, lambd: Number = 0.5) -> Tensor:
-    """Each element, moved `lambd` towards 0 but not past it."""
-    check_floating(input)
-    if not lambd >= 0:
-        raise RuntimeError(f"lambd must be at least 0, not {lambd}")
-    return ops.where(input.abs() <= lambd, 0, input - input.sign() * lambd)
-
-
-@_activation
 def tanhshrink(input: Tensor) -> Tensor:
     """x - tanh(x) for each element x."""
     return input - input.tanh()
-
-
-@_activation
-def prelu(input: Tensor, weight: Tensor) -> Tensor:
-    """leaky_relu with learned slopes: one for all, or one for each position along dim 1."""
-    check_floating(input)
-    channels = input.size(1) if input.ndim > 1 else 1
-    if weight.dtype != input.dtype or weight.ndim > 1 or weight.numel() not in (1, channels):
-        raise RuntimeError(
-            f"weight must be 1 or {channels} slopes of {input.dtype}, "
-            f"but has shape {list(weight.shape)} and {weight.dtype}"
-        )
-    slopes = weight.reshape([-1] + [1] * (input.ndim - 2) if input.ndim > 1 else [])
-    return input * ops.where(input > 0, 1, slopes)
 
 
 @_activation

@@ -1,21 +1,28 @@
 """Scaled dot-product attention (Vaswani and others, 2017)."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 from varlib import _varext as ops
+from varlib._composed.blocks import block_length, in_blocks
 from varlib._functions import _known_finite, _known_within, _weigh
 from varlib._varext import Variable
+from varlib.functional import broadcast_shapes
 from varlib.nn import functional
 
 __all__ = ["scaled_dot_product_attention"]
 
 # No score of queries and keys up to this overflows.
 _MODERATE = 2.0**48
+# With fewer queries, a block would spend its time on reading the keys and values.
+_FEWEST_QUERIES = 64
 
 
-def causal_mask(queries: int, keys: int, like: Variable) -> Variable:
-    """Added to the scores, this hides from each query the keys that come after it."""
-    return like.new_full((queries, keys), -math.inf).triu(1)
+def causal_mask(queries: int, keys: int, like: Variable, first: int = 0) -> Variable:
+    """Added to the scores, this hides from each query the keys that come after it. The queries
+    start at position `first`."""
+    return like.new_full((queries, keys), -math.inf).triu(first + 1)
 
 
 def _softmax_of_visible(scores: Variable) -> Variable:
@@ -105,6 +112,71 @@ def attend(
     return weights @ value, weights
 
 
+def _attend_from(
+    query: Variable, key: Variable, value: Variable, mask: Variable | None, first: int | None
+) -> Variable:
+    """`first` is the position of the first query, if the attention is causal."""
+    if first is not None:
+        seen = first + query.shape[-2]
+        key, value = key[..., :seen, :], value[..., :seen, :]
+        mask = causal_mask(query.shape[-2], key.shape[-2], query, first)
+    return attend(query, key, value, mask, 0, first is not None)[0]
+
+
+def _pieces(x: Variable | None, dim: int, length: int, count: int) -> Sequence[Variable | None]:
+    """What is broadcast along `dim` goes whole to every block."""
+    return [x] * count if x is None or x.ndim < -dim or x.shape[dim] == 1 else x.split(length, dim)
+
+
+def _attend_in_blocks(operands: Sequence[Any], scores: Sequence[int], is_causal: bool) -> Variable:
+    """Cuts the outermost dimension of the scores, and the later ones too if that is not enough."""
+    query, key, value, mask = operands
+    dim, size, inner = -len(scores), scores[0], math.prod(scores[1:])
+    length = block_length(inner, query, _FEWEST_QUERIES if dim == -2 else 0)
+    count, first = -(-size // (length or 1)), 0 if is_causal else None
+    if dim == -2:
+        rows = zip(query.split(length, dim), _pieces(mask, dim, length, count), strict=True)
+        blocks = (
+            (q, key, value, m, i * length if is_causal else None) for i, (q, m) in enumerate(rows)
+        )
+        return in_blocks(_attend_from, blocks, dim)
+    parts = zip(*(_pieces(x, dim, length or 1, count) for x in operands), strict=True)
+    if length:
+        return in_blocks(_attend_from, ((*part, first) for part in parts), dim)
+    results = [_attend_in_blocks(part, scores[1:], is_causal) for part in parts]
+    return results[0] if size == 1 else ops.cat(results, dim)
+
+
+def attend_without_weights(
+    query: Variable,
+    key: Variable,
+    value: Variable,
+    mask: Variable | None,
+    dropout_p: float,
+    is_causal: bool,
+) -> Variable:
+    """The result of `attend`, where a causal one is given no mask.
+
+    Weights that would far outweigh the operands exist only a block at a time. Dropout needs them
+    all at once, to draw PyTorch's numbers.
+    """
+    shape, keys = query.shape, key.shape[-2]
+    queries = shape[-2]
+    if queries * keys > 2 * (queries + keys) * shape[-1] and not dropout_p:
+        batch = broadcast_shapes(query.shape[:-2], key.shape[:-2], value.shape[:-2])
+        scores = (*batch, queries, keys)
+        if mask is not None:
+            scores = broadcast_shapes(scores, mask.shape)
+        is_sound = value.shape[-2] == keys and scores[-2:] == (queries, keys)
+        if is_sound and math.prod(scores) > 2 * block_length(1, query):
+            return _attend_in_blocks((query, key, value, mask), scores, is_causal)
+    if is_causal:
+        mask = causal_mask(queries, keys, query)
+    elif mask is None and not dropout_p and query.itemsize > 2:
+        return (query @ key.mT).softmax(-1) @ value
+    return attend(query, key, value, mask, dropout_p, is_causal)[0]
+
+
 def _share_heads(x: Variable, heads: int) -> Variable:
     if x.shape[-3] == 0 or heads % x.shape[-3]:
         raise RuntimeError(
@@ -129,18 +201,17 @@ def scaled_dot_product_attention(
     A bool mask is True where a key may be seen. With ``enable_gqa``, groups of query heads share
     a head of the keys and values. What the mask hides has no effect, even if it is NaN.
     """
-    if min(query.ndim, key.ndim, value.ndim) < 2 + enable_gqa:
+    fewest = 3 if enable_gqa else 2
+    if query.ndim < fewest or key.ndim < fewest or value.ndim < fewest:
         shapes = [list(x.shape) for x in (query, key, value)]
         raise RuntimeError(f"scaled_dot_product_attention: too few dimensions in shapes {shapes}")
     if is_causal and attn_mask is not None:
         raise RuntimeError("scaled_dot_product_attention: give attn_mask or is_causal, not both")
     if enable_gqa:
         key, value = _share_heads(key, query.shape[-3]), _share_heads(value, query.shape[-3])
-    query = query * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale)
-    if is_causal:
-        attn_mask = causal_mask(query.shape[-2], key.shape[-2], query)
-    elif attn_mask is not None and attn_mask.dtype is not ops.bool:
+    query = query * (1 / math.sqrt(query.size(-1) or 1) if scale is None else scale)
+    if attn_mask is not None and attn_mask.dtype is not ops.bool:
         if not attn_mask.is_floating_point():
             raise RuntimeError(f"scaled_dot_product_attention: a mask cannot be {attn_mask.dtype}")
         attn_mask = attn_mask.to(query.dtype)
-    return attend(query, key, value, attn_mask, dropout_p, is_causal)[0]
+    return attend_without_weights(query, key, value, attn_mask, dropout_p, is_causal)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _functions as ops
-from varlib._composed.compose import FUNCTION, Tensor, composed
+from varlib._composed.compose import FUNCTION, Tensor, composed, wrap_dim
 from varlib._varext import _broadcast_all
 
 __all__ = ["cosine_similarity", "pairwise_distance", "pdist"]
@@ -13,6 +13,15 @@ pdist = ops.pdist
 
 def _unit_vectors(x: Tensor, dim: int, eps: float) -> Tensor:
     return x / ops.linalg_vector_norm(x, 2, dim, True).clamp_min(eps)
+
+
+def _cosines_of_all_pairs(x1: Tensor, x2: Tensor, whole: Tensor, dim: int, eps: float) -> Tensor:
+    """By a matrix product, for operands that are both broadcast to the shape of `whole`."""
+    units = []
+    for x in (x1, x2):
+        x = x[(None,) * (whole.ndim - x.ndim)].movedim(dim, -1)
+        units.append(_unit_vectors(x.expand(*x.shape[:-1], whole.shape[dim]), -1, eps))
+    return ops.einsum("...i,...i->...", units).contiguous()
 
 
 @composed(FUNCTION, namespace="nn.functional")
@@ -25,7 +34,12 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
         dtype = max(dtype, x2.dtype, key=lambda each: (each.is_floating_point, each.itemsize))
     if not dtype.is_floating_point:
         raise RuntimeError(f"expected a floating point dtype, not {dtype}")
-    x1, x2 = _broadcast_all(x1.to(dtype), x2.to(dtype))
+    x1, x2 = x1.to(dtype), x2.to(dtype)
+    if x1.shape != x2.shape:
+        whole = _broadcast_all(x1, x2)[0]
+        if whole.numel() > x1.numel() + x2.numel():
+            return _cosines_of_all_pairs(x1, x2, whole, wrap_dim(dim, whole.ndim), eps)
+        x1, x2 = _broadcast_all(x1, x2)
     return (_unit_vectors(x1, dim, eps) * _unit_vectors(x2, dim, eps)).sum(dim)
 
 

@@ -116,11 +116,11 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 
     By default there are just enough classes for the largest index.
     """
-    if tensor.dtype != ops.int64:
+    if tensor.dtype is not ops.int64:
         raise RuntimeError(f"class indices must have dtype int64, not {tensor.dtype}")
     if num_classes == -1 and tensor.numel() == 0:
         raise RuntimeError("num_classes is needed when there are no indices")
     if num_classes == -1:
         num_classes = max(int(tensor.max()), 0) + 1
-    result = ops.zeros((*tensor.shape, num_classes), dtype=ops.int64, device=tensor.device)
+    result = tensor.new_zeros((*tensor.shape, num_classes))
     return result.scatter_(-1, tensor.unsqueeze(-1), 1)

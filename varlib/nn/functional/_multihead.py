@@ -9,7 +9,7 @@ from varlib import _varext as ops
 from varlib._support.mistakes import warn
 from varlib._varext import Variable
 from varlib.nn import functional
-from varlib.nn.functional._attention import attend, causal_mask
+from varlib.nn.functional._attention import attend, attend_without_weights
 
 __all__ = ["multi_head_attention_forward"]
 
@@ -110,9 +110,8 @@ def attend_by_heads(
     if len(q) != len(k):
         raise RuntimeError(f"MultiheadAttention: the batches of shapes {shapes} differ")
     mask, extra_keys = None, (layer.bias_k is not None) + bool(layer.add_zero_attn)
-    if is_causal and key_padding_mask is None and not need_weights:
-        mask = causal_mask(q.shape[1], k.shape[1] + extra_keys, q)
-    elif attn_mask is not None or key_padding_mask is not None:
+    needs_no_mask = is_causal and key_padding_mask is None and not need_weights
+    if not needs_no_mask and (attn_mask is not None or key_padding_mask is not None):
         mask = _joint_mask(layer, q, k.shape[1], attn_mask, key_padding_mask)
         mask = functional.pad(mask, (0, extra_keys)) if extra_keys else mask
     if extra_keys:
@@ -120,7 +119,11 @@ def attend_by_heads(
 
     q, k, v = (_split_heads(layer, x) for x in (q, k, v))
     dropout_p = layer.dropout if layer.training else 0
-    merged, weights = attend(q / math.sqrt(q.shape[-1]), k, v, mask, dropout_p)
+    q = q / math.sqrt(q.shape[-1])
+    if need_weights:
+        merged, weights = attend(q, k, v, mask, dropout_p)
+    else:
+        merged = attend_without_weights(q, k, v, mask, dropout_p, needs_no_mask)
     # The length is outermost in memory, as in PyTorch, since dropout draws in that order.
     merged = merged.permute(2, 0, 1, 3).flatten(2)
     output = functional.linear(merged, layer.out_proj.weight, layer.out_proj.bias)

@@ -10,7 +10,7 @@
 #include "kernels/cpu/parallel.h"
 #include "kernels/gemm.h"
 
-/* Below this order, plain loops finish before vector loops have started. */
+/* Up to this order, plain loops finish before vector loops have started. */
 #define TINY_ORDER 8
 /* The largest triangle that is solved without halving it. */
 #define SUBSTITUTION_ORDER 64
@@ -145,7 +145,7 @@ static void solve_blocked(const Matrix *a, unsigned options, const Grid *b) {
 }
 
 void triangular_solve(const Matrix *a, unsigned options, const Grid *b) {
-    if (b->rows >= TINY_ORDER) {
+    if (b->rows > TINY_ORDER) {
         solve_blocked(a, options, b);
     } else if (b->rows) {
         const Substitution whole = substitution(a, options, b);
@@ -261,7 +261,7 @@ static int64_t lu_of_columns(const Lu *lu, int64_t first, int64_t width) {
 int64_t lu_factor(const Lu *lu) {
     const int64_t n = lu->grid.rows;
     double *data = lu->grid.data;
-    if (n >= TINY_ORDER)
+    if (n > TINY_ORDER)
         return lu_of_columns(lu, 0, n);
     /* A constant order unrolls the loops. */
     return n == 2   ? lu_singly(data, 2, lu->pivots)

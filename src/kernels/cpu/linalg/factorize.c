@@ -40,16 +40,23 @@ ALWAYS_INLINE Matrix right_side_of(const FactorizeJob *job, int64_t position) {
     return matrix_at(&job->b, batch_of(job), job->system & VECTORS, position);
 }
 
-/* A tiny matrix of doubles is copied sooner than matrix_convert has chosen a loop. */
+#define COPY_NARROW(To, From)                         \
+    for (int64_t i = 0; i < m->rows; i++)             \
+        for (int j = 0; j < 4 && j < m->columns; j++) \
+    ((To *)out)[i * step + j] =                       \
+        (To)((const From *)m->data)[i * m->row_stride + j * m->column_stride]
+
+/* A narrow matrix is copied sooner than matrix_convert has chosen a loop. */
 ALWAYS_INLINE void copy_matrix(void *out, DType dtype, int64_t step, const Matrix *m) {
-    if (dtype != DTYPE_FLOAT64 || m->dtype != DTYPE_FLOAT64 || m->columns > 4) {
+    const bool is_narrow = m->columns <= 4;
+    if (is_narrow && dtype == DTYPE_FLOAT64 && m->dtype == DTYPE_FLOAT64)
+        COPY_NARROW(double, double);
+    else if (is_narrow && dtype == DTYPE_FLOAT64 && m->dtype == DTYPE_FLOAT32)
+        COPY_NARROW(double, float);
+    else if (is_narrow && dtype == DTYPE_FLOAT32 && m->dtype == DTYPE_FLOAT64)
+        COPY_NARROW(float, double);
+    else
         matrix_convert(out, dtype, step, m);
-        return;
-    }
-    for (int64_t i = 0; i < m->rows; i++)
-        for (int j = 0; j < 4 && j < m->columns; j++)
-            ((double *)out)[i * step + j] =
-                ((const double *)m->data)[i * m->row_stride + j * m->column_stride];
 }
 
 static inline void load_grid(const Grid *grid, Matrix matrix) {
@@ -154,7 +161,8 @@ typedef struct {
 static ComplexBench complex_bench(const FactorizeJob *job, Bench *bench) {
     const int64_t n = job->n, k = job->k;
     double *square = (double *)(bench + 1), *other = square + 2 * n * n;
-    return (ComplexBench){{square, n, n, true}, {other, n, k, true}, (int64_t *)(other + 2 * n * k)};
+    return (ComplexBench){
+        {square, n, n, true}, {other, n, k, true}, (int64_t *)(other + 2 * n * k)};
 }
 
 static void load_complex(const PlainGrid *grid, Matrix matrix) {
@@ -218,9 +226,8 @@ static bool is_long_vector(const FactorizeJob *job) {
 
 /* Of the square grid and of the panel together. Some triangles are read where they are. */
 static int64_t square_rows(const FactorizeJob *job) {
-    const bool needs_none =
-        is_triangular(job) && dtype_is_float(job->a.dtype) &&
-        (BY_FLOAT(job->a.dtype, false, true) || is_long_vector(job));
+    const bool needs_none = is_triangular(job) && dtype_is_float(job->a.dtype) &&
+                            (BY_FLOAT(job->a.dtype, false, true) || is_long_vector(job));
     return needs_none ? 0 : job->n + LU_PANEL_COLUMNS;
 }
 
@@ -228,8 +235,11 @@ int64_t plan_factorize(FactorizeJob *job, double *nanoseconds) {
     const int64_t n = job->n, k = job->k, count = job->count = shape_checked_numel(batch_of(job));
     const bool is_complex = dtype_is_complex(job->a.dtype);
     const double depth = k + (is_triangular(job) ? 0 : n / 3);
-    *nanoseconds = count * (20.0 * n + (is_complex ? 1.0 * n * n * depth : gemm_nanoseconds(DTYPE_FLOAT64, n, n, depth)));
-    job->threads = count > 1 && (n < SHARED_ORDER || is_complex) ? smaller(parallel_width(*nanoseconds), count) : 1;
+    *nanoseconds = count * (20.0 * n + (is_complex ? 1.0 * n * n * depth
+                                                   : gemm_nanoseconds(DTYPE_FLOAT64, n, n, depth)));
+    job->threads = count > 1 && (n < SHARED_ORDER || is_complex)
+                       ? smaller(parallel_width(*nanoseconds), count)
+                       : 1;
     const int64_t doubles = (square_rows(job) * grid_step(n) + n * grid_step(k) + n) << is_complex;
     job->bytes_each = sizeof(Bench) + ((doubles + 15) & -8) * sizeof(double);
     return job->threads * job->bytes_each > STACK_BYTES ? job->threads * job->bytes_each : 0;
@@ -310,6 +320,9 @@ static int64_t factorize(MAYBE_UNUSED DType dtype, void *context) {
 }
 
 Kernel kernel_factorize = {
-    "factorize", factorize, .extra_dtypes = DTYPE_SET(FOR_COMPLEX), .job_size = sizeof(FactorizeJob),
+    "factorize",
+    factorize,
+    .extra_dtypes = DTYPE_SET(FOR_COMPLEX),
+    .job_size = sizeof(FactorizeJob),
     .strided = {offsetof(FactorizeJob, a), offsetof(FactorizeJob, b), offsetof(FactorizeJob, out)},
     .strided_count = 3};

@@ -24,13 +24,51 @@ ALWAYS_INLINE void convert_rows(void *out, DType dtype, int64_t step, Matrix m, 
         CONVERT_ROWS(float, float, across);
 }
 
-#define CONVERT_CONTIGUOUS(target, attribute, name)                                                \
+/* Points with two or three coordinates are tall matrices, on the way to columns or back. */
+static bool is_dealt(int64_t step, const Matrix *m) {
+    const int64_t ways = smaller(m->rows, m->columns);
+    return (ways == 2 || ways == 3) && larger(m->rows, m->columns) >= 4 * LONG_ROW &&
+           m->row_stride == 1 && (m->rows == ways ? m->column_stride : step) == ways;
+}
+
+#define DEAL(To, From, ways)                                          \
+    do {                                                              \
+        To *restrict to = out;                                        \
+        const From *restrict from = (const From *)m.data;             \
+        for (int w = 0; m.rows == ways && w < ways; w++)              \
+            for (int64_t j = 0; j < m.columns; j++)                   \
+                to[w * step + j] = (To)from[j * ways + w];            \
+        for (int64_t i = 0; m.columns == ways && i < m.rows; i++)     \
+            for (int w = 0; w < ways; w++)                            \
+                to[i * ways + w] = (To)from[w * m.column_stride + i]; \
+    } while (0)
+
+/* Constant strides let the compiler use vectors. */
+ALWAYS_INLINE void convert_dealt(void *out, DType dtype, int64_t step, Matrix m, int ways) {
+    const bool to_double = BY_FLOAT(dtype, false, true),
+               from_double = BY_FLOAT(m.dtype, false, true);
+    if (to_double && from_double)
+        DEAL(double, double, ways);
+    else if (to_double)
+        DEAL(double, float, ways);
+    else if (from_double)
+        DEAL(float, double, ways);
+    else
+        convert_rows(out, dtype, step, m, m.column_stride);
+}
+
+#define CONVERT_BY_VECTORS(target, attribute, name)                                                \
     attribute static void name##_##target(void *out, DType dtype, int64_t step, const Matrix *m) { \
-        convert_rows(out, dtype, step, *m, 1);                                                     \
+        if (m->column_stride == 1)                                                                 \
+            convert_rows(out, dtype, step, *m, 1);                                                 \
+        else if (smaller(m->rows, m->columns) == 2)                                                \
+            convert_dealt(out, dtype, step, *m, 2);                                                \
+        else                                                                                       \
+            convert_dealt(out, dtype, step, *m, 3);                                                \
     }
 #define TARGET_ENTRY(target, attribute, name) [target] = name##_##target,
 
-FOR_TARGETS(CONVERT_CONTIGUOUS, convert_contiguous)
+FOR_TARGETS(CONVERT_BY_VECTORS, convert_by_vectors)
 
 /* For contiguous columns. Another dtype is converted a tile at a time, and then transposed. */
 static OUT_OF_LINE void convert_columns(char *out, DType dtype, int64_t step, const Matrix *m) {
@@ -64,12 +102,12 @@ static OUT_OF_LINE void convert_complex(void *out, DType dtype, int64_t step, Ma
 }
 
 void matrix_convert(void *out, DType dtype, int64_t step, const Matrix *m) {
-    static void (*const contiguous[TARGET_COUNT])(void *, DType, int64_t, const Matrix *) = {
-        FOR_TARGETS(TARGET_ENTRY, convert_contiguous)};
+    static void (*const by_vectors[TARGET_COUNT])(void *, DType, int64_t, const Matrix *) = {
+        FOR_TARGETS(TARGET_ENTRY, convert_by_vectors)};
     if (dtype_is_complex(dtype))
         convert_complex(out, dtype, step, *m);
-    else if (m->columns >= LONG_ROW && m->column_stride == 1)
-        contiguous[cpu_target](out, dtype, step, m);
+    else if ((m->columns >= LONG_ROW && m->column_stride == 1) || is_dealt(step, m))
+        by_vectors[cpu_target](out, dtype, step, m);
     else if (m->columns >= LONG_ROW && m->row_stride == 1)
         convert_columns(out, dtype, step, m);
     else

@@ -1,5 +1,6 @@
 #include "kernels/pooling.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/compiler.h"
@@ -33,6 +34,11 @@ typedef struct {
 } Planes;
 
 typedef void (*StripLoop)(const Planes *planes, const Strip *strip);
+
+/* From this many windows on, a strip repays vector loops. */
+#define LONG_STRIP 8
+
+#define IS_NAN(x) _Generic(x, float: isnan((float)x), default: isnan((double)x))
 
 #define MEAN(sum, divisor) \
     _Generic(sum, double: (double)sum / divisor, int64_t: whole_quotient(sum, divisor))

@@ -7,9 +7,34 @@ static OUT_OF_LINE int64_t NAME(first_nan)(const ELEMENT *window, const Strip *s
     return 0;
 }
 
+ALWAYS_INLINE ELEMENT NAME(maximum)(ELEMENT best, ELEMENT value) {
+    return (value > best) | IS_NAN(value) ? value : best;
+}
+
+/* Where nobody asks for the winners, a tap at a time for all the windows makes vector loops. */
+ALWAYS_INLINE void NAME(maxima_by_taps)(const Planes *p, const Strip *strip, int64_t stride) {
+    for (int64_t plane = 0; plane < p->count; plane++) {
+        const ELEMENT *restrict in = (const ELEMENT *)p->in + plane * p->plane + strip->corner;
+        ELEMENT *restrict out = (ELEMENT *)p->out + plane * p->windows + strip->first_window;
+        const int64_t second = strip->counts[2] > 1 ? strip->gaps[2] : 0;
+        for (int64_t i = 0; i < strip->windows; i++)
+            out[i] = NAME(maximum)(in[i * stride], in[second + i * stride]);
+        FOR_EACH_TAP (offset, strip)
+            for (int64_t i = 0; offset > second && i < strip->windows; i++)
+                out[i] = NAME(maximum)(out[i], in[offset + i * stride]);
+    }
+}
+
 /* Which element wins cannot be predicted, so the search has no branches. */
 static void NAME(find_maxima)(const Planes *p, const Strip *given) {
     const Strip copy = *given, *strip = &copy;
+    if (!p->winners && strip->windows >= LONG_STRIP && strip->stride <= 2) {
+        if (strip->stride == 1)
+            NAME(maxima_by_taps)(p, strip, 1);
+        else
+            NAME(maxima_by_taps)(p, strip, 2);
+        return;
+    }
     for (int64_t plane = 0; plane < p->count; plane++)
         for (int64_t i = 0; i < strip->windows; i++) {
             const int64_t corner = strip->corner + i * strip->stride;
@@ -32,18 +57,29 @@ static void NAME(find_maxima)(const Planes *p, const Strip *given) {
         }
 }
 
+ALWAYS_INLINE void NAME(means_of_planes)(const Planes *p, const Strip *strip, int64_t first,
+                                         int count) {
+    for (int64_t i = 0; i < strip->windows; i++) {
+        const ELEMENT *window =
+            (const ELEMENT *)p->in + first * p->plane + strip->corner + i * strip->stride;
+        SUM sums[4] = {0};
+        FOR_EACH_TAP (offset, strip)
+            for (int n = 0; n < count; n++)
+                sums[n] += window[n * p->plane + offset];
+        for (int n = 0; n < count; n++)
+            ((ELEMENT *)p->out)[(first + n) * p->windows + strip->first_window + i] =
+                MEAN(sums[n], strip->divisor);
+    }
+}
+
+/* Each addition waits for the one before, so four planes advance together. */
 static void NAME(take_means)(const Planes *p, const Strip *given) {
-    const Strip copy = *given, *strip = &copy;
-    for (int64_t plane = 0; plane < p->count; plane++)
-        for (int64_t i = 0; i < strip->windows; i++) {
-            const ELEMENT *window =
-                (const ELEMENT *)p->in + plane * p->plane + strip->corner + i * strip->stride;
-            SUM sum = 0;
-            FOR_EACH_TAP (offset, strip)
-                sum += window[offset];
-            ((ELEMENT *)p->out)[plane * p->windows + strip->first_window + i] =
-                MEAN(sum, strip->divisor);
-        }
+    const Strip strip = *given;
+    int64_t plane = 0;
+    for (; p->count - plane >= 4; plane += 4)
+        NAME(means_of_planes)(p, &strip, plane, 4);
+    for (; plane < p->count; plane++)
+        NAME(means_of_planes)(p, &strip, plane, 1);
 }
 
 static void NAME(spread_means)(const Planes *p, const Strip *given) {

@@ -5,21 +5,34 @@
 
 typedef enum { ADJACENT, FROM_EVERY_OTHER, ADD_TO_EVERY_OTHER, SCATTERED } RowKind;
 
+/* With AVX2 a masked store costs many plain ones on some CPUs, even if it masks nothing. */
+VECTOR_INLINE void store_lanes(Real *to, Vector value, const Part *parts, int which) {
+    if (parts)
+        store_part(to, value, parts[which]);
+    else
+        store(to, value);
+}
+
+VECTOR_INLINE Vector load_lanes(const Real *from, const Part *parts, int which) {
+    return parts ? load_part(from, parts[which]) : load(from);
+}
+
 /* Up to LANES elements of a row. `parts` are the lanes that they fill when adjacent, and then the
- * lanes of the two vectors that they span when every other element is skipped. */
+ * lanes of the two vectors that they span when every other element is skipped. NULL stands
+ * for all lanes. */
 VECTOR_INLINE void move_vector(Real *to, const Real *from, const Part *parts, RowKind kind,
                                bool adds) {
     if (kind == ADD_TO_EVERY_OTHER) {
-        Vector values = load_part(from, parts[0]), zeros = {0};
-        Vector first = load_part(to, parts[1]), second = load_part(to + LANES, parts[2]);
-        store_part(to, first + SHUFFLE(values, zeros, FIRST_HALVES_IN_TURN), parts[1]);
-        store_part(to + LANES, second + SHUFFLE(values, zeros, SECOND_HALVES_IN_TURN), parts[2]);
+        Vector values = load_lanes(from, parts, 0), zeros = {0};
+        Vector first = load_lanes(to, parts, 1), second = load_lanes(to + LANES, parts, 2);
+        store_lanes(to, first + SHUFFLE(values, zeros, FIRST_HALVES_IN_TURN), parts, 1);
+        store_lanes(to + LANES, second + SHUFFLE(values, zeros, SECOND_HALVES_IN_TURN), parts, 2);
         return;
     }
-    Vector values = load_part(from, parts[kind == FROM_EVERY_OTHER]);
+    Vector values = load_lanes(from, parts, kind == FROM_EVERY_OTHER);
     if (kind == FROM_EVERY_OTHER)
-        values = SHUFFLE(values, load_part(from + LANES, parts[2]), EVEN);
-    store_part(to, adds ? load_part(to, parts[0]) + values : values, parts[0]);
+        values = SHUFFLE(values, load_lanes(from + LANES, parts, 2), EVEN);
+    store_lanes(to, adds ? load_lanes(to, parts, 0) + values : values, parts, 0);
 }
 
 /* The last three dimensions of a box. Rows are often short, so their lanes are worked out once. */
@@ -36,7 +49,8 @@ VECTOR_INLINE void move_planes(const Box *box, Real *to, const Real *from, RowKi
     const int inner = overlaps && box->sizes[2] >= 4 ? 2 : 3, outer = 5 - inner;
     const int64_t planes = box->sizes[outer], rows = box->sizes[inner];
     const int64_t to_row = box->to_strides[inner], from_row = box->from_strides[inner];
-    const Part all = first_lanes(LANES), whole[] = {all, all, all};
+    /* A copy can end in a whole vector that overlaps the one before it. */
+    const bool ends_whole = VECTOR_BYTES == 32 && kind == ADJACENT && !adds && width >= LANES;
     const Part end[] = {lanes_for(rest), lanes_for(2 * rest - 1), lanes_for(2 * rest - 1 - LANES)};
     for (int64_t plane = 0; plane < planes; plane++) {
         Real *target = to + plane * box->to_strides[outer];
@@ -49,8 +63,11 @@ VECTOR_INLINE void move_planes(const Box *box, Real *to, const Real *from, RowKi
                 continue;
             }
             for (int64_t i = 0; i < last; i += LANES)
-                move_vector(target + i * to_step, source + i * from_step, whole, kind, adds);
-            move_vector(target + last * to_step, source + last * from_step, end, kind, adds);
+                move_vector(target + i * to_step, source + i * from_step, NULL, kind, adds);
+            if (ends_whole)
+                move_vector(target + width - LANES, source + width - LANES, NULL, kind, adds);
+            else
+                move_vector(target + last * to_step, source + last * from_step, end, kind, adds);
         }
     }
 }

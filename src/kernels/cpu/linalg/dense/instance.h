@@ -1,5 +1,6 @@
 /* One table of loops. The including file defines LOOPS_NAME, VECTOR_BYTES and REAL_BYTES. */
 #include "kernels/cpu/linalg/dense/boxes.h"
+#include "kernels/cpu/linalg/dense/distances.h"
 #include "kernels/cpu/linalg/dense/matrix_vector.h"
 #include "kernels/cpu/linalg/dense/product.h"
 #if VECTOR_BYTES > 16
@@ -14,6 +15,7 @@ const DenseLoops LOOPS_NAME = {
     .multiply = multiply,
     .multiply_tiny = multiply_tiny,
     .multiply_by_vector = multiply_by_vector,
+    .compare_points = compare_points,
     .move_box = move_box,
     .transpose = transpose,
 #if VECTOR_BYTES > 16

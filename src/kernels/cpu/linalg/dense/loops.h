@@ -65,6 +65,16 @@ typedef struct {
     const int64_t *shifts;
 } Stencil;
 
+/* Each of some points against each of some others, by the 1-norm or the 2-norm. */
+typedef struct {
+    char *out;
+    const char *points;  /* [rows, depth] */
+    const char *others;  /* [depth, columns], and contiguous like the rest */
+    const char *weights; /* NULL, or [rows, columns] */
+    int64_t rows, columns, depth, point_row, point_column;
+    bool is_euclidean;
+} PointPairs;
+
 #define TINY_DEPTH 16
 
 typedef struct {
@@ -77,6 +87,9 @@ typedef struct {
     /* For n = 1. Each element is summed in interleaved parts, one for each lane of a vector.
      * `is_lone` tells that the whole matrix, of which this may be some rows, has only one. */
     void (*multiply_by_vector)(const Product *product, bool is_lone);
+    /* For some columns, out[rows, columns] gets the distances. With weights, out[depth, columns]
+     * gets the weighted sum over the points of other - point, or for the 1-norm of its sign. */
+    void (*compare_points)(const PointPairs *pairs, int64_t first_column, int64_t stop);
     void (*move_box)(const Box *box);
     /* Writes the rows x columns matrix `from`, whose rows are contiguous, as its transpose. */
     void (*transpose)(void *to, int64_t to_row, const void *from, int64_t from_row, int64_t rows,

@@ -47,9 +47,12 @@ VECTOR_INLINE void stencil_tile(const Stencil *s, int64_t i, int64_t first_spot,
         }
     }
     Real *target = (Real *)s->target + i * s->target_plane;
-    FOR_EACH_IN_TILE (r, v, shape)
-        store_part(target + r * s->target_plane + spots[v].target, sums[r][v],
-                   first_lanes(spots[v].lanes));
+    FOR_EACH_IN_TILE (r, v, shape) {
+        const Part part = first_lanes(spots[v].lanes);
+        const bool is_whole = VECTOR_BYTES == 32 && spots[v].lanes == LANES;
+        store_lanes(target + r * s->target_plane + spots[v].target, sums[r][v],
+                    is_whole ? NULL : &part, 0);
+    }
 }
 
 VECTOR_FUNCTION void apply_stencil(const Stencil *s, int64_t first_spot, int64_t stop) {

@@ -85,7 +85,7 @@ static inline void show_lanes(const volatile Real *at, unsigned lanes) {
 }
 
 /* A Part is some of the lanes. Memory under the others is not touched, and loads as 0.
- * multiply_add is a * b + c, rounded once if the CPU can. */
+ * multiply_add is a * b + c, rounded once if the CPU can. lanes_where has a bit for each lane. */
 #if VECTOR_BYTES == 64
 #include <immintrin.h>
 
@@ -111,6 +111,14 @@ VECTOR_INLINE void store_part(Real *to, Vector value, Part part) {
 
 VECTOR_INLINE Vector multiply_add(Vector a, Vector b, Vector c) {
     return BY_PRECISION(_mm512_fmadd_ps, _mm512_fmadd_pd)(a, b, c);
+}
+
+VECTOR_INLINE Vector square_root(Vector a) {
+    return BY_PRECISION(_mm512_sqrt_ps, _mm512_sqrt_pd)(a);
+}
+
+VECTOR_INLINE unsigned lanes_where(BitsVector condition) {
+    return BY_PRECISION(_mm512_movepi32_mask, _mm512_movepi64_mask)((__m512i)condition);
 }
 
 #elif VECTOR_BYTES == 32
@@ -145,6 +153,14 @@ VECTOR_INLINE Vector multiply_add(Vector a, Vector b, Vector c) {
     return BY_PRECISION(_mm256_fmadd_ps, _mm256_fmadd_pd)(a, b, c);
 }
 
+VECTOR_INLINE Vector square_root(Vector a) {
+    return BY_PRECISION(_mm256_sqrt_ps, _mm256_sqrt_pd)(a);
+}
+
+VECTOR_INLINE unsigned lanes_where(BitsVector condition) {
+    return bits_of_lanes((Part)condition);
+}
+
 #else
 typedef int Part;
 
@@ -170,6 +186,18 @@ VECTOR_INLINE Vector multiply_add(Vector a, Vector b, Vector c) {
 #else
     return a * b + c;
 #endif
+}
+
+VECTOR_INLINE Vector square_root(Vector a) {
+#define ROOT(i) BY_PRECISION(sqrtf, sqrt)(a[i])
+    return (Vector){EACH_LANE(ROOT)};
+}
+
+VECTOR_INLINE unsigned lanes_where(BitsVector condition) {
+    unsigned lanes = 0;
+    for (int i = 0; i < LANES; i++)
+        lanes |= (condition[i] & 1u) << i;
+    return lanes;
 }
 #endif
 

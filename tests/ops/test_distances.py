@@ -1,0 +1,80 @@
+"""The kernels of cdist and pdist, at sizes that fill their tiles."""
+
+import numpy as np
+import pytest
+
+import varlib
+
+from .cases import seeded
+from .complex_cases import check_transforms
+
+
+def points(*shape, dtype="float64"):
+    return seeded(shape).standard_normal(shape).astype(dtype)
+
+
+def by_differences(a, b, p):
+    return (a.unsqueeze(-2) - b.unsqueeze(-3)).norm(p, -1)
+
+
+def with_gradients(function, *arrays):
+    inputs = [varlib.tensor(x, requires_grad=True) for x in arrays]
+    result = function(*inputs)
+    weights = varlib.tensor(points(*result.shape), dtype=result.dtype)
+    return [result.detach(), *varlib.autograd.grad(result, inputs, weights)]
+
+
+def assert_all_close(actual, expected):
+    for got, wanted in zip(actual, expected, strict=True):
+        scale = wanted.nan_to_num(0, 0, 0).abs().max().item() if wanted.numel() else 0
+        limit = 32 * varlib.finfo(got.dtype).eps * scale
+        np.testing.assert_allclose(got.numpy(), wanted.numpy(), 0, limit)
+
+
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_cdist_of_whole_and_cut_tiles(p, dtype, cpu_target):
+    shapes = [
+        ((7, 5), (83, 5)),
+        ((2, 1, 5, 259), (3, 3, 259)),
+        ((260, 2), (3, 2)),
+        ((2, 0), (3, 0)),
+    ]
+    for pair in shapes:
+        arrays = [points(*shape, dtype=dtype) for shape in pair]
+        assert_all_close(
+            with_gradients(lambda a, b: varlib.cdist(a.mT.contiguous().mT, b, p), *arrays),
+            with_gradients(lambda a, b: by_differences(a, b, p), *arrays),
+        )
+
+
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("rows", [0, 1, 64, 129])
+def test_pdist_in_blocks_of_rows(rows, p):
+    x, (first, second) = points(rows, 3), varlib.triu_indices(rows, rows, 1)
+    x[-1:] = x[:1]
+    assert_all_close(
+        with_gradients(lambda x: varlib.pdist(x, p), x),
+        with_gradients(lambda x: (x[first] - x[second]).norm(p, -1), x),
+    )
+
+
+def test_pdist_in_blocks_has_every_derivative():
+    assert check_transforms(varlib.pdist, [points(66, 2)])
+
+
+@pytest.mark.parametrize("scale", [2.0**-140, 2.0**-70, 2.0**70, 2.0**120])
+def test_distances_whose_squares_leave_the_range(scale, cpu_target):
+    a, b = (points(n, 3, dtype="float32").round(1) * np.float32(scale) for n in (5, 70))
+    exact = with_gradients(varlib.cdist, a.astype(float), b.astype(float))
+    for got, wanted in zip(with_gradients(varlib.cdist, a, b), exact, strict=True):
+        np.testing.assert_allclose(got.numpy(), wanted.numpy(), 0, 2e-3 * wanted.abs().max().item())
+
+
+def test_a_point_that_the_loss_leaves_out_may_be_nan():
+    """There are enough differences for the careful gradient to take them in halves."""
+    a, b = points(130, 65), points(129, 65)
+    a[0, 1] = np.nan
+    actual = with_gradients(lambda a, b: varlib.cdist(a, b)[1:], a, b)
+    assert_all_close(actual, with_gradients(lambda a, b: varlib.cdist(a[1:], b), a, b))
+    assert varlib.cdist(varlib.tensor(a), varlib.tensor(b))[0].isnan().all()
