@@ -1,10 +1,7 @@
 #include "dispatch/along_dim.h"
 
 #include "dispatch/copy.h"
-
-static bool are_adjacent(DimSet dims) {
-    return dims == 0 || ((dims + (dims & -dims)) & dims) == 0;
-}
+#include "dispatch/strided_reduction.h"
 
 /* A contiguous copy with `dims` moved to the end. */
 static Variable *copy_with_dims_last(Variable *x, DType dtype, DimSet dims) {
@@ -35,17 +32,6 @@ static Variable *arrange(Variable *x, DType dtype, DimSet dims, DimJob *job) {
     return adjacent ? contiguous_values(x, dtype) : copy_with_dims_last(x, dtype, dims);
 }
 
-static Shape reduced_shape(const DimParams *params, const Variable *x, int64_t *sizes) {
-    int ndim = 0;
-    for (int d = 0; d < x->ndim; d++) {
-        if (!(params->dims & single_dim(d)))
-            sizes[ndim++] = x->sizes[d];
-        else if (params->keepdim)
-            sizes[ndim++] = 1;
-    }
-    return (Shape){ndim, sizes};
-}
-
 static OUT_OF_LINE Variable *along_dim_widened(const DimKernel *kernel, const DimParams *params,
                                                Variable *x, Variable *other) {
     const DimParams wide = {params->dims, DTYPE_FLOAT32, params->keepdim, params->divisor,
@@ -66,13 +52,13 @@ static OUT_OF_LINE Variable *along_dim_of_parts(const DimKernel *kernel, const D
     const DType dtype = params->dtype;
     const DimParams real = {params->dims & all_dims(x->ndim), dtype_to_real(dtype), params->keepdim,
                             params->divisor};
-    Variable *values = contiguous_values(x, dtype);
+    Variable *values = x->dtype == dtype ? variable_ref(x) : copy_contiguous(x, dtype);
     if (!values)
         return NULL;
     Layout parts;
     layout_of_parts(shape_of(values), strides_of(values), true, &parts);
-    Py_SETREF(values,
-              variable_retyped(values, real.dtype, layout_shape(&parts), NULL, 2 * values->offset));
+    Py_SETREF(values, variable_retyped(values, real.dtype, layout_shape(&parts), parts.strides,
+                                       2 * values->offset));
     if (values)
         Py_SETREF(values, along_dim_new(kernel, &real, values, NULL));
     if (values)
@@ -92,20 +78,30 @@ Variable *along_dim_new(const DimKernel *kernel, const DimParams *params, Variab
                : dtype_is_complex(dtype) && kernel->is_linear
                    ? along_dim_of_parts(kernel, params, x)
                    : fail_unsupported_dtype(dtype);
+    if (UNLIKELY(x->numel >= STRIDED_REDUCTION_ELEMENTS) && kernel->reduces &&
+        !is_arranged(x, dtype, params->dims))
+        return reduce_strided(kernel, params, x);
+    return along_dim_at_once(kernel, params, x, other);
+}
+
+Variable *along_dim_at_once(const DimKernel *kernel, const DimParams *params, Variable *x,
+                            Variable *other) {
+    const DType dtype = params->dtype;
+    const bool needs_indices =
+        kernel->gives_indices && (params->indices || !kernel->reduces || x->device != DEVICE_CPU);
     int64_t sizes[MAX_DIMS];
     const Shape shape = kernel->reduces ? reduced_shape(params, x, sizes) : shape_of(x);
     DimJob job = {kernel, .divisor = params->divisor};
     Variable *first = arrange(x, dtype, params->dims, &job), *second = NULL;
     Variable *result = NULL, *indices = NULL;
-    bool ok =
-        first && (!other || (second = arrange(other, dtype, params->dims, &job))) &&
-        (result = variable_new(dtype, x->device, shape, NULL)) &&
-        (!kernel->gives_indices || (indices = variable_new(DTYPE_INT64, x->device, shape, NULL))) &&
-        (result->numel == 0 ||
-         launch(&(Launch){&kernel_along_dim, x->device, dtype, &job,
-                          ACCESSES(reads(first, &job.in), reads(second, &job.other),
-                                   fills(result, &job.out), fills(indices, &job.indices)),
-                          along_dim_nanoseconds(kernel, dtype, &job)}));
+    bool ok = first && (!other || (second = arrange(other, dtype, params->dims, &job))) &&
+              (result = variable_new(dtype, x->device, shape, NULL)) &&
+              (!needs_indices || (indices = variable_new(DTYPE_INT64, x->device, shape, NULL))) &&
+              (result->numel == 0 ||
+               launch(&(Launch){&kernel_along_dim, x->device, dtype, &job,
+                                ACCESSES(reads(first, &job.in), reads(second, &job.other),
+                                         fills(result, &job.out), fills(indices, &job.indices)),
+                                along_dim_nanoseconds(kernel, dtype, &job)}));
     Py_XDECREF(first);
     Py_XDECREF(second);
     if (ok && params->indices)

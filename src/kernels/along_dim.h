@@ -1,7 +1,8 @@
 /* Kernels that work along one axis: reductions, and maps such as softmax that need a whole slice.
  *
  * They see contiguous data as [outer, length, inner], and a slice is the `length` elements at one
- * outer and one inner index. The order of the arithmetic therefore depends on the shape alone. */
+ * outer and one inner index. The order of the arithmetic therefore depends on those three sizes
+ * alone. */
 #pragma once
 
 #include "kernels/axes.h"
@@ -14,7 +15,7 @@ typedef struct {
     const DimKernel *kernel;
     const char *in;
     char *out;        /* [outer, inner] for a reduction, and otherwise shaped as the input */
-    int64_t *indices; /* shaped as `out`, for kernels that choose elements */
+    int64_t *indices; /* shaped as `out`, for kernels that choose elements. See max_kernel */
     int64_t outer, length, inner;
     double divisor;    /* of each sum */
     const char *other; /* shaped as the input, for kernels that take two */
@@ -45,7 +46,8 @@ extern const DimKernel nansum_kernel;
 extern const DimKernel variance_kernel, deviation_kernel;
 /* The square root of the sum of squares. */
 extern const DimKernel euclidean_norm_kernel;
-/* The first extreme element and its index. NaN beats everything. Slices must not be empty. */
+/* The first extreme element and its index. NaN beats everything. Slices must not be empty. On the
+ * CPU, `indices` may be NULL. */
 extern const DimKernel max_kernel, min_kernel;
 /* The extreme element so far, and the last index at which it was seen. */
 extern const DimKernel cummax_kernel, cummin_kernel;

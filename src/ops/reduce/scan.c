@@ -1,10 +1,12 @@
 /* Running sums and products, and prod.
  *
- * No gradient here divides by the input, so zeros need no special case, at any order: products of
- * "all the other elements" come from a linear recurrence, which is its own derivative. */
+ * No recorded gradient here divides by the input, so zeros need no special case, at any order:
+ * products of "all the other elements" come from a linear recurrence, which is its own derivative.
+ */
 #include "ops/common/dims.h"
 #include "ops/common/in_place.h"
 #include "ops/common/jvp.h"
+#include "ops/reduce/lengths.h"
 #include "ops/reduce/shares.h"
 
 static Variable *scan(const Primitive *op, Variable *x, DType dtype, int dim) {
@@ -168,8 +170,19 @@ static void *call_logcumsumexp(const Call *call) {
 /* prod, which is the last element of cumprod. ALL_DIMS stands for the flattened input. */
 
 #define ALL_DIMS (-1)
+/* From this many, the gradient first tries the quicker way of dividing. */
+#define MANY_FACTORS 64
 
 static const Primitive prod_of_all;
+
+FLOAT_KERNEL(divided_out_kernel, 3, b / c * a);
+
+/* Whether dividing a float64 product by a factor gives that of the others. It does not if there are
+ * zeros, or if a small factor is what made the product underflow. */
+static bool can_divide_out(const Variable *products, const Variable *x) {
+    return are_far_from_limits(products) || (known_within(products, 0, safe_limit(DTYPE_FLOAT64)) &&
+                                             known_within(x, 0x1p-24, 0x1p100));
+}
 
 static Variable *prod_vjp(Backward *b) {
     Variable *x = b->saved[0];
@@ -178,6 +191,16 @@ static Variable *prod_vjp(Backward *b) {
         return NULL;
     if (x->numel == 0)
         return zero_gradient(b);
+    if (!b->create_graph && dtype_is_float(b->grad->dtype) && x->device == DEVICE_CPU &&
+        x->numel >= MANY_FACTORS) {
+        const DimParams params = {dims_of(b), DTYPE_FLOAT64, true, .divisor = 1};
+        Variable *operands[] = {against_input(b, b->grad, params.dims),
+                                temp(b, along_dim_new(&prod_kernel, &params, x, NULL)), x};
+        if (!operands[0] || !operands[1])
+            return NULL;
+        if (can_divide_out(operands[1], x))
+            return map_new(&divided_out_kernel, DTYPE_FLOAT64, operands);
+    }
     if (b->node->op == &prod_of_all && !(x = temp(b, op_reshape(x, (Shape){1, &x->numel}))))
         return NULL;
     int64_t sizes[MAX_DIMS];

@@ -74,8 +74,8 @@ WRITE_LOOPS(add, a + b, a + b, a || b)
 WRITE_LOOPS(multiply, a * b, a * b, a && b)
 FOR_COMPLEX(WRITE_LOOP, add, a + b)
 FOR_COMPLEX(WRITE_LOOP, multiply, a * b)
-WRITE_LOOPS(larger, LARGER_OF(a, b), b > a ? b : a, a || b)
-WRITE_LOOPS(smaller, SMALLER_OF(a, b), b < a ? b : a, a && b)
+WRITE_LOOPS(larger, b != b ? b : b > a ? b : a, b > a ? b : a, a || b)
+WRITE_LOOPS(smaller, b != b ? b : b < a ? b : a, b < a ? b : a, a && b)
 
 static const RowLoop read_loops[DTYPE_COUNT] = {FOR_DTYPES(ENTRY, read)};
 // clang-format on
@@ -190,6 +190,29 @@ static OUT_OF_LINE void move_row_by_index(const Transfer *transfer, char *to, co
     }
 }
 
+/* Whether to go down the columns of short rows. If either axis moves along the whole, then writes
+ * to one place are all in one row or all in one column, and so keep their order. */
+static bool goes_by_columns(IndirectAxis rows, IndirectAxis row) {
+    return row.size <= 4 && rows.size >= 16 && (rows.whole_step || row.whole_step);
+}
+
+/* A few rows at a time, which stay in the nearest cache. */
+static OUT_OF_LINE void move_columns(const Transfer *transfer, char *to, const char *from,
+                                     const int64_t *offsets, IndirectAxis rows, IndirectAxis row) {
+    enum { PIECE = 128 };
+    const int64_t length = rows.size, size = transfer->item_size;
+    for (int64_t i = 0; i < length; i += PIECE) {
+        rows.size = smaller(length - i, PIECE);
+        for (int64_t j = 0; j < row.size; j++) {
+            const int64_t in_whole = (i * rows.whole_step + j * row.whole_step) * size;
+            const int64_t in_part = (i * rows.part_step + j * row.part_step) * size;
+            transfer->loop(to + (transfer->writes_whole ? in_whole : in_part),
+                           from + (transfer->writes_whole ? in_part : in_whole),
+                           offsets + i * rows.offsets_step + j * row.offsets_step, rows);
+        }
+    }
+}
+
 static void visit(const Transfer *transfer, int depth, char *to, const char *from,
                   const int64_t *offsets) {
     const IndirectWalk *walk = &transfer->job->walk;
@@ -199,6 +222,10 @@ static void visit(const Transfer *transfer, int depth, char *to, const char *fro
             move_row_by_index(transfer, to, from, offsets, axis);
         else
             transfer->loop(to, from, offsets, axis);
+        return;
+    }
+    if (depth == walk->count - 2 && goes_by_columns(axis, walk->axes[depth + 1])) {
+        move_columns(transfer, to, from, offsets, axis, walk->axes[depth + 1]);
         return;
     }
     int64_t to_step = transfer->writes_whole ? axis.whole_step : axis.part_step;

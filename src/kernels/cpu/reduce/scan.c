@@ -2,14 +2,14 @@
 #include <math.h>
 
 #include "kernels/along_dim.h"
+#include "kernels/cpu/reduce/product.h"
+#include "kernels/cpu/short_lengths.h"
 #include "kernels/map.h"
 #include "kernels/math/complex_functions.h"
 #include "kernels/spread.h"
 
 /* Neighbouring slices that advance together. */
 #define COLUMNS 256
-/* Where only the last value of a row is wanted, this many partial results advance side by side. */
-#define CHAINS 16
 
 static inline double log_add_exp(double a, double b) {
     if (a == b) /* which covers equal infinities */
@@ -28,61 +28,43 @@ enum { FORWARD, BACKWARD, LAST_ONLY };
 
 /* `step` is a formula in the running value and the element x. */
 #define SCAN_LOOP(dtype, T, name, Running, kind, start, step)                                     \
-    ALWAYS_INLINE Running name##_chained_##dtype(const T *in, int64_t length) {                   \
-        Running chains[CHAINS], running = start;                                                  \
-        for (int c = 0; c < CHAINS; c++)                                                          \
-            chains[c] = in[c];                                                                    \
-        for (int64_t i = CHAINS; i < length; i += CHAINS)                                         \
-            for (int c = 0; c < CHAINS; c++) {                                                    \
-                Running running = chains[c], x = in[i + c];                                       \
-                chains[c] = step;                                                                 \
+    /* Of `count` slices from the column `first`. A constant count keeps the states in registers. \
+     */                                                                                           \
+    ALWAYS_INLINE void name##_columns_##dtype(const DimJob *job, int64_t o, int64_t first,        \
+                                              int64_t length, int64_t inner, int64_t count) {     \
+        const T *in = (const T *)job->in + o * length * inner + first;                            \
+        T *restrict out = (T *)job->out + o * (kind == LAST_ONLY ? 1 : length) * inner + first;   \
+        Running states[COLUMNS];                                                                  \
+        for (int64_t c = 0; c < count; c++)                                                       \
+            states[c] = start;                                                                    \
+        for (int64_t i = 0; i < length; i++)                                                      \
+            for (int64_t c = 0; c < count; c++) {                                                 \
+                const int64_t at = (kind == BACKWARD ? length - 1 - i : i) * inner + c;           \
+                Running running = states[c], x = in[at];                                          \
+                states[c] = step;                                                                 \
+                if (kind != LAST_ONLY)                                                            \
+                    out[at] = (T)states[c];                                                       \
             }                                                                                     \
-        for (int c = 0; c < CHAINS; c++) {                                                        \
-            Running x = chains[c];                                                                \
-            running = step;                                                                       \
-        }                                                                                         \
-        return running;                                                                           \
+        for (int64_t c = 0; kind == LAST_ONLY && c < count; c++)                                  \
+            out[c] = LAST_VALUE(dtype, T, states[c], in + c, inner);                              \
+    }                                                                                             \
+                                                                                                  \
+    ALWAYS_INLINE void name##_rows_##dtype(DimJob job, int64_t length) {                          \
+        for (int64_t o = 0; o < job.outer; o++)                                                   \
+            name##_columns_##dtype(&job, o, 0, length, 1, 1);                                     \
     }                                                                                             \
                                                                                                   \
     static void name##_##dtype(const DimJob *job) {                                               \
         const int64_t length = job->length, inner = job->inner;                                   \
-        const T *in = (const T *)job->in;                                                         \
-        T *out = (T *)job->out;                                                                   \
-        for (int64_t o = 0; inner == 1 && o < job->outer;                                         \
-             o++) { /* with the state in a register */                                            \
-            int64_t i = kind == LAST_ONLY && length >= 2 * CHAINS ? length - length % CHAINS : 0; \
-            Running running = i ? name##_chained_##dtype(in + o * length, i) : start;             \
-            if (!isnormal((double)running)) /* a chain may have left the range on its own */      \
-                i = 0, running = start;                                                           \
-            for (; i < length; i++) {                                                             \
-                int64_t at = o * length + (kind == BACKWARD ? length - 1 - i : i);                \
-                Running x = in[at];                                                               \
-                running = step;                                                                   \
-                if (kind != LAST_ONLY)                                                            \
-                    out[at] = (T)running;                                                         \
-            }                                                                                     \
-            if (kind == LAST_ONLY)                                                                \
-                out[o] = LAST_VALUE(dtype, T, running, in + o * length, 1);                       \
-        }                                                                                         \
-        for (int64_t o = 0; inner != 1 && o < job->outer; o++)                                    \
-            for (int64_t first = 0; first < inner; first += COLUMNS) {                            \
-                int64_t count = inner - first < COLUMNS ? inner - first : COLUMNS;                \
-                Running states[COLUMNS];                                                          \
-                for (int64_t c = 0; c < count; c++)                                               \
-                    states[c] = start;                                                            \
-                for (int64_t i = 0; i < length; i++) {                                            \
-                    int64_t row = o * length + (kind == BACKWARD ? length - 1 - i : i);           \
-                    for (int64_t c = 0, at = row * inner + first; c < count; c++, at++) {         \
-                        Running running = states[c], x = in[at];                                  \
-                        states[c] = step;                                                         \
-                        if (kind != LAST_ONLY)                                                    \
-                            out[at] = (T)states[c];                                               \
-                    }                                                                             \
-                }                                                                                 \
-                for (int64_t c = 0; kind == LAST_ONLY && c < count; c++)                          \
-                    out[o * inner + first + c] = LAST_VALUE(                                      \
-                        dtype, T, states[c], in + o * length * inner + first + c, inner);         \
-            }                                                                                     \
+        if (kind == LAST_ONLY && dtype != DTYPE_INT64 && length >= LONG_PRODUCT)                  \
+            multiply_long_slices(job, dtype);                                                     \
+        else if (inner == 1)                                                                      \
+            WITH_SHORT_LENGTHS(length, name##_rows_##dtype, *job);                                \
+        else                                                                                      \
+            for (int64_t o = 0; o < job->outer; o++)                                              \
+                for (int64_t first = 0; first < inner; first += COLUMNS)                          \
+                    WITH_SHORT_LENGTHS(smaller(inner - first, COLUMNS), name##_columns_##dtype,   \
+                                       job, o, first, length, inner);                             \
     }
 
 /* For complex numbers, a slice at a time. Each scan starts from the first element itself. */

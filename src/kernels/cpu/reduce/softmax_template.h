@@ -263,6 +263,58 @@ HELPER void NAME(strip)(T *out, const T *in, int64_t width, int64_t length, int6
         }
 }
 
+/* Repeats the first `width` elements of a block to the end of a run of such rows. */
+HELPER void NAME(tile)(T *run, Block block, int64_t width) {
+    for (int64_t r = 0; r < RUN_LENGTH; r++)
+        NAME(store)(run + r * width, block, WIDTH);
+}
+
+/* As `strip`, with the same results, for many whole rows that are narrower than a block. A run of
+ * them fills whole blocks, so only the sums go row by row. */
+HELPER void NAME(narrow_strip)(T *out, const T *in, int64_t width, int64_t length, Form form) {
+    const int64_t run = RUN_LENGTH * width, count = length * width;
+    T shifts[RUN_LENGTH * WIDTH], terms[RUN_LENGTH * WIDTH];
+    Block peaks = NAME(load)(in, WIDTH);
+    for (int64_t at = width; at < count; at += width)
+        peaks = NAME(larger)(NAME(load)(in + at, count - at), peaks);
+    peaks = NAME(shift_for)(peaks, form);
+    NAME(tile)(shifts, peaks, width);
+    NAME(tile)(terms, (Block){0}, width);
+
+    double totals[WIDTH] = {0};
+    for (int64_t start = 0; start < count; start += run) {
+        const int64_t size = smaller(run, count - start);
+        for (int64_t i = 0; i < size; i += WIDTH) {
+            const Block x = NAME(load)(in + start + i, size - i) - NAME(load)(shifts + i, WIDTH);
+            const Block term = NAME(exp)(x);
+            NAME(store)(terms + i, term, WIDTH);
+            if (form != LOGSUMEXP)
+                NAME(store)(out + start + i, form == SOFTMAX ? term : x, size - i);
+        }
+        Block sums = {0};
+        for (int64_t at = 0; at < size; at += width)
+            sums += NAME(load)(terms + at, WIDTH);
+        for (int c = 0; c < WIDTH; c++)
+            totals[c] += sums[c];
+    }
+
+    Block scales = {0};
+    for (int c = 0; c < WIDTH; c++)
+        scales[c] = (T)totals[c];
+    scales = NAME(scale_for)(scales, form);
+    if (form == LOGSUMEXP) {
+        NAME(store)(out, peaks + scales, width);
+        return;
+    }
+    NAME(tile)(terms, scales, width);
+    for (int64_t start = 0; start < count; start += run)
+        for (int64_t i = 0, size = smaller(run, count - start); i < size; i += WIDTH) {
+            const Block x = NAME(load)(out + start + i, size - i);
+            const Block scale = NAME(load)(terms + i, WIDTH);
+            NAME(store)(out + start + i, form == SOFTMAX ? x * scale : x - scale, size - i);
+        }
+}
+
 ATTRIBUTE static OUT_OF_LINE void NAME(normalize)(const DimJob *job, Form form) {
     const int64_t outer = job->outer, length = job->length, inner = job->inner;
     const int64_t out_length = form == LOGSUMEXP ? 1 : length;
@@ -280,6 +332,10 @@ ATTRIBUTE static OUT_OF_LINE void NAME(normalize)(const DimJob *job, Form form) 
         for (; o < outer; o += group)
             NAME(row_group)(out + o * out_length, in + o * length, smaller(outer - o, group),
                             length, form);
+    } else if (inner < WIDTH && length > RUN_LENGTH) {
+        for (int64_t o = 0; o < outer; o++)
+            NAME(narrow_strip)(out + o * out_length * inner, in + o * length * inner, inner, length,
+                               form);
     } else {
         for (int64_t o = 0; o < outer; o++)
             for (int64_t c = 0; c < inner; c += STRIP)

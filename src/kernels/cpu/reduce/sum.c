@@ -8,13 +8,15 @@
 
 #include "kernels/along_dim.h"
 #include "kernels/cpu/parallel.h"
+#include "kernels/cpu/short_lengths.h"
 #include "kernels/map.h"
 #include "kernels/spread.h"
 
 /* Long sums stay accurate because few terms are added in the element type before their sum moves
- * to a double: RUN along a row, in each of WIDTH sums that advance side by side as vectors. */
-#define RUN 32
-#define WIDTH 64
+ * to a double: RUN groups of four along a row, in each of LANES sums that advance side by side. */
+#define RUN 16
+#define LANES 16
+#define WIDTH (4 * LANES)
 /* The most slices in a batch. */
 #define BATCH 512
 /* A long slice is summed in pieces that threads can share: each has at least this many elements,
@@ -44,28 +46,46 @@ typedef void (*Summation)(const Batch *batch, double *totals);
                                             MAYBE_UNUSED double center) {                          \
         double total = 0;                                                                          \
         int64_t i = 0;                                                                             \
-        if (length >= 16) {                                                                        \
+        if (length >= LANES) {                                                                     \
             double totals[8] = {0};                                                                \
-            while (length - i >= WIDTH) {                                                          \
-                Partial partials[WIDTH] = {0};                                                     \
+            do {                                                                                   \
+                Partial partials[LANES] = {0};                                                     \
                 for (int64_t run = smaller(RUN, (length - i) / WIDTH); run > 0; run--, i += WIDTH) \
-                    for (int w = 0; w < WIDTH; w++)                                                \
-                        partials[w] += term(in[i + w]);                                            \
-                for (int w = 0; w < WIDTH / 2; w++)                                                \
-                    partials[w] += partials[w + WIDTH / 2];                                        \
+                    WHOLE_BLOCK                                                                    \
+                for (int w = 0; w < LANES; w++)                                                    \
+                    partials[w] += (term(in[i + w]) + term(in[i + w + LANES])) +                   \
+                                   (term(in[i + w + 2 * LANES]) + term(in[i + w + 3 * LANES]));    \
+                for (; length - i >= LANES && length - i < WIDTH; i += LANES)                      \
+                    WHOLE_BLOCK                                                                    \
+                for (int w = 0; w < LANES; w++)                                                    \
+                    partials[w] += term(in[i + w]);                                                \
+                WHOLE_BLOCK                                                                        \
                 for (int w = 0; w < 8; w++)                                                        \
-                    totals[w] += ((double)partials[w] + partials[w + 8]) +                         \
-                                 ((double)partials[w + 16] + partials[w + 24]);                    \
-            }                                                                                      \
-            for (; length - i >= 8; i += 8)                                                        \
+                    totals[w] += (double)partials[w] + partials[w + 8];                            \
+            } while (length - i >= LANES);                                                         \
+            if (length - i >= 8) {                                                                 \
+                WHOLE_BLOCK                                                                        \
                 for (int w = 0; w < 8; w++)                                                        \
                     totals[w] += term(in[i + w]);                                                  \
+                i += 8;                                                                            \
+            }                                                                                      \
             total = ((totals[0] + totals[4]) + (totals[2] + totals[6])) +                          \
                     ((totals[1] + totals[5]) + (totals[3] + totals[7]));                           \
         }                                                                                          \
-        for (; i < length; i++)                                                                    \
+        for (; i < length; i++) {                                                                  \
             total += term(in[i]);                                                                  \
+            if (!__builtin_constant_p(length))                                                     \
+                KEEP_AS_LOOP;                                                                      \
+        }                                                                                          \
         return total;                                                                              \
+    }                                                                                              \
+                                                                                                   \
+    ALWAYS_INLINE void name##_rows_##dtype(const Batch *batch, double *restrict totals,            \
+                                           int64_t length) {                                       \
+        const T *in = (const T *)batch->in;                                                        \
+        const double *centers = batch->centers;                                                    \
+        for (int64_t c = 0, count = batch->count; c < count; c++)                                  \
+            totals[c] = name##_row_##dtype(in + c * length, length, centers ? centers[c] : 0);     \
     }                                                                                              \
                                                                                                    \
     attribute static void name##_##dtype(const Batch *batch, double *restrict totals) {            \
@@ -74,8 +94,10 @@ typedef void (*Summation)(const Batch *batch, double *totals);
         const double *centers = batch->centers;                                                    \
         int64_t left = batch->length;                                                              \
         if (p == 1) {                                                                              \
-            for (int64_t c = 0; c < count; c++, in += left)                                        \
-                totals[c] = name##_row_##dtype(in, left, centers ? centers[c] : 0);                \
+            if (count < 8)                                                                         \
+                name##_rows_##dtype(batch, totals, left);                                          \
+            else                                                                                   \
+                WITH_SHORT_LENGTHS(left, name##_rows_##dtype, batch, totals);                      \
             return;                                                                                \
         }                                                                                          \
         for (int64_t c = 0; c < count; c++)                                                        \
@@ -107,21 +129,47 @@ static const struct {
 } of_elements = {FLOAT_ENTRIES(elements)}, of_numbers = {FLOAT_ENTRIES(numbers)},
   of_squares = {FLOAT_ENTRIES(squares)};
 
+/* A batch of all the columns of a narrow matrix. */
+static OUT_OF_LINE void sum_folded(Summation summation, DType dtype, Batch batch, double *totals) {
+    const int64_t columns = batch.count, together = FOLDED / columns, width = together * columns;
+    double centers[FOLDED], parts[FOLDED];
+    for (int64_t c = 0; batch.centers && c < width; c++)
+        centers[c] = c < columns ? batch.centers[c] : centers[c - columns];
+    const Batch folded = {batch.in, width, batch.length / together, width,
+                          batch.centers ? centers : NULL};
+    summation(&folded, parts);
+    batch.in += folded.length * width * dtype_size(dtype);
+    batch.length -= folded.length * together;
+    summation(&batch, totals);
+    for (int64_t c = 0; c < columns; c++)
+        for (int64_t at = c; at < width; at += columns)
+            totals[c] += parts[at];
+}
+
+static inline void sum_at_once(Summation summation, DType dtype, const Batch *batch,
+                               double *totals) {
+    if (UNLIKELY(is_worth_folding(batch->length, batch->pitch)))
+        sum_folded(summation, dtype, *batch, totals);
+    else
+        summation(batch, totals);
+}
+
 /* Long slices, in pieces. */
 
 typedef struct {
     Summation summation;
     const Batch *batch; /* of columns, or a single row */
-    int64_t item_size, piece_length;
+    DType dtype;
+    int64_t piece_length;
     double *totals; /* [piece, slice] */
 } Pieces;
 
 static void sum_piece(const Pieces *pieces, int64_t index, double *totals) {
     Batch piece = *pieces->batch;
     int64_t start = index * pieces->piece_length;
-    piece.in += start * piece.pitch * pieces->item_size;
+    piece.in += start * piece.pitch * dtype_size(pieces->dtype);
     piece.length = smaller(pieces->piece_length, piece.length - start);
-    pieces->summation(&piece, totals);
+    sum_at_once(pieces->summation, pieces->dtype, &piece, totals);
 }
 
 static void sum_pieces(const void *job, int64_t begin, int64_t end, MAYBE_UNUSED int thread) {
@@ -140,7 +188,7 @@ static int64_t piece_length(const Batch *batch) {
 /* Where there is no memory for the threads' results, one thread adds the same numbers. */
 static OUT_OF_LINE void sum_in_pieces(Summation summation, DType dtype, const Batch *batch,
                                       double *totals) {
-    Pieces pieces = {summation, batch, dtype_size(dtype), piece_length(batch), NULL};
+    Pieces pieces = {summation, batch, dtype, piece_length(batch), NULL};
     int64_t count = (batch->length - 1) / pieces.piece_length + 1;
     int width = parallel_width(batch->length * batch->count * streaming_nanoseconds(dtype) / 2);
     if (width > 1 && (pieces.totals = malloc(count * batch->count * sizeof(double))))
@@ -166,7 +214,7 @@ static inline void sum_batch(Summation summation, DType dtype, const Batch *batc
     if (UNLIKELY(is_long(batch->length, batch->pitch)))
         sum_in_pieces(summation, dtype, batch, totals);
     else
-        summation(batch, totals);
+        sum_at_once(summation, dtype, batch, totals);
 }
 
 /* Moments. */
@@ -211,16 +259,13 @@ ALWAYS_INLINE bool is_sound_spread(const Moments *m, double square, double cente
     return square > noise + FEWEST_SQUARES && square < MOST_SQUARES;
 }
 
-/* The result for a slice, given its total. The rare slice that needs it is computed again. */
-ALWAYS_INLINE double moment_of(const Moments *m, const Batch *batch, int64_t c, double total) {
+/* Whether a total can be trusted. The rare slice where it cannot is computed again. */
+ALWAYS_INLINE bool is_sound(const Moments *m, const Batch *batch, int64_t c, double total) {
     if (m->moment <= MEAN)
-        return LIKELY(isfinite(total)) ? total : sum_again(*m, *batch, c, total);
-    const bool centers = m->moment != EUCLIDEAN_NORM;
-    const bool is_sound = (!centers && BY_FLOAT(m->dtype, true, false)) || /* squared in double */
-                          is_sound_spread(m, total, centers ? batch->centers[c] : 0);
-    if (UNLIKELY(!is_sound && batch->length))
-        return spread_again(*m, *batch, c);
-    return m->moment == VARIANCE ? total : sqrt(total);
+        return isfinite(total);
+    if (m->moment == EUCLIDEAN_NORM) /* float32 is squared in double */
+        return BY_FLOAT(m->dtype, true, is_sound_spread(m, total, 0));
+    return is_sound_spread(m, total, batch->centers[c]);
 }
 
 /* With no branch, so that it runs as vectors: only an exponent of all ones carries into the sign.
@@ -251,15 +296,17 @@ ALWAYS_INLINE void find_moments(const Moments *m, Batch batch, int64_t first_sli
     const double divisor = m->job->divisor;
     for (int64_t c = 0; divisor != 1 && c < batch.count; c++)
         totals[c] /= divisor;
-    if (m->moment > MEAN || UNLIKELY(!are_finite(totals, batch.count)))
-        for (int64_t c = 0; c < batch.count; c++)
-            totals[c] = moment_of(m, &batch, c, totals[c]);
-    for (int64_t c = 0; c < batch.count; c++) {
-        if (BY_FLOAT(m->dtype, true, false))
-            ((float *)m->job->out)[first_slice + c] = (float)totals[c];
-        else
-            ((double *)m->job->out)[first_slice + c] = totals[c];
-    }
+    const bool takes_root = m->moment > VARIANCE;
+    char *out = m->job->out;
+    for (int64_t c = 0; c < batch.count; c++)
+        store_real(out, m->dtype, first_slice + c, takes_root ? sqrt(totals[c]) : totals[c]);
+    if (m->moment <= MEAN ? LIKELY(are_finite(totals, batch.count)) : batch.length == 0)
+        return;
+    for (int64_t c = 0; c < batch.count; c++)
+        if (UNLIKELY(!is_sound(m, &batch, c, totals[c])))
+            store_real(out, m->dtype, first_slice + c,
+                       m->moment <= MEAN ? sum_again(*m, batch, c, totals[c])
+                                         : spread_again(*m, batch, c));
 }
 
 /* The items are slices, numbered as in the result. */
@@ -311,7 +358,7 @@ static OUT_OF_LINE double shrunken_sum(Slice slice) {
 void add_to_sums(RunningSum *sums, DType dtype, const char *in, int64_t rows, int64_t columns) {
     const Batch batch = {in, columns, rows, columns, NULL};
     double totals[MAX_RUNNING_SUMS];
-    of_elements.loops[cpu_target][dtype](&batch, totals);
+    sum_at_once(of_elements.loops[cpu_target][dtype], dtype, &batch, totals);
     for (int64_t c = 0; c < columns; c++) {
         sums[c].total += totals[c];
         sums[c].scaled += LIKELY(isfinite(totals[c])) ? totals[c] * SHRINK

@@ -1,0 +1,153 @@
+/* The dimensions are first put in the order of memory, which is enough for a transposed input. What
+ * still needs a copy is then reduced in parts, whose copies stay in the cache. */
+#include "dispatch/strided_reduction.h"
+
+#include <float.h>
+
+#include "dispatch/copy.h"
+#include "dispatch/predicates.h"
+
+/* A copy of up to LARGEST_COPY elements is made whole. Otherwise the input is cut into parts of
+ * about PART_ELEMENTS, or into MAX_PARTS that are cut again. */
+#define LARGEST_COPY 262144
+#define PART_ELEMENTS 65536
+#define MAX_PARTS 16
+/* Copying runs that are shorter than this is slow. */
+#define SHORT_RUN 8
+
+/* The kernel that reduces the results of a slice's parts to the slice's, if there is one. */
+static const DimKernel *kernel_for_parts(const DimKernel *kernel, const DimParams *params) {
+    if (kernel == &sum_kernel || kernel == &nansum_kernel)
+        return &sum_kernel;
+    return (kernel == &max_kernel || kernel == &min_kernel) && !params->indices ? kernel : NULL;
+}
+
+/* The outermost dimension that can be cut, or -1. Each part of a reduced one has a whole result. */
+static int dim_to_cut(const Variable *x, DimSet dims, bool can_cut_slices) {
+    int64_t results = 1;
+    for (int d = 0; d < x->ndim; d++)
+        results *= dims & single_dim(d) ? 1 : x->sizes[d];
+    can_cut_slices &= results * MAX_PARTS <= LARGEST_COPY;
+    for (int d = 0; d < x->ndim; d++)
+        if (x->sizes[d] > 1 && (can_cut_slices || !(dims & single_dim(d))))
+            return d;
+    return -1;
+}
+
+static Variable *stretch_of(Variable *x, int dim, int64_t start, int64_t length) {
+    int64_t sizes[MAX_DIMS];
+    memcpy(sizes, x->sizes, x->ndim * sizeof *sizes);
+    sizes[dim] = length;
+    return variable_alias_as(x, (Shape){x->ndim, sizes}, strides_of(x),
+                             x->offset + start * strides_of(x)[dim]);
+}
+
+/* Consumes `part`, which may be NULL. */
+static bool put_part(Variable *whole, int dim, int64_t start, Variable *part) {
+    const bool is_put = part && copy_part(UPDATE,
+                                          &(Part){whole, shape_of(part), strides_of(whole),
+                                                  start * strides_of(whole)[dim]},
+                                          &(Part){part, shape_of(part), strides_of(part), 0});
+    Py_XDECREF(part);
+    return is_put;
+}
+
+/* The params keep the dimensions. */
+static Variable *reduce_in_parts(const DimKernel *kernel, const DimParams *params, Variable *x) {
+    const DimKernel *merging = kernel_for_parts(kernel, params);
+    const bool is_whole = x->numel <= LARGEST_COPY || x->device != DEVICE_CPU || params->indices ||
+                          is_arranged(x, params->dtype, params->dims);
+    const int dim = is_whole ? -1 : dim_to_cut(x, params->dims, merging != NULL);
+    if (dim < 0)
+        return along_dim_at_once(kernel, params, x, NULL);
+    const bool cuts_slices = params->dims & single_dim(dim);
+    const int64_t size = x->sizes[dim];
+    const int64_t step = (size - 1) / smaller(MAX_PARTS, x->numel / PART_ELEMENTS) + 1;
+    DimParams of_part = *params;
+    int64_t sizes[MAX_DIMS];
+    const Shape shape = reduced_shape(params, x, sizes);
+    if (cuts_slices)
+        sizes[dim] = (size - 1) / step + 1, of_part.divisor = 1;
+    Variable *result = variable_new(params->dtype, DEVICE_CPU, shape, NULL);
+    for (int64_t start = 0; result && start < size; start += step) {
+        Variable *part = stretch_of(x, dim, start, smaller(step, size - start));
+        if (part)
+            Py_SETREF(part, reduce_in_parts(kernel, &of_part, part));
+        result = result_if(put_part(result, dim, cuts_slices ? start / step : start, part), result);
+    }
+    if (!result || !cuts_slices)
+        return result;
+    /* The sum of a part may overflow where the slice's does not. */
+    const bool is_sound = merging != &sum_kernel || !dtype_is_float(result->dtype) ||
+                          known_within(result, 0, BY_FLOAT(result->dtype, FLT_MAX, DBL_MAX));
+    Py_SETREF(result,
+              along_dim_at_once(is_sound ? merging : kernel, params, is_sound ? result : x, NULL));
+    return result;
+}
+
+/* Outermost first, and expanded dimensions before all. */
+static void order_by_stride(const Variable *x, int *order) {
+    for (int d = 0; d < x->ndim; d++) {
+        int at = d;
+        for (;
+             at > 0 && (uint64_t)strides_of(x)[order[at - 1]] - 1 < (uint64_t)strides_of(x)[d] - 1;
+             at--)
+            order[at] = order[at - 1];
+        order[at] = d;
+    }
+}
+
+/* x with its dimensions in that order, and which of them are then `dims`. */
+static Variable *reordered(Variable *x, const int *order, DimSet dims, DimSet *moved) {
+    Layout layout;
+    layout.ndim = 0;
+    *moved = 0;
+    for (int d = 0; d < x->ndim; d++) {
+        layout_append(&layout, x->sizes[order[d]], strides_of(x)[order[d]]);
+        *moved |= dims & single_dim(order[d]) ? single_dim(d) : 0;
+    }
+    return variable_alias_as(x, layout_shape(&layout), layout.strides, x->offset);
+}
+
+/* Consumes a result that has kept the reordered dimensions, and gives the one for x. */
+static Variable *restored(Variable *result, const int *order, const DimParams *params,
+                          const Variable *x) {
+    if (!result)
+        return NULL;
+    int64_t sizes[MAX_DIMS], strides[MAX_DIMS];
+    for (int d = 0; d < x->ndim; d++)
+        strides[order[d]] = strides_of(result)[d];
+    for (int d = 0, kept = 0; !params->keepdim && d < x->ndim; d++)
+        if (!(params->dims & single_dim(d)))
+            strides[kept++] = strides[d];
+    Py_SETREF(result, variable_alias_as(result, reduced_shape(params, x, sizes), strides, 0));
+    if (result)
+        Py_SETREF(result, copy_contiguous(result, result->dtype));
+    return result;
+}
+
+Variable *reduce_strided(const DimKernel *kernel, const DimParams *params, Variable *x) {
+    /* An index into several dimensions counts in their own order, and logsumexp promises the same
+     * result for every layout. */
+    if ((params->indices && params->dims & (params->dims - 1)) || kernel == &logsumexp_kernel)
+        return along_dim_at_once(kernel, params, x, NULL);
+    int order[MAX_DIMS];
+    order_by_stride(x, order);
+    Variable *indices = NULL;
+    DimParams moved = {0, params->dtype, true, params->divisor, params->indices ? &indices : NULL};
+    Variable *result = reordered(x, order, params->dims, &moved.dims);
+    const int last = x->ndim - 1, inner = order[last];
+    if (result && !(result->flags & IS_CONTIGUOUS) && x->sizes[inner] < SHORT_RUN &&
+        params->dims == single_dim(inner)) { /* the copy has a long row for each position instead */
+        memmove(order + 1, order, last * sizeof *order);
+        order[0] = inner;
+        Py_SETREF(result, reordered(x, order, params->dims, &moved.dims));
+    }
+    if (result)
+        Py_SETREF(result, reduce_in_parts(kernel, &moved, result));
+    result = restored(result, order, params, x);
+    if (result && indices)
+        return result_if((*params->indices = restored(indices, order, params, x)) != NULL, result);
+    Py_XDECREF(indices);
+    return result;
+}
