@@ -35,9 +35,8 @@ _COMPOSED = {
         "",
     ),
     "indexing": (
-        "masked_select masked_scatter take_along_dim repeat_interleave nonzero_static",
-        "masked_select masked_scatter masked_scatter_ take_along_dim repeat_interleave "
-        "nonzero_static",
+        "masked_select masked_scatter repeat_interleave nonzero_static",
+        "masked_select masked_scatter masked_scatter_ repeat_interleave nonzero_static",
     ),
     "low_rank": ("svd_lowrank pca_lowrank", ""),
     "matrices": (
@@ -50,8 +49,8 @@ _COMPOSED = {
         "is_same_size to_dense",
     ),
     "ordering": (
-        "quantile nanquantile msort mode unique unique_consecutive isin bincount histc",
-        "quantile nanquantile msort mode unique unique_consecutive bincount histc",
+        "quantile nanquantile msort histc",
+        "quantile nanquantile msort histc",
     ),
     "products": (
         "addbmm tensordot inner",
@@ -59,9 +58,9 @@ _COMPOSED = {
     ),
     "rank": ("pinverse linalg.cond linalg.lstsq linalg.matrix_rank linalg.pinv", "pinverse"),
     "reductions": (
-        "count_nonzero nanmean aminmax cummax cummin var_mean std_mean trapezoid "
+        "count_nonzero nanmean cummax cummin var_mean std_mean trapezoid "
         "trapz cumulative_trapezoid",
-        "count_nonzero nanmean aminmax sum_to_size cummax cummin",
+        "count_nonzero nanmean sum_to_size cummax cummin",
     ),
     "reflections": ("geqrf orgqr ormqr linalg.householder_product", "geqrf orgqr ormqr"),
     "scatter_views": (

@@ -27,6 +27,7 @@
     X(determinant_ops)      \
     X(diagonal_ops)         \
     X(distance_ops)         \
+    X(distinct_ops)         \
     X(dropout_ops)          \
     X(eigen_ops)            \
     X(einsum_ops)           \

@@ -56,25 +56,6 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return input.put(positions, source.reshape(-1)[:count])
 
 
-@composed(WITH_OUT | KEEPS_HALVES)
-def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
-    """As gather, but the other dimensions are broadcast. With no `dim`, both are flattened."""
-    if indices.dtype != ops.int64:
-        raise RuntimeError(f"the indices must have dtype int64, not {indices.dtype}")
-    if dim is None:
-        return input.reshape(-1).gather(0, indices.reshape(-1))
-    if input.ndim != indices.ndim:
-        raise RuntimeError(
-            f"indices of shape {list(indices.shape)} must have as many dimensions as shape "
-            f"{list(input.shape)}"
-        )
-    length = input.size(dim)
-    sizes = [b if a == 1 else a for a, b in zip(input.shape, indices.shape, strict=True)]
-    sizes[dim] = -1
-    indices = ops.where((indices < 0) & (indices >= -length), indices + length, indices)
-    return input.expand(sizes).gather(dim, indices.expand(sizes))
-
-
 def _check_total(total: int, output_size: int | None) -> None:
     if output_size is not None and output_size != total:
         raise RuntimeError(f"output_size is {output_size}, but the repeats add up to {total}")

@@ -19,13 +19,15 @@ from varlib._composed.compose import (
     wrap_dim,
 )
 from varlib._functions import _known_finite, _running_extreme, _weigh, nansum
-from varlib._varext import MinMax, ValuesIndices
+from varlib._varext import ValuesIndices
+
+_MANY_POINTS = 4096
 
 
 @composed(PLAIN)
 def count_nonzero(input: Tensor, dim: Ints | None = None) -> Tensor:
     """How many elements are not zero, over the given dimensions or over all."""
-    return (input != 0).sum(dim)
+    return input.bool().sum(dim)
 
 
 @composed(WITH_OUT)
@@ -42,13 +44,6 @@ def nanmean(
     scale = 2.0 ** input.numel().bit_length()  # under which no sum overflows
     scaled = nansum(input / scale, dim, keepdim, dtype=dtype) / counts
     return ops.where(means.isinf(), scaled * scale, means)
-
-
-@composed(WITH_OUT)
-def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> MinMax:
-    """The results of amin and of amax."""
-    dims = () if dim is None else dim
-    return named(MinMax, input.amin(dims, keepdim), input.amax(dims, keepdim))
 
 
 @composed(METHOD)
@@ -127,8 +122,8 @@ def _std_mean_of_all(input: Tensor, unbiased: bool) -> tuple[Tensor, Tensor]:
 
 def _neighbours(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     """All but the last element along `dim`, and all but the first."""
-    pairs = max(x.shape[dim] - 1, 0)
-    return x.narrow(dim, 0, pairs), x.narrow(dim, x.shape[dim] - pairs, pairs)
+    pairs = x.size(dim) - 1
+    return (x, x) if pairs < 0 else (x.narrow(dim, 0, pairs), x.narrow(dim, 1, pairs))
 
 
 def _strips(y: Tensor, x: Tensor | None, dx: AnyNumber | None, dim: int) -> Tensor:
@@ -149,6 +144,8 @@ def _strips(y: Tensor, x: Tensor | None, dx: AnyNumber | None, dim: int) -> Tens
 
 
 def _from_end(dim: int, y: Tensor) -> int:
+    if -y.ndim <= dim < 0:
+        return dim
     if y.ndim == 0:
         raise IndexError("the Variable has no dimensions")
     return wrap_dim(dim, y.ndim) - y.ndim
@@ -160,6 +157,11 @@ def trapezoid(
 ) -> Tensor:
     """The integral of y along `dim` by the trapezoid rule, at the points x or in steps of dx."""
     dim = _from_end(dim, y)
+    if x is None and y.numel() >= _MANY_POINTS and y.shape[dim] >= 16 and y.is_floating_point():
+        # Between equal steps this needs no strips, but an infinite end would give NaN.
+        heights = y.sum(dim) - (y.select(dim, 0) + y.select(dim, -1)) / 2
+        if _known_finite(heights):
+            return heights if dx is None else heights * dx
     return _strips(y, x, dx, dim).sum(dim)
 
 

@@ -9,6 +9,7 @@ PyObject *tuple_of_variables(Variable *const *items, Py_ssize_t count);
 /* The named tuples that C makes. Ops written in Python have some more. */
 typedef enum {
     VALUES_INDICES,
+    MIN_MAX,
     SIGN_LOGABSDET,
     RESULT_INFO,
     INVERSE_INFO,

@@ -141,6 +141,52 @@ static void *call_gather(const Call *call) {
     return plan_finish(&plan, NULL, index_read(&plan, call->args[0].tensor, &op));
 }
 
+/* x, broadcast against `other` in every dimension but `dim`. */
+static Variable *broadcast_outside(Variable *x, const Variable *other, int dim) {
+    int64_t sizes[MAX_DIMS];
+    DimSet stretched = 0;
+    for (int d = 0; d < x->ndim; d++) {
+        sizes[d] = d != dim && x->sizes[d] == 1 ? other->sizes[d] : x->sizes[d];
+        stretched |= sizes[d] != x->sizes[d] ? single_dim(d) : 0;
+        if (d != dim && sizes[d] != other->sizes[d] && other->sizes[d] != 1)
+            return fail(PyExc_RuntimeError, "shapes %s and %s cannot be broadcast outside dim %d",
+                        SHAPE_TEXT(x), SHAPE_TEXT(other), dim);
+    }
+    return stretched ? op_spread(x, stretched, (Shape){x->ndim, sizes}) : variable_ref(x);
+}
+
+static void *call_take_along_dim(const Call *call) {
+    static const Primitive op = INDEX_READ("GatherBackward0");
+    Variable *x = call->args[0].tensor, *index = call->args[1].tensor, *result = NULL;
+    const bool is_flat = call->args[2].is_none;
+    int dim = 0;
+    Device device;
+    if (index->dtype != DTYPE_INT64)
+        return fail(PyExc_RuntimeError, "the indices must have dtype int64, not %s",
+                    dtype_name(index->dtype));
+    if (!is_flat && x->ndim != index->ndim)
+        return fail(PyExc_RuntimeError,
+                    "indices of shape %s must have as many dimensions as shape %s",
+                    SHAPE_TEXT(index), SHAPE_TEXT(x));
+    if (!is_flat && x->ndim == 0)
+        return fail(PyExc_IndexError, "the Variable has no dimensions");
+    if ((!is_flat && !wrap_dim(call->args[2].integer, x->ndim, &dim)) ||
+        !common_device((Variable *[]){x, index}, 2, &device))
+        return NULL;
+    Variable *whole =
+        is_flat ? op_reshape(x, (Shape){1, &x->numel}) : broadcast_outside(x, index, dim);
+    index = !whole    ? NULL
+            : is_flat ? op_reshape(index, (Shape){1, &index->numel})
+                      : broadcast_outside(index, x, dim);
+    IndexPlan plan;
+    if (index && plan_elements(&plan, whole, dim, index,
+                               (IndexRule){PyExc_RuntimeError, !is_flat, .op = "take_along_dim"}))
+        result = plan_finish(&plan, NULL, index_read(&plan, whole, &op));
+    Py_XDECREF(whole);
+    Py_XDECREF(index);
+    return result;
+}
+
 /* The corner of the source that has the index's shape. */
 static Variable *scattered_part(Variable *source, const Variable *index) {
     if (shape_equal(shape_of(source), shape_of(index)))
@@ -301,6 +347,9 @@ const OpDefinition gather_ops[] = {
     {"gather" ALONG ", *, sparse_grad: bool = False) -> Tensor",
      "For each element of `index`, input's element at that position along `dim`.", WITH_OUT,
      call_gather},
+    {"take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor",
+     "As gather, but the other dimensions are broadcast. With no `dim`, both are flattened.",
+     WITH_OUT, call_take_along_dim},
     {"scatter" ALONG ", src: Tensor, *, reduce: str | None = None) -> Tensor",
      "input, with each element of `src` written to the position along `dim` that `index` gives. "
      "The last of several wins, unless `reduce` is 'add' or 'multiply'.",

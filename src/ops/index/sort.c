@@ -1,7 +1,9 @@
-/* Ordering along a dimension: sort, topk, kthvalue, the medians, and searching what is sorted.
- * The kernel finds indices, and the values are gathered from those, which gives their gradient. */
+/* Ordering along a dimension: sort, topk, kthvalue, mode, the medians, and searching what is
+ * sorted. The kernel finds indices, and the values are gathered from those, which gives their
+ * gradient. */
 #include "ops/index/plan.h"
 
+#include "dispatch/along_dim.h"
 #include "kernels/cpu/index/ordering.h"
 #include "ops/common/dims.h"
 #include "ops/common/jvp.h"
@@ -28,9 +30,10 @@ static Variable *rank_forward(FORWARD_ARGUMENTS) {
         return indices;
     x = contiguous_values(x, x->dtype);
     const bool found =
-        x && launch(&(Launch){&kernel_rank, x->device, x->dtype, &job,
-                              ACCESSES(reads(x, &job.in), fills(indices, &job.indices),
-                                       workspace(2 * job.length * sizeof(Keyed), &job.workspace))});
+        x &&
+        launch(&(Launch){&kernel_rank, x->device, x->dtype, &job,
+                         ACCESSES(reads(x, &job.in), fills(indices, &job.indices),
+                                  workspace(rank_workspace_bytes(job.length), &job.workspace))});
     Py_XDECREF(x);
     return result_if(found, indices);
 }
@@ -47,6 +50,14 @@ static Variable *values_at(Variable *x, int dim, Variable *indices, const Primit
     if (!indices || !plan_elements(&plan, x, dim, indices, rule))
         return NULL;
     return plan_finish(&plan, NULL, index_read(&plan, x, op));
+}
+
+/* The elements as a vector with no history. */
+static Variable *flat_values(Variable *x) {
+    Variable *flat = contiguous_values(x, x->dtype);
+    if (flat)
+        Py_SETREF(flat, variable_alias_as(flat, (Shape){1, &x->numel}, NULL, flat->offset));
+    return flat;
 }
 
 /* Consumes x, which may be NULL. */
@@ -88,7 +99,7 @@ static void *call_argsort(const Call *call) {
     return read_sort(call, &dim, &ranks) ? rank_indices(call->args[0].tensor, dim, ranks) : NULL;
 }
 
-/* topk and kthvalue */
+/* topk, kthvalue and mode */
 
 static bool check_k(const Variable *x, int dim, int64_t k, int64_t least) {
     if (x->dtype == DTYPE_BOOL)
@@ -125,6 +136,15 @@ static void *call_kthvalue(const Call *call) {
     return ranked(x, dim, (Ranks){ONE_RANK, 1, .rank = k - 1}, call->args[3].flag, &op);
 }
 
+static void *call_mode(const Call *call) {
+    static const Primitive op = INDEX_READ("ModeBackward0");
+    Variable *x = call->args[0].tensor;
+    int dim;
+    if (!wrap_dim(call->args[1].integer, x->ndim, &dim) || !check_slices_filled(x, dim))
+        return NULL;
+    return ranked(x, dim, (Ranks){MODE, .count = 1}, call->args[2].flag, &op);
+}
+
 /* median and nanmedian */
 
 /* With no index in the result, the elements that equal it share the gradient, as for max. */
@@ -155,14 +175,13 @@ static Variable *median_forward(FORWARD_ARGUMENTS) {
                     SHAPE_TEXT(x), dtype_name(x->dtype));
     if (x->numel == 0)
         return op_full((Shape){0}, real_scalar(NAN), x->dtype, x->device);
-    Variable *flat = variable_alias(x);
-    Py_XSETREF(flat, op_reshape(flat, (Shape){1, &x->numel}));
-    if (!flat)
-        return NULL;
-    Variable *index = without_dim(rank_indices(flat, 0, (Ranks){kind->choice, .count = 1}), 0);
+    Variable *flat = flat_values(x);
+    Variable *index = rank_indices(flat, 0, (Ranks){kind->choice, .count = 1});
+    if (index)
+        Py_SETREF(index, variable_alias_as(index, (Shape){0}, NULL, 0));
     Variable *value = values_at(flat, 0, index, &kind->indexed);
     Py_XDECREF(index);
-    Py_DECREF(flat);
+    Py_XDECREF(flat);
     return value;
 }
 
@@ -282,6 +301,78 @@ static void *call_bucketize(const Call *call) {
     return search(boundaries, call->args[0].tensor, call->args[2].flag, call->args[3].flag);
 }
 
+/* isin */
+
+/* Up to this many pairs are all compared. */
+#define FEW_PAIRS 1024
+
+/* The tests are a vector. */
+static Variable *equals_any(Variable *elements, Variable *tests) {
+    static const Primitive any_op = {"any", ALONG_DIM(max_kernel)};
+    int64_t sizes[MAX_DIMS];
+    for (int d = 0; d <= elements->ndim; d++)
+        sizes[d] = d ? 1 : tests->numel;
+    Variable *found =
+        variable_alias_as(tests, (Shape){elements->ndim + 1, sizes}, NULL, tests->offset);
+    Py_XSETREF(found, op_eq(found, elements));
+    Py_XSETREF(found,
+               apply_to(&any_op, found, &(DimParams){single_dim(0), DTYPE_BOOL, .divisor = 1}));
+    return found;
+}
+
+/* An element is compared with the first test that is not below it, or else with the last. */
+static Variable *equals_nearest(Variable *elements, Variable *tests) {
+    static const Primitive op = INDEX_READ("SortBackward0");
+    Variable *sorted = rank_indices(tests, 0, (Ranks){FIRST_RANKS, .count = tests->numel});
+    Py_XSETREF(sorted, values_at(tests, 0, sorted, &op));
+    Variable *found = op_narrow(sorted, 0, 0, tests->numel - 1);
+    Py_XSETREF(found, search(found, elements, false, false));
+    IndexPlan plan;
+    if (found)
+        Py_SETREF(found, plan_slices(&plan, shape_of(sorted), 0, 1, found,
+                                     (IndexRule){PyExc_IndexError, .op = "isin"})
+                             ? plan_finish(&plan, NULL, index_read(&plan, sorted, &op))
+                             : NULL);
+    Py_XDECREF(sorted);
+    Py_XSETREF(found, op_eq(found, elements));
+    return found;
+}
+
+static Variable *is_in(Variable *elements, Variable *tests) {
+    if (tests->ndim == 0)
+        return op_eq(elements, tests);
+    Variable *operands[] = {elements, tests};
+    const DType dtype = result_dtype(operands, 2);
+    Device device;
+    if (!common_device(operands, 2, &device))
+        return NULL;
+    if (dtype_is_complex(dtype))
+        return fail_unsupported_dtype(dtype);
+    if (tests->numel == 0 || elements->numel == 0)
+        return op_zeros(shape_of(elements), DTYPE_BOOL, device);
+    const bool are_few = tests->numel <= FEW_PAIRS / elements->numel && elements->ndim < MAX_DIMS;
+    Variable *found = converted_to(dtype, flat_values(tests));
+    if (found)
+        Py_SETREF(found, (are_few ? equals_any : equals_nearest)(elements, found));
+    return found;
+}
+
+static void *call_isin(const Call *call) {
+    Variable *elements = call->args[0].tensor, *tests = call->args[1].tensor;
+    if (elements->flags & tests->flags & IS_NUMBER)
+        return fail(PyExc_TypeError, "expected at least one Variable");
+    for (const Argument *x = call->args; x < call->args + 2; x++)
+        if (x->tensor->dtype == DTYPE_BOOL && !(x->tensor->flags & IS_NUMBER))
+            return fail_unsupported_dtype(DTYPE_BOOL);
+    Variable *found = is_in(elements, tests);
+    if (found && call->args[3].flag) {
+        Variable *no = variable_from_number(bool_scalar(false));
+        Py_SETREF(found, op_eq(found, no));
+        Py_XDECREF(no);
+    }
+    return found;
+}
+
 #define SORT_OPTIONS "dim: int = -1, descending: bool = False, *, stable: bool | None = False)"
 #define SEARCH_OPTIONS "*, out_int32: bool = False, right: bool = False"
 
@@ -299,6 +390,9 @@ const OpDefinition sort_ops[] = {
     {"kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesIndices",
      "The k-th smallest element along `dim`, counting from 1, and its index.", WITH_OUT,
      call_kthvalue},
+    {"mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesIndices",
+     "The most frequent element along `dim`, or the smallest of several, and its last index.",
+     WITH_OUT, call_mode},
     {"median(input: Tensor) -> Tensor",
      "The middle element, or the lower of two; along `dim`, with its index. Any NaN gives NaN.",
      WITH_OUT, call_median_of_all, &median_op},
@@ -316,5 +410,9 @@ const OpDefinition sort_ops[] = {
     {"bucketize(input: Operand, boundaries: Tensor, " SEARCH_OPTIONS ") -> Tensor",
      "searchsorted(boundaries, input), for a vector of boundaries.", FUNCTION | OUT | KEEPS_HALVES,
      call_bucketize},
+    {"isin(elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool "
+     "= False) -> Tensor",
+     "Whether each element equals one of `test_elements`, or with `invert`, none of them.",
+     FUNCTION | OUT, call_isin},
     {0},
 };

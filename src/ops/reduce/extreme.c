@@ -1,4 +1,4 @@
-/* The largest and smallest elements: max, min, amax, amin, argmax and argmin. */
+/* The largest and smallest elements: max, min, amax, amin, aminmax, argmax and argmin. */
 #include "ops/common/elementwise.h"
 
 #include "ops/common/dims.h"
@@ -104,6 +104,17 @@ static void *call_with_indices(const Call *call) {
     return values_and_indices(values, indices);
 }
 
+static void *call_aminmax(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    const bool keepdim = call->args[2].flag;
+    DimSet dims;
+    if (!one_dim_or_all(&call->args[1], x->ndim, &dims))
+        return NULL;
+    PyObject *if_empty = call->args[1].is_none ? PyExc_RuntimeError : PyExc_IndexError;
+    Variable *least = find(&smallest.of_dims, x, dims, keepdim, if_empty, NULL);
+    return named_pair(MIN_MAX, least, least ? op_amax(x, dims, keepdim) : NULL);
+}
+
 static void *call_indices_only(const Call *call) {
     const Extreme *op = call->detail;
     Variable *x = call->args[0].tensor, *indices = NULL;
@@ -147,6 +158,8 @@ const OpDefinition extreme_ops[] = {
     {"amin(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor",
      "The smallest elements over the given dimensions, or over all.", WITH_OUT, call_of_dims,
      &smallest},
+    {"aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> MinMax",
+     "The results of amin and of amax.", WITH_OUT, call_aminmax},
     {"argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor",
      "The index of the first largest element along `dim`, or in the flattened input.", WITH_OUT,
      call_indices_only, &largest},

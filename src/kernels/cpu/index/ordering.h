@@ -13,6 +13,7 @@ typedef enum {
     FIRST_RANKS,   /* the first `count` elements of the order */
     ONE_RANK,      /* the one at `rank` */
     MEDIAN,        /* the lower middle one, or the first NaN */
+    MODE,          /* the last of the most frequent ones, which are the smallest of several such */
     MEDIAN_OF_REAL /* the lower middle one of those that are not NaN */
 } RankChoice;
 
@@ -29,11 +30,19 @@ typedef struct {
     int64_t outer, length, inner;
     Ranks ranks;
     int64_t *indices; /* [outer, count, inner] */
-    Keyed *workspace; /* 2 * length */
+    Keyed *workspace;
 } RankJob;
+
+#define LONGEST_WITHOUT_WORKSPACE 64
+
+static inline int64_t rank_workspace_bytes(int64_t length) {
+    return length <= LONGEST_WITHOUT_WORKSPACE ? 0 : 2 * length * sizeof(Keyed);
+}
 
 /* Equal elements keep their order. A slice takes O(length log length) at worst. */
 extern Kernel kernel_rank;
+/* Gives the stable lexicographic order of a [length, inner] matrix's rows, as `length` indices. */
+extern Kernel kernel_order_rows;
 
 typedef struct {
     const char *sorted; /* [rows, length] */

@@ -50,7 +50,7 @@ static double assemble(double fraction, int64_t exponent, const Slice *slice) {
     renormalize(&fraction, &exponent);
     if (UNLIKELY(fraction != fraction))
         return product_of_slice(slice);
-    return exponent < -2 * BIAS ? fraction * 0 : ldexp(fraction, (int)smaller(exponent, 2 * BIAS));
+    return exponent < -BIAS - 53 ? fraction * 0 : ldexp(fraction, (int)smaller(exponent, 2 * BIAS));
 }
 
 ALWAYS_INLINE double multiply_row(const char *in, DType dtype, int64_t length) {

@@ -88,6 +88,18 @@ typedef void (*Summation)(const Batch *batch, double *totals);
             totals[c] = name##_row_##dtype(in + c * length, length, centers ? centers[c] : 0);     \
     }                                                                                              \
                                                                                                    \
+    ALWAYS_INLINE void name##_few_rows_##dtype(const Batch *batch, double *restrict totals,        \
+                                               int64_t length) {                                   \
+        const T *in = (const T *)batch->in;                                                        \
+        const double *centers = batch->centers;                                                    \
+        for (int64_t c = 0, count = batch->count, pitch = batch->pitch; c < count; c++) {          \
+            MAYBE_UNUSED double center = centers ? centers[c] : 0, total = 0;                      \
+            for (int64_t i = 0; i < length; i++)                                                   \
+                total += term(in[i * pitch + c]);                                                  \
+            totals[c] = total;                                                                     \
+        }                                                                                          \
+    }                                                                                              \
+                                                                                                   \
     attribute static void name##_##dtype(const Batch *batch, double *restrict totals) {            \
         const T *in = (const T *)batch->in;                                                        \
         const int64_t count = batch->count, p = batch->pitch;                                      \
@@ -98,6 +110,10 @@ typedef void (*Summation)(const Batch *batch, double *totals);
                 name##_rows_##dtype(batch, totals, left);                                          \
             else                                                                                   \
                 WITH_SHORT_LENGTHS(left, name##_rows_##dtype, batch, totals);                      \
+            return;                                                                                \
+        }                                                                                          \
+        if (left <= 4) {                                                                           \
+            WITH_SHORT_LENGTHS(left, name##_few_rows_##dtype, batch, totals);                      \
             return;                                                                                \
         }                                                                                          \
         for (int64_t c = 0; c < count; c++)                                                        \
@@ -331,20 +347,22 @@ static void run_moments(const DimJob *job, DType dtype, RangeTask task) {
     parallel_for(width, slices, grain, task, job);
 }
 
-#define MOMENT_LOOP(dtype, T, name, moment)                                      \
-    static void name##_task_##dtype(const void *job, int64_t begin, int64_t end, \
-                                    MAYBE_UNUSED int thread) {                   \
-        find_moments_of_slices(&(Moments){job, dtype, moment}, begin, end);      \
-    }                                                                            \
-    static void name##_##dtype(const DimJob *job) {                              \
-        run_moments(job, dtype, name##_task_##dtype);                            \
+#define MOMENT_LOOP(dtype, T, name, attribute, moment)                                     \
+    attribute static void name##_task_##dtype(const void *job, int64_t begin, int64_t end, \
+                                              MAYBE_UNUSED int thread) {                   \
+        find_moments_of_slices(&(Moments){job, dtype, moment}, begin, end);                \
+    }                                                                                      \
+    static void name##_##dtype(const DimJob *job) {                                        \
+        run_moments(job, dtype, name##_task_##dtype);                                      \
     }
+#define MOMENT_LOOPS(target, attribute, name, moment) \
+    FOR_FLOATS(MOMENT_LOOP, name##_##target, attribute, moment)
 
-FOR_FLOATS(MOMENT_LOOP, sum, MEAN)
-FOR_FLOATS(MOMENT_LOOP, nansum, SUM_OF_NUMBERS)
-FOR_FLOATS(MOMENT_LOOP, variance, VARIANCE)
-FOR_FLOATS(MOMENT_LOOP, deviation, DEVIATION)
-FOR_FLOATS(MOMENT_LOOP, euclidean_norm, EUCLIDEAN_NORM)
+FOR_TARGETS(MOMENT_LOOPS, sum, MEAN)
+FOR_TARGETS(MOMENT_LOOPS, nansum, SUM_OF_NUMBERS)
+FOR_TARGETS(MOMENT_LOOPS, variance, VARIANCE)
+FOR_TARGETS(MOMENT_LOOPS, deviation, DEVIATION)
+FOR_TARGETS(MOMENT_LOOPS, euclidean_norm, EUCLIDEAN_NORM)
 
 /* Running sums. */
 
@@ -375,23 +393,35 @@ void store_sums(char *out, DType dtype, const RunningSum *sums, int64_t count, d
 }
 
 /* Narrower integers and bools are widened first. */
-ALWAYS_INLINE void sum_int64(const DimJob *job) {
-    const int64_t *in = (const int64_t *)job->in, length = job->length, inner = job->inner;
+ALWAYS_INLINE void sum_int64_rows(const DimJob *job, int64_t length) {
+    const int64_t *in = (const int64_t *)job->in;
+    int64_t *restrict out = (int64_t *)job->out;
+    for (int64_t o = 0, rows = job->outer; o < rows; o++) {
+        int64_t total = 0;
+        for (int64_t i = 0; i < length; i++)
+            total += in[o * length + i];
+        out[o] = total;
+    }
+}
+
+ALWAYS_INLINE void sum_int64_columns(const DimJob *job, int64_t inner) {
+    const int64_t *in = (const int64_t *)job->in, length = job->length;
     int64_t *restrict out = (int64_t *)job->out;
     for (int64_t o = 0; o < job->outer; o++, in += length * inner, out += inner) {
-        if (inner == 1) {
-            int64_t total = 0;
-            for (int64_t i = 0; i < length; i++)
-                total += in[i];
-            *out = total;
-            continue;
-        }
         for (int64_t c = 0; c < inner; c++)
             out[c] = 0;
         for (int64_t i = 0; i < length; i++)
-            for (int64_t c = 0; c < inner; c++)
-                out[c] += in[i * inner + c];
+            INDEPENDENT_ITERATIONS
+        for (int64_t c = 0; c < inner; c++)
+            out[c] += in[i * inner + c];
     }
+}
+
+ALWAYS_INLINE void sum_int64(const DimJob *job) {
+    if (job->inner == 1)
+        WITH_SHORT_LENGTHS(job->length, sum_int64_rows, job);
+    else
+        WITH_SHORT_LENGTHS(job->inner, sum_int64_columns, job);
 }
 
 #define INT64_LOOP(target, attribute, name)                    \
@@ -402,7 +432,7 @@ FOR_TARGETS(INT64_LOOP, sum_int64)
 
 #define INT64_ENTRY(target, attribute, loop) .loops[target][DTYPE_INT64] = loop##_##target,
 
-#define MOMENT_ENTRIES(name) .reduces = true, .is_streaming = true, SCALAR_FLOAT_ENTRIES(name)
+#define MOMENT_ENTRIES(name) .reduces = true, .is_streaming = true, FLOAT_ENTRIES(name)
 
 const DimKernel sum_kernel = {.is_linear = true,
                               MOMENT_ENTRIES(sum) FOR_TARGETS(INT64_ENTRY, sum_int64)};
