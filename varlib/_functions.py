@@ -35,8 +35,8 @@ _COMPOSED = {
         "",
     ),
     "indexing": (
-        "masked_select masked_scatter repeat_interleave nonzero_static",
-        "masked_select masked_scatter masked_scatter_ repeat_interleave nonzero_static",
+        "masked_select repeat_interleave nonzero_static",
+        "masked_select repeat_interleave nonzero_static",
     ),
     "low_rank": ("svd_lowrank pca_lowrank", ""),
     "matrices": (
@@ -58,9 +58,8 @@ _COMPOSED = {
     ),
     "rank": ("pinverse linalg.cond linalg.lstsq linalg.matrix_rank linalg.pinv", "pinverse"),
     "reductions": (
-        "count_nonzero nanmean cummax cummin var_mean std_mean trapezoid "
-        "trapz cumulative_trapezoid",
-        "count_nonzero nanmean sum_to_size cummax cummin",
+        "nanmean cummax cummin trapezoid trapz cumulative_trapezoid",
+        "nanmean sum_to_size cummax cummin",
     ),
     "reflections": ("geqrf orgqr ormqr linalg.householder_product", "geqrf orgqr ormqr"),
     "scatter_views": (

@@ -3,6 +3,7 @@
 #include "dispatch/strided_reduction.h"
 
 #include <float.h>
+#include <math.h>
 
 #include "dispatch/copy.h"
 #include "dispatch/predicates.h"
@@ -15,11 +16,25 @@
 /* Copying runs that are shorter than this is slow. */
 #define SHORT_RUN 8
 
+static bool is_extreme_value(const DimKernel *kernel, const DimParams *params) {
+    return (kernel == &max_kernel || kernel == &min_kernel) && !params->indices;
+}
+
+/* Whether elements that are repeated along a slice can be read once, with a smaller divisor. That
+ * is rounded, which would show in a float64 sum of whole numbers. */
+static bool can_skip_repeats(const DimKernel *kernel, const DimParams *params, int64_t repeats) {
+    if (kernel == &sum_kernel || kernel == &nansum_kernel)
+        return params->dtype == DTYPE_FLOAT32 ||
+               (params->dtype == DTYPE_FLOAT64 && fmod(params->divisor, repeats) == 0);
+    return kernel == &variance_kernel || kernel == &deviation_kernel ||
+           is_extreme_value(kernel, params);
+}
+
 /* The kernel that reduces the results of a slice's parts to the slice's, if there is one. */
 static const DimKernel *kernel_for_parts(const DimKernel *kernel, const DimParams *params) {
     if (kernel == &sum_kernel || kernel == &nansum_kernel)
         return &sum_kernel;
-    return (kernel == &max_kernel || kernel == &min_kernel) && !params->indices ? kernel : NULL;
+    return kernel == &euclidean_norm_kernel || is_extreme_value(kernel, params) ? kernel : NULL;
 }
 
 /* The outermost dimension that can be cut, or -1. Each part of a reduced one has a whole result. */
@@ -42,20 +57,16 @@ static Variable *stretch_of(Variable *x, int dim, int64_t start, int64_t length)
                              x->offset + start * strides_of(x)[dim]);
 }
 
-/* Consumes `part`, which may be NULL. */
 static bool put_part(Variable *whole, int dim, int64_t start, Variable *part) {
-    const bool is_put = part && copy_part(UPDATE,
-                                          &(Part){whole, shape_of(part), strides_of(whole),
-                                                  start * strides_of(whole)[dim]},
-                                          &(Part){part, shape_of(part), strides_of(part), 0});
-    Py_XDECREF(part);
-    return is_put;
+    const Part place = {whole, shape_of(part), strides_of(whole), start * strides_of(whole)[dim]};
+    return copy_part(UPDATE, &place, &(Part){part, shape_of(part), strides_of(part), 0});
 }
 
-/* The params keep the dimensions. */
+/* The params keep the dimensions. Any indices that they get are the caller's even after a failure.
+ */
 static Variable *reduce_in_parts(const DimKernel *kernel, const DimParams *params, Variable *x) {
     const DimKernel *merging = kernel_for_parts(kernel, params);
-    const bool is_whole = x->numel <= LARGEST_COPY || x->device != DEVICE_CPU || params->indices ||
+    const bool is_whole = x->numel <= LARGEST_COPY || x->device != DEVICE_CPU ||
                           is_arranged(x, params->dtype, params->dims);
     const int dim = is_whole ? -1 : dim_to_cut(x, params->dims, merging != NULL);
     if (dim < 0)
@@ -63,17 +74,26 @@ static Variable *reduce_in_parts(const DimKernel *kernel, const DimParams *param
     const bool cuts_slices = params->dims & single_dim(dim);
     const int64_t size = x->sizes[dim];
     const int64_t step = (size - 1) / smaller(MAX_PARTS, x->numel / PART_ELEMENTS) + 1;
-    DimParams of_part = *params;
     int64_t sizes[MAX_DIMS];
     const Shape shape = reduced_shape(params, x, sizes);
     if (cuts_slices)
-        sizes[dim] = (size - 1) / step + 1, of_part.divisor = 1;
+        sizes[dim] = (size - 1) / step + 1;
+    if (params->indices && !(*params->indices = variable_new(DTYPE_INT64, DEVICE_CPU, shape, NULL)))
+        return NULL;
     Variable *result = variable_new(params->dtype, DEVICE_CPU, shape, NULL);
     for (int64_t start = 0; result && start < size; start += step) {
-        Variable *part = stretch_of(x, dim, start, smaller(step, size - start));
+        Variable *part = stretch_of(x, dim, start, smaller(step, size - start)), *indices = NULL;
+        const DimParams of_part = {params->dims, params->dtype, true,
+                                   cuts_slices ? 1 : params->divisor,
+                                   params->indices ? &indices : NULL};
         if (part)
             Py_SETREF(part, reduce_in_parts(kernel, &of_part, part));
-        result = result_if(put_part(result, dim, cuts_slices ? start / step : start, part), result);
+        result =
+            result_if(part && put_part(result, dim, cuts_slices ? start / step : start, part) &&
+                          (!indices || put_part(*params->indices, dim, start, indices)),
+                      result);
+        Py_XDECREF(part);
+        Py_XDECREF(indices);
     }
     if (!result || !cuts_slices)
         return result;
@@ -97,14 +117,21 @@ static void order_by_stride(const Variable *x, int *order) {
     }
 }
 
-/* x with its dimensions in that order, and which of them are then `dims`. */
-static Variable *reordered(Variable *x, const int *order, DimSet dims, DimSet *moved) {
+/* x with its dimensions in that order, and without repeats if it can be. Adjusts the params. */
+static Variable *reordered(const DimKernel *kernel, DimParams *params, Variable *x,
+                           const int *order) {
+    const DimSet dims = params->dims;
     Layout layout;
     layout.ndim = 0;
-    *moved = 0;
+    params->dims = 0;
     for (int d = 0; d < x->ndim; d++) {
-        layout_append(&layout, x->sizes[order[d]], strides_of(x)[order[d]]);
-        *moved |= dims & single_dim(order[d]) ? single_dim(d) : 0;
+        const int64_t size = x->sizes[order[d]], stride = strides_of(x)[order[d]];
+        const bool is_reduced = dims & single_dim(order[d]);
+        const bool skips = is_reduced && stride == 0 && x->device == DEVICE_CPU &&
+                           can_skip_repeats(kernel, params, size);
+        layout_append(&layout, skips ? 1 : size, stride);
+        params->dims |= is_reduced ? single_dim(d) : 0;
+        params->divisor /= skips ? size : 1;
     }
     return variable_alias_as(x, layout_shape(&layout), layout.strides, x->offset);
 }
@@ -122,7 +149,9 @@ static Variable *restored(Variable *result, const int *order, const DimParams *p
             strides[kept++] = strides[d];
     Py_SETREF(result, variable_alias_as(result, reduced_shape(params, x, sizes), strides, 0));
     if (result)
-        Py_SETREF(result, copy_contiguous(result, result->dtype));
+        Py_SETREF(result, result->flags & IS_CONTIGUOUS
+                              ? variable_alias_as(result, shape_of(result), NULL, 0)
+                              : copy_contiguous(result, result->dtype));
     return result;
 }
 
@@ -131,18 +160,19 @@ Variable *reduce_strided(const DimKernel *kernel, const DimParams *params, Varia
      * result for every layout. */
     if ((params->indices && params->dims & (params->dims - 1)) || kernel == &logsumexp_kernel)
         return along_dim_at_once(kernel, params, x, NULL);
-    int order[MAX_DIMS];
+    int order[MAX_DIMS] = {0};
     order_by_stride(x, order);
-    Variable *indices = NULL;
-    DimParams moved = {0, params->dtype, true, params->divisor, params->indices ? &indices : NULL};
-    Variable *result = reordered(x, order, params->dims, &moved.dims);
     const int last = x->ndim - 1, inner = order[last];
-    if (result && !(result->flags & IS_CONTIGUOUS) && x->sizes[inner] < SHORT_RUN &&
-        params->dims == single_dim(inner)) { /* the copy has a long row for each position instead */
+    if (params->dims == single_dim(inner) && x->sizes[inner] < SHORT_RUN && last > 0 &&
+        strides_of(x)[order[last - 1]] != x->sizes[inner]) {
+        /* The short slices have gaps or overlap. The copy gets a long row for each position. */
         memmove(order + 1, order, last * sizeof *order);
         order[0] = inner;
-        Py_SETREF(result, reordered(x, order, params->dims, &moved.dims));
     }
+    Variable *indices = NULL;
+    DimParams moved = {params->dims, params->dtype, true, params->divisor,
+                       params->indices ? &indices : NULL};
+    Variable *result = reordered(kernel, &moved, x, order);
     if (result)
         Py_SETREF(result, reduce_in_parts(kernel, &moved, result));
     result = restored(result, order, params, x);

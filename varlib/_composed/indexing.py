@@ -5,13 +5,13 @@ from __future__ import annotations
 from varlib import _varext as ops
 from varlib._composed.compose import (
     FUNCTION,
-    IN_PLACE,
     KEEPS_HALVES,
     PLAIN,
     WITH_OUT,
     Tensor,
     composed,
 )
+from varlib._functions import _repeat_slices
 
 
 def _with_mask(x: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
@@ -43,17 +43,14 @@ def _scatter_by_rank(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return ops.where(mask, source.take(ranks).view(mask.shape), input)
 
 
-@composed(PLAIN | IN_PLACE | KEEPS_HALVES)
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    """input, with the first elements of `source`, in order, where the mask holds."""
+    """What the C op leaves: a mask that is broadcast, batched or without dimensions."""
     input, mask = _with_mask(input, mask)
     if ops._level_of(mask):
         return _scatter_by_rank(input, mask, source)
-    positions = mask.reshape(-1).argwhere().view(-1)
-    count = len(positions)
-    if count > source.numel():
-        raise RuntimeError(f"the mask selects {count} elements, but source has {source.numel()}")
-    return input.put(positions, source.reshape(-1)[:count])
+    if input.ndim:
+        return ops.masked_scatter(input, mask, source)
+    return ops.masked_scatter(input[None], mask[None], source)[0].clone()
 
 
 def _check_total(total: int, output_size: int | None) -> None:
@@ -77,10 +74,6 @@ def _repeated_positions(repeats: Tensor, output_size: int | None) -> Tensor:
     return ops.searchsorted(ends, ops.arange(total, device=ends.device), right=True)
 
 
-def _lanes(x: Tensor, dim: int | None) -> tuple[Tensor, int]:
-    return (x.reshape(-1), 0) if dim is None else (x, dim)
-
-
 @composed(PLAIN | KEEPS_HALVES, names="repeat_interleave")
 def _repeat_unevenly(
     input: Tensor, repeats: Tensor, dim: int | None = None, *, output_size: int | None = None
@@ -89,7 +82,8 @@ def _repeat_unevenly(
 
     Given the counts alone, it repeats 0, 1, 2 and so on.
     """
-    input, dim = _lanes(input, dim)
+    if dim is None:
+        input, dim = input.reshape(-1), 0
     length = input.size(dim)
     if repeats.shape in ((), (1,)):
         repeats = repeats.expand(length)
@@ -102,13 +96,11 @@ def _repeat_unevenly(
 def _repeat_evenly(
     input: Tensor, repeats: int, dim: int | None = None, *, output_size: int | None = None
 ) -> Tensor:
-    if repeats < 0:
-        raise RuntimeError(f"repeats cannot be negative, but is {repeats}")
-    input, dim = _lanes(input, dim)
-    length = input.size(dim)
-    _check_total(length * repeats, output_size)
-    positions = ops.arange(length, device=input.device)[:, None].expand(length, repeats)
-    return input.index_select(dim, positions.reshape(-1))
+    if dim is None:
+        input, dim = input.reshape(-1), 0
+    if output_size is not None:
+        _check_total(input.size(dim) * repeats, output_size)
+    return _repeat_slices(input, repeats, dim)
 
 
 @composed(FUNCTION, names="repeat_interleave")

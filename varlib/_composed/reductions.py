@@ -6,7 +6,6 @@ from varlib import _varext as ops
 from varlib._composed.compose import (
     FUNCTION,
     METHOD,
-    PLAIN,
     WITH_OUT,
     AnyNumber,
     Ints,
@@ -22,12 +21,6 @@ from varlib._functions import _known_finite, _running_extreme, _weigh, nansum
 from varlib._varext import ValuesIndices
 
 _MANY_POINTS = 4096
-
-
-@composed(PLAIN)
-def count_nonzero(input: Tensor, dim: Ints | None = None) -> Tensor:
-    """How many elements are not zero, over the given dimensions or over all."""
-    return input.bool().sum(dim)
 
 
 @composed(WITH_OUT)
@@ -74,50 +67,6 @@ def cummax(input: Tensor, dim: int) -> ValuesIndices:
 def cummin(input: Tensor, dim: int) -> ValuesIndices:
     """The smallest element so far along `dim`, and where it was last seen. NaN beats all."""
     return _recorded_extreme(input, dim, largest=False)
-
-
-def _correction(unbiased: bool | None, correction: float | None) -> float | None:
-    if unbiased is not None and correction is not None:
-        raise TypeError("give either unbiased or correction, not both")
-    return correction if unbiased is None else unbiased
-
-
-@composed(FUNCTION)
-def var_mean(
-    input: Tensor,
-    dim: Ints | None = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-) -> tuple[Tensor, Tensor]:
-    """The results of var and of mean."""
-    spread = input.var(dim, correction=_correction(unbiased, correction), keepdim=keepdim)
-    return spread, input.mean(dim, keepdim)
-
-
-@composed(FUNCTION)
-def std_mean(
-    input: Tensor,
-    dim: Ints | None = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-) -> tuple[Tensor, Tensor]:
-    """The results of std and of mean."""
-    spread = input.std(dim, correction=_correction(unbiased, correction), keepdim=keepdim)
-    return spread, input.mean(dim, keepdim)
-
-
-@composed(FUNCTION, names="var_mean")
-def _var_mean_of_all(input: Tensor, unbiased: bool) -> tuple[Tensor, Tensor]:
-    return var_mean(input, None, unbiased)
-
-
-@composed(FUNCTION, names="std_mean")
-def _std_mean_of_all(input: Tensor, unbiased: bool) -> tuple[Tensor, Tensor]:
-    return std_mean(input, None, unbiased)
 
 
 def _neighbours(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:

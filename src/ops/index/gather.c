@@ -267,6 +267,32 @@ static void *call_index_select(const Call *call) {
     return plan_finish(&plan, NULL, index_read(&plan, x, &op));
 }
 
+/* repeat_interleave with one count for all the slices. */
+static void *call_repeat_slices(const Call *call) {
+    static const Primitive op = INDEX_READ("IndexSelectBackward0");
+    Variable *x = call->args[0].tensor;
+    const int64_t repeats = call->args[1].integer;
+    int64_t total;
+    int dim;
+    if (x->ndim == 0)
+        return fail(PyExc_IndexError, "the Variable has no dimensions");
+    if (!wrap_dim(call->args[2].integer, x->ndim, &dim))
+        return NULL;
+    if (repeats < 0 || __builtin_mul_overflow(x->sizes[dim], repeats, &total))
+        return fail(PyExc_RuntimeError, "cannot repeat %lld slices %lld times",
+                    (long long)x->sizes[dim], (long long)repeats);
+    Variable *index = op_iota((Shape){1, &x->sizes[dim]}, x->device);
+    Py_XSETREF(index,
+               op_spread(index, single_dim(1), (Shape){2, (int64_t[]){x->sizes[dim], repeats}}));
+    Py_XSETREF(index, op_reshape(index, (Shape){1, &total}));
+    IndexPlan plan;
+    const bool is_planned =
+        index && plan_slices(&plan, shape_of(x), dim, 1, index,
+                             (IndexRule){PyExc_IndexError, .op = "repeat_interleave"});
+    Py_XDECREF(index);
+    return is_planned ? plan_finish(&plan, NULL, index_read(&plan, x, &op)) : NULL;
+}
+
 /* The source is never broadcast, except that no dimensions can stand for one of size 1. */
 static Variable *slices_from(Variable *source, const IndexPlan *plan, PyObject *error) {
     Shape shape = part_shape(plan);
@@ -364,6 +390,8 @@ const OpDefinition gather_ops[] = {
      call_scatter_reduce},
     {"index_select" ALONG ") -> Tensor", "The slices along `dim` that a vector of indices names.",
      WITH_OUT, call_index_select},
+    {"_repeat_slices(input: Tensor, repeats: int, dim: int) -> Tensor",
+     "repeat_interleave with one count for all.", FUNCTION, call_repeat_slices},
     {"index_add" ALONG ", source: Tensor, *, alpha: AnyNumber = 1) -> Tensor",
      "input, with alpha times each slice of `source` added to the slice that `index` names.",
      ALL_FORMS, call_index_add},

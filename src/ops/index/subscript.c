@@ -1,7 +1,9 @@
 /* Indexing with integer arrays and masks, and the ops that do the same under other names. */
 #include "ops/index/subscript.h"
 
+#include "interop/python_module.h"
 #include "ops/common/elementwise.h"
+#include "ops/common/in_place.h"
 
 bool check_subscript(const Variable *index) {
     if (index->dtype == DTYPE_UINT8)
@@ -139,6 +141,35 @@ static void *call_put(const Call *call) {
                                    call->args[3].flag ? ADD : REPLACE, call->in_place, &op));
 }
 
+/* The mask has x's shape. */
+static Variable *scatter_under(Variable *x, Variable *mask, Variable *source, bool in_place) {
+    static const Primitive op = INDEX_WRITE("MaskedScatterBackward0");
+    IndexPlan plan;
+    if (!plan_subscripts(&plan, shape_of(x), &(Subscript){mask, 0}, 1))
+        return NULL;
+    const int64_t count = plan.positions->numel;
+    Variable *part =
+        count <= source->numel
+            ? op_reshape(source, (Shape){1, &source->numel})
+            : fail(PyExc_RuntimeError, "the mask selects %lld elements, but source has %lld",
+                   (long long)count, (long long)source->numel);
+    Py_XSETREF(part, op_narrow(part, 0, 0, count));
+    return plan_finish(&plan, part, index_write(&plan, x, part, REPLACE, in_place, &op));
+}
+
+static void *call_masked_scatter(const Call *call) {
+    static LazyImport general = {.module = "varlib._composed.indexing", .name = "masked_scatter"};
+    Variable *x = call->args[0].tensor, *mask = call->args[1].tensor,
+             *source = call->args[2].tensor;
+    if (mask->dtype == DTYPE_BOOL && x->ndim && shape_equal(shape_of(x), shape_of(mask)) &&
+        !storage_batch(mask->storage))
+        return scatter_under(x, mask, source, call->in_place);
+    PyObject *result = lazy_call(&general, "(OOO)", x, mask, source);
+    if (result && !is_variable(result))
+        Py_SETREF(result, fail(PyExc_SystemError, "expected a Variable, but got %R", result));
+    return call->in_place ? (void *)assigned(x, (Variable *)result) : result;
+}
+
 const OpDefinition subscript_ops[] = {
     {"index_put(input: Tensor, indices: Tensors, values: Tensor, accumulate: bool = False) -> "
      "Tensor",
@@ -149,5 +180,8 @@ const OpDefinition subscript_ops[] = {
     {"put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor",
      "input, with `source` written or added at the given positions of the flattened input.",
      PLAIN | IN_PLACE, call_put},
+    {"masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor",
+     "input, with the first elements of `source`, in order, where the mask holds.",
+     PLAIN | IN_PLACE, call_masked_scatter},
     {0},
 };

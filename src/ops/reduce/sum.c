@@ -1,8 +1,9 @@
-/* Reductions that add up: sum, mean, var, std, any and all. */
+/* Reductions that add up: sum, mean, var, std, count_nonzero, any and all. */
 #include "kernels/layer_norm.h"
 #include "ops/common/dims.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/jvp.h"
+#include "ops/common/named_tuple.h"
 #include "ops/reduce/lengths.h"
 
 static Variable *spread_vjp(Backward *b) {
@@ -259,7 +260,46 @@ static void *call_with_unbiased_only(const Call *call) {
     return dispersion(call, &(Argument){.is_none = true}, call->args[1].flag, false);
 }
 
-/* any and all */
+/* var_mean and std_mean. Consumes the spread, which may be NULL. */
+static PyObject *with_mean(Variable *spread, Variable *x, const Argument *dim, bool keepdim) {
+    DimSet dims;
+    Variable *pair[] = {
+        spread, spread && reduced_dims(dim, x->ndim, &dims) ? op_mean(x, dims, keepdim) : NULL};
+    PyObject *tuple = pair[1] ? tuple_of_variables(pair, 2) : NULL;
+    Py_XDECREF(pair[0]);
+    Py_XDECREF(pair[1]);
+    return tuple;
+}
+
+static void *call_with_mean(const Call *call) {
+    const Argument *dim = &call->args[1], *unbiased = &call->args[2], *given = &call->args[4];
+    const bool keepdim = call->args[3].flag;
+    if (!unbiased->is_none && !given->is_none)
+        return fail(PyExc_TypeError, "give either unbiased or correction, not both");
+    const double correction = !given->is_none ? given->real : unbiased->is_none || unbiased->flag;
+    return with_mean(dispersion(call, dim, correction, keepdim), call->args[0].tensor, dim,
+                     keepdim);
+}
+
+static void *call_with_mean_of_all(const Call *call) {
+    return with_mean(call_with_unbiased_only(call), call->args[0].tensor,
+                     &(Argument){.is_none = true}, false);
+}
+
+/* count_nonzero, any and all */
+
+static void *call_count_nonzero(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    DimSet dims;
+    if (!reduced_dims(&call->args[1], x->ndim, &dims))
+        return NULL;
+    if (x->dtype == DTYPE_BOOL)
+        return op_sum(x, dims, false);
+    Variable *count = variable_from_number(integer_scalar(0));
+    Py_XSETREF(count, op_ne(x, count));
+    Py_XSETREF(count, op_sum(count, dims, false));
+    return count;
+}
 
 static const Primitive any_op = {"any", ALONG_DIM(max_kernel)};
 static const Primitive all_op = {"all", ALONG_DIM(min_kernel)};
@@ -297,6 +337,15 @@ static void *call_any_or_all(const Call *call) {
             detail                                                                                 \
     }
 
+#define WITH_MEAN(name, detail)                                                               \
+    {name "_mean" OVER_DIMS ", unbiased: bool | None = None, keepdim: bool = False, *, "      \
+                            "correction: float | None = None) -> tuple[Tensor, Tensor]",      \
+     "The results of " name " and of mean.", FUNCTION, call_with_mean, detail},               \
+    {                                                                                         \
+        name "_mean(input: Tensor, unbiased: bool) -> tuple[Tensor, Tensor]", NULL, FUNCTION, \
+            call_with_mean_of_all, detail                                                     \
+    }
+
 const OpDefinition sum_ops[] = {
     {"sum" OVER_DIMS ", keepdim: bool = False, *, dtype: dtype | None = None) -> Tensor",
      "The sum over the given dimensions, or over all. Integers and bools add up as int64.",
@@ -307,6 +356,11 @@ const OpDefinition sum_ops[] = {
     DISPERSION("var", &variance,
                "The variance, with the count less `correction` (by default 1) as its divisor."),
     DISPERSION("std", &deviation, "The standard deviation: the square root of var."),
+    WITH_MEAN("var", &variance),
+    WITH_MEAN("std", &deviation),
+    {"count_nonzero" OVER_DIMS ") -> Tensor",
+     "How many elements are not zero, over the given dimensions or over all.", PLAIN,
+     call_count_nonzero},
     {"any" OVER_DIMS ", keepdim: bool = False) -> Tensor", "Whether any element is nonzero.",
      WITH_OUT, call_any_or_all, &any_op},
     {"all" OVER_DIMS ", keepdim: bool = False) -> Tensor", "Whether every element is nonzero.",

@@ -47,13 +47,16 @@ static inline bool is_long_reversal(IndirectAxis row) {
     static void name##_##dtype(char *to, const char *from, const int64_t *offsets,             \
                                IndirectAxis row) {                                             \
         T *restrict whole = (T *)to;                                                           \
-        const T *part = (const T *)from;                                                       \
+        const T *part = (const T *)from, first = *part;                                        \
         if (is_plain(row))                                                                     \
             for (int64_t i = 0, start = *offsets; i < row.size; i++)                           \
                 name##_one_##dtype(&whole[start + i], part[i]);                                \
         else if (is_lookup(row))                                                               \
             for (int64_t i = 0; i < row.size; i++)                                             \
                 name##_one_##dtype(&whole[offsets[i]], part[i]);                               \
+        else if (row.offsets_step == 1 && row.whole_step == 0 && row.part_step == 0)           \
+            for (int64_t i = 0; i < row.size; i++)                                             \
+                name##_one_##dtype(&whole[offsets[i]], first);                                 \
         else                                                                                   \
             for (int64_t i = 0; i < row.size; i++)                                             \
                 name##_one_##dtype(&whole[i * row.whole_step + offsets[i * row.offsets_step]], \

@@ -113,18 +113,27 @@ FOR_FLOATS(SCAN_LOOP, logcumsumexp, double, FORWARD, -INFINITY, log_add_exp(runn
 FOR_COMPLEX(COMPLEX_SCAN_LOOP, logcumsumexp, FORWARD, complex_logaddexp(running, x))
 const DimKernel logcumsumexp_kernel = {FOR_TARGETS(SHARED_ENTRIES, FOR_INEXACT, logcumsumexp)};
 
-#define RECURRENCE_LOOP(dtype, T, name, backward)                                            \
-    static void name##_##dtype(const DimJob *job) {                                          \
-        const int64_t inner = job->inner;                                                    \
-        for (int64_t o = 0; o < job->outer; o++)                                             \
-            for (int64_t i = 0; i < job->length; i++) {                                      \
-                int64_t row = o * job->length + (backward ? job->length - 1 - i : i);        \
-                T *y = (T *)job->out + row * inner;                                          \
-                const T *b = (const T *)job->in + row * inner;                               \
-                const T *a = (const T *)job->other + (row + backward) * inner;               \
-                for (int64_t c = 0; c < inner; c++)                                          \
-                    y[c] = i == 0 ? b[c] : b[c] + a[c] * y[c + (backward ? inner : -inner)]; \
-            }                                                                                \
+#define RECURRENCE_LOOP(dtype, T, name, backward)                                     \
+    ALWAYS_INLINE void name##_slices_##dtype(const DimJob *job, int64_t inner) {      \
+        const int64_t length = job->length, step = backward ? -inner : inner;         \
+        for (int64_t o = 0; o < job->outer; o++) {                                    \
+            const int64_t first = (o * length + (backward ? length - 1 : 0)) * inner; \
+            T *restrict y = (T *)job->out + first;                                    \
+            const T *b = (const T *)job->in + first;                                  \
+            const T *a = (const T *)job->other + first + backward * inner;            \
+            for (int64_t c = 0; c < inner; c++)                                       \
+                y[c] = b[c];                                                          \
+            T last = y[0]; /* a single slice keeps it in a register */                \
+            for (int64_t i = 1, at = step; i < length; i++, at += step)               \
+                for (int64_t c = at; c < at + inner; c++)                             \
+                    y[c] = last = b[c] + a[c] * (inner == 1 ? last : y[c - step]);    \
+        }                                                                             \
+    }                                                                                 \
+    static void name##_##dtype(const DimJob *job) {                                   \
+        if (job->inner == 1)                                                          \
+            name##_slices_##dtype(job, 1);                                            \
+        else                                                                          \
+            name##_slices_##dtype(job, job->inner);                                   \
     }
 
 FOR_INEXACT(RECURRENCE_LOOP, forward, false)
