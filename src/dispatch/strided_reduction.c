@@ -24,8 +24,8 @@ static bool is_extreme_value(const DimKernel *kernel, const DimParams *params) {
  * is rounded, which would show in a float64 sum of whole numbers. */
 static bool can_skip_repeats(const DimKernel *kernel, const DimParams *params, int64_t repeats) {
     if (kernel == &sum_kernel || kernel == &nansum_kernel)
-        return params->dtype == DTYPE_FLOAT32 ||
-               (params->dtype == DTYPE_FLOAT64 && fmod(params->divisor, repeats) == 0);
+        return dtype_is_float(params->dtype) &&
+               BY_FLOAT(params->dtype, true, fmod(params->divisor, repeats) == 0);
     return kernel == &variance_kernel || kernel == &deviation_kernel ||
            is_extreme_value(kernel, params);
 }

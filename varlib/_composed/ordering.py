@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _varext as ops
-from varlib._composed.compose import WITH_OUT, Number, Operand, Tensor, composed
+from varlib._composed.compose import KEEPS_HALVES, WITH_OUT, Number, Operand, Tensor, composed
 
 _INFINITY = float("inf")
 

@@ -269,7 +269,6 @@ static void *call_index_select(const Call *call) {
 
 /* repeat_interleave with one count for all the slices. */
 static void *call_repeat_slices(const Call *call) {
-    static const Primitive op = INDEX_READ("IndexSelectBackward0");
     Variable *x = call->args[0].tensor;
     const int64_t repeats = call->args[1].integer;
     int64_t total;
@@ -281,16 +280,19 @@ static void *call_repeat_slices(const Call *call) {
     if (repeats < 0 || __builtin_mul_overflow(x->sizes[dim], repeats, &total))
         return fail(PyExc_RuntimeError, "cannot repeat %lld slices %lld times",
                     (long long)x->sizes[dim], (long long)repeats);
-    Variable *index = op_iota((Shape){1, &x->sizes[dim]}, x->device);
-    Py_XSETREF(index,
-               op_spread(index, single_dim(1), (Shape){2, (int64_t[]){x->sizes[dim], repeats}}));
-    Py_XSETREF(index, op_reshape(index, (Shape){1, &total}));
-    IndexPlan plan;
-    const bool is_planned =
-        index && plan_slices(&plan, shape_of(x), dim, 1, index,
-                             (IndexRule){PyExc_IndexError, .op = "repeat_interleave"});
-    Py_XDECREF(index);
-    return is_planned ? plan_finish(&plan, NULL, index_read(&plan, x, &op)) : NULL;
+    if (!check_ndim(x->ndim + 1))
+        return NULL;
+    int64_t sizes[MAX_DIMS];
+    for (int d = 0; d <= x->ndim; d++)
+        sizes[d] = d == dim + 1 ? repeats : x->sizes[d - (d > dim)];
+    if (checked_numel((Shape){x->ndim + 1, sizes}, x->dtype) < 0)
+        return NULL;
+    Variable *result = op_spread(x, single_dim(dim + 1), (Shape){x->ndim + 1, sizes});
+    Py_XSETREF(result, op_copy(result, NULL));
+    for (int d = 0; d < x->ndim; d++)
+        sizes[d] = d == dim ? total : x->sizes[d];
+    Py_XSETREF(result, op_reshape(result, (Shape){x->ndim, sizes}));
+    return no_longer_a_view(result);
 }
 
 /* The source is never broadcast, except that no dimensions can stand for one of size 1. */

@@ -303,7 +303,7 @@ static void *call_bucketize(const Call *call) {
 
 /* isin */
 
-/* Up to this many pairs are all compared. */
+/* Up to this many pairs are all compared, and so is a single element with every test. */
 #define FEW_PAIRS 1024
 
 /* The tests are a vector. */
@@ -323,7 +323,8 @@ static Variable *equals_any(Variable *elements, Variable *tests) {
 /* An element is compared with the first test that is not below it, or else with the last. */
 static Variable *equals_nearest(Variable *elements, Variable *tests) {
     static const Primitive op = INDEX_READ("SortBackward0");
-    Variable *sorted = rank_indices(tests, 0, (Ranks){FIRST_RANKS, .count = tests->numel});
+    Variable *sorted = values_to_compare(tests, tests->dtype);
+    Py_XSETREF(sorted, rank_indices(sorted, 0, (Ranks){FIRST_RANKS, .count = tests->numel}));
     Py_XSETREF(sorted, values_at(tests, 0, sorted, &op));
     Variable *found = op_narrow(sorted, 0, 0, tests->numel - 1);
     Py_XSETREF(found, search(found, elements, false, false));
@@ -350,7 +351,8 @@ static Variable *is_in(Variable *elements, Variable *tests) {
         return fail_unsupported_dtype(dtype);
     if (tests->numel == 0 || elements->numel == 0)
         return op_zeros(shape_of(elements), DTYPE_BOOL, device);
-    const bool are_few = tests->numel <= FEW_PAIRS / elements->numel && elements->ndim < MAX_DIMS;
+    const bool are_few = (elements->numel == 1 || tests->numel <= FEW_PAIRS / elements->numel) &&
+                         elements->ndim < MAX_DIMS;
     Variable *found = converted_to(dtype, flat_values(tests));
     if (found)
         Py_SETREF(found, (are_few ? equals_any : equals_nearest)(elements, found));
@@ -413,6 +415,6 @@ const OpDefinition sort_ops[] = {
     {"isin(elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool "
      "= False) -> Tensor",
      "Whether each element equals one of `test_elements`, or with `invert`, none of them.",
-     FUNCTION | OUT, call_isin},
+     FUNCTION | OUT | KEEPS_HALVES, call_isin},
     {0},
 };
