@@ -45,6 +45,7 @@ TESTED_ELSEWHERE = {
     "../optim/test_lbfgs.py": "_lbfgs_direction",
     "test_scales.py": "_known_within _known_finite",
     "test_long_slices.py": "_replace_nans",
+    "test_narrow_and_strided.py": "_repeat_slices",
     "../nn/test_resampling.py": "_add_bags _find_in_bags _bags_from_offsets _ctc_losses "
     "_fractional_winners",
     "../nn/test_gates.py": "_lstm_cell _lstm_hidden _gru_step",

@@ -174,3 +174,12 @@ def test_trapezoid_of_many_points():
     wanted = (values[:, 1:] + values[:, :-1]).sum(1) / 4
     for rows in (slice(3), [0, 1, 0]):
         assert_allclose(varlib.trapezoid(varlib.tensor(values[rows]), dx=0.5), wanted[rows])
+
+
+@pytest.mark.parametrize("repeats", [0, 1, 3])
+def test_repeated_slices_are_a_copy(repeats):
+    x = varlib.arange(6.0).view(2, 3).T
+    found = x.repeat_interleave(repeats, -1)
+    assert_array_equal(found, x.numpy().repeat(repeats, -1))
+    found.zero_()
+    assert x.sum() == 15
