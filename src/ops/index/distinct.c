@@ -213,7 +213,7 @@ static void *call_bincount(const Call *call) {
         Variable *terms =
             !weights || x->numel == 0
                 ? op_full((Shape){0}, integer_scalar(1), DTYPE_INT64, x->device)
-                : op_cast(weights, weights->dtype == DTYPE_FLOAT32 ? DTYPE_FLOAT32 : DTYPE_FLOAT64);
+                : op_cast(weights, dtype_is_float(weights->dtype) ? weights->dtype : DTYPE_FLOAT64);
         totals = add_up(bins, terms, larger(size, minlength));
     }
     Py_XDECREF(bins);
