@@ -20,6 +20,12 @@ def defined_names(namespace: dict[str, object]) -> list[str]:
     return [name for name in names if getattr(namespace[name], "__module__", None) == home]
 
 
+def adopt(package: str, *classes: type) -> None:
+    """Give classes from a package's private files PyTorch's module, which their pickles name."""
+    for cls in classes:
+        cls.__module__ = package
+
+
 def make_overridable(namespace: dict[str, object], names: list[str]) -> None:
     """Let ``__torch_function__`` take the calls of those that are plain Python functions.
 

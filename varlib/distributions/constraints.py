@@ -226,15 +226,6 @@ class _LessThan(_BoundedAbove):
         return value < self.upper_bound
 
 
-class _IntegerLessThan(_BoundedAbove):
-    """The whole numbers up to a bound."""
-
-    is_discrete = True
-
-    def check(self, value: Tensor) -> Tensor:
-        return _is_whole(value) & (value <= self.upper_bound)
-
-
 class _Interval(_Bounded):
     """The numbers between two bounds, both included."""
 

@@ -40,10 +40,8 @@ class MixtureSameFamily(Distribution):
 
     def _store(self, mixture: Categorical, components: Distribution) -> None:
         self._mixture_distribution, self._component_distribution = mixture, components
-        self._num_component, self._event_ndims = (
-            mixture.param_shape[-1],
-            len(components.event_shape),
-        )
+        self._num_component = mixture.param_shape[-1]
+        self._event_ndims = len(components.event_shape)
 
     def _expand_into(self, new: Any, shape: Size) -> None:
         components = self._component_distribution.expand((*shape, self._num_component))

@@ -6,7 +6,8 @@ from varlib import Size, Tensor
 from varlib.distributions import constraints
 from varlib.distributions.distribution import SCALAR, Distribution, Shape, without_history
 from varlib.distributions.independent import Independent
-from varlib.distributions.transforms import Transform, _event_dims, _over_events
+from varlib.distributions.transforms import Transform
+from varlib.distributions.transforms._combinations import _event_dims, _over_events
 from varlib.distributions.utils import _sum_rightmost, lazy_property
 
 __all__ = ["TransformedDistribution"]

@@ -33,6 +33,5 @@ _LRScheduler = LRScheduler  # PyTorch's older name, which many programs subclass
 
 if not _typing.TYPE_CHECKING:
     __all__ = _exports.gathered_names(globals())
-    for _name in __all__:  # as in PyTorch, and so in pickles
-        globals()[_name].__module__ = __name__
+    _exports.adopt(__name__, *map(globals().get, __all__))
     __getattr__ = _absent.explain_absences(__name__)
