@@ -61,10 +61,8 @@ _ops: dict[str, Callable[..., Variable]] = {
     "powsum": _powsum,
 }
 for _end in "", "_":
-    _ops[f"maximum{_end}"], _ops[f"minimum{_end}"] = (
-        _ops[f"clamp_min{_end}"],
-        _ops[f"clamp_max{_end}"],
-    )
+    _ops[f"maximum{_end}"] = _ops[f"clamp_min{_end}"]
+    _ops[f"minimum{_end}"] = _ops[f"clamp_max{_end}"]
     for _name in f"addcmul{_end}", f"addcdiv{_end}":
         _ops[_name] = _with_factors(_ops[_name])
 

@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from variable.helpers import leaf
 
 import varlib
 from varlib import special
@@ -11,13 +12,9 @@ from varlib.autograd import grad, gradcheck, gradgradcheck
 INF = math.inf
 
 
-def doubles(values):
-    return varlib.tensor(values, dtype=varlib.float64, requires_grad=True)
-
-
 @pytest.mark.parametrize("function", [special.zeta, varlib.igamma, varlib.igammac])
 def test_derivatives_by_both_operands(function):
-    first, second = doubles([[1.3], [2.0], [14.5]]), doubles([0.9, 2.5, 30.0])
+    first, second = leaf([[1.3], [2.0], [14.5]]), leaf([0.9, 2.5, 30.0])
     assert gradcheck(function, (first, second), check_forward_ad=True)
     assert gradgradcheck(lambda x: function(first.detach(), x), (second,))
     (slope,) = grad(function(first, second).sum(), first, create_graph=True)
@@ -43,7 +40,7 @@ def test_derivatives_by_both_operands(function):
     ],
 )
 def test_values_and_slopes_at_limits(function, x, value, slope):
-    x = doubles(float(x))
+    x = leaf(float(x))
     y = function(x)
     assert (y.item(), grad(y, x)[0].item()) == pytest.approx((value, slope), rel=1e-12, abs=0)
 
@@ -51,21 +48,21 @@ def test_values_and_slopes_at_limits(function, x, value, slope):
 @pytest.mark.parametrize("kind", "tuvw")
 def test_the_closed_forms_continue_the_recurrence(kind):
     polynomial = getattr(special, f"chebyshev_polynomial_{kind}")
-    x = doubles([-2, -1, -0.999, -0.3, 0, 0.6, 1, 1.001])
+    x = leaf([-2, -1, -0.999, -0.3, 0, 0.6, 1, 1.001])
     expected = 2 * x * polynomial(x, 31) - polynomial(x, 30)
     varlib.testing.assert_close(polynomial(x, 32), expected, rtol=1e-12, atol=1e-12)
 
 
 def test_huge_degrees_and_arguments_return():
-    x = doubles(0.5)
+    x = leaf(0.5)
     assert special.chebyshev_polynomial_t(x, 3e9).item() == pytest.approx(1)
     assert special.laguerre_polynomial_l(x, 1e18).isnan()
     assert special.legendre_polynomial_p(x, INF) == 0
-    s, q = doubles([1e18, 1e300, 2, 1e15]), doubles([1e17, 1, 1e200, 1.5])
+    s, q = leaf([1e18, 1e300, 2, 1e15]), leaf([1e17, 1, 1e200, 1.5])
     zeta = special.zeta(s, q)
     assert zeta.tolist() == pytest.approx([0, 1, 1e-200, 0], abs=0)
     assert grad(zeta.sum(), s)[0].isfinite().all()
-    assert special.zeta(2, doubles(-1e15 - 0.5)).item() == pytest.approx(math.pi**2)
+    assert special.zeta(2, leaf(-1e15 - 0.5)).item() == pytest.approx(math.pi**2)
 
 
 def test_a_power_of_two_may_be_out_of_range():
@@ -74,7 +71,7 @@ def test_a_power_of_two_may_be_out_of_range():
         varlib.tensor([200, 10**9, -300, -200]),
     )
     assert varlib.ldexp(x, powers).tolist() == [2.0**100, 0, INF, 2.0**-100]
-    tiny = doubles([5e-324, 1e308])
+    tiny = leaf([5e-324, 1e308])
     assert varlib.equal(varlib.ldexp(*tiny.frexp()), tiny)
 
 
@@ -83,8 +80,8 @@ def test_a_power_of_two_may_be_out_of_range():
 def test_a_polynomial_does_not_depend_on_its_neighbours(name):
     """Elements go through the recurrence in batches, of any mix of degrees."""
     polynomial = getattr(special, name)
-    x = doubles([0.3, -2, 1e200, math.nan, 0.9] * 15)
-    degrees = doubles([0, 1, 5.5, -1, 31, 40, INF] * 11)[:75].detach()
+    x = leaf([0.3, -2, 1e200, math.nan, 0.9] * 15)
+    degrees = leaf([0, 1, 5.5, -1, 31, 40, INF] * 11)[:75].detach()
     values = polynomial(x, degrees)
     singles = [polynomial(a, n) for a, n in zip(x, degrees, strict=True)]
     exactly = {"rtol": 0, "atol": 0, "equal_nan": True}

@@ -5,12 +5,9 @@ import math
 
 import numpy as np
 import pytest
+from variable.helpers import leaf
 
 import varlib
-
-
-def leaf(values):
-    return varlib.tensor(values, dtype=varlib.float64, requires_grad=True)
 
 
 def test_views_that_take_their_shape_from_another_variable():

@@ -1,7 +1,6 @@
 """The little of sparse tensors that libraries interpolate with."""
 
 import pytest
-import varlib.sparse
 
 import varlib
 from varlib._compat import sparse

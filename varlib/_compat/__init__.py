@@ -34,11 +34,11 @@ PLACES: dict[str, dict[str, str]] = {
         "get_autocast_dtype get_autocast_gpu_dtype is_autocast_cpu_enabled is_autocast_enabled "
         "set_autocast_enabled",
         ".deprecated": "chain_matmul range",
-        ".devices": "has_lapack=ON has_mkl=OFF has_openmp=OFF has_spectral=ON "
-        "sparse_bsc sparse_bsr sparse_coo sparse_csc sparse_csr",
+        ".devices": "has_lapack=ON has_mkl=OFF has_openmp=OFF has_spectral=ON",
         ".internals": "SymBool SymFloat SymInt _assert _check "
         "_has_compatible_shallow_copy_type is_storage typename",
-        ".sparse": "dsmm=mm sparse_coo_tensor spmm=mm",
+        ".sparse": "dsmm=mm sparse_bsc sparse_bsr sparse_coo sparse_coo_tensor sparse_csc "
+        "sparse_csr spmm=mm",
         ".spellings": "_shape_as_tensor _weight_norm batch_norm cond constant_pad_nd dropout_ "
         f"frobenius_norm get_device_module nuclear_norm while_loop {_VIEW_COPIES}",
         ".switches": "*",
@@ -87,7 +87,7 @@ PLACES: dict[str, dict[str, str]] = {
         ".derivatives": "_as_tuple _construct_standard_basis_for _grad_postprocess "
         "_grad_preprocess _tuple_postprocess"
     },
-    "autograd.profiler": {".switches": "profile=_profile record_function=_record_function"},
+    "autograd.profiler": {".profiler": "profile record_function"},
     "backends.cuda": {
         ".devices": "enable_flash_sdp=choose_kernel enable_math_sdp=choose_kernel "
         "enable_mem_efficient_sdp=choose_kernel flash_sdp_enabled=no is_built=yes "
@@ -110,7 +110,10 @@ PLACES: dict[str, dict[str, str]] = {
         ".amp": "GradScaler=CudaGradScaler autocast=cuda_autocast custom_bwd=cuda_custom_bwd "
         "custom_fwd=cuda_custom_fwd"
     },
-    "cuda.nvtx": {".devices": "mark=label range=speed_setting range_pop=label range_push=label"},
+    "cuda.nvtx": {
+        ".devices": "range=speed_setting",
+        ".profiler": "mark=label range_pop=label range_push=label",
+    },
     "distributed": {".devices": "is_available=no is_initialized=no"},
     "func": {".layers": "replace_all_batch_norm_modules_"},
     "functional": {**_TENSOR, "nn": "F=functional"},
@@ -142,7 +145,7 @@ PLACES: dict[str, dict[str, str]] = {
         "_use_grad_for_differentiable _view_as_real",
         "optim.optimizer": "_RequiredParameter=_Required",
     },
-    "profiler": {".switches": "profile=_profile record_function=_record_function"},
+    "profiler": {".profiler": "profile record_function"},
     "serialization": {".types": "FILE_LIKE=FileLike MAP_LOCATION"},
     "sparse": {".sparse": f"{_LEGACY_TYPES} mm"},
     "testing": {".deprecated": "assert_allclose"},

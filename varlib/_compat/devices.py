@@ -1,4 +1,4 @@
-"""Answers about devices, layouts and kernel libraries, most of which varlib does not have."""
+"""Answers about devices and kernel libraries, most of which varlib does not have."""
 
 import contextlib
 from types import SimpleNamespace
@@ -40,10 +40,6 @@ def choose_kernel(enabled: bool) -> None:
     """This chooses only speed, and varlib has one way to compute attention."""
 
 
-def label(message: str = "") -> None:
-    """A mark for NVIDIA's profilers, which varlib does not send."""
-
-
 def speed_setting(*values: object, **named: object) -> contextlib.nullcontext[None]:
     """A block with settings for what varlib does not use, such as cuDNN. They choose only speed."""
     return contextlib.nullcontext()
@@ -59,22 +55,4 @@ matmul = SimpleNamespace(
     allow_fp16_reduced_precision_reduction=False,
     allow_bf16_reduced_precision_reduction=False,
     fp32_precision="ieee",
-)
-
-
-class AbsentLayout:
-    """A layout that programs compare with, and that no Variable has."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __repr__(self) -> str:
-        return f"torch.{self._name}"
-
-    def __reduce__(self) -> str:
-        return self._name
-
-
-sparse_coo, sparse_csr, sparse_csc, sparse_bsr, sparse_bsc = (
-    AbsentLayout(f"sparse_{kind}") for kind in ("coo", "csr", "csc", "bsr", "bsc")
 )

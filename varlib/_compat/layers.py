@@ -8,6 +8,7 @@ from typing import Any
 from varlib._varext import Variable
 from varlib.nn import Module, ModuleList, functional
 from varlib.nn.modules.batchnorm import _BatchNorm
+from varlib.nn.modules.loss import _reduction_from
 
 
 class SDPBackend(enum.Enum):
@@ -28,9 +29,7 @@ def get_enum(reduction: str) -> int:
 def legacy_get_string(
     size_average: bool | None, reduce: bool | None, emit_warning: bool = True
 ) -> str:
-    if reduce is not None and not reduce:
-        return "none"
-    return "mean" if size_average is None or size_average else "sum"
+    return _reduction_from(size_average, reduce)
 
 
 def _get_clones(module: Module, N: int) -> ModuleList:

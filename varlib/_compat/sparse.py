@@ -9,10 +9,27 @@ from collections.abc import Sequence
 from typing import Any
 
 import varlib
-from varlib._compat.devices import sparse_coo
 from varlib._varext import Size, Variable
 
 _PRODUCTS_AT_ONCE = 1 << 20
+
+
+class AbsentLayout:
+    """A layout that programs compare with, and that no Variable has."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return f"torch.{self._name}"
+
+    def __reduce__(self) -> str:
+        return self._name
+
+
+sparse_coo, sparse_csr, sparse_csc, sparse_bsr, sparse_bsc = (
+    AbsentLayout(f"sparse_{kind}") for kind in ("coo", "csr", "csc", "bsr", "bsc")
+)
 
 
 class SparseTensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from types import SimpleNamespace
 
 import varlib
@@ -85,22 +84,3 @@ def set_num_interop_threads(count: int) -> None:
 
 def get_num_interop_threads() -> int:
     return 1
-
-
-class _record_function(contextlib.ContextDecorator):
-    """A label for a block or a function, which no profiler is there to read."""
-
-    def __init__(self, name: str, args: str | None = None) -> None:
-        self.name, self.args = name, args
-
-    def __enter__(self) -> _record_function:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        """Nothing was started."""
-
-
-def _profile(enabled: bool = True, **options: object) -> contextlib.nullcontext[None]:
-    if enabled:
-        raise NotImplementedError("profile: varlib lacks a profiler. cProfile shows its ops")
-    return contextlib.nullcontext()

@@ -9,7 +9,6 @@ _FLOAT_FORMATS = {
     _varext.float32: (23, 127, 6),
     _varext.float64: (52, 1023, 15),
 }
-_PARTS = {_varext.complex64: _varext.float32, _varext.complex128: _varext.float64}
 _FOR_PYTHON_TYPE = {int: _varext.int64, float: _varext.float64, complex: _varext.complex128}
 
 # Kept, since programs ask for `finfo(dtype).eps` in their inner loops.
@@ -49,7 +48,7 @@ class finfo(_Limits):
 
     def _look_up(self, type: object) -> None:
         dtype = _varext.get_default_dtype() if type is None else _as_dtype("finfo", type)
-        dtype = _PARTS.get(dtype, dtype)
+        dtype = dtype.to_real()
         if not dtype.is_floating_point:
             raise TypeError(f"finfo: {dtype} is not a floating dtype; use iinfo for integers")
         if dtype not in _FLOAT_LIMITS:

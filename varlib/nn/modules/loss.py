@@ -15,14 +15,18 @@ from varlib.nn.modules.linear import Linear
 from varlib.nn.modules.module import Module
 
 
+def _reduction_from(size_average: bool | None, reduce: bool | None) -> str:
+    averages, reduces = (flag is None or bool(flag) for flag in (size_average, reduce))
+    return "none" if not reduces else "mean" if averages else "sum"
+
+
 class _Loss(Module):
     def __init__(
         self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
         super().__init__()
         if size_average is not None or reduce is not None:
-            averages, reduces = (flag is None or bool(flag) for flag in (size_average, reduce))
-            reduction = "none" if not reduces else "mean" if averages else "sum"
+            reduction = _reduction_from(size_average, reduce)
             warn(f"size_average and reduce are old spellings of reduction={reduction!r}")
         self.reduction = reduction
 
@@ -408,16 +412,9 @@ class LinearCrossEntropyLoss(_WeightedLoss):
         options: None = None,
     ) -> None:
         super().__init__(weight, reduction=reduction)
-        self.in_features, self.num_classes, self.out_features = (
-            in_features,
-            num_classes,
-            out_features,
-        )
-        self.ignore_index, self.label_smoothing, self.options = (
-            ignore_index,
-            label_smoothing,
-            options,
-        )
+        self.in_features, self.num_classes = in_features, num_classes
+        self.out_features, self.options = out_features, options
+        self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
         self.linear = Linear(
             in_features, num_classes * math.prod(out_features), bias, device, dtype
         )

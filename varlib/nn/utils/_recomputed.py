@@ -7,6 +7,7 @@ from typing import Any
 from varlib._varext import Variable
 from varlib.nn.modules.module import Module
 from varlib.nn.parameter import Parameter, is_lazy
+from varlib.nn.utils._members import register_member
 
 
 class Recomputed:
@@ -43,12 +44,7 @@ class Recomputed:
     def install(self, module: Module, *members: Variable) -> None:
         delattr(module, self.name)
         for suffix, member in zip(self.suffixes, members, strict=True):
-            add = (
-                module.register_parameter
-                if isinstance(member, Parameter)
-                else module.register_buffer
-            )
-            add(f"{self.name}_{suffix}", member)  # type: ignore[arg-type]
+            register_member(module, f"{self.name}_{suffix}", member)
         module.register_forward_pre_hook(self)
 
     @classmethod

@@ -8,13 +8,6 @@ from varlib.nn import functional
 from varlib.nn.modules.module import Module
 
 
-def weight_of(module: Module, name: str) -> Variable:
-    weight = getattr(module, name, None)
-    if not isinstance(weight, Variable):
-        raise ValueError(f"{module._get_name()} has no parameter or buffer {name!r}")
-    return weight
-
-
 def lengths_along(weight: Variable, dim: int) -> Variable:
     """The norm of each slice along `dim`. As in PyTorch, -1 stands for that of the whole."""
     if dim == -1:

@@ -6,7 +6,7 @@ from typing import Any
 from varlib._varext import Variable
 from varlib.nn.modules.module import Module
 from varlib.nn.parameter import Parameter
-from varlib.nn.utils.parametrize import AnyModule
+from varlib.nn.utils._members import AnyModule
 
 __all__ = [
     "fuse_conv_bn_eval",

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from varlib.nn.utils.parametrize import AnyModule
+from varlib.nn.utils._members import AnyModule
 
 __all__ = ["skip_init"]
 

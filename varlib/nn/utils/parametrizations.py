@@ -10,7 +10,8 @@ from varlib.autograd import no_grad
 from varlib.nn import functional
 from varlib.nn.modules.module import Module
 from varlib.nn.utils import _weights
-from varlib.nn.utils.parametrize import AnyModule, register_parametrization
+from varlib.nn.utils._members import AnyModule, weight_of
+from varlib.nn.utils.parametrize import register_parametrization
 
 __all__ = ["orthogonal", "spectral_norm", "weight_norm"]
 
@@ -95,7 +96,7 @@ def orthogonal(
     The map is 'matrix_exp', 'cayley' or 'householder', which is the default for a real matrix that
     is not square. With ``use_trivialization`` it turns a fixed first value (Lezcano-Casado, 2019).
     """
-    weight = _weights.weight_of(module, name)
+    weight = weight_of(module, name)
     if weight.ndim < 2:
         raise ValueError(f"orthogonal: expected matrices, not shape {list(weight.shape)}")
     maps = ["matrix_exp", "cayley", *([] if weight.is_complex() else ["householder"])]
@@ -125,7 +126,7 @@ def weight_norm(module: AnyModule, name: str = "weight", dim: int | None = 0) ->
 
     None takes the whole weight as one. State dicts from the older ``utils.weight_norm`` load too.
     """
-    _weights.weight_of(module, name)
+    weight_of(module, name)
 
     def rename_old_keys(_: Module, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         keys = [f"{prefix}{name}_{part}" for part in "gv"]
@@ -172,7 +173,7 @@ def spectral_norm(
 
     In training, each read improves the estimate of that. ``dim`` counts the layer's outputs.
     """
-    weight, dim = _weights.weight_of(module, name), _weights.output_dim(module, dim)
+    weight, dim = weight_of(module, name), _weights.output_dim(module, dim)
     return register_parametrization(
         module, name, _SpectralNorm(weight, n_power_iterations, dim, eps)
     )

@@ -9,13 +9,14 @@ import contextlib
 import copy
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from varlib._varext import Variable
 from varlib.autograd import no_grad
 from varlib.nn.modules.container import ModuleDict, ModuleList
 from varlib.nn.modules.module import Module
 from varlib.nn.parameter import Parameter
+from varlib.nn.utils._members import AnyModule, register_member
 
 __all__ = [
     "ParametrizationList",
@@ -25,8 +26,6 @@ __all__ = [
     "remove_parametrizations",
     "type_before_parametrizations",
 ]
-
-AnyModule = TypeVar("AnyModule", bound=Module)
 
 
 class _Cache(threading.local):
@@ -45,13 +44,6 @@ def cached() -> Iterator[None]:
         yield
     finally:
         _cache.values = outer
-
-
-def _register(module: Module, name: str, value: Variable) -> None:
-    if isinstance(value, Parameter):
-        module.register_parameter(name, value)
-    else:
-        module.register_buffer(name, value)
 
 
 def _check_like(result: object, original: Variable, what: str) -> None:
@@ -98,10 +90,10 @@ class ParametrizationList(ModuleList):
             raise ValueError(f"right_inverse turns {original.dtype} into {value.dtype}")
         if self.is_tensor:
             original.data = value  # it stays the object that an optimizer may hold
-            _register(self, "original", original)
+            register_member(self, "original", original)
         for i, part in enumerate(() if self.is_tensor else parts):
             part = Parameter(part) if isinstance(original, Parameter) else part
-            _register(self, f"original{i}", part.requires_grad_(original.requires_grad))
+            register_member(self, f"original{i}", part.requires_grad_(original.requires_grad))
         try:
             if not unsafe:
                 _check_like(self(), before, "a parametrization")
@@ -236,5 +228,5 @@ def remove_parametrizations(
     if not module.parametrizations:
         del module.parametrizations
     _give_class(module, base)
-    _register(module, tensor_name, member)
+    register_member(module, tensor_name, member)
     return module

@@ -14,7 +14,7 @@ from typing import Any, Self
 import varlib
 from varlib._varext import Variable
 from varlib.nn.modules.module import Module
-from varlib.nn.utils.parametrize import AnyModule
+from varlib.nn.utils._members import AnyModule
 
 __all__ = [
     "BasePruningMethod",
@@ -139,7 +139,7 @@ class _ByAmount(BasePruningMethod):
         self.amount = amount
 
     def _count(self, total: int) -> int:
-        count: int = round(self.amount if isinstance(self.amount, Integral) else self.amount * total)
+        count: int = round(self.amount * (1 if isinstance(self.amount, Integral) else total))
         if count > total:
             raise ValueError(f"prune: cannot prune {count} of {total}")
         return count

@@ -140,10 +140,8 @@ def pad_packed_sequence(
     if length < len(sizes):
         raise ValueError(f"pad_packed_sequence: total_length {length} is below {len(sizes)} steps")
     is_used = varlib.arange(int(sizes[0]), device="cpu") < sizes[:, None]
-    padded, lengths = (
-        data.new_full((length, is_used.shape[1], *data.shape[1:]), padding_value),
-        is_used.sum(0),
-    )
+    padded = data.new_full((length, is_used.shape[1], *data.shape[1:]), padding_value)
+    lengths = is_used.sum(0)
     padded[: len(sizes)][is_used] = data
     padded = padded.transpose(0, 1) if batch_first else padded
     if order is None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from varlib._varext import Variable
 from varlib.nn.modules.module import Module
 from varlib.nn.utils import _weights
+from varlib.nn.utils._members import AnyModule
 from varlib.nn.utils._recomputed import Recomputed
-from varlib.nn.utils.parametrize import AnyModule
 
 __all__ = ["remove_spectral_norm", "spectral_norm"]
 

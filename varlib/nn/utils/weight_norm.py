@@ -6,8 +6,8 @@ from varlib._varext import Variable
 from varlib.nn.modules.module import Module
 from varlib.nn.parameter import Parameter
 from varlib.nn.utils import _weights
+from varlib.nn.utils._members import AnyModule
 from varlib.nn.utils._recomputed import Recomputed
-from varlib.nn.utils.parametrize import AnyModule
 
 __all__ = ["remove_weight_norm", "weight_norm"]
 
