@@ -56,13 +56,21 @@ static inline double reach_of(const Resampling *r) {
     return (r->filter - SMOOTH_LINEAR + 1) * stretch_of(r);
 }
 
-/* The element at a place, or the nearest that there is. */
+static inline int64_t widest_span(const Resampling *r) {
+    return r->filter < LINEAR    ? 1
+           : r->filter == LINEAR ? 2
+           : r->filter == CUBIC  ? 4
+                                 : (int64_t)(2 * reach_of(r)) + 2;
+}
+
+/* The element at a place, or the nearest that there is. No place is far outside. */
 static inline int64_t element_under(const Resampling *r, double place) {
-    return place <= 0 ? 0 : place >= r->size ? r->size - 1 : smaller((int64_t)place, r->size - 1);
+    return smaller((int64_t)(place > 0 ? place : 0), r->size - 1);
 }
 
 ALWAYS_INLINE Span span_of(const Resampling *r, int64_t result) {
-    const bool is_shifted = r->filter >= SMOOTH_LINEAR || (r->filter > NEAREST && !r->aligns_corners);
+    const bool is_shifted =
+        r->filter >= SMOOTH_LINEAR || (r->filter > NEAREST && !r->aligns_corners);
     double place = rounded_place(r, rounded_place(r, result + 0.5 * is_shifted) * r->step);
     double lowest = (float)place, highest = lowest;
     if (r->filter >= SMOOTH_LINEAR) {
@@ -70,11 +78,11 @@ ALWAYS_INLINE Span span_of(const Resampling *r, int64_t result) {
     } else if (r->filter >= LINEAR) {
         place = rounded_place(r, place - 0.5 * is_shifted);
         place = r->filter == LINEAR && place < 0 ? 0 : place;
-        lowest = floor(place) - (r->filter == CUBIC);
-        highest = lowest + (r->filter == CUBIC ? 3 : 1);
+        lowest = place - (r->filter == CUBIC), highest = place + (r->filter == CUBIC ? 2 : 1);
     }
     const int64_t first = element_under(r, lowest);
-    const Span span = {first, element_under(r, highest) - first + 1, place};
+    const Span span = {first, smaller(element_under(r, highest) - first + 1, widest_span(r)),
+                       place};
     return span;
 }
 

@@ -140,3 +140,11 @@ def test_no_draw_puts_a_window_outside(draws):
     x = varlib.arange(49.0).view(1, 7, 7)
     maxima, indices = F.fractional_max_pool2d(x, 2, 4, None, True, varlib.full((1, 1, 2), draws))
     assert varlib.equal(maxima.long(), indices) and indices.min() >= 8
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bicubic"])
+def test_an_image_keeps_its_channels_last(mode):
+    x = draw(2, 4, 1, 3).permute(0, 3, 1, 2)
+    y = F.interpolate(x, (3, 5), mode=mode)
+    assert y.movedim(1, -1).is_contiguous()
+    assert varlib.equal(y, F.interpolate(x.contiguous(), (3, 5), mode=mode))

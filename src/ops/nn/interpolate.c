@@ -14,18 +14,39 @@ typedef struct {
     int dim;
 } Resize;
 
+/* Dense strides with the channels innermost. */
+static void channels_last_strides(Shape shape, int64_t *strides) {
+    strides[1] = 1;
+    int64_t step = shape.sizes[1];
+    for (int d = shape.ndim - 1; d > 1; step *= shape.sizes[d--])
+        strides[d] = step;
+    strides[0] = step;
+}
+
+static bool has_channels_last(const Variable *x) {
+    int64_t strides[AXES + 2];
+    bool has = !(x->flags & IS_CONTIGUOUS) && x->ndim > 3 && x->numel > 0;
+    channels_last_strides(shape_of(x), strides);
+    for (int d = 0; has && d < x->ndim; d++)
+        has = x->sizes[d] == 1 || strides_of(x)[d] == strides[d];
+    return has;
+}
+
 static Variable *resize_forward(FORWARD_ARGUMENTS) {
     const Resize *p = params;
     Variable *x = in[0];
-    int64_t sizes[AXES + 2];
+    int64_t sizes[AXES + 2], strides[AXES + 2];
+    const Shape shape = {x->ndim, sizes};
     memcpy(sizes, x->sizes, x->ndim * sizeof(int64_t));
     sizes[p->dim] = length_out(&p->along);
-    Variable *result = variable_new(x->dtype, x->device, (Shape){x->ndim, sizes}, NULL);
+    const bool keeps_layout = has_channels_last(x);
+    channels_last_strides(shape, strides);
+    Variable *result = variable_new(x->dtype, x->device, shape, keeps_layout ? strides : NULL);
     if (!result || result->numel == 0 || x->device == DEVICE_META)
         return result;
-    ResampleJob job = {p->along, shape_checked_numel((Shape){p->dim, sizes}),
-                       shape_checked_numel((Shape){x->ndim - p->dim - 1, sizes + p->dim + 1})};
-    Variable *values = contiguous_values(x, x->dtype);
+    const int64_t inner = strides_of(result)[p->dim];
+    ResampleJob job = {p->along, result->numel / (sizes[p->dim] * inner), inner};
+    Variable *values = keeps_layout ? variable_ref(x) : contiguous_values(x, x->dtype);
     const bool ok =
         values && launch(&(Launch){
                       &kernel_resample, x->device, x->dtype, &job,
@@ -173,7 +194,7 @@ static void *call_interpolate(const Call *call) {
         return op_adaptive_avg_pool(input, rank, sizes);
     const Filter filter = args[ANTIALIAS].flag ? mode->antialiased : mode->filter;
     const bool is_bytes = input->dtype == DTYPE_UINT8;
-    Variable *x = is_bytes ? copy_contiguous(input, DTYPE_FLOAT32) : variable_ref(input);
+    Variable *x = is_bytes ? copy_new(input, DTYPE_FLOAT32, input->device) : variable_ref(input);
     /* All shrinking comes before any growing, so that nothing is larger than both ends. The last
      * dimension costs the most, and has its turn in between. */
     for (int turn = 0; x && turn < 2 * rank; turn++) {

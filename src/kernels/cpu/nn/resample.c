@@ -21,11 +21,7 @@ typedef struct {
 
 /* At least as many as all spans have together. */
 static int64_t weight_count(const Resampling *r) {
-    const int64_t widest = r->filter < LINEAR    ? 1
-                           : r->filter == LINEAR ? 2
-                           : r->filter == CUBIC  ? 4
-                                                 : (int64_t)(2 * reach_of(r)) + 2;
-    return r->count * smaller(widest, r->size);
+    return r->count * smaller(widest_span(r), r->size);
 }
 
 int64_t resample_workspace(const Resampling *r, DType dtype) {
@@ -38,7 +34,7 @@ double resample_nanoseconds(const ResampleJob *job) {
            (weight_count(&job->along) + length_out(&job->along));
 }
 
-static void find_transposed_spans(const Resampling *r, Entry *entries) {
+ALWAYS_INLINE void find_transposed_spans(const Resampling *r, Entry *entries) {
     memset(entries, 0, r->size * sizeof(Entry));
     for (int64_t j = 0; j < r->count; j++) {
         const Span span = span_of(r, j);
@@ -50,8 +46,9 @@ static void find_transposed_spans(const Resampling *r, Entry *entries) {
         entries[i].weights = entries[i - 1].weights + entries[i - 1].count;
 }
 
-static void fill_table(const Table *table, DType dtype) {
-    const Resampling along = table->job->along, *r = &along;
+ALWAYS_INLINE void fill_table_for(const Table *table, DType dtype, Filter filter) {
+    Resampling along = table->job->along, *r = &along;
+    r->filter = filter;
     Entry *entries = table->entries;
     if (r->is_transposed)
         find_transposed_spans(r, entries);
@@ -61,7 +58,8 @@ static void fill_table(const Table *table, DType dtype) {
         if (!r->is_transposed)
             entries[j] = (Entry){span.first, span.count, next};
         for (int64_t i = span.first; i < span.first + span.count; i++) {
-            const int64_t at = r->is_transposed ? entries[i].weights + j - entries[i].first : next++;
+            const int64_t at =
+                r->is_transposed ? entries[i].weights + j - entries[i].first : next++;
             const double weight = weight_of(r, &span, i) * scale;
             if (dtype == DTYPE_FLOAT32)
                 ((float *)table->weights)[at] = weight;
@@ -69,6 +67,17 @@ static void fill_table(const Table *table, DType dtype) {
                 ((double *)table->weights)[at] = weight;
         }
     }
+}
+
+/* For one long signal the table is most of the work, so the usual filters have their own code. */
+static void fill_table(const Table *table, DType dtype) {
+    const Filter filter = table->job->along.filter;
+    if (filter == NEAREST)
+        fill_table_for(table, dtype, NEAREST);
+    else if (filter == LINEAR)
+        fill_table_for(table, dtype, LINEAR);
+    else
+        fill_table_for(table, dtype, filter);
 }
 
 #define T float

@@ -29,7 +29,7 @@ static void NAME(along_rows)(const void *table, int64_t row, int64_t end, MAYBE_
         NAME(along_some_rows)(table, row, 1);
 }
 
-/* Adds up whole rows, two in each pass. */
+/* Adds up whole rows, two in each pass, in the order of along_rows so that layouts agree. */
 static inline void NAME(blend_rows)(T *restrict out, const T *restrict in, int64_t inner,
                                     const T *restrict weights, int64_t count) {
     int64_t t = 2 - count % 2;
@@ -43,7 +43,8 @@ static inline void NAME(blend_rows)(T *restrict out, const T *restrict in, int64
             out[i] = weights[0] * in[i] + weights[1] * in[inner + i];
     for (; t < count; t += 2)
         for (int64_t i = 0; i < inner; i++)
-            out[i] += weights[t] * in[t * inner + i] + weights[t + 1] * in[(t + 1) * inner + i];
+            out[i] =
+                out[i] + weights[t] * in[t * inner + i] + weights[t + 1] * in[(t + 1) * inner + i];
 }
 
 /* For any other dimension. */
