@@ -78,3 +78,19 @@ def test_a_point_that_the_loss_leaves_out_may_be_nan():
     actual = with_gradients(lambda a, b: varlib.cdist(a, b)[1:], a, b)
     assert_all_close(actual, with_gradients(lambda a, b: varlib.cdist(a[1:], b), a, b))
     assert varlib.cdist(varlib.tensor(a), varlib.tensor(b))[0].isnan().all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_largest_differences(dtype, cpu_target):
+    a, b = (varlib.tensor(points(rows, 258, dtype=dtype)) for rows in (6, 70))
+    a[1, 0], a[2, 257], b[3, 5] = np.nan, -np.nan, np.inf
+    np.testing.assert_array_equal(varlib.cdist(a, b, np.inf), by_differences(a, b, np.inf))
+
+
+@pytest.mark.parametrize("scale", [0, 1e-30, 1, 1e30])
+def test_cosines_of_many_vectors_are_those_of_few(scale):
+    a, b = points(64, 64, dtype="float32"), points(2, 64, 64, dtype="float32")[1]
+    a[0] *= np.float32(scale)
+    cosines = varlib.cosine_similarity
+    actual = with_gradients(lambda a, b: cosines(a, b)[:8], a, b)
+    assert_all_close(actual, with_gradients(lambda a, b: cosines(a[:8], b[:8]), a, b))

@@ -99,4 +99,6 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
         return input * other
     if input.shape[-1] != other.shape[-1]:
         raise RuntimeError(f"the last sizes of shapes {_shapes(input, other)} differ")
+    if other.ndim <= 2:
+        return input @ other.t()
     return _contract(input, other, [-1], [-1])

@@ -1,5 +1,6 @@
-/* cdist and pdist. The 1-norm and the 2-norm have a kernel on the CPU, which forms no differences.
- * All other cases, and forward mode, are in varlib/_composed/distances.py. */
+/* cdist and pdist. The 1-norm and the 2-norm have a kernel on the CPU, which forms no differences,
+ * and so do the values of the max-norm. All other cases, and forward mode, are in
+ * varlib/_composed/distances.py. */
 #include "ops/common/algebra.h"
 
 #include "interop/python_module.h"
@@ -32,8 +33,7 @@ static Variable *swapped_values(Variable *x) {
 }
 
 /* What PointPairs describes, for two sets of rows. Any weights are contiguous. */
-static Variable *compare_points(Variable *points, Variable *others, Variable *weights,
-                                bool is_euclidean) {
+static Variable *compare_points(Variable *points, Variable *others, Variable *weights, Norm norm) {
     int64_t sizes[MAX_DIMS];
     int batch_ndim = 0;
     if (!shape_broadcast(sizes, &batch_ndim, batch_shape(points)) ||
@@ -46,7 +46,7 @@ static Variable *compare_points(Variable *points, Variable *others, Variable *we
                              .depth = column_count(points),
                              .point_row = strides[0],
                              .point_column = strides[1],
-                             .is_euclidean = is_euclidean};
+                             .norm = norm};
     sizes[batch_ndim] = weights ? each.depth : each.rows;
     sizes[batch_ndim + 1] = each.columns;
     const Shape shape = {batch_ndim + 2, sizes};
@@ -68,23 +68,23 @@ static Variable *compare_points(Variable *points, Variable *others, Variable *we
     return result_if(ok, result);
 }
 
-/* The params are whether the norm is the 2-norm. */
+/* The params are the Norm. */
 static Variable *distances_forward(FORWARD_ARGUMENTS) {
-    return compare_points(in[0], in[1], NULL, *(const bool *)params);
+    return compare_points(in[0], in[1], NULL, *(const Norm *)params);
 }
 
 /* NaN where the quotient could underflow, which leaves the gradient to the differences. */
 FLOAT_KERNEL(weight_kernel, 2, ((a == 0) | (b == 0)) ? 0 : b < (T)0x1p40 ? a / b : (T)NAN);
 
-static Variable *fused_distances_gradient(Backward *b, bool is_euclidean) {
+static Variable *fused_distances_gradient(Backward *b, Norm norm) {
     Variable *weights =
-        is_euclidean ? temp(b, fused_gradient(b, &weight_kernel, SLOT_RESULT)) : b->grad;
+        norm == EUCLIDEAN_NORM ? temp(b, fused_gradient(b, &weight_kernel, SLOT_RESULT)) : b->grad;
     if (weights)
         weights = temp(b, b->input == 0 ? swapped_values(weights)
                                         : contiguous_values(weights, weights->dtype));
     if (!weights)
         return NULL;
-    return temp(b, compare_points(b->saved[!b->input], b->saved[b->input], weights, is_euclidean));
+    return temp(b, compare_points(b->saved[!b->input], b->saved[b->input], weights, norm));
 }
 
 /* Moves the last dimension to the front, or back. */
@@ -114,7 +114,7 @@ static Variable *gradient_by_differences(const Backward *outer, int64_t first, i
         }
         Variable *offsets = rotated(b, minus(b, sides[b->input], sides[!b->input]), true);
         Variable *terms = !offsets ? NULL
-                          : *(const bool *)b->params
+                          : *(const Norm *)b->params == EUCLIDEAN_NORM
                               ? recorded_length_gradient(b, offsets, lengths, 0)
                               : op_mul(temp(b, op_sign(offsets)), b->grad);
         const DimSet others = single_dim(lengths->ndim - b->input);
@@ -126,12 +126,12 @@ static Variable *gradient_by_differences(const Backward *outer, int64_t first, i
 }
 
 static Variable *distances_vjp(Backward *b) {
-    const bool is_euclidean = *(const bool *)b->params;
+    const Norm norm = *(const Norm *)b->params;
     if (!b->create_graph) {
-        Variable *columns = fused_distances_gradient(b, is_euclidean);
+        Variable *columns = fused_distances_gradient(b, norm);
         if (!columns)
             return NULL;
-        if (!is_euclidean || known_within(columns, 0, safe_limit(columns->dtype)))
+        if (norm == SUM_NORM || known_within(columns, 0, safe_limit(columns->dtype)))
             return swapped_alias(columns);
     }
     return gradient_by_differences(b, 0, column_count(b->saved[SLOT_A]));
@@ -139,13 +139,16 @@ static Variable *distances_vjp(Backward *b) {
 
 static Variable *distances(Variable *a, Variable *b, double p) {
     static const Primitive op = {"CdistBackward0", distances_vjp, distances_forward,
-                                 .params_size = sizeof(bool),
+                                 .params_size = sizeof(Norm),
                                  .saves = {USES_BOTH | USES_RESULT, USES_BOTH | USES_RESULT}};
-    return apply(&op, (Variable *[]){a, b}, 2, &(bool){p == 2});
+    static const Primitive without_gradient = {"cdist", .forward = distances_forward};
+    const Norm norm = p == 1 ? SUM_NORM : p == 2 ? EUCLIDEAN_NORM : MAX_NORM;
+    return apply(norm == MAX_NORM ? &without_gradient : &op, (Variable *[]){a, b}, 2, &norm);
 }
 
-static bool suits_kernel(const Variable *x, double p) {
-    return (p == 1 || p == 2) && x->device == DEVICE_CPU && !newest_dual_level;
+static bool suits_kernel(Variable *a, Variable *b, double p) {
+    return (p == 1 || p == 2 || (isinf(p) && !is_differentiated((Variable *[]){a, b}, 2))) &&
+           a->device == DEVICE_CPU && !newest_dual_level;
 }
 
 static bool check_points(const Variable *x, double p) {
@@ -180,7 +183,7 @@ static void *call_cdist(const Call *call) {
                     "compute_mode must be 'use_mm_for_euclid_dist_if_necessary', "
                     "'use_mm_for_euclid_dist' or 'donot_use_mm_for_euclid_dist', not '%s'",
                     mode);
-    if (suits_kernel(a, p) && !(by_product && p == 2))
+    if (suits_kernel(a, b, p) && !(by_product && p == 2))
         return distances(a, b, p);
     return from_python(lazy_call(&composed, "(OOdO)", a, b, p,
                                  is_free      ? Py_None
@@ -250,7 +253,7 @@ static void *call_pdist(const Call *call) {
         return fail(PyExc_RuntimeError, "expected a matrix, but got shape %s", SHAPE_TEXT(x));
     if (!check_points(x, p))
         return NULL;
-    if (!suits_kernel(x, p))
+    if (!suits_kernel(x, x, p))
         return from_python(lazy_call(&composed, "(Od)", x, p));
     return x->sizes[0] > FEWEST_BLOCK_ROWS ? distances_in_blocks(x, p)
                                            : distances_to_later_rows(x, x, p);

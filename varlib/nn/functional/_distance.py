@@ -10,6 +10,11 @@ __all__ = ["cosine_similarity", "pairwise_distance", "pdist"]
 
 pdist = ops.pdist
 
+# From this many elements on, it pays to divide the sums and not the vectors.
+_LARGE_INPUT = 4096
+# That needs lengths from the inverse of this up to this.
+_MODERATE = 2.0**24
+
 
 def _unit_vectors(x: Tensor, dim: int, eps: float) -> Tensor:
     return x / ops.linalg_vector_norm(x, 2, dim, True).clamp_min(eps)
@@ -40,6 +45,10 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
         if whole.numel() > x1.numel() + x2.numel():
             return _cosines_of_all_pairs(x1, x2, whole, wrap_dim(dim, whole.ndim), eps)
         x1, x2 = _broadcast_all(x1, x2)
+    if x1.numel() >= _LARGE_INPUT and x1.is_cpu:
+        lengths = [ops.linalg_vector_norm(x, 2, dim) for x in (x1, x2)]
+        if all(ops._known_within(n, max(eps, 1 / _MODERATE), _MODERATE) for n in lengths):
+            return (x1 * x2).sum(dim) / (lengths[0] * lengths[1])
     return (_unit_vectors(x1, dim, eps) * _unit_vectors(x2, dim, eps)).sum(dim)
 
 

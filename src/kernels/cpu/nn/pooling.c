@@ -87,6 +87,14 @@ typedef struct {
     const PoolingJob *job;
 } Task;
 
+/* Strips hop between small planes in an order that the CPU cannot foresee. */
+#define SMALL_PLANE_BYTES (16 * 1024)
+
+static void fetch(const char *start, int64_t bytes) {
+    for (int64_t i = 0; i < bytes; i += 64)
+        __builtin_prefetch(start + i, 0, 2);
+}
+
 static void pool_planes(const void *context, int64_t begin, int64_t end, int thread) {
     const Task *task = context;
     const PoolingJob *job = task->job;
@@ -106,6 +114,8 @@ static void pool_planes(const void *context, int64_t begin, int64_t end, int thr
                                smaller(end - first, PLANES_AT_ONCE),
                                plane,
                                windows};
+        if (!spreads && in_bytes <= SMALL_PLANE_BYTES)
+            fetch(planes.in, planes.count * in_bytes);
         if (spreads)
             memset(planes.out, 0, planes.count * out_bytes);
         if (job->step == TAKE_WINNERS || job->step == SPREAD_WINNERS)

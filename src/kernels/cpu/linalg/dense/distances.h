@@ -12,8 +12,11 @@
 static OUT_OF_LINE Real scaled_distance(const PointPairs *p, int64_t i, int64_t j) {
     const Real *point = (const Real *)p->points + i * p->point_row;
     const Real *other = (const Real *)p->others + j;
+    int64_t equal = 0;
+    while (equal < p->depth && other[equal * p->columns] - point[equal * p->point_column] == 0)
+        equal++;
     double unit = 0, sum = 0;
-    for (int64_t c = 0; c < p->depth; c++) {
+    for (int64_t c = equal; c < p->depth; c++) {
         const double size = fabs((double)other[c * p->columns] - point[c * p->point_column]);
         unit = size > unit || isnan(size) ? size : unit;
     }
@@ -30,6 +33,11 @@ VECTOR_INLINE Vector magnitude(Vector a) {
     return (Vector)((BitsVector)a & ~(BitsVector)broadcast(-0.0));
 }
 
+/* As integers, magnitudes keep their order and NaN is above them all. */
+VECTOR_INLINE Vector larger_magnitude(Vector a, Vector b) {
+    return choose((BitsVector)a > (BitsVector)b, a, b);
+}
+
 VECTOR_INLINE Vector times_sign(Vector weight, Vector a) {
     const BitsVector sign = (BitsVector)a & (BitsVector)broadcast(-0.0);
     return (Vector)(((BitsVector)weight ^ sign) & (magnitude(a) > 0));
@@ -38,7 +46,7 @@ VECTOR_INLINE Vector times_sign(Vector weight, Vector a) {
 /* Rows from i on, which are points, or for the gradient coordinates. The sum is over the other of
  * the two. */
 VECTOR_INLINE void compare_tile(const PointPairs *p, int64_t i, int64_t j, TileShape shape,
-                                bool is_euclidean, bool is_gradient) {
+                                Norm norm, bool is_gradient) {
     const int64_t count = is_gradient ? p->rows : p->depth, columns = p->columns;
     const int64_t row = is_gradient ? p->point_column : p->point_row;
     const int64_t step = is_gradient ? p->point_row : p->point_column;
@@ -56,15 +64,18 @@ VECTOR_INLINE void compare_tile(const PointPairs *p, int64_t i, int64_t j, TileS
                 const Vector other =
                     is_gradient ? load_in_tile(others + (i + r) * columns, v, shape) : line;
                 const Vector offset = other - points[r * row + s * step];
-                if (is_euclidean)
+                if (norm == MAX_NORM)
+                    sums[r][v] = larger_magnitude(sums[r][v], magnitude(offset));
+                else if (norm == EUCLIDEAN_NORM)
                     sums[r][v] = multiply_add(is_gradient ? line : offset, offset, sums[r][v]);
                 else
                     sums[r][v] += is_gradient ? times_sign(line, offset) : magnitude(offset);
             }
         FOR_EACH_IN_TILE (r, v, shape)
-            totals[r][v] += sums[r][v];
+            totals[r][v] = norm == MAX_NORM ? larger_magnitude(totals[r][v], sums[r][v])
+                                            : totals[r][v] + sums[r][v];
     }
-    const bool takes_roots = is_euclidean && !is_gradient;
+    const bool takes_roots = norm == EUCLIDEAN_NORM && !is_gradient;
     Real *out = (Real *)p->out + i * columns + j;
     FOR_EACH_IN_TILE (r, v, shape) {
         const Vector total = totals[r][v];
@@ -79,32 +90,34 @@ VECTOR_INLINE void compare_tile(const PointPairs *p, int64_t i, int64_t j, TileS
     }
 }
 
-VECTOR_INLINE void compare_panel(const PointPairs *p, int64_t j, TileShape shape, bool is_euclidean,
+VECTOR_INLINE void compare_panel(const PointPairs *p, int64_t j, TileShape shape, Norm norm,
                                  bool is_gradient) {
     const int64_t rows = is_gradient ? p->depth : p->rows;
     int64_t i = 0;
     for (shape.rows = PAIR_ROWS; rows - i >= PAIR_ROWS; i += PAIR_ROWS)
-        compare_tile(p, i, j, shape, is_euclidean, is_gradient);
+        compare_tile(p, i, j, shape, norm, is_gradient);
     for (shape.rows = 1; i < rows; i++)
-        compare_tile(p, i, j, shape, is_euclidean, is_gradient);
+        compare_tile(p, i, j, shape, norm, is_gradient);
 }
 
-VECTOR_INLINE void compare_columns(const PointPairs *p, int64_t j, int64_t stop, bool is_euclidean,
+VECTOR_INLINE void compare_columns(const PointPairs *p, int64_t j, int64_t stop, Norm norm,
                                    bool is_gradient) {
     for (; stop - j >= PANEL_COLUMNS; j += PANEL_COLUMNS)
-        compare_panel(p, j, (TileShape){.vectors = TILE_VECTORS}, is_euclidean, is_gradient);
+        compare_panel(p, j, (TileShape){.vectors = TILE_VECTORS}, norm, is_gradient);
     for (; j < stop; j += LANES)
         compare_panel(p, j, (TileShape){.vectors = 1, .is_cut = true, .last = lanes_for(stop - j)},
-                      is_euclidean, is_gradient);
+                      norm, is_gradient);
 }
 
 VECTOR_FUNCTION void compare_points(const PointPairs *p, int64_t first_column, int64_t stop) {
-    if (p->weights && p->is_euclidean)
-        compare_columns(p, first_column, stop, true, true);
+    if (p->weights && p->norm == EUCLIDEAN_NORM)
+        compare_columns(p, first_column, stop, EUCLIDEAN_NORM, true);
     else if (p->weights)
-        compare_columns(p, first_column, stop, false, true);
-    else if (p->is_euclidean)
-        compare_columns(p, first_column, stop, true, false);
+        compare_columns(p, first_column, stop, SUM_NORM, true);
+    else if (p->norm == EUCLIDEAN_NORM)
+        compare_columns(p, first_column, stop, EUCLIDEAN_NORM, false);
+    else if (p->norm == SUM_NORM)
+        compare_columns(p, first_column, stop, SUM_NORM, false);
     else
-        compare_columns(p, first_column, stop, false, false);
+        compare_columns(p, first_column, stop, MAX_NORM, false);
 }

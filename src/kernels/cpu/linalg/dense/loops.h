@@ -65,14 +65,16 @@ typedef struct {
     const int64_t *shifts;
 } Stencil;
 
-/* Each of some points against each of some others, by the 1-norm or the 2-norm. */
+typedef enum { SUM_NORM, EUCLIDEAN_NORM, MAX_NORM } Norm;
+
+/* Each of some points against each of some others. */
 typedef struct {
     char *out;
     const char *points;  /* [rows, depth] */
     const char *others;  /* [depth, columns], and contiguous like the rest */
     const char *weights; /* NULL, or [rows, columns] */
     int64_t rows, columns, depth, point_row, point_column;
-    bool is_euclidean;
+    Norm norm; /* with weights, not MAX_NORM */
 } PointPairs;
 
 #define TINY_DEPTH 16
