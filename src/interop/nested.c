@@ -88,10 +88,24 @@ static void note_dtype(Reader *reader, DType dtype) {
     reader->has_elements = true;
 }
 
+static bool open_for_cast(PyObject *object, const DType *dtype, Py_buffer *view,
+                          ForeignArray *array) {
+    if (!array_open(object, dtype, view, array))
+        return false;
+    const bool loses_a_part = dtype && dtype_is_complex(array->dtype) &&
+                              !dtype_is_complex(*dtype) && *dtype != DTYPE_BOOL;
+    static bool given;
+    if (!loses_a_part ||
+        warn_once(&given, "Casting complex values to real discards the imaginary part of an array"))
+        return true;
+    PyBuffer_Release(view);
+    return false;
+}
+
 static bool read_array(Reader *reader, PyObject *object, int dim) {
     Py_buffer view;
     ForeignArray array;
-    if (!array_open(object, reader->wanted, &view, &array))
+    if (!open_for_cast(object, reader->wanted, &view, &array))
         return false;
     Shape found = {array.ndim, array.sizes}, expected = {reader->ndim - dim, reader->sizes + dim};
     bool fits =
@@ -251,7 +265,7 @@ static bool read_sequence(Reader *reader, PyObject *sequence, int dim) {
 static Variable *copy_of_array(PyObject *object, const DType *dtype) {
     Py_buffer view;
     ForeignArray array;
-    if (!array_open(object, dtype, &view, &array))
+    if (!open_for_cast(object, dtype, &view, &array))
         return NULL;
     Variable *result = variable_new(dtype ? *dtype : array.dtype, DEVICE_CPU,
                                     (Shape){array.ndim, array.sizes}, NULL);

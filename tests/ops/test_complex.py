@@ -161,12 +161,14 @@ def test_every_cast_that_drops_an_imaginary_part_warns():
     silent = run_python("""
         import os, warnings, varlib
         x, z, first = varlib.ones(1), varlib.tensor(1j), varlib.tensor([0])
+        array = z[None].numpy()
         warnings.filterwarnings("ignore")
         warnings.filterwarnings("error", "Casting complex")
         for cast in [
             "z.float()", "x.copy_(z)", "z.sum(dtype=x.dtype)", "z.cumprod(0, dtype=x.dtype)",
             "x.index_fill(0, first, z)", "x[x > 0] = z", "varlib.tensor(z, dtype=x.dtype)",
-            "varlib.as_tensor(z, dtype=x.dtype)",
+            "varlib.as_tensor(z, dtype=x.dtype)", "varlib.tensor(array, dtype=x.dtype)",
+            "varlib.tensor([array], dtype=x.dtype)", "varlib.as_tensor(array, dtype=x.dtype)",
             "varlib.linalg.solve_triangular(x[None], z[None, None], upper=True)",
         ]:
             if not os.fork():

@@ -161,6 +161,7 @@ def test_result_dtypes():
     halves += [varlib.cumsum(floats, 0, out=x.clone()), varlib.mm(x, x, out=x.clone())]
     assert {y.dtype for y in halves} == {varlib.float16}
     wider = [x + x.bfloat16(), F.mse_loss(x, floats), x.mean(dtype=floats.dtype)]
+    wider += [varlib.einsum("ij,ij->ij", x, floats)]
     assert {y.dtype for y in wider} == {varlib.float32}
     for product in varlib.matmul, F.linear, varlib.tensordot, varlib.Tensor.__matmul__:
         with pytest.raises(RuntimeError, match="one dtype, but got float16 and float32"):

@@ -19,9 +19,9 @@ unsigned family_rule_for_halves(const OpDefinition *family) {
         copy_ops,   diagonal_ops,  dropout_ops, embedding_ops, factory_ops,   gather_ops,
         join_ops,   nonzero_ops,   random_ops,  rearrange_ops, reorder_ops,   reshape_ops,
         retype_ops, selection_ops, split_ops,   strided_ops,   subscript_ops, NULL};
-    static const OpDefinition *const products[] = {class_loss_ops, convolution_ops, cross_ops,
-                                                   einsum_ops,     linear_ops,      matmul_ops,
-                                                   recurrent_ops,  solve_ops,       NULL};
+    static const OpDefinition *const products[] = {
+        class_loss_ops, convolution_ops, cross_ops, linear_ops,
+        matmul_ops,     recurrent_ops,   solve_ops, NULL};
     if (is_among(family, elementwise) || is_among(family, moving_or_making))
         return KEEPS_HALVES;
     if (family == batch_norm_ops || family == layer_norm_ops) /* their weights may be float32 */
