@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from varlib import _varext as ops
+from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, KEEPS_HALVES, Tensor, composed
+from varlib._varext import int64
 from varlib.autograd import no_grad
 from varlib.nn.functional._checks import check_floating
 
@@ -50,9 +51,8 @@ def _bags_of(input: Tensor, offsets: Tensor | None, has_last: bool) -> tuple[Ten
         shape = list(input.shape)
         raise ValueError(f"needs rows, or a vector and offsets, but got {shape}")
     if offsets is None:
-        return ops.arange(len(input), device=input.device)[:, None].expand_as(input).flatten(), len(
-            input
-        )
+        bags = ops.arange(len(input), device=input.device)[:, None].expand_as(input)
+        return bags.flatten(), len(input)
     if has_last and not len(offsets):
         raise RuntimeError("include_last_offset needs an offset")
     return ops._bags_from_offsets(offsets, input), len(offsets) - has_last
@@ -116,7 +116,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 
     By default there are just enough classes for the largest index.
     """
-    if tensor.dtype is not ops.int64:
+    if tensor.dtype is not int64:
         raise RuntimeError(f"class indices must have dtype int64, not {tensor.dtype}")
     if num_classes == -1 and tensor.numel() == 0:
         raise RuntimeError("num_classes is needed when there are no indices")
