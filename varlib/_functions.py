@@ -19,8 +19,8 @@ _COMPOSED = {
     "differences": ("gradient", ""),
     "distances": ("dist renorm", "dist renorm renorm_"),
     "elementwise": (
-        "isclose allclose heaviside deg2rad rad2deg float_power mvlgamma rsub positive",
-        "isclose allclose heaviside heaviside_ deg2rad deg2rad_ rad2deg rad2deg_ float_power "
+        "isclose allclose deg2rad rad2deg float_power mvlgamma rsub positive",
+        "isclose allclose deg2rad deg2rad_ rad2deg rad2deg_ float_power "
         "float_power_ mvlgamma mvlgamma_ positive __div__ __rdiv__",
     ),
     "enumerations": ("unravel_index combinations vander linalg.vander", ""),
@@ -62,10 +62,7 @@ _COMPOSED = {
         "nanmean sum_to_size cummax cummin",
     ),
     "reflections": ("geqrf orgqr ormqr linalg.householder_product", "geqrf orgqr ormqr"),
-    "scatter_views": (
-        "select_scatter slice_scatter diagonal_scatter as_strided_scatter fill",
-        "select_scatter slice_scatter diagonal_scatter as_strided_scatter",
-    ),
+    "scatter_views": ("as_strided_scatter fill", "as_strided_scatter"),
     "shapes": ("ravel narrow_copy adjoint diagflat", "ravel narrow_copy adjoint diagflat"),
     "spectra": (
         "stft istft fft.fftfreq fft.rfftfreq fft.fftshift fft.ifftshift bartlett_window "

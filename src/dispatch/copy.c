@@ -113,10 +113,18 @@ bool combine_part(const MapKernel *kernel, const Part *to, const Part *from) {
                                      {READ, source, &job.in[1], from->offset})});
 }
 
+/* Whether to convert a single value beforehand, since only a plain copy has a quick loop for
+ * filling. */
+static bool is_converted_fill(const Variable *target, const Variable *source) {
+    return target->numel > 128 && source->numel == 1 && source->dtype != target->dtype &&
+           target->device == DEVICE_CPU && source->device == DEVICE_CPU;
+}
+
 bool copy_into(Variable *target, Variable *source) {
     if (!check_assignable(target, source))
         return false;
     source = write_could_disturb(target, source) ? copy_new(source, source->dtype, source->device)
+             : is_converted_fill(target, source) ? copy_new(source, target->dtype, DEVICE_CPU)
                                                  : variable_ref(source);
     if (!source)
         return false;

@@ -68,6 +68,7 @@
     X(sampling_ops)         \
     X(random_ops)           \
     X(scan_ops)             \
+    X(scatter_view_ops)     \
     X(selection_ops)        \
     X(shuffle_ops)          \
     X(sinc_ops)             \

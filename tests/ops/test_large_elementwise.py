@@ -68,3 +68,11 @@ def test_a_large_out_is_written_as_a_small_one_is():
 
 def test_arange_across_its_runs():
     assert np.array_equal(varlib.arange(-3, 7e4, 0.5), np.arange(-3, 7e4, 0.5))
+
+
+@pytest.mark.parametrize(
+    "dtype", [varlib.bool, varlib.int8, varlib.float16, varlib.complex64], ids=str
+)
+def test_a_long_fill_converts_as_a_short_one_does(dtype):
+    long, short = (varlib.empty(n, dtype=dtype).fill_(-2.7) for n in (300, 1))
+    assert long.tolist() == short.tolist() * 300

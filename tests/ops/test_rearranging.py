@@ -123,9 +123,12 @@ def test_slices_of_minus_infinity_get_no_gradient():
 
 @pytest.mark.usefixtures("cpu_target")
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64", "complex128"])
-def test_flip_of_long_rows(dtype):
+def test_flip_along_a_long_dimension(dtype):
     array = np.arange(3 * 83).reshape(3, 83).astype(dtype)
     assert varlib.tensor(array).flip(1).tolist() == array[:, ::-1].tolist()
+    for width in 2, 3, 5:
+        tall = np.arange(2 * 83 * width).reshape(2, 83, width).astype(dtype)
+        assert varlib.tensor(tall).flip(1).tolist() == tall[:, ::-1].tolist()
 
 
 @pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])

@@ -61,13 +61,6 @@ def allclose(
     return not (~isclose(input, other, rtol, atol, equal_nan)).sum()
 
 
-@composed(ALL_FORMS | KEEPS_HALVES)
-def heaviside(input: Tensor, values: Tensor) -> Tensor:
-    """1 where input is positive, `values` where it is 0, and 0 elsewhere."""
-    _check_same_dtype(input, values)
-    return ops.where(input == 0, values, input > 0)
-
-
 @composed(ALL_FORMS)
 def deg2rad(input: Tensor) -> Tensor:
     """Each angle in degrees, in radians."""
@@ -83,10 +76,10 @@ def rad2deg(input: Tensor) -> Tensor:
 
 
 def _widest(*operands: Operand) -> dtype:
-    has_complex = any(
-        x.is_complex() if isinstance(x, Tensor) else isinstance(x, complex) for x in operands
-    )
-    return ops.complex128 if has_complex else ops.float64
+    for x in operands:
+        if x.is_complex() if isinstance(x, Tensor) else isinstance(x, complex):
+            return ops.complex128
+    return ops.float64
 
 
 @composed(WITH_OUT)

@@ -90,7 +90,8 @@ double beta_quantile_slope(double a, double b, double x) {
         double rate = b + (a - 1) / 2, draw = -log1p(-x);
         return (gamma_quantile_slope(a, rate * draw) - draw / 2) / rate;
     }
-    if (x < (a + 1) / (a + b + 2)) {
+    /* For a small share the fraction below x stays the quicker one a little past the mean. */
+    if (x < (a + (b > 10 * (a + 4) ? 4 : 1)) / (a + b + 2)) {
         Sloped below = beta_fraction(a, b, x, true);
         return -x / a / below.value * (log(x) + digamma_rise(a, b) - 1 / a - below.slope);
     }

@@ -11,14 +11,13 @@
 
 COMPLEX_LOOPS(add_complex, 2, a + b);
 ANY_KERNEL(add_kernel, 2, a + b, a + b, a || b, COMPLEX_ENTRIES(add_complex));
-SCALAR_COMPLEX_LOOPS(add_scaled_complex, T, 3, a + complex_product(c, b));
+COMPLEX_LOOPS(add_scaled_complex, 3, a + complex_product(c, b));
 ANY_KERNEL(add_scaled_kernel, 3, a + c * b, a + c * b, a || (b && c),
-           SCALAR_COMPLEX_ENTRIES(add_scaled_complex));
+           COMPLEX_ENTRIES(add_scaled_complex));
 COMPLEX_LOOPS(sub_complex, 2, a - b);
 NUMBER_KERNEL(sub_kernel, 2, a - b, a - b, COMPLEX_ENTRIES(sub_complex));
-SCALAR_COMPLEX_LOOPS(sub_scaled_complex, T, 3, a - complex_product(c, b));
-NUMBER_KERNEL(sub_scaled_kernel, 3, a - c * b, a - c * b,
-              SCALAR_COMPLEX_ENTRIES(sub_scaled_complex));
+COMPLEX_LOOPS(sub_scaled_complex, 3, a - complex_product(c, b));
+NUMBER_KERNEL(sub_scaled_kernel, 3, a - c * b, a - c * b, COMPLEX_ENTRIES(sub_scaled_complex));
 
 static Variable *add_scaled_vjp(Backward *b) {
     return b->input == 0 ? same_gradient(b) : op_mul(b->grad, b->saved[SLOT_C]);

@@ -66,9 +66,9 @@ static void *call_equal(const Call *call) {
 
 /* where. The condition is converted to the dtype of the choices. */
 
-SCALAR_COMPLEX_LOOPS(where_complex, T, 3, RE(a) != 0 ? b : c);
-ANY_KERNEL(where_kernel, 3, a != 0 ? b : c, a ? b : c, a ? b : c,
-           SCALAR_COMPLEX_ENTRIES(where_complex));
+COMPLEX_LOOPS(where_complex, 3,
+              COMPLEX_OF(T, RE(a) != 0 ? RE(b) : RE(c), RE(a) != 0 ? IM(b) : IM(c)));
+ANY_KERNEL(where_kernel, 3, a != 0 ? b : c, a ? b : c, a ? b : c, COMPLEX_ENTRIES(where_complex));
 
 static Variable *where_vjp(Backward *b) {
     Variable *condition = b->saved[SLOT_A], *zero = constant(b, 0);

@@ -129,8 +129,8 @@ static Variable *turn(Backward *b, Variable *change) {
     return op_imag(over_or_zero(b, change, b->saved[SLOT_A]));
 }
 
-SCALAR_COMPLEX_LOOPS(sgn_complex, T, 1, complex_sign(a));
-static const MapKernel sgn_kernel = {.arity = 1, SCALAR_COMPLEX_ENTRIES(sgn_complex)};
+COMPLEX_LOOPS(sgn_complex, 1, complex_sign(a));
+static const MapKernel sgn_kernel = {.arity = 1, COMPLEX_ENTRIES(sgn_complex)};
 
 /* As a map of the plane this is its own transpose, so it serves forward mode too. */
 static Variable *sgn_vjp(Backward *b) {

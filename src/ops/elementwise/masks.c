@@ -87,6 +87,24 @@ static void *call_masked_fill(const Call *call) {
     return call->in_place ? result : made_row_major(result);
 }
 
+/* heaviside, which fills through the mask of zeros. */
+
+ANY_KERNEL(heaviside_kernel, 2, a == 0 ? b : a > 0 ? 1 : 0, a == 0 ? b : a > 0, a || b);
+
+static Variable *heaviside_vjp(Backward *b) {
+    return b->input == 0 ? zero_gradient(b)
+                         : gradient_where(b, with_number(b, &eq_op, b->saved[SLOT_A], 0));
+}
+
+static void *call_heaviside(const Call *call) {
+    static const Primitive op = {"HeavisideBackward0", heaviside_vjp, .kernel = &heaviside_kernel,
+                                 .saves = {0, USES_A}};
+    Variable *x = call->args[0].tensor, *values = call->args[1].tensor;
+    return check_same_dtype_and_device(x, values)
+               ? run_elementwise(call, &op, (Variable *[]){x, values})
+               : NULL;
+}
+
 #define TEST(name, op, forms, doc) \
     {name "(input: Tensor) -> Tensor", doc, forms, call_elementwise, op}
 #define LOGICAL(name, op, doc) \
@@ -103,6 +121,9 @@ const OpDefinition mask_ops[] = {
     LOGICAL("logical_and", &and_op, "Whether both of each pair of elements are not 0."),
     LOGICAL("logical_or", &or_op, "Whether either of each pair of elements is not 0."),
     LOGICAL("logical_xor", &xor_op, "Whether exactly one of each pair of elements is not 0."),
+    {"heaviside(input: Tensor, values: Tensor) -> Tensor",
+     "1 where input is positive, `values` where it is 0, and 0 elsewhere.", ALL_FORMS,
+     call_heaviside},
     {"masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor",
      "`value` where the mask holds, and input elsewhere.", PLAIN | IN_PLACE, call_masked_fill},
     {0},

@@ -56,8 +56,8 @@ Variable *op_abs(Variable *x) {
 /* reciprocal. Here and in rsqrt, the incoming gradient meets the result before the result meets
  * itself, since a power alone can leave the range. */
 
-SCALAR_COMPLEX_LOOPS(reciprocal_complex, T, 1, complex_quotient((T)1, a));
-FLOAT_KERNEL(reciprocal_kernel, 1, 1 / a, SCALAR_COMPLEX_ENTRIES(reciprocal_complex));
+COMPLEX_LOOPS(reciprocal_complex, 1, complex_quotient((T)1, a));
+FLOAT_KERNEL(reciprocal_kernel, 1, 1 / a, COMPLEX_ENTRIES(reciprocal_complex));
 
 static Variable *reciprocal_vjp(Backward *b) {
     Variable *y = b->saved[SLOT_RESULT];

@@ -3,5 +3,5 @@
 
 #include <stdint.h>
 
-/* to[i] = last[-i], for elements of 1, 2, 4, 8 or 16 bytes. The two runs do not overlap. */
+/* to[i] = last[-i], for items of any size. The two runs do not overlap. */
 void reverse_run(void *to, const void *last, int64_t item_size, int64_t count);

@@ -193,6 +193,12 @@ static OUT_OF_LINE void move_row_by_index(const Transfer *transfer, char *to, co
     }
 }
 
+/* Whether dense rows are read from last to first, so that each can be taken as a single item. */
+static bool reverses_rows(const Transfer *transfer, IndirectAxis rows, IndirectAxis row) {
+    return !transfer->job->offsets && is_plain(row) && rows.whole_step == -row.size &&
+           rows.part_step == row.size;
+}
+
 /* Whether to go down the columns of short rows. If either axis moves along the whole, then writes
  * to one place are all in one row or all in one column, and so keep their order. */
 static bool goes_by_columns(IndirectAxis rows, IndirectAxis row) {
@@ -225,6 +231,10 @@ static void visit(const Transfer *transfer, int depth, char *to, const char *fro
             move_row_by_index(transfer, to, from, offsets, axis);
         else
             transfer->loop(to, from, offsets, axis);
+        return;
+    }
+    if (depth == walk->count - 2 && reverses_rows(transfer, axis, walk->axes[depth + 1])) {
+        reverse_run(to, from, axis.part_step * transfer->item_size, axis.size);
         return;
     }
     if (depth == walk->count - 2 && goes_by_columns(axis, walk->axes[depth + 1])) {
