@@ -126,6 +126,11 @@ def test_what_needs_code_is_refused_and_the_old_file_stays(tmp_path):
     assert varlib.load(path) == "old"
 
 
+@pytest.mark.parametrize("number", [1 + 2j, 2.5j, 1.5 - 0.001j, complex(math.inf, 1.5e-300)])
+def test_complex_numbers_keep_all_their_digits(number):
+    assert loaded(saved(number)) == number
+
+
 def safetensors_file(header, elements):
     text = json.dumps(header).encode()
     return len(text).to_bytes(8, "little") + text + elements

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from varlib import _varext
+from varlib._support.dtypes import name_of_dtype
 from varlib._varext import Variable
 
 _CODES = {
@@ -99,10 +100,6 @@ def decode(data: Bytes, type_name: str, byte_order: str = "<", borrow: bool = Fa
     if TYPE_NAMES[dtype] != type_name:
         array = array.astype(name_of_dtype(dtype))
     return _varext.tensor(array, dtype=dtype)
-
-
-def name_of_dtype(dtype: _varext.dtype) -> str:
-    return str(dtype).rpartition(".")[2]
 
 
 def vector_over(storage: Any, dtype: _varext.dtype) -> Variable:

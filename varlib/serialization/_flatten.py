@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from varlib import _varext
+from varlib._support.dtypes import name_of_dtype
 from varlib._support.mistakes import warn
 from varlib._varext import Generator, Variable
 from varlib.serialization import _tags, _views
@@ -137,8 +138,10 @@ class _Flattener:
         if kind in (bytes, bytearray):
             self._spend(len(value))
             return [kind.__name__, base64.b64encode(value).decode()]
-        if kind in (float, complex, _varext.dtype, _varext.device):
-            return [kind.__name__, str(value).rpartition(".")[2]]
+        if kind is _varext.dtype:
+            return ["dtype", name_of_dtype(value)]
+        if kind in (float, complex, _varext.device):
+            return [kind.__name__, str(value)]
         if id(value) in _HARMLESS_NAMES:
             return ["global", _HARMLESS_NAMES[id(value)]]
         if value in self._allowed or isinstance(value, type | types.FunctionType):

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from varlib import _tensor_types, _varext
+from varlib._support.dtypes import name_of_dtype
 from varlib._varext import Size, Variable
 from varlib.nn.parameter import Buffer, Parameter
-from varlib.serialization._elements import TYPE_NAMES, name_of_dtype
+from varlib.serialization._elements import TYPE_NAMES
 
 FORMAT_VERSION = 2
 VERSION_KEY, TREE_KEY, STORAGES_KEY = "varlib.format", "varlib.tree", "varlib.storages"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from varlib import _tensor_types, _varext
+from varlib._support.dtypes import name_of_dtype
 from varlib._varext import Size, Storage, Variable
 from varlib.nn.parameter import Buffer, Parameter
 from varlib.serialization import _elements, _numpy_values
@@ -83,7 +84,7 @@ _ELEMENT_TYPES = {
 }
 _VALUES: dict[str, Any] = {
     **{name: _ElementType(name, code) for name, code in _ELEMENT_TYPES.items()},
-    **{f"torch.{_elements.name_of_dtype(dtype)}": dtype for dtype in _elements.TYPE_NAMES},
+    **{f"torch.{name_of_dtype(dtype)}": dtype for dtype in _elements.TYPE_NAMES},
     **_numpy_values.GLOBALS,
 }
 _DTYPE, _SHAPE, _HOOKS = (
