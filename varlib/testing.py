@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import varlib
 from varlib import Variable
 from varlib._support.absent import explain_absences
+from varlib._support.dtypes import in_double_precision, is_inexact
 
 __all__ = ["assert_close", "make_tensor"]
 
@@ -132,7 +133,7 @@ class _Rules:
         defaults = [_DEFAULT_TOLERANCES.get(x.dtype, (0.0, 0.0)) for x in (actual, expected)]
         rtol, atol = self.tolerances or max(defaults)
         actual, expected = actual.cpu().flatten(), (original := expected.cpu()).flatten()
-        size, distance = _widest(expected).abs(), _distance(actual, expected)
+        size, distance = in_double_precision(expected).abs(), _distance(actual, expected)
         close = (distance == 0) | (distance.isfinite() & (distance <= atol + rtol * size))
         if self.equal_nan:
             close |= actual.isnan() & expected.isnan()
@@ -157,14 +158,10 @@ class _Rules:
         return "\n".join(lines)
 
 
-def _widest(x: Variable) -> Variable:
-    return x.to(varlib.promote_types(x.dtype, varlib.float64))
-
-
 def _distance(a: Variable, b: Variable) -> Variable:
     """|a - b| as float64, which is 0 exactly where they are equal, infinities included."""
-    if any(x.is_floating_point() or x.is_complex() for x in (a, b)):
-        a, b = _widest(a), _widest(b)
+    if is_inexact(a) or is_inexact(b):
+        a, b = in_double_precision(a), in_double_precision(b)
         return (a - b).abs().masked_fill(a == b, 0)
     # Converting first would lose the low bits of large integers, and subtracting first could wrap.
     a, b = a.long(), b.long()

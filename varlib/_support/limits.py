@@ -1,6 +1,7 @@
 """The ranges and precisions of the dtypes."""
 
 from varlib import _varext
+from varlib._support.dtypes import name_of_dtype
 
 # The bits of the fraction, the top exponent, and the decimal digits that are kept.
 _FLOAT_FORMATS = {
@@ -26,7 +27,7 @@ def _as_dtype(name: str, value: object) -> _varext.dtype:
 class _Limits:
     def __init__(self, dtype: _varext.dtype) -> None:
         self.bits = 8 * dtype.itemsize
-        self.dtype = repr(dtype).rpartition(".")[2]
+        self.dtype = name_of_dtype(dtype)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Limits) and self.dtype == other.dtype

@@ -51,10 +51,6 @@ def recording() -> inference_mode:
     return block
 
 
-def is_inexact(value: object) -> bool:
-    return isinstance(value, Variable) and (value.is_floating_point() or value.is_complex())
-
-
 def check_real(name: str, role: str, values: Sequence[Variable]) -> None:
     """Between complex numbers, one matrix can be the Jacobian only of a holomorphic function."""
     for x in values:

@@ -9,8 +9,9 @@ import functools
 from typing import Any
 
 import varlib
+from varlib._support.dtypes import in_double_precision, is_inexact
 from varlib._varext import Variable, _has_tangent, _level_of, _push_forward
-from varlib.autograd._derivatives import is_inexact, pull_back, purpose
+from varlib.autograd._derivatives import pull_back, purpose
 from varlib.autograd.function import (
     FunctionCtx,
     _NotDifferentiable,
@@ -115,8 +116,7 @@ def _uneven_like(x: Variable) -> Variable:
 
 def _products(x: Variable, y: Variable) -> Variable:
     """The terms of the real inner product, in float64."""
-    wide = x.detach().to(varlib.promote_types(x.dtype, varlib.float64))
-    return (wide.conj() * y).real
+    return (in_double_precision(x.detach()).conj() * y).real
 
 
 def _check_transposable(ctx: FunctionCtx, grads: Grads) -> None:

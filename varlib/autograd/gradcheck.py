@@ -6,10 +6,10 @@ import itertools
 from functools import partial
 
 import varlib
+from varlib._support.dtypes import as_reals, is_inexact
 from varlib._support.mistakes import warn
 from varlib._varext import Variable, _push_forward, float64
 from varlib.autograd._derivatives import (
-    is_inexact,
     jacobian_blocks,
     map_gradients,
     or_zero_blocks,
@@ -44,11 +44,6 @@ def _varying(inputs: Sequence[object]) -> list[Variable]:
     return [x for x in inputs if isinstance(x, Variable) and x.requires_grad]
 
 
-def _reals(x: Variable) -> Variable:
-    """A complex number is checked as its two parts."""
-    return varlib.view_as_real(x) if x.is_complex() else x
-
-
 def _like(x: Variable, reals: Variable) -> Variable:
     return varlib.view_as_complex(reals) if x.is_complex() else reals
 
@@ -58,7 +53,7 @@ def _random_like(like: Variable, seed: int) -> Variable:
     import random
 
     source = random.Random(seed)
-    model = _reals(like.detach())
+    model = as_reals(like.detach())
     values = [source.uniform(-1, 1) for _ in range(model.numel())]
     return _like(like, model.new_tensor(values).view(model.shape))
 
@@ -121,10 +116,10 @@ class _Check:
         # Outputs that were marked as not differentiable are passed over, unless all are.
         tracked = [i for i, y in enumerate(self.outputs) if y.requires_grad]
         self.checked = tracked or range(len(self.outputs))
-        self.differences = [self.numerical(_reals(x.data)) for x in self.varying]
+        self.differences = [self.numerical(as_reals(x.data)) for x in self.varying]
 
     def evaluate(self, inputs: Sequence[Any]) -> list[Variable]:
-        outputs = [_reals(y) for y in _as_tuple(self.func(*inputs)) if is_inexact(y)]
+        outputs = [as_reals(y) for y in _as_tuple(self.func(*inputs)) if is_inexact(y)]
         if self.fast_mode:
             return [(y * _random_like(y, seed)).sum() for seed, y in enumerate(outputs)]
         return outputs
@@ -164,13 +159,13 @@ class _Check:
     def by_forward_mode(self, x: Variable) -> list[Variable]:
         if self.fast_mode:
             return self.tangents(x, _random_like(x, -1))
-        parts = _reals(x.detach())
+        parts = as_reals(x.detach())
         units = unit_vectors(parts, 0, parts.numel())
         return self.joined([self.tangents(x, _like(x, unit)) for unit in units], parts)
 
     def analytical(self, y: Variable) -> list[Variable]:
         blocks = or_zero_blocks(jacobian_blocks(y, self.varying, False), y, self.varying)
-        blocks = [*map(_reals, blocks)]
+        blocks = [*map(as_reals, blocks)]
         if self.fast_mode:
             return [(block * _random_like(block, -1)).sum() for block in blocks]
         return blocks

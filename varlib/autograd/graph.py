@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from varlib._functions import _increment_version, _tuple_from
+from varlib._support.dtypes import name_of_dtype
 from varlib._support.setting_stack import PreviousSettings
 from varlib._varext import Node, Variable, _swap_saved_hooks
 
@@ -59,7 +60,7 @@ def _quoted(*lines: str) -> str:
 
 
 def _variable_style(variable: Variable, names: dict[int, str], color: str) -> str:
-    dtype = str(variable.dtype).rpartition(".")[2]
+    dtype = name_of_dtype(variable.dtype)
     label = _quoted(names.get(id(variable), ""), f"{dtype} {list(variable.shape)}")
     return f"label={label}, style=filled, fillcolor={color}"
 

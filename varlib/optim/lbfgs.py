@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from varlib._functions import _lbfgs_direction, cat, view_as_real, zeros_like
+from varlib._functions import _lbfgs_direction, cat, zeros_like
 from varlib._support.absent import explain_absences
+from varlib._support.dtypes import as_reals
 from varlib._support.mistakes import refuse_overrides
 from varlib._varext import Variable, _swap_grad_mode
 from varlib.autograd import no_grad
@@ -25,10 +26,6 @@ def _flatten(parts: list[Variable]) -> Variable:
     return cat(parts if len(parts) == 1 and parts[0].ndim == 1 else [x.reshape(-1) for x in parts])
 
 
-def _as_real(x: Variable) -> Variable:
-    return view_as_real(x) if x.is_complex() else x
-
-
 class _Objective:
     """A closure and its parameters, seen as a function of one vector."""
 
@@ -41,7 +38,7 @@ class _Objective:
     @property
     def parameters(self) -> list[Variable]:
         """The leaves, with a complex element as two real ones."""
-        return [*map(_as_real, self.leaves)] if self.has_complex else self.leaves
+        return [*map(as_reals, self.leaves)] if self.has_complex else self.leaves
 
     def evaluate(self) -> tuple[Any, float, Variable]:
         """What the closure returns, that as a number, and the gradient."""
@@ -55,7 +52,7 @@ class _Objective:
         return (
             result,
             float(result),
-            _flatten([*map(_as_real, grads)] if self.has_complex else grads),
+            _flatten([*map(as_reals, grads)] if self.has_complex else grads),
         )
 
     def move_to(self, position: Variable) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from varlib._functions import _tuple_from
+from varlib._support.dtypes import name_of_dtype
 from varlib._varext import Variable, _call_in_turn
 from varlib.nn.modules.module import Module
 from varlib.nn.parameter import Parameter
@@ -268,7 +269,7 @@ def _describe(name: object, value: object, list_style: bool) -> str:
     if not isinstance(value, Variable):
         return f"  ({name}): Object of type: {type(value).__name__}"
     legacy = {"float32": "Float", "float64": "Double", "int64": "Long", "int32": "Int"}
-    dtype = str(value.dtype).rpartition(".")[2]
+    dtype = name_of_dtype(value.dtype)
     kind = value.dtype if list_style else f"varlib.{legacy.get(dtype, dtype.title())}Tensor"
     label = "Parameter" if isinstance(value, Parameter) else "Tensor"
     return f"  ({name}): {label} containing: [{kind} of size {'x'.join(map(str, value.shape))}]"

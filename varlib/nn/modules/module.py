@@ -8,6 +8,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, Self
 
 from varlib import _varext
+from varlib._support.dtypes import is_inexact
 from varlib._varext import Variable, _distinct_members
 from varlib.autograd import no_grad
 from varlib.nn.modules import _global_hooks
@@ -378,7 +379,7 @@ class Module(HookMethods, _varext._ModuleBase):
             _varext.empty(0, dtype=dtype).to(*args, **kwargs)
             for dtype in (_varext.float32, _varext.float64)
         )
-        if not (single.is_floating_point() or single.is_complex()):
+        if not is_inexact(single):
             raise TypeError(
                 f"to: a Module takes only a floating point or complex dtype, not {single.dtype}"
             )
@@ -389,8 +390,7 @@ class Module(HookMethods, _varext._ModuleBase):
         is_row_major = kwargs.get("memory_format") is _varext.contiguous_format
 
         def convert(x: Variable) -> Variable:
-            is_inexact = x.is_floating_point() or x.is_complex()
-            dtype = single.dtype if names_dtype and is_inexact else x.dtype
+            dtype = single.dtype if names_dtype and is_inexact(x) else x.dtype
             moved = x.to(single.device if names_device else x.device, dtype)
             return moved.contiguous() if is_row_major and x.ndim in (4, 5) else moved
 
