@@ -6,6 +6,7 @@
 #include "dispatch/map_into.h"
 #include "dispatch/short_map.h"
 #include "kernels/converting_map.h"
+#include "kernels/cpu/parallel.h"
 
 /* Whether the operand keeps its strides when it is converted to `dtype`, and is on the CPU. */
 ALWAYS_INLINE bool is_easy(const Variable *x, DType dtype) {
@@ -156,6 +157,18 @@ static OUT_OF_LINE bool converts_in_tiles(const Variable *out, int arity,
     return !is_batched(out);
 }
 
+static OUT_OF_LINE bool launch_converting(MapJob *map, DType dtype, AccessKind kind, Variable *out,
+                                          Variable *const *in) {
+    const double nanoseconds = plan_any_axes(map, dtype, out, in);
+    ConvertingJob job = {map, parallel_width(nanoseconds)};
+    return launch(
+        &(Launch){&kernel_converting_map, DEVICE_CPU, dtype, &job,
+                  ACCESSES({kind, out, &map->out, 0}, reads(in[0], &map->in[0]),
+                           reads(in[1], &map->in[1]), reads(in[2], &map->in[2]),
+                           workspace(converting_workspace_bytes(job.width), &job.workspace)),
+                  nanoseconds});
+}
+
 /* The launch that all of them end in. The job has no axes yet if axis_count is 0. */
 ALWAYS_INLINE bool launch_map(MapJob *job, const MapKernel *kernel, int arity, DType dtype,
                               AccessKind kind, Variable *out, Variable *const *operands) {
@@ -176,10 +189,11 @@ ALWAYS_INLINE bool launch_map(MapJob *job, const MapKernel *kernel, int arity, D
         else if (ok)
             ok = (in[i] = copy_new(x, job->in_dtypes[i] = dtype, x->device)) != NULL;
     }
-    if (ok && out->numel) {
+    if (UNLIKELY(in_tiles)) {
+        ok = ok && launch_converting(job, dtype, kind, out, in);
+    } else if (ok && out->numel) {
         const double nanoseconds = job->axis_count ? 0 : plan_any_axes(job, dtype, out, in);
-        ok = launch(&(Launch){UNLIKELY(in_tiles) ? &kernel_converting_map : &kernel_map,
-                              out->device, dtype, job,
+        ok = launch(&(Launch){&kernel_map, out->device, dtype, job,
                               ACCESSES({kind, out, &job->out, 0}, reads(in[0], &job->in[0]),
                                        reads(arity > 1 ? in[1] : NULL, &job->in[1]),
                                        reads(arity > 2 ? in[2] : NULL, &job->in[2])),

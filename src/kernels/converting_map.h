@@ -4,5 +4,13 @@
 
 #include "kernels/map_job.h"
 
-/* It takes a MapJob with all of its `in_dtypes`, and an output that does not overlap itself. */
+typedef struct {
+    const MapJob *map; /* with all of its `in_dtypes`, and an output that does not overlap itself */
+    int width;         /* the most threads to use */
+    void *workspace;
+} ConvertingJob;
+
+int64_t converting_workspace_bytes(int width);
+
+/* For eager mode alone, since its job points to another. */
 extern Kernel kernel_converting_map;

@@ -50,7 +50,7 @@ def test_conversions_and_out_need_no_copies():
         lambda: x.fill_diagonal_(0),
         lambda: x.sinc(),
     ):
-        assert extra_bytes(function) < 4096
+        assert extra_bytes(function) < x.nbytes / 4
 
 
 def test_a_large_out_is_written_as_a_small_one_is():

@@ -302,6 +302,7 @@ cases = [
     lambda: varlib.linalg.solve_triangular(ones(70, 70).T, ones(70, 1), upper=True),
     lambda: ones(50, 300).double().softmax(0).var(0),
     lambda: ones(300, 300).T.exp() + ones(300, 300),
+    lambda: ones(35_000, 3)[:, :2].atan2(varlib.arange(70_000).view(-1, 2)),
 ]
 def run_all(): print(len([case().sum().backward() for case in cases]))
 run_all()  # an import needs a larger stack
@@ -311,4 +312,4 @@ except ValueError:  # this platform's smallest is larger
     pass
 threading.Thread(target=run_all).start()
 """
-    assert run_python(code, VARLIB_CPU=cpu).split() == ["8", "8"]
+    assert run_python(code, VARLIB_CPU=cpu).split() == ["9", "9"]

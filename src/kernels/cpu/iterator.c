@@ -281,15 +281,22 @@ static size_t map_job_size(const void *job) {
 Kernel kernel_map = {"map", run_map, .job_size = sizeof(MapJob), .used_size = map_job_size,
                      TAKES_ANY_DTYPE};
 
-/* The converting walk. Its tiles are small enough to pass through buffers on any thread's stack. */
+/* The converting walk. All that it keeps is in the workspace, as small thread stacks lack the room.
+ */
 
-#define CONVERTED_TILE_BYTES 2048
+#define CONVERTED_TILE_BYTES 4096
 
 typedef struct {
-    Tiling tiling;            /* over the operands as they are stored */
-    Walk computing;           /* with the sizes of the elements that the loop sees */
+    Tiling tiling;
+    Walk stored,
+        computing; /* with the sizes of the elements in memory, and of those that the loop sees */
     Loop casts[MAX_OPERANDS]; /* NULL for an operand that needs none */
+    _Alignas(MAX_BLOCK_BYTES) char buffers[][MAX_OPERANDS][CONVERTED_TILE_BYTES]; /* by thread */
 } Conversion;
+
+int64_t converting_workspace_bytes(int width) {
+    return sizeof(Conversion) + (int64_t)width * MAX_OPERANDS * CONVERTED_TILE_BYTES;
+}
 
 /* Between operand k's part of a tile and a dense buffer: out of that for the output, and into it
  * for an input. */
@@ -302,15 +309,14 @@ static void convert_tile(const Conversion *conversion, int k, char *stored, char
     for (int64_t rows = is_one_run ? 1 : down->size; rows > 0; rows--) {
         conversion->casts[k](k ? buffer : stored, (const char *[]){k ? stored : buffer}, steps,
                              length);
-        stored += row_step * conversion->tiling.walk->item_sizes[k];
+        stored += row_step * conversion->stored.item_sizes[k];
         buffer += length * conversion->computing.item_sizes[k];
     }
 }
 
-static void visit_converted_tiles(const void *job, int64_t begin, int64_t end,
-                                  MAYBE_UNUSED int thread) {
-    const Conversion *conversion = job;
-    _Alignas(MAX_BLOCK_BYTES) char buffers[MAX_OPERANDS][CONVERTED_TILE_BYTES];
+static void visit_converted_tiles(const void *job, int64_t begin, int64_t end, int thread) {
+    Conversion *conversion = ((const ConvertingJob *)job)->workspace;
+    char (*buffers)[CONVERTED_TILE_BYTES] = conversion->buffers[thread];
     for (int64_t tile = begin; tile < end; tile++) {
         WalkAxis across, down;
         const Position stored = find_tile(&conversion->tiling, tile, &across, &down);
@@ -338,28 +344,29 @@ static Loop cast_loop(DType from, DType to) {
 }
 
 static int64_t run_converting_map(DType dtype, void *context) {
-    const MapJob *job = context;
+    const ConvertingJob *converting = context;
+    const MapJob *job = converting->map;
     const char *in[MAX_INPUTS] = {job->in[0], job->in[1], job->in[2]};
     Element spare[MAX_INPUTS];
     convert_host_inputs(job, dtype, in, spare);
 
-    Walk walk;
-    Conversion conversion = {.tiling.walk = &walk};
-    const int64_t count = start_walk(&walk, &conversion.tiling.start, job, dtype, in);
+    Conversion *conversion = converting->workspace;
+    Walk *walk = &conversion->stored;
+    conversion->tiling = (Tiling){.walk = walk};
+    start_walk(walk, &conversion->tiling.start, job, dtype, in);
     const DType result_dtype = map_result_dtype(job->kernel, dtype);
     const int64_t widest = larger(dtype_size(dtype), dtype_size(result_dtype));
     const int64_t tiles =
-        plan_tiles(&walk, &conversion.tiling, CONVERTED_TILE_BYTES / widest, false);
-    conversion.computing = walk;
-    conversion.computing.item_sizes[0] = dtype_size(result_dtype);
-    conversion.casts[0] = cast_loop(result_dtype, job->out_dtype);
-    for (int i = 0; i < walk.input_count; i++) {
+        plan_tiles(walk, &conversion->tiling, CONVERTED_TILE_BYTES / widest, false);
+    conversion->computing = *walk;
+    conversion->computing.item_sizes[0] = dtype_size(result_dtype);
+    conversion->casts[0] = cast_loop(result_dtype, job->out_dtype);
+    for (int i = 0; i < walk->input_count; i++) {
         const DType stored = job->host_inputs >> i & 1 ? dtype : job->in_dtypes[i];
-        walk.item_sizes[1 + i] = dtype_size(stored);
-        conversion.casts[1 + i] = cast_loop(stored, dtype);
+        walk->item_sizes[1 + i] = dtype_size(stored);
+        conversion->casts[1 + i] = cast_loop(stored, dtype);
     }
-    parallel_for(parallel_width(count * map_nanoseconds(job->kernel, dtype)), tiles, 1,
-                 visit_converted_tiles, &conversion);
+    parallel_for(converting->width, tiles, 1, visit_converted_tiles, converting);
     return 0;
 }
 
