@@ -68,6 +68,13 @@ static inline bool is_long_reversal(IndirectAxis row) {
     FOR_INTEGERS(WRITE_LOOP, name, integer_formula)                     \
     FOR_BOOL(WRITE_LOOP, name, bool_formula)
 
+/* The choice is made first, and so takes no branch. */
+#define UNLESS_NAN(choice)                   \
+    ({                                       \
+        const __typeof__(b) chosen = choice; \
+        b != b ? b : chosen;                 \
+    })
+
 #define ENTRY(dtype, T, name) [dtype] = name##_##dtype,
 
 // clang-format off
@@ -77,8 +84,8 @@ WRITE_LOOPS(add, a + b, a + b, a || b)
 WRITE_LOOPS(multiply, a * b, a * b, a && b)
 FOR_COMPLEX(WRITE_LOOP, add, a + b)
 FOR_COMPLEX(WRITE_LOOP, multiply, a * b)
-WRITE_LOOPS(larger, b != b ? b : b > a ? b : a, b > a ? b : a, a || b)
-WRITE_LOOPS(smaller, b != b ? b : b < a ? b : a, b < a ? b : a, a && b)
+WRITE_LOOPS(larger, UNLESS_NAN(b > a ? b : a), b > a ? b : a, a || b)
+WRITE_LOOPS(smaller, UNLESS_NAN(b < a ? b : a), b < a ? b : a, a && b)
 
 static const RowLoop read_loops[DTYPE_COUNT] = {FOR_DTYPES(ENTRY, read)};
 // clang-format on
