@@ -17,7 +17,7 @@ _COMPOSED = {
         "qr svd",
     ),
     "differences": ("gradient", ""),
-    "distances": ("dist renorm", "dist renorm renorm_"),
+    "distances": ("dist", "dist"),
     "elementwise": (
         "isclose allclose deg2rad rad2deg float_power mvlgamma rsub positive",
         "isclose allclose deg2rad deg2rad_ rad2deg rad2deg_ float_power "
@@ -59,7 +59,7 @@ _COMPOSED = {
     "rank": ("pinverse linalg.cond linalg.lstsq linalg.matrix_rank linalg.pinv", "pinverse"),
     "reductions": (
         "nanmean cummax cummin trapezoid trapz cumulative_trapezoid",
-        "nanmean sum_to_size cummax cummin",
+        "nanmean cummax cummin",
     ),
     "reflections": ("geqrf orgqr ormqr linalg.householder_product", "geqrf orgqr ormqr"),
     "scatter_views": ("as_strided_scatter fill", "as_strided_scatter"),

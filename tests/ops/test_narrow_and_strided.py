@@ -17,6 +17,7 @@ NARROW = [
     (40, 9),
     (9, 31),
     (3, 217),
+    (7, 40),
     (700, 2),
     (301, 3),
     (67, 15),
@@ -77,6 +78,14 @@ def test_long_products_that_leave_the_range(cpu_target, dtype):
     x = varlib.tensor(rows)
     assert_array_equal(x.prod(1), [-3, 0, -np.inf, 0, np.nan])
     assert_array_equal(x.T.contiguous().prod(0), x.prod(1))
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_long_complex_rows(cpu_target, dtype):
+    values = np.exp(RANDOM.standard_normal((2, 333)) * (0.1 + 1j)).astype(dtype)
+    values[1, 9] = 0
+    assert_allclose(varlib.tensor(values).prod(1), values.astype(complex).prod(1), 1e-6)
+    assert_allclose(varlib.tensor(values).sum(1), values.astype(complex).sum(1), 1e-6)
 
 
 @both_floats
@@ -183,3 +192,14 @@ def test_repeated_slices_are_a_copy(repeats):
     assert_array_equal(found, x.numpy().repeat(repeats, -1))
     found.zero_()
     assert x.sum() == 15
+
+
+@pytest.mark.parametrize("reduce", [lambda x: x.sum(), lambda x: x.sum(0), lambda x: x.argmax(1)])
+def test_parts_under_vmap_and_compile(reduce):
+    def function(x):
+        return reduce(x[:, 1:])
+
+    samples = varlib.tensor(RANDOM.integers(0, 9, (4, 600, 500)).astype("float32"))
+    wanted = varlib.stack([reduce(x[:, 1:].contiguous()) for x in samples])
+    assert_array_equal(varlib.vmap(function)(samples), wanted)
+    assert_array_equal(varlib.stack(list(map(varlib.compile(function), samples))), wanted)

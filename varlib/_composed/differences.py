@@ -16,6 +16,10 @@ def _derivative(y: Tensor, spacing: Any, edge_order: int) -> Tensor:
     length = y.shape[-1]
     if length <= edge_order:
         raise RuntimeError(f"edge_order={edge_order} needs more than {length} points")
+    if edge_order == 1 and type(spacing) in (int, float):
+        first, last = y[..., 1:2] - y[..., :1], y[..., -1:] - y[..., -2:-1]
+        slopes = ops.cat([first, (y[..., 2:] - y[..., :-2]) * 0.5, last], -1)
+        return slopes if spacing == 1 else slopes / spacing
     is_even = not (isinstance(spacing, Tensor) and spacing.ndim)
     if not is_even and spacing.shape != (length,):
         raise RuntimeError(f"expected {length} coordinates, not shape {list(spacing.shape)}")

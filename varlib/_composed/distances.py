@@ -1,4 +1,4 @@
-"""Distances between points, and limits on their lengths."""
+"""Distances between points."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from math import nan, prod
 
 from varlib import _varext as ops
 from varlib._composed.blocks import block_length, in_blocks
-from varlib._composed.compose import ALL_FORMS, PLAIN, Tensor, composed, wrap_dim
+from varlib._composed.compose import PLAIN, Tensor, composed
 from varlib._functions import _known_finite, _known_within, _replace_nans
 
 # Up to this many differences, cdist forms them all, which is more accurate than a matrix product.
@@ -116,19 +116,3 @@ def inner_distances(x: Tensor, p: float) -> Tensor:
     if len(x) <= rows:
         return _to_later_rows(x, len(x), p)
     return in_blocks(_to_later_rows, ((x[i:], rows, p) for i in range(0, len(x), rows)), 0)
-
-
-@composed(ALL_FORMS)
-def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
-    """Scales down each slice along `dim` whose p-norm is above `maxnorm`."""
-    if input.ndim < 2 or not (p > 0 and maxnorm >= 0):
-        raise RuntimeError(
-            f"expected 2 or more dimensions, p > 0 and maxnorm >= 0, but got shape "
-            f"{list(input.shape)}, p={p} and maxnorm={maxnorm}"
-        )
-    others = [other for other in range(input.ndim) if other != wrap_dim(dim, input.ndim)]
-    norms = input.norm(p, others, True)
-    # Slices that stay are kept out of the division, whose gradient could be NaN for them.
-    stays = ~(norms > maxnorm)
-    scales = maxnorm / (norms.masked_fill(stays, 1) + 1e-7)
-    return input * scales.masked_fill(stays, 1)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from varlib import _varext as ops
 from varlib._composed.compose import (
     FUNCTION,
-    METHOD,
     WITH_OUT,
     AnyNumber,
     Ints,
@@ -37,17 +36,6 @@ def nanmean(
     scale = 2.0 ** input.numel().bit_length()  # under which no sum overflows
     scaled = nansum(input / scale, dim, keepdim, dtype=dtype) / counts
     return ops.where(means.isinf(), scaled * scale, means)
-
-
-@composed(METHOD)
-def sum_to_size(input: Tensor, *size: int) -> Tensor:
-    """Sums over the dimensions along which this size broadcasts to the input's."""
-    added = input.ndim - len(size)
-    padded = (1,) * added + size
-    if added < 0 or any(n not in (1, full) for n, full in zip(padded, input.shape, strict=True)):
-        raise RuntimeError(f"size {list(size)} does not broadcast to {list(input.shape)}")
-    dims = [dim for dim, n in enumerate(padded) if dim < added or n != input.shape[dim]]
-    return input.sum(dims, keepdim=True).view(size) if dims or not size else input
 
 
 def _recorded_extreme(x: Tensor, dim: int, largest: bool) -> ValuesIndices:

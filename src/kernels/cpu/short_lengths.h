@@ -12,8 +12,8 @@
      : (length) == 4 ? function(__VA_ARGS__, 4)   \
                      : function(__VA_ARGS__, length))
 
-/* A matrix with rows of fewer than NARROW elements is *folded*: as many of its rows as fit in
- * FOLDED elements count as one, which fills whole vectors. Their results are merged at the end. */
+/* A matrix with rows of fewer than NARROW elements is *folded*: several rows, of at most FOLDED
+ * elements in all, count as one, which fills whole vectors. Their results are merged at the end. */
 #define NARROW 16
 #define FOLDED 64
 

@@ -4,6 +4,7 @@
 
 #include "interop/python_module.h"
 #include "ops/common/dims.h"
+#include "ops/common/in_place.h"
 #include "ops/common/jvp.h"
 #include "ops/reduce/lengths.h"
 
@@ -324,6 +325,44 @@ static void *call_norm(const Call *call) {
     return norm;
 }
 
+/* renorm */
+
+/* The factor for a slice whose norm is a, under the limit b. */
+FLOAT_KERNEL(shrinking_kernel, 2, a > b ? b / (a + (T)1e-7) : 1);
+
+/* Slices that stay are kept out of the division, whose gradient could be NaN for them. */
+static Variable *shrinking_vjp(Backward *b) {
+    Variable *norm = b->saved[SLOT_A], *shrinks = temp(b, op_lt(b->saved[SLOT_B], norm));
+    norm = temp(b, op_add(temp(b, op_where(shrinks, norm, constant(b, 1))), constant(b, 1e-7)));
+    Variable *slope = temp(b, op_neg(temp(b, op_div(b->saved[SLOT_RESULT], norm))));
+    return op_where(shrinks, temp(b, op_mul(b->grad, slope)), constant(b, 0));
+}
+
+static void *call_renorm(const Call *call) {
+    static const Primitive op = {"RenormBackward0", shrinking_vjp, .kernel = &shrinking_kernel,
+                                 .saves = {USES_BOTH | USES_RESULT}};
+    Variable *x = call->args[0].tensor;
+    const double p = call->args[1].real, limit = call->args[3].real;
+    int dim;
+    if (x->ndim < 2 || !(p > 0 && limit >= 0))
+        return fail(PyExc_RuntimeError,
+                    "expected 2 or more dimensions, p > 0 and maxnorm >= 0, but got shape %s, p=%s "
+                    "and maxnorm=%s",
+                    SHAPE_TEXT(x), real_text(p).text, real_text(limit).text);
+    if (!wrap_dim(call->args[2].integer, x->ndim, &dim) ||
+        !(dtype_is_complex(x->dtype) || check_floating_dtype(x)))
+        return NULL;
+    const Scalar number = real_scalar(limit);
+    Variable *source = call->in_place ? op_clone(x) : variable_ref(x); /* the graph may save it */
+    Variable *result =
+        source ? p_norm(source, p, all_dims(x->ndim) & ~single_dim(dim), true) : NULL;
+    if (result)
+        Py_SETREF(result, apply_with_numbers(&op, result, &number, false));
+    Py_XSETREF(result, op_mul(source, result));
+    Py_XDECREF(source);
+    return call->in_place ? assigned(x, result) : result;
+}
+
 #define NORM_OPTIONS ", dim: Ints | None = None, keepdim: bool = False, "
 #define NORM_DTYPE "dtype: dtype | None = None) -> Tensor"
 
@@ -350,5 +389,7 @@ const OpDefinition norm_ops[] = {
      FUNCTION | OUT, call_norm, &(const NormOverload){matrix_norm, true}},
     {"linalg.matrix_norm(input: Tensor, ord: float" NORM_OPTIONS "*, " NORM_DTYPE, NULL,
      FUNCTION | OUT, call_norm, &(const NormOverload){matrix_norm, false}},
+    {"renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor",
+     "Scales down each slice along `dim` whose p-norm is above `maxnorm`.", ALL_FORMS, call_renorm},
     {0},
 };

@@ -73,6 +73,16 @@ Variable *op_sum_to_shape(Variable *x, Shape shape) {
     return sum;
 }
 
+static void *call_sum_to_size(const Call *call) {
+    Variable *x = call->args[0].tensor;
+    const Shape shape = ints_as_shape(call->args[1].ints);
+    if (!shape_expands_to(shape, shape_of(x)))
+        return fail(PyExc_RuntimeError, "size %s does not broadcast to %s", shape_text(shape).text,
+                    SHAPE_TEXT(x));
+    return shape.ndim && shape_equal(shape, shape_of(x)) ? variable_ref(x)
+                                                         : op_sum_to_shape(x, shape);
+}
+
 /* mean */
 
 static Variable *mean_vjp(Backward *b) {
@@ -339,7 +349,7 @@ static void *call_any_or_all(const Call *call) {
 
 #define WITH_MEAN(name, detail)                                                               \
     {name "_mean" OVER_DIMS ", unbiased: bool | None = None, keepdim: bool = False, *, "      \
-                            "correction: float | None = None) -> tuple[Tensor, Tensor]",      \
+          "correction: float | None = None) -> tuple[Tensor, Tensor]",                        \
      "The results of " name " and of mean.", FUNCTION, call_with_mean, detail},               \
     {                                                                                         \
         name "_mean(input: Tensor, unbiased: bool) -> tuple[Tensor, Tensor]", NULL, FUNCTION, \
@@ -353,6 +363,9 @@ const OpDefinition sum_ops[] = {
     {"mean" OVER_DIMS ", keepdim: bool = False, *, dtype: dtype | None = None) -> Tensor",
      "The mean over the given dimensions, or over all.", WITH_OUT, call_sum_or_mean,
      &(const Reduction){op_mean}},
+    {"sum_to_size(input: Tensor, *size: Ints) -> Tensor",
+     "Sums over the dimensions along which this size broadcasts to the input's.", METHOD,
+     call_sum_to_size},
     DISPERSION("var", &variance,
                "The variance, with the count less `correction` (by default 1) as its divisor."),
     DISPERSION("std", &deviation, "The standard deviation: the square root of var."),

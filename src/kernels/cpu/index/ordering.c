@@ -346,10 +346,34 @@ ALWAYS_INLINE void rank_short_rows(DType dtype, RankJob job, int64_t length) {
     }
 }
 
+/* The same for slices that lie side by side. */
+ALWAYS_INLINE void rank_short_columns(DType dtype, RankJob job, int64_t length) {
+    enum { COLUMNS = 32 };
+    Keyed rows[LANES][COLUMNS], items[LANES], sorted[LANES];
+    for (int64_t o = 0; o < job.outer; o++)
+        for (int64_t first = 0; first < job.inner; first += COLUMNS) {
+            const int64_t columns = smaller(COLUMNS, job.inner - first);
+            for (int64_t i = 0; i < length; i++)
+                loaders[cpu_target][dtype](
+                    rows[i], job.in + ((o * length + i) * job.inner + first) * dtype_size(dtype),
+                    columns, 1, flip_for(job.ranks));
+            for (int64_t c = 0; c < columns; c++) {
+                for (int64_t i = 0; i < length; i++)
+                    items[i] = (Keyed){rows[i][c].key, i};
+                sort_short_run(sorted, items, length);
+                choose(job.ranks, dtype, sorted, length, 0,
+                       job.indices + o * job.ranks.count * job.inner + first + c, job.inner);
+            }
+        }
+}
+
 static int64_t find_ranks(DType dtype, void *context) {
     const RankJob *job = context;
-    if (job->inner == 1 && job->length <= LANES) {
-        WITH_SHORT_LENGTHS(job->length, rank_short_rows, dtype, *job);
+    if (job->length <= LANES) {
+        if (job->inner == 1)
+            WITH_SHORT_LENGTHS(job->length, rank_short_rows, dtype, *job);
+        else
+            WITH_SHORT_LENGTHS(job->length, rank_short_columns, dtype, *job);
         return 0;
     }
     Keyed local[2 * LONGEST_WITHOUT_WORKSPACE], *items = job->workspace ? job->workspace : local;

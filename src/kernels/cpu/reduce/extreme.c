@@ -130,7 +130,7 @@
     attribute static void name##_##dtype(const DimJob *job) {                                      \
         const int64_t length = job->length, inner = job->inner;                                    \
         if (inner == 1 && length < WIDTH) {                                                        \
-            if (dtype_is_float(dtype) && job->outer >= 8)                                          \
+            if (sizeof(T) >= 4 && job->outer >= 8)                                                 \
                 WITH_SHORT_LENGTHS(length, name##_of_short_rows_##dtype, job);                     \
             else                                                                                   \
                 name##_of_short_rows_##dtype(job, length);                                         \

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/cpu/short_lengths.h"
 #include "kernels/map.h"
 #include "kernels/spread.h"
 
@@ -12,6 +13,7 @@
 #define COLUMNS 256
 /* A contiguous slice is taken as a matrix with this many columns. */
 #define CHAINS 32
+#define COMPLEX_CHAINS 16
 /* After so many factors, a fraction is brought back to between 1 and 2. */
 #define RUN 32
 
@@ -30,8 +32,8 @@ ALWAYS_INLINE void renormalize(double *fraction, int64_t *exponent) {
 }
 
 ALWAYS_INLINE void multiply_columns(const char *in, DType dtype, int64_t rows, int64_t pitch,
-                                    int64_t count, double *restrict fractions,
-                                    int64_t *restrict exponents) {
+                                    double *restrict fractions, int64_t *restrict exponents,
+                                    int64_t count) {
     for (int64_t c = 0; c < count; c++)
         fractions[c] = 1, exponents[c] = 0;
     for (int64_t first = 0; first < rows; first += RUN) {
@@ -56,7 +58,7 @@ static double assemble(double fraction, int64_t exponent, const Slice *slice) {
 ALWAYS_INLINE double multiply_row(const char *in, DType dtype, int64_t length) {
     double fractions[CHAINS];
     int64_t exponents[CHAINS], exponent = 0;
-    multiply_columns(in, dtype, length / CHAINS, CHAINS, CHAINS, fractions, exponents);
+    multiply_columns(in, dtype, length / CHAINS, CHAINS, fractions, exponents, CHAINS);
     WHOLE_BLOCK
     for (int c = 0; c < CHAINS; c++) { /* the last CHAINS elements, less those already taken */
         const double x = load_real(in, dtype, length - CHAINS + c);
@@ -82,12 +84,35 @@ ALWAYS_INLINE void multiply_slices(const DimJob *job, DType dtype) {
             const int64_t count = smaller(inner - first, COLUMNS);
             double fractions[COLUMNS];
             int64_t exponents[COLUMNS];
-            multiply_columns(in, dtype, length, inner, count, fractions, exponents);
+            WITH_SHORT_LENGTHS(count, multiply_columns, in, dtype, length, inner, fractions,
+                               exponents);
             for (int64_t c = 0; c < count; c++)
                 store_real(job->out, dtype, o * inner + first + c,
                            assemble(fractions[c], exponents[c],
                                     &(Slice){in + c * size, dtype, length, inner}));
         }
+}
+
+/* By the plain formula. `in` has the parts side by side, in the real dtype. */
+ALWAYS_INLINE Complex128 multiply_pairs(const char *in, DType dtype, int64_t length) {
+    double reals[COMPLEX_CHAINS], imaginaries[COMPLEX_CHAINS];
+    for (int c = 0; c < COMPLEX_CHAINS; c++)
+        reals[c] = 1, imaginaries[c] = 0;
+    int64_t i = 0;
+    for (; i + COMPLEX_CHAINS <= length; i += COMPLEX_CHAINS)
+        WHOLE_BLOCK
+    for (int c = 0; c < COMPLEX_CHAINS; c++) {
+        const double a = reals[c], x = load_real(in, dtype, 2 * (i + c));
+        const double b = imaginaries[c], y = load_real(in, dtype, 2 * (i + c) + 1);
+        reals[c] = a * x - b * y, imaginaries[c] = a * y + b * x;
+    }
+    Complex128 product = 1;
+    for (int c = 0; c < COMPLEX_CHAINS; c++)
+        product *= COMPLEX_OF(Complex128, reals[c], imaginaries[c]);
+    for (; i < length; i++)
+        product *=
+            COMPLEX_OF(Complex128, load_real(in, dtype, 2 * i), load_real(in, dtype, 2 * i + 1));
+    return product;
 }
 
 #define PRODUCT_LOOP(dtype, T, name, attribute)               \
@@ -101,4 +126,20 @@ FOR_TARGETS(PRODUCT_LOOPS, multiply)
 void multiply_long_slices(const DimJob *job, DType dtype) {
     static const DimKernel table = {FLOAT_ENTRIES(multiply)};
     table.loops[cpu_target][dtype](job);
+}
+
+#define PAIRS_LOOP(target, attribute, name)                                                    \
+    attribute static Complex128 name##_##target(const char *in, DType dtype, int64_t length) { \
+        return BY_FLOAT(dtype, multiply_pairs(in, DTYPE_FLOAT32, length),                      \
+                        multiply_pairs(in, DTYPE_FLOAT64, length));                            \
+    }
+#define TARGET_ENTRY(target, attribute, name) [target] = name##_##target,
+
+FOR_TARGETS(PAIRS_LOOP, pairs)
+
+bool multiply_complex_row(const char *in, DType dtype, int64_t length, Complex128 *product) {
+    static Complex128 (*const loops[TARGET_COUNT])(const char *, DType,
+                                                   int64_t) = {FOR_TARGETS(TARGET_ENTRY, pairs)};
+    *product = loops[cpu_target](in, dtype_to_real(dtype), length);
+    return isnormal(fabs(RE(*product)) + fabs(IM(*product)));
 }

@@ -68,21 +68,25 @@ enum { FORWARD, BACKWARD, LAST_ONLY };
     }
 
 /* For complex numbers, a slice at a time. Each scan starts from the first element itself. */
-#define COMPLEX_SCAN_LOOP(dtype, T, name, kind, step)                             \
-    static void name##_##dtype(const DimJob *job) {                               \
-        const int64_t length = job->length, inner = job->inner;                   \
-        for (int64_t slice = 0; slice < job->outer * inner; slice++) {            \
-            const int64_t first = slice / inner * length * inner + slice % inner; \
-            Complex128 running = 1;                                               \
-            for (int64_t i = 0; i < length; i++) {                                \
-                const Complex128 x = ((const T *)job->in)[first + i * inner];     \
-                running = i == 0 ? x : step;                                      \
-                if (kind != LAST_ONLY)                                            \
-                    ((T *)job->out)[first + i * inner] = (T)running;              \
-            }                                                                     \
-            if (kind == LAST_ONLY)                                                \
-                ((T *)job->out)[slice] = (T)running;                              \
-        }                                                                         \
+#define COMPLEX_SCAN_LOOP(dtype, T, name, kind, step)                                         \
+    static void name##_##dtype(const DimJob *job) {                                           \
+        const int64_t length = job->length, inner = job->inner;                               \
+        for (int64_t slice = 0; slice < job->outer * inner; slice++) {                        \
+            const int64_t first =                                                             \
+                inner == 1 ? slice * length : slice / inner * length * inner + slice % inner; \
+            Complex128 running = 1;                                                           \
+            const bool is_done =                                                              \
+                kind == LAST_ONLY && inner == 1 && length >= LONG_PRODUCT &&                  \
+                multiply_complex_row(job->in + first * sizeof(T), dtype, length, &running);   \
+            for (int64_t i = 0; !is_done && i < length; i++) {                                \
+                const Complex128 x = ((const T *)job->in)[first + i * inner];                 \
+                running = i == 0 ? x : step;                                                  \
+                if (kind != LAST_ONLY)                                                        \
+                    ((T *)job->out)[first + i * inner] = (T)running;                          \
+            }                                                                                 \
+            if (kind == LAST_ONLY)                                                            \
+                ((T *)job->out)[slice] = (T)running;                                          \
+        }                                                                                     \
     }
 
 /* Narrower integers and bools are widened first. */

@@ -147,19 +147,25 @@ static const struct {
 
 /* A batch of all the columns of a narrow matrix. */
 static OUT_OF_LINE void sum_folded(Summation summation, DType dtype, Batch batch, double *totals) {
-    const int64_t columns = batch.count, together = FOLDED / columns, width = together * columns;
-    double centers[FOLDED], parts[FOLDED];
+    const int64_t columns = batch.count, size = batch.length * columns;
+    int64_t width = columns;
+    while (2 * width <= FOLDED)
+        width *= 2;
+    double centers[FOLDED], parts[FOLDED], rest[FOLDED];
     for (int64_t c = 0; batch.centers && c < width; c++)
         centers[c] = c < columns ? batch.centers[c] : centers[c - columns];
-    const Batch folded = {batch.in, width, batch.length / together, width,
-                          batch.centers ? centers : NULL};
-    summation(&folded, parts);
-    batch.in += folded.length * width * dtype_size(dtype);
-    batch.length -= folded.length * together;
-    summation(&batch, totals);
-    for (int64_t c = 0; c < columns; c++)
-        for (int64_t at = c; at < width; at += columns)
-            totals[c] += parts[at];
+    batch = (Batch){batch.in, width, size / width, width, batch.centers ? centers : NULL};
+    summation(&batch, parts);
+    batch.in += batch.length * width * dtype_size(dtype);
+    batch.count = size % width, batch.length = 1;
+    summation(&batch, rest);
+    for (int64_t c = 0; c < batch.count; c++)
+        parts[c] += rest[c];
+    for (width /= 2; width >= columns; width /= 2)
+        INDEPENDENT_ITERATIONS
+    for (int64_t c = 0; c < width; c++)
+        parts[c] += parts[c + width];
+    memcpy(totals, parts, columns * sizeof *totals);
 }
 
 static inline void sum_at_once(Summation summation, DType dtype, const Batch *batch,
