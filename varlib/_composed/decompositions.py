@@ -205,7 +205,8 @@ def eigh(input: Tensor, UPLO: str = "L") -> Eigenpairs:
 @composed(FUNCTION | OUT, namespace="linalg")
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of eigh."""
-    if UPLO == "L" and (values := _decompose(input, "eigvalsh", False)):
+    values: tuple[Tensor] | None = _decompose(input, "eigvalsh", False) if UPLO == "L" else None
+    if values:
         return values[0]
     if is_differentiated(input):
         return eigh(input, UPLO).eigenvalues
@@ -348,12 +349,14 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
 @composed(FUNCTION | OUT, namespace="linalg")
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The singular values of each matrix, descending."""
-    if driver is None and (values := _decompose(A, "svdvals", False)):
+    values: tuple[Tensor] | None = _decompose(A, "svdvals", False) if driver is None else None
+    if values:
         return values[0]
     check_matrices(A)
     _check_no_driver(driver)
     if is_differentiated(A):
-        return LinalgSvd.apply(A, False)[1]
+        factors: tuple[Tensor, ...] = LinalgSvd.apply(A, False)
+        return factors[1]
     return factors_of("svdvals", A, False)[0]
 
 

@@ -125,7 +125,27 @@ static Variable *gradient_by_differences(const Backward *outer, int64_t first, i
     return result;
 }
 
+/* A hook on saved values, or an assignment to `data`, can put anything in their place. */
+static bool check_saved(const Backward *b) {
+    const Variable *x = b->saved[SLOT_A], *y = b->saved[SLOT_B], *grad = b->grad;
+    int64_t sizes[MAX_DIMS];
+    int ndim = 0;
+    bool fits = x->ndim >= 2 && y->ndim >= 2 && column_count(x) == column_count(y) &&
+                row_count(x) == row_count(grad) && row_count(y) == column_count(grad) &&
+                shape_broadcast(sizes, &ndim, batch_shape(x)) &&
+                shape_broadcast(sizes, &ndim, batch_shape(y)) &&
+                shape_equal((Shape){ndim, sizes}, batch_shape(grad)) &&
+                shape_equal(shape_of(b->saved[SLOT_RESULT]), shape_of(grad));
+    for (int slot = 0; slot < SAVED_SLOTS; slot++)
+        fits &= b->saved[slot]->dtype == grad->dtype && b->saved[slot]->device == grad->device;
+    return fits ||
+           fail(PyExc_RuntimeError, "a value saved for %s has another shape, dtype or device",
+                b->node->op->name);
+}
+
 static Variable *distances_vjp(Backward *b) {
+    if (!check_saved(b))
+        return NULL;
     const Norm norm = *(const Norm *)b->params;
     if (!b->create_graph) {
         Variable *columns = fused_distances_gradient(b, norm);
