@@ -369,7 +369,8 @@ ALWAYS_INLINE void rank_short_columns(DType dtype, RankJob job, int64_t length) 
 
 static int64_t find_ranks(DType dtype, void *context) {
     const RankJob *job = context;
-    if (job->length <= LANES) {
+    const bool wants_few = job->ranks.choice == FIRST_RANKS && 4 * job->ranks.count < job->length;
+    if (job->length <= LANES && !wants_few) {
         if (job->inner == 1)
             WITH_SHORT_LENGTHS(job->length, rank_short_rows, dtype, *job);
         else

@@ -89,6 +89,19 @@
         }                                                                                          \
     }                                                                                              \
                                                                                                    \
+    /* One pass, for the indices of rows that are too long for that to be vector code. */          \
+    static void name##_of_each_row_##dtype(const DimJob *job) {                                    \
+        const T *in = (const T *)job->in;                                                          \
+        for (int64_t o = 0, length = job->length; o < job->outer; o++, in += length) {             \
+            int64_t at = 0;                                                                        \
+            T best = in[0];                                                                        \
+            for (int64_t i = 1; i < length; i++)                                                   \
+                if (BEATS(in[i], stays, best))                                                     \
+                    best = in[at = i];                                                             \
+            ((T *)job->out)[o] = best, job->indices[o] = at;                                       \
+        }                                                                                          \
+    }                                                                                              \
+                                                                                                   \
     attribute static void name##_of_columns_##dtype(const T *in, int64_t rows, int64_t columns,    \
                                                     T *restrict best, int64_t *restrict at) {      \
         for (int64_t c = 0; c < columns; c++)                                                      \
@@ -130,7 +143,9 @@
     attribute static void name##_##dtype(const DimJob *job) {                                      \
         const int64_t length = job->length, inner = job->inner;                                    \
         if (inner == 1 && length < WIDTH) {                                                        \
-            if (sizeof(T) >= 4 && job->outer >= 8)                                                 \
+            if (job->indices && length > 4)                                                        \
+                name##_of_each_row_##dtype(job);                                                   \
+            else if (sizeof(T) >= 4 && job->outer >= 8)                                            \
                 WITH_SHORT_LENGTHS(length, name##_of_short_rows_##dtype, job);                     \
             else                                                                                   \
                 name##_of_short_rows_##dtype(job, length);                                         \

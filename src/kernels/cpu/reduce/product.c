@@ -31,41 +31,47 @@ ALWAYS_INLINE void renormalize(double *fraction, int64_t *exponent) {
     *exponent += biased - BIAS;
 }
 
+/* The fractions hold a first factor, and the exponents are set. */
 ALWAYS_INLINE void multiply_columns(const char *in, DType dtype, int64_t rows, int64_t pitch,
                                     double *restrict fractions, int64_t *restrict exponents,
                                     int64_t count) {
     for (int64_t c = 0; c < count; c++)
-        fractions[c] = 1, exponents[c] = 0;
+        exponents[c] = 0;
     for (int64_t first = 0; first < rows; first += RUN) {
-        for (int64_t row = first; row < smaller(rows, first + RUN); row++)
-            WHOLE_BLOCK
-        for (int64_t c = 0; c < count; c++)
-            fractions[c] *= load_real(in, dtype, row * pitch + c);
-        WHOLE_BLOCK
+        for (int64_t row = first; row < smaller(rows, first + RUN); row++) {
+            for (int64_t c = 0; c < count; c++)
+                fractions[c] *= load_real(in, dtype, row * pitch + c);
+            KEEP_AS_LOOP;
+        }
         for (int64_t c = 0; c < count; c++)
             renormalize(&fractions[c], &exponents[c]);
     }
 }
 
 /* Zeros, infinities and extreme factors take the slow way. */
-static double assemble(double fraction, int64_t exponent, const Slice *slice) {
+ALWAYS_INLINE double assemble(double fraction, int64_t exponent, const Slice *slice) {
     renormalize(&fraction, &exponent);
     if (UNLIKELY(fraction != fraction))
         return product_of_slice(slice);
+    if (LIKELY(exponent > -BIAS && exponent <= BIAS)) { /* ldexp would take as long as the rest */
+        const uint64_t bits = (uint64_t)(exponent + BIAS) << 52;
+        double power;
+        memcpy(&power, &bits, sizeof power);
+        return fraction * power;
+    }
     return exponent < -BIAS - 53 ? fraction * 0 : ldexp(fraction, (int)smaller(exponent, 2 * BIAS));
 }
 
 ALWAYS_INLINE double multiply_row(const char *in, DType dtype, int64_t length) {
     double fractions[CHAINS];
     int64_t exponents[CHAINS], exponent = 0;
-    multiply_columns(in, dtype, length / CHAINS, CHAINS, fractions, exponents, CHAINS);
-    WHOLE_BLOCK
-    for (int c = 0; c < CHAINS; c++) { /* the last CHAINS elements, less those already taken */
+    for (int c = 0; c < CHAINS; c++) { /* the elements that fill no row */
         const double x = load_real(in, dtype, length - CHAINS + c);
-        fractions[c] *= c < CHAINS - (int)(length % CHAINS) ? 1 : x;
-        renormalize(&fractions[c], &exponents[c]);
-        exponent += exponents[c];
+        fractions[c] = c < CHAINS - (int)(length % CHAINS) ? 1 : x;
     }
+    multiply_columns(in, dtype, length / CHAINS, CHAINS, fractions, exponents, CHAINS);
+    for (int c = 0; c < CHAINS; c++)
+        exponent += exponents[c];
     UNROLLED
     for (int half = CHAINS / 2; half > 0; half /= 2)
         WHOLE_BLOCK
@@ -84,6 +90,8 @@ ALWAYS_INLINE void multiply_slices(const DimJob *job, DType dtype) {
             const int64_t count = smaller(inner - first, COLUMNS);
             double fractions[COLUMNS];
             int64_t exponents[COLUMNS];
+            for (int64_t c = 0; c < count; c++)
+                fractions[c] = 1;
             WITH_SHORT_LENGTHS(count, multiply_columns, in, dtype, length, inner, fractions,
                                exponents);
             for (int64_t c = 0; c < count; c++)
