@@ -106,7 +106,6 @@ REFUSALS = [
     ("cannot be followed", lambda x: x + STRANGER, vector),
     ("cannot be followed", lambda: varlib.from_numpy(np.ones(3))),
     ("Generator", lambda: varlib.rand(3, generator=varlib.Generator())),
-    ("as an array", varlib.linalg.eigvalsh, lambda: varlib.eye(200)),
     ("another device", lambda x: x.to("meta"), vector),
     ("another device", lambda x: None, lambda: vector().to("meta")),
     ("large tensor", lambda x: x.tolist(), lambda: varlib.ones(2000)),

@@ -99,9 +99,7 @@ def test_cosines_of_many_vectors_are_those_of_few(scale):
 @pytest.mark.parametrize("shape", [(), (9, 2), (3, 5), (4, 3, 2)])
 def test_a_saved_operand_that_has_been_replaced_is_refused(shape):
     a, b = varlib.ones(3, 2, requires_grad=True), varlib.zeros(3, 2)
-    with varlib.autograd.graph.saved_tensors_hooks(
-        lambda x: x, lambda x: varlib.ones(shape) if x.shape == (3, 2) else x
-    ):
-        total = varlib.cdist(a, b).sum()
+    total = varlib.cdist(a, b).sum()
+    b.data = varlib.ones(shape)
     with pytest.raises(RuntimeError, match="another shape"):
         total.backward()

@@ -125,7 +125,7 @@ static Variable *gradient_by_differences(const Backward *outer, int64_t first, i
     return result;
 }
 
-/* A hook on saved values, or an assignment to `data`, can put anything in their place. */
+/* An assignment to `data` can put anything in the place of a saved value. */
 static bool check_saved(const Backward *b) {
     const Variable *x = b->saved[SLOT_A], *y = b->saved[SLOT_B], *grad = b->grad;
     int64_t sizes[MAX_DIMS];
