@@ -18,7 +18,7 @@ from ..dtypes import (
     always,
 )
 from ..record import Op
-from ..samples import LENGTHS, Domain, Holding, T, call
+from ..samples import LENGTHS, POSITIVE, Domain, Holding, T, call
 from .unary import SAMPLES, SHAPES
 
 RANDOM = [call(T(*shape)) for shape in SHAPES]
@@ -95,7 +95,8 @@ OPS = [
     conversion("int", samples=RANDOM, result=always(INT32), gradient=False),
     conversion("short", samples=RANDOM, result=always(INT16), gradient=False),
     conversion("char", samples=RANDOM, result=always(INT8), gradient=False),
-    conversion("byte", samples=RANDOM, result=always(UINT8), gradient=False),
+    # What NumPy makes of a negative float in an unsigned dtype depends on the CPU.
+    conversion("byte", samples=RANDOM, result=always(UINT8), gradient=False, domain=POSITIVE),
     conversion("cpu", samples=SAMPLES),
     conversion("bool", samples=SAMPLES, result=always(BOOL), gradient=False),
 ]
