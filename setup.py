@@ -87,18 +87,15 @@ def embed_kernel_sources() -> str:
 class IncrementalBuild(build_ext):
     """Compiles on every core, and only the files that a change has touched."""
 
-    def run(self) -> None:
-        # Line numbers would be two fifths of a wheel. Its backtraces still name the functions.
-        self.link_flags = EXTRA_FLAGS if self.inplace else ["-Wl,-S", *EXTRA_FLAGS]
-        super().run()
-
     def build_extension(self, ext: Extension) -> None:
         with ThreadPoolExecutor(os.cpu_count()) as workers:
             objects = list(workers.map(self.compile_source, [*ext.sources, embed_kernel_sources()]))
         library = Path(self.get_ext_fullpath(ext.name))
         newest = max(path.stat().st_mtime_ns for path in objects)
+        # Line numbers would be two fifths of a wheel. Its backtraces still name the functions.
+        flags = ["-Wl,-S"] * ("bdist_wheel" in self.distribution.commands) + EXTRA_FLAGS
         record = objects[-1].with_name("link.flags")
-        is_linked = record.exists() and record.read_text() == shlex.join(self.link_flags)
+        is_linked = record.exists() and record.read_text() == shlex.join(flags)
         if self.force or not (
             is_linked and library.exists() and library.stat().st_mtime_ns > newest
         ):
@@ -107,9 +104,9 @@ class IncrementalBuild(build_ext):
                 [str(path) for path in objects],
                 str(library),
                 libraries=LIBRARIES,
-                extra_postargs=self.link_flags,
+                extra_postargs=flags,
             )
-            record.write_text(shlex.join(self.link_flags))
+            record.write_text(shlex.join(flags))
 
     def compile_source(self, source: str) -> Path:
         # Not build_temp, which pip makes anew for each install.
