@@ -213,6 +213,7 @@ from varlib.utils.data import DataLoader
 from varlib.utils.data._utils import worker_pool, worker_process
 
 worker_process.GRACE = worker_pool._Crew.patience = 0.01
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
 def stall(index):
     if index > 1:

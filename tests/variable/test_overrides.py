@@ -288,3 +288,9 @@ def test_compile_leaves_overridden_calls_to_run():
     with Log() as log:
         compiled(plain)
     assert compiled._replayed and "torch.nn.functional.softmin" in log.names
+
+
+def test_a_long_list_of_long_lists_is_refused_without_a_search_through_them():
+    row = [1.0] * 1_000_000
+    with pytest.raises(TypeError):
+        varlib.add(varlib.ones(1), [row] * len(row))

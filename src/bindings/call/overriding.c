@@ -44,6 +44,9 @@ ALWAYS_INLINE bool search(PyObject *object, int depth, PyObject *found) {
 }
 
 static bool search_items(PyObject *sequence, int depth, PyObject *found) {
+    /* Only an index has lists that matter within it. A long list may repeat another long one. */
+    if (PySequence_Fast_GET_SIZE(sequence) > MAX_DIMS)
+        depth = 0;
     bool stops = false;
     for (Py_ssize_t i = 0; !stops && i < PySequence_Fast_GET_SIZE(sequence); i++) {
         PyObject *item = Py_NewRef(PySequence_Fast_GET_ITEM(sequence, i));
