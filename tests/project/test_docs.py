@@ -31,7 +31,9 @@ def program_of(page):
 
 def check_program(program, folder):
     script = folder / "page.py"
-    script.write_text(program, encoding="utf-8")
+    # A worker that is not forked runs the whole page again. A page's first line is its title.
+    quiet_workers = 'if __name__ != "__main__": print = lambda *_: None'
+    script.write_text(quiet_workers + program, encoding="utf-8")
     result = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 

@@ -1,5 +1,6 @@
 """The entries of a zip archive, within limits that its size sets."""
 
+import re
 import struct
 import zipfile
 import zlib
@@ -11,6 +12,11 @@ SIGNATURE = b"PK\x03\x04"
 _ENTRY_HEADER = struct.Struct("<4s22xHH")  # the signature, and the lengths of two fields to skip
 # torch.save never compresses, but people repack its files.
 _MOST_SWELLING, _SPARE_FOR_ELEMENTS = 32, 2**24
+_END_AND_START = re.compile(b"PK\x05\x06.{18}" + SIGNATURE, re.DOTALL)
+_SEVERAL = (
+    "it is several zip archives in a row. torch.save can share a stream among checkpoints only "
+    "with _use_new_zipfile_serialization=False"
+)
 
 
 class Archive:
@@ -18,12 +24,14 @@ class Archive:
 
     def __init__(self, source: Source) -> None:
         file, self._data = source.whole()
-        entries = zipfile.ZipFile(file).infolist()
+        try:
+            entries = zipfile.ZipFile(file).infolist()
+        except zipfile.BadZipFile:  # as the newest versions of zipfile call archives in a row
+            if _END_AND_START.search(self._data):
+                raise CheckpointError(_SEVERAL) from None
+            raise
         if min((entry.header_offset for entry in entries), default=0) > 0:
-            raise CheckpointError(
-                "it is several zip archives in a row. torch.save can share a stream among "
-                "checkpoints only with _use_new_zipfile_serialization=False"
-            )
+            raise CheckpointError(_SEVERAL)
         self._entries = {entry.filename: entry for entry in entries}
         self._folder = next(iter(self._entries), "").partition("/")[0]
         self._unread, self._unswollen = len(self._data), _MOST_SWELLING * len(self._data)
