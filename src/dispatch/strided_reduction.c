@@ -86,8 +86,9 @@ static Variable *reduce_in_parts(const DimKernel *kernel, const DimParams *param
         const DimParams of_part = {params->dims, params->dtype, true,
                                    cuts_slices ? 1 : params->divisor,
                                    params->indices ? &indices : NULL};
-        if (part)
-            Py_SETREF(part, reduce_in_parts(kernel, &of_part, part));
+        if (part) /* an expanded input can take any length of time, so Ctrl-C must work */
+            Py_SETREF(part,
+                      PyErr_CheckSignals() < 0 ? NULL : reduce_in_parts(kernel, &of_part, part));
         result =
             result_if(part && put_part(result, dim, cuts_slices ? start / step : start, part) &&
                           (!indices || put_part(*params->indices, dim, start, indices)),

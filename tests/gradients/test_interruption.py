@@ -1,6 +1,7 @@
 """Backward passes that are cut short, or that run at the same time."""
 
 import gc
+import signal
 
 import pytest
 from support import run_interleaved, run_python
@@ -103,3 +104,13 @@ def test_threads_add_into_a_shared_leaf_through_a_shared_graph(size):
 
     run_interleaved(work, [True, False, False, False])
     assert w.grad.min().item() == w.grad.max().item() == 4 * 40 * 9
+
+
+def test_a_reduction_of_a_huge_expanded_input_can_be_interrupted():
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+            varlib.ones(1, dtype=varlib.int64).expand(2**50).sum()
+    finally:
+        signal.signal(signal.SIGVTALRM, previous)

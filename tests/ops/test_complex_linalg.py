@@ -265,3 +265,11 @@ def test_ldl_solves_indefinite_systems(n, is_hermitian):
     assert (pivots < 0).any() == (n > 1)
     x = linalg.ldl_solve(factors, pivots, varlib.tensor(normal(n, 2)), hermitian=is_hermitian)
     assert_close(x, np.linalg.inv(a) @ normal(n, 2))
+
+
+@pytest.mark.parametrize("pivot", [2**32 + 1, 1 - 2**32, 1 - 2**63])
+def test_ldl_solve_refuses_pivots_beyond_int32(pivot):
+    eye = varlib.eye(2)
+    assert varlib.equal(linalg.ldl_solve(eye, varlib.tensor([1, 2]), eye), eye)
+    with pytest.raises(RuntimeError, match="not pivots"):
+        linalg.ldl_solve(eye, varlib.tensor([pivot, 2]), eye)

@@ -64,6 +64,7 @@ def test_a_large_out_is_written_as_a_small_one_is():
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         varlib.floor_divide(x.long(), 0, out=(kept := varlib.ones(20_001, dtype=varlib.int64)))
     assert kept.all()
+    assert varlib.add(1, varlib.Variable(expected, volatile=True), out=out).volatile
 
 
 def test_arange_across_its_runs():

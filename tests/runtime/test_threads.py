@@ -303,6 +303,8 @@ cases = [
     lambda: ones(50, 300).double().softmax(0).var(0),
     lambda: ones(300, 300).T.exp() + ones(300, 300),
     lambda: ones(35_000, 3)[:, :2].atan2(varlib.arange(70_000).view(-1, 2)),
+    lambda: F.grid_sample(ones(2, 3, 5, 6), ones(2, 9, 9, 2), align_corners=True),
+    lambda: F.grid_sample(ones(1, 1, 5, 6).double(), ones(1, 9, 9, 2).double(), align_corners=True),
 ]
 def run_all(): print(len([case().sum().backward() for case in cases]))
 run_all()  # an import needs a larger stack
@@ -312,4 +314,26 @@ except ValueError:  # this platform's smallest is larger
     pass
 threading.Thread(target=run_all).start()
 """
-    assert run_python(code, VARLIB_CPU=cpu).split() == ["9", "9"]
+    assert run_python(code, VARLIB_CPU=cpu).split() == ["11", "11"]
+
+
+def test_ctc_targets_that_another_thread_overwrites():
+    code = """
+import sys, threading, varlib
+x, targets = varlib.zeros(300, 8, 5), varlib.ones(8, 50, dtype=varlib.int64)
+def loss(): return varlib.nn.functional.ctc_loss(x, targets, [300] * 8, [50] * 8).item()
+def overwrite():
+    while True:
+        targets.fill_(2**40), targets.fill_(1)
+expected, checked = loss(), 0
+sys.setswitchinterval(1e-5)
+threading.Thread(target=overwrite, daemon=True).start()
+while checked < 20:
+    try:
+        assert loss() == expected
+        checked += 1
+    except RuntimeError as error:
+        assert "out of bounds" in str(error)
+print(checked)
+"""
+    assert run_python(code).split() == ["20"]

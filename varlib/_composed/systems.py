@@ -147,6 +147,8 @@ def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False)
     """The X for which A @ X = B, given the results of ldl_factor(A). It has no derivative."""
     _check_system(LD, B)
     _check_pivots(LD, pivots)
+    if pivots.dtype is ops.int64:  # a huge one must not wrap around to a valid int32
+        pivots = pivots.clamp(-(2**31 - 1), 2**31 - 1)
     batch = broadcast_shapes(LD.shape[:-2], B.shape[:-2])
     factors, right = LD.expand(*batch, -1, -1), B.expand(*batch, -1, -1)
     return _ldl_solve(factors, pivots.expand(*batch, -1), right, hermitian)

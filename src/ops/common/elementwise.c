@@ -72,7 +72,10 @@ static OUT_OF_LINE Variable *apply_into(Variable *out, const Primitive *op,
     const Primitive *chosen = op->refine ? op->refine(operands, dtype) : op;
     if (!chosen)
         return NULL;
-    if (!can_map_into(chosen->kernel, dtype, out, operands))
+    bool is_volatile = false; /* which only a new result would pass on to `out` */
+    for (int i = 0; i < op->kernel->arity; i++)
+        is_volatile |= (operands[i]->flags & IS_VOLATILE) != 0;
+    if (is_volatile || !can_map_into(chosen->kernel, dtype, out, operands))
         return apply_elementwise(op, operands);
     if (!variable_lock_layout(out))
         return NULL;

@@ -270,7 +270,8 @@ static Variable *ldl_solve_forward(FORWARD_ARGUMENTS) {
     const DType dtype = result->dtype;
     Variable *factors = contiguous_values(in[0], dtype);
     Variable *right = factors ? contiguous_values(in[1], dtype) : NULL;
-    Variable *pivots = right ? contiguous_values(in[2], DTYPE_INT32) : NULL;
+    /* A copy, or another thread could change a pivot after the kernel has checked it. */
+    Variable *pivots = right ? copy_contiguous(in[2], DTYPE_INT32) : NULL;
     LdlSolveJob job = {.count = result->numel / (n * k),
                        .rows = n,
                        .columns = k,

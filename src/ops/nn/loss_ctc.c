@@ -33,9 +33,10 @@ static Variable *ctc_forward(FORWARD_ARGUMENTS) {
                      options->gives_gradient ? shape_of(x) : (Shape){1, x->sizes + 1}, NULL);
     if (!result || x->device == DEVICE_META)
         return result;
-    bool ok = true;
-    for (int i = LOG_PROBS; ok && i <= LENGTHS; i++)
-        ok = (packed[i] = contiguous_values(in[i], in[i]->dtype)) != NULL;
+    bool ok = (packed[LOG_PROBS] = contiguous_values(x, x->dtype)) != NULL;
+    /* Copies, or another thread could change an index after the kernel has checked it. */
+    for (int i = LABELS; ok && i <= LENGTHS; i++)
+        ok = (packed[i] = copy_contiguous(in[i], DTYPE_INT64)) != NULL;
     CtcJob job = {*options, x->sizes[0], x->sizes[1], x->sizes[2],
                   .label_count = in[LABELS]->numel};
     const int64_t bytes = ctc_prepare(&job, x->dtype);

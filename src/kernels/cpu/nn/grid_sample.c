@@ -7,7 +7,8 @@
 #include "kernels/cpu/cpu_target.h"
 #include "kernels/cpu/parallel.h"
 
-#define BLOCK 64
+/* The taps of more places would not fit the smallest thread stack. */
+#define BLOCK 32
 #define CHANNELS_AT_ONCE 4
 /* Places can share elements, so a thread that spreads takes all places for this many channels. */
 #define CHANNELS_TO_SPREAD 16

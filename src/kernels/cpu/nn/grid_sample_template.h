@@ -83,7 +83,7 @@ ALWAYS_INLINE void NAME(multiply)(const GridSampleJob *job, const NAME(Taps) * t
 }
 
 /* The axes differ only in the weights, so one pass over the channels serves them all. */
-static void NAME(find_slopes)(const GridSampleJob *job, int64_t image, int64_t place) {
+static OUT_OF_LINE void NAME(find_slopes)(const GridSampleJob *job, int64_t image, int64_t place) {
     const int count = smaller(job->places - place, BLOCK), rank = job->how.rank;
     const int64_t first = image * job->places + place;
     NAME(Taps) taps;
@@ -114,13 +114,18 @@ static void NAME(find_slopes)(const GridSampleJob *job, int64_t image, int64_t p
     }
 }
 
+/* Out of line, so that its taps are not on the stack together with those of find_slopes. */
+static OUT_OF_LINE void NAME(take_block)(const GridSampleJob *job, int64_t image, int64_t place) {
+    NAME(move_block)(job, image, place, 0, job->channels, false);
+}
+
 static void NAME(take)(const void *data, int64_t item, int64_t end, MAYBE_UNUSED int thread) {
     const GridSampleJob *job = data;
     for (const int64_t parts = parts_in(job->places, BLOCK); item < end; item++)
         if (job->slopes)
             NAME(find_slopes)(job, item / parts, item % parts * BLOCK);
         else
-            NAME(move_block)(job, item / parts, item % parts * BLOCK, 0, job->channels, false);
+            NAME(take_block)(job, item / parts, item % parts * BLOCK);
 }
 
 static void NAME(spread)(const void *data, int64_t item, int64_t end, MAYBE_UNUSED int thread) {
