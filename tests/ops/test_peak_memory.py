@@ -24,7 +24,7 @@ SLACK_BYTES = 16_384
 ALLOWANCE = {"forward": 6, "backward": 10}
 # LAPACK's routines get room for their blocks, which for small matrices is more than those take.
 WORKSPACE_BYTES = 256_000
-WITH_WORKSPACE = {"eigvalsh", "lstsq", "matrix_rank", "pinv", "qr", "svd"}
+WITH_WORKSPACE = {"eigh", "eigvalsh", "lstsq", "matrix_rank", "pinv", "qr", "svd"}
 # The arguments of these name the sizes, or must match a factorization.
 OF_ONE_SIZE = {
     *("affine_grid", "broadcast_to", "fractional_max_pool2d", "fractional_max_pool3d"),

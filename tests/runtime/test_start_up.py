@@ -26,7 +26,7 @@ def test_import_loads_only_the_extension_and_the_list_of_ops():
 
 def test_every_composed_op_is_listed_under_its_family():
     families = {module.name for module in pkgutil.iter_modules(_composed.__path__)}
-    assert families - {"compose", "rnn_cell"} == set(varlib._functions._COMPOSED)
+    assert families - {"blocks", "compose", "rnn_cell"} == set(varlib._functions._COMPOSED)
     added = run_python("""
         import importlib, varlib
         spaces = vars(varlib._varext), vars(varlib.Variable)
