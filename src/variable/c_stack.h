@@ -6,3 +6,9 @@
 /* Raises RecursionError if the stack is nearly used up. Call it before calling code that can call
  * back: Python's own limit counts calls and not bytes, and misses those between C callables. */
 bool check_c_stack(void);
+
+/* The same before a kernel that keeps large arrays there. */
+bool check_c_stack_has(size_t nbytes);
+
+/* With this much, every routine of NumPy's LAPACK that was tried has run. */
+#define LAPACK_STACK_BYTES ((size_t)96 << 10)

@@ -1,6 +1,7 @@
 """Large kernels: the thread pool, tiled walks, and what other threads may do meanwhile."""
 
 import itertools
+import os
 import sys
 import threading
 
@@ -315,6 +316,28 @@ except ValueError:  # this platform's smallest is larger
 threading.Thread(target=run_all).start()
 """
     assert run_python(code, VARLIB_CPU=cpu).split() == ["11", "11"]
+
+
+@not_sanitized
+def test_factorizations_refuse_a_stack_that_is_too_small():
+    code = """
+import threading, varlib
+a = varlib.rand(100, 100, requires_grad=True)
+r = varlib.linalg.qr(varlib.cat([a, a]))[1].sum()
+cases = [lambda: varlib.linalg.eigvals(a), lambda: r.backward(retain_graph=True)]
+def run_all():
+    for case in cases:
+        try:
+            case()
+        except RecursionError as error:
+            print("refused" if "stack" in str(error) else error)
+run_all()
+threading.stack_size(32768)
+threading.Thread(target=run_all).start()
+"""
+    if os.sysconf("SC_THREAD_STACK_MIN") > 32768:
+        pytest.skip("this platform's smallest stack is larger")
+    assert run_python(code).split() == ["refused", "refused"]
 
 
 def test_ctc_targets_that_another_thread_overwrites():

@@ -3,6 +3,7 @@
 #include "ops/linalg/matrices.h"
 
 #include "interop/lapack_routines.h"
+#include "variable/c_stack.h"
 
 /* Up to this many elements in a matrix or a factor, the size of the workspace cannot overflow. */
 #define MOST_ELEMENTS 0x1p48
@@ -45,7 +46,7 @@ static Variable *decompose_forward(FORWARD_ARGUMENTS) {
     bool ok = first != NULL;
     for (int i = 1; ok && i < job.factor_count; i++)
         ok = (later[i - 1] = new_factor(x, &job.factors[i])) != NULL;
-    ok = ok &&
+    ok = ok && check_c_stack_has(LAPACK_STACK_BYTES) &&
          launch(&(Launch){&kernel_decompose, DEVICE_CPU, x->dtype, &job,
                           ACCESSES(reads(x, &job.in.data), fills(first, &job.out[0]),
                                    fills(later[0], &job.out[1]), fills(later[1], &job.out[2]),

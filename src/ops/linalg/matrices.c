@@ -1,5 +1,10 @@
 #include "ops/linalg/matrices.h"
 
+#include "variable/c_stack.h"
+
+/* For the tiles of a system with many columns, and for halving it down to those. */
+#define BLOCKED_SOLVER_STACK_BYTES ((size_t)32 << 10)
+
 bool check_square_matrices(Variable *x) {
     if (x->ndim < 2 || row_count(x) != column_count(x))
         return fail(PyExc_RuntimeError, "expected square matrices, but got shape %s",
@@ -10,7 +15,8 @@ bool check_square_matrices(Variable *x) {
 bool fill_through_numpy(LazyImport *function, Variable *a, Variable *b, Variable *out,
                         Variable *second, int64_t *gave_up) {
     NumpyLinalgJob job = {function, {a, b, out, second}};
-    return launch(&(Launch){&kernel_numpy_linalg, DEVICE_CPU, a->dtype, &job,
+    return check_c_stack_has(LAPACK_STACK_BYTES) &&
+           launch(&(Launch){&kernel_numpy_linalg, DEVICE_CPU, a->dtype, &job,
                             ACCESSES(reads(a, &job.data[0]), reads(b, &job.data[1]),
                                      fills(out, &job.data[2]), fills(second, &job.data[3])),
                             .outcome = gave_up});
@@ -66,6 +72,8 @@ Variable *factorized(FactorizeKind kind, unsigned system, Variable *a, Variable 
     if ((double)n * ((double)n + k) > 0x1p48)
         return result_if(
             fail(OutOfMemoryError, "no room to factor a matrix of order %lld", (long long)n), out);
+    if (n >= 16 && k > 1 && !check_c_stack_has(BLOCKED_SOLVER_STACK_BYTES))
+        return result_if(false, out);
     FactorizeJob job; /* no initializer, which would first clear it all */
     job.kind = kind, job.system = system, job.reports_fault = on_fault->raise;
     job.batch_ndim = out->ndim - own_ndim, job.n = n, job.k = k;
