@@ -87,7 +87,7 @@ _LAYER_FUNCTIONS = (
     "dropout2d dropout3d embedding_bag feature_alpha_dropout fractional_max_pool2d "
     "fractional_max_pool3d gaussian_nll_loss hinge_embedding_loss kl_div local_response_norm "
     "lp_pool1d lp_pool2d lp_pool3d margin_ranking_loss max_unpool1d max_unpool2d max_unpool3d "
-    "multilabel_soft_margin_loss normalize one_hot pairwise_distance poisson_nll_loss rrelu "
+    "multilabel_soft_margin_loss normalize pairwise_distance poisson_nll_loss rrelu "
     "soft_margin_loss tanhshrink triplet_margin_loss triplet_margin_with_distance_loss"
 )
 _varext._defer_ops(

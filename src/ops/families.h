@@ -8,6 +8,7 @@
 #define FOR_OP_FAMILIES(X)  \
     X(activation_ops)       \
     X(arithmetic_ops)       \
+    X(attention_ops)        \
     X(bag_ops)              \
     X(batch_norm_ops)       \
     X(bit_ops)              \

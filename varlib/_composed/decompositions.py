@@ -81,7 +81,7 @@ def is_differentiated(x: Tensor) -> bool:
 
 def _noise_level(values: Tensor) -> float:
     """The rounding error of a sum with a term for each value, as a share of the largest."""
-    return values.shape[-1] * (2**-21 if values.dtype is ops.float32 else 2**-50)
+    return values.size(-1) * (2**-21 if values.dtype is ops.float32 else 2**-50)
 
 
 def _gaps(values: Tensor) -> Tensor:
@@ -198,19 +198,18 @@ def eigh(input: Tensor, UPLO: str = "L") -> Eigenpairs:
     """
     upper = _reads_upper(input, UPLO)
     if is_differentiated(input):
-        return named(Eigenpairs, *LinalgEigh.apply(input, upper))
-    return named(Eigenpairs, *factors_of("eigh", input, upper))
+        return Eigenpairs(LinalgEigh.apply(input, upper))
+    return Eigenpairs(factors_of("eigh", input, upper))
 
 
 @composed(FUNCTION | OUT, namespace="linalg")
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of eigh."""
-    values: tuple[Tensor] | None = _decompose(input, "eigvalsh", False) if UPLO == "L" else None
-    if values:
-        return values[0]
     if is_differentiated(input):
-        return eigh(input, UPLO).eigenvalues
-    return factors_of("eigvalsh", input, _reads_upper(input, UPLO))[0]
+        pairs: tuple[Tensor, ...] = LinalgEigh.apply(input, _reads_upper(input, UPLO))
+        return pairs[0]
+    values: tuple[Tensor] | None = _decompose(input, "eigvalsh", False) if UPLO == "L" else None
+    return (values or factors_of("eigvalsh", input, _reads_upper(input, UPLO)))[0]
 
 
 @composed(FUNCTION | OUT, namespace="linalg")
@@ -249,17 +248,17 @@ class LinalgSvd(Function):
     @staticmethod
     def backward(ctx: Any, of_u: Tensor | None, of_s: Tensor | None, of_vh: Tensor | None) -> Any:
         all_u, s, all_vh = ctx.saved_tensors
-        k = s.shape[-1]
-        u = all_u if all_u.shape[-1] == k else all_u[..., :k]
-        vh = all_vh if all_vh.shape[-2] == k else all_vh[..., :k, :]
+        k, m, n = s.size(-1), all_u.size(-2), all_vh.size(-1)
+        u = all_u if m == k else all_u[..., :k]
+        vh = all_vh if n == k else all_vh[..., :k, :]
         if of_u is None and of_vh is None:
             return (u * (0 if of_s is None else of_s.unsqueeze(-2))) @ vh, None
-        left = None if of_u is None else u.mH @ of_u[..., :k]
-        right = None if of_vh is None else vh @ of_vh[..., :k, :].mH
+        left = None if of_u is None else u.mH @ (of_u if m == k else of_u[..., :k])
+        right = None if of_vh is None else vh @ (of_vh if n == k else of_vh[..., :k, :]).mH
         gradient = u @ _svd_core(s, of_s, left, right) @ vh
-        if of_u is not None and u.shape[-2] > k:
+        if of_u is not None and m > k:
             gradient = gradient + _out_of_span(all_u, s, of_u, of_s) @ vh
-        if of_vh is not None and vh.shape[-1] > k:
+        if of_vh is not None and n > k:
             gradient = gradient + u @ _out_of_span(all_vh.mH, s, of_vh.mH, of_s).mH
         return gradient, None
 
@@ -342,22 +341,24 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     check_matrices(A)
     _check_no_driver(driver)
     if is_differentiated(A):
-        return named(USVh, *LinalgSvd.apply(A, full_matrices))
-    return named(USVh, *factors_of("svd", A, full_matrices))
+        return USVh(LinalgSvd.apply(A, full_matrices))
+    return USVh(factors_of("svd", A, full_matrices))
+
+
+def singular_values(a: Tensor) -> Tensor:
+    """svdvals, for matrices that are already checked."""
+    if is_differentiated(a):
+        factors: tuple[Tensor, ...] = LinalgSvd.apply(a, False)
+        return factors[1]
+    return factors_of("svdvals", a, False)[0]
 
 
 @composed(FUNCTION | OUT, namespace="linalg")
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The singular values of each matrix, descending."""
-    values: tuple[Tensor] | None = _decompose(A, "svdvals", False) if driver is None else None
-    if values:
-        return values[0]
     check_matrices(A)
     _check_no_driver(driver)
-    if is_differentiated(A):
-        factors: tuple[Tensor, ...] = LinalgSvd.apply(A, False)
-        return factors[1]
-    return factors_of("svdvals", A, False)[0]
+    return singular_values(A)
 
 
 def _qr_factors(a: Tensor, mode: str) -> tuple[Tensor, ...]:

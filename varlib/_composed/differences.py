@@ -11,15 +11,17 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _derivative(y: Tensor, spacing: Any, edge_order: int) -> Tensor:
+def _unit_differences(y: Tensor, dim: int) -> Tensor:
+    """The derivative for steps of 1, with one-sided differences at the ends."""
+    inner = y.size(dim) - 2
+    first = y.narrow(dim, 1, 1) - y.narrow(dim, 0, 1)
+    last = y.narrow(dim, -1, 1) - y.narrow(dim, -2, 1)
+    return ops.cat([first, (y.narrow(dim, 2, inner) - y.narrow(dim, 0, inner)) * 0.5, last], dim)
+
+
+def _parabola_slopes(y: Tensor, spacing: Any, edge_order: int) -> Tensor:
     """Along the last dimension: the slope of the parabola through each point and its neighbours."""
-    length = y.shape[-1]
-    if length <= edge_order:
-        raise RuntimeError(f"edge_order={edge_order} needs more than {length} points")
-    if edge_order == 1 and type(spacing) in (int, float):
-        first, last = y[..., 1:2] - y[..., :1], y[..., -1:] - y[..., -2:-1]
-        slopes = ops.cat([first, (y[..., 2:] - y[..., :-2]) * 0.5, last], -1)
-        return slopes if spacing == 1 else slopes / spacing
+    length = y.size(-1)
     is_even = not (isinstance(spacing, Tensor) and spacing.ndim)
     if not is_even and spacing.shape != (length,):
         raise RuntimeError(f"expected {length} coordinates, not shape {list(spacing.shape)}")
@@ -37,6 +39,15 @@ def _derivative(y: Tensor, spacing: Any, edge_order: int) -> Tensor:
     return ops.cat([first, inner, last], -1)
 
 
+def _derivative(y: Tensor, dim: int, spacing: Any, edge_order: int) -> Tensor:
+    if (length := y.size(dim)) <= edge_order:
+        raise RuntimeError(f"edge_order={edge_order} needs more than {length} points")
+    if edge_order == 1 and type(spacing) in (int, float):
+        slopes = _unit_differences(y, dim)
+        return slopes if spacing == 1 else slopes / spacing
+    return _parabola_slopes(y.transpose(dim, -1), spacing, edge_order).transpose(dim, -1)
+
+
 @composed(FUNCTION)
 def gradient(
     input: Tensor, *, spacing: Any | None = None, dim: Ints | None = None, edge_order: int = 1
@@ -49,12 +60,12 @@ def gradient(
         raise RuntimeError(f"cannot take differences of {input.dtype}")
     if edge_order not in (1, 2):
         raise RuntimeError(f"edge_order must be 1 or 2, not {edge_order}")
-    dims = list(range(input.ndim)) if dim is None else [wrap_dim(d, input.ndim) for d in dim]
-    if not isinstance(spacing, list | tuple):
+    dims = range(input.ndim) if dim is None else [wrap_dim(d, input.ndim) for d in dim]
+    if not isinstance(spacing, (list, tuple)):
         spacing = [1 if spacing is None else spacing] * len(dims)
     if not len(spacing) == len(dims) == len(set(dims)):
-        raise RuntimeError(f"got {len(spacing)} spacings for dims {dims}, which must be distinct")
-    return tuple(
-        _derivative(widened(input).transpose(d, -1), step, edge_order).transpose(d, -1)
-        for d, step in zip(dims, spacing, strict=True)
-    )
+        raise RuntimeError(
+            f"got {len(spacing)} spacings for dims {[*dims]}, which must be distinct"
+        )
+    y = widened(input)
+    return tuple([_derivative(y, d, spacing[i], edge_order) for i, d in enumerate(dims)])

@@ -14,10 +14,10 @@ from varlib._composed.compose import (
 
 
 def check_matrices(x: Tensor, *, square: bool = False) -> None:
-    if x.ndim < 2 or (square and x.shape[-1] != x.shape[-2]):
+    if x.ndim < 2 or (square and x.size(-1) != x.size(-2)):
         kind = "square matrices" if square else "matrices"
         raise RuntimeError(f"expected {kind}, but got shape {list(x.shape)}")
-    if not x.is_complex():
+    if not (x.is_floating_point() or x.is_complex()):
         check_floating_dtype(x)
 
 

@@ -9,6 +9,7 @@ from varlib._composed.decompositions import (
     eigvalsh,
     factors_of,
     is_differentiated,
+    singular_values,
     svd,
     svdvals,
 )
@@ -230,12 +231,12 @@ def _cond_by_number(input: Tensor, p: float | None = None) -> Tensor:
     With 2 and -2 it is a ratio of singular values, and the matrices need not be square.
     """
     check_matrices(input)
-    if 0 in input.shape[-2:]:
+    if not input.numel() and 0 in input.shape[-2:]:
         return input.real.sum((-2, -1))
     if p is not None and abs(p) != 2:
         return _condition_by_inverse(input, p)
-    values = svdvals(input)
-    largest, least = values.select(-1, 0), values.select(-1, -1)
+    values = singular_values(input)
+    largest, least = values[..., 0], values[..., -1]
     return least / largest if p == -2 else largest / least
 
 

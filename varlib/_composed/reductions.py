@@ -17,7 +17,7 @@ from varlib._composed.compose import (
     wrap_dim,
 )
 from varlib._functions import _known_finite, _running_extreme, _weigh, nansum
-from varlib._varext import ValuesIndices
+from varlib._varext import ValuesIndices, _has_tangent
 
 _MANY_POINTS = 4096
 
@@ -38,23 +38,23 @@ def nanmean(
     return ops.where(means.isinf(), scaled * scale, means)
 
 
-def _recorded_extreme(x: Tensor, dim: int, largest: bool) -> ValuesIndices:
-    found = _running_extreme(x, dim, largest)
-    if not (x.requires_grad or ops._has_tangent(x)):
-        return found
+def _gathered(x: Tensor, dim: int, found: ValuesIndices) -> ValuesIndices:
+    """The same values, as a function of x."""
     return named(ValuesIndices, x.gather(dim, found.indices), found.indices)
 
 
 @composed(WITH_OUT)
 def cummax(input: Tensor, dim: int) -> ValuesIndices:
     """The largest element so far along `dim`, and where it was last seen. NaN beats all."""
-    return _recorded_extreme(input, dim, largest=True)
+    found = _running_extreme(input, dim, True)
+    return _gathered(input, dim, found) if input.requires_grad or _has_tangent(input) else found
 
 
 @composed(WITH_OUT)
 def cummin(input: Tensor, dim: int) -> ValuesIndices:
     """The smallest element so far along `dim`, and where it was last seen. NaN beats all."""
-    return _recorded_extreme(input, dim, largest=False)
+    found = _running_extreme(input, dim, False)
+    return _gathered(input, dim, found) if input.requires_grad or _has_tangent(input) else found
 
 
 def _neighbours(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:

@@ -15,12 +15,13 @@ from varlib.autograd import no_grad
 _GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4, "linear": 1, "sigmoid": 1} | {
     f"{kind}{n}d": 1 for kind in ("conv", "conv_transpose") for n in (1, 2, 3)
 }
+_UNIFORM_BOUND = math.sqrt(3)  # in standard deviations
 _MOST_PROPOSALS = 10_000  # for each element of trunc_normal_, roughly
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor by which weights make up for an activation. ``param`` is leaky_relu's slope."""
-    if nonlinearity == "leaky_relu" and not isinstance(param, (bool, str)):
+    if nonlinearity == "leaky_relu" and type(param) not in (bool, str):
         return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
     if nonlinearity not in _GAINS:
         raise ValueError(f"calculate_gain: no gain for {nonlinearity!r} with param {param!r}")
@@ -29,11 +30,11 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 def _calculate_fan_in_and_fan_out(tensor: Variable) -> tuple[int, int]:
     """Named as in PyTorch, since custom layers often call it."""
-    shape = tensor.shape
-    if len(shape) < 2:
-        raise ValueError(f"a weight needs at least 2 dimensions, not shape {list(shape)}")
-    field = math.prod(shape[2:]) if len(shape) > 2 else 1
-    return shape[1] * field, shape[0] * field
+    ndim = tensor.ndim
+    if ndim < 2:
+        raise ValueError(f"a weight needs at least 2 dimensions, not shape {list(tensor.shape)}")
+    field = math.prod(tensor.shape[2:]) if ndim > 2 else 1
+    return tensor.size(1) * field, tensor.size(0) * field
 
 
 @no_grad()
@@ -170,7 +171,7 @@ def _xavier_deviation(tensor: Variable, gain: float) -> float:
 
 def xavier_uniform_(tensor: Variable, gain: float = 1.0, generator: Any = None) -> Variable:
     """Uniform, with variance gain^2 * 2 / (fan_in + fan_out) (Glorot and Bengio, 2010)."""
-    bound = math.sqrt(3) * _xavier_deviation(tensor, gain)
+    bound = _UNIFORM_BOUND * _xavier_deviation(tensor, gain)
     return uniform_(tensor, -bound, bound, generator)
 
 
@@ -181,6 +182,8 @@ def xavier_normal_(tensor: Variable, gain: float = 1.0, generator: Any = None) -
 
 def _calculate_correct_fan(tensor: Variable, mode: str) -> int:
     fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
+    if mode == "fan_in":
+        return fan_in
     if (side := mode.lower()) not in ("fan_in", "fan_out"):
         raise ValueError(f"the mode must be 'fan_in' or 'fan_out', not {mode!r}")
     return fan_in if side == "fan_in" else fan_out
@@ -201,7 +204,7 @@ def kaiming_uniform_(
     generator: Any = None,
 ) -> Variable:
     """Uniform, with variance gain^2 / fan (He and others, 2015). ``a`` is leaky_relu's slope."""
-    bound = math.sqrt(3) * _kaiming_deviation(tensor, a, mode, nonlinearity)
+    bound = _UNIFORM_BOUND * _kaiming_deviation(tensor, a, mode, nonlinearity)
     return uniform_(tensor, -bound, bound, generator)
 
 

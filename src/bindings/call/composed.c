@@ -20,6 +20,7 @@ typedef struct {
     OpDefinition definition;
     Signature *signature;
     PyObject *function;
+    PyObject *keywords; /* the names of the keyword-only parameters, or NULL if there are none */
 } Composed;
 
 static PyObject *number_to_object(const Variable *number) {
@@ -69,56 +70,35 @@ static PyObject *argument_to_object(const Argument *arg, ParameterType type) {
     }
 }
 
-/* Consumes the value, which may be NULL. */
-static bool pass_argument(const Signature *signature, int index, PyObject *value, PyObject *args,
-                          PyObject **kwargs) {
-    int status = -1;
-    if (value && index >= signature->positional_count) {
-        if (*kwargs || (*kwargs = PyDict_New()))
-            status = PyDict_SetItem(*kwargs, signature->parameters[index].name, value);
-    } else if (value && signature->is_variadic && index == signature->positional_count - 1) {
-        status = PyList_SetSlice(args, index, index, value);
-    } else if (value) {
-        status = PyList_Append(args, value);
-    }
-    Py_XDECREF(value);
-    return status == 0;
-}
-
-static PyObject *call_by_position(const Composed *op, const Call *call) {
-    const Signature *signature = op->signature;
-    PyObject *args[MAX_PARAMETERS] = {NULL};
-    int count = 0;
-    while (count < signature->count && (args[count] = argument_to_object(
-                                            &call->args[count], signature->parameters[count].type)))
-        count++;
-    PyObject *result =
-        count == signature->count ? PyObject_Vectorcall(op->function, args, count, NULL) : NULL;
-    while (count > 0)
-        Py_DECREF(args[--count]);
-    return result;
-}
-
-static PyObject *call_in_any_form(const Composed *op, const Call *call) {
-    const Signature *signature = op->signature;
-    PyObject *args = PyList_New(0), *kwargs = NULL;
-    for (int i = 0; args && i < signature->count; i++) {
-        PyObject *value = argument_to_object(&call->args[i], signature->parameters[i].type);
-        if (!pass_argument(signature, i, value, args, &kwargs))
-            Py_CLEAR(args);
-    }
-    PyObject *result = args ? PyObject_VectorcallDict(op->function, PySequence_Fast_ITEMS(args),
-                                                      PyList_GET_SIZE(args), kwargs)
-                            : NULL;
-    Py_XDECREF(args);
-    Py_XDECREF(kwargs);
+/* Calls with the items of the last positional argument, which is a tuple, in its place. */
+static PyObject *call_spread(const Composed *op, PyObject *const *args) {
+    const int count = op->signature->count, last = op->signature->positional_count - 1;
+    const Py_ssize_t spread = PyTuple_GET_SIZE(args[last]);
+    PyObject **all = PyMem_New(PyObject *, count + spread);
+    if (!all)
+        return PyErr_NoMemory();
+    memcpy(all, args, last * sizeof *all);
+    memcpy(all + last, PySequence_Fast_ITEMS(args[last]), spread * sizeof *all);
+    memcpy(all + last + spread, args + last + 1, (count - last - 1) * sizeof *all);
+    PyObject *result = PyObject_Vectorcall(op->function, all, last + spread, op->keywords);
+    PyMem_Free(all);
     return result;
 }
 
 static PyObject *run_function(const Composed *op, const Call *call) {
     const Signature *signature = op->signature;
-    bool is_plain = !signature->is_variadic && signature->positional_count == signature->count;
-    PyObject *result = is_plain ? call_by_position(op, call) : call_in_any_form(op, call);
+    PyObject *args[MAX_PARAMETERS] = {NULL}, *result = NULL;
+    int count = 0;
+    while (count < signature->count && (args[count] = argument_to_object(
+                                            &call->args[count], signature->parameters[count].type)))
+        count++;
+    if (count == signature->count)
+        result = signature->is_variadic
+                     ? call_spread(op, args)
+                     : PyObject_Vectorcall(op->function, args, signature->positional_count,
+                                           op->keywords);
+    while (count > 0)
+        Py_DECREF(args[--count]);
     if (!result)
         unname_error();
     return result;
@@ -167,6 +147,16 @@ static void *call_composed(const Call *call) {
                           : (void *)run_function(call->detail, call);
 }
 
+static bool name_keywords(Composed *op) {
+    const Signature *signature = op->signature;
+    const int first = signature->positional_count;
+    if (first < signature->count && !(op->keywords = PyTuple_New(signature->count - first)))
+        return false;
+    for (int i = first; i < signature->count; i++)
+        PyTuple_SET_ITEM(op->keywords, i - first, Py_NewRef(signature->parameters[i].name));
+    return true;
+}
+
 static PyObject *define_op(PyObject *module, PyObject *args) {
     Composed *op = PyMem_RawCalloc(1, sizeof(Composed));
     if (!op)
@@ -185,7 +175,7 @@ static PyObject *define_op(PyObject *module, PyObject *args) {
         (signature->count == 0 || signature->parameters[0].type != TYPE_TENSOR ||
          signature->parameters[0].allows_none))
         return fail(PyExc_ValueError, "%s has no Tensor to write to", definition->signature);
-    return register_op(module, definition, 0) ? Py_NewRef(Py_None) : NULL;
+    return name_keywords(op) && register_op(module, definition, 0) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *defer_ops(PyObject *module, PyObject *args) {

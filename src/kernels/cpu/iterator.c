@@ -218,7 +218,9 @@ static OUT_OF_LINE void iterate(const MapJob *job, DType dtype, const char *cons
     const int64_t count = start_walk(&walk, &start, job, dtype, in);
     const DType widest = dtype_size(dtype) > walk.item_sizes[0] ? dtype : job->out_dtype;
     const Rows rows = rows_of(&walk, &walk.axes[0], &walk.axes[1]);
-    if (count <= (can_join_rows(&rows) ? SHORT_PATH_ELEMENTS : PLAIN_WALK_ELEMENTS) ||
+    const bool gains_little =
+        can_join_rows(&rows) || larger(walk.axes[0].size, walk.axes[1].size) <= SHORT_ROW;
+    if (count <= (gains_little ? SHORT_PATH_ELEMENTS : PLAIN_WALK_ELEMENTS) ||
         first_overlapping_axis(walk.axes, walk.axis_count) >= 0)
         visit(&walk, start, walk.axis_count - 1);
     else

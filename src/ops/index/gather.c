@@ -1,6 +1,7 @@
-/* Reading and writing along one dimension: gather, scatter and the index_* ops. */
+/* Reading and writing along one dimension: gather, scatter, one_hot and the index_* ops. */
 #include "ops/index/plan.h"
 
+#include "dispatch/vmap.h"
 #include "interop/numbers.h"
 #include "ops/common/dims.h"
 #include "ops/common/elementwise.h"
@@ -236,6 +237,55 @@ static void *call_scatter_reduce(const Call *call) {
     return plan_finish(&plan, part, reduce_into(call, &plan, part));
 }
 
+/* Just enough for the largest index. */
+static bool count_classes(Variable *indices, int64_t *count) {
+    if (indices->numel == 0)
+        return fail(PyExc_RuntimeError, "num_classes is needed when there are no indices");
+    Variable *largest = op_amax(indices, all_dims(indices->ndim), false);
+    const int64_t last = largest ? PyNumber_AsSsize_t((PyObject *)largest, NULL) : -1;
+    Py_XDECREF(largest);
+    if (last == INT64_MAX)
+        return fail(PyExc_RuntimeError, "the class index %lld is too large", (long long)last);
+    *count = larger(last, 0) + 1;
+    return last != -1 || !PyErr_Occurred();
+}
+
+static Variable *one_hot(Variable *column, int64_t classes) {
+    static const Primitive op = INDEX_WRITE("ScatterBackward0");
+    const int last = column->ndim - 1;
+    int64_t sizes[MAX_DIMS];
+    memcpy(sizes, column->sizes, last * sizeof *sizes);
+    sizes[last] = classes;
+    Variable *zeros = op_zeros((Shape){column->ndim, sizes}, DTYPE_INT64, column->device);
+    Variable *result = NULL;
+    IndexPlan plan;
+    if (zeros && plan_elements(&plan, zeros, last, column,
+                               (IndexRule){PyExc_RuntimeError, false, "one_hot", true})) {
+        Variable *one = op_full((Shape){0}, integer_scalar(1), DTYPE_INT64, DEVICE_CPU);
+        /* All the samples of vmap share the zeros, and so cannot write to them. */
+        result = plan_finish(&plan, one, index_write(&plan, zeros, one, REPLACE, !in_vmap(), &op));
+    }
+    Py_XDECREF(zeros);
+    return result;
+}
+
+static void *call_one_hot(const Call *call) {
+    Variable *indices = call->args[0].tensor;
+    int64_t classes = call->args[1].integer;
+    if (indices->dtype != DTYPE_INT64)
+        return fail(PyExc_RuntimeError, "class indices must have dtype int64, not %s",
+                    dtype_name(indices->dtype));
+    if (classes < -1)
+        return fail(PyExc_RuntimeError, "num_classes must be -1 or at least 0, not %lld",
+                    (long long)classes);
+    if (classes == -1 && !count_classes(indices, &classes))
+        return NULL;
+    Variable *column = op_unsqueeze(indices, indices->ndim);
+    Variable *result = column ? one_hot(column, classes) : NULL;
+    Py_XDECREF(column);
+    return result;
+}
+
 /* The index_* ops, whose index is a vector that names whole slices. */
 
 static bool slice_plan(const Call *call, IndexRule rule, IndexPlan *plan) {
@@ -384,6 +434,10 @@ const OpDefinition gather_ops[] = {
      ALL_FORMS, call_scatter},
     {"scatter" ALONG ", value: Operand, *, reduce: str | None = None) -> Tensor", NULL, ALL_FORMS,
      call_scatter, "one value"},
+    {"nn.functional.one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor",
+     "Adds a last dimension that is 1 at each class index and 0 elsewhere.\n\n"
+     "By default there are just enough classes for the largest index.",
+     FUNCTION, call_one_hot},
     {"scatter_add" ALONG ", src: Tensor) -> Tensor",
      "input, with each element of `src` added at the position along `dim` that `index` gives.",
      ALL_FORMS, call_scatter_add},

@@ -6,6 +6,7 @@
 #include "ops/common/jvp.h"
 #include "ops/reduce/lengths.h"
 #include "ops/reduce/shares.h"
+#include "ops/reduce/softmax.h"
 
 static Variable *fused(Backward *b, const DimKernel *kernel) {
     DimParams params = {dims_of(b), b->grad->dtype, .divisor = 1};
@@ -40,6 +41,11 @@ static const Primitive softmax_op = {"SoftmaxBackward0", softmax_vjp, ALONG_DIM(
 static const Primitive log_softmax_op = {"LogSoftmaxBackward0", log_softmax_vjp,
                                          ALONG_DIM(log_softmax_kernel), .jvp = log_softmax_jvp,
                                          .saves = {USES_RESULT}};
+
+Variable *op_softmax(Variable *x, int dim) {
+    return x ? apply_to(&softmax_op, x, &(DimParams){single_dim(dim), x->dtype, .divisor = 1})
+             : NULL;
+}
 
 Variable *op_log_softmax(Variable *x, int dim) {
     return x ? apply_to(&log_softmax_op, x, &(DimParams){single_dim(dim), x->dtype, .divisor = 1})

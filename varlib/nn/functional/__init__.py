@@ -10,11 +10,7 @@ from varlib.nn.functional._ctc import *  # noqa: F403
 from varlib.nn.functional._dense import *  # noqa: F403
 from varlib.nn.functional._distance import *  # noqa: F403
 from varlib.nn.functional._dropouts import *  # noqa: F403
-from varlib.nn.functional._embeddings import (
-    embedding as embedding,
-    embedding_bag as embedding_bag,
-    one_hot as one_hot,
-)
+from varlib.nn.functional._embeddings import embedding as embedding, embedding_bag as embedding_bag
 from varlib.nn.functional._grids import *  # noqa: F403
 from varlib.nn.functional._interpolation import *  # noqa: F403
 from varlib.nn.functional._loss import *  # noqa: F403
@@ -55,6 +51,7 @@ mse_loss = _functions.nn_functional_mse_loss
 multi_margin_loss = _functions.nn_functional_multi_margin_loss
 multilabel_margin_loss = _functions.nn_functional_multilabel_margin_loss
 nll_loss = _functions.nn_functional_nll_loss
+one_hot = _functions.nn_functional_one_hot
 pad = _functions.nn_functional_pad
 pixel_shuffle = _functions.nn_functional_pixel_shuffle
 pixel_unshuffle = _functions.nn_functional_pixel_unshuffle

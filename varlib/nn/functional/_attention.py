@@ -6,7 +6,7 @@ from typing import Any
 
 from varlib import _varext as ops
 from varlib._composed.blocks import block_length, in_blocks
-from varlib._functions import _known_finite, _known_within, _weigh
+from varlib._functions import _known_finite, _known_within, _short_attention, _weigh
 from varlib._varext import Variable
 from varlib.functional import broadcast_shapes
 from varlib.nn import functional
@@ -160,9 +160,8 @@ def attend_without_weights(
     Weights that would far outweigh the operands exist only a block at a time. Dropout needs them
     all at once, to draw PyTorch's numbers.
     """
-    shape, keys = query.shape, key.shape[-2]
-    queries = shape[-2]
-    if queries * keys > 2 * (queries + keys) * shape[-1] and not dropout_p:
+    queries, keys = query.size(-2), key.size(-2)
+    if queries * keys > 2 * (queries + keys) * query.size(-1) and not dropout_p:
         batch = broadcast_shapes(query.shape[:-2], key.shape[:-2], value.shape[:-2])
         scores = (*batch, queries, keys)
         if mask is not None:
@@ -201,6 +200,10 @@ def scaled_dot_product_attention(
     A bool mask is True where a key may be seen. With ``enable_gqa``, groups of query heads share
     a head of the keys and values. What the mask hides has no effect, even if it is NaN.
     """
+    if attn_mask is None and scale is None and not dropout_p and not enable_gqa:
+        result: Variable | None = _short_attention(query, key, value, bool(is_causal))
+        if result is not None:
+            return result
     fewest = 3 if enable_gqa else 2
     if query.ndim < fewest or key.ndim < fewest or value.ndim < fewest:
         shapes = [list(x.shape) for x in (query, key, value)]

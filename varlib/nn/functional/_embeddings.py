@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, KEEPS_HALVES, Tensor, composed
-from varlib._varext import int64
 from varlib.autograd import no_grad
 from varlib.nn.functional._checks import check_floating
 
@@ -108,19 +107,3 @@ def embedding_bag(
     scales = weight.new_ones(len(rows)) if per_sample_weights is None else per_sample_weights
     sums = ops._add_bags(weight, rows, bags, is_padding, count, scales.flatten())
     return sums if mode == "sum" else sums / _bag_sizes(input, bags, is_padding, count).clamp_min(1)
-
-
-@composed(FUNCTION, namespace="nn.functional")
-def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
-    """Adds a last dimension that is 1 at each class index and 0 elsewhere.
-
-    By default there are just enough classes for the largest index.
-    """
-    if tensor.dtype is not int64:
-        raise RuntimeError(f"class indices must have dtype int64, not {tensor.dtype}")
-    if num_classes == -1 and tensor.numel() == 0:
-        raise RuntimeError("num_classes is needed when there are no indices")
-    if num_classes == -1:
-        num_classes = max(int(tensor.max()), 0) + 1
-    result = tensor.new_zeros((*tensor.shape, num_classes))
-    return result.scatter_(-1, tensor.unsqueeze(-1), 1)

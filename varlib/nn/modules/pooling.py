@@ -68,9 +68,6 @@ class _AvgPoolNd(Module):
         self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
         self.padding, self.ceil_mode, self.count_include_pad = padding, ceil_mode, count_include_pad
 
-    def _arguments(self) -> tuple[Sizes, Sizes, Sizes, bool, bool]:
-        return self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad
-
     def extra_repr(self) -> str:
         return settings(self, "kernel_size", "stride", "padding")
 
@@ -91,7 +88,14 @@ class AvgPool1d(_AvgPoolNd):
         super().__init__(size, steps, margin, ceil_mode, count_include_pad)
 
     def forward(self, input: Variable) -> Variable:
-        return functional.avg_pool1d(input, *self._arguments())
+        return functional.avg_pool1d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.count_include_pad,
+        )
 
 
 class _DividingAvgPool(_AvgPoolNd):
@@ -111,7 +115,9 @@ class _DividingAvgPool(_AvgPoolNd):
 
     def forward(self, input: Variable) -> Variable:
         pool = functional.avg_pool2d if self._ndim == 2 else functional.avg_pool3d
-        return pool(input, *self._arguments(), self.divisor_override)
+        size, stride, padding = self.kernel_size, self.stride, self.padding
+        counts_padding, divisor = self.count_include_pad, self.divisor_override
+        return pool(input, size, stride, padding, self.ceil_mode, counts_padding, divisor)
 
 
 class AvgPool2d(_DividingAvgPool):

@@ -46,17 +46,16 @@ class _Recurrence(Module):
         ).items():
             add_parameter(self, name + suffix, shape, device, dtype)
 
-    def _linear_map(self, kind: str, suffix: str) -> tuple[Variable, Variable | None]:
-        bias = getattr(self, f"bias_{kind}{suffix}") if self.bias else None
-        return getattr(self, f"weight_{kind}{suffix}"), bias
+    def _linear_map(self, weight: str, bias: str) -> tuple[Variable, Variable | None]:
+        return getattr(self, weight), getattr(self, bias) if self.bias else None
 
     def _first_state(self, given: Any, input: Variable, shapes: list[tuple[int, ...]]) -> State:
-        if input.shape[-1] != self.input_size:
+        if input.size(-1) != self.input_size:
             raise RuntimeError(
                 f"{self._get_name()}: expected {self.input_size} features, not {input.shape}"
             )
         if given is None:
-            return tuple(input.new_zeros(shape) for shape in shapes)
+            return tuple(map(input.new_zeros, shapes))
         state = (given,) if isinstance(given, Variable) else tuple(given)
         if [part.shape for part in state] != shapes:
             found = [tuple(part.shape) for part in state]
@@ -233,7 +232,8 @@ class RNNBase(_Recurrence):
             warn(f"{name}: dropout acts between layers, and there is only one")
 
     def _suffixes(self, layer: int) -> list[str]:
-        return [f"_l{layer}", f"_l{layer}_reverse"][: 2 if self.bidirectional else 1]
+        suffix = f"_l{layer}"
+        return [suffix, suffix + "_reverse"] if self.bidirectional else [suffix]
 
     @property
     def _all_weights(self) -> list[list[str]]:
@@ -287,21 +287,25 @@ class _Layer(RNNBase):
         self, suffix: str, sequence: Variable, state: State, sizes: list[int] | None
     ) -> tuple[Variable, State]:
         """One direction of one layer. `sizes` has the batch of each step, if they are packed."""
-        order = -1 if suffix.endswith("reverse") else 1
-        weight, bias = self._linear_map("hh", suffix)
-        mapped = linear(sequence, *self._linear_map("ih", suffix))
+        reverse = "reverse" in suffix
+        weight, bias = self._linear_map("weight_ih" + suffix, "bias_ih" + suffix)
+        mapped = linear(sequence, weight, bias)
+        weight, bias = self._linear_map("weight_hh" + suffix, "bias_hh" + suffix)
+        steps = mapped.split(sizes) if sizes else mapped.unbind()
         outputs, resting = [], state
-        for from_input in (mapped.split(sizes) if sizes else mapped.unbind())[::order]:
+        for from_input in steps[::-1] if reverse else steps:
             if sizes and len(from_input) != len(state[0]):
                 resting = _overlaid(state, resting)
-                state = tuple(part[: len(from_input)] for part in resting)
+                state = _indexed(resting, slice(len(from_input)))
             state = self._next_state(from_input, linear(state[0], weight, bias), state)
             if self.proj_size:
-                state = linear(state[0], getattr(self, f"weight_hr{suffix}")), state[1]
+                state = linear(state[0], getattr(self, "weight_hr" + suffix)), state[1]
             outputs.append(state[0])
+        if reverse:
+            outputs.reverse()
         if sizes:
-            return ops.cat(outputs[::order]), _overlaid(state, resting)
-        return ops.stack(outputs[::order]), state
+            return ops.cat(outputs), _overlaid(state, resting)
+        return ops.stack(outputs), state
 
     def _run(
         self, sequence: Variable, first: State, sizes: list[int] | None
@@ -312,17 +316,17 @@ class _Layer(RNNBase):
                 sequence = functional.dropout(sequence, self.dropout, self.training)
             outputs = []
             for suffix in self._suffixes(layer):
-                state = tuple(x[len(finals)] for x in first)
+                state = _indexed(first, len(finals))
                 output, final = self._run_direction(suffix, sequence, state, sizes)
                 outputs.append(output)
                 finals.append(final)
             sequence = ops.cat(outputs, -1) if self.bidirectional else outputs[0]
-        return sequence, tuple(ops.stack(parts) for parts in zip(*finals, strict=True))
+        return sequence, tuple(map(ops.stack, zip(*finals)))  # noqa: B905 (strict is slow)
 
     def _state_shapes(self, batch: Sequence[int]) -> list[tuple[int, ...]]:
-        leading = (self.num_layers * (2 if self.bidirectional else 1), *batch)
-        shapes = [(*leading, self.proj_size or self.hidden_size), (*leading, self.hidden_size)]
-        return shapes[: self._state_parts]
+        count = self.num_layers * (2 if self.bidirectional else 1)
+        hidden = (count, *batch, self.proj_size or self.hidden_size)
+        return [hidden] if self._state_parts == 1 else [hidden, (count, *batch, self.hidden_size)]
 
     def _run_packed(
         self, packed: packing.PackedSequence, hx: Any
@@ -348,9 +352,14 @@ class _Layer(RNNBase):
         sequence = input.transpose(0, 1) if swaps else input
         if len(sequence) == 0:
             raise RuntimeError(f"{self._get_name()}: the sequence is empty")
-        first = self._first_state(hx, input, self._state_shapes(sequence.shape[1:-1]))
+        batch = (sequence.size(1),) if input.ndim == 3 else ()
+        first = self._first_state(hx, input, self._state_shapes(batch))
         sequence, state = self._run(sequence, first, None)
         return sequence.transpose(0, 1) if swaps else sequence, self._unpacked(state)
+
+
+def _indexed(state: State, index: int | slice) -> State:
+    return (state[0][index],) if len(state) == 1 else (state[0][index], state[1][index])
 
 
 def _overlaid(state: State, resting: State) -> State:

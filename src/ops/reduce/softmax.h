@@ -1,0 +1,6 @@
+#pragma once
+
+#include "variable/variable.h"
+
+/* Of floats. Passes NULL on. */
+Variable *op_softmax(Variable *x, int dim);
