@@ -72,7 +72,8 @@ typedef struct {
 typedef struct {
     DecomposeKind kind;
     bool wants_vectors;
-    bool option; /* the upper triangle for eigh, and square factors for svd and qr */
+    bool option;    /* the upper triangle for eigh, and square factors for svd and qr */
+    bool any_signs; /* the vectors of eigh and of a reduced svd need not have LAPACK's */
     const LapackRoutines *lapack;
     Input in; /* not empty, and square for eig and eigh */
     char *out[MAX_FACTORS];

@@ -5,6 +5,7 @@ import pytest
 
 import varlib
 from varlib import linalg
+from varlib._composed.decompositions import factors_of
 
 from .cases import seeded
 from .complex_cases import assert_near
@@ -69,6 +70,45 @@ def test_eigenvalues_of_a_batch(n, dtype):
         (linalg.eigvalsh(x), values, vectors * values[:, None] @ vectors.mT),
         (expected, expected, a),
     )
+
+
+def small_matrices(m, n):
+    """Plain ones, and those with repeated values, a low rank, or an extreme scale."""
+    a = normal(4, m, n)
+    rare = np.eye(m, n), np.eye(m, n)[::-1], np.ones((m, n)), np.zeros((m, n)), np.triu(a[0])
+    return np.stack([*a, *rare, a[0] * 1e-200, a[0] * 1e200])
+
+
+def assert_orthonormal(columns):
+    products = (columns.mT @ columns).numpy()
+    assert abs(products - np.eye(columns.shape[-1])).max() < 1e-13
+
+
+def assert_restores(restored, a):
+    assert (abs(restored.numpy() - a).max((1, 2)) <= 1e-13 * abs(a).max((1, 2))).all()
+
+
+@pytest.mark.parametrize("m", [1, 2, 3, 7, 12, 40])
+@pytest.mark.parametrize("n", [1, 2, 5, 12])
+def test_the_singular_vectors_behind_the_gradient_of_svdvals(m, n):
+    a = small_matrices(m, n)
+    u, s, vh = factors_of("svd", varlib.tensor(a), False, any_signs=True)
+    assert s.equal(s.abs().sort(descending=True).values)
+    assert_orthonormal(u)
+    assert_orthonormal(vh.mT)
+    assert_restores(u * s[:, None] @ vh, a)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 7, 12])
+@pytest.mark.parametrize("upper", [False, True])
+def test_the_eigenvectors_behind_the_gradient_of_eigvalsh(n, upper):
+    a = small_matrices(n, n)
+    a = a + a.swapaxes(1, 2)
+    triangle = np.triu(a) if upper else np.tril(a)
+    values, vectors = factors_of("eigh", varlib.tensor(triangle), upper, any_signs=True)
+    assert values.equal(values.sort().values)
+    assert_orthonormal(vectors)
+    assert_restores(vectors * values[:, None] @ vectors.mT, a)
 
 
 def test_a_tiny_singular_value_of_a_triangle_keeps_its_digits():

@@ -23,9 +23,13 @@ if TYPE_CHECKING:
     Forms: TypeAlias = list[tuple[Any, ...]]
 
 
-def factors_of(name: str, x: Tensor, option: bool) -> tuple[Tensor, ...]:
-    """The option asks eigh for the upper triangle, and svd and qr for square factors."""
-    return _decompose(x, name, option) or _through_numpy(x, *_numpy_call(name, x, option))
+def factors_of(name: str, x: Tensor, option: bool, any_signs: bool = False) -> tuple[Tensor, ...]:
+    """The option asks eigh for the upper triangle, and svd and qr for square factors.
+
+    Vectors that users never see may have `any_signs`, which is quicker for small matrices.
+    """
+    factors = _decompose(x, name, option, any_signs)
+    return factors or _through_numpy(x, *_numpy_call(name, x, option))
 
 
 def _numpy_call(name: str, x: Tensor, option: bool) -> tuple[str, Forms, dict[str, Any]]:
@@ -153,8 +157,8 @@ def _check_ignores_phases(name: str, turns: Tensor) -> None:
 
 class LinalgEigh(Function):
     @staticmethod
-    def forward(ctx: Any, a: Tensor, upper: bool) -> tuple[Tensor, ...]:
-        results = factors_of("eigh", a, upper)
+    def forward(ctx: Any, a: Tensor, upper: bool, any_signs: bool) -> tuple[Tensor, ...]:
+        results = factors_of("eigh", a, upper, any_signs)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*results)
         ctx.save_for_forward(*results)
@@ -165,7 +169,7 @@ class LinalgEigh(Function):
         values, vectors = ctx.saved_tensors
         if of_vectors is None:
             scaled = vectors * (0 if of_values is None else of_values.unsqueeze(-2))
-            return scaled @ vectors.mH, None
+            return scaled @ vectors.mH, None, None
         turns, gaps = _skew(vectors.mH @ of_vectors) / 2, _gaps(values)
         _check_ignores_phases("eigh", turns)
         if _are_distinct(values, gaps):
@@ -174,10 +178,10 @@ class LinalgEigh(Function):
             core = _rotations(turns, gaps, values, of_values, of_vectors)
         if of_values is not None:
             core = core + of_values.diag_embed()
-        return vectors @ core @ vectors.mH, None
+        return vectors @ core @ vectors.mH, None, None
 
     @staticmethod
-    def jvp(ctx: Any, tangent: Tensor, _: None) -> tuple[Tensor, ...]:
+    def jvp(ctx: Any, tangent: Tensor, *_: None) -> tuple[Tensor, ...]:
         values, vectors = ctx.saved_tensors
         core = vectors.mH @ tangent @ vectors
         return core.diagonal(0, -2, -1).real, vectors @ _turns(core + core.mH, _gaps(values))
@@ -198,7 +202,7 @@ def eigh(input: Tensor, UPLO: str = "L") -> Eigenpairs:
     """
     upper = _reads_upper(input, UPLO)
     if is_differentiated(input):
-        return Eigenpairs(LinalgEigh.apply(input, upper))
+        return Eigenpairs(LinalgEigh.apply(input, upper, False))
     return Eigenpairs(factors_of("eigh", input, upper))
 
 
@@ -206,7 +210,7 @@ def eigh(input: Tensor, UPLO: str = "L") -> Eigenpairs:
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of eigh."""
     if is_differentiated(input):
-        pairs: tuple[Tensor, ...] = LinalgEigh.apply(input, _reads_upper(input, UPLO))
+        pairs: tuple[Tensor, ...] = LinalgEigh.apply(input, _reads_upper(input, UPLO), True)
         return pairs[0]
     values: tuple[Tensor] | None = _decompose(input, "eigvalsh", False) if UPLO == "L" else None
     return (values or factors_of("eigvalsh", input, _reads_upper(input, UPLO)))[0]
@@ -238,8 +242,8 @@ def eigvals(input: Tensor) -> Tensor:
 
 class LinalgSvd(Function):
     @staticmethod
-    def forward(ctx: Any, a: Tensor, full: bool) -> tuple[Tensor, ...]:
-        results = factors_of("svd", a, full)
+    def forward(ctx: Any, a: Tensor, full: bool, any_signs: bool) -> tuple[Tensor, ...]:
+        results = factors_of("svd", a, full, any_signs)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*results)
         ctx.save_for_forward(*results)
@@ -252,7 +256,7 @@ class LinalgSvd(Function):
         u = all_u if m == k else all_u[..., :k]
         vh = all_vh if n == k else all_vh[..., :k, :]
         if of_u is None and of_vh is None:
-            return (u * (0 if of_s is None else of_s.unsqueeze(-2))) @ vh, None
+            return (u * (0 if of_s is None else of_s.unsqueeze(-2))) @ vh, None, None
         left = None if of_u is None else u.mH @ (of_u if m == k else of_u[..., :k])
         right = None if of_vh is None else vh @ (of_vh if n == k else of_vh[..., :k, :]).mH
         gradient = u @ _svd_core(s, of_s, left, right) @ vh
@@ -260,10 +264,10 @@ class LinalgSvd(Function):
             gradient = gradient + _out_of_span(all_u, s, of_u, of_s) @ vh
         if of_vh is not None and n > k:
             gradient = gradient + u @ _out_of_span(all_vh.mH, s, of_vh.mH, of_s).mH
-        return gradient, None
+        return gradient, None, None
 
     @staticmethod
-    def jvp(ctx: Any, tangent: Tensor, _: None) -> tuple[Tensor, ...]:
+    def jvp(ctx: Any, tangent: Tensor, *_: None) -> tuple[Tensor, ...]:
         all_u, s, all_vh = ctx.saved_tensors
         k = s.shape[-1]
         u, v = all_u[..., :k], all_vh.mH[..., :k]
@@ -341,14 +345,14 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     check_matrices(A)
     _check_no_driver(driver)
     if is_differentiated(A):
-        return USVh(LinalgSvd.apply(A, full_matrices))
+        return USVh(LinalgSvd.apply(A, full_matrices, False))
     return USVh(factors_of("svd", A, full_matrices))
 
 
 def singular_values(a: Tensor) -> Tensor:
     """svdvals, for matrices that are already checked."""
     if is_differentiated(a):
-        factors: tuple[Tensor, ...] = LinalgSvd.apply(a, False)
+        factors: tuple[Tensor, ...] = LinalgSvd.apply(a, False, True)
         return factors[1]
     return factors_of("svdvals", a, False)[0]
 

@@ -73,6 +73,8 @@ static PyObject *argument_to_object(const Argument *arg, ParameterType type) {
 /* Calls with the items of the last positional argument, which is a tuple, in its place. */
 static PyObject *call_spread(const Composed *op, PyObject *const *args) {
     const int count = op->signature->count, last = op->signature->positional_count - 1;
+    if (!PyTuple_Check(args[last]))
+        return fail(PyExc_TypeError, "expected integers, not %s", Py_TYPE(args[last])->tp_name);
     const Py_ssize_t spread = PyTuple_GET_SIZE(args[last]);
     PyObject **all = PyMem_New(PyObject *, count + spread);
     if (!all)

@@ -10,7 +10,7 @@
 
 typedef struct {
     DecomposeKind kind;
-    bool wants_vectors, option;
+    bool wants_vectors, option, any_signs;
     const LapackRoutines *lapack;
     Variable **later_factors; /* which the caller owns even on failure */
     int64_t *gave_up;
@@ -40,7 +40,8 @@ static Variable *new_factor(const Variable *x, const FactorLayout *factor) {
 static Variable *decompose_forward(FORWARD_ARGUMENTS) {
     const DecomposeParams *p = params;
     Variable *x = in[0], **later = p->later_factors;
-    DecomposeJob job = {p->kind, p->wants_vectors, p->option, p->lapack, input_like(x)};
+    DecomposeJob job = {p->kind,      p->wants_vectors, p->option,
+                        p->any_signs, p->lapack,        input_like(x)};
     const int64_t nbytes = plan_decompose(&job);
     Variable *first = new_factor(x, &job.factors[0]);
     bool ok = first != NULL;
@@ -60,8 +61,10 @@ static void *call_decompose(const Call *call) {
     static const Primitive op = {"decompose", .forward = decompose_forward};
     Variable *x = call->args[0].tensor, *factors[MAX_FACTORS] = {NULL};
     int64_t gave_up = 0;
-    DecomposeParams params = {
-        .option = call->args[2].flag, .later_factors = factors + 1, .gave_up = &gave_up};
+    DecomposeParams params = {.option = call->args[2].flag,
+                              .any_signs = call->args[3].flag,
+                              .later_factors = factors + 1,
+                              .gave_up = &gave_up};
     if (!find_decomposition(call->args[1].text, &params))
         return NULL;
     if (x->device != DEVICE_CPU || !(dtype_is_float(x->dtype) || dtype_is_complex(x->dtype)) ||
@@ -88,7 +91,7 @@ static void *call_decompose(const Call *call) {
 }
 
 const OpDefinition decomposition_ops[] = {
-    {"_decompose(input: Tensor, name: str, option: bool) -> Any",
+    {"_decompose(input: Tensor, name: str, option: bool, any_signs: bool = False) -> Any",
      "The factors of floating or complex matrices on the CPU that are not being differentiated. "
      "None for any other input, and on failure.",
      FUNCTION, call_decompose},

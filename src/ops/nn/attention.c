@@ -19,9 +19,8 @@ static bool is_like(const Variable *x, const Variable *query) {
 
 /* Whether the operands fit without broadcasting, and the weights do not far outweigh them. */
 static bool is_short(const Variable *query, const Variable *key, const Variable *value) {
-    if ((query->dtype != DTYPE_FLOAT32 && query->dtype != DTYPE_FLOAT64) || query->ndim < 2 ||
-        query->device != DEVICE_CPU || query->numel == 0 || !is_like(key, query) ||
-        !is_like(value, query))
+    if (!dtype_is_float(query->dtype) || query->ndim < 2 || query->device != DEVICE_CPU ||
+        query->numel == 0 || !is_like(key, query) || !is_like(value, query))
         return false;
     const double queries = row_count(query), keys = row_count(key);
     return column_count(key) == column_count(query) && row_count(value) == row_count(key) &&

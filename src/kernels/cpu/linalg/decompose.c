@@ -15,7 +15,7 @@ typedef struct {
     const LapackRoutines *lapack;
     int64_t m, n, k;                 /* k is the smaller */
     int64_t left_count, right_count; /* how many vectors svd and qr give on each side */
-    bool option, is_complex, is_single;
+    bool option, any_signs, is_complex, is_single;
     int64_t left_start, right_start, values_start, work_start; /* in doubles */
     int64_t work_size, integers_size;
     double *a, *left, *right, *values, *work, *real_work;
@@ -45,6 +45,7 @@ static Problem problem_of(const DecomposeJob *job) {
                  job->option ? m : k,
                  job->option ? n : k,
                  job->option,
+                 job->any_signs && !(job->kind == DECOMPOSE_SVD && job->option),
                  dtype_is_complex(job->in.dtype),
                  job->in.dtype == DTYPE_FLOAT32 && k >= SINGLE_PRECISION_SIDE && !is_eig};
     const int64_t parts = p.is_complex || is_eig ? 2 : 1;
@@ -104,13 +105,14 @@ static bool are_finite(const Problem *p, int64_t first, int64_t count) {
 }
 
 static bool wants_small_spectrum(const Problem *p, bool wants_vectors) {
-    return !wants_vectors && !p->is_complex && larger(p->m, p->n) <= SMALL_SPECTRUM_SIDE;
+    return (!wants_vectors || p->any_signs) && !p->is_complex &&
+           larger(p->m, p->n) <= SMALL_SPECTRUM_SIDE;
 }
 
 static bool run_eigh(const Problem *p, bool wants_vectors) {
     const int64_t n = p->n;
     if (wants_small_spectrum(p, wants_vectors) &&
-        small_eigenvalues(p->a, (int)n, p->option, p->values))
+        small_eigenvalues(p->a, (int)n, p->option, p->values, wants_vectors ? p->a : NULL))
         return true;
     for (int64_t j = 0; j < n; j++)
         if (!(p->option ? are_finite(p, j * n, j + 1) : are_finite(p, j * n + j, n - j)))
@@ -160,7 +162,8 @@ static bool run_svd(const Problem *p, bool wants_vectors) {
     if (is_narrow(p) && p->m >= 4 * p->n && !p->option)
         return run_tall_svd(p, wants_vectors);
     if (wants_small_spectrum(p, wants_vectors) &&
-        small_singular_values(p->a, (int)p->m, (int)p->n, p->values))
+        small_singular_values(p->a, (int)p->m, (int)p->n, p->values, wants_vectors ? p->left : NULL,
+                              p->right))
         return true;
     if (!are_finite(p, 0, p->m * p->n))
         return false;

@@ -11,9 +11,17 @@
 /* A smaller sum of squares may have lost its terms. It is made NaN, which then spreads. */
 #define LEAST_SQUARES 0x1p-900
 
-/* The diagonal and the one beside it. */
+/* An orthogonal matrix that undergoes all that is done to one side of the input. Its rows end as
+ * the vectors. The size is 0 if those are not wanted. */
+typedef struct {
+    int size;
+    double rows[SIDE][SIDE];
+} Basis;
+
+/* The diagonal and the one beside it. A symmetric matrix has the left basis alone. */
 typedef struct {
     double d[SIDE], e[SIDE];
+    Basis left, right;
 } Band;
 
 static inline double root(double squares) {
@@ -41,6 +49,33 @@ static inline Rotation rotation(double x, double z) {
     return (Rotation){x / length, z / length, length};
 }
 
+static inline void start_basis(Basis *basis, int size) {
+    basis->size = size;
+    for (int i = 0; i < size; i++)
+        for (int j = 0; j < size; j++)
+            basis->rows[i][j] = i == j;
+}
+
+/* Of the rows from `first` on, where v starts. */
+static inline void reflect_basis(Basis *basis, int first, const double *v, double scale) {
+    for (int c = 0; scale != 0 && c < basis->size; c++) {
+        double along = 0;
+        for (int i = first; i < basis->size; i++)
+            along += v[i - first] * basis->rows[i][c];
+        for (int i = first; i < basis->size; i++)
+            basis->rows[i][c] -= scale * along * v[i - first];
+    }
+}
+
+/* Of rows k and k + 1. */
+static inline void rotate_basis(Basis *basis, int k, Rotation r) {
+    for (int c = 0; c < basis->size; c++) {
+        const double x = basis->rows[k][c], z = basis->rows[k + 1][c];
+        basis->rows[k][c] = r.c * x + r.s * z;
+        basis->rows[k + 1][c] = r.c * z - r.s * x;
+    }
+}
+
 /* The eigenvalue of [[a, b], [b, c]] that is nearer to c. */
 static double wilkinson_shift(double a, double b, double c) {
     const double half = (a - c) / 2;
@@ -52,6 +87,7 @@ static void tridiagonal_step(Band *band, int first, int last) {
     double x = d[first] - wilkinson_shift(d[last - 1], e[last - 1], d[last]), z = e[first];
     for (int k = first; k < last; k++) {
         const Rotation r = rotation(x, z);
+        rotate_basis(&band->left, k, r);
         const double t = r.s * (d[k + 1] - d[k]) + 2 * r.c * e[k];
         if (k > first)
             e[k - 1] = r.length;
@@ -75,6 +111,8 @@ static void bidiagonal_step(Band *band, int first, int last) {
             e[k - 1] = right.length;
         const Rotation left = rotation(right.c * d[k] + right.s * e[k], right.s * d[k + 1]);
         const double beside = right.c * e[k] - right.s * d[k], next = right.c * d[k + 1];
+        rotate_basis(&band->right, k, right);
+        rotate_basis(&band->left, k, left);
         d[k] = left.length;
         x = e[k] = left.c * beside + left.s * next;
         d[k + 1] = left.c * next - left.s * beside;
@@ -103,14 +141,25 @@ static inline bool diagonalize(Band *band, int n, void (*step)(Band *, int, int)
     return true;
 }
 
-/* Inserts the value among `count` ascending ones, or with a sign of -1 descending ones. */
-static inline void insert(double *values, int count, double value, int sign) {
-    for (; count > 0 && sign * values[count - 1] > sign * value; count--)
-        values[count] = values[count - 1];
-    values[count] = value;
+/* Inserts the value among `count` ascending ones, or with a sign of -1 descending ones. `order`
+ * tells when each came. */
+static inline void insert(double *values, int *order, int count, double value, int sign) {
+    int at = count;
+    for (; at > 0 && sign * values[at - 1] > sign * value; at--)
+        values[at] = values[at - 1], order[at] = order[at - 1];
+    values[at] = value, order[at] = count;
 }
 
-bool small_eigenvalues(const double *given, int n, bool reads_upper, double *values) {
+/* Writes `count` vectors, which lie `apart`, with `step` between their elements. */
+static void write_vectors(const Basis *basis, const int *order, int count, double *out, int apart,
+                          int step) {
+    for (int j = 0; j < count; j++)
+        for (int i = 0; i < basis->size; i++)
+            out[j * apart + i * step] = basis->rows[order[j]][i];
+}
+
+bool small_eigenvalues(const double *given, int n, bool reads_upper, double *values,
+                       double *vectors) {
     double a[SIDE][SIDE], w[SIDE];
     for (int i = 0; i < n; i++)
         for (int j = 0; j <= i; j++)
@@ -118,8 +167,10 @@ bool small_eigenvalues(const double *given, int n, bool reads_upper, double *val
                   LARGEST_ELEMENT))
                 return false;
     Band band;
+    start_basis(&band.left, vectors ? n : 0);
     for (int j = 0; j < n - 1; j++) {
         const double *v = a[j], scale = make_reflection(a[j] + j + 1, n - j - 1, &band.e[j]);
+        reflect_basis(&band.left, j + 1, v + j + 1, scale);
         double along = 0;
         for (int i = j + 1; scale != 0 && i < n; i++) {
             double sum = 0;
@@ -137,18 +188,22 @@ bool small_eigenvalues(const double *given, int n, bool reads_upper, double *val
         band.d[j] = a[j][j];
     if (!diagonalize(&band, n, tridiagonal_step))
         return false;
+    int order[SIDE];
     for (int j = 0; j < n; j++)
-        insert(values, j, band.d[j], 1);
+        insert(values, order, j, band.d[j], 1);
+    if (vectors)
+        write_vectors(&band.left, order, n, vectors, n, 1);
     return true;
 }
 
 /* Reflects `count` vectors so that the first becomes (*first, 0, ...). */
 static inline void reduce_first(double *x, int count, int apart, int length, int step,
-                                double *first) {
+                                double *first, Basis *basis) {
     double v[SIDE];
     for (int i = 0; i == 0 || i < length; i++)
         v[i] = x[i * step];
     const double scale = make_reflection(v, length, first);
+    reflect_basis(basis, basis->size - length, v, scale);
     for (int c = 1; scale != 0 && c < count; c++) {
         double *other = x + c * apart, along = 0;
         for (int i = 0; i < length; i++)
@@ -158,7 +213,8 @@ static inline void reduce_first(double *x, int count, int apart, int length, int
     }
 }
 
-bool small_singular_values(const double *given, int m, int n, double *values) {
+bool small_singular_values(const double *given, int m, int n, double *values, double *u,
+                           double *vh) {
     const int count = m < n ? m : n, length = m < n ? n : m;
     double a[SIDE * SIDE];
     for (int j = 0; j < count; j++)
@@ -166,16 +222,29 @@ bool small_singular_values(const double *given, int m, int n, double *values) {
             if (!(fabs(a[j * SIDE + i] = given[m < n ? i * m + j : j * m + i]) < LARGEST_ELEMENT))
                 return false;
     Band band;
+    start_basis(&band.left, u ? length : 0);
+    start_basis(&band.right, u ? count : 0);
     for (int j = 0; j < count; j++) {
         double *corner = a + j * SIDE + j;
-        reduce_first(corner, count - j, SIDE, length - j, 1, &band.d[j]);
+        reduce_first(corner, count - j, SIDE, length - j, 1, &band.d[j], &band.left);
         if (j + 1 < count)
-            reduce_first(corner + SIDE, length - j, 1, count - j - 1, SIDE, &band.e[j]);
+            reduce_first(corner + SIDE, length - j, 1, count - j - 1, SIDE, &band.e[j],
+                         &band.right);
     }
     if (!diagonalize(&band, count, bidiagonal_step))
         return false;
-    for (int j = 0; j < count; j++)
-        insert(values, j, fabs(band.d[j]), -1);
+    int order[SIDE];
+    for (int j = 0; j < count; j++) {
+        insert(values, order, j, fabs(band.d[j]), -1);
+        for (int i = 0; band.d[j] < 0 && i < band.right.size; i++)
+            band.right.rows[j][i] *= -1;
+    }
     /* LAPACK can find more digits of a value that is tiny beside the largest. */
-    return values[count - 1] > 0x1p-20 * values[0];
+    if (!(values[count - 1] > 0x1p-20 * values[0]))
+        return false;
+    if (u) {
+        write_vectors(m < n ? &band.right : &band.left, order, count, u, m, 1);
+        write_vectors(m < n ? &band.left : &band.right, order, count, vh, 1, count);
+    }
+    return true;
 }
