@@ -11,6 +11,7 @@
     X(attention_ops)        \
     X(bag_ops)              \
     X(batch_norm_ops)       \
+    X(bin_ops)              \
     X(bit_ops)              \
     X(blend_ops)            \
     X(cholesky_ops)         \

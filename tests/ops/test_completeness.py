@@ -36,6 +36,7 @@ TESTED_ELSEWHERE = {
     "empty_strided new_empty_strided frombuffer resize_as is_set_to is_shared dim_order "
     "share_memory is_same_size is_nonzero is_signed to_dense histogramdd svd_lowrank pca_lowrank",
     "test_linalg.py": "_decompose",
+    "test_bins.py": "_count_in_bins",
     "test_short_attention.py": "_short_attention",
     "test_complex_linalg.py": "linalg.eig linalg.eigvals _as_eigenpairs _lu _swap_rows "
     "_ldl _ldl_solve",

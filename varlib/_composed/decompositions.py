@@ -349,20 +349,23 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     return USVh(factors_of("svd", A, full_matrices))
 
 
+@composed(FUNCTION | OUT, namespace="linalg")
+def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
+    """The singular values of each matrix, descending."""
+    values: tuple[Tensor] | None = _decompose(A, "svdvals", False) if driver is None else None
+    if values:
+        return values[0]
+    check_matrices(A)
+    _check_no_driver(driver)
+    return singular_values(A)
+
+
 def singular_values(a: Tensor) -> Tensor:
     """svdvals, for matrices that are already checked."""
     if is_differentiated(a):
         factors: tuple[Tensor, ...] = LinalgSvd.apply(a, False, True)
         return factors[1]
     return factors_of("svdvals", a, False)[0]
-
-
-@composed(FUNCTION | OUT, namespace="linalg")
-def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
-    """The singular values of each matrix, descending."""
-    check_matrices(A)
-    _check_no_driver(driver)
-    return singular_values(A)
 
 
 def _qr_factors(a: Tensor, mode: str) -> tuple[Tensor, ...]:

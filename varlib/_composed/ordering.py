@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from varlib import _varext as ops
 from varlib._composed.compose import KEEPS_HALVES, WITH_OUT, Number, Operand, Tensor, composed
+from varlib._functions import _count_in_bins
 
 _INFINITY = float("inf")
 
@@ -137,6 +138,9 @@ def histc(input: Tensor, bins: int = 100, min: Number = 0, max: Number = 0) -> T
 
     If the two are equal, the range is that of the elements.
     """
+    counts: Tensor | None = _count_in_bins(input.detach(), bins, min, max)
+    if counts is not None:
+        return counts
     _check_floating(input, NotImplementedError)
     if bins <= 0:
         raise RuntimeError(f"bins must be positive, but is {bins}")
