@@ -190,6 +190,15 @@ def test_multinomial_with_replacement(scale):
             assert_share(row == category, share)
 
 
+@pytest.mark.parametrize(("rows", "samples"), [(100, 7), (3, 600)])
+def test_multinomial_draws_for_its_rows_in_turn(rows, samples):
+    weights = varlib.arange(1.0, rows * 3 + 1).view(rows, 3)
+    first, second = (varlib.Generator().manual_seed(1) for _ in range(2))
+    each = [row.multinomial(samples, True, generator=first).tolist() for row in weights]
+    assert weights.multinomial(samples, True, generator=second).tolist() == each
+    assert first.get_state().equal(second.get_state())
+
+
 def test_multinomial_without_replacement():
     p = [0.1, 0, 0.6, 0.3]
     rows = tensor(p).expand(20_000, 4)

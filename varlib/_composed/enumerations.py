@@ -35,7 +35,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
 
 def _powers(x: Tensor, count: int) -> Tensor:
     is_first = ops.arange(count, device=x.device) == 0
-    return x[..., None].expand(*x.shape, count).masked_fill(is_first, 1).cumprod(-1)
+    return ops.where(is_first, 1, x[..., None]).cumprod(-1)
 
 
 @composed(FUNCTION)

@@ -4,6 +4,7 @@
 #include <float.h>
 #include <string.h>
 
+#include "base/shape.h"
 #include "kernels/cpu/cpu_target.h"
 #include "kernels/cpu/index/ordering.h"
 #include "kernels/math/vector_math.h"
@@ -97,17 +98,19 @@ DEFINE_ACCUMULATE(accumulate_doubles, double)
 
 /* Finds the first running share above each uniform draw, which is never that of a weight of 0. A
  * batch's binary searches take their steps together, so that their cache misses overlap. */
-static void search_shares(RandomState *state, const double *shares, int64_t categories,
+static void search_shares(const double *points, const double *shares, int64_t categories,
                           int64_t *restrict chosen, int count) {
-    double points[RANDOM_BATCH];
-    random_fill(state, &standard_uniform, (char *)points, DTYPE_FLOAT64, count);
     memset(chosen, 0, count * sizeof *chosen);
     for (int64_t length = categories; length > 1; length -= length / 2)
         for (int i = 0; i < count; i++)
             chosen[i] += -(int64_t)(shares[chosen[i] + length / 2 - 1] <= points[i]) & length / 2;
 }
 
+/* Rows with few samples share a batch of draws. */
 static void choose_with_replacement(const SampleJob *job) {
+    double points[RANDOM_BATCH];
+    int64_t undrawn = job->count * job->samples;
+    int drawn = 0, used = 0;
     for (int64_t r = 0; r < job->count; r++) {
         double *row = (double *)job->first + r * job->categories;
         int64_t *chosen = job->chosen + r * job->samples;
@@ -116,9 +119,15 @@ static void choose_with_replacement(const SampleJob *job) {
             accumulate_singles(row, job->categories);
         else
             accumulate_doubles(row, job->categories);
-        for (int64_t done = 0; done < job->samples; done += RANDOM_BATCH)
-            search_shares(job->random, row, job->categories, chosen + done,
-                          batch_of(job->samples - done));
+        for (int64_t done = 0; done < job->samples;) {
+            if (used == drawn) {
+                drawn = batch_of(undrawn), undrawn -= drawn, used = 0;
+                random_fill(job->random, &standard_uniform, (char *)points, DTYPE_FLOAT64, drawn);
+            }
+            const int count = (int)smaller(job->samples - done, drawn - used);
+            search_shares(points + used, row, job->categories, chosen + done, count);
+            used += count, done += count;
+        }
     }
 }
 
