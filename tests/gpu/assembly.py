@@ -10,20 +10,25 @@ from varlib.cuda import _compiler
 SRC = Path(__file__).resolve().parents[2] / "src"
 ARCHITECTURES = ("sm_80", "sm_90")
 # Shortcuts for values that the host has looked at, which on a device would take a wait.
-CPU_ONLY = {"logsumexp_gradient_kernel"}
+CPU_ONLY = {"divided_out_kernel", "logsumexp_gradient_kernel", "weight_kernel"}
+
+
+def arguments_in(text):
+    depth = start = 0
+    for end, character in enumerate(text + ","):
+        depth += (character == "(") - (character == ")")
+        if character == "," and depth == 0:
+            yield " ".join(text[start:end].split())
+            start = end + 1
 
 
 def written_formulas():
-    """The first formula of each elementwise kernel in the C sources."""
+    """The first formula that a device runs, of each elementwise kernel in the C sources."""
     for path in SRC.rglob("*.c"):
-        kernels = re.findall(r"^[A-Z_]+_KERNEL\((\w+), \d,([^;]+)\);", path.read_text(), re.M)
-        for rest in (rest for name, rest in kernels if name not in CPU_ONLY):
-            depth = 0
-            for end, character in enumerate(rest + ","):
-                depth += (character == "(") - (character == ")")
-                if character == "," and depth == 0:
-                    yield " ".join(rest[:end].split())
-                    break
+        kernels = re.findall(r"^([A-Z_]+)_KERNEL\((\w+), \d,([^;]+)\);", path.read_text(), re.M)
+        for kind, name, rest in kernels:
+            if name not in CPU_ONLY:
+                yield [*arguments_in(rest)][2 if kind == "QUICKENED_FLOAT" else 0]
 
 
 def never_used(sources):

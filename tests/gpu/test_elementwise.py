@@ -96,3 +96,11 @@ def test_a_launch_goes_to_the_current_stream(sim):
 def test_linspace_reads_its_ends_from_the_device():
     start, end = varlib.tensor([1.0, 3.0], device="cuda")
     assert varlib.linspace(start, end, 3, device="cuda").tolist() == [1, 2, 3]
+
+
+def test_the_gradient_of_zeta_by_its_exponent_matches_the_cpus():
+    def slope(device):
+        s = varlib.tensor([2.0, 3.5], device=device, requires_grad=True)
+        return varlib.autograd.grad(varlib.special.zeta(s, 1.5).sum(), s)[0].cpu()
+
+    varlib.testing.assert_close(slope("cuda"), slope("cpu"))
