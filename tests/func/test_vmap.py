@@ -565,3 +565,10 @@ def test_the_meta_device():
     assert vmap(lambda x: x.outer(x).sum(0))(x).shape == (5, 3)
     many = varlib.empty(2**40, 3, 3, device="meta")
     assert vmap(lambda x: x[1:].sum(0))(many).shape == (2**40, 3)
+
+
+def test_argwhere_needs_equally_many_in_each_sample():
+    x = varlib.tensor([[[0.0, 2.0], [3.0, 0.0]], [[1.0, 0.0], [0.0, 4.0]]])
+    assert varlib.vmap(varlib.argwhere)(x).tolist() == [[[0, 1], [1, 0]], [[0, 0], [1, 1]]]
+    with pytest.raises(RuntimeError, match="from 1 to 2 elements"):
+        varlib.vmap(varlib.argwhere)(x > 1)

@@ -20,7 +20,7 @@ ROUNDING = Tolerance(relative=256, absolute=16384)
 # The values decide the shape of the result, or the result is no tensor.
 CANNOT_BE_BATCHED = (
     "allclose equal unique unique_consecutive bincount bincount.weights masked_select "
-    "nonzero nonzero.tuple argwhere where.indices repeat_interleave.counts"
+    "nonzero nonzero.tuple where.indices repeat_interleave.counts"
 )
 
 

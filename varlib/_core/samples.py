@@ -48,3 +48,14 @@ def spaced(
         return ops.logspace(start, end, steps, base, dtype=dtype, device=device)
 
     return for_each_sample(one, start, end)
+
+
+def argwhere(x: Variable) -> Variable:
+    """As in PyTorch, the samples must have equally many elements that are not zero."""
+    counts = set(ops._all_samples(ops.count_nonzero(x)).flatten().tolist())
+    if len(counts) > 1:
+        raise RuntimeError(
+            "vmap cannot make a result whose shape depends on values, since the samples have "
+            f"from {min(counts)} to {max(counts)} elements that are not zero"
+        )
+    return x.detach().nonzero_static(size=max(counts, default=0))

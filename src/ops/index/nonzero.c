@@ -1,6 +1,8 @@
 /* Finding the elements that are not zero: nonzero, argwhere and the masks in an index. */
 #include "ops/index/plan.h"
 
+#include "interop/python_module.h"
+
 #define SHORTEST_STRETCH 2048
 
 /* One pass of the kernel: the first if there are no positions, and then it sets the job's total. */
@@ -55,7 +57,9 @@ static Variable *nonzero_rows(Variable *x, Shape shape) {
 }
 
 static void *call_argwhere(const Call *call) {
-    return nonzero_rows(call->args[0].tensor, shape_of(call->args[0].tensor));
+    static LazyImport of_samples = {.module = "varlib._core.samples", .name = "argwhere"};
+    Variable *x = call->args[0].tensor;
+    return is_batched(x) ? (void *)lazy_call(&of_samples, "(O)", x) : nonzero_rows(x, shape_of(x));
 }
 
 static void *call_where(const Call *call) {
@@ -67,7 +71,8 @@ static void *call_where(const Call *call) {
 }
 
 static void *call_nonzero(const Call *call) {
-    return call->args[1].flag ? call_where(call) : call_argwhere(call);
+    Variable *x = call->args[0].tensor;
+    return call->args[1].flag ? call_where(call) : nonzero_rows(x, shape_of(x));
 }
 
 const OpDefinition nonzero_ops[] = {
