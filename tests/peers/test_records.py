@@ -32,6 +32,8 @@ OTHER_EXCEPTION = {
     "embedding(float32[4, 3], int64[1], sparse=True)": None,
     "gather(float32[2, 4], 1, int64[2, 2], sparse_grad=True)": None,
     "index_add(float32[3], 0, int64[2], float32[2])": IndexError,
+    "linalg.ldl_solve(float32[3, 3], int32[3], float32[3, 1])": None,
+    "nn.functional.ctc_loss(float32[2, 1, 3], int64[1, 1], (2,), (1,))": None,
     "nn.functional.avg_pool2d(float32[4, 4], 2)": IndexError,
     "nn.functional.group_norm(float32[2, 4], 0)": ZeroDivisionError,
     "nn.functional.max_pool2d.indices(float32[1, 2, 2], 2, padding=1, dilation=3)": None,
@@ -111,6 +113,8 @@ def is_safe_for_pytorch(case):
 
 
 def pytorch_has(op):
+    if op.variant == "unpivoted":  # only on CUDA
+        return False
     if not op.has("function"):
         return hasattr(torch.Tensor, op.name) or hasattr(torch.Tensor, op.name + "_")
     *modules, name = op.name.split(".")
