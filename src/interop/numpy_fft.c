@@ -4,7 +4,8 @@
 
 /* The start of a ufunc object, which is part of NumPy's binary interface. */
 typedef struct {
-    PyObject_HEAD int input_count, output_count, operand_count, identity;
+    PyObject_HEAD
+    int input_count, output_count, operand_count, identity;
     void (**loops)(char **, const intptr_t *, const intptr_t *, void *);
     void *const *contexts;
     int loop_count;
@@ -55,10 +56,10 @@ static int64_t call_numpy(DType dtype, void *context) {
     const int64_t nbytes = signals * job->out_length * output_size(job, dtype);
     PyObject *in =
         PyBytes_FromStringAndSize(job->in, signals * job->in_length * input_size(job, dtype));
-    PyObject *out = in ? lazy_call(&transform, "(iOsLLLd)", (int)job->transform, in,
-                                   dtype_name(dtype), (long long)job->outer, (long long)job->inner,
-                                   (long long)job->n, job->scale)
-                       : NULL;
+    PyObject *out =
+        in ? lazy_call(&transform, "(iOsLLLd)", (int)job->transform, in, dtype_name(dtype),
+                       (long long)job->outer, (long long)job->inner, (long long)job->n, job->scale)
+           : NULL;
     const bool ok = out && ((PyBytes_Check(out) && PyBytes_GET_SIZE(out) == nbytes) ||
                             fail(PyExc_SystemError, "numpy.fft gave a result of another size"));
     if (ok)
@@ -77,8 +78,8 @@ static bool find_loop(Transform transform, DType dtype, FourierLoop *loop) {
     if (ok && found != Py_None && strcmp(Py_TYPE(object)->tp_name, "numpy.ufunc") == 0) {
         const UfuncHead *ufunc = (const UfuncHead *)object;
         if (ufunc->operand_count == 3 && ufunc->loops && index >= 0 && index < ufunc->loop_count)
-            *loop = (FourierLoop){ufunc->loops[index],
-                                  ufunc->contexts ? ufunc->contexts[index] : NULL};
+            *loop =
+                (FourierLoop){ufunc->loops[index], ufunc->contexts ? ufunc->contexts[index] : NULL};
     }
     Py_XDECREF(found);
     return ok;

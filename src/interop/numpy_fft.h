@@ -1,5 +1,6 @@
-/* Discrete Fourier transforms along one dimension, by NumPy. A call of numpy.fft costs several times
- * as much as a short transform, so where it can this calls the loops of NumPy's ufuncs itself. */
+/* Discrete Fourier transforms along one dimension, by NumPy. A call of numpy.fft costs several
+ * times as much as a short transform, so where it can this calls the loops of NumPy's ufuncs
+ * itself. */
 #pragma once
 
 #include "variable/errors.h"

@@ -10,8 +10,8 @@ static bool has_blas_layout(const Variable *matrix) {
 
 bool blas_suits(const Variable *a, const Variable *b) {
     return blas_suits_sizes(a->sizes[a->ndim - 2], b->sizes[b->ndim - 1], a->sizes[a->ndim - 1]) &&
-           a->device == DEVICE_CPU && dtype_is_float(a->dtype) && !batches_alive && has_blas_layout(a) &&
-           has_blas_layout(b);
+           a->device == DEVICE_CPU && dtype_is_float(a->dtype) && !batches_alive &&
+           has_blas_layout(a) && has_blas_layout(b);
 }
 
 /* The orders from which LAPACK beats the portable loops and the complex ones, its call included. */

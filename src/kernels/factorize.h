@@ -1,5 +1,6 @@
 /* The same work on each of a batch of square floating or complex matrices. The arithmetic is in
- * double precision, but for a long real triangular system with one right side. Only the CPU has this kernel. */
+ * double precision, but for a long real triangular system with one right side. Only the CPU has
+ * this kernel. */
 #pragma once
 
 #include "kernels/axes.h"

@@ -10,7 +10,9 @@
 static inline double gemm_nanoseconds(DType dtype, double m, double n, double k) {
     if (!dtype_is_inexact(dtype))
         return 10 + m * n * k / 2;
-    return 10 + (m * n * k / (dtype_is_complex(dtype) ? 200 : 400) + (m * k + k * n + m * n) / 100) * dtype_size(dtype);
+    return 10 +
+           (m * n * k / (dtype_is_complex(dtype) ? 200 : 400) + (m * k + k * n + m * n) / 100) *
+               dtype_size(dtype);
 }
 
 /* A quick test for floating products that are surely too small to share among threads. */

@@ -22,7 +22,8 @@ ALWAYS_INLINE void NAME(pad)(const Sampling *how, int axis, int count, T *places
 
 /* `grid` points to the first of the places. */
 ALWAYS_INLINE void NAME(find_taps_along)(const GridSampleJob *job, int axis, const T *grid,
-                                         int count, int64_t (*offsets)[BLOCK], T (*weights)[BLOCK]) {
+                                         int count, int64_t (*offsets)[BLOCK],
+                                         T (*weights)[BLOCK]) {
     const Sampling *how = &job->how;
     const int order = how->orders[axis];
     const bool is_cubic = how->taps_along == 4; /* which pads each tap, and not the place */
@@ -46,7 +47,8 @@ ALWAYS_INLINE void NAME(find_taps_along)(const GridSampleJob *job, int axis, con
         const Polynomial p = tap_polynomial(how, axis, tap);
         const T c0 = p.terms[0], c1 = p.terms[1], c2 = p.terms[2], c3 = p.terms[3];
         for (int i = 0; i < count; i++) {
-            weights[tap][i] = (((c3 * places[i] + c2) * places[i] + c1) * places[i] + c0) * slopes[i];
+            weights[tap][i] =
+                (((c3 * places[i] + c2) * places[i] + c1) * places[i] + c0) * slopes[i];
             taps[i] = bases[i] + (tap - is_cubic);
         }
         if (is_cubic)
@@ -66,7 +68,7 @@ typedef struct {
 
 /* Combines the taps of all axes, for `count` places from this one on. */
 ALWAYS_INLINE void NAME(find_taps)(const GridSampleJob *job, int64_t place, int count,
-                                   NAME(Taps) *all) {
+                                   NAME(Taps) * all) {
     const T *grid = (const T *)job->grid + place * job->how.rank;
     int64_t offsets[MAX_TAPS_ALONG][BLOCK];
     T weights[MAX_TAPS_ALONG][BLOCK];

@@ -165,8 +165,8 @@ static PyObject *set_default(PyObject *Py_UNUSED(module), PyObject *device) {
 }
 
 static PyObject *device_enter(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    PyObject *entry = Py_BuildValue("NO", get_default(NULL, NULL),
-                                    earlier_defaults ? earlier_defaults : Py_None);
+    PyObject *entry =
+        Py_BuildValue("NO", get_default(NULL, NULL), earlier_defaults ? earlier_defaults : Py_None);
     if (!entry)
         return NULL;
     Py_XSETREF(earlier_defaults, entry);
@@ -216,12 +216,16 @@ PyTypeObject DeviceType = {
     .tp_repr = device_repr,
     .tp_hash = device_hash,
     .tp_richcompare = device_compare,
-    .tp_methods = (PyMethodDef[]){{"__reduce__", device_reduce, METH_NOARGS, NULL}, {"__enter__", device_enter, METH_NOARGS, NULL}, {"__exit__", device_exit, METH_VARARGS, NULL}, {0}},
+    .tp_methods = (PyMethodDef[]){{"__reduce__", device_reduce, METH_NOARGS, NULL},
+                                  {"__enter__", device_enter, METH_NOARGS, NULL},
+                                  {"__exit__", device_exit, METH_VARARGS, NULL},
+                                  {0}},
     .tp_getset = device_getset,
 };
 
 bool devices_init(PyObject *module) {
-    if (PyModule_AddType(module, &DeviceType) < 0 || PyModule_AddFunctions(module, default_functions) < 0)
+    if (PyModule_AddType(module, &DeviceType) < 0 ||
+        PyModule_AddFunctions(module, default_functions) < 0)
         return false;
     for (Device device = 0; device < DEVICE_COUNT; device++) {
         DeviceName name = device_is_cuda(device) ? (DeviceName){DEVICE_CUDA, cuda_ordinal(device)}

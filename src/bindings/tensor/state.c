@@ -136,7 +136,7 @@ static void *call_rebuild(const Call *call) {
 
 const OpDefinition state_ops[] = {
     {"_rebuild_over(model: Tensor, storage: object) -> Tensor",
-     "A leaf with the model's class, layout and flags, over the given Storage.", FUNCTION | ANY_CLASS,
-     call_rebuild},
+     "A leaf with the model's class, layout and flags, over the given Storage.",
+     FUNCTION | ANY_CLASS, call_rebuild},
     {0},
 };

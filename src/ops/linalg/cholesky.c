@@ -4,9 +4,9 @@
 
 /* inverse(L).T S conj(inverse(L)), where S is half the lower triangle of L.T grad, mirrored (I.
  * Murray, "Differentiation of the Cholesky decomposition"). The input is taken to be Hermitian, so
- * only the Hermitian part of its gradient means anything. The rest comes from the imaginary parts on
- * the diagonal of S, whose sign is PyTorch's if that diagonal goes with the mirror only for
- * the lower factor. The op's detail says whether it is for the upper. */
+ * only the Hermitian part of its gradient means anything. The rest comes from the imaginary parts
+ * on the diagonal of S, whose sign is PyTorch's if that diagonal goes with the mirror only for the
+ * lower factor. The op's detail says whether it is for the upper. */
 static Variable *cholesky_vjp(Backward *b) {
     const int shift = *(const bool *)b->node->op->detail;
     Variable *transposed = temp(b, op_matrix_transpose(b->saved[SLOT_RESULT]));
@@ -34,9 +34,11 @@ static Variable *cholesky_forward(FORWARD_ARGUMENTS) {
     return factorized(FACTORIZE_CHOLESKY, LOWER, in[0], NULL, new_like(in[0]), NULL, params);
 }
 
-#define CHOLESKY(is_for_upper)                                                            \
-    {"LinalgCholeskyExBackward0", cholesky_vjp, cholesky_forward, .saves = {USES_RESULT}, \
-     .jvp = cholesky_jvp, .detail = &(const bool){is_for_upper}}
+#define CHOLESKY(is_for_upper)                                                                 \
+    {                                                                                          \
+        "LinalgCholeskyExBackward0", cholesky_vjp, cholesky_forward,                           \
+            .detail = &(const bool){is_for_upper}, .jvp = cholesky_jvp, .saves = {USES_RESULT} \
+    }
 
 static const Primitive for_lower = CHOLESKY(false), for_upper = CHOLESKY(true);
 

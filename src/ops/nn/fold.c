@@ -25,7 +25,8 @@ static int64_t piece_count(const Axis *axis, bool folds) {
     return is_one_piece(axis, folds) ? 1 : smaller(axis->kernel, axis->steps);
 }
 
-/* Keeps those of *count positions, `gap` apart from `start` on, that lie inside. Gives the first. */
+/* Keeps those of *count positions, `gap` apart from `start` on, that lie inside, and gives the
+ * first. */
 static int64_t clip(const Axis *axis, int64_t start, int64_t gap, int64_t *count) {
     const int64_t first = start < 0 ? parts_in(-start, gap) : 0;
     *count = smaller(*count, parts_in(larger(axis->size - start, 0), gap)) - first;
@@ -65,7 +66,8 @@ static bool move_pieces(const Folding *f, Variable *images, Variable *columns, A
             const Piece across = piece_of(w, f->folds, j);
             if (across.taps <= 0 || across.steps <= 0)
                 continue;
-            const Shape shape = {5, (int64_t[]){planes, down.taps, across.taps, down.steps, across.steps}};
+            const Shape shape = {
+                5, (int64_t[]){planes, down.taps, across.taps, down.steps, across.steps}};
             const Part of_images = {images, shape, image_strides,
                                     position_of(h, &down) * w->size + position_of(w, &across)};
             const Part of_columns = {columns, shape, strides,
@@ -85,10 +87,12 @@ static Variable *folding_forward(FORWARD_ARGUMENTS) {
     Variable *x = in[0];
     const int batched = x->ndim - (f->folds ? 2 : 3);
     const int64_t channels = x->sizes[batched];
-    const int64_t rows = shape_checked_numel((Shape){3, (int64_t[]){h->kernel, w->kernel, f->folds ? 1 : channels}});
+    const int64_t rows =
+        shape_checked_numel((Shape){3, (int64_t[]){h->kernel, w->kernel, f->folds ? 1 : channels}});
     const int64_t windows = shape_checked_numel((Shape){2, (int64_t[]){h->steps, w->steps}});
     if (rows < 0 || windows < 0)
-        return fail(PyExc_RuntimeError, "the windows of shape %s have too many elements", SHAPE_TEXT(x));
+        return fail(PyExc_RuntimeError, "the windows of shape %s have too many elements",
+                    SHAPE_TEXT(x));
     if (f->folds && (channels % rows || x->sizes[batched + 1] != windows))
         return fail(PyExc_RuntimeError, "shape %s is not %lld windows of %lld elements",
                     SHAPE_TEXT(x), (long long)windows, (long long)rows);
@@ -109,7 +113,8 @@ static Variable *folding_forward(FORWARD_ARGUMENTS) {
 
 static Variable *folding_vjp(Backward *b);
 
-#define FOLDING(name) {name, folding_vjp, folding_forward, .jvp = linear_jvp, .params_size = sizeof(Folding)}
+#define FOLDING(name) \
+    {name, folding_vjp, folding_forward, .jvp = linear_jvp, .params_size = sizeof(Folding)}
 
 static const Primitive unfold_op = FOLDING("Im2ColBackward0"), fold_op = FOLDING("Col2ImBackward0");
 
@@ -122,7 +127,10 @@ static Variable *folding_vjp(Backward *b) {
 /* `windows` are the kernel_size, dilation, padding and stride. */
 static Variable *over_windows(Variable *x, Ints size, const Argument *windows, bool folds) {
     Folding f = {.folds = folds};
-    if (!read_axes_of(x, size, &(WindowArguments){2, windows[0].ints, windows[3].ints, windows[2].ints, windows[1].ints}, f.axes))
+    if (!read_axes_of(x, size,
+                      &(WindowArguments){2, windows[0].ints, windows[3].ints, windows[2].ints,
+                                         windows[1].ints},
+                      f.axes))
         return NULL;
     for (Axis *axis = f.axes; axis < f.axes + AXES; axis++)
         if (!count_steps(x, axis, axis->before, false))
@@ -144,7 +152,8 @@ static void *call_fold(const Call *call) {
                : NULL;
 }
 
-#define WINDOWS "kernel_size: Ints, dilation: Ints = 1, padding: Ints = 0, stride: Ints = 1) -> Tensor"
+#define WINDOWS \
+    "kernel_size: Ints, dilation: Ints = 1, padding: Ints = 0, stride: Ints = 1) -> Tensor"
 
 const OpDefinition fold_ops[] = {
     {"nn.functional.unfold(input: Tensor, " WINDOWS,

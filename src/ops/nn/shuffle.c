@@ -80,7 +80,10 @@ static void *call_shuffle(const Call *call) {
                     &(Shuffle){*(const ShuffleKind *)call->detail, call->args[1].integer});
 }
 
-#define SHUFFLE(kind) FUNCTION | KEEPS_HALVES, call_shuffle, &(const ShuffleKind){kind}
+#define SHUFFLE(kind)                                             \
+    FUNCTION | KEEPS_HALVES, call_shuffle, &(const ShuffleKind) { \
+        kind                                                      \
+    }
 
 const OpDefinition shuffle_ops[] = {
     {"nn.functional.pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor",

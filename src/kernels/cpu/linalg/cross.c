@@ -22,4 +22,5 @@ static int64_t cross(DType dtype, void *context) {
     }
 }
 
-Kernel kernel_cross = {"cross", cross, .extra_dtypes = DTYPE_SET(FOR_COMPLEX), .job_size = sizeof(CrossJob)};
+Kernel kernel_cross = {"cross", cross, .extra_dtypes = DTYPE_SET(FOR_COMPLEX),
+                       .job_size = sizeof(CrossJob)};
