@@ -80,6 +80,7 @@ def chain(ops: int) -> Case:
 
 
 LEAF = "w, b = data(4).requires_grad_(), data(4)"
+NUMPY_FFT = "lib.fft.fft(a).astype(a.dtype, copy=False)"  # NumPy 1 gives complex128
 COMPLEX_PAIR = "a, b = data(4) + 1j * data(4), data(4) + 1j * data(4)"
 ROUND_TRIP = "pickle.loads(pickle.dumps(a))"
 
@@ -100,7 +101,7 @@ def tiny_cases() -> list[Case]:
         tiny_op("a[1:]", "a[1:]"),
         tiny_op("view", "a.view(2, 2)", "a.reshape(2, 2)"),
         tiny_op("matmul 4x4", "a @ b", shape="4, 4"),
-        op("fft, 64 points", "a = data(64) + 1j * data(64)", "lib.fft.fft(a)", "lib.fft.fft(a)"),
+        op("fft, 64 points", "a = data(64) + 1j * data(64)", "lib.fft.fft(a)", NUMPY_FFT),
         op("complex matmul 4x4", "a = b = data(4, 4) + 1j * data(4, 4)", "a @ b", "a @ b"),
         op("complex a * b", COMPLEX_PAIR, "a * b", "a * b"),
         op("complex exp", COMPLEX_PAIR, "lib.exp(a)", "lib.exp(a)"),

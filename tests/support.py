@@ -8,6 +8,7 @@ import sysconfig
 import textwrap
 import threading
 
+import numpy as np
 import pytest
 
 SANITIZED = "ASAN_OPTIONS" in os.environ and "VARLIB_INSTRUMENTED" in os.environ
@@ -58,3 +59,10 @@ def run_interleaved(work, arguments):
             thread.start()
         for thread in threads:
             thread.join()
+
+
+def assert_allclose(got, want, rtol, atol):
+    """With one shape and dtype, which NumPy 1 cannot be asked for."""
+    got, want = np.asarray(got), np.asarray(want)
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    np.testing.assert_allclose(got, want, rtol, atol)

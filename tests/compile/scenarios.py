@@ -1,6 +1,7 @@
 """A scenario is a generator of observations. It runs with and without compile, and must agree."""
 
 import numpy as np
+from support import assert_allclose
 
 import varlib
 
@@ -25,7 +26,7 @@ def assert_same(got, want):
         for pair in zip(got, want, strict=True):
             assert_same(*pair)
     elif isinstance(want, (np.ndarray, float)):
-        np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-7, strict=True)
+        assert_allclose(got, want, rtol=1e-5, atol=1e-7)
     else:
         assert got == want
 

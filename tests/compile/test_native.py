@@ -12,6 +12,7 @@ import pytest
 from ops.cases import cases, for_each_op, seeded
 from ops.compare import assert_matches, checking, tensors_in
 from ops.dtypes import BOOL, FLOAT32, FLOAT64, INT64
+from support import assert_allclose
 
 import varlib
 from varlib import _varext
@@ -58,7 +59,7 @@ def assert_same(got, want, ulps=0):
         if ulps and b.dtype.kind == "f":
             tolerance = ulps * np.finfo(b.dtype).eps
             scale = np.abs(b[np.isfinite(b)]).max(initial=0)
-            np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance * scale, strict=True)
+            assert_allclose(a, b, rtol=tolerance, atol=tolerance * scale)
         else:
             np.testing.assert_array_equal(a, b, strict=True)
             assert (np.signbit(a) == np.signbit(b))[a == 0].all()

@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from support import assert_allclose
 
 import varlib
 from varlib._varext import _Recorder
@@ -35,7 +36,7 @@ def assert_same(got, want, tolerance=0.0):
     for ours, theirs in zip(got, want, strict=True):
         a, b = ours.detach().numpy(), theirs.detach().numpy()
         if tolerance:
-            np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance, strict=True)
+            assert_allclose(a, b, rtol=tolerance, atol=tolerance)
         else:
             np.testing.assert_array_equal(a, b, strict=True)
             assert (np.signbit(a) == np.signbit(b))[a == 0].all()

@@ -201,7 +201,7 @@ def test_other_ufunc_calls_are_numpys_own():
 
 def test_a_result_whose_dtype_varlib_lacks_stays_an_array():
     x = varlib.tensor([1, 2], dtype=varlib.uint8)
-    results = np.multiply(x, np.uint16(3)), np.array([3], np.uint16) * x
+    results = np.multiply(x, np.uint16(300)), np.array([3], np.uint16) * x
     assert [(type(y), y.dtype) for y in results] == [(np.ndarray, np.uint16)] * 2
 
 

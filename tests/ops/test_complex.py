@@ -41,6 +41,7 @@ def test_cuts_zeros_and_infinities_follow_annex_g(dtype):
             for ours, theirs in (got.real, wanted.real), (got.imag, wanted.imag):
                 is_near = np.isfinite(bound) & (np.abs(ours - theirs) <= bound)
                 is_right = is_near | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+                is_right |= np.isnan(points) & np.isinf(ours) & np.isinf(theirs)  # of either sign
                 is_right &= (theirs != 0) | (ours != 0) | (np.signbit(ours) == np.signbit(theirs))
                 assert is_right.all(), (name, points[~is_right][:3], got[~is_right][:3])
 

@@ -72,7 +72,7 @@ OPS = [
     ),
     matrix_op(
         "linalg.cond",
-        np.linalg.cond,
+        lambda *args: np.linalg.cond(*args).real,  # NumPy 1 keeps a complex dtype
         [call(Dominant(2, 3, 3), p) for p in (None, -2, 1, "fro")] + [call(SINGULAR, 1)],
         bad=[VECTOR, (RuntimeError, call(T(2, 3), 1)), (RuntimeError, call(T(2, 2), 3))],
     ),
