@@ -264,7 +264,7 @@ def test_fullgraph_names_the_cause_and_its_line():
         x.numpy()
 
     for f, cause in [
-        (draws, "rng is a .*Generator"),
+        (draws, "(rng is a |calls ).*Generator"),
         (prints, "calls print"),
         (appends, "changes log"),
         (counts, r"changes box\.n"),

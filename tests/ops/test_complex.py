@@ -31,6 +31,8 @@ def tensor(values, **options):
 def test_cuts_zeros_and_infinities_follow_annex_g(dtype):
     scattered = np.random.default_rng(0).normal(size=(2000, 2)) @ [1, 1j]
     points = np.array([*GRID, *scattered], dtype)
+    if np.lib.NumpyVersion(np.__version__) < "2.0.0":  # which has other choices for NaN
+        points = points[~np.isnan(points)]
     names = "sqrt exp log sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
     for name in names.split():
         with np.errstate(all="ignore"):
@@ -41,7 +43,6 @@ def test_cuts_zeros_and_infinities_follow_annex_g(dtype):
             for ours, theirs in (got.real, wanted.real), (got.imag, wanted.imag):
                 is_near = np.isfinite(bound) & (np.abs(ours - theirs) <= bound)
                 is_right = is_near | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-                is_right |= np.isnan(points) & np.isinf(ours) & np.isinf(theirs)  # of either sign
                 is_right &= (theirs != 0) | (ours != 0) | (np.signbit(ours) == np.signbit(theirs))
                 assert is_right.all(), (name, points[~is_right][:3], got[~is_right][:3])
 
