@@ -1,7 +1,6 @@
 """Large kernels: the thread pool, tiled walks, and what other threads may do meanwhile."""
 
 import itertools
-import os
 import sys
 import threading
 
@@ -335,8 +334,10 @@ run_all()
 threading.stack_size(32768)
 threading.Thread(target=run_all).start()
 """
-    if os.sysconf("SC_THREAD_STACK_MIN") > 32768:
-        pytest.skip("this platform's smallest stack is larger")
+    try:
+        threading.stack_size(threading.stack_size(32768))
+    except ValueError:
+        pytest.skip("the smallest stack here is larger")
     assert run_python(code).split() == ["refused", "refused"]
 
 
