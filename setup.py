@@ -44,16 +44,23 @@ EXTRA_FLAGS = shlex.split(os.environ.get("VARLIB_CFLAGS", ""))
 OBJECTS = Path(os.environ.get("VARLIB_OBJECTS", "build"))
 
 
-def is_current(target: Path, flags: list[str]) -> bool:
-    """Whether an object was built with these flags, and after every file that it includes."""
+def is_current(target: Path, needs: list[Path], record: Path, flags: list[str]) -> bool:
+    """Whether a file is newer than all that it is made from, and its record has these flags."""
     try:
-        rule = target.with_suffix(".d").read_text().replace("\\\n", " ")
-        needs = re.findall(r"(?:\\.|\S)+", rule.partition(": ")[2])
-        newest = max(Path(re.sub(r"\\(.)", r"\1", name)).stat().st_mtime_ns for name in needs)
-        same_flags = target.with_suffix(".flags").read_text() == shlex.join(flags)
-        return same_flags and newest < target.stat().st_mtime_ns
+        newest = max(path.stat().st_mtime_ns for path in needs)
+        return record.read_text() == shlex.join(flags) and newest < target.stat().st_mtime_ns
     except (OSError, ValueError):
         return False
+
+
+def files_read_for(target: Path) -> list[Path]:
+    """The source and the headers of an object, as its last compilation listed them."""
+    try:
+        rule = target.with_suffix(".d").read_text().replace("\\\n", " ")
+    except (OSError, ValueError):
+        return []
+    names = re.findall(r"(?:\\.|\S)+", rule.partition(": ")[2])
+    return [Path(re.sub(r"\\(.)", r"\1", name)) for name in names]
 
 
 def kernel_sources() -> dict[str, bytes]:
@@ -91,14 +98,10 @@ class IncrementalBuild(build_ext):
         with ThreadPoolExecutor(os.cpu_count()) as workers:
             objects = list(workers.map(self.compile_source, [*ext.sources, embed_kernel_sources()]))
         library = Path(self.get_ext_fullpath(ext.name))
-        newest = max(path.stat().st_mtime_ns for path in objects)
         # Line numbers would be two fifths of a wheel. Its backtraces still name the functions.
         flags = ["-Wl,-S"] * ("bdist_wheel" in self.distribution.commands) + EXTRA_FLAGS
         record = objects[-1].with_name("link.flags")
-        is_linked = record.exists() and record.read_text() == shlex.join(flags)
-        if self.force or not (
-            is_linked and library.exists() and library.stat().st_mtime_ns > newest
-        ):
+        if self.force or not is_current(library, objects, record, flags):
             library.unlink(missing_ok=True)
             self.compiler.link_shared_object(
                 [str(path) for path in objects],
@@ -116,12 +119,13 @@ class IncrementalBuild(build_ext):
         # Some Pythons pass on their own -flto, with which every link would compile all the files.
         inherited = [word for word in self.compiler.compiler_so if not word.startswith("-flto")]
         command = [*inherited, *flags]
-        if self.force or not is_current(target, command):
+        record = target.with_suffix(".flags")
+        if self.force or not is_current(target, files_read_for(target), record, command):
             print(f"compiling {source}", flush=True)
             target.parent.mkdir(parents=True, exist_ok=True)
             if subprocess.call([*command, "-MMD", "-c", source, "-o", str(target)]):
                 raise CompileError(f"{source} did not compile")
-            target.with_suffix(".flags").write_text(shlex.join(command))
+            record.write_text(shlex.join(command))
         return target
 
 

@@ -3,10 +3,10 @@
 #include "dispatch/map.h"
 
 #include "dispatch/copy.h"
+#include "dispatch/map_broadcast.h"
+#include "dispatch/map_converting.h"
 #include "dispatch/map_into.h"
 #include "dispatch/short_map.h"
-#include "kernels/converting_map.h"
-#include "kernels/cpu/parallel.h"
 
 /* Whether the operand keeps its strides when it is converted to `dtype`, and is on the CPU. */
 ALWAYS_INLINE bool is_easy(const Variable *x, DType dtype) {
@@ -80,100 +80,15 @@ ALWAYS_INLINE bool plan_rows(MapJob *job, int arity, DType dtype, Variable *cons
            sizes[1] <= SHORT_PATH_ELEMENTS / MAX_SHORT_ROWS;
 }
 
-/* Anything else. Its axes are found once the operands are converted. */
-
-static bool broadcast_shapes(int arity, Variable *const *operands, Layout *result) {
-    result->ndim = 0;
-    for (int i = 0; i < arity; i++) {
-        if (!shape_broadcast(result->sizes, &result->ndim, shape_of(operands[i]))) {
-            const Variable *earlier = operands[0];
-            return fail(PyExc_RuntimeError, "shapes %s%s%s and %s cannot be broadcast together",
-                        SHAPE_TEXT(earlier), i > 1 ? ", " : "",
-                        i > 1 ? SHAPE_TEXT(operands[1]) : "", SHAPE_TEXT(operands[i]));
-        }
-    }
-    return true;
-}
-
-/* An expanded operand, such as the gradient of a sum, may have no two dimensions to order. */
-static bool has_memory_order(const Variable *x) {
-    int strided = 0;
-    for (int d = 0; d < x->ndim; d++)
-        strided += strides_of(x)[d] != 0;
-    return strided >= 2;
-}
-
-/* As in PyTorch, a result keeps the memory order of its first operand of full shape with one. */
-static const int64_t *choose_strides(int arity, Variable *const *operands, Layout *result) {
-    for (int i = 0; i < arity; i++) {
-        if (!shape_equal(shape_of(operands[i]), layout_shape(result)) ||
-            !has_memory_order(operands[i]))
-            continue;
-        if (operands[i]->flags & IS_CONTIGUOUS)
-            return NULL;
-        dense_strides_like(layout_shape(result), strides_of(operands[i]), result->strides);
-        return result->strides;
-    }
-    return NULL;
-}
-
-static OUT_OF_LINE Variable *new_broadcast_result(DType dtype, int arity,
-                                                  Variable *const *operands) {
-    Layout layout;
-    Device device;
-    if (!broadcast_shapes(arity, operands, &layout) || !common_device(operands, arity, &device))
-        return NULL;
-    return variable_new(dtype, device, layout_shape(&layout),
-                        choose_strides(arity, operands, &layout));
-}
-
-static OUT_OF_LINE double plan_any_axes(MapJob *job, DType dtype, const Variable *out,
-                                        Variable *const *operands) {
-    Input inputs[MAX_INPUTS];
-    for (int i = 0; i < job->kernel->arity; i++) {
-        inputs[i] = input_like(operands[i]);
-        job->host_inputs |= (operands[i]->device == DEVICE_CPU && out->device != DEVICE_CPU) << i;
-    }
-    const Output output = output_like(out);
-    job->axis_count = plan_axes(job->axes, &output, inputs, job->kernel->arity);
-    return out->numel * map_nanoseconds(job->kernel, dtype);
-}
-
-/* Up to this many elements, a converted copy of an operand stays in the cache and is the quicker
- * way. */
-#define MAX_COPIED_ELEMENTS (1 << 16)
-
-/* Whether to convert as the kernel goes. Its tiles suit only operands that run along their rows. */
-static OUT_OF_LINE bool converts_in_tiles(const Variable *out, int arity,
-                                          Variable *const *operands) {
-    if (out->numel <= MAX_COPIED_ELEMENTS || active_modes || out->device != DEVICE_CPU ||
-        !(out->flags & IS_CONTIGUOUS))
-        return false;
-    for (int i = 0; i < arity; i++) {
-        const Variable *x = operands[i];
-        if (is_batched(x) || !(x->flags & IS_CONTIGUOUS || strides_of(x)[x->ndim - 1] <= 1))
-            return false;
-    }
-    return !is_batched(out);
-}
-
-static OUT_OF_LINE bool launch_converting(MapJob *map, DType dtype, AccessKind kind, Variable *out,
-                                          Variable *const *in) {
-    const double nanoseconds = plan_any_axes(map, dtype, out, in);
-    ConvertingJob job = {map, parallel_width(nanoseconds)};
-    return launch(
-        &(Launch){&kernel_converting_map, DEVICE_CPU, dtype, &job,
-                  ACCESSES({kind, out, &map->out, 0}, reads(in[0], &map->in[0]),
-                           reads(in[1], &map->in[1]), reads(in[2], &map->in[2]),
-                           workspace(converting_workspace_bytes(job.width), &job.workspace)),
-                  nanoseconds});
-}
-
-/* The launch that all of them end in. The job has no axes yet if axis_count is 0. */
+/* The launch that every plan ends in. If axis_count is 0, the axes are found here, once the
+ * operands are converted. */
 ALWAYS_INLINE bool launch_map(MapJob *job, const MapKernel *kernel, int arity, DType dtype,
                               AccessKind kind, Variable *out, Variable *const *operands) {
+    if (UNLIKELY(out->numel > MAX_COPIED_ELEMENTS) &&
+        converts_in_tiles(arity, dtype, out, operands))
+        return map_in_tiles(kernel, dtype, kind, out, operands);
     Variable *in[MAX_INPUTS] = {0};
-    bool ok = true, in_tiles = out->dtype != map_result_dtype(kernel, dtype);
+    bool ok = true;
     job->kernel = kernel;
     job->out_dtype = out->dtype;
     job->host_inputs = 0;
@@ -183,15 +98,10 @@ ALWAYS_INLINE bool launch_map(MapJob *job, const MapKernel *kernel, int arity, D
             continue;
         if (x->numel == 1 && x->device == DEVICE_CPU && !is_batched(x))
             job->host_inputs |= 1 << i;
-        else if (UNLIKELY(x->numel > MAX_COPIED_ELEMENTS) &&
-                 converts_in_tiles(out, arity, operands))
-            in_tiles = true;
         else if (ok)
             ok = (in[i] = copy_new(x, job->in_dtypes[i] = dtype, x->device)) != NULL;
     }
-    if (UNLIKELY(in_tiles)) {
-        ok = ok && launch_converting(job, dtype, kind, out, in);
-    } else if (ok && out->numel) {
+    if (ok && out->numel) {
         const double nanoseconds = job->axis_count ? 0 : plan_any_axes(job, dtype, out, in);
         ok = launch(&(Launch){&kernel_map, out->device, dtype, job,
                               ACCESSES({kind, out, &job->out, 0}, reads(in[0], &job->in[0]),
@@ -225,42 +135,6 @@ ALWAYS_INLINE Variable *map_with_arity(const MapKernel *kernel, int arity, DType
     }
     return result_if(result && launch_map(&job, kernel, arity, dtype, FILL, result, operands),
                      result);
-}
-
-static Variable *map_rounded(const MapKernel *kernel, DType half, Variable *const *operands) {
-    const int arity = kernel->arity;
-    int64_t largest = 0;
-    for (int i = 0; i < arity; i++)
-        largest = larger(largest, operands[i]->numel);
-    if (largest > MAX_COPIED_ELEMENTS && !active_modes && kernel->gives != GIVES_COMPLEX) {
-        MapJob job;
-        job.axis_count = 0;
-        Variable *result = new_broadcast_result(half, arity, operands);
-        if (!result || converts_in_tiles(result, arity, operands))
-            return result_if(
-                result && launch_map(&job, kernel, arity, DTYPE_FLOAT32, FILL, result, operands),
-                result);
-        Py_DECREF(result);
-    }
-    return converted_to(half, map_planned(kernel, DTYPE_FLOAT32, operands));
-}
-
-/* A half has no loops of its own. Numbers reach float32 unrounded, except in a predicate: there
- * 0.1 has to equal the half that was made from 0.1. */
-static OUT_OF_LINE Variable *map_widened(const MapKernel *kernel, DType dtype,
-                                         Variable *const *operands) {
-    if (!dtype_is_half(dtype) || !kernel->loops[TARGET_PORTABLE][DTYPE_FLOAT32])
-        return fail_unsupported_dtype(dtype);
-    if (kernel->gives != GIVES_BOOL)
-        return map_rounded(kernel, dtype, operands);
-    Variable *in[MAX_INPUTS] = {NULL};
-    bool ok = true;
-    for (int i = 0; ok && i < kernel->arity; i++)
-        ok = (in[i] = converted_to(dtype, variable_ref(operands[i]))) != NULL;
-    Variable *result = ok ? map_planned(kernel, DTYPE_FLOAT32, in) : NULL;
-    for (int i = 0; i < MAX_INPUTS; i++)
-        Py_XDECREF(in[i]);
-    return result;
 }
 
 Variable *map_planned(const MapKernel *kernel, DType dtype, Variable *const *operands) {

@@ -4,7 +4,7 @@
  * results are then rounded once, and so is any copy that it wrote to, into the original. The
  * conversions are ordinary ops, so gradients, tangents, vmap and compile need nothing more.
  *
- * Ops that move elements or are elementwise keep their halves. dispatch/map.c and
+ * Ops that move elements or are elementwise keep their halves. dispatch/map_converting.c and
  * dispatch/along_dim.c widen around a single kernel for them, and for the backward pass. */
 #pragma once
 

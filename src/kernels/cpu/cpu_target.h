@@ -22,6 +22,9 @@ typedef enum { TARGET_PORTABLE, TARGET_COUNT } CpuTarget;
 #define FOR_TARGETS(X, ...) X(TARGET_PORTABLE, , __VA_ARGS__)
 #endif
 
+/* {FOR_TARGETS(TARGET_ENTRY, name)} is a table, by target, of the functions name_<target>. */
+#define TARGET_ENTRY(target, attribute, name) [target] = name##_##target,
+
 /* Whether the functions of vector_math.h fuse their multiply-adds. They do not, except in a loop
  * that shadows this with TARGET_FUSES(target) and sends every element through the same code. */
 enum { FUSES = false };

@@ -86,7 +86,6 @@ ALWAYS_INLINE void run_batches(int family, bool is_shifted, DType dtype, char *o
         BY_FLOAT(dtype, run_batches(family, is_shifted, DTYPE_FLOAT32, out, in, steps, count), \
                  run_batches(family, is_shifted, DTYPE_FLOAT64, out, in, steps, count));       \
     }
-#define TARGET_ENTRY(target, attribute, name) [target] = name##_##target,
 
 FOR_TARGETS(BATCH_LOOP, polynomial)
 

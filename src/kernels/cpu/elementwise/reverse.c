@@ -42,7 +42,6 @@ ALWAYS_INLINE void reverse(char *restrict to, const char *restrict last, size_t 
                                           int64_t count) {                          \
         reverse(to, last, size, count);                                             \
     }
-#define TARGET_ENTRY(target, attribute, name) [target] = name##_##target,
 
 FOR_TARGETS(REVERSE_LOOP, reverse)
 

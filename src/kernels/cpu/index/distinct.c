@@ -57,7 +57,6 @@ static int64_t find_runs(DType dtype, void *job) {
             largest = values[i] > largest ? values[i] : largest;                       \
         return largest;                                                                \
     }
-#define TARGET_ENTRY(target, attribute, name) [target] = name##_##target,
 
 FOR_TARGETS(LARGEST_LOOP, largest)
 

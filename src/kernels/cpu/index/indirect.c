@@ -131,7 +131,6 @@ void indirect_append(IndirectWalk *walk, IndirectAxis axis) {
         for (int64_t i = 0; step != 1 && i < count; i++)                                         \
             offsets[i] *= step;                                                                  \
     }
-#define TARGET_ENTRY(target, attribute, name) [target] = name##_##target,
 
 FOR_TARGETS(INDEX_LOOPS, )
 

@@ -111,13 +111,12 @@ ALWAYS_INLINE void place_by_lanes(Keyed *restrict out, const Keyed *items, int64
     attribute static void name##_##target(Keyed *out, const Keyed *items, int64_t count) { \
         place_by_lanes(out, items, count);                                                 \
     }
-#define PLACE_ENTRY(target, attribute, name) [target] = name##_##target,
 
 FOR_TARGETS(PLACE_LOOP, place)
 
 ALWAYS_INLINE void sort_short_run(Keyed *out, const Keyed *items, int64_t count) {
     static void (*const loops[TARGET_COUNT])(Keyed *, const Keyed *,
-                                             int64_t) = {FOR_TARGETS(PLACE_ENTRY, place)};
+                                             int64_t) = {FOR_TARGETS(TARGET_ENTRY, place)};
     if (count < LANES)
         place_by_pairs(out, items, count);
     else

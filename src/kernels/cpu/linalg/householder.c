@@ -84,7 +84,6 @@ ALWAYS_INLINE void multiply(const Reflections *q, int64_t count) {
     attribute static void multiply_##target(const Reflections *q, int64_t count) { \
         multiply(q, count);                                                        \
     }
-#define TARGET_ENTRY(target, attribute, name) [target] = name##_##target,
 
 FOR_TARGETS(DEFINE_LOOPS, )
 

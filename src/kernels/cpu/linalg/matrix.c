@@ -66,7 +66,6 @@ ALWAYS_INLINE void convert_dealt(void *out, DType dtype, int64_t step, Matrix m,
         else                                                                                       \
             convert_dealt(out, dtype, step, *m, 3);                                                \
     }
-#define TARGET_ENTRY(target, attribute, name) [target] = name##_##target,
 
 FOR_TARGETS(CONVERT_BY_VECTORS, convert_by_vectors)
 

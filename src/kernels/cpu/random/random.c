@@ -288,7 +288,6 @@ ALWAYS_INLINE void fill_transformed(RandomState *state, const Distribution *d, c
                                           DType dtype, int64_t count) {                         \
         fill(state, d, out, dtype, count);                                                      \
     }
-#define FILL_ENTRY(target, attribute, name) [target] = name##_##target,
 
 ALWAYS_INLINE void fill(RandomState *state, const Distribution *d, char *out, DType dtype,
                         int64_t count) {
@@ -337,7 +336,7 @@ static OUT_OF_LINE void fill_complex(RandomState *state, const Distribution *d, 
 }
 
 void random_fill(RandomState *state, const Distribution *d, char *out, DType dtype, int64_t count) {
-    static typeof(random_fill) *const fills[] = {FOR_TARGETS(FILL_ENTRY, fill)};
+    static typeof(random_fill) *const fills[] = {FOR_TARGETS(TARGET_ENTRY, fill)};
     /* A few values would only be slowed down by the set-up of the wide loops. */
     if (count <= 8 && d->kind == DRAW_UNIFORM && dtype == DTYPE_FLOAT32)
         for (int i = 0; i < count; i++)

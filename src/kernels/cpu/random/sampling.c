@@ -231,10 +231,8 @@ ALWAYS_INLINE void draw_elements(const SampleJob *job, DType dtype) {
                                                                    DType dtype) {        \
         draw_elements(job, dtype);                                                       \
     }
-#define DRAW_EACH_ENTRY(target, attribute, name) [target] = name##_##target,
 FOR_TARGETS(DEFINE_DRAW_EACH, draw_each)
-static void (*const draw_each[])(const SampleJob *,
-                                 DType) = {FOR_TARGETS(DRAW_EACH_ENTRY, draw_each)};
+static void (*const draw_each[])(const SampleJob *, DType) = {FOR_TARGETS(TARGET_ENTRY, draw_each)};
 
 static int64_t run_sample(DType dtype, void *data) {
     SampleJob *job = data;

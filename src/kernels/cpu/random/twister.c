@@ -63,11 +63,10 @@ ALWAYS_INLINE void twist(uint32_t *restrict words) {
     attribute static void name##_##target(uint32_t *words) { \
         name(words);                                         \
     }
-#define TWIST_ENTRY(target, attribute, name) [target] = name##_##target,
 FOR_TARGETS(DEFINE_TWIST, twist)
 
 void random_twist(RandomState *state) {
-    static void (*const twists[])(uint32_t *) = {FOR_TARGETS(TWIST_ENTRY, twist)};
+    static void (*const twists[])(uint32_t *) = {FOR_TARGETS(TARGET_ENTRY, twist)};
     if (state->backup)
         memcpy(state->backup, state->words, sizeof state->words);
     state->backup = NULL;

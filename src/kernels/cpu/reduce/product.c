@@ -141,7 +141,6 @@ void multiply_long_slices(const DimJob *job, DType dtype) {
         return BY_FLOAT(dtype, multiply_pairs(in, DTYPE_FLOAT32, length),                      \
                         multiply_pairs(in, DTYPE_FLOAT64, length));                            \
     }
-#define TARGET_ENTRY(target, attribute, name) [target] = name##_##target,
 
 FOR_TARGETS(PAIRS_LOOP, pairs)
 
