@@ -381,3 +381,13 @@ class TestFunctions:
         node, reference = y.grad_fn, weakref.ref(y)
         del y
         assert (reference(), node.name()) == (None, "MineBackward")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("index", [..., 0], ids=str)
+def test_a_refused_write_leaves_the_tangent(dual, index):
+    backwards = varlib.from_numpy(vector(1, 2, 3).numpy()[::-1])
+    target = make_dual(backwards, vector(4, 5, 6))
+    with pytest.raises(RuntimeError, match="clone"):
+        target[index].copy_(dual[index])
+    assert (target.tolist(), tangent_of(target)) == ([3, 2, 1], [4, 5, 6])

@@ -1,5 +1,6 @@
 #include "ops/common/duals.h"
 
+#include "dispatch/vmap.h"
 #include "ops/common/in_place.h"
 #include "ops/common/jvp.h"
 #include "ops/views/region.h"
@@ -183,18 +184,30 @@ static bool copy_step(DualLevel *level, void *context) {
            write_tangent_from(pair->to, level, NULL, pair->from);
 }
 
+/* Does the parts of copy_into that can fail, and returns a source that needs none of them. */
+static Variable *prepare_copy(Variable *target, Variable *source) {
+    if (!unshare_all(&target, 1) || (is_batched(source) && !batch_for_write(target, source)))
+        return NULL;
+    return source->dtype != target->dtype || write_could_disturb(target, source)
+               ? copy_new(source, target->dtype, source->device)
+               : variable_ref(source);
+}
+
 bool copy_with_tangents(Variable *target, Variable *source) {
     if (tangent_owner(target)->flags & STANDS_IN)
         return fail(PyExc_RuntimeError,
                     "a dual Variable whose primal is itself being differentiated cannot be used in "
                     "an in-place operation; clone() it first");
-    if (!check_assignable(target, source) ||
-        (dtype_is_inexact(target->dtype) && !for_each_level(copy_step, &(Pair){target, source})))
-        return false;
     DualLevel *level = swap_visible_level(NULL);
-    const bool copied = copy_into(target, source);
+    Variable *values = check_assignable(target, source) ? prepare_copy(target, source) : NULL;
     swap_visible_level(level);
-    return copied;
+    bool ok = values && (!dtype_is_inexact(target->dtype) ||
+                         for_each_level(copy_step, &(Pair){target, source}));
+    swap_visible_level(NULL);
+    ok = ok && copy_into(target, values);
+    swap_visible_level(level);
+    Py_XDECREF(values);
+    return ok;
 }
 
 /* Aliases. */
