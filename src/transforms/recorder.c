@@ -3,6 +3,8 @@
 
 #include "dispatch/apply.h"
 #include "graph/node_extras.h"
+#include "kernels/decompose.h"
+#include "kernels/factorize.h"
 #include "kernels/map_job.h"
 #include "kernels/predicates.h"
 #include "kernels/update.h"
@@ -281,6 +283,8 @@ static bool launch_and_record(Recorder *recorder, const Launch *call) {
         return refuse(recorder, "a kernel failed");
     if (!recorder->is_listening || !(step.job = copy_job(recorder, call)))
         return true;
+    recorder->recording->factorizes |=
+        call->kernel == &kernel_decompose || call->kernel == &kernel_factorize;
     if (call->outcome) {
         PyObject *guards = recorder->recording->guards;
         step.outcome = *call->outcome;

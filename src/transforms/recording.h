@@ -91,6 +91,7 @@ typedef struct Recording {
     int32_t input_count, outsider_count, insider_count, setting_count, result_count;
     GraphTemplate *graph; /* NULL unless something that it makes has a history */
     bool grad_mode_off, in_inference_mode, runs_backward, writes, changes_grads;
+    bool factorizes; /* which takes much of the thread's stack */
     bool is_finished, is_native, has_tried_native;
     DType default_dtype;
 } Recording;

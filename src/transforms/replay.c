@@ -5,6 +5,7 @@
 #include "autograd/watch.h"
 #include "dispatch/vmap.h"
 #include "transforms/graph_template.h"
+#include "variable/c_stack.h"
 #include "variable/overrides.h"
 
 #define VALUES_ON_STACK 128
@@ -224,7 +225,8 @@ static int replay_with(Recording *recording, Variable *const *inputs, Variable *
 int recording_replay(Recording *recording, Variable *const *inputs, Variable **results) {
     if (is_any_mode_on() || !recording->is_finished || recording->grad_mode_off != grad_mode_off ||
         recording->in_inference_mode != in_inference_mode() ||
-        recording->default_dtype != default_dtype)
+        recording->default_dtype != default_dtype ||
+        (recording->factorizes && !c_stack_has(LAPACK_STACK_BYTES)))
         return TENSORS_DIFFER;
     const size_t count =
         (size_t)recording->outsider_count + recording->insider_count + recording->setting_count;

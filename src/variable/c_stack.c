@@ -34,6 +34,11 @@ bool check_c_stack(void) {
            fail(PyExc_RecursionError, "calls are nested too deeply for this thread's stack");
 }
 
+bool c_stack_has(size_t nbytes) {
+    size_t reserved;
+    return bytes_left(&reserved) >= nbytes;
+}
+
 bool check_c_stack_has(size_t nbytes) {
     size_t reserved;
     const size_t left = bytes_left(&reserved);

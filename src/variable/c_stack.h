@@ -7,7 +7,8 @@
  * back: Python's own limit counts calls and not bytes, and misses those between C callables. */
 bool check_c_stack(void);
 
-/* The same before a kernel that keeps large arrays there. */
+/* For a kernel that keeps large arrays there. The second raises as above. */
+bool c_stack_has(size_t nbytes);
 bool check_c_stack_has(size_t nbytes);
 
 /* With this much, every routine of NumPy's LAPACK that was tried has run. */

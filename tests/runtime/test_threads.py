@@ -324,6 +324,10 @@ import threading, varlib
 a = varlib.rand(100, 100, requires_grad=True)
 r = varlib.linalg.qr(varlib.cat([a, a]))[1].sum()
 cases = [lambda: varlib.linalg.eigvals(a), lambda: r.backward(retain_graph=True)]
+compiled, data = varlib.compile(lambda x: varlib.linalg.qr(x)[1], fullgraph=True), a.detach()
+cases += [lambda: compiled(data)]
+while not varlib.compiler.explain(compiled).replayed:
+    compiled(data)
 def run_all():
     for case in cases:
         try:
@@ -338,7 +342,7 @@ threading.Thread(target=run_all).start()
         threading.stack_size(threading.stack_size(32768))
     except ValueError:
         pytest.skip("the smallest stack here is larger")
-    assert run_python(code).split() == ["refused", "refused"]
+    assert run_python(code).split() == ["refused"] * 3
 
 
 def test_ctc_targets_that_another_thread_overwrites():
