@@ -36,6 +36,13 @@ bool find_forbidden(const MapKernel *predicate, DType dtype, Variable *x,
     return queued;
 }
 
+/* A test can fail under vmap. Nothing is known then, and the careful formula serves. */
+static bool holds(bool has_run, const int64_t *outcome) {
+    if (!has_run)
+        PyErr_Clear();
+    return has_run && *outcome;
+}
+
 bool known_near_zero(const Variable *means, const Variable *spreads, bool are_variances) {
     if (means->numel == 0 || means->device == DEVICE_META)
         return true;
@@ -45,10 +52,10 @@ bool known_near_zero(const Variable *means, const Variable *spreads, bool are_va
         return false;
     MeansJob job = {.count = means->numel, .are_variances = are_variances};
     int64_t outcome;
-    return launch(&(Launch){&kernel_near_zero, DEVICE_CPU, means->dtype, &job,
-                            ACCESSES(reads(means, &job.means), reads(spreads, &job.spreads)),
-                            .outcome = &outcome}) &&
-           outcome;
+    return holds(launch(&(Launch){&kernel_near_zero, DEVICE_CPU, means->dtype, &job,
+                                  ACCESSES(reads(means, &job.means), reads(spreads, &job.spreads)),
+                                  .outcome = &outcome}),
+                 &outcome);
 }
 
 bool known_within(const Variable *x, double low, double high) {
@@ -60,7 +67,7 @@ bool known_within(const Variable *x, double low, double high) {
                      x->flags & IS_CONTIGUOUS || strides_are_dense(shape_of(x), strides_of(x)), low,
                      high};
     int64_t outcome;
-    return launch(&(Launch){&kernel_within, DEVICE_CPU, x->dtype, &job,
-                            ACCESSES(reads(x, &job.in.data)), .outcome = &outcome}) &&
-           outcome;
+    return holds(launch(&(Launch){&kernel_within, DEVICE_CPU, x->dtype, &job,
+                                  ACCESSES(reads(x, &job.in.data)), .outcome = &outcome}),
+                 &outcome);
 }

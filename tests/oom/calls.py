@@ -292,6 +292,7 @@ VMAP = [
     lambda leaf: grad(vmap(_into_own, (0, None))(leaf, leaf[0] * 2).sum(), leaf),
     lambda leaf: grad(vmap(_hooked, (0, None))(leaf, leaf[0]).sum(), leaf),
     lambda x, y: vmap(lambda a: vmap(lambda b: a.outer(b).sum(0))(y))(x),
+    lambda x: vmap(lambda a: vmap(lambda b: F.layer_norm(a * b, (4,)).norm())(x))(x),
     lambda x: vmap(lambda a, b: a.add_(b))(*x.clone().chunk(2, 1)),
     lambda x: vmap(varlib.func.grad(lambda row: row.cumsum(0).sin().sum()), chunk_size=2)(x),
     lambda x: vmap(lambda row: varlib.linalg.inv(row.view(2, 2) + 9 * row.new_ones(2).diag()))(x),
