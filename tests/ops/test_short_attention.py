@@ -45,3 +45,10 @@ def test_halves_and_masked_flaws_are_declined():
     assert _short_attention(*operands((2, 3), dtype=varlib.float16) * 3, False) is None
     (x,) = operands((2, 3))
     assert _short_attention(x, x, x * math.nan, True) is None
+
+
+@pytest.mark.parametrize("scale", [None, 0.5])
+def test_a_wrong_type_is_refused_by_the_public_name(scale):
+    (x,) = operands((2, 3))
+    with pytest.raises(TypeError, match=r"^scaled_dot_product_attention: .* list"):
+        scaled_dot_product_attention(x, [1.0], x, scale=scale)

@@ -200,6 +200,11 @@ def scaled_dot_product_attention(
     A bool mask is True where a key may be seen. With ``enable_gqa``, groups of query heads share
     a head of the keys and values. What the mask hides has no effect, even if it is NaN.
     """
+    if not (
+        isinstance(query, Variable) and isinstance(key, Variable) and isinstance(value, Variable)
+    ):
+        found = ", ".join(type(x).__name__ for x in (query, key, value))
+        raise TypeError(f"scaled_dot_product_attention: expected three Tensors, but got {found}")
     if attn_mask is None and scale is None and not dropout_p and not enable_gqa:
         result: Variable | None = _short_attention(query, key, value, bool(is_causal))
         if result is not None:
