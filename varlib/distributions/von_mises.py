@@ -60,7 +60,8 @@ class VonMises(Distribution):
         return variance.to(self.concentration.dtype)
 
     def sample(self, sample_shape: Shape = SCALAR) -> Tensor:
-        concentration = self.concentration.detach().double()
+        # Were it to change during the rejections, they might never end.
+        concentration = self.concentration.detach().to(varlib.float64, copy=True)
         angles = _draw_about_zero(concentration, self._extended_shape(sample_shape))
         return ((angles + math.pi + self.loc.detach()) % (2 * math.pi) - math.pi).to(self.loc.dtype)
 
