@@ -15,6 +15,9 @@ SANITIZED = "ASAN_OPTIONS" in os.environ and "VARLIB_INSTRUMENTED" in os.environ
 # For a test that caps the address space, or that measures resident memory or the stack.
 not_sanitized = pytest.mark.skipif(SANITIZED, reason="AddressSanitizer needs too much memory")
 
+# Another gives the searches for faults other cases.
+SEED = int(os.environ.get("VARLIB_TEST_SEED", "0"))
+
 FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 not_free_threaded = pytest.mark.skipif(
     FREE_THREADED, reason="this Python collects later, and defers counting some references"

@@ -14,8 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings, strategies as st
+from hypothesis import HealthCheck, seed, settings, strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from support import SEED
 
 import varlib
 
@@ -296,11 +297,10 @@ class Program(RuleBasedStateMachine):
             assert array.tobytes() == original
 
 
-TestProgram = Program.TestCase
+TestProgram = seed(SEED)(Program).TestCase
 TestProgram.settings = settings(
     max_examples=int(os.environ.get("VARLIB_MODEL_EXAMPLES", "100")),
     stateful_step_count=40,
-    derandomize=True,
     database=None,
     deadline=None,
     suppress_health_check=list(HealthCheck),

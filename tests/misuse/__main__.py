@@ -37,7 +37,7 @@ def run(kind, per_call, options):
         index = index if options.trial is None else options.trial
         rng = random.Random(options.seed << 40 | index)
         call = chosen[min(int((index + rng.random()) / per_call), len(chosen) - 1)]
-        return classes[KINDS.index(kind)].draw(call, rng)
+        return classes[KINDS.index(kind)].draw(mutations.vary_kind(call, rng), rng)
 
     count = int(len(chosen) * per_call) if options.trial is None else 1
     outcomes = supervisor.supervise(trial_at, count, ("FAULT", *["interrupted"] * options.slow))

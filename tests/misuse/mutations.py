@@ -39,7 +39,7 @@ STEPS = re.findall(
     """
     leaf result view stale_view with_grad cleared_graph cleared_view volatile meta expanded
     transposed shrunken shared borrowed subclassed lying replaced huge_values lowest_values
-    infinite undefined zero left_behind lagged_behind stand_in
+    infinite undefined zero left_behind lagged_behind stand_in overriding as_complex as_half
 """,
 )
 OUTS = [parsed("float64[0]")] * 2 + [
@@ -47,7 +47,7 @@ OUTS = [parsed("float64[0]")] * 2 + [
 ]
 HUGE = [2**31, 2**32 + 1, 2**40, 2**56, 2**62]
 # What these do before they fail stays done, as in PyTorch.
-PARTLY_DONE = re.compile(r"backward|\.apply|_apply_function")
+PARTLY_DONE = re.compile(r"backward|\.apply|_apply_function|^mapped")
 
 
 def _is_number(part, kind):
@@ -158,6 +158,12 @@ def _on_one_device(call):
 
 def change_to(call, step):
     return call.with_tensors(lambda x: x.then(step))
+
+
+def vary_kind(call, rng):
+    """The calls that are described have plain tensors of float32 and float64."""
+    step = rng.choice(["as_complex", "as_complex", "as_half", "as_bfloat16", "overriding"])
+    return change_to(call, step) if rng.random() < 0.3 else call
 
 
 def make_count_huge(call, rng):

@@ -60,8 +60,24 @@ def blank(cls):
 # Steps. Each keeps the shape.
 
 
+def as_complex(x):
+    return x * (1 + 0.5j) if x.is_floating_point() else x
+
+
+def as_half(x):
+    return x.half() if x.is_floating_point() else x
+
+
+def as_bfloat16(x):
+    return x.bfloat16() if x.is_floating_point() else x
+
+
+def _is_inexact(x):
+    return x.is_floating_point() or x.is_complex()
+
+
 def leaf(x):
-    return x.requires_grad_() if x.is_floating_point() and not x.volatile else x
+    return x.requires_grad_() if _is_inexact(x) and not x.volatile else x
 
 
 def result(x):
@@ -104,7 +120,7 @@ def with_grad(x):
 
 
 def cleared_graph(x):
-    x = leaf(x).square() if x.is_floating_point() else x
+    x = leaf(x).square() if _is_inexact(x) else x
     cleared(x.grad_fn or x)
     return x
 
@@ -150,6 +166,10 @@ def subclassed(x):
     return x.as_subclass(Subclass)
 
 
+def overriding(x):
+    return x.as_subclass(Overrider)
+
+
 def lying(x):
     return x.as_subclass(Liar)
 
@@ -162,11 +182,11 @@ def replaced(x):
 
 
 def huge_values(x):
-    return x.detach().fill_(1e30 if x.is_floating_point() else varlib.iinfo(x.dtype).max)
+    return x.detach().fill_(1e30 if _is_inexact(x) else varlib.iinfo(x.dtype).max)
 
 
 def lowest_values(x):
-    return x.detach().fill_(-inf if x.is_floating_point() else varlib.iinfo(x.dtype).min)
+    return x.detach().fill_(-inf if _is_inexact(x) else varlib.iinfo(x.dtype).min)
 
 
 def infinite(x):
@@ -186,6 +206,14 @@ def zero(x):
 
 class Subclass(Variable):
     pass
+
+
+class Overrider(Variable):
+    """Every public call with one of these passes through Python."""
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        return super().__torch_function__(function, types, args, kwargs)
 
 
 class Junk:

@@ -48,9 +48,13 @@ def _interrupt(*signal_and_frame):
     raise Interrupted
 
 
-def cap_memory(spare_bytes):
+def _address_space():
     with open("/proc/self/statm") as statm:
-        used = int(statm.read().split()[0]) * mmap.PAGESIZE
+        return int(statm.read().split()[0]) * mmap.PAGESIZE
+
+
+def cap_memory(spare_bytes):
+    used = _address_space()
     if used < 1 << 40:  # a sanitizer reserves more than that, and has a cap of its own
         resource.setrlimit(resource.RLIMIT_AS, (used + spare_bytes,) * 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -91,12 +95,16 @@ def _work(trial_at, start, count, progress, log):
     signal.signal(signal.SIGVTALRM, _interrupt)
     cap_memory(SPARE_ADDRESS_SPACE)
     settings = _varext._allocator_name(), _varext._cpu_targets()[-1]
+    crowded = _address_space() + SPARE_ADDRESS_SPACE // 2
     for index in range(start, count):
         progress[0] = index
         signal.setitimer(signal.ITIMER_PROF, SECONDS_TO_KILL)
         signal.alarm(SECONDS_OF_DEADLOCK)
         _restore_settings(*settings)
         os.write(log, f"{index} {_attempt(trial_at(index))!a}\n".encode())
+        # The stacks of threads stay, and Python itself can crash once nothing is left.
+        if index % 16 == 0 and _address_space() > crowded:
+            return
 
 
 def _cause_of_death(status):

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support import run_python
+from support import SEED, run_python
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the supervisor needs Linux")
 
@@ -18,7 +18,7 @@ def test_no_misuse_crashes_hangs_or_half_changes_anything():
     scale = float(TRIALS) / SAMPLES["arguments"] if TRIALS else 1
     plan = [f"{kind}={share * scale}" for kind, share in SAMPLES.items()]
     path = os.pathsep.join(map(os.path.abspath, sys.path))
-    command = [sys.executable, "-m", "misuse", *plan]
+    command = [sys.executable, "-m", "misuse", *plan, f"--seed={SEED}"]
     child = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, stdout=subprocess.PIPE)
     print(report := child.stdout.decode())
     assert child.returncode == 0

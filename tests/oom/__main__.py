@@ -90,7 +90,8 @@ def main(group, pattern=None):
             if group.endswith("first-use"):
                 sweep_first_use(scenario, injector)
             else:
-                sweep(scenario, injector, ["cpu", "cuda"] if "cuda" in group else ["cpu"])
+                with scenario.context():
+                    sweep(scenario, injector, ["cpu", "cuda"] if "cuda" in group else ["cpu"])
         except Fault as fault:
             faults += 1
             print(f"{scenario.name}: {fault}", flush=True)

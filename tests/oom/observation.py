@@ -19,6 +19,12 @@ def values(x):
     return marshal.dumps(x.tolist(), 2)
 
 
+def tangent_values(x):
+    """None stands for zeros."""
+    tangent = varlib.autograd.forward_ad.unpack_dual(x).tangent
+    return None if tangent is None or not (x.is_meta or tangent.any()) else values(tangent)
+
+
 def graph(node, depth=3):
     if node is None or depth == 0:
         return None
@@ -34,6 +40,7 @@ def describe(thing):
             "flags": (thing.requires_grad, thing.volatile, thing.retains_grad, thing._base is None),
             "graph": graph(thing.grad_fn),
             "grad": describe(thing.grad),
+            "tangent": tangent_values(thing),
             "hooks": len(thing.backward_hooks or ()),
             "class and attributes": (type(thing).__name__, describe(vars(thing))),
         }

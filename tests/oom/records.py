@@ -1,25 +1,60 @@
-"""Scenarios from the records of the ops: every form, and two orders of derivatives."""
+"""Scenarios from the records of the ops: every form, two orders of derivatives, tangents and vmap.
 
+Each record gives real cases, and complex and half ones if its op takes those.
+"""
+
+import contextlib
 import functools
 import zlib
 
-from ops.cases import typical_cases
+from ops.cases import Case, cases, typical_cases
 from ops.compare import as_tuple, tensors_in
-from ops.layouts import laid_out, transposed
+from ops.complex_cases import complex_cases
+from ops.dtypes import FLOAT32
 from ops.records import OPS
+from support import SEED
 
 import varlib
+from varlib.autograd import forward_ad
 
 from .sweep import Scenario
 
 
+class HalfCase(Case):
+    def __repr__(self):
+        return super().__repr__().replace("float32[", "float16[")
+
+    def tensors(self):
+        return [x.half() if x.dtype is varlib.float32 else x for x in super().tensors()]
+
+
+def half_cases(op):
+    found = cases(op, [FLOAT32]) if FLOAT32 in op.dtypes else []
+    halves = [HalfCase(x.op, x.sample, x.args, x.dtype) for x in found]
+    return [x for x in halves if any(array.dtype == FLOAT32 for array in x.arrays)]
+
+
+def _is_inexact(x):
+    return x.is_floating_point() or x.is_complex()
+
+
 def _tensors(case, device, requires_grad=False):
     plain = [x.to(device) for x in case.tensors()]
-    return [x.requires_grad_(requires_grad and x.is_floating_point()) for x in plain]
+    return [x.requires_grad_(requires_grad and _is_inexact(x)) for x in plain]
 
 
 def _strided(case):
-    return [laid_out(x, transposed) for x in case.arrays]
+    orders = [(x, [*reversed(range(x.ndim))]) for x in case.tensors()]
+    return [x.permute(order).contiguous().permute(order) for x, order in orders]
+
+
+def _dual(x):
+    return forward_ad.make_dual(x, x.cos()) if _is_inexact(x) else x
+
+
+def _dual_target(case, device):
+    tensors, twin = _lazy_target(case, device)
+    return [*map(_dual, tensors)], twin
 
 
 def _lazy_target(case, device):
@@ -58,6 +93,9 @@ def _forms(case, device):
     yield "plain", lambda: (_tensors(case, device),), case.run
     if op.strided and device == "cpu" and any(x.ndim > 1 for x in case.arrays):
         yield "strided", lambda: (_strided(case),), case.run
+    if case.arrays:
+        mapped = varlib.vmap(lambda tensors: case.run(tensors))
+        yield "batched", lambda: ([varlib.stack([x, x]) for x in _tensors(case, device)],), mapped
     if op.has("inplace") and case.starts_with_tensor:
         for make in _lazy_target, _recorded_target:
             yield (
@@ -84,23 +122,42 @@ def _forms(case, device):
             yield name, prepare, lambda run, *_: run()
 
 
-def _applies(prepare, call):
+def _dual_forms(case, device):
+    """The same, for those that need a level of forward mode."""
+    op = case.op
+    if op.gradient is not False:
+        yield "dual", lambda: ([*map(_dual, _tensors(case, device))],), case.run
+        if op.has("inplace") and case.starts_with_tensor:
+            prepare = functools.partial(_dual_target, case, device)
+            yield "dual target", prepare, lambda tensors, _: case.run(tensors, op.inplace)
+
+
+def _applies(scenario):
     """Not every sample has every form: its result may not fit in place, or have no gradient."""
     try:
-        call(*prepare())
-    except (RuntimeError, TypeError, AttributeError):
+        with scenario.context():
+            scenario.call(*scenario.prepare())
+    except (RuntimeError, TypeError, ValueError, AttributeError):
         return False
     return True
+
+
+def scenarios_of(case, device="cpu"):
+    for forms, context in (_forms, contextlib.nullcontext), (_dual_forms, forward_ad.dual_level):
+        for name, prepare, call in forms(case, device):
+            scenario = Scenario(f"{case} {name}", prepare, call, context=context)
+            if name == "plain" or _applies(scenario):
+                yield scenario
+
+
+def _lot(thing):
+    return zlib.crc32(repr(thing).encode(), SEED)
 
 
 def scenarios(one_in=1, samples_each=None, device="cpu"):
     """Of one record in `one_in`, with a seeded choice of its samples."""
     for op in OPS:
-        if zlib.crc32(repr(op).encode()) % one_in:
-            continue
-        first, *others = typical_cases(op)
-        others.sort(key=lambda case: zlib.crc32(repr(case).encode()))
-        for case in [first, *others][:samples_each]:
-            for name, prepare, call in _forms(case, device):
-                if name == "plain" or _applies(prepare, call):
-                    yield Scenario(f"{case} {name}", prepare, call)
+        if _lot(op) % one_in == 0:
+            for found in typical_cases(op), complex_cases(op), half_cases(op):
+                for case in sorted(found, key=_lot)[:samples_each]:
+                    yield from scenarios_of(case, device)

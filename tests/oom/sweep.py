@@ -1,5 +1,6 @@
 """One scenario under every failure, and the checks that follow each."""
 
+import contextlib
 import gc
 import os
 import pickle
@@ -33,6 +34,7 @@ class Scenario:
     call: Callable
     check_partial: Callable[[tuple, dict, dict], None] | None = None
     undoes_in_python: bool = False  # which takes a few small objects, so they must not run out
+    context: Callable = contextlib.nullcontext  # in which all of its attempts are made
 
 
 class Fault(Exception):
