@@ -16,6 +16,7 @@
 typedef struct {
     int64_t lanes;
     bool is_mirrored, is_separate;
+    bool may_overlap; /* whether two spots of one item may hold the same element */
     int64_t source[AXES], target[AXES]; /* the sizes of their planes */
     /* Vectors lie within runs of the target. A run is a row, or several if those of the source are
      * as long. */
@@ -37,6 +38,7 @@ static Outline outline_of(const DenseLoops *loops, const ConvolutionSizes *s,
         *(continues ? &o.run : &o.runs) *= o.target[a];
         continues &= o.source[a] == o.target[a];
     }
+    o.may_overlap = wanted != FILTERS && o.run == o.target[2] && o.run > o.lanes;
     o.spot_count = parts_in(o.runs * parts_in(o.run, o.lanes), SPOTS_AT_ONCE) * SPOTS_AT_ONCE;
     o.groups = o.is_separate ? 1 : s->groups;
     o.rows = o.is_separate ? s->groups : o.is_mirrored ? s->channels : s->filters;
@@ -102,8 +104,12 @@ static void mark_inside(const Outline *o, const Axis *axes, const int64_t *index
 
 static void fill_table(const Outline *o, const Axis *axes, Spot *spots, uint16_t *inside) {
     int64_t index[AXES] = {0}, position = 0;
+    const Spot *const first = spots;
     for (int64_t run = 0; run < o->runs; run++)
         for (int64_t left = o->run; left > 0; left -= o->lanes, spots++, inside++) {
+            /* A row ends in a whole vector that overlaps the one before, and so needs no masks. */
+            if (left < o->lanes && o->may_overlap && (spots - first) % ITEM_SPOTS != 0)
+                position -= o->lanes - left, index[2] -= o->lanes - left, left = o->lanes;
             *spots = (Spot){source_position(o, index), position, smaller(left, o->lanes)};
             position += spots->lanes;
             for (int64_t lane = 0, count; lane < spots->lanes; lane += count) {

@@ -7,6 +7,23 @@
 
 #define SEPARATE_ROWS 4
 
+/* One tap of `count` planes of the source. `parts` is NULL if no lane lies in the padding. */
+VECTOR_INLINE void add_tap(const Stencil *s, Vector sums[][TILE_VECTORS], TileShape shape,
+                           bool is_separate, const Real *const *corners, int64_t offset,
+                           const Real *weight, int64_t count, const Part *parts) {
+    const int64_t plane = s->source_plane, weight_row = s->weight_row;
+    const int64_t weight_depth = s->weight_depth;
+    Vector values[TILE_VECTORS];
+    do {
+        FOR_EACH_IN_TILE (r, v, shape) {
+            if (r == 0 || is_separate)
+                values[v] = load_lanes(corners[v] + offset + r * plane, parts, v);
+            sums[r][v] = multiply_add(broadcast(weight[r * weight_row]), values[v], sums[r][v]);
+        }
+        offset += plane, weight += weight_depth;
+    } while (--count > 0);
+}
+
 /* `rows` planes of the target from plane i on, at TILE_VECTORS spots from `first_spot` on. */
 VECTOR_INLINE void stencil_tile(const Stencil *s, int64_t i, int64_t first_spot, int rows,
                                 bool is_separate) {
@@ -16,7 +33,7 @@ VECTOR_INLINE void stencil_tile(const Stencil *s, int64_t i, int64_t first_spot,
     const int64_t depth = is_separate ? 1 : s->depth, weight_depth = s->weight_depth;
     const Real *source = (const Real *)s->source + (is_separate ? i * plane : 0);
     const Real *weights = (const Real *)s->weights + i * weight_row, *corners[TILE_VECTORS];
-    Vector sums[TILE_ROWS][TILE_VECTORS], values[TILE_VECTORS];
+    Vector sums[TILE_ROWS][TILE_VECTORS];
     Part parts[TILE_VECTORS];
     UNROLLED
     for (int v = 0; v < TILE_VECTORS; v++)
@@ -30,20 +47,16 @@ VECTOR_INLINE void stencil_tile(const Stencil *s, int64_t i, int64_t first_spot,
         const uint16_t *inside = s->inside + first_spot;
         const Real *first = weights + start * weight_depth, *stop = first + s->taps;
         for (; first < stop; first++, shift++, inside += s->spot_count) {
+            const int64_t offset = start * plane + *shift;
+            /* With AVX2, masks take registers that the sums need. */
+            if (VECTOR_BYTES == 32 && (inside[0] & inside[1]) == (1 << LANES) - 1) {
+                add_tap(s, sums, shape, is_separate, corners, offset, first, count, NULL);
+                continue;
+            }
             UNROLLED
             for (int v = 0; v < TILE_VECTORS; v++)
                 parts[v] = lanes_of_bits(inside + v);
-            const Real *weight = first;
-            int64_t offset = start * plane + *shift, left = count;
-            do {
-                FOR_EACH_IN_TILE (r, v, shape) {
-                    if (r == 0 || is_separate)
-                        values[v] = load_part(corners[v] + offset + r * plane, parts[v]);
-                    sums[r][v] =
-                        multiply_add(broadcast(weight[r * weight_row]), values[v], sums[r][v]);
-                }
-                offset += plane, weight += weight_depth;
-            } while (--left > 0);
+            add_tap(s, sums, shape, is_separate, corners, offset, first, count, parts);
         }
     }
     Real *target = (Real *)s->target + i * s->target_plane;
