@@ -39,6 +39,7 @@ TYPES = {
     "int": "SupportsIndex",
     "float": "SupportsFloat",
     "bool": "builtins.bool",
+    "Flag": "builtins.bool | builtins.int",
 }
 RESULT_TYPES = TYPES | {"int": "builtins.int", "float": "builtins.float"}
 

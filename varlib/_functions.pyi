@@ -838,8 +838,8 @@ def atanh_(input: Variable) -> Variable: ...
 def backward(
     tensors: Any,
     grad_tensors: Any | None = None,
-    retain_graph: builtins.bool | None = None,
-    create_graph: builtins.bool = False,
+    retain_graph: builtins.bool | builtins.int | None = None,
+    create_graph: builtins.bool | builtins.int = False,
     grad_variables: Any | None = None,
     inputs: Any | None = None,
 ) -> None: ...
@@ -1082,7 +1082,12 @@ def divide(
     out: Any = None,
 ) -> Variable: ...
 def dot(input: Variable, tensor: Variable, *, out: Any = None) -> Variable: ...
+@overload
 def dsplit(input: Variable, indices_or_sections: Any) -> tuple[Variable, ...]: ...
+@overload
+def dsplit(input: Variable, *, sections: Any) -> tuple[Variable, ...]: ...
+@overload
+def dsplit(input: Variable, *, indices: Any) -> tuple[Variable, ...]: ...
 def dstack(tensors: Sequence[Variable], *, out: Any = None) -> Variable: ...
 def einsum(equation: str, operands: Sequence[Variable]) -> Variable: ...
 def embedding(
@@ -1409,12 +1414,12 @@ def grad(
     outputs: Any,
     inputs: Any,
     grad_outputs: Any | None = None,
-    retain_graph: builtins.bool | None = None,
-    create_graph: builtins.bool = False,
-    only_inputs: builtins.bool = True,
-    allow_unused: builtins.bool | None = None,
-    is_grads_batched: builtins.bool = False,
-    materialize_grads: builtins.bool = False,
+    retain_graph: builtins.bool | builtins.int | None = None,
+    create_graph: builtins.bool | builtins.int = False,
+    only_inputs: builtins.bool | builtins.int = True,
+    allow_unused: builtins.bool | builtins.int | None = None,
+    is_grads_batched: builtins.bool | builtins.int = False,
+    materialize_grads: builtins.bool | builtins.int = False,
 ) -> tuple[Variable, ...]: ...
 def gradient(
     input: Variable,
@@ -1489,7 +1494,12 @@ def histogramdd(
     weight: Variable | None = None,
     density: builtins.bool = False,
 ) -> _varext.HistogramDD: ...
+@overload
 def hsplit(input: Variable, indices_or_sections: Any) -> tuple[Variable, ...]: ...
+@overload
+def hsplit(input: Variable, *, sections: Any) -> tuple[Variable, ...]: ...
+@overload
+def hsplit(input: Variable, *, indices: Any) -> tuple[Variable, ...]: ...
 def hstack(tensors: Sequence[Variable], *, out: Any = None) -> Variable: ...
 def hypot(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
 def i0(input: Variable, *, out: Any = None) -> Variable: ...
@@ -2053,13 +2063,13 @@ def nn_functional_adaptive_avg_pool1d(input: Variable, output_size: Any) -> Vari
 def nn_functional_adaptive_avg_pool2d(input: Variable, output_size: Any) -> Variable: ...
 def nn_functional_adaptive_avg_pool3d(input: Variable, output_size: Any) -> Variable: ...
 def nn_functional_adaptive_max_pool1d(
-    input: Variable, output_size: Any, return_indices: builtins.bool = False
+    input: Variable, output_size: Any, return_indices: builtins.bool | builtins.int = False
 ) -> Any: ...
 def nn_functional_adaptive_max_pool2d(
-    input: Variable, output_size: Any, return_indices: builtins.bool = False
+    input: Variable, output_size: Any, return_indices: builtins.bool | builtins.int = False
 ) -> Any: ...
 def nn_functional_adaptive_max_pool3d(
-    input: Variable, output_size: Any, return_indices: builtins.bool = False
+    input: Variable, output_size: Any, return_indices: builtins.bool | builtins.int = False
 ) -> Any: ...
 def nn_functional_affine_grid(
     theta: Variable,
@@ -2070,7 +2080,7 @@ def nn_functional_alpha_dropout(
     input: Variable,
     p: SupportsFloat = 0.5,
     training: builtins.bool = False,
-    inplace: builtins.bool = False,
+    inplace: builtins.bool | builtins.int = False,
 ) -> Variable: ...
 def nn_functional_avg_pool1d(
     input: Variable,
@@ -2130,7 +2140,7 @@ def nn_functional_binary_cross_entropy_with_logits(
     pos_weight: Variable | None = None,
 ) -> Variable: ...
 def nn_functional_celu(
-    input: Variable, alpha: SupportsFloat = 1.0, inplace: builtins.bool = False
+    input: Variable, alpha: SupportsFloat = 1.0, inplace: builtins.bool | builtins.int = False
 ) -> Variable: ...
 def nn_functional_channel_shuffle(input: Variable, groups: SupportsIndex) -> Variable: ...
 @overload
@@ -2258,28 +2268,28 @@ def nn_functional_dropout(
     input: Variable,
     p: SupportsFloat = 0.5,
     training: builtins.bool = True,
-    inplace: builtins.bool = False,
+    inplace: builtins.bool | builtins.int = False,
 ) -> Variable: ...
 def nn_functional_dropout1d(
     input: Variable,
     p: SupportsFloat = 0.5,
     training: builtins.bool = True,
-    inplace: builtins.bool = False,
+    inplace: builtins.bool | builtins.int = False,
 ) -> Variable: ...
 def nn_functional_dropout2d(
     input: Variable,
     p: SupportsFloat = 0.5,
     training: builtins.bool = True,
-    inplace: builtins.bool = False,
+    inplace: builtins.bool | builtins.int = False,
 ) -> Variable: ...
 def nn_functional_dropout3d(
     input: Variable,
     p: SupportsFloat = 0.5,
     training: builtins.bool = True,
-    inplace: builtins.bool = False,
+    inplace: builtins.bool | builtins.int = False,
 ) -> Variable: ...
 def nn_functional_elu(
-    input: Variable, alpha: SupportsFloat = 1.0, inplace: builtins.bool = False
+    input: Variable, alpha: SupportsFloat = 1.0, inplace: builtins.bool | builtins.int = False
 ) -> Variable: ...
 def nn_functional_embedding_bag(
     input: Variable,
@@ -2298,7 +2308,7 @@ def nn_functional_feature_alpha_dropout(
     input: Variable,
     p: SupportsFloat = 0.5,
     training: builtins.bool = False,
-    inplace: builtins.bool = False,
+    inplace: builtins.bool | builtins.int = False,
 ) -> Variable: ...
 def nn_functional_fold(
     input: Variable,
@@ -2313,7 +2323,7 @@ def nn_functional_fractional_max_pool2d(
     kernel_size: SupportsIndex | Sequence[SupportsIndex],
     output_size: Any | None = None,
     output_ratio: Any | None = None,
-    return_indices: builtins.bool = False,
+    return_indices: builtins.bool | builtins.int = False,
     _random_samples: Variable | None = None,
 ) -> Any: ...
 def nn_functional_fractional_max_pool3d(
@@ -2321,14 +2331,14 @@ def nn_functional_fractional_max_pool3d(
     kernel_size: SupportsIndex | Sequence[SupportsIndex],
     output_size: Any | None = None,
     output_ratio: Any | None = None,
-    return_indices: builtins.bool = False,
+    return_indices: builtins.bool | builtins.int = False,
     _random_samples: Variable | None = None,
 ) -> Any: ...
 def nn_functional_gaussian_nll_loss(
     input: Variable,
     target: Variable,
     var: Variable | SupportsFloat | builtins.complex,
-    full: builtins.bool = False,
+    full: builtins.bool | builtins.int = False,
     eps: SupportsFloat = 1e-06,
     reduction: str = "mean",
 ) -> Variable: ...
@@ -2349,13 +2359,17 @@ def nn_functional_group_norm(
     eps: SupportsFloat = 1e-05,
 ) -> Variable: ...
 def nn_functional_hardshrink(input: Variable, lambd: SupportsFloat = 0.5) -> Variable: ...
-def nn_functional_hardsigmoid(input: Variable, inplace: builtins.bool = False) -> Variable: ...
-def nn_functional_hardswish(input: Variable, inplace: builtins.bool = False) -> Variable: ...
+def nn_functional_hardsigmoid(
+    input: Variable, inplace: builtins.bool | builtins.int = False
+) -> Variable: ...
+def nn_functional_hardswish(
+    input: Variable, inplace: builtins.bool | builtins.int = False
+) -> Variable: ...
 def nn_functional_hardtanh(
     input: Variable,
     min_val: SupportsFloat = -1.0,
     max_val: SupportsFloat = 1.0,
-    inplace: builtins.bool = False,
+    inplace: builtins.bool | builtins.int = False,
 ) -> Variable: ...
 def nn_functional_hinge_embedding_loss(
     input: Variable,
@@ -2415,7 +2429,9 @@ def nn_functional_layer_norm(
     eps: SupportsFloat = 1e-05,
 ) -> Variable: ...
 def nn_functional_leaky_relu(
-    input: Variable, negative_slope: SupportsFloat = 0.01, inplace: builtins.bool = False
+    input: Variable,
+    negative_slope: SupportsFloat = 0.01,
+    inplace: builtins.bool | builtins.int = False,
 ) -> Variable: ...
 def nn_functional_linear(
     input: Variable, weight: Variable, bias: Variable | None = None
@@ -2471,7 +2487,7 @@ def nn_functional_max_pool1d(
     padding: SupportsIndex | Sequence[SupportsIndex] = 0,
     dilation: SupportsIndex | Sequence[SupportsIndex] = 1,
     ceil_mode: builtins.bool = False,
-    return_indices: builtins.bool = False,
+    return_indices: builtins.bool | builtins.int = False,
 ) -> Any: ...
 def nn_functional_max_pool2d(
     input: Variable,
@@ -2480,7 +2496,7 @@ def nn_functional_max_pool2d(
     padding: SupportsIndex | Sequence[SupportsIndex] = 0,
     dilation: SupportsIndex | Sequence[SupportsIndex] = 1,
     ceil_mode: builtins.bool = False,
-    return_indices: builtins.bool = False,
+    return_indices: builtins.bool | builtins.int = False,
 ) -> Any: ...
 def nn_functional_max_pool3d(
     input: Variable,
@@ -2489,7 +2505,7 @@ def nn_functional_max_pool3d(
     padding: SupportsIndex | Sequence[SupportsIndex] = 0,
     dilation: SupportsIndex | Sequence[SupportsIndex] = 1,
     ceil_mode: builtins.bool = False,
-    return_indices: builtins.bool = False,
+    return_indices: builtins.bool | builtins.int = False,
 ) -> Any: ...
 def nn_functional_max_unpool1d(
     input: Variable,
@@ -2515,7 +2531,9 @@ def nn_functional_max_unpool3d(
     padding: SupportsIndex | Sequence[SupportsIndex] = 0,
     output_size: SupportsIndex | Sequence[SupportsIndex] | None = None,
 ) -> Variable: ...
-def nn_functional_mish(input: Variable, inplace: builtins.bool = False) -> Variable: ...
+def nn_functional_mish(
+    input: Variable, inplace: builtins.bool | builtins.int = False
+) -> Variable: ...
 def nn_functional_mse_loss(
     input: Variable,
     target: Variable,
@@ -2586,15 +2604,19 @@ def nn_functional_poisson_nll_loss(
     input: Variable,
     target: Variable,
     log_input: builtins.bool = True,
-    full: builtins.bool = False,
+    full: builtins.bool | builtins.int = False,
     size_average: builtins.bool | None = None,
     eps: SupportsFloat = 1e-08,
     reduce: builtins.bool | None = None,
     reduction: str = "mean",
 ) -> Variable: ...
 def nn_functional_prelu(input: Variable, weight: Variable) -> Variable: ...
-def nn_functional_relu(input: Variable, inplace: builtins.bool = False) -> Variable: ...
-def nn_functional_relu6(input: Variable, inplace: builtins.bool = False) -> Variable: ...
+def nn_functional_relu(
+    input: Variable, inplace: builtins.bool | builtins.int = False
+) -> Variable: ...
+def nn_functional_relu6(
+    input: Variable, inplace: builtins.bool | builtins.int = False
+) -> Variable: ...
 def nn_functional_rms_norm(
     input: Variable,
     normalized_shape: SupportsIndex | Sequence[SupportsIndex],
@@ -2606,10 +2628,14 @@ def nn_functional_rrelu(
     lower: SupportsFloat = 0.125,
     upper: SupportsFloat = 0.3333333333333333,
     training: builtins.bool = False,
-    inplace: builtins.bool = False,
+    inplace: builtins.bool | builtins.int = False,
 ) -> Variable: ...
-def nn_functional_selu(input: Variable, inplace: builtins.bool = False) -> Variable: ...
-def nn_functional_silu(input: Variable, inplace: builtins.bool = False) -> Variable: ...
+def nn_functional_selu(
+    input: Variable, inplace: builtins.bool | builtins.int = False
+) -> Variable: ...
+def nn_functional_silu(
+    input: Variable, inplace: builtins.bool | builtins.int = False
+) -> Variable: ...
 def nn_functional_smooth_l1_loss(
     input: Variable,
     target: Variable,
@@ -2638,7 +2664,10 @@ def nn_functional_softshrink(input: Variable, lambd: SupportsFloat = 0.5) -> Var
 def nn_functional_softsign(input: Variable) -> Variable: ...
 def nn_functional_tanhshrink(input: Variable) -> Variable: ...
 def nn_functional_threshold(
-    input: Variable, threshold: SupportsFloat, value: SupportsFloat, inplace: builtins.bool = False
+    input: Variable,
+    threshold: SupportsFloat,
+    value: SupportsFloat,
+    inplace: builtins.bool | builtins.int = False,
 ) -> Variable: ...
 def nn_functional_triplet_margin_loss(
     anchor: Variable,
@@ -3299,8 +3328,21 @@ def tensor(
     pin_memory: builtins.bool = False,
     layout: _varext.layout | None = None,
 ) -> Variable: ...
+@overload
 def tensor_split(
     input: Variable, indices_or_sections: Any, dim: SupportsIndex = 0
+) -> tuple[Variable, ...]: ...
+@overload
+def tensor_split(
+    input: Variable, *, sections: Any, dim: SupportsIndex = 0
+) -> tuple[Variable, ...]: ...
+@overload
+def tensor_split(
+    input: Variable, *, indices: Any, dim: SupportsIndex = 0
+) -> tuple[Variable, ...]: ...
+@overload
+def tensor_split(
+    input: Variable, *, tensor_indices_or_sections: Any, dim: SupportsIndex = 0
 ) -> tuple[Variable, ...]: ...
 @overload
 def tensordot(
@@ -3429,7 +3471,12 @@ def var_mean(input: Variable, unbiased: builtins.bool) -> tuple[Variable, Variab
 def vdot(input: Variable, other: Variable, *, out: Any = None) -> Variable: ...
 def view_as_complex(input: Variable) -> Variable: ...
 def view_as_real(input: Variable) -> Variable: ...
+@overload
 def vsplit(input: Variable, indices_or_sections: Any) -> tuple[Variable, ...]: ...
+@overload
+def vsplit(input: Variable, *, sections: Any) -> tuple[Variable, ...]: ...
+@overload
+def vsplit(input: Variable, *, indices: Any) -> tuple[Variable, ...]: ...
 def vstack(tensors: Sequence[Variable], *, out: Any = None) -> Variable: ...
 @overload
 def where(
@@ -3673,8 +3720,8 @@ class _OpMethods:
     def backward(
         self,
         gradient: Any | None = None,
-        retain_graph: builtins.bool | None = None,
-        create_graph: builtins.bool = False,
+        retain_graph: builtins.bool | builtins.int | None = None,
+        create_graph: builtins.bool | builtins.int = False,
         inputs: Any | None = None,
     ) -> None: ...
     def baddbmm(
@@ -3874,7 +3921,12 @@ class _OpMethods:
     ) -> Variable: ...
     def dot(self, tensor: Variable) -> Variable: ...
     def double(self) -> Variable: ...
+    @overload
     def dsplit(self, indices_or_sections: Any) -> tuple[Variable, ...]: ...
+    @overload
+    def dsplit(self, *, sections: Any) -> tuple[Variable, ...]: ...
+    @overload
+    def dsplit(self, *, indices: Any) -> tuple[Variable, ...]: ...
     def eq(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def eq_(self, other: Variable | SupportsFloat | builtins.complex) -> Variable: ...
     def equal(self, other: Variable) -> builtins.bool: ...
@@ -3961,7 +4013,12 @@ class _OpMethods:
         weight: Variable | None = None,
         density: builtins.bool = False,
     ) -> _varext.Histogram: ...
+    @overload
     def hsplit(self, indices_or_sections: Any) -> tuple[Variable, ...]: ...
+    @overload
+    def hsplit(self, *, sections: Any) -> tuple[Variable, ...]: ...
+    @overload
+    def hsplit(self, *, indices: Any) -> tuple[Variable, ...]: ...
     def hypot(self, other: Variable) -> Variable: ...
     def hypot_(self, other: Variable) -> Variable: ...
     def i0(self) -> Variable: ...
@@ -4647,8 +4704,17 @@ class _OpMethods:
     def tan_(self) -> Variable: ...
     def tanh(self) -> Variable: ...
     def tanh_(self) -> Variable: ...
+    @overload
     def tensor_split(
         self, indices_or_sections: Any, dim: SupportsIndex = 0
+    ) -> tuple[Variable, ...]: ...
+    @overload
+    def tensor_split(self, *, sections: Any, dim: SupportsIndex = 0) -> tuple[Variable, ...]: ...
+    @overload
+    def tensor_split(self, *, indices: Any, dim: SupportsIndex = 0) -> tuple[Variable, ...]: ...
+    @overload
+    def tensor_split(
+        self, *, tensor_indices_or_sections: Any, dim: SupportsIndex = 0
     ) -> tuple[Variable, ...]: ...
     def tile(
         self, dims: SupportsIndex | Sequence[SupportsIndex], *more: SupportsIndex
@@ -4765,7 +4831,12 @@ class _OpMethods:
     @overload
     def view(self, dtype: _varext.dtype) -> Variable: ...
     def view_as(self, other: Variable) -> Variable: ...
+    @overload
     def vsplit(self, indices_or_sections: Any) -> tuple[Variable, ...]: ...
+    @overload
+    def vsplit(self, *, sections: Any) -> tuple[Variable, ...]: ...
+    @overload
+    def vsplit(self, *, indices: Any) -> tuple[Variable, ...]: ...
     def where(
         self, condition: Variable, other: Variable | SupportsFloat | builtins.complex
     ) -> Variable: ...

@@ -7,7 +7,7 @@
  *     Operand   tensor     the same, or a number wrapped by variable_from_number
  *     Tensors   tensors    a list or tuple of Variables
  *     Number    number     int  integer     float  real     bool  flag     str  text
- *     AnyNumber number, or complex_number if is_complex
+ *     AnyNumber number, or complex_number if is_complex     Flag  flag, the truth of any object
  *     Ints      ints       an integer or a sequence of them; as `*name`, several arguments too
  *     Sizes     ints       a sequence of integers, where one alone would be a mistake
  *     dtype     dtype      Device  device   object  object (borrowed)

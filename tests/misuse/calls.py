@@ -165,7 +165,7 @@ GUESSES = [
     (r": (Ints|Sizes|Size|Sequence\[int)|shape:", "(3, 3)"),
     (r": (int|SupportsIndex)|_size:|nbytes:|seed:", "3"),
     (r": (float|Number)", "0.5"),
-    (r": bool", "True"),
+    (r": (bool|Flag)", "True"),
     (r": str", "'text'"),
     (r"dtype", "varlib.float64"),
     (r"[Dd]evice", "'cpu'"),

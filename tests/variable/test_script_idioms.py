@@ -97,3 +97,43 @@ def test_assigning_a_buffer_registers_it():
 def test_module_type_converts_integers_too():
     layer = nn.BatchNorm1d(2).type(varlib.DoubleTensor)
     assert {x.dtype for x in layer.state_dict().values()} == {varlib.float64}
+
+
+@pytest.mark.parametrize("yes", [1, 4, np.int64(1), np.True_, varlib.tensor(True)])
+def test_flags_that_count_by_their_truth(yes):
+    x = varlib.tensor([[-1.0, 2.0]])
+    assert nn.ReLU(yes)(x) is x
+    assert functional.dropout1d(x, 0.0, inplace=yes) is x
+    assert functional.relu(x, inplace=0) is not x
+    assert functional.max_pool1d(x, 2, return_indices=yes)[1].tolist() == [[1]]
+    w = varlib.tensor(3.0, requires_grad=True)
+    y = w * w
+    y.backward(retain_graph=yes)
+    assert varlib.autograd.grad(y, w, create_graph=yes)[0].requires_grad
+    with pytest.raises(RuntimeError, match="one element"):
+        functional.relu(x, x)
+
+
+def test_one_integer_in_a_vector_is_a_size():
+    count = varlib.tensor([2])  # as randint(low, high, (1,)) gives
+    assert varlib.zeros(count, 3).view(-1, count).shape == (3, 2)
+    assert varlib.arange(3).roll(count).tolist() == [1, 2, 0]
+    assert nn.LayerNorm(np.array([2, 3])).weight.shape == (2, 3)
+    with pytest.raises(TypeError, match="zeros"):
+        varlib.zeros(varlib.tensor([2, 3]))
+
+
+def test_where_takes_a_byte_mask():
+    mask, x = varlib.tensor([0, 2], dtype=varlib.uint8), varlib.tensor([True, True])
+    assert varlib.where(mask, x, False).tolist() == [False, True]
+    assert x.where(mask, ~x).dtype == varlib.bool
+
+
+def test_cuts_by_keyword():
+    x = varlib.arange(4)
+    for pieces in (
+        x.tensor_split(sections=2, dim=0),
+        x.tensor_split(tensor_indices_or_sections=varlib.tensor([2])),
+        varlib.hsplit(x, indices=[2]),
+    ):
+        assert [piece.tolist() for piece in pieces] == [[0, 1], [2, 3]]

@@ -31,6 +31,7 @@ Operand: TypeAlias = Tensor | float
 Tensors: TypeAlias = tuple[Tensor, ...]
 Number: TypeAlias = float
 AnyNumber: TypeAlias = complex
+Flag: TypeAlias = bool
 Ints: TypeAlias = tuple[int, ...]
 Device: TypeAlias = _varext.device
 Generator: TypeAlias = _varext.Generator

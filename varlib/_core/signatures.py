@@ -24,6 +24,7 @@ _TYPES: dict[str, Any] = {
     "Tensors": Sequence[Variable],
     "Number": float,
     "AnyNumber": complex,
+    "Flag": bool,
     "Ints": int | Sequence[int],
     "Sizes": Sequence[int],
     "Device": str | int | _varext.device,

@@ -239,7 +239,7 @@ static void *call_graph_leaves(const Call *call) {
     return leaves;
 }
 
-#define PASS_OPTIONS "retain_graph: bool | None = None, create_graph: bool = False"
+#define PASS_OPTIONS "retain_graph: Flag | None = None, create_graph: Flag = False"
 
 const OpDefinition backward_ops[] = {
     {"backward(input: object, gradient: object | None = None, " PASS_OPTIONS
@@ -251,8 +251,8 @@ const OpDefinition backward_ops[] = {
      "Adds the gradient of the sum of the tensors to the `grad` of each leaf, or of `inputs`.",
      FUNCTION, call_backward},
     {"grad(outputs: object, inputs: object, grad_outputs: object | None = None, " PASS_OPTIONS
-     ", only_inputs: bool = True, allow_unused: bool | None = None, is_grads_batched: bool = "
-     "False, materialize_grads: bool = False) -> tuple[Tensor, ...]",
+     ", only_inputs: Flag = True, allow_unused: Flag | None = None, is_grads_batched: Flag = "
+     "False, materialize_grads: Flag = False) -> tuple[Tensor, ...]",
      "The gradients of the sum of the outputs with respect to the inputs. No `grad` changes.",
      FUNCTION, call_grad},
     {"_graph_leaves(outputs: Tensors) -> list[Tensor]",

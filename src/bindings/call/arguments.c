@@ -42,7 +42,7 @@ static Conversion any_number_from_object(PyObject *object, Argument *arg) {
 Conversion integer_from_other_object(PyObject *object, int64_t *result) {
     if (PyBool_Check(object) || !PyIndex_Check(object))
         return WRONG_TYPE;
-    if (is_variable(object) && (((Variable *)object)->ndim != 0 ||
+    if (is_variable(object) && (((Variable *)object)->numel != 1 ||
                                 dtype_kind(((Variable *)object)->dtype) != KIND_INTEGER))
         return WRONG_TYPE;
     PyObject *integer = check_c_stack() ? PyNumber_Index(object) : NULL;
@@ -109,6 +109,12 @@ static Conversion flag_from_object(PyObject *object, bool *result) {
     return number.kind == KIND_BOOL ? CONVERTED : WRONG_TYPE;
 }
 
+static Conversion truth_of_object(PyObject *object, bool *result) {
+    const int truth = check_c_stack() ? PyObject_IsTrue(object) : -1;
+    *result = truth > 0;
+    return truth < 0 ? CONVERSION_FAILED : CONVERTED;
+}
+
 static Conversion text_from_object(PyObject *object, const char **result) {
     Py_ssize_t length;
     if (!PyUnicode_Check(object))
@@ -147,6 +153,8 @@ ALWAYS_INLINE Conversion convert(BoundCall *bound, int index, const Parameter *p
         return real_from_object(object, &arg->real);
     case TYPE_BOOL:
         return flag_from_object(object, &arg->flag);
+    case TYPE_FLAG:
+        return truth_of_object(object, &arg->flag);
     case TYPE_STR:
         return text_from_object(object, &arg->text);
     case TYPE_INTS:

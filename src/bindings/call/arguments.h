@@ -27,7 +27,8 @@ Conversion bind_arguments(BoundCall *bound, const Signature *signature, bool tak
 /* Raises TypeError after WRONG_TYPE. */
 void *fail_misfit(const Signature *signature, const Misfit *misfit);
 
-/* Anything with __index__, except bools and Variables or arrays that have dimensions. */
+/* Anything with __index__, except bools, arrays with dimensions and Variables of several elements.
+ */
 Conversion integer_from_other_object(PyObject *object, int64_t *result);
 
 static inline Conversion integer_from_object(PyObject *object, int64_t *result) {
@@ -65,7 +66,7 @@ ALWAYS_INLINE bool convert_quickly(BoundCall *bound, int index, ParameterType ty
         return read_small_int(object, &arg->integer);
     if (type == TYPE_INTS)
         return take_small_ints(&object, 1, bound->integers[index], &arg->ints);
-    if (type == TYPE_BOOL)
+    if (type == TYPE_BOOL || type == TYPE_FLAG)
         return (arg->flag = object == Py_True) || object == Py_False;
     if ((type != TYPE_NUMBER && type != TYPE_ANY_NUMBER) || !PyFloat_CheckExact(object))
         return false;

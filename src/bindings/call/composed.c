@@ -49,6 +49,7 @@ static PyObject *argument_to_object(const Argument *arg, ParameterType type) {
     case TYPE_FLOAT:
         return PyFloat_FromDouble(arg->real);
     case TYPE_BOOL:
+    case TYPE_FLAG:
         return PyBool_FromLong(arg->flag);
     case TYPE_STR:
         return PyUnicode_FromString(arg->text);

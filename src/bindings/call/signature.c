@@ -11,6 +11,7 @@ static const struct {
     [TYPE_INT] = {"int", "an int"},
     [TYPE_FLOAT] = {"float", "a float"},
     [TYPE_BOOL] = {"bool", "a bool"},
+    [TYPE_FLAG] = {"Flag", "true or false"},
     [TYPE_STR] = {"str", "a str"},
     [TYPE_INTS] = {"Ints", "an int or a tuple of ints"},
     [TYPE_SIZES] = {"Sizes", "a tuple of ints"},
@@ -68,7 +69,7 @@ static bool parse_quoted(const char **text, const char **result) {
 static bool parse_default(const char **text, Parameter *parameter, Argument *value) {
     if (skip(text, "None"))
         return value->is_none = parameter->allows_none;
-    if (parameter->type == TYPE_BOOL)
+    if (parameter->type == TYPE_BOOL || parameter->type == TYPE_FLAG)
         return (value->flag = skip(text, "True")) || skip(text, "False");
     if (parameter->type == TYPE_STR)
         return parse_quoted(text, &value->text);

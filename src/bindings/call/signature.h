@@ -12,6 +12,7 @@ typedef enum {
     TYPE_INT,
     TYPE_FLOAT,
     TYPE_BOOL,
+    TYPE_FLAG,
     TYPE_STR,
     TYPE_INTS,
     TYPE_SIZES,

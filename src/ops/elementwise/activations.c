@@ -425,7 +425,7 @@ static void *call_logsigmoid(const Call *call) {
 }
 
 #define SIGNATURE(name, settings) "nn.functional." name "(input: Tensor" settings ") -> Tensor"
-#define INPLACE ", inplace: bool = False"
+#define INPLACE ", inplace: Flag = False"
 
 const OpDefinition activation_ops[] = {
     {SIGNATURE("relu", INPLACE), "Each element, or 0 where it is negative.", FUNCTION,

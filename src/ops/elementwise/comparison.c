@@ -85,12 +85,21 @@ Variable *op_where(Variable *condition, Variable *a, Variable *b) {
     return apply_elementwise(&where_op, (Variable *[]){condition, a, b});
 }
 
+/* Users may also give the condition as uint8. */
+static Variable *where_nonzero(Variable *condition, Variable *a, Variable *b) {
+    if (LIKELY(condition->dtype != DTYPE_UINT8))
+        return op_where(condition, a, b);
+    Variable *mask = op_cast(condition, DTYPE_BOOL), *result = op_where(mask, a, b);
+    Py_XDECREF(mask);
+    return result;
+}
+
 static void *call_where(const Call *call) {
-    return op_where(call->args[0].tensor, call->args[1].tensor, call->args[2].tensor);
+    return where_nonzero(call->args[0].tensor, call->args[1].tensor, call->args[2].tensor);
 }
 
 static void *call_where_method(const Call *call) {
-    return op_where(call->args[1].tensor, call->args[0].tensor, call->args[2].tensor);
+    return where_nonzero(call->args[1].tensor, call->args[0].tensor, call->args[2].tensor);
 }
 
 /* maximum and minimum. NaN wins, and a tie shares the gradient equally. */

@@ -43,7 +43,7 @@ static void *call_dropout_by_mask(const Call *call) {
 }
 
 const OpDefinition dropout_ops[] = {
-    {"nn.functional.dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = "
+    {"nn.functional.dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: Flag = "
      "False) -> Tensor",
      "In training, zeroes each element with probability p and divides the others by 1 - p.",
      FUNCTION, call_dropout},

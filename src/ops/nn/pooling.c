@@ -310,7 +310,7 @@ static void *call_random_winners(const Call *call) {
 
 #define MAX_POOL(rank)                                                                            \
     {"nn.functional.max_pool" #rank WINDOWS "dilation: Ints = 1, ceil_mode: bool = False, "       \
-     "return_indices: bool = False) -> Any",                                                      \
+     "return_indices: Flag = False) -> Any",                                                      \
      "The maximum of each window of an input [batch, channels, ...]; the batch is optional. "     \
      "`return_indices` adds where each one lies in its flattened channel. The first wins a tie.", \
      FUNCTION, call_max_pool,                                                                     \
@@ -334,7 +334,7 @@ static void *call_random_winners(const Call *call) {
 #define ADAPTIVE_MAX_POOL(rank)                                                                 \
     {                                                                                           \
         "nn.functional.adaptive_max_pool" #rank "d(input: Tensor, output_size: object, "        \
-        "return_indices: bool = False) -> Any",                                                 \
+        "return_indices: Flag = False) -> Any",                                                 \
             "Maxima over the windows of adaptive_avg_pool. The indices are those of max_pool.", \
             FUNCTION, call_adaptive_max_pool, &(const int) {                                    \
             rank                                                                                \

@@ -212,9 +212,15 @@ static void *call_split_along(const Call *call) {
     return split_at(x, x->ndim > 1 ? rule[1] : 0, call->args[1].object, true);
 }
 
-#define SPLIT_ALONG(name, doc, ndim, dim)                                       \
-    {name "(input: Tensor, indices_or_sections: object) -> tuple[Tensor, ...]", \
-     doc " The sections must be equal.", PLAIN, call_split_along, ((const int[]){ndim, dim})}
+/* The cuts go by any of three keywords. */
+#define BY_CUTS(name, rest, doc, ...)                                                   \
+    {name "(input: Tensor, indices_or_sections: object" rest, doc, PLAIN, __VA_ARGS__}, \
+        {name "(input: Tensor, *, sections: object" rest, NULL, PLAIN, __VA_ARGS__}, {  \
+        name "(input: Tensor, *, indices: object" rest, NULL, PLAIN, __VA_ARGS__        \
+    }
+#define SPLIT_ALONG(name, doc, ndim, dim)                                                          \
+    BY_CUTS(name, ") -> tuple[Tensor, ...]", doc " The sections must be equal.", call_split_along, \
+            ((const int[]){ndim, dim}))
 #define PIECES ", dim: int = 0) -> tuple[Tensor, ...]"
 
 const OpDefinition split_ops[] = {
@@ -234,9 +240,12 @@ const OpDefinition split_ops[] = {
     {"chunk(input: Tensor, chunks: int" PIECES,
      "Views of at most `chunks` pieces along `dim`, of one size but for the last.", PLAIN,
      call_chunk},
-    {"tensor_split(input: Tensor, indices_or_sections: object" PIECES,
-     "Views of so many nearly equal pieces along `dim`, or of those between the given indices.",
-     PLAIN, call_tensor_split},
+    BY_CUTS(
+        "tensor_split", PIECES,
+        "Views of so many nearly equal pieces along `dim`, or of those between the given indices.",
+        call_tensor_split),
+    {"tensor_split(input: Tensor, *, tensor_indices_or_sections: object" PIECES, NULL, PLAIN,
+     call_tensor_split},
     SPLIT_ALONG("hsplit", "As tensor_split along dim 1, or along a vector.", 1, 1),
     SPLIT_ALONG("vsplit", "As tensor_split along dim 0 of at least two.", 2, 0),
     SPLIT_ALONG("dsplit", "As tensor_split along dim 2.", 3, 2),

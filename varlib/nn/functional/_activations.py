@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _functions as ops
-from varlib._composed.compose import FUNCTION, Operand, Tensor, composed, dtype
+from varlib._composed.compose import FUNCTION, Flag, Operand, Tensor, composed, dtype
 from varlib._support.mistakes import warn
 from varlib._varext import float64
 from varlib.nn.functional._checks import check_floating
@@ -129,7 +129,7 @@ def rrelu(
     lower: float = 1 / 8,
     upper: float = 1 / 3,
     training: bool = False,
-    inplace: bool = False,
+    inplace: Flag = False,
 ) -> Tensor:
     """leaky_relu with a slope that training draws for each element. Otherwise it is their mean."""
     if not lower <= upper:

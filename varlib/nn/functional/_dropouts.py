@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _functions as ops
-from varlib._composed.compose import FUNCTION, Ints, Tensor, composed
+from varlib._composed.compose import FUNCTION, Flag, Ints, Tensor, composed
 from varlib._support.mistakes import warn
 from varlib.nn.functional._checks import check_floating, check_rank
 
@@ -26,7 +26,7 @@ dropout = ops.nn_functional_dropout
 def _define_for_channels(rank: int) -> Callable[..., Tensor]:
     @composed(FUNCTION, namespace="nn.functional", names=f"dropout{rank}d")
     def channel_dropout(
-        input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+        input: Tensor, p: float = 0.5, training: bool = True, inplace: Flag = False
     ) -> Tensor:
         """As dropout, for whole channels of an input [batch, channels, ...]."""
         # Like PyTorch, dropout2d never does without a batch.
@@ -62,7 +62,7 @@ def _saturate(x: Tensor, mask_shape: Ints, p: float, training: bool, inplace: bo
 
 @composed(FUNCTION, namespace="nn.functional")
 def alpha_dropout(
-    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: Flag = False
 ) -> Tensor:
     """The dropout for selu, which keeps a mean of 0 and a variance of 1 (Klambauer, 2017)."""
     return _saturate(input, input.shape, p, training, inplace)
@@ -70,7 +70,7 @@ def alpha_dropout(
 
 @composed(FUNCTION, namespace="nn.functional")
 def feature_alpha_dropout(
-    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: Flag = False
 ) -> Tensor:
     """As alpha_dropout, for whole channels of an input [batch, channels, ...]."""
     if training and input.ndim < 2:

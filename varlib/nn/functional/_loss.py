@@ -6,7 +6,7 @@ import math
 
 import varlib
 from varlib import _functions as ops
-from varlib._composed.compose import FUNCTION, Operand, Tensor, composed
+from varlib._composed.compose import FUNCTION, Flag, Operand, Tensor, composed
 from varlib._support.mistakes import warn
 from varlib._varext import _all_samples, _has_tangent
 
@@ -62,7 +62,7 @@ def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,
     var: Operand,
-    full: bool = False,
+    full: Flag = False,
     eps: float = 1e-6,
     reduction: str = "mean",
 ) -> Tensor:
@@ -90,7 +90,7 @@ def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
     log_input: bool = True,
-    full: bool = False,
+    full: Flag = False,
     size_average: bool | None = None,
     eps: float = 1e-8,
     reduce: bool | None = None,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from varlib import _functions as ops
-from varlib._composed.compose import FUNCTION, Ints, Tensor, composed
+from varlib._composed.compose import FUNCTION, Flag, Ints, Tensor, composed
 from varlib.nn.functional._checks import check_floating, check_rank, per_axis
 
 __all__ = [
@@ -41,7 +41,7 @@ def _define_fractional_max_pool(rank: int) -> Callable[..., Any]:
         kernel_size: Ints,
         output_size: Any | None = None,
         output_ratio: Any | None = None,
-        return_indices: bool = False,
+        return_indices: Flag = False,
         _random_samples: Tensor | None = None,
     ) -> Any:
         """Maxima over windows whose steps are drawn so as to give a size (Graham, 2014)."""

@@ -1,6 +1,6 @@
 """Layers that standardize each sample, and then scale and shift it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from varlib._support.moved import keep_old_names
 from varlib._varext import Variable
@@ -13,7 +13,7 @@ __all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 def _as_shape(sizes: int | Sequence[int]) -> tuple[int, ...]:
-    return tuple(sizes) if isinstance(sizes, Sequence) else (sizes,)
+    return tuple(sizes) if isinstance(sizes, Iterable) else (sizes,)
 
 
 class _Affine(Module):
