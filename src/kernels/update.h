@@ -13,7 +13,8 @@ typedef struct {
     double etas[2], step_sizes[2]; /* Rprop's */
     double lambd, alpha, t0;       /* ASGD's */
     bool maximize, nesterov, amsgrad, centered, decoupled_weight_decay;
-    int32_t rate_token; /* what a Mode calls `lr`, or 0 */
+    /* What a Mode calls `lr`, `momentum` and `beta1`, or 0. That of `beta2` is the next. */
+    int32_t rate_token, momentum_token, betas_token;
 } UpdateOptions;
 
 #define NADAM_MOMENTUM(o, step) ((o)->beta1 * (1 - pow(0.96, (step) * (o)->momentum_decay) / 2))
@@ -100,3 +101,5 @@ struct UpdateRule {
 
 extern const UpdateRule sgd_rule, adam_rule, rmsprop_rule, adagrad_rule, adadelta_rule, adamax_rule,
     nadam_rule, radam_rule, rprop_rule, asgd_rule;
+/* It has no arithmetic on arrays, and only stores `lr` in its one number. */
+extern const UpdateRule store_rate_rule;

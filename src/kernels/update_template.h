@@ -1,5 +1,6 @@
-/* The update rules for one type, on any device. The includer defines T, NAME(name), SQRT, and
- * FOR_EACH_ELEMENT(i) as a loop over the elements of `job` that are this thread's.
+/* The update rules for one type, on any device. The includer defines T, NAME(name), SQRT,
+ * FOR_EACH_ELEMENT(i) as a loop over the elements of `job` that are this thread's, and
+ * DECAYED(which, beta, step) as pow(beta, step) for the first or the second beta.
  *
  * Each rule's `_pass` takes constant flags for its optional buffers, so that every combination
  * compiles to a loop with no branches, which can be vectorized. */
@@ -68,8 +69,8 @@ ALWAYS_INLINE Factors NAME(adam_factors)(const UpdateJob *job) {
     f.gain1 = 1 - o->beta1;
     f.beta2 = o->beta2;
     f.gain2 = 1 - o->beta2;
-    f.rate = o->lr / (1 - pow(o->beta1, STEP));
-    f.unbias = 1 / sqrt(1 - pow(o->beta2, STEP));
+    f.rate = o->lr / (1 - DECAYED(0, o->beta1, STEP));
+    f.unbias = 1 / sqrt(1 - DECAYED(1, o->beta2, STEP));
     return f;
 }
 
@@ -217,7 +218,7 @@ ALWAYS_INLINE void NAME(nadam)(Factors f, const UpdateJob *job) {
 
 ALWAYS_INLINE Factors NAME(radam_factors)(const UpdateJob *job) {
     const UpdateOptions *o = &job->options;
-    const double faded = pow(o->beta2, STEP), limit = 2 / (1 - o->beta2) - 1;
+    const double faded = DECAYED(1, o->beta2, STEP), limit = 2 / (1 - o->beta2) - 1;
     const double length = limit - 2 * STEP * faded / (1 - faded);
     Factors f = NAME(adam_factors)(job);
     f.unbias = length > 5 ? sqrt((1 - faded) * (length - 4) * (length - 2) * limit /

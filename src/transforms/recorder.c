@@ -2,6 +2,7 @@
 #include "transforms/recorder.h"
 
 #include "dispatch/apply.h"
+#include "dispatch/copy.h"
 #include "graph/node_extras.h"
 #include "kernels/decompose.h"
 #include "kernels/factorize.h"
@@ -217,8 +218,28 @@ static bool describe_use(Recorder *recorder, const Access *access, Use *use) {
     return true;
 }
 
+#define MOST_OPTION_USES 4
+
+/* A token is one more than the number of the buffer. */
+static void add_option_use(Step *step, int32_t token, uint32_t field) {
+    if (token)
+        step->uses[step->use_count++] =
+            (Use){USE_VALUE, DTYPE_FLOAT64, token - 1, field, .end = sizeof(double)};
+}
+
+static void add_option_uses(Step *step, const UpdateOptions *options) {
+    const int32_t betas = options->betas_token;
+    add_option_use(step, options->rate_token, offsetof(UpdateJob, options.lr));
+    add_option_use(step, options->momentum_token, offsetof(UpdateJob, options.momentum));
+    add_option_use(step, betas, offsetof(UpdateJob, options.beta1));
+    add_option_use(step, betas ? betas + 1 : 0, offsetof(UpdateJob, options.beta2));
+}
+
 static bool describe_uses(Recorder *recorder, const Launch *call, Step *step) {
-    step->uses = tape_allocate(recorder->recording->tape, (call->access_count + 1) * sizeof(Use));
+    const bool is_update = call->kernel == &kernel_update;
+    step->uses =
+        tape_allocate(recorder->recording->tape,
+                      (call->access_count + (is_update ? MOST_OPTION_USES : 1)) * sizeof(Use));
     if (!allocated(recorder, step->uses))
         return false;
     for (const Access *access = call->accesses; access < call->accesses + call->access_count;
@@ -231,12 +252,8 @@ static bool describe_uses(Recorder *recorder, const Launch *call, Step *step) {
             return false;
         step->uses[step->use_count++].field = (uint32_t)field;
     }
-    const int32_t rate =
-        call->kernel == &kernel_update ? ((const UpdateJob *)call->job)->options.rate_token : 0;
-    if (rate)
-        step->uses[step->use_count++] =
-            (Use){USE_VALUE, DTYPE_FLOAT64, rate - 1, offsetof(UpdateJob, options.lr),
-                  .end = sizeof(double)};
+    if (is_update)
+        add_option_uses(step, &((const UpdateJob *)call->job)->options);
     return true;
 }
 
@@ -375,30 +392,63 @@ static void on_read(const Variable *x, bool only_truth) {
     recorder->reads_for_python = false;
 }
 
-static bool is_known_group(const Recorder *recorder, PyObject *group) {
-    for (Py_ssize_t i = 0; recorder->groups && i < PyTuple_GET_SIZE(recorder->groups); i++)
-        if (group == PyTuple_GET_ITEM(recorder->groups, i))
+static bool is_free_option(const Recorder *recorder, PyObject *group, PyObject *key) {
+    PyObject *options = recorder->free_options;
+    for (Py_ssize_t i = 0; options && i + 1 < PyTuple_GET_SIZE(options); i += 2) {
+        PyObject *name = PyTuple_GET_ITEM(options, i + 1);
+        if (group == PyTuple_GET_ITEM(options, i) && PyUnicode_Check(name) &&
+            PyUnicode_Compare(name, key) == 0)
             return true;
+    }
     return false;
 }
 
-/* The token is one more than the number of the buffer. Any other group's rate is a constant: the
- * function may have set it itself, so the dict need not hold it when a replay starts. */
+/* These two return the buffer that will hold the number, or NONE. */
+
+static int32_t add_setting(Recorder *recorder, Setting setting) {
+    Recording *recording = recorder->recording;
+    if (!PyDict_CheckExact(setting.dict) || !read_setting(&setting))
+        return refuse(recorder, "an optimizer's group is no dict, or an option no number"), NONE;
+    if (!allocated(recorder,
+                   reserve_next(&recorder->settings, recording->setting_count, sizeof setting)) ||
+        !keep_object(recorder, setting.dict) || !keep_object(recorder, setting.key))
+        return NONE;
+    setting.buffer = add_buffer(recorder, (Buffer){BUFFER_INPUT, .nbytes = sizeof(double)});
+    return (recorder->settings[recording->setting_count++] = setting).buffer;
+}
+
+static int32_t add_rate_variable(Recorder *recorder, Variable *rate) {
+    if (!Py_IS_TYPE(rate, &VariableType) || rate->numel != 1 || !dtype_is_float(rate->dtype) ||
+        !source_for(recorder, rate) || rate->storage->shrunk || is_batched(rate))
+        return NONE;
+    Py_INCREF(recorder); /* allocating can run Python code */
+    variable_lock_fitting_layout(variable_ref(rate));
+    Variable *wide = variable_new(DTYPE_FLOAT64, DEVICE_CPU, shape_of(rate), NULL);
+    if (!allocated(recorder, wide && copy_into(wide, rate)))
+        PyErr_Clear();
+    const Source *source = recorder->is_listening ? source_with_contents(recorder, wide) : NULL;
+    const int32_t buffer = source ? source->on_tape : NONE;
+    Py_XDECREF(wide);
+    variable_unlock_layout(rate);
+    Py_DECREF(rate);
+    Py_DECREF(recorder);
+    return buffer;
+}
+
+/* The token is one more than the number of the buffer. Any other option is a constant: the function
+ * may have set it itself, so the dict need not hold it when a replay starts. */
 static int32_t on_rate(PyObject *group, PyObject *key) {
     Recorder *recorder = listener();
-    if (!recorder || !is_known_group(recorder, group))
+    PyObject *value = recorder && PyDict_CheckExact(group) ? PyDict_GetItem(group, key) : NULL;
+    if (value && is_variable(value))
+        return add_rate_variable(recorder, (Variable *)value) + 1;
+    if (!recorder || !is_free_option(recorder, group, key))
         return 0;
-    Recording *recording = recorder->recording;
-    PyObject *rate = PyDict_CheckExact(group) ? PyDict_GetItem(group, key) : NULL;
-    if (!rate || !(PyFloat_Check(rate) || PyLong_CheckExact(rate)))
-        return refuse(recorder, "an optimizer's group is no dict, or its learning rate no number");
-    if (!allocated(recorder,
-                   reserve_next(&recorder->settings, recording->setting_count, sizeof(Setting))) ||
-        !keep_object(recorder, group) || !keep_object(recorder, key))
-        return 0;
-    const int32_t buffer = add_buffer(recorder, (Buffer){BUFFER_INPUT, .nbytes = sizeof(double)});
-    recorder->settings[recording->setting_count++] = (Setting){group, key, buffer};
-    return buffer + 1;
+    const bool is_pair = value && PyTuple_Check(value);
+    const Setting setting = {group, key, is_pair ? 0 : NONE,
+                             PyUnicode_CompareWithASCIIString(key, "momentum") == 0};
+    const int32_t buffer = add_setting(recorder, setting);
+    return is_pair && add_setting(recorder, (Setting){group, key, 1}) == NONE ? 0 : buffer + 1;
 }
 
 static bool is_outside(const Recorder *recorder, const Node *node) {
@@ -479,6 +529,8 @@ static bool describe_outsider(Recorder *recorder, int32_t value) {
                            .counter = sharer == NONE ? value : sharer,
                            .grad = x->grad ? map_get(&recorder->value_of, x->grad, NULL) : NONE,
                            .nbytes = x->numel ? variable_span_bytes(x) : 0};
+    outsider->is_plain = !outsider->has_history && !outsider->is_view && !outsider->retains_grad &&
+                         outsider->requires_grad == !!(x->flags & REQUIRES_GRAD);
     recorder->before[recorder->before_count++] =
         (Before){x->storage,         x->version,     x->version->value,
                  x->offset,          count_hooks(x), Py_XNewRef(x->grad_fn),

@@ -34,9 +34,10 @@ typedef struct {
     Recording *recording; /* in the making */
     PyObject *refusal;    /* (reason, filename, line), or NULL */
     PyObject *generators; /* a tuple of those that it may draw from, besides the default one */
-    PyObject *groups;     /* a tuple of those whose learning rates a replay reads afresh, or NULL */
-    PyObject *values;     /* a list of the real Variables, numbered as in the recording */
-    Before *before;       /* for each outsider */
+    /* NULL, or a tuple of a group, a key, a group and so on: what a replay reads afresh. */
+    PyObject *free_options;
+    PyObject *values; /* a list of the real Variables, numbered as in the recording */
+    Before *before;   /* for each outsider */
     int32_t before_count;
     Source *sources;
     int32_t source_count;

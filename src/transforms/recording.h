@@ -25,8 +25,8 @@ static inline Shape form_shape(const Form *form) {
 ALWAYS_INLINE bool has_layout(const Variable *x, const Form *form) {
     if (x->dtype != form->dtype || x->device != DEVICE_CPU || x->ndim != form->ndim)
         return false;
-    for (int d = 0; d < 2 * x->ndim; d++)
-        if (x->sizes[d] != form->dims[d])
+    for (int d = 0; d < 2 * x->ndim; d += 2)
+        if (memcmp(x->sizes + d, form->dims + d, 2 * sizeof *x->sizes) != 0)
             return false;
     return true;
 }
@@ -36,6 +36,7 @@ typedef struct {
     Form form;
     PyTypeObject *type;
     bool requires_grad, has_history, is_view, retains_grad;
+    bool is_plain;            /* those four are as for a Variable that has nothing but its flags */
     bool is_used, is_written; /* by the tape */
     int32_t grad, new_grad;   /* the value in its `grad` before and after the call, or NONE */
     int32_t counter;          /* the first outsider that has its version counter */
@@ -49,8 +50,8 @@ typedef struct {
 
 static inline bool do_overlap(const Outsider *a, const char *a_start, const Outsider *b,
                               const char *b_start) {
-    return (uintptr_t)a_start < (uintptr_t)b_start + b->nbytes &&
-           (uintptr_t)b_start < (uintptr_t)a_start + a->nbytes;
+    return ((uintptr_t)a_start < (uintptr_t)b_start + b->nbytes) &
+           ((uintptr_t)b_start < (uintptr_t)a_start + a->nbytes);
 }
 
 /* Whether a backward pass that reaches x does anything besides what a recording has. */
@@ -73,9 +74,14 @@ typedef struct {
 /* A number that the tape reads afresh from a dict in every replay, such as a learning rate. */
 typedef struct {
     PyObject *dict, *key;
+    int8_t item;      /* of the pair that is there, or NONE */
+    bool is_positive; /* it must be, as a momentum decides which state there is */
     int32_t buffer;
     double value;
 } Setting;
+
+/* False, with no exception, if the dict has no such number. */
+bool read_setting(Setting *setting);
 
 typedef struct GraphTemplate GraphTemplate;
 

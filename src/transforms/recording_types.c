@@ -29,10 +29,10 @@ static int visit_items(PyObject *list, visitproc visit, void *arg) {
 
 static PyObject *recorder_construct(PyTypeObject *Py_UNUSED(type), PyObject *args,
                                     PyObject *keywords) {
-    PyObject *tensors, *generators, *groups = NULL;
+    PyObject *tensors, *generators, *free_options = NULL;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO|O!:_Recorder",
-                                     (char *[]){"tensors", "generators", "groups", NULL}, &tensors,
-                                     &generators, &PyTuple_Type, &groups) ||
+                                     (char *[]){"tensors", "generators", "free_options", NULL},
+                                     &tensors, &generators, &PyTuple_Type, &free_options) ||
         !(tensors = tuple_of(&VariableType, tensors)))
         return NULL;
     generators = tuple_of(&GeneratorType, generators);
@@ -40,7 +40,7 @@ static PyObject *recorder_construct(PyTypeObject *Py_UNUSED(type), PyObject *arg
         generators ? recorder_new(variables_in(tensors), PyTuple_GET_SIZE(tensors), generators)
                    : NULL;
     if (self)
-        self->groups = Py_XNewRef(groups);
+        self->free_options = Py_XNewRef(free_options);
     Py_DECREF(tensors);
     Py_XDECREF(generators);
     return (PyObject *)self;
@@ -81,7 +81,7 @@ static int recorder_traverse(PyObject *object, visitproc visit, void *arg) {
         Py_VISIT(self->before[i].base);
     }
     Py_VISIT(self->recording);
-    Py_VISIT(self->groups);
+    Py_VISIT(self->free_options);
     return visit_items(self->values, visit, arg);
 }
 
@@ -95,7 +95,7 @@ static void recorder_dealloc(PyObject *object) {
     Py_XDECREF(self->recording);
     Py_XDECREF(self->refusal);
     Py_XDECREF(self->generators);
-    Py_XDECREF(self->groups);
+    Py_XDECREF(self->free_options);
     Py_XDECREF(self->values);
     PyMem_Free(self->before);
     PyMem_Free(self->sources);
@@ -109,8 +109,9 @@ static void recorder_dealloc(PyObject *object) {
 
 PyTypeObject RecorderType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "varlib._varext._Recorder",
-    .tp_doc = "_Recorder(tensors, generators, groups=())\n--\n\nRecords the kernels that run in "
-              "its block.",
+    .tp_doc =
+        "_Recorder(tensors, generators, free_options=())\n--\n\nRecords the kernels that run in "
+        "its block.",
     .tp_basicsize = sizeof(Recorder),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_new = recorder_construct,

@@ -18,51 +18,63 @@ bool is_any_mode_on(void) {
 
 /* Binding the outsiders. */
 
+static OUT_OF_LINE bool has_like_links(const Variable *x, const Outsider *outsider) {
+    return (x->grad_fn != NULL) == outsider->has_history &&
+           (view_base(x) != NULL) == outsider->is_view &&
+           variable_requires_grad(x) == outsider->requires_grad && !view_history_is_stale(x) &&
+           variable_retains_grad(x) == outsider->retains_grad;
+}
+
+/* Most have no history, base or hooks, and then their flags tell the rest. */
 ALWAYS_INLINE bool is_like(const Variable *x, const Outsider *outsider, bool runs_backward) {
     const Form *form = &outsider->form;
-    if (!has_layout(x, form) || x->flags != form->flags || !Py_IS_TYPE(x, outsider->type) ||
-        x->storage->shrunk || is_batched(x) || x->storage->inference != form->is_inference ||
-        (x->grad_fn != NULL) != outsider->has_history ||
-        (x->grad != NULL) != (outsider->grad != NONE))
+    if (UNLIKELY(!has_layout(x, form) || x->flags != form->flags ||
+                 !Py_IS_TYPE(x, outsider->type) || x->storage->shrunk || is_batched(x) ||
+                 x->storage->inference != form->is_inference ||
+                 (x->offset & outsider->offset_mask) != outsider->offset_bits))
         return false;
-    if ((view_base(x) != NULL) != outsider->is_view ||
-        (x->offset & outsider->offset_mask) != outsider->offset_bits ||
-        variable_requires_grad(x) != outsider->requires_grad || view_history_is_stale(x))
-        return false;
-    return variable_retains_grad(x) == outsider->retains_grad &&
-           !(runs_backward && has_gradient_hooks(x));
+    if (LIKELY(!((uintptr_t)x->grad_fn | (uintptr_t)x->base | (uintptr_t)x->hooks)))
+        return outsider->is_plain && !(node_has_hooks(x->accumulator) && runs_backward);
+    return has_like_links(x, outsider) && !(runs_backward && has_gradient_hooks(x));
 }
 
-static bool match_outsiders(const Recording *recording, Variable *const *inputs,
-                            Variable **values) {
-    int32_t known = recording->input_count;
-    for (int32_t i = 0; i < known; i++)
-        values[i] = inputs[i];
-    for (int32_t i = 0; i < known; i++) {
-        const Outsider *outsider = &recording->outsiders[i];
-        if (!is_like(values[i], outsider, recording->runs_backward))
-            return false;
-        if (outsider->grad == known)
-            values[known++] = values[i]->grad;
-        else if (outsider->grad != NONE && values[outsider->grad] != values[i]->grad)
-            return false;
-    }
-    return true;
+static OUT_OF_LINE bool is_among(const Variable *x, Variable **values, int32_t count) {
+    while (count > 0 && values[count - 1] != x)
+        count--;
+    return count > 0;
 }
 
-/* Returns whether they are all different objects. One that occurs twice finds itself locked. */
-static bool hold_outsiders(Variable **values, int32_t count) {
-    bool are_distinct = true;
-    for (int32_t i = 0; i < count; i++) {
-        for (int32_t j = 0; UNLIKELY(values[i]->layout_locks) && j < i; j++)
-            are_distinct &= values[j] != values[i];
-        variable_lock_fitting_layout(variable_ref(values[i]));
+/* Holds each outsider that matches, and counts it in *held. One that occurs twice finds itself
+ * locked. */
+static bool hold_outsiders(const Recording *recording, Variable *const *inputs, Variable **values,
+                           int32_t *held, bool *writes_to_lazy_copy) {
+    const Outsider *outsider = recording->outsiders;
+    const int32_t input_count = recording->input_count;
+    const bool runs_backward = recording->runs_backward;
+    int32_t i = 0, known = input_count;
+    for (; i < known; i++, outsider++) {
+        Variable *x = i < input_count ? inputs[i] : values[i];
+        const int32_t grad = outsider->grad;
+        if (!is_like(x, outsider, runs_backward) ||
+            (UNLIKELY(x->layout_locks) && is_among(x, values, i)))
+            break;
+        if (grad == known && x->grad)
+            values[known++] = x->grad;
+        else if (grad == known || x->grad != (grad == NONE         ? NULL
+                                              : grad < input_count ? inputs[grad]
+                                                                   : values[grad]))
+            break;
+        if (UNLIKELY(x->storage->shared))
+            *writes_to_lazy_copy |= outsider->is_written;
+        Py_INCREF(x);
+        variable_lock_fitting_layout(values[i] = x);
     }
-    return are_distinct;
+    *held = i;
+    return i == known;
 }
 
 /* Any failure but a lack of memory is left to the plain function, which can say why. */
-static bool separate_lazy_copies(const Recording *recording, Variable **values) {
+static OUT_OF_LINE bool separate_lazy_copies(const Recording *recording, Variable **values) {
     for (int32_t i = 0; i < recording->outsider_count; i++) {
         if (recording->outsiders[i].is_written && UNLIKELY(values[i]->storage->shared) &&
             !storage_materialize(values[i]->storage, KEEP_CONTENTS)) {
@@ -77,14 +89,17 @@ static bool separate_lazy_copies(const Recording *recording, Variable **values) 
 /* Wherever a write could be seen through another outsider, the two must lie as they did. */
 static bool has_recorded_aliasing(const Recording *recording, Variable **values, char *const *bases,
                                   int32_t i) {
-    const Outsider *a = &recording->outsiders[i];
-    for (int32_t j = 0; j < recording->outsider_count; j++) {
-        const Outsider *b = &recording->outsiders[j];
-        if (!(b->is_written || (a->is_written && b->is_used)) || j == i)
+    const Outsider *a = &recording->outsiders[i], *b = recording->outsiders;
+    const bool has_aliases = recording->tape->has_aliases;
+    const VersionCounter *counter = values[i]->version;
+    for (int32_t j = 0; j < recording->outsider_count; j++, b++) {
+        const bool does = do_overlap(a, bases[i], b, bases[j]);
+        const bool shares_counter = values[j]->version == counter;
+        if (LIKELY(!(does | shares_counter | has_aliases)) || j == i ||
+            !(b->is_written || (a->is_written && b->is_used)))
             continue;
         const bool did = do_overlap(a, a->recorded_address, b, b->recorded_address);
-        if (do_overlap(a, bases[i], b, bases[j]) != did ||
-            (values[i]->version == values[j]->version && a->counter != b->counter) ||
+        if (does != did || (shares_counter && a->counter != b->counter) ||
             (did && (uintptr_t)bases[i] - (uintptr_t)bases[j] !=
                         (uintptr_t)a->recorded_address - (uintptr_t)b->recorded_address))
             return false;
@@ -92,33 +107,46 @@ static bool has_recorded_aliasing(const Recording *recording, Variable **values,
     return true;
 }
 
-/* Only what has moved since the last replay needs a look. */
+/* Only what has moved since the last replay needs a look. Each address is noted as it passes, so
+ * after a failure all must be looked at again. */
 static bool can_write(Recording *recording, Variable **values, char *const *bases) {
     Outsider *all = recording->outsiders;
-    for (int32_t i = 0; i < recording->outsider_count; i++) {
-        if (all[i].is_written && UNLIKELY(values[i]->storage->shared))
-            return false;
+    const int32_t count = recording->outsider_count;
+    int32_t i = 0;
+    for (; i < count; i++) {
         const int32_t first = all[i].counter;
-        if (first != i && all[first].writes && values[first]->version != values[i]->version)
-            return false;
-        if (all[i].is_used && all[i].checked_address != bases[i] &&
-            !has_recorded_aliasing(recording, values, bases, i))
-            return false;
-    }
-    for (int32_t i = 0; i < recording->outsider_count; i++)
+        if ((UNLIKELY(values[i]->storage->shared) && all[i].is_written) ||
+            (UNLIKELY(first != i) && all[first].writes &&
+             values[first]->version != values[i]->version))
+            break;
+        if (LIKELY(all[i].checked_address == bases[i]) || !all[i].is_used)
+            continue;
+        if (!has_recorded_aliasing(recording, values, bases, i))
+            break;
         all[i].checked_address = bases[i];
-    return true;
+    }
+    for (int32_t j = 0; UNLIKELY(i < count) && j < count; j++)
+        all[j].checked_address = NULL;
+    return i == count;
+}
+
+bool read_setting(Setting *setting) {
+    PyObject *number = PyDict_GetItem(setting->dict, setting->key);
+    if (number && UNLIKELY(setting->item != NONE))
+        number = PyTuple_CheckExact(number) && PyTuple_GET_SIZE(number) == 2
+                     ? PyTuple_GET_ITEM(number, setting->item)
+                     : NULL;
+    if (!number || !PyFloat_Check(number))
+        return false;
+    setting->value = PyFloat_AS_DOUBLE(number);
+    return !setting->is_positive || setting->value > 0;
 }
 
 static bool read_settings(const Recording *recording, char **bases) {
     for (int32_t i = 0; i < recording->setting_count; i++) {
-        Setting *setting = &recording->settings[i];
-        PyObject *number = PyDict_GetItem(setting->dict, setting->key);
-        if (!number || !(PyFloat_Check(number) || PyLong_CheckExact(number)))
+        if (!read_setting(&recording->settings[i]))
             return false;
-        if ((setting->value = PyFloat_AsDouble(number)) == -1 && PyErr_Occurred())
-            return PyErr_Clear(), false;
-        bases[i] = (char *)&setting->value;
+        bases[i] = (char *)&recording->settings[i].value;
     }
     return true;
 }
@@ -159,11 +187,18 @@ static Variable *make_insider(const Insider *insider, int32_t value, Variable **
     return x;
 }
 
-/* After the tape has run. Old gradients go last, since freeing one can run Python code. */
+/* After the tape has run. The old gradients are among the values, so none is freed yet. */
 static void take_effect(const Recording *recording, Variable **values) {
-    Variable **made = values + recording->outsider_count;
-    for (int32_t i = 0; recording->writes && i < recording->outsider_count; i++)
-        values[i]->version->value += recording->outsiders[i].writes;
+    const int32_t count = recording->outsider_count;
+    Variable **made = values + count;
+    const Outsider *outsider = recording->outsiders;
+    for (int32_t i = 0, end = recording->writes || recording->changes_grads ? count : 0; i < end;
+         i++, outsider++) {
+        const int32_t grad = outsider->new_grad;
+        values[i]->version->value += outsider->writes;
+        if (grad != outsider->grad)
+            Py_XSETREF(values[i]->grad, grad == NONE ? NULL : variable_ref(values[grad]));
+    }
     for (int32_t i = 0; i < recording->insider_count; i++) {
         const Insider *insider = &recording->insiders[i];
         if (insider->is_view && !made[i]->grad_fn)
@@ -173,17 +208,10 @@ static void take_effect(const Recording *recording, Variable **values) {
     }
     if (recording->graph)
         note_saved_versions(recording, values);
-    for (int32_t i = 0; recording->changes_grads && i < recording->outsider_count; i++) {
-        const int32_t grad = recording->outsiders[i].new_grad;
-        if (grad != recording->outsiders[i].grad)
-            Py_XSETREF(values[i]->grad, grad == NONE ? NULL : variable_ref(values[grad]));
-    }
 }
 
 /* The outsiders are held. *count grows with each value that is made and held. */
 static int run(Recording *recording, Variable **values, int32_t *count, char **bases) {
-    if (recording->writes && !separate_lazy_copies(recording, values))
-        return PyErr_Occurred() ? REPLAY_FAILED : TENSORS_DIFFER;
     for (int32_t i = 0; i < recording->insider_count; i++, ++*count) {
         if (!(values[*count] = make_insider(&recording->insiders[i], *count, values)))
             return REPLAY_FAILED;
@@ -194,7 +222,7 @@ static int run(Recording *recording, Variable **values, int32_t *count, char **b
     /* From here on no Python code runs until the tape is done. */
     if (!read_settings(recording, bases + *count))
         return TENSORS_DIFFER;
-    for (int32_t i = 0; i < *count; i++)
+    for (int32_t i = 0, end = *count; i < end; i++)
         bases[i] = (char *)variable_read(values[i]);
     if (recording->writes && !can_write(recording, values, bases))
         return TENSORS_DIFFER;
@@ -207,11 +235,13 @@ static int run(Recording *recording, Variable **values, int32_t *count, char **b
 
 static int replay_with(Recording *recording, Variable *const *inputs, Variable **results,
                        Variable **values, char **bases) {
-    if (!match_outsiders(recording, inputs, values))
-        return TENSORS_DIFFER;
-    int32_t count = recording->outsider_count;
-    const int outcome =
-        hold_outsiders(values, count) ? run(recording, values, &count, bases) : TENSORS_DIFFER;
+    int32_t count;
+    bool writes_to_lazy_copy = false;
+    const bool is_ready = hold_outsiders(recording, inputs, values, &count, &writes_to_lazy_copy) &&
+                          (!writes_to_lazy_copy || separate_lazy_copies(recording, values));
+    const int outcome = is_ready           ? run(recording, values, &count, bases)
+                        : PyErr_Occurred() ? REPLAY_FAILED
+                                           : TENSORS_DIFFER;
     for (int32_t i = 0; outcome == REPLAYED && i < recording->result_count; i++)
         results[i] =
             recording->results[i] == NONE ? NULL : variable_ref(values[recording->results[i]]);

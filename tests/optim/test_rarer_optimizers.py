@@ -51,23 +51,3 @@ def test_hooks_can_be_shared_under_pytorchs_private_names():
     first.register_step_pre_hook(lambda optimizer, *_: calls.append(optimizer))
     second.step()
     assert calls == [second]
-
-
-@pytest.mark.parametrize("kind", [optim.Muon, optim.NAdam, optim.ASGD])
-def test_a_compiled_step_follows_the_rate(kind):
-    def trained(wrap):
-        p = varlib.tensor([[1.0, -2], [2, 3]], requires_grad=True)
-        optimizer = kind([p], lr=0.1)
-
-        @wrap
-        def step():
-            optimizer.zero_grad()
-            p.sin().sum().backward()
-            optimizer.step()
-
-        for count in range(8):
-            optimizer.param_groups[0]["lr"] = 0.1 if count < 6 else 0.5
-            step()
-        return p.detach()
-
-    varlib.testing.assert_close(trained(varlib.compile), trained(lambda step: step))

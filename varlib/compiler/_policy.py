@@ -117,7 +117,7 @@ class Policy:
             with suppress(Exception):  # a Refusal too, since this call may not use those names
                 state = self.walk(self.usage, function, *arguments)
                 cause = self.cause_of_miss(compiled, state, signature)
-                recorder = _varext._Recorder(state.tensors(), state.generators, tuple(state.groups))
+                recorder = _varext._Recorder(state.tensors(), state.generators, state.free_options)
         began = perf_counter()
         with recorder or nullcontext():
             result, events, raised = _watched_call(function, *arguments)

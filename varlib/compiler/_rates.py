@@ -1,7 +1,9 @@
-"""Learning rates, which a recording reads afresh from the very dicts that it was made with."""
+"""Learning rates and cycled momenta, which a recording reads afresh from the very dicts that it was
+made with."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from varlib._varext import _read_attributes
@@ -11,10 +13,24 @@ from varlib.compiler._state import State
 _BLIND_TO_RATES = ("Optimizer.zero_grad", "_FusedOptimizer.step")
 
 
-def _position_of_rate(step: steps.Step) -> int | None:
+def _positions(step: steps.Step) -> dict[str, int]:
+    """Of the values in a dict's step, by key."""
     size = len(step.values) // 2
-    keys = enumerate(step.values[:size], size)
-    return next((i for i, key in keys if type(key) is str and key == "lr"), None)
+    return {key: i for i, key in enumerate(step.values[:size], size) if type(key) is str}
+
+
+def _scheduled(step: steps.Step, positions: dict[str, int]) -> Iterator[tuple[str, int]]:
+    """The keys of a group that a scheduler changes, each with what is left of its guard."""
+    values = {key: step.values[i] for key, i in positions.items()}
+    if issubclass(type(values["lr"]), float):
+        yield "lr", steps.FLOAT
+    if "max_momentum" not in values:  # which CyclicLR and OneCycleLR leave there
+        return
+    momentum, betas = values.get("momentum"), values.get("betas")
+    if type(momentum) is float and momentum > 0:
+        yield "momentum", steps.FLOAT
+    if type(betas) is tuple and [*map(type, betas)] == [float, float]:
+        yield "betas", steps.ANY  # the replay checks its form
 
 
 def free_learning_rates(state: State, optimizers: list[Any]) -> None:
@@ -31,10 +47,10 @@ def free_learning_rates(state: State, optimizers: list[Any]) -> None:
         if type(groups) is list and state.slots.get(id(groups)) not in (None, *shared):
             private |= {state.slots.get(id(group)) for group in groups} - shared
     for step in state.steps:
-        if step.kind == steps.ENTRIES and (index := _position_of_rate(step)) is not None:
+        if step.kind == steps.ENTRIES and "lr" in (positions := _positions(step)):
             if takes_steps:
                 group = state.objects[step.slot]
                 state.same += step.slot, state.pinned_slot(group, state.origins[step.slot])
-            if step.slot in private and issubclass(type(step.values[index]), float):
-                step.expected[index] = steps.FLOAT
-                state.groups.append(state.objects[step.slot])
+            for key, guard in _scheduled(step, positions) if step.slot in private else ():
+                step.expected[positions[key]] = guard
+                state.free_options += state.objects[step.slot], key

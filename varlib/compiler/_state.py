@@ -33,7 +33,9 @@ class State:
         self.distinct: list[int] = []  # and of other objects
         self.same: list[int] = []  # a first slot, a later one, and so on
         self.generators: list[Generator] = []
-        self.groups: list[Any] = []  # of optimizers, whose learning rates have no guard
+        self.free_options: tuple[
+            Any, ...
+        ] = ()  # a group, a key whose value has no guard, and so on
 
     def new_slot(self, value: object, origin: Origin = (None, 0)) -> int:
         self.objects.append(value)

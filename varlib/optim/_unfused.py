@@ -4,25 +4,34 @@ import math
 from typing import Any
 
 import varlib
+from varlib._functions import _option
 from varlib._varext import Variable
 from varlib.autograd import no_grad
 from varlib.optim._fused import _FusedOptimizer, options_among
 from varlib.optim.optimizer import Group, ParamsT
 
 
+def _scheduled(group: Group, key: str) -> Variable:
+    if isinstance(value := group[key], Variable):
+        return value.to("cpu", varlib.float64).reshape(())
+    return _option(group, key)
+
+
 class _UnfusedOptimizer(_FusedOptimizer):
     def _update(self, p: Variable, grad: Variable, state: dict[str, Any], group: Group) -> None:
+        """The rate and the momentum are Variables here, so that compile need not guard them."""
         raise NotImplementedError
 
-    def _fused_step(self, *unused: object) -> None:
-        # Naming param_groups here is what makes compile guard the rates (see compiler/_rates.py).
-        work = [(p, p.grad, group) for group in self.param_groups for p in group["params"]]
-        if any(p.is_complex() for p, _, _ in work):
+    def _fused_step(self, groups: list[Group], state: dict[Variable, Any]) -> None:
+        if any(p.is_complex() for group in groups for p in group["params"]):
             raise RuntimeError(f"{type(self).__name__}: parameters cannot be complex")
         with no_grad():
-            for p, grad, group in work:
-                if grad is not None:
-                    self._update(p, grad, self.state[p], group)
+            for group in groups:
+                live = {key: _scheduled(group, key) for key in ("lr", "momentum") if key in group}
+                options = {**group, **live}
+                for p in group["params"]:
+                    if (grad := p.grad) is not None:
+                        self._update(p, grad, state[p], options)
 
 
 def _root_mean_square(x: Variable) -> Variable:
@@ -70,9 +79,10 @@ class Adafactor(_UnfusedOptimizer):
         if not state:
             state["step"] = varlib.tensor(0.0, device="cpu")
             state.update({key: varlib.zeros_like(mean) for key, mean in means.items()})
-        step, lr = state["step"].add_(1).item(), float(group["lr"])
+        step, lr = state["step"].add_(1).double(), group["lr"]
+        weight = step ** group["beta2_decay"]
         for key, mean in means.items():
-            state[key].lerp_(mean, step ** group["beta2_decay"])
+            state[key].lerp_(mean, weight)
         floor, least_size = group["eps"]
         floor = varlib.finfo(p.dtype).eps if floor is None else floor
         if p.ndim > 1:
@@ -81,7 +91,7 @@ class Adafactor(_UnfusedOptimizer):
         else:
             variance = state["variance"]
         update = grad / variance.clamp_min(floor * floor).sqrt()
-        size = _root_mean_square(p).clamp_min(least_size) * min(lr, step**-0.5)
+        size = _root_mean_square(p).clamp_min(least_size) * lr.minimum(step.rsqrt())
         size = size / (_root_mean_square(update) / group["d"]).clamp_min(1)
         p.mul_(1 - lr * group["weight_decay"]).addcmul_(
             update, size, value=1 if group["maximize"] else -1
@@ -136,10 +146,10 @@ class Muon(_UnfusedOptimizer):
             state["momentum_buffer"] = varlib.zeros_like(grad)
         mean = state["momentum_buffer"].lerp_(grad, 1 - group["momentum"])
         ahead = grad.lerp(mean, group["momentum"]) if group["nesterov"] else mean
-        lr, (rows, columns) = float(group["lr"]), p.shape
+        lr, (rows, columns) = group["lr"], p.shape
         if group["adjust_lr_fn"] == "match_rms_adamw":
             scale = 0.2 * math.sqrt(max(rows, columns))
         else:
             scale = math.sqrt(max(1, rows / max(columns, 1)))
         update = _orthogonalized(ahead, group)
-        p.mul_(1 - lr * group["weight_decay"]).add_(update, alpha=-lr * scale)
+        p.mul_(1 - lr * group["weight_decay"]).addcmul_(update, lr * -scale)

@@ -279,24 +279,20 @@ static OUT_OF_LINE bool objects_are_distinct(Guards *guards) {
     return growth == 0;
 }
 
+/* The recording finds any tensor that comes twice. */
 static inline bool take_inputs(const Guards *guards, PyObject **inputs) {
-    size_t growth = 0;
-    int count = guards->input_count;
-    for (int i = 0; i < count; i++) {
-        const TensorGuard *input = &guards->inputs[i];
-        Variable *x = (Variable *)(inputs[i] = guards->slots[input->slot]);
+    const TensorGuard *input = guards->inputs;
+    for (int i = 0, count = guards->input_count; i < count; i++, input++) {
+        Variable *x = (Variable *)guards->slots[input->slot];
         if (Py_TYPE(x) != input->type ||
-            (UNLIKELY(x->dict) && !input->has_attributes && PyDict_GET_SIZE(x->dict)))
+            (UNLIKELY(x->dict) && !input->has_attributes && PyDict_GET_SIZE(x->dict))) {
+            while (i > 0)
+                Py_DECREF(inputs[--i]);
             return false;
-        growth -= Py_REFCNT(x);
+        }
+        inputs[i] = Py_NewRef(x);
     }
-    for (int i = 0; i < count; i++) {
-        growth += Py_REFCNT(inputs[i]);
-        Py_INCREF(inputs[i]);
-    }
-    for (int i = 0; UNLIKELY(growth) && i < count; i++)
-        Py_DECREF(inputs[i]);
-    return growth == 0;
+    return true;
 }
 
 static inline bool aliasing_holds(Guards *guards) {

@@ -27,7 +27,6 @@ typedef struct {
 
 #define OPTION_AS(name, kind, member) {KEY(name), kind, offsetof(UpdateOptions, member)}
 #define OPTION(name, kind) OPTION_AS(#name, kind, name)
-/* Every rule starts with `lr`. */
 #define COMMON_OPTIONS OPTION(lr, REAL), OPTION(weight_decay, REAL), OPTION(maximize, FLAG)
 #define BETAS OPTION_AS("betas", PAIR, beta1)
 
@@ -216,10 +215,30 @@ static bool read_option(const Option *option, PyObject *value, UpdateOptions *op
     return truth >= 0;
 }
 
+/* A Mode may read afresh the options that schedulers change. Then it is not to see the host read a
+ * rate that is a Variable. */
+static OUT_OF_LINE bool read_option_in_mode(const Option *option, PyObject *group, PyObject *value,
+                                            UpdateOptions *options) {
+    const bool is_rate = option->offset == offsetof(UpdateOptions, lr);
+    int32_t *token = is_rate ? &options->rate_token
+                     : option->offset == offsetof(UpdateOptions, momentum)
+                         ? &options->momentum_token
+                     : option->offset == offsetof(UpdateOptions, beta1) ? &options->betas_token
+                                                                        : NULL;
+    if (token && (is_rate || !is_variable(value)))
+        *token = current_mode->rate(group, option->key->object);
+    if (!token || !*token || !is_variable(value))
+        return read_option(option, value, options);
+    const Variable *rate = (Variable *)value;
+    options->lr = scalar_as_real(scalar_load(variable_read(rate), rate->dtype));
+    return true;
+}
+
 static bool read_options(const Rule *rule, PyObject *group, UpdateOptions *options) {
     for (const Option *option = rule->options; option->key; option++) {
         PyObject *value = require(group, option->key, "a parameter group");
-        bool ok = value && read_option(option, value, options);
+        bool ok = value && (has_mode() ? read_option_in_mode(option, group, value, options)
+                                       : read_option(option, value, options));
         Py_XDECREF(value);
         if (!ok)
             return false;
@@ -411,8 +430,6 @@ static bool add_group(Step *step, PyObject *group) {
     PyObject *params = require(group, &params_key, "a parameter group");
     bool ok =
         params && check_sequence(params, "params") && read_options(step->rule, group, &options);
-    if (ok && has_mode())
-        options.rate_token = current_mode->rate(group, step->rule->options[0].key->object);
     for (Py_ssize_t i = 0; ok && i < PySequence_Fast_GET_SIZE(params); i++) {
         PyObject *parameter = Py_NewRef(PySequence_Fast_GET_ITEM(params, i));
         ok = add_parameter(step, &options, parameter);
@@ -454,13 +471,35 @@ static void *call_step(const Call *call) {
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+static void *call_option(const Call *call) {
+    PyObject *group = call->args[0].object, *key = call->args[1].object;
+    PyObject *value =
+        PyUnicode_CheckExact(key) ? PyObject_GetItem(group, key) : fail_type("key", "a str", key);
+    const char *name = value ? PyUnicode_AsUTF8(key) : NULL;
+    double number;
+    const bool ok = name && read_real(value, name, &number);
+    Py_XDECREF(value);
+    return ok ? option_as_variable(number, has_mode() ? current_mode->rate(group, key) : 0) : NULL;
+}
+
 #define STEP(rule)                                                                         \
     {"_" #rule "_step(param_groups: object, state: object) -> None",                       \
      "Updates every parameter that has a gradient, or raises and updates none.", FUNCTION, \
      call_step, &rule}
 
 const OpDefinition optimizer_ops[] = {
-    STEP(sgd),      STEP(adam),   STEP(rmsprop), STEP(adagrad),
-    STEP(adadelta), STEP(adamax), STEP(nadam),   STEP(radam),
-    STEP(rprop),    STEP(asgd),   {0},
+    STEP(sgd),
+    STEP(adam),
+    STEP(rmsprop),
+    STEP(adagrad),
+    STEP(adadelta),
+    STEP(adamax),
+    STEP(nadam),
+    STEP(radam),
+    STEP(rprop),
+    STEP(asgd),
+    {"_option(group: object, key: object) -> Tensor",
+     "group[key] as a float64 on the CPU, which compile can read afresh at each replay.", FUNCTION,
+     call_option},
+    {0},
 };

@@ -6,6 +6,7 @@
 typedef UPDATE_FACTORS(T) UpdateFactors_here;
 
 #define FOR_EACH_ELEMENT(i) for (int i = threadIdx.x; i < (int)job->count; i += blockDim.x)
+#define DECAYED(which, beta, step) pow(beta, step)
 #define NAME(name) name##_here
 #define SQRT BY_PRECISION(T, sqrtf, (sqrt))
 #include "kernels/update_template.h"

@@ -2,6 +2,7 @@
 
 #include "dispatch/copy.h"
 #include "ops/common/in_place.h"
+#include "ops/ops.h"
 
 static bool hold(Variable **slot, Variable *variable) {
     if (!variable_lock_layout(variable))
@@ -238,4 +239,15 @@ bool updates_apply(Update *all, Py_ssize_t count, Py_ssize_t *applied) {
     }
     gil_keepers--;
     return ok;
+}
+
+Variable *option_as_variable(double value, int32_t token) {
+    UpdateJob job = {&store_rate_rule,
+                     {.lr = value, .rate_token = token},
+                     .number_count = 1,
+                     .numbers = {{.dtype = DTYPE_FLOAT64}}};
+    Variable *x = op_zeros((Shape){0}, DTYPE_FLOAT64, DEVICE_CPU);
+    return result_if(x && launch(&(Launch){&kernel_update, DEVICE_CPU, DTYPE_FLOAT64, &job,
+                                           ACCESSES(updates(x, &job.numbers->data))}),
+                     x);
 }

@@ -40,3 +40,6 @@ bool update_prepare(Update *update);
 bool updates_apply(Update *all, Py_ssize_t count, Py_ssize_t *applied);
 
 void update_release(Update *update);
+
+/* The value as a float64 on the CPU. A Mode knows it by the token, if that is not 0. */
+Variable *option_as_variable(double value, int32_t token);

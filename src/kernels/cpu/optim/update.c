@@ -10,6 +10,18 @@
     INDEPENDENT_ITERATIONS  \
     for (int64_t i = 0, count = job->count; i < count; i++)
 
+/* Every parameter of a step wants the same powers, which take longer than a small update. */
+static OUT_OF_LINE double decayed(int which, double beta, double step) {
+    static _Thread_local struct Power {
+        double beta, step, value;
+    } latest[2] = {{.value = 1}, {.value = 1}};
+    struct Power *power = &latest[which];
+    if (power->beta != beta || power->step != step)
+        *power = (struct Power){beta, step, pow(beta, step)};
+    return power->value;
+}
+#define DECAYED decayed
+
 #define T float
 #define NAME(name) name##_float
 #define SQRT sqrtf
@@ -54,6 +66,12 @@ static void advance_asgd(UpdateJob *job) {
     job->numbers[ASGD_RATE].after = o->lr / pow(1 + o->lambd * o->lr * step, o->alpha);
     job->numbers[ASGD_WEIGHT].after = 1 / fmax(1, step - o->t0);
 }
+
+static void store_rate(UpdateJob *job) {
+    job->numbers->after = job->options.lr;
+}
+
+const UpdateRule store_rate_rule = {.name = "store_rate", .advance = store_rate};
 
 UPDATE_RULE(sgd, NULL);
 UPDATE_RULE(adam, NULL);
