@@ -118,13 +118,15 @@ class LRScheduler:
             raise ValueError(
                 f"{type(self).__name__}: has {len(rates)} rates for {len(groups)} groups"
             )
-        # Plain floats skip the calls, which would cost as much as a compiled training step.
-        for index, group in enumerate(groups):
-            if type(group["lr"]) is type(rates[index]) is float:
-                group["lr"] = rates[index]
+        # Plain floats skip all calls, which would cost as much as a compiled training step.
+        index = 0
+        for group in groups:
+            if type(group["lr"]) is type(rate := rates[index]) is float:
+                group["lr"] = rate
             else:
-                _set_rate(group, rates[index])
+                _set_rate(group, rate)
                 rates[index] = _snapshot(group["lr"])
+            index += 1  # noqa: SIM113
         self._last_lr = rates
 
     def _warn_outside_step(self) -> None:

@@ -27,7 +27,8 @@ class CosineAnnealingLR(LRScheduler):
         self._warn_outside_step()
         if self._is_initial:
             return self._current_rates()
-        now, before = (_cosine_between(1, 0, (self.last_epoch - i) / self.T_max) for i in (0, 1))
+        now = _cosine_between(1.0, 0.0, self.last_epoch / self.T_max)
+        before = _cosine_between(1.0, 0.0, (self.last_epoch - 1) / self.T_max)
         if before == 0:  # at the bottom there is no height left to scale
             pairs = zip(self._current_rates(), self.base_lrs, strict=False)
             return [rate + (base - self.eta_min) * now for rate, base in pairs]
@@ -268,16 +269,15 @@ class OneCycleLR(_WithMomentum):
             )
         ]
 
-    def _annealed(self, group: Group, quantity: str) -> Any:
+    def _position(self) -> tuple[dict[str, Any], float]:
+        """The current phase, and how much of it has passed."""
         start = 0
         for phase in self._schedule_phases:
             if self.last_epoch <= phase["end_step"] or phase is self._schedule_phases[-1]:
                 break
             start = phase["end_step"]
         length = phase["end_step"] - start
-        progress = (self.last_epoch - start) / length if length else 1
-        ends = group[phase[f"start_{quantity}"]], group[phase[f"end_{quantity}"]]
-        return self._anneal_func(*ends, progress)
+        return phase, (self.last_epoch - start) / length if length else 1
 
     _annealing_cos, _annealing_linear = staticmethod(_cosine_between), staticmethod(_line_between)
 
@@ -290,7 +290,11 @@ class OneCycleLR(_WithMomentum):
         self._warn_outside_step()
         if self.last_epoch > self.total_steps:
             raise ValueError(f"OneCycleLR: step {self.last_epoch} of only {self.total_steps}")
-        groups = self.optimizer.param_groups
-        for group in groups if self.cycle_momentum else ():
-            self._set_momentum(group, self._annealed(group, "momentum"))
-        return [self._annealed(group, "lr") for group in groups]
+        (phase, progress), rates = self._position(), []
+        for group in self.optimizer.param_groups:
+            if self.cycle_momentum:
+                start, end = group[phase["start_momentum"]], group[phase["end_momentum"]]
+                self._set_momentum(group, self._anneal_func(start, end, progress))
+            start, end = group[phase["start_lr"]], group[phase["end_lr"]]
+            rates.append(self._anneal_func(start, end, progress))
+        return rates

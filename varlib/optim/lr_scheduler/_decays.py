@@ -11,6 +11,7 @@ from varlib.optim.lr_scheduler._base import (
     LRScheduler,
     Rates,
     _line_between,
+    _snapshot,
 )
 from varlib.optim.optimizer import Optimizer, StateDict
 
@@ -28,8 +29,11 @@ class _Scaling(LRScheduler):
 
     def get_lr(self) -> Rates:
         self._warn_outside_step()
-        factor = self._change(self.last_epoch)
-        return [rate * factor for rate in self._current_rates()]
+        factor, rates = self._change(self.last_epoch), []
+        for group in self.optimizer.param_groups:
+            rate = group["lr"]
+            rates.append((rate if type(rate) is float else _snapshot(rate)) * factor)
+        return rates
 
     def _get_closed_form_lr(self) -> Rates:
         return [rate * self._total(self.last_epoch) for rate in self.base_lrs]
@@ -203,7 +207,7 @@ class _FromFunctions(LRScheduler):
                 vars(function).update(attributes)
 
     def _scaled(self, rates: Rates) -> Rates:
-        pairs = zip(rates, self.lr_lambdas, strict=False)
+        pairs = zip(rates, self.lr_lambdas)  # noqa: B905, as a keyword makes zip slow
         return [rate * function(self.last_epoch) for rate, function in pairs]
 
 
