@@ -21,7 +21,7 @@ MOST_WARM_UP = 8  # calls
 GRADIENT_IN_PYTHON = "svd qr pinverse linalg.svd linalg.svdvals linalg.qr linalg.pinv linalg.cond"
 GRADIENT_IN_PYTHON += " linalg.matrix_norm"
 # The values decide a shape or a loop, so other values may need a recording of their own.
-STEERED_BY_VALUES = "histc histogram matrix_exp linalg.matrix_exp svd linalg.svd"
+STEERED_BY_VALUES = "histc histogram matrix_exp linalg.matrix_exp"
 
 
 @pytest.fixture(params=["tape", "native"], autouse=True)

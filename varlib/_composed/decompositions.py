@@ -97,8 +97,8 @@ def _gaps(values: Tensor) -> Tensor:
 
 def _are_distinct(values: Tensor, gaps: Tensor) -> bool:
     """Whether every gap is known to be more than rounding, even for the batch's largest value."""
-    size = ops._all_samples(values).norm().item() if values.is_cpu else math.inf
-    return size > 0 and _known_within(gaps, size * _noise_level(values), math.inf)
+    size = ops._all_samples(values).norm() if values.is_cpu else None
+    return size is not None and _known_within(gaps / size, _noise_level(values), math.inf)
 
 
 def _is_unused(of_vectors: Tensor) -> Tensor:

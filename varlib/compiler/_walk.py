@@ -290,6 +290,8 @@ class Walk(State):
         step = self.add_step(steps.ENTRIES, self.pinned_slot(namespace, origin))
         if str(namespace.get("__name__")).partition(".")[0] != "varlib":
             self.expect_named(step, lambda name, _: not is_special(name))
+        else:  # the extension holds the very object that stands for no value
+            step.expected = [ANY if value is _ABSENT else CONSTANT for value in step.values]
 
     def attributes_after(self, origin: Origin) -> frozenset[Any] | None:
         """If each use of a module's name is `name.attribute`, only those attributes can matter."""
