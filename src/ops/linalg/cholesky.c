@@ -34,13 +34,12 @@ static Variable *cholesky_forward(FORWARD_ARGUMENTS) {
     return factorized(FACTORIZE_CHOLESKY, LOWER, in[0], NULL, new_like(in[0]), NULL, params);
 }
 
-#define CHOLESKY(is_for_upper)                                                                 \
-    {                                                                                          \
-        "LinalgCholeskyExBackward0", cholesky_vjp, cholesky_forward,                           \
-            .detail = &(const bool){is_for_upper}, .jvp = cholesky_jvp, .saves = {USES_RESULT} \
-    }
-
-static const Primitive for_lower = CHOLESKY(false), for_upper = CHOLESKY(true);
+static const Primitive for_lower = {
+    "LinalgCholeskyExBackward0",    cholesky_vjp,        cholesky_forward,
+    .detail = &(const bool){false}, .jvp = cholesky_jvp, .saves = {USES_RESULT}};
+static const Primitive for_upper = {
+    "LinalgCholeskyExBackward0",   cholesky_vjp,        cholesky_forward,
+    .detail = &(const bool){true}, .jvp = cholesky_jvp, .saves = {USES_RESULT}};
 
 static Variable *cholesky_as_called(const Call *call, const OnFault *on_fault) {
     Variable *a = call->args[0].tensor;

@@ -26,16 +26,19 @@ static inline bool is_long_reversal(IndirectAxis row) {
                                IndirectAxis row) {                                 \
         T *restrict part = (T *)to;                                                \
         const T *whole = (const T *)from;                                          \
-        if (is_plain(row))                                                         \
+        if (is_plain(row)) {                                                       \
             memcpy(part, whole + *offsets, row.size * sizeof(T));                  \
-        else if (is_long_reversal(row))                                            \
+        } else if (is_long_reversal(row)) {                                        \
             reverse_run(part, whole + *offsets, sizeof(T), row.size);              \
-        else if (is_lookup(row))                                                   \
+        } else if (is_lookup(row)) {                                               \
             UNROLLED                                                               \
-        for (int64_t i = 0; i < row.size; i++)                                     \
-            part[i] = whole[offsets[i]];                                           \
-        else for (int64_t i = 0; i < row.size; i++) part[i * row.part_step] =      \
-            whole[i * row.whole_step + offsets[i * row.offsets_step]];             \
+            for (int64_t i = 0; i < row.size; i++)                                 \
+                part[i] = whole[offsets[i]];                                       \
+        } else {                                                                   \
+            for (int64_t i = 0; i < row.size; i++)                                 \
+                part[i * row.part_step] =                                          \
+                    whole[i * row.whole_step + offsets[i * row.offsets_step]];     \
+        }                                                                          \
     }
 
 /* The formula sees the element that is there as a, and the part's as b. */

@@ -89,19 +89,22 @@ ALWAYS_INLINE void place_by_lanes(Keyed *restrict out, const Keyed *items, int64
         WHOLE_BLOCK
         for (int64_t w = 0; w < LANES; w++)
             keys[w] = items[first + w].key, places[w] = 0;
-        for (int64_t j = 0; j < first; j++)
+        for (int64_t j = 0; j < first; j++) {
             WHOLE_BLOCK
-        for (int64_t w = 0; w < LANES; w++)
-            places[w] += items[j].key <= keys[w];
-        for (int64_t j = 0; j < LANES; j++)
+            for (int64_t w = 0; w < LANES; w++)
+                places[w] += items[j].key <= keys[w];
+        }
+        for (int64_t j = 0; j < LANES; j++) {
             WHOLE_BLOCK
-        for (int64_t w = 0; w < LANES; w++)
-            places[w] +=
-                (items[first + j].key < keys[w]) | ((items[first + j].key == keys[w]) & (j < w));
-        for (int64_t j = first + LANES; j < count; j++)
+            for (int64_t w = 0; w < LANES; w++)
+                places[w] += (items[first + j].key < keys[w]) |
+                             ((items[first + j].key == keys[w]) & (j < w));
+        }
+        for (int64_t j = first + LANES; j < count; j++) {
             WHOLE_BLOCK
-        for (int64_t w = 0; w < LANES; w++)
-            places[w] += items[j].key < keys[w];
+            for (int64_t w = 0; w < LANES; w++)
+                places[w] += items[j].key < keys[w];
+        }
         for (int64_t w = 0; w < LANES; w++)
             out[places[w]] = items[first + w];
     }

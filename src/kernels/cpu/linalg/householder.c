@@ -14,8 +14,11 @@ ALWAYS_INLINE double dot(const double *a, const double *b, int64_t length) {
     int64_t i = 0;
     if (length >= 2 * WIDTH) {
         double sums[WIDTH] = {0};
-        for (; i + WIDTH <= length; i += WIDTH)
-            _Pragma("GCC unroll 1") for (int w = 0; w < WIDTH; w++) sums[w] += a[i + w] * b[i + w];
+        for (; i + WIDTH <= length; i += WIDTH) {
+#pragma GCC unroll 1
+            for (int w = 0; w < WIDTH; w++)
+                sums[w] += a[i + w] * b[i + w];
+        }
         for (int w = 0; w < WIDTH / 4; w++)
             total += (sums[w] + sums[w + 4]) + (sums[w + 8] + sums[w + 12]);
     }

@@ -24,8 +24,9 @@ ALWAYS_INLINE void NAME(arrive)(const Sequence *s, const T *restrict last,
                                 const T *restrict barriers, T *restrict row) {
     for (int64_t first = 0; first < s->states; first += LANES) {
         KEEP_AS_LOOP;
-        _Pragma("GCC unroll 1") for (int64_t i = first; i < first + LANES; i++) row[i] =
-            NAME(log_sum)(last[i], last[i - 1], last[i - 2] + barriers[i]);
+#pragma GCC unroll 1
+        for (int64_t i = first; i < first + LANES; i++)
+            row[i] = NAME(log_sum)(last[i], last[i - 1], last[i - 2] + barriers[i]);
     }
     row[-1] = row[-2] = -INFINITY;
 }

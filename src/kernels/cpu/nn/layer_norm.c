@@ -12,8 +12,8 @@
 #define WIDTH 16
 #define BLOCK 512
 
-/* Sets `mean` to that of `term`, an expression in i, over a row. */
-#define ROW_MEAN(T, mean, term)                                                         \
+/* Sets `mean` to that of `term`, an expression in i, over a row of the type T. */
+#define ROW_MEAN(mean, term)                                                            \
     do {                                                                                \
         const int64_t whole = length - length % WIDTH;                                  \
         double total = 0;                                                               \
@@ -91,88 +91,19 @@ static OUT_OF_LINE void standardize_rare_row(const LayerNormJob *job, DType dtyp
                                     variance / factor / factor, scale * factor});
 }
 
-#define SUITS_PLAIN_SUMS(dtype, T, mean, scale)                                              \
-    (scale < (T)largest_plain_scale(dtype) && scale > (T)(1 / largest_plain_scale(dtype)) && \
-     SQUARE(mean * scale) < (T)SQUARE(largest_plain_mean(dtype)))
-
-#define DEFINE_ROWS(dtype, T, unused)                                                              \
-    ALWAYS_INLINE void forward_##dtype(T *restrict out, const T *x, const T *weight,               \
-                                       const T *bias, int64_t length, T mean, T scale) {           \
-        if (weight && bias)                                                                        \
-            for (int64_t i = 0; i < length; i++)                                                   \
-                out[i] = (x[i] - mean) * scale * weight[i] + bias[i];                              \
-        else if (weight)                                                                           \
-            for (int64_t i = 0; i < length; i++)                                                   \
-                out[i] = (x[i] - mean) * scale * weight[i];                                        \
-        else if (bias)                                                                             \
-            for (int64_t i = 0; i < length; i++)                                                   \
-                out[i] = (x[i] - mean) * scale + bias[i];                                          \
-        else                                                                                       \
-            for (int64_t i = 0; i < length; i++)                                                   \
-                out[i] = (x[i] - mean) * scale;                                                    \
-    }                                                                                              \
-                                                                                                   \
-    /* `out` first holds the gradient of y, and loses its parts along 1 and along y. */            \
-    ALWAYS_INLINE void backward_##dtype(T *restrict out, const T *x, const T *weight,              \
-                                        const T *grad, int64_t length, T mean, T scale,            \
-                                        bool centers) {                                            \
-        if (weight)                                                                                \
-            for (int64_t i = 0; i < length; i++)                                                   \
-                out[i] = grad[i] * weight[i];                                                      \
-        else                                                                                       \
-            for (int64_t i = 0; i < length; i++)                                                   \
-                out[i] = grad[i];                                                                  \
-        T along_ones = 0, along_y;                                                                 \
-        if (centers)                                                                               \
-            ROW_MEAN(T, along_ones, out[i]);                                                       \
-        ROW_MEAN(T, along_y, out[i] * ((x[i] - mean) * scale));                                    \
-        for (int64_t i = 0; i < length; i++)                                                       \
-            out[i] = (out[i] - along_ones - (x[i] - mean) * scale * along_y) * scale;              \
-    }                                                                                              \
-                                                                                                   \
-    ALWAYS_INLINE void batch_##dtype(const LayerNormJob *job, int64_t first, int count) {          \
-        const int64_t length = job->length;                                                        \
-        const T *in = (const T *)job->in + first * length, *weight = (const T *)job->weight;       \
-        T means[BATCH], scales[BATCH];                                                             \
-        double variances[BATCH];                                                                   \
-        for (int r = 0; r < count; r++) {                                                          \
-            means[r] = 0;                                                                          \
-            if (job->centers)                                                                      \
-                ROW_MEAN(T, means[r], in[r * length + i]);                                         \
-        }                                                                                          \
-        for (int r = 0; r < count; r++)                                                            \
-            ROW_MEAN(T, variances[r], SQUARE(in[r * length + i] - means[r]));                      \
-        for (int r = 0; r < count; r++)                                                            \
-            scales[r] = (T)(1 / sqrt(variances[r] + job->eps));                                    \
-        for (int r = 0; r < count; r++) {                                                          \
-            const int64_t at = (first + r) * length;                                               \
-            const T *x = in + r * length, mean = means[r], scale = scales[r];                      \
-            if (UNLIKELY(!SUITS_PLAIN_SUMS(dtype, T, mean, scale))) {                              \
-                standardize_rare_row(job, dtype, first + r);                                       \
-                continue;                                                                          \
-            }                                                                                      \
-            if (!job->grad) {                                                                      \
-                if (UNLIKELY(job->statistics))                                                     \
-                    store_statistics(job, dtype, first + r,                                        \
-                                     (double[]){mean, variances[r], scale});                       \
-                forward_##dtype((T *)job->out + at, x, weight, (const T *)job->bias, length, mean, \
-                                scale);                                                            \
-                continue;                                                                          \
-            }                                                                                      \
-            const T *grad = (const T *)job->grad + at;                                             \
-            if (job->weight_terms)                                                                 \
-                forward_##dtype((T *)job->weight_terms + at, x, grad, NULL, length, mean, scale);  \
-            if (job->out)                                                                          \
-                backward_##dtype((T *)job->out + at, x, weight, grad, length, mean, scale,         \
-                                 job->centers);                                                    \
-        }                                                                                          \
-    }
-
 /* Short rows take each step this many at a time, since a row's steps wait for one another. */
 #define BATCH 16
 #define LONGEST_BATCHED_ROW 256
 
-FOR_FLOATS(DEFINE_ROWS, )
+#define T float
+#define DTYPE DTYPE_FLOAT32
+#define NAME(function) function##_DTYPE_FLOAT32
+#include "kernels/cpu/nn/layer_norm_template.h"
+
+#define T double
+#define DTYPE DTYPE_FLOAT64
+#define NAME(function) function##_DTYPE_FLOAT64
+#include "kernels/cpu/nn/layer_norm_template.h"
 
 #define DEFINE_TASK(dtype, T, name, attribute)                                            \
     attribute static void name##_##dtype(const void *job, int64_t begin, int64_t end,     \

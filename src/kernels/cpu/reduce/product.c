@@ -73,10 +73,11 @@ ALWAYS_INLINE double multiply_row(const char *in, DType dtype, int64_t length) {
     for (int c = 0; c < CHAINS; c++)
         exponent += exponents[c];
     UNROLLED
-    for (int half = CHAINS / 2; half > 0; half /= 2)
+    for (int half = CHAINS / 2; half > 0; half /= 2) {
         WHOLE_BLOCK
-    for (int c = 0; c < half; c++)
-        fractions[c] *= fractions[c + half];
+        for (int c = 0; c < half; c++)
+            fractions[c] *= fractions[c + half];
+    }
     return assemble(fractions[0], exponent, &(Slice){in, dtype, length, 1});
 }
 
@@ -107,12 +108,13 @@ ALWAYS_INLINE Complex128 multiply_pairs(const char *in, DType dtype, int64_t len
     for (int c = 0; c < COMPLEX_CHAINS; c++)
         reals[c] = 1, imaginaries[c] = 0;
     int64_t i = 0;
-    for (; i + COMPLEX_CHAINS <= length; i += COMPLEX_CHAINS)
+    for (; i + COMPLEX_CHAINS <= length; i += COMPLEX_CHAINS) {
         WHOLE_BLOCK
-    for (int c = 0; c < COMPLEX_CHAINS; c++) {
-        const double a = reals[c], x = load_real(in, dtype, 2 * (i + c));
-        const double b = imaginaries[c], y = load_real(in, dtype, 2 * (i + c) + 1);
-        reals[c] = a * x - b * y, imaginaries[c] = a * y + b * x;
+        for (int c = 0; c < COMPLEX_CHAINS; c++) {
+            const double a = reals[c], x = load_real(in, dtype, 2 * (i + c));
+            const double b = imaginaries[c], y = load_real(in, dtype, 2 * (i + c) + 1);
+            reals[c] = a * x - b * y, imaginaries[c] = a * y + b * x;
+        }
     }
     Complex128 product = 1;
     for (int c = 0; c < COMPLEX_CHAINS; c++)

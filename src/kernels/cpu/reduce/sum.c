@@ -40,105 +40,52 @@ typedef void (*Summation)(const Batch *batch, double *totals);
 #define NUMBER(x) ((x) == (x) ? (x) : 0)
 #define SQUARE(x) (((x) - center) * ((x) - center))
 
-/* Defines a Summation of term(x), with short sums in the type Partial. */
-#define SUMMATION(dtype, T, name, attribute, Partial, term)                                        \
-    ALWAYS_INLINE double name##_row_##dtype(const T *in, int64_t length,                           \
-                                            MAYBE_UNUSED double center) {                          \
-        double total = 0;                                                                          \
-        int64_t i = 0;                                                                             \
-        if (length >= LANES) {                                                                     \
-            double totals[8] = {0};                                                                \
-            do {                                                                                   \
-                Partial partials[LANES] = {0};                                                     \
-                for (int64_t run = smaller(RUN, (length - i) / WIDTH); run > 0; run--, i += WIDTH) \
-                    WHOLE_BLOCK                                                                    \
-                for (int w = 0; w < LANES; w++)                                                    \
-                    partials[w] += (term(in[i + w]) + term(in[i + w + LANES])) +                   \
-                                   (term(in[i + w + 2 * LANES]) + term(in[i + w + 3 * LANES]));    \
-                for (; length - i >= LANES && length - i < WIDTH; i += LANES)                      \
-                    WHOLE_BLOCK                                                                    \
-                for (int w = 0; w < LANES; w++)                                                    \
-                    partials[w] += term(in[i + w]);                                                \
-                WHOLE_BLOCK                                                                        \
-                for (int w = 0; w < 8; w++)                                                        \
-                    totals[w] += (double)partials[w] + partials[w + 8];                            \
-            } while (length - i >= LANES);                                                         \
-            if (length - i >= 8) {                                                                 \
-                WHOLE_BLOCK                                                                        \
-                for (int w = 0; w < 8; w++)                                                        \
-                    totals[w] += term(in[i + w]);                                                  \
-                i += 8;                                                                            \
-            }                                                                                      \
-            total = ((totals[0] + totals[4]) + (totals[2] + totals[6])) +                          \
-                    ((totals[1] + totals[5]) + (totals[3] + totals[7]));                           \
-        }                                                                                          \
-        for (; i < length; i++) {                                                                  \
-            total += term(in[i]);                                                                  \
-            if (!__builtin_constant_p(length))                                                     \
-                KEEP_AS_LOOP;                                                                      \
-        }                                                                                          \
-        return total;                                                                              \
-    }                                                                                              \
-                                                                                                   \
-    ALWAYS_INLINE void name##_rows_##dtype(const Batch *batch, double *restrict totals,            \
-                                           int64_t length) {                                       \
-        const T *in = (const T *)batch->in;                                                        \
-        const double *centers = batch->centers;                                                    \
-        for (int64_t c = 0, count = batch->count; c < count; c++)                                  \
-            totals[c] = name##_row_##dtype(in + c * length, length, centers ? centers[c] : 0);     \
-    }                                                                                              \
-                                                                                                   \
-    ALWAYS_INLINE void name##_few_rows_##dtype(const Batch *batch, double *restrict totals,        \
-                                               int64_t length) {                                   \
-        const T *in = (const T *)batch->in;                                                        \
-        const double *centers = batch->centers;                                                    \
-        for (int64_t c = 0, count = batch->count, pitch = batch->pitch; c < count; c++) {          \
-            MAYBE_UNUSED double center = centers ? centers[c] : 0, total = 0;                      \
-            for (int64_t i = 0; i < length; i++)                                                   \
-                total += term(in[i * pitch + c]);                                                  \
-            totals[c] = total;                                                                     \
-        }                                                                                          \
-    }                                                                                              \
-                                                                                                   \
-    attribute static void name##_##dtype(const Batch *batch, double *restrict totals) {            \
-        const T *in = (const T *)batch->in;                                                        \
-        const int64_t count = batch->count, p = batch->pitch;                                      \
-        const double *centers = batch->centers;                                                    \
-        int64_t left = batch->length;                                                              \
-        if (p == 1) {                                                                              \
-            if (count < 8)                                                                         \
-                name##_rows_##dtype(batch, totals, left);                                          \
-            else                                                                                   \
-                WITH_SHORT_LENGTHS(left, name##_rows_##dtype, batch, totals);                      \
-            return;                                                                                \
-        }                                                                                          \
-        if (left <= 4) {                                                                           \
-            WITH_SHORT_LENGTHS(left, name##_few_rows_##dtype, batch, totals);                      \
-            return;                                                                                \
-        }                                                                                          \
-        for (int64_t c = 0; c < count; c++)                                                        \
-            totals[c] = 0;                                                                         \
-        for (; left >= 8; left -= 8, in += 8 * p)                                                  \
-            for (int64_t c = 0; c < count; c++) {                                                  \
-                MAYBE_UNUSED double center = centers ? centers[c] : 0;                             \
-                const T *x = in + c;                                                               \
-                totals[c] +=                                                                       \
-                    ((term(x[0]) + term(x[p])) + (term(x[2 * p]) + term(x[3 * p]))) +              \
-                    ((term(x[4 * p]) + term(x[5 * p])) + (term(x[6 * p]) + term(x[7 * p])));       \
-            }                                                                                      \
-        for (; left > 0; left--, in += p)                                                          \
-            for (int64_t c = 0; c < count; c++) {                                                  \
-                MAYBE_UNUSED double center = centers ? centers[c] : 0;                             \
-                totals[c] += term(in[c]);                                                          \
-            }                                                                                      \
+#define T float
+#define PARTIAL float
+#define TERM ELEMENT
+#define NAME(function) function##_of_elements_DTYPE_FLOAT32
+#include "kernels/cpu/reduce/sum_template.h"
+
+#define T double
+#define PARTIAL double
+#define TERM ELEMENT
+#define NAME(function) function##_of_elements_DTYPE_FLOAT64
+#include "kernels/cpu/reduce/sum_template.h"
+
+#define T float
+#define PARTIAL float
+#define TERM NUMBER
+#define NAME(function) function##_of_numbers_DTYPE_FLOAT32
+#include "kernels/cpu/reduce/sum_template.h"
+
+#define T double
+#define PARTIAL double
+#define TERM NUMBER
+#define NAME(function) function##_of_numbers_DTYPE_FLOAT64
+#include "kernels/cpu/reduce/sum_template.h"
+
+#define T float
+#define PARTIAL double
+#define TERM SQUARE
+#define NAME(function) function##_of_squares_DTYPE_FLOAT32
+#include "kernels/cpu/reduce/sum_template.h"
+
+#define T double
+#define PARTIAL double
+#define TERM SQUARE
+#define NAME(function) function##_of_squares_DTYPE_FLOAT64
+#include "kernels/cpu/reduce/sum_template.h"
+
+#define SUMMATION(dtype, T, name, attribute, terms)                                     \
+    attribute static void name##_##dtype(const Batch *batch, double *restrict totals) { \
+        sum_of_##terms##_##dtype(batch, totals);                                        \
     }
+#define SUMMATIONS(target, attribute, terms) \
+    FOR_FLOATS(SUMMATION, terms##_##target, attribute, terms)
 
-#define SUMMATIONS(target, attribute, name, ...) \
-    FOR_FLOATS(SUMMATION, name##_##target, attribute, __VA_ARGS__)
-
-FOR_TARGETS(SUMMATIONS, elements, __typeof__(+*in), ELEMENT)
-FOR_TARGETS(SUMMATIONS, numbers, __typeof__(+*in), NUMBER)
-FOR_TARGETS(SUMMATIONS, squares, double, SQUARE)
+FOR_TARGETS(SUMMATIONS, elements)
+FOR_TARGETS(SUMMATIONS, numbers)
+FOR_TARGETS(SUMMATIONS, squares)
 
 static const struct {
     Summation loops[TARGET_COUNT][DTYPE_COUNT];
@@ -161,10 +108,11 @@ static OUT_OF_LINE void sum_folded(Summation summation, DType dtype, Batch batch
     summation(&batch, rest);
     for (int64_t c = 0; c < batch.count; c++)
         parts[c] += rest[c];
-    for (width /= 2; width >= columns; width /= 2)
+    for (width /= 2; width >= columns; width /= 2) {
         INDEPENDENT_ITERATIONS
-    for (int64_t c = 0; c < width; c++)
-        parts[c] += parts[c + width];
+        for (int64_t c = 0; c < width; c++)
+            parts[c] += parts[c + width];
+    }
     memcpy(totals, parts, columns * sizeof *totals);
 }
 
@@ -290,8 +238,7 @@ ALWAYS_INLINE bool is_sound(const Moments *m, const Batch *batch, int64_t c, dou
     return is_sound_spread(m, total, batch->centers[c]);
 }
 
-/* With no branch, so that it runs as vectors: only an exponent of all ones carries into the sign.
- */
+/* With no branch, to run as vectors: only an exponent of all ones carries into the sign. */
 ALWAYS_INLINE bool are_finite(const double *values, int64_t count) {
     uint64_t carries = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -416,10 +363,11 @@ ALWAYS_INLINE void sum_int64_columns(const DimJob *job, int64_t inner) {
     for (int64_t o = 0; o < job->outer; o++, in += length * inner, out += inner) {
         for (int64_t c = 0; c < inner; c++)
             out[c] = 0;
-        for (int64_t i = 0; i < length; i++)
+        for (int64_t i = 0; i < length; i++) {
             INDEPENDENT_ITERATIONS
-        for (int64_t c = 0; c < inner; c++)
-            out[c] += in[i * inner + c];
+            for (int64_t c = 0; c < inner; c++)
+                out[c] += in[i * inner + c];
+        }
     }
 }
 
