@@ -24,7 +24,7 @@ _COMPOSED = {
         "float_power_ mvlgamma mvlgamma_ positive __div__ __rdiv__",
     ),
     "enumerations": ("unravel_index combinations vander linalg.vander", ""),
-    "histograms": ("histogram histogramdd", "histogram"),
+    "histograms": ("histc histogram histogramdd", "histc histogram"),
     "in_place": (
         "abs_ acos_ acosh_ addmv_ arccos_ arccosh_ arcsin_ arcsinh_ arctan_ arctanh_ asin_ asinh_ "
         "atan_ atanh_ ceil_ clamp_ clamp_max_ clamp_min_ clip_ conj_physical_ cos_ cosh_ deg2rad_ "
@@ -48,10 +48,7 @@ _COMPOSED = {
         "new_empty_strided set_ resize_as_ is_set_to is_shared share_memory_ dim_order "
         "is_same_size to_dense",
     ),
-    "ordering": (
-        "quantile nanquantile msort histc",
-        "quantile nanquantile msort histc",
-    ),
+    "ordering": ("quantile nanquantile msort", "quantile nanquantile msort"),
     "products": (
         "addbmm tensordot inner",
         "addbmm addbmm_ inner",
@@ -64,10 +61,11 @@ _COMPOSED = {
     "reflections": ("geqrf orgqr ormqr linalg.householder_product", "geqrf orgqr ormqr"),
     "scatter_views": ("as_strided_scatter fill", "as_strided_scatter"),
     "shapes": ("ravel narrow_copy adjoint diagflat", "ravel narrow_copy adjoint diagflat"),
+    "short_time": ("stft istft", "stft istft"),
     "spectra": (
-        "stft istft fft.fftfreq fft.rfftfreq fft.fftshift fft.ifftshift bartlett_window "
-        "blackman_window hamming_window hann_window kaiser_window",
-        "stft istft",
+        "fft.fftfreq fft.rfftfreq fft.fftshift fft.ifftshift bartlett_window blackman_window "
+        "hamming_window hann_window kaiser_window",
+        "",
     ),
     "statistics": ("cov corrcoef", "cov corrcoef"),
     "systems": (

@@ -5,7 +5,7 @@ import pytest
 
 import varlib
 from varlib import linalg
-from varlib._composed.decompositions import factors_of
+from varlib._composed.factors import factors_of
 
 from .cases import seeded
 from .complex_cases import assert_near

@@ -26,7 +26,8 @@ def test_import_loads_only_the_extension_and_the_list_of_ops():
 
 def test_every_composed_op_is_listed_under_its_family():
     families = {module.name for module in pkgutil.iter_modules(_composed.__path__)}
-    assert families - {"blocks", "compose", "rnn_cell"} == set(varlib._functions._COMPOSED)
+    without_ops = {"blocks", "compose", "factors", "operands", "rnn_cell"}
+    assert families - without_ops == set(varlib._functions._COMPOSED)
     added = run_python("""
         import importlib, varlib
         spaces = vars(varlib._varext), vars(varlib.Variable)

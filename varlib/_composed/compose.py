@@ -19,7 +19,7 @@ from __future__ import annotations
 
 from varlib import _varext
 
-TYPE_CHECKING = False  # spares `import varlib` the import of typing
+TYPE_CHECKING = False  # spares the import of typing
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, TypeAlias, TypeVar
@@ -100,26 +100,3 @@ def composed(
 def named(kind: Callable[..., Result], *items: object) -> Result:
     """One of the extension's named tuples, which take their items as one sequence."""
     return kind(items)
-
-
-def wrap_dim(dim: int, ndim: int) -> int:
-    """Count a negative dimension from the end. With no dimensions, 0 and -1 both mean 0."""
-    count = max(ndim, 1)
-    if not -count <= dim < count:
-        raise IndexError(f"dim {dim} is out of range [{-count}, {count - 1}]")
-    return dim % count
-
-
-def strided_span(size: Ints, stride: Ints) -> int:
-    """How many elements lie from the first of a layout to its last."""
-    return 0 if 0 in size else 1 + sum((n - 1) * s for n, s in zip(size, stride, strict=True))
-
-
-def check_floating_dtype(x: Tensor) -> None:
-    if not x.is_floating_point():
-        raise RuntimeError(f"expected a floating point dtype, not {x.dtype}")
-
-
-def widened(x: Tensor) -> Tensor:
-    """Integers as int64, for sums and differences that would wrap around in their own dtype."""
-    return x if x.is_floating_point() or x.is_complex() else x.long()

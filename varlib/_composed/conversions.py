@@ -1,4 +1,4 @@
-"""Conversions and constructors by their older names, and questions about complex numbers."""
+"""Conversions and constructors by their older names, and small questions about a Variable."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from varlib._composed.compose import (
 )
 from varlib._functions import _elements_of, frombuffer
 
-TYPE_CHECKING = False  # spares `import varlib` the import of typing
+TYPE_CHECKING = False  # spares the import of typing
 if TYPE_CHECKING:
     from typing import Any
 

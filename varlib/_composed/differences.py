@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from varlib import _varext as ops
-from varlib._composed.compose import FUNCTION, Ints, Tensor, composed, widened, wrap_dim
+from varlib._composed.compose import FUNCTION, Ints, Tensor, composed
+from varlib._composed.operands import widened, wrap_dim
 from varlib._functions import _weigh
 
-TYPE_CHECKING = False  # spares `import varlib` the import of typing
+TYPE_CHECKING = False  # spares the import of typing
 if TYPE_CHECKING:
     from typing import Any
 

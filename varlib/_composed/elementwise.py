@@ -18,11 +18,7 @@ from varlib._composed.compose import (
     composed,
     dtype,
 )
-
-
-def _floating(x: Tensor) -> Tensor:
-    """Integers and bools in the default dtype."""
-    return x if x.is_floating_point() or x.is_complex() else x * 1.0
+from varlib._composed.operands import check_one_dtype, inexact
 
 
 def _check_real(x: Tensor) -> None:
@@ -30,24 +26,19 @@ def _check_real(x: Tensor) -> None:
         raise NotImplementedError(f"not implemented for dtype {str(x.dtype).rpartition('.')[2]}")
 
 
-def _check_same_dtype(a: Tensor, b: Tensor) -> None:
-    if a.dtype != b.dtype:
-        raise RuntimeError(f"the dtypes must be the same, but are {a.dtype} and {b.dtype}")
-
-
 @composed(PLAIN | KEEPS_HALVES)
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> Tensor:
     """Whether abs(input - other) <= atol + rtol * abs(other). An infinity is close to itself."""
-    _check_same_dtype(input, other)
+    check_one_dtype(input, other)
     if not (rtol >= 0 and atol >= 0):
         raise RuntimeError(f"rtol and atol must be at least 0, but are {rtol} and {atol}")
     close = input == other
     if equal_nan:
         close |= input.isnan() & other.isnan()
     if rtol or atol:
-        a, b = _floating(input.detach()), _floating(other.detach())
+        a, b = inexact(input.detach()), inexact(other.detach())
         error = (a - b).abs()
         close |= error.isfinite() & (error <= atol + rtol * b.abs())
     return close
@@ -103,7 +94,7 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
     """The logarithm of the multivariate gamma function of dimension p, for each element."""
     if p < 1:
         raise RuntimeError(f"p must be at least 1, not {p}")
-    x = _floating(input)
+    x = inexact(input)
     halves = ops.arange(p, dtype=x.dtype, device=x.device) / 2
     return (x.unsqueeze(-1) - halves).lgamma().sum(-1) + p * (p - 1) / 4 * math.log(math.pi)
 

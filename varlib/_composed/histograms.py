@@ -5,10 +5,21 @@ from __future__ import annotations
 import math
 
 from varlib import _varext as ops
-from varlib._composed.compose import FUNCTION, WITH_OUT, Tensor, Tensors, composed, named
+from varlib._composed.compose import (
+    FUNCTION,
+    KEEPS_HALVES,
+    WITH_OUT,
+    Number,
+    Tensor,
+    Tensors,
+    composed,
+    named,
+)
+from varlib._composed.operands import check_floating
+from varlib._functions import _count_in_bins
 from varlib._varext import Histogram, HistogramDD
 
-TYPE_CHECKING = False  # spares `import varlib` the import of typing
+TYPE_CHECKING = False  # spares the import of typing
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
@@ -45,8 +56,7 @@ def _given_edges(x: Tensor, edges: Tensor) -> Tensor:
 
 def _all_edges(points: Tensor, bins: Sequence[int | Tensor], limits: Any) -> Tensors:
     """For a matrix with a row for each point."""
-    if not points.is_floating_point():
-        raise NotImplementedError(f"not implemented for dtype {points.dtype}")
+    check_floating(points)
     width = points.shape[1]
     if len(bins) != width or (limits is not None and len(limits) != 2 * width):
         raise RuntimeError(
@@ -137,3 +147,42 @@ def histogramdd(
         points, bins if isinstance(bins, list | tuple) else [bins] * points.shape[1], range
     )
     return named(HistogramDD, _count(points, edges, weight, density), edges)
+
+
+def _positions_in_range(x: Tensor, low: float, high: float, bins: int) -> Tensor:
+    """In bins. Elements on an edge fall as in PyTorch, unless float32 cannot hold the range."""
+    x = x.to(ops.promote_types(x.dtype, ops.float32))
+    width = high - low
+    if abs(low) * 2**-22 < width < 2**127 / bins:
+        return (x - low) * bins / width
+    if width == 0:  # one value, too large to have been widened by 1
+        return ops.full_like(x, bins / 2)
+    return (x.double() / 2 - low / 2) / (high / 2 - low / 2) * bins
+
+
+@composed(WITH_OUT | KEEPS_HALVES)  # so that the bounds are rounded as the elements were
+def histc(input: Tensor, bins: int = 100, min: Number = 0, max: Number = 0) -> Tensor:
+    """How many elements fall in each of `bins` equal steps from `min` to `max`, both included.
+
+    If the two are equal, the range is that of the elements.
+    """
+    counts: Tensor | None = _count_in_bins(input.detach(), bins, min, max)
+    if counts is not None:
+        return counts
+    check_floating(input)
+    if bins <= 0:
+        raise RuntimeError(f"bins must be positive, but is {bins}")
+    x = input.detach().reshape(-1)
+    measures = min == max and len(x) and not x.is_meta
+    if measures and ops._level_of(x):
+        from varlib._core.samples import for_each_sample
+
+        return for_each_sample(lambda x: ops.histc(x, bins), x)
+    low, high = (float(x.min()), float(x.max())) if measures else (min, max)
+    if not -math.inf < low <= high < math.inf:
+        raise RuntimeError(f"[{low}, {high}] is not a finite range")
+    if low == high:
+        low, high = low - 1, high + 1
+    inside = (x >= low) & (x <= high)
+    steps = _positions_in_range(x, low, high, bins).clamp(0, bins).long().clamp(0, bins - 1)
+    return steps.new_zeros(bins).scatter_add_(0, steps, inside.long()).to(x.dtype)

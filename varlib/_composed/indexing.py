@@ -3,14 +3,7 @@
 from __future__ import annotations
 
 from varlib import _varext as ops
-from varlib._composed.compose import (
-    FUNCTION,
-    KEEPS_HALVES,
-    PLAIN,
-    WITH_OUT,
-    Tensor,
-    composed,
-)
+from varlib._composed.compose import FUNCTION, KEEPS_HALVES, PLAIN, WITH_OUT, Tensor, composed
 from varlib._functions import _repeat_slices
 
 

@@ -3,14 +3,8 @@
 from __future__ import annotations
 
 from varlib import _varext as ops
-from varlib._composed.compose import (
-    FUNCTION,
-    KEEPS_HALVES,
-    PLAIN,
-    Tensor,
-    check_floating_dtype,
-    composed,
-)
+from varlib._composed.compose import FUNCTION, KEEPS_HALVES, PLAIN, Tensor, composed
+from varlib._composed.operands import check_floating
 
 
 def check_matrices(x: Tensor, *, square: bool = False) -> None:
@@ -18,7 +12,7 @@ def check_matrices(x: Tensor, *, square: bool = False) -> None:
         kind = "square matrices" if square else "matrices"
         raise RuntimeError(f"expected {kind}, but got shape {list(x.shape)}")
     if not (x.is_floating_point() or x.is_complex()):
-        check_floating_dtype(x)
+        check_floating(x, RuntimeError)
 
 
 def refuse_singular(marks: Tensor, reason: str) -> None:

@@ -16,11 +16,11 @@ from varlib._composed.compose import (
     composed,
     dtype,
     layout,
-    strided_span,
 )
+from varlib._composed.operands import strided_span
 from varlib._functions import _elements_of, _increment_version
 
-TYPE_CHECKING = False  # spares `import varlib` the import of typing
+TYPE_CHECKING = False  # spares the import of typing
 if TYPE_CHECKING:
     from typing import Any
 

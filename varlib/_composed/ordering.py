@@ -1,24 +1,14 @@
-"""Quantiles and counts in even bins, in terms of sort and scatter_add."""
+"""Quantiles, and what else follows from a sort."""
 
 from __future__ import annotations
 
 from varlib import _varext as ops
-from varlib._composed.compose import KEEPS_HALVES, WITH_OUT, Number, Operand, Tensor, composed
-from varlib._functions import _count_in_bins
-
-_INFINITY = float("inf")
-
-
-def _check_floating(x: Tensor, error: type[Exception]) -> None:
-    if not x.dtype.is_floating_point:
-        raise error(f"the input must have a floating point dtype, not {x.dtype}")
+from varlib._composed.compose import WITH_OUT, Operand, Tensor, composed
+from varlib._composed.operands import check_floating
 
 
 def _with_dim_last(x: Tensor, dim: int) -> Tensor:
     return (x if x.ndim else x[None]).movedim(dim, -1)
-
-
-# Quantiles
 
 
 def _fractions(q: Operand, x: Tensor, dtype: ops.dtype) -> Tensor:
@@ -63,7 +53,7 @@ def _interpolate(ordered: Tensor, ranks: Tensor, interpolation: str) -> Tensor:
 def _quantile(
     x: Tensor, q: Operand, dim: int | None, keepdim: bool, interpolation: str, skips_nan: bool
 ) -> Tensor:
-    _check_floating(x, RuntimeError)
+    check_floating(x, RuntimeError)
     if x.numel() == 0:
         raise RuntimeError(f"shape {list(x.shape)} has no elements")
     lanes = x.reshape(-1) if dim is None else _with_dim_last(x, dim)
@@ -116,45 +106,3 @@ def nanquantile(
 def msort(input: Tensor) -> Tensor:
     """The elements in order along dim 0."""
     return input.sort(0).values
-
-
-# Counting
-
-
-def _positions_in_range(x: Tensor, low: float, high: float, bins: int) -> Tensor:
-    """In bins. Elements on an edge fall as in PyTorch, unless float32 cannot hold the range."""
-    x = x.to(ops.promote_types(x.dtype, ops.float32))
-    width = high - low
-    if abs(low) * 2**-22 < width < 2**127 / bins:
-        return (x - low) * bins / width
-    if width == 0:  # one value, too large to have been widened by 1
-        return ops.full_like(x, bins / 2)
-    return (x.double() / 2 - low / 2) / (high / 2 - low / 2) * bins
-
-
-@composed(WITH_OUT | KEEPS_HALVES)  # so that the bounds are rounded as the elements were
-def histc(input: Tensor, bins: int = 100, min: Number = 0, max: Number = 0) -> Tensor:
-    """How many elements fall in each of `bins` equal steps from `min` to `max`, both included.
-
-    If the two are equal, the range is that of the elements.
-    """
-    counts: Tensor | None = _count_in_bins(input.detach(), bins, min, max)
-    if counts is not None:
-        return counts
-    _check_floating(input, NotImplementedError)
-    if bins <= 0:
-        raise RuntimeError(f"bins must be positive, but is {bins}")
-    x = input.detach().reshape(-1)
-    measures = min == max and len(x) and not x.is_meta
-    if measures and ops._level_of(x):
-        from varlib._core.samples import for_each_sample
-
-        return for_each_sample(lambda x: ops.histc(x, bins), x)
-    low, high = (float(x.min()), float(x.max())) if measures else (min, max)
-    if not -_INFINITY < low <= high < _INFINITY:
-        raise RuntimeError(f"[{low}, {high}] is not a finite range")
-    if low == high:
-        low, high = low - 1, high + 1
-    inside = (x >= low) & (x <= high)
-    steps = _positions_in_range(x, low, high, bins).clamp(0, bins).long().clamp(0, bins - 1)
-    return steps.new_zeros(bins).scatter_add_(0, steps, inside.long()).to(x.dtype)

@@ -12,10 +12,10 @@ from varlib._composed.compose import (
     AnyNumber,
     Tensor,
     composed,
-    wrap_dim,
 )
+from varlib._composed.operands import check_one_dtype, wrap_dim
 
-TYPE_CHECKING = False  # spares `import varlib` the import of typing
+TYPE_CHECKING = False  # spares the import of typing
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
@@ -23,11 +23,6 @@ if TYPE_CHECKING:
 
 def _shapes(*tensors: Tensor) -> str:
     return " and ".join(str(list(x.shape)) for x in tensors)
-
-
-def _check_one_dtype(a: Tensor, b: Tensor) -> None:
-    if a.dtype != b.dtype:
-        raise RuntimeError(f"expected one dtype, but got {a.dtype} and {b.dtype}")
 
 
 @composed(ALL_FORMS | ONE_DTYPE)
@@ -42,7 +37,7 @@ def addbmm(
 
 
 def _contract(a: Tensor, b: Tensor, a_dims: Sequence[int], b_dims: Sequence[int]) -> Tensor:
-    _check_one_dtype(a, b)
+    check_one_dtype(a, b)
     a_dims = [wrap_dim(d, a.ndim) for d in a_dims]
     b_dims = [wrap_dim(d, b.ndim) for d in b_dims]
     a_free = [d for d in range(a.ndim) if d not in a_dims]

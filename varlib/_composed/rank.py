@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 from varlib import _functions, _varext as ops
 from varlib._composed.compose import FUNCTION, OUT, PLAIN, Operand, Tensor, composed, named
-from varlib._composed.decompositions import (
-    eigh,
-    eigvalsh,
-    factors_of,
-    is_differentiated,
-    singular_values,
-    svd,
-    svdvals,
-)
+from varlib._composed.decompositions import eigh, eigvalsh, singular_values, svd, svdvals
+from varlib._composed.factors import factors_of
 from varlib._composed.matrices import check_matrices
+from varlib._composed.operands import is_differentiated
 from varlib._varext import LeastSquares
 from varlib.autograd import Function
 
@@ -21,7 +17,6 @@ TYPE_CHECKING = False  # spares the import of typing
 if TYPE_CHECKING:
     from typing import Any
 
-_INFINITY = float("inf")
 _EPSILON = {ops.float32: 2.0**-23, ops.float64: 2.0**-52}
 _TINY = {ops.float32: 2.0**-126, ops.float64: 2.0**-1022}
 
@@ -221,7 +216,7 @@ def _condition_by_inverse(a: Tensor, p: float | str) -> Tensor:
     is_singular = info > 0
     norm: Any = _functions.linalg_matrix_norm
     product: Tensor = norm(a, p) * norm(inverse.masked_fill(is_singular[..., None, None], 0), p)
-    return product.masked_fill(is_singular, _INFINITY)
+    return product.masked_fill(is_singular, math.inf)
 
 
 @composed(FUNCTION | OUT, namespace="linalg", names="cond")

@@ -9,13 +9,11 @@ from varlib._composed.compose import (
     AnyNumber,
     Ints,
     Tensor,
-    check_floating_dtype,
     composed,
     dtype,
     named,
-    widened,
-    wrap_dim,
 )
+from varlib._composed.operands import check_floating, widened, wrap_dim
 from varlib._functions import _known_finite, _running_extreme, _weigh, nansum
 from varlib._varext import ValuesIndices, _has_tangent
 
@@ -28,7 +26,7 @@ def nanmean(
 ) -> Tensor:
     """As mean, but passing over NaNs."""
     if not input.is_complex():
-        check_floating_dtype(input)
+        check_floating(input, RuntimeError)
     counts = (input == input).sum(dim, keepdim)
     means = nansum(input, dim, keepdim, dtype=dtype) / counts
     if _known_finite(means):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from varlib import _functions, _varext as ops
 from varlib._composed.compose import FUNCTION, OUT, WITH_OUT, Tensor, composed, named
-from varlib._composed.decompositions import factors_of, is_differentiated
+from varlib._composed.factors import factors_of
 from varlib._composed.matrices import check_matrices
+from varlib._composed.operands import check_one_dtype, is_differentiated
 from varlib._varext import Reflections
 from varlib.autograd import Function
 
@@ -43,8 +44,7 @@ def _compact_form(packed: Tensor, tau: Tensor) -> tuple[Tensor, Tensor]:
         raise RuntimeError(
             f"tau of shape {list(tau.shape)} does not suit shape {list(packed.shape)}"
         )
-    if tau.dtype != packed.dtype:
-        raise RuntimeError(f"expected one dtype, but got {packed.dtype} and {tau.dtype}")
+    check_one_dtype(packed, tau)
     m, k = packed.shape[-2], tau.shape[-1]
     v = packed[..., :k].tril(-1) + ops.eye(m, k, dtype=tau.dtype, device=tau.device)
     overlaps = tau.unsqueeze(-1) * (v.mH @ v)

@@ -2,16 +2,8 @@
 
 from __future__ import annotations
 
-from varlib._composed.compose import (
-    FUNCTION,
-    KEEPS_HALVES,
-    PLAIN,
-    Ints,
-    Operand,
-    Tensor,
-    composed,
-    strided_span,
-)
+from varlib._composed.compose import FUNCTION, KEEPS_HALVES, PLAIN, Ints, Operand, Tensor, composed
+from varlib._composed.operands import strided_span
 
 
 @composed(PLAIN | KEEPS_HALVES)

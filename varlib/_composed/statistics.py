@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from varlib import _varext as ops
 from varlib._composed.compose import PLAIN, Tensor, composed
+from varlib._composed.operands import inexact
 from varlib._functions import _known_finite, nn_functional_layer_norm
 from varlib._support.mistakes import warn
 
@@ -12,8 +13,7 @@ def _observations(x: Tensor) -> Tensor:
     """As a floating point or complex matrix, with a column for each."""
     if x.ndim > 2 or x.dtype == ops.bool:
         raise RuntimeError(f"expected a matrix of numbers, not {x.dtype} {list(x.shape)}")
-    x = x if x.ndim == 2 else x.reshape(1, x.numel())
-    return x if x.is_floating_point() else x / 1
+    return inexact(x if x.ndim == 2 else x.reshape(1, x.numel()))
 
 
 def _products(x: Tensor, weighted: Tensor) -> Tensor:

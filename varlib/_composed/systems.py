@@ -3,17 +3,9 @@
 from __future__ import annotations
 
 from varlib import _functions, _varext as ops
-from varlib._composed.compose import (
-    FUNCTION,
-    OUT,
-    WITH_OUT,
-    Ints,
-    Tensor,
-    composed,
-    named,
-    wrap_dim,
-)
+from varlib._composed.compose import FUNCTION, OUT, WITH_OUT, Ints, Tensor, composed, named
 from varlib._composed.matrices import check_matrices, refuse_singular
+from varlib._composed.operands import check_one_dtype, wrap_dim
 from varlib._functions import (
     _ldl,
     _ldl_solve,
@@ -99,8 +91,7 @@ def _check_system(a: Tensor, b: Tensor, *, left: bool = True) -> None:
         raise RuntimeError(
             f"matrices of shape {list(a.shape)} do not suit a right side of shape {list(b.shape)}"
         )
-    if a.dtype != b.dtype:
-        raise RuntimeError(f"expected one dtype, but got {a.dtype} and {b.dtype}")
+    check_one_dtype(a, b)
 
 
 @composed(FUNCTION | OUT, namespace="linalg")

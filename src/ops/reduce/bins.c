@@ -1,4 +1,4 @@
-/* histc in one pass. The checks and all other cases are in varlib/_composed/ordering.py. */
+/* histc in one pass. The checks and all other cases are in varlib/_composed/histograms.py. */
 #include "ops/common/elementwise.h"
 
 #include "dispatch/vmap.h"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, Flag, Operand, Tensor, composed, dtype
+from varlib._composed.operands import check_floating
 from varlib._support.mistakes import warn
 from varlib._varext import float64
-from varlib.nn.functional._checks import check_floating
 
 __all__ = [
     "celu",

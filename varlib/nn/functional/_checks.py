@@ -5,11 +5,6 @@ from __future__ import annotations
 from varlib._composed.compose import Ints, Tensor
 
 
-def check_floating(x: Tensor) -> None:
-    if not x.is_floating_point():
-        raise NotImplementedError(f"not implemented for dtype {x.dtype}")
-
-
 def check_parameter(name: str, parameter: Tensor | None, shape: Ints, x: Tensor) -> None:
     """A weight, a bias or a statistic, if there is one, has this shape and the dtype of x."""
     if parameter is None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, Tensor, composed
-from varlib.nn.functional._checks import check_floating
+from varlib._composed.operands import check_floating
 
 __all__ = ["ctc_loss"]
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from varlib import _functions as ops
-from varlib._composed.compose import FUNCTION, Tensor, composed, wrap_dim
+from varlib._composed.compose import FUNCTION, Tensor, composed
+from varlib._composed.operands import wrap_dim
 from varlib._varext import _broadcast_all
 
 __all__ = ["cosine_similarity", "pairwise_distance", "pdist"]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, Flag, Ints, Tensor, composed
+from varlib._composed.operands import check_floating
 from varlib._support.mistakes import warn
-from varlib.nn.functional._checks import check_floating, check_rank
+from varlib.nn.functional._checks import check_rank
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

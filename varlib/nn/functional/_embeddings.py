@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, KEEPS_HALVES, Tensor, composed
+from varlib._composed.operands import check_floating
 from varlib.autograd import no_grad
-from varlib.nn.functional._checks import check_floating
 
 
 def _limit_norms(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, Ints, Tensor, composed
-from varlib.nn.functional._checks import check_floating
+from varlib._composed.operands import check_floating
 
 __all__ = ["affine_grid"]
 

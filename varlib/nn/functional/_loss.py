@@ -7,6 +7,7 @@ import math
 import varlib
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, Flag, Operand, Tensor, composed
+from varlib._composed.operands import inexact
 from varlib._support.mistakes import warn
 from varlib._varext import _all_samples, _has_tangent
 
@@ -101,7 +102,7 @@ def poisson_nll_loss(
         raise NotImplementedError("not implemented for complex dtypes")
     x, dtype = input, None
     if full and not ops._known_within(target, 0, _LARGE_COUNT):
-        dtype = varlib.result_type(x if x.is_floating_point() else x / 1, target)
+        dtype = varlib.result_type(inexact(x), target)
         x, target = x.double(), target.double()
     losses = x.exp() - ops._weigh(x, target) if log_input else x - ops.xlogy(target, x + eps)
     if full:

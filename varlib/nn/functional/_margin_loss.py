@@ -1,4 +1,7 @@
-"""Losses that ask for one score to be above another by some margin."""
+"""Losses that ask for one score to be above another by some margin.
+
+Integers become floats first, since their differences could wrap around.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from typing import Any
 
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, Tensor, composed
-from varlib.nn.functional._checks import check_floating
+from varlib._composed.operands import check_floating, inexact
 from varlib.nn.functional._distance import pairwise_distance
 
 __all__ = [
@@ -22,11 +25,6 @@ __all__ = [
 
 _loss = composed(FUNCTION, namespace="nn.functional")
 _logsigmoid = ops.nn_functional_logsigmoid
-
-
-def _inexact(x: Tensor) -> Tensor:
-    """Differences of integers could wrap around."""
-    return x if x.is_floating_point() else x / 1
 
 
 def _check_ranks(*operands: Tensor) -> None:
@@ -47,7 +45,7 @@ def margin_ranking_loss(
 ) -> Tensor:
     """max(0, margin - target * (input1 - input2)), where the target is 1 or -1."""
     _check_ranks(input1, input2, target)
-    losses = (margin - target * (_inexact(input1) - _inexact(input2))).clamp_min(0)
+    losses = (margin - target * (inexact(input1) - inexact(input2))).clamp_min(0)
     return ops._reduce_losses(losses, size_average, reduce, reduction)
 
 
@@ -61,7 +59,7 @@ def hinge_embedding_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """The input where the target is 1, and max(0, margin - input) where it is -1."""
-    input = _inexact(input)
+    input = inexact(input)
     apart = ops.where(target != 1, (margin - input).clamp_min(0), 0)
     losses = apart + ops.where(target != -1, input, 0)
     return ops._reduce_losses(losses, size_average, reduce, reduction)
@@ -81,7 +79,7 @@ def cosine_embedding_loss(
     if target.ndim > 1 or not input1.ndim == input2.ndim == target.ndim + 1:
         shapes = [list(x.shape) for x in (input1, input2, target)]
         raise RuntimeError(f"expected a target for each pair of rows, but got shapes {shapes}")
-    input1, input2 = _inexact(input1), _inexact(input2)
+    input1, input2 = inexact(input1), inexact(input2)
     length1, length2 = (((x * x).sum(-1) + 1e-12).sqrt() for x in (input1, input2))
     cosine = (input1 * input2).sum(-1) / length1 / length2
     apart = ops.where(target == -1, (cosine - margin).clamp_min(0), 0)
@@ -127,7 +125,7 @@ def _triplet_losses(
     if not margin > 0:
         raise ValueError(f"the margin must be above 0, not {margin}")
     _check_ranks(*triplet)
-    anchor, positive, negative = map(_inexact, triplet)
+    anchor, positive, negative = map(inexact, triplet)
     near, far = distance(anchor, positive), distance(anchor, negative)
     far = far.minimum(distance(positive, negative)) if swap else far
     return (margin + near - far).clamp_min(0)

@@ -8,7 +8,8 @@ from typing import Any
 
 from varlib import _functions as ops
 from varlib._composed.compose import FUNCTION, Flag, Ints, Tensor, composed
-from varlib.nn.functional._checks import check_floating, check_rank, per_axis
+from varlib._composed.operands import check_floating
+from varlib.nn.functional._checks import check_rank, per_axis
 
 __all__ = [
     "fractional_max_pool2d",
