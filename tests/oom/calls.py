@@ -17,6 +17,7 @@ from varlib import Variable, distributions, nn, optim
 from varlib.autograd import forward_ad, grad
 from varlib.func import vmap
 from varlib.nn import functional as F
+from varlib.overrides import BaseTorchFunctionMode
 
 from .inputs import INPUTS, Pair, Product, Subclass, halve
 from .observation import describe, later_gradients
@@ -61,6 +62,30 @@ COMPLEX = [
     lambda x, y: varlib.func.jvp(_complex_loss, (x,), (y,)),
     lambda x: (x.cfloat().mH.tolist(), x.view(varlib.uint8), varlib.tensor([1j, x.cfloat()[0, 0]])),
     lambda: (varlib.full((2,), 1j), varlib.logspace(0, 1j, 3), complex(varlib.tensor(1j))),
+]
+
+HALVES = [
+    lambda half: varlib.lu(half[:, :3]),
+    lambda half: (half.max(0), half.unbind(), half[0] * 2, half.bfloat16().sum(), repr(half)),
+    lambda half: _twice((F.layer_norm(half @ half.T, (3,)).exp().sum(), half)),
+    lambda half: varlib.cumsum(half.detach(), 0, out=half.new_empty(0)),
+    lambda half: pickle.loads(pickle.dumps(half.detach().bfloat16())),
+]
+
+
+def _within(context, function, *args):
+    with context:
+        return function(*args)
+
+
+OVERRIDES = [
+    lambda overrider: overrider.unbind(),
+    lambda overrider, x: (overrider * x, 2 - overrider, overrider.T, overrider[0], overrider.shape),
+    lambda overrider, x: (varlib.cat([x, overrider]), varlib.max(input=overrider, dim=0)),
+    lambda overrider: (F.normalize(overrider), varlib.trapezoid(overrider), float(overrider[0, 0])),
+    lambda overrider: grad(overrider.exp().sum(), overrider),
+    lambda leaf: _within(BaseTorchFunctionMode(), lambda: (leaf + 1).sort(descending=True)),
+    lambda x: _within(varlib.device("meta"), lambda: (varlib.ones(3), varlib.trapezoid(x))),
 ]
 
 ATTRIBUTES = [
@@ -272,6 +297,9 @@ AUTOGRAD = [
     lambda vector: varlib.autograd.functional.hessian(lambda x: x.prod(), vector[:2]),
     lambda model, x: (model(x), list(model.parameters())),
     lambda x: nn.LSTM(4, 2).double().to(x.device)(x[:1]),
+    lambda leaf: grad(nn.GRU(4, 2).double().to(leaf.device)(leaf[:2])[0].sum(), leaf),
+    lambda leaf: F.scaled_dot_product_attention(leaf, leaf, leaf, is_causal=True),
+    lambda index: F.one_hot(index),
 ]
 
 
@@ -419,8 +447,9 @@ def _replay_natively(recording, x):
 
 
 def scenarios(device="cpu"):
-    calls = CONSTRUCTION + COMPLEX + ATTRIBUTES + OPERATORS + INDEXING + VIEWS_AND_COPIES + SAVING
-    for call in calls + SAMPLERS + AUTOGRAD + VMAP + (EXCHANGE if device == "cpu" else []):
+    calls = CONSTRUCTION + COMPLEX + HALVES + OVERRIDES + ATTRIBUTES + OPERATORS + INDEXING
+    calls += VIEWS_AND_COPIES + SAVING + SAMPLERS + AUTOGRAD + VMAP
+    for call in calls + (EXCHANGE if device == "cpu" else []):
         yield scenario_of(call, device)
     for call in BACKWARD:
         yield scenario_of(call, device, check_partial=_each_gradient_is_whole)

@@ -15,6 +15,12 @@ class Subclass(varlib.Variable):
     pass
 
 
+class Overrider(varlib.Variable):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        return super().__torch_function__(function, types, args, kwargs)
+
+
 class Product(varlib.autograd.Function):
     """Two results, one of them saved, and an argument that is no Variable."""
 
@@ -202,6 +208,8 @@ INPUTS = {
     "x": _matrix,
     "y": _matrix,
     "leaf": _leaf,
+    "overrider": lambda device: _leaf(device).as_subclass(Overrider),
+    "half": lambda device: _matrix(device).half().requires_grad_(),
     "furnished": _furnished,
     "result": lambda device: _leaf(device).exp() + 1,
     "retaining": _retaining,

@@ -87,6 +87,12 @@ def _backward(case, device, order, **options):
     return _pull_back(outputs, inputs, retain_graph=True, **options), inputs, outputs
 
 
+def _writes_at_once(case):
+    """Whether it has an in-place form that cannot stop partway."""
+    wraps = case.op.name == "fill_diagonal" and case.args[2:] == [True]
+    return case.op.has("inplace") and case.starts_with_tensor and not wraps
+
+
 def _forms(case, device):
     """The name of each form, what prepares its inputs, and the call."""
     op = case.op
@@ -96,7 +102,7 @@ def _forms(case, device):
     if case.arrays:
         mapped = varlib.vmap(lambda tensors: case.run(tensors))
         yield "batched", lambda: ([varlib.stack([x, x]) for x in _tensors(case, device)],), mapped
-    if op.has("inplace") and case.starts_with_tensor:
+    if _writes_at_once(case):
         for make in _lazy_target, _recorded_target:
             yield (
                 make.__name__,
@@ -127,7 +133,7 @@ def _dual_forms(case, device):
     op = case.op
     if op.gradient is not False:
         yield "dual", lambda: ([*map(_dual, _tensors(case, device))],), case.run
-        if op.has("inplace") and case.starts_with_tensor:
+        if _writes_at_once(case):
             prepare = functools.partial(_dual_target, case, device)
             yield "dual target", prepare, lambda tensors, _: case.run(tensors, op.inplace)
 

@@ -198,7 +198,7 @@ static PyObject *rounded(const Widening *w, PyObject *object) {
 static PyObject *all_rounded(const Widening *w, PyObject *results, int depth) {
     if (depth == 2 || !is_sequence(results))
         return rounded(w, results);
-    PyObject *items = PySequence_List(results);
+    PyObject *items = list_of_items(results);
     for (Py_ssize_t i = 0; items && i < PyList_GET_SIZE(items); i++) {
         PyObject *item = all_rounded(w, PyList_GET_ITEM(items, i), depth + 1);
         if (!item || PyList_SetItem(items, i, item) < 0)

@@ -101,3 +101,12 @@ ALWAYS_INLINE PyObject *run_on_one(OpRunner run, Variable *x) {
     operands_release(&operands);
     return result;
 }
+
+/* A new list of the items of a tuple or a list. In Python 3.11, PySequence_List leaks its argument
+ * if memory runs out. */
+static inline PyObject *list_of_items(PyObject *sequence) {
+    PyObject *list = PyList_New(0);
+    if (list && PyList_SetSlice(list, 0, 0, sequence) < 0)
+        Py_CLEAR(list);
+    return list;
+}

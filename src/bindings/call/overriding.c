@@ -212,7 +212,7 @@ static PyObject *in_class(PyObject *value, PyTypeObject *type) {
                                               type);
     if (!PyTuple_Check(value) && !PyList_Check(value))
         return Py_NewRef(value);
-    PyObject *items = check_c_stack() ? PySequence_List(value) : NULL;
+    PyObject *items = check_c_stack() ? list_of_items(value) : NULL;
     bool has_changed = false;
     for (Py_ssize_t i = 0; items && i < PyList_GET_SIZE(items); i++) {
         PyObject *item = in_class(PyList_GET_ITEM(items, i), type);
