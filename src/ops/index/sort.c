@@ -176,6 +176,8 @@ static Variable *median_forward(FORWARD_ARGUMENTS) {
     if (x->numel == 0)
         return op_full((Shape){0}, real_scalar(NAN), x->dtype, x->device);
     Variable *flat = flat_values(x);
+    if (!flat)
+        return NULL;
     Variable *index = rank_indices(flat, 0, (Ranks){kind->choice, .count = 1});
     if (index)
         Py_SETREF(index, variable_alias_as(index, (Shape){0}, NULL, 0));
