@@ -51,7 +51,10 @@ static bool contains(Range range, uintptr_t address) {
 typedef struct {
     uintptr_t place; /* on the stack, or 0 if there is none */
     bool is_direct;  /* nothing but Python's C API seems to lie between it and here */
+    bool must_be_direct;
 } Caller;
+
+PyObject *call_refusing(PyObject *function, PyObject *args, long granted, int lasting);
 
 static _Unwind_Reason_Code inspect_frame(struct _Unwind_Context *frame, void *result) {
     Caller *caller = result;
@@ -60,13 +63,17 @@ static _Unwind_Reason_Code inspect_frame(struct _Unwind_Context *frame, void *re
         caller->place = _Unwind_GetCFA(frame);
         return _URC_END_OF_STACK;
     }
+    const uintptr_t function = _Unwind_GetRegionStart(frame);
     caller->is_direct &= (contains(this_library, address) || contains(interpreter, address)) &&
-                         _Unwind_GetRegionStart(frame) != (uintptr_t)_PyEval_EvalFrameDefault;
-    return _URC_NO_REASON;
+                         function != (uintptr_t)_PyEval_EvalFrameDefault;
+    /* Unwinding is most of the search's time. */
+    return function == (uintptr_t)call_refusing || (caller->must_be_direct && !caller->is_direct)
+               ? _URC_END_OF_STACK
+               : _URC_NO_REASON;
 }
 
-static Caller find_caller(void) {
-    Caller caller = {0, true};
+static Caller find_caller(bool must_be_direct) {
+    Caller caller = {0, true, must_be_direct};
     _Unwind_Backtrace(inspect_frame, &caller);
     return caller;
 }
@@ -83,16 +90,16 @@ static unsigned python_depth;
 static int follow_calls(PyObject *Py_UNUSED(self), PyFrameObject *Py_UNUSED(frame), int event,
                         PyObject *Py_UNUSED(argument)) {
     if (event == PyTrace_CALL)
-        python_callers[++python_depth % MAX_PYTHON_DEPTH] = find_caller().place;
+        python_callers[++python_depth % MAX_PYTHON_DEPTH] = find_caller(false).place;
     else if (event == PyTrace_RETURN)
         python_depth--;
     return 0;
 }
 
 static bool refuses_python(void) {
-    Caller caller = armed ? find_caller() : (Caller){0};
-    return caller.place && caller.is_direct &&
-           caller.place != python_callers[python_depth % MAX_PYTHON_DEPTH] && refuses(PYTHON);
+    Caller caller = armed ? find_caller(true) : (Caller){0};
+    return caller.place && caller.place != python_callers[python_depth % MAX_PYTHON_DEPTH] &&
+           refuses(PYTHON);
 }
 
 /* Grants `granted` requests, refuses one, and from then on refuses those of the lasting kinds. */
