@@ -27,7 +27,7 @@ def read_table(path: Path, columns: Sequence[str]) -> list[list[float]]:
                 raise ValueError(f"expected {len(header)} cells, found {len(cells)}")
             if cells[0].lower().rstrip(":") in SUMMARIES:
                 raise ValueError(f"{cells[0]!r} looks like a summary, not data: remove the row")
-            rows.append([parse_number(cells[position], delimiter) for position in positions])
+            rows.append([parse_number(cells[i], header[i], delimiter) for i in positions])
         except ValueError as error:
             raise ValueError(f"{path}, line {number}: {error}") from None
     if not rows:
@@ -57,7 +57,9 @@ def split(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def parse_number(cell: str, delimiter: str) -> float:
+def parse_number(cell: str, column: str, delimiter: str) -> float:
+    if not cell:
+        raise ValueError(f"the column {column!r} is empty")
     # Spreadsheets that put semicolons between cells put points between thousands.
     marks = ",." if delimiter == ";" else ","
     if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}", cell):
@@ -65,7 +67,10 @@ def parse_number(cell: str, delimiter: str) -> float:
             f"{cell!r} could have a decimal mark or a thousands separator: "
             "remove the separator, or add a fourth decimal"
         )
-    number = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    try:
+        number = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        number = math.nan
     if not math.isfinite(number):
-        raise ValueError(f"{cell!r} is not a finite number")
+        raise ValueError(f"{cell!r} is not a finite number, in the column {column!r}")
     return number

@@ -44,7 +44,7 @@ static inline bool is_long_reversal(IndirectAxis row) {
 /* The formula sees the element that is there as a, and the part's as b. */
 #define WRITE_LOOP(dtype, T, name, formula)                                                    \
     static inline void name##_one_##dtype(T *place, T b) {                                     \
-        __attribute__((unused)) const T a = *place;                                            \
+        MAYBE_UNUSED const T a = *place;                                                       \
         *place = (T)(formula);                                                                 \
     }                                                                                          \
     static void name##_##dtype(char *to, const char *from, const int64_t *offsets,             \

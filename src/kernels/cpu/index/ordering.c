@@ -296,16 +296,16 @@ static int64_t rank_of_mode(const Keyed *sorted, int64_t count) {
 /* Writes one slice's indices. Those of the items count from `base`. */
 ALWAYS_INLINE void choose(Ranks ranks, DType dtype, const Keyed *sorted, int64_t count,
                           int64_t base, int64_t *indices, int64_t step) {
-    if (ranks.choice == FIRST_RANKS)
-        for (int64_t i = 0; i < smaller(count, ranks.count); i++) {
-            indices[i * step] = sorted[i].index - base;
-            KEEP_AS_LOOP;
-        }
-    else
-        *indices = sorted[ranks.choice == MODE ? rank_of_mode(sorted, count)
-                                               : rank_wanted(ranks, dtype, sorted, count)]
-                       .index -
-                   base;
+    if (ranks.choice != FIRST_RANKS) {
+        const int64_t rank = ranks.choice == MODE ? rank_of_mode(sorted, count)
+                                                  : rank_wanted(ranks, dtype, sorted, count);
+        *indices = sorted[rank].index - base;
+        return;
+    }
+    for (int64_t i = 0; i < smaller(count, ranks.count); i++) {
+        indices[i * step] = sorted[i].index - base;
+        KEEP_AS_LOOP;
+    }
 }
 
 static uint64_t flip_for(Ranks ranks) {

@@ -121,13 +121,12 @@ static void solve_rows(const System *system, const Grid *b, int64_t start, int64
     solve_rows(system, b, second, later);
 }
 
-static void solve_pieces(const void *job, int64_t begin, int64_t end, int thread) {
+static void solve_pieces(const void *job, int64_t begin, int64_t end, MAYBE_UNUSED int thread) {
     const System *system = job;
     const Grid *b = system->b;
     const int64_t first = begin * system->piece_columns;
     const Grid piece =
         block(b, 0, first, b->rows, smaller(end * system->piece_columns, b->columns) - first);
-    (void)thread;
     solve_rows(system, &piece, 0, b->rows);
 }
 

@@ -94,24 +94,22 @@ ALWAYS_INLINE void NAME(find_largest_rows)(const BagJob *job, int64_t begin, int
     }
 }
 
-#define DEFINE_TASK(target, attribute, unused)                                              \
-    attribute static void NAME(task_##target)(const void *data, int64_t begin, int64_t end, \
-                                              MAYBE_UNUSED int thread) {                    \
-        const BagJob job = *(const BagJob *)data;                                           \
-        if (job.step == ADD_ROWS)                                                           \
-            NAME(add_rows)(&job, begin, end);                                               \
-        else if (job.step == MULTIPLY_ROWS)                                                 \
-            NAME(multiply_rows)(&job, begin, end);                                          \
-        else                                                                                \
-            NAME(find_largest_rows)(&job, begin, end);                                      \
+#define DEFINE_TASK(target, attribute, name)                                            \
+    attribute static void name##_##target(const void *data, int64_t begin, int64_t end, \
+                                          MAYBE_UNUSED int thread) {                    \
+        const BagJob job = *(const BagJob *)data;                                       \
+        if (job.step == ADD_ROWS)                                                       \
+            NAME(add_rows)(&job, begin, end);                                           \
+        else if (job.step == MULTIPLY_ROWS)                                             \
+            NAME(multiply_rows)(&job, begin, end);                                      \
+        else                                                                            \
+            NAME(find_largest_rows)(&job, begin, end);                                  \
     }
-#define LIST_TASK(target, attribute, unused) [target] = NAME(task_##target),
 
-FOR_TARGETS(DEFINE_TASK, 0)
+FOR_TARGETS(DEFINE_TASK, NAME(task))
 
-static const RangeTask NAME(tasks)[] = {FOR_TARGETS(LIST_TASK, 0)};
+static const RangeTask NAME(tasks)[] = {FOR_TARGETS(TARGET_ENTRY, NAME(task))};
 
 #undef DEFINE_TASK
-#undef LIST_TASK
 #undef T
 #undef NAME

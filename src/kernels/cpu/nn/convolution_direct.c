@@ -170,12 +170,12 @@ static void apply_stencils(const void *context, int64_t begin, int64_t end,
     }
 }
 
-static void sum_gradients(const void *context, int64_t begin, int64_t end, int thread) {
+static void sum_gradients(const void *context, int64_t begin, int64_t end,
+                          MAYBE_UNUSED int thread) {
     const Task *task = context;
     const ConvolutionJob *job = task->job;
     /* Enough images at once to repay adding up the lanes of the sums. */
     const int64_t batch = job->sizes.batch, images = parts_in(32, task->first.spot_count);
-    (void)thread;
     for (int64_t item = begin; item < end; item++) {
         const int64_t first_row = item * task->item_rows, taps = task->first.taps;
         const int64_t count = smaller(task->outline->rows - first_row, task->item_rows) * taps;

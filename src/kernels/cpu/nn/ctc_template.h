@@ -82,19 +82,16 @@ ALWAYS_INLINE void NAME(align)(const CtcJob *job, int64_t n, int thread) {
     }
 }
 
-#define DEFINE_TASK(target, attribute, unused)                                         \
-    attribute static void NAME(task_##target)(const void *job, int64_t n, int64_t end, \
-                                              int thread) {                            \
-        for (; n < end; n++)                                                           \
-            NAME(align)(job, n, thread);                                               \
+#define DEFINE_TASK(target, attribute, name)                                                     \
+    attribute static void name##_##target(const void *job, int64_t n, int64_t end, int thread) { \
+        for (; n < end; n++)                                                                     \
+            NAME(align)(job, n, thread);                                                         \
     }
-#define LIST_TASK(target, attribute, unused) [target] = NAME(task_##target),
 
-FOR_TARGETS(DEFINE_TASK, 0)
+FOR_TARGETS(DEFINE_TASK, NAME(task))
 
-static const RangeTask NAME(tasks)[] = {FOR_TARGETS(LIST_TASK, 0)};
+static const RangeTask NAME(tasks)[] = {FOR_TARGETS(TARGET_ENTRY, NAME(task))};
 
 #undef DEFINE_TASK
-#undef LIST_TASK
 #undef T
 #undef NAME

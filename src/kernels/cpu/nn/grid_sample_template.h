@@ -1,17 +1,16 @@
 /* The loops of grid_sample.c, which includes this once for each type. */
 #include "kernels/grid_sample_template.h"
 
-#define DEFINE_FINDER(target, attribute, unused)                                            \
-    attribute static void NAME(find_taps_##target)(const GridSampleJob *job, int64_t place, \
-                                                   int count, NAME(Taps) * taps) {          \
-        NAME(find_taps)(job, place, count, taps);                                           \
+#define DEFINE_FINDER(target, attribute, name)                                                \
+    attribute static void name##_##target(const GridSampleJob *job, int64_t place, int count, \
+                                          NAME(Taps) * taps) {                                \
+        NAME(find_taps)(job, place, count, taps);                                             \
     }
-#define LIST_FINDER(target, attribute, unused) [target] = NAME(find_taps_##target),
 
-FOR_TARGETS(DEFINE_FINDER, 0)
+FOR_TARGETS(DEFINE_FINDER, NAME(find_taps))
 
 static void (*const NAME(finders)[])(const GridSampleJob *, int64_t, int,
-                                     NAME(Taps) *) = {FOR_TARGETS(LIST_FINDER, 0)};
+                                     NAME(Taps) *) = {FOR_TARGETS(TARGET_ENTRY, NAME(find_taps))};
 
 /* A tap outside counts as 0 times its weight, so that a place of NaN gives NaN. */
 ALWAYS_INLINE void NAME(move)(const GridSampleJob *job, const NAME(Taps) * taps, int count,
@@ -139,6 +138,5 @@ static void NAME(spread)(const void *data, int64_t item, int64_t end, MAYBE_UNUS
 }
 
 #undef DEFINE_FINDER
-#undef LIST_FINDER
 #undef T
 #undef NAME

@@ -95,7 +95,7 @@ static void fetch(const char *start, int64_t bytes) {
         __builtin_prefetch(start + i, 0, 2);
 }
 
-static void pool_planes(const void *context, int64_t begin, int64_t end, int thread) {
+static void pool_planes(const void *context, int64_t begin, int64_t end, MAYBE_UNUSED int thread) {
     const Task *task = context;
     const PoolingJob *job = task->job;
     const int64_t size = dtype_size(task->dtype);
@@ -106,7 +106,6 @@ static void pool_planes(const void *context, int64_t begin, int64_t end, int thr
     const StripLoop *loops = dtype_is_float(task->dtype)
                                  ? BY_FLOAT(task->dtype, loops_float32, loops_float64)
                                  : loops_int64;
-    (void)thread;
     for (int64_t first = begin; first < end; first += PLANES_AT_ONCE) {
         const Planes planes = {job->out + first * out_bytes,
                                job->in + first * in_bytes,

@@ -10,8 +10,8 @@ typedef struct {
     Axis axes[AXES]; /* only their sizes, steps and kernels */
     int rank;
     const char *in;
-    const char
-        *draws;       /* [planes, rank], from 0 to 1. As in PyTorch, an image's width comes first */
+    /* [planes, rank], from 0 to 1. As in PyTorch, an image's width comes first. */
+    const char *draws;
     int64_t *winners; /* where in its plane each window's first NaN or largest element lies */
 } RandomWindowsJob;
 

@@ -12,15 +12,16 @@
 #define DEFINE_SCAN(name, attribute, T, Bits)                                              \
     attribute static bool name(const char *data, int64_t count, double low, double high) { \
         const T bounds[] = {(T)low, (T)high};                                              \
+        const Bits all_but_sign = ~(Bits)0 >> 1;                                           \
         Bits bits[2], outside = 0;                                                         \
         memcpy(bits, bounds, sizeof bits);                                                 \
         for (int64_t i = 0; i < count; i++) {                                              \
             Bits magnitude;                                                                \
             memcpy(&magnitude, data + i * sizeof(T), sizeof(T));                           \
-            magnitude &= (Bits) - 1 >> 1;                                                  \
+            magnitude &= all_but_sign;                                                     \
             outside |= (magnitude - bits[0]) | (bits[1] - magnitude);                      \
         }                                                                                  \
-        return outside <= (Bits) - 1 >> 1;                                                 \
+        return outside <= all_but_sign;                                                    \
     }
 
 #define DEFINE_SCANS(target, attribute, name)                                \

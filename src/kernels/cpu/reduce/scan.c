@@ -27,44 +27,43 @@ enum { FORWARD, BACKWARD, LAST_ONLY };
          : (T)product_of_slice(&(Slice){(const char *)(first), dtype, length, pitch}))
 
 /* `step` is a formula in the running value and the element x. */
-#define SCAN_LOOP(dtype, T, name, Running, kind, start, step)                                     \
-    /* Of `count` slices from the column `first`. A constant count keeps the states in registers. \
-     */                                                                                           \
-    ALWAYS_INLINE void name##_columns_##dtype(const DimJob *job, int64_t o, int64_t first,        \
-                                              int64_t length, int64_t inner, int64_t count) {     \
-        const T *in = (const T *)job->in + o * length * inner + first;                            \
-        T *restrict out = (T *)job->out + o * (kind == LAST_ONLY ? 1 : length) * inner + first;   \
-        Running states[COLUMNS];                                                                  \
-        for (int64_t c = 0; c < count; c++)                                                       \
-            states[c] = start;                                                                    \
-        for (int64_t i = 0; i < length; i++)                                                      \
-            for (int64_t c = 0; c < count; c++) {                                                 \
-                const int64_t at = (kind == BACKWARD ? length - 1 - i : i) * inner + c;           \
-                Running running = states[c], x = in[at];                                          \
-                states[c] = step;                                                                 \
-                if (kind != LAST_ONLY)                                                            \
-                    out[at] = (T)states[c];                                                       \
-            }                                                                                     \
-        for (int64_t c = 0; kind == LAST_ONLY && c < count; c++)                                  \
-            out[c] = LAST_VALUE(dtype, T, states[c], in + c, inner);                              \
-    }                                                                                             \
-                                                                                                  \
-    ALWAYS_INLINE void name##_rows_##dtype(DimJob job, int64_t length) {                          \
-        for (int64_t o = 0; o < job.outer; o++)                                                   \
-            name##_columns_##dtype(&job, o, 0, length, 1, 1);                                     \
-    }                                                                                             \
-                                                                                                  \
-    static void name##_##dtype(const DimJob *job) {                                               \
-        const int64_t length = job->length, inner = job->inner;                                   \
-        if (kind == LAST_ONLY && dtype != DTYPE_INT64 && length >= LONG_PRODUCT)                  \
-            multiply_long_slices(job, dtype);                                                     \
-        else if (inner == 1)                                                                      \
-            WITH_SHORT_LENGTHS(length, name##_rows_##dtype, *job);                                \
-        else                                                                                      \
-            for (int64_t o = 0; o < job->outer; o++)                                              \
-                for (int64_t first = 0; first < inner; first += COLUMNS)                          \
-                    WITH_SHORT_LENGTHS(smaller(inner - first, COLUMNS), name##_columns_##dtype,   \
-                                       job, o, first, length, inner);                             \
+#define SCAN_LOOP(dtype, T, name, Running, kind, start, step)                                    \
+    /* Of `count` slices from column `first`. A constant count keeps the states in registers. */ \
+    ALWAYS_INLINE void name##_columns_##dtype(const DimJob *job, int64_t o, int64_t first,       \
+                                              int64_t length, int64_t inner, int64_t count) {    \
+        const T *in = (const T *)job->in + o * length * inner + first;                           \
+        T *restrict out = (T *)job->out + o * (kind == LAST_ONLY ? 1 : length) * inner + first;  \
+        Running states[COLUMNS];                                                                 \
+        for (int64_t c = 0; c < count; c++)                                                      \
+            states[c] = start;                                                                   \
+        for (int64_t i = 0; i < length; i++)                                                     \
+            for (int64_t c = 0; c < count; c++) {                                                \
+                const int64_t at = (kind == BACKWARD ? length - 1 - i : i) * inner + c;          \
+                Running running = states[c], x = in[at];                                         \
+                states[c] = step;                                                                \
+                if (kind != LAST_ONLY)                                                           \
+                    out[at] = (T)states[c];                                                      \
+            }                                                                                    \
+        for (int64_t c = 0; kind == LAST_ONLY && c < count; c++)                                 \
+            out[c] = LAST_VALUE(dtype, T, states[c], in + c, inner);                             \
+    }                                                                                            \
+                                                                                                 \
+    ALWAYS_INLINE void name##_rows_##dtype(DimJob job, int64_t length) {                         \
+        for (int64_t o = 0; o < job.outer; o++)                                                  \
+            name##_columns_##dtype(&job, o, 0, length, 1, 1);                                    \
+    }                                                                                            \
+                                                                                                 \
+    static void name##_##dtype(const DimJob *job) {                                              \
+        const int64_t length = job->length, inner = job->inner;                                  \
+        if (kind == LAST_ONLY && dtype != DTYPE_INT64 && length >= LONG_PRODUCT)                 \
+            multiply_long_slices(job, dtype);                                                    \
+        else if (inner == 1)                                                                     \
+            WITH_SHORT_LENGTHS(length, name##_rows_##dtype, *job);                               \
+        else                                                                                     \
+            for (int64_t o = 0; o < job->outer; o++)                                             \
+                for (int64_t first = 0; first < inner; first += COLUMNS)                         \
+                    WITH_SHORT_LENGTHS(smaller(inner - first, COLUMNS), name##_columns_##dtype,  \
+                                       job, o, first, length, inner);                            \
     }
 
 /* For complex numbers, a slice at a time. Each scan starts from the first element itself. */

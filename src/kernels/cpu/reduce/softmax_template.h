@@ -114,8 +114,8 @@ HELPER T NAME(row_peak)(const T *in, int64_t whole, Block last) {
 HELPER T NAME(row_total)(T *out, const T *in, int64_t whole, T shift, Block sums) {
     double total = 0;
     for (int64_t i = 0; i < whole; i += WIDTH) {
-        __builtin_prefetch(in + whole + WIDTH +
-                           i); /* the next row, while arithmetic is the limit */
+        /* Fetches the next row, while arithmetic is the limit. */
+        __builtin_prefetch(in + whole + WIDTH + i);
         Block terms = NAME(exp)(NAME(load)(in + i, WIDTH) - shift);
         if (out)
             NAME(store)(out + i, terms, WIDTH);

@@ -29,8 +29,8 @@ SliceSpread measure_spread(const Slice *slice, bool centers) {
 double product_of_slice(const Slice *slice) {
     double fraction = 1, exponent = 0, sign = 1;
     bool has_zero = false, is_finite = true;
-    for (int64_t i = 0; i < slice->length;
-         i++) { /* zeros are the least rare, and need no scaling */
+    /* Zeros are the least rare cause, and need no scaling. */
+    for (int64_t i = 0; i < slice->length; i++) {
         const double x = slice_element(slice, i);
         has_zero |= x == 0;
         is_finite &= isfinite(x) != 0;
