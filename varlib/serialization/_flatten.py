@@ -65,9 +65,11 @@ class _Flattener:
     def _where(self) -> str:
         return ".".join(map(str, self._path))
 
+    def _at(self) -> str:
+        return f" at {self._where()!r:.200}" if self._path else ""
+
     def _refusal(self, what: str, problem: str) -> TypeError:
-        where = f" at {self._where()!r:.200}" if self._path else ""
-        return TypeError(f"save: {what}{where} {problem}")
+        return TypeError(f"save: {what}{self._at()} {problem}")
 
     def _spend(self, count: int) -> None:
         """A state can repeat a long text more often than there is memory to write it out."""
@@ -170,7 +172,7 @@ class _Flattener:
 
     def _variable(self, value: Variable) -> list[Any]:
         if value.is_meta:
-            raise RuntimeError(f"save: {self._where()!r} is on the meta device and has no values")
+            raise RuntimeError(f"save: the Variable{self._at()} is on the meta device")
         if value.backward_hooks or value._post_accumulate_grad_hooks:
             self.hooked.append(self._where())
         plain = Variable.detach(value) if vars(value) else value  # an attribute can hide a method
