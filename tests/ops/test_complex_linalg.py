@@ -273,3 +273,39 @@ def test_ldl_solve_refuses_pivots_beyond_int32(pivot):
     assert varlib.equal(linalg.ldl_solve(eye, varlib.tensor([1, 2]), eye), eye)
     with pytest.raises(RuntimeError, match="not pivots"):
         linalg.ldl_solve(eye, varlib.tensor([pivot, 2]), eye)
+
+
+def drawn(dtype, *shape):
+    return (normal(*shape) if "complex" in dtype else normal(*shape).real).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("length", [32, 1100])
+def test_a_long_dot_product_has_the_same_bits_in_any_layout(cpu_target, dtype, length):
+    pairs = drawn(dtype, length, 2)
+    a, b = varlib.tensor(pairs).unbind(1)
+    assert (a @ b).item() == pytest.approx(pairs[:, 0].astype(complex) @ pairs[:, 1], 1e-5)
+    assert a @ b == a.contiguous() @ b.contiguous()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("shape", [(53, 53), (70, 49), (49, 70), (30, 3), (9, 10)])
+@pytest.mark.parametrize("pivot", [True, False])
+def test_lu_by_halves(dtype, shape, pivot):
+    a = drawn(dtype, *shape) + (0 if pivot else 20 * np.eye(*shape))
+    p, lower, upper = varlib.linalg.lu(varlib.tensor(a), pivot=pivot)
+    np.testing.assert_allclose((p @ lower if pivot else lower) @ upper, a, atol=1e-12)
+    assert lower.abs().max() < 1.5
+    a[:, min(shape) - 2] = 0
+    assert varlib.linalg.lu_factor_ex(varlib.tensor(a), pivot=pivot).info == min(shape) - 1
+
+
+@pytest.mark.parametrize("upper", [True, False])
+@pytest.mark.parametrize("unit", [True, False])
+@pytest.mark.parametrize("columns", [1, 5])
+def test_triangular_systems_by_halves(upper, unit, columns):
+    a, b = drawn("complex128", 37, 37) / 9 + 2 * np.eye(37), drawn("complex128", 37, columns)
+    x = varlib.linalg.solve_triangular(*map(varlib.tensor, (a, b)), upper=upper, unitriangular=unit)
+    if unit:
+        np.fill_diagonal(a, 1)
+    np.testing.assert_allclose((np.triu if upper else np.tril)(a) @ x.numpy(), b, atol=1e-12)

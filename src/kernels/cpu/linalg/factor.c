@@ -64,6 +64,14 @@ static inline void swap_rows(const Grid *g, int64_t i, int64_t other) {
     }
 }
 
+/* For rows that may be long, of a whole grid and not a block of one. */
+static inline void swap_long_rows(const Grid *g, int64_t i, int64_t other) {
+    if (g->columns < TINY_ORDER)
+        swap_rows(g, i, other);
+    else if (i != other)
+        dense_loops(DTYPE_FLOAT64)->swap(at(g, i, 0), at(g, other, 0), g->step);
+}
+
 /* Triangular systems */
 
 static void substitute_singly(const Substitution *s) {
@@ -226,7 +234,7 @@ ALWAYS_INLINE int64_t lu_singly(double *data, int64_t n, int64_t *pivots) {
 static int64_t lu_of_panel(const Lu *lu, int64_t first, int64_t width) {
     const DenseLoops *loops = dense_loops(DTYPE_FLOAT64);
     const Grid *a = &lu->grid;
-    const Panel panel = {lu->panel, a->rows - first, width, a->step};
+    const Panel panel = {lu->panel, a->rows - first, width, grid_step(a->rows)};
     int64_t *pivots = lu->pivots + first;
     /* What lies past the end of a column is computed with, so it should be nothing slow. */
     for (int64_t c = 0; c < width; c++)
@@ -234,8 +242,7 @@ static int64_t lu_of_panel(const Lu *lu, int64_t first, int64_t width) {
     loops->transpose(panel.columns, panel.step, at(a, first, first), a->step, panel.height, width);
     const int64_t fault = loops->factor_panel(&panel, pivots);
     for (int64_t j = 0; j < width; j++)
-        if ((pivots[j] += first) != first + j)
-            loops->swap(at(a, first + j, 0), at(a, pivots[j], 0), a->step);
+        swap_long_rows(a, first + j, pivots[j] += first);
     loops->transpose(at(a, first, first), a->step, panel.columns, panel.step, width, panel.height);
     return fault ? first + fault : 0;
 }
@@ -257,11 +264,22 @@ static int64_t lu_of_columns(const Lu *lu, int64_t first, int64_t width) {
     return fault ? fault : later_fault;
 }
 
+/* The columns of a wide matrix that lie past the diagonal are right sides. */
+static int64_t lu_by_halves(const Lu *lu) {
+    const Grid *a = &lu->grid;
+    const int64_t n = smaller(a->rows, a->columns), fault = lu_of_columns(lu, 0, n);
+    const Matrix all = grid_as_matrix(a), square = matrix_part(&all, 0, 0, n, n);
+    const Grid rest = block(a, 0, n, n, a->columns - n);
+    if (rest.columns)
+        solve_blocked(&square, LOWER | UNIT_DIAGONAL, &rest);
+    return fault;
+}
+
 int64_t lu_factor(const Lu *lu) {
     const int64_t n = lu->grid.rows;
     double *data = lu->grid.data;
     if (n > TINY_ORDER)
-        return lu_of_columns(lu, 0, n);
+        return lu_by_halves(lu);
     /* A constant order unrolls the loops. */
     return n == 2   ? lu_singly(data, 2, lu->pivots)
            : n == 3 ? lu_singly(data, 3, lu->pivots)
@@ -270,12 +288,8 @@ int64_t lu_factor(const Lu *lu) {
 
 void lu_solve(const Lu *lu, const Grid *b) {
     const Matrix factors = grid_as_matrix(&lu->grid);
-    for (int64_t i = 0; i < b->rows; i++) {
-        if (b->columns < TINY_ORDER)
-            swap_rows(b, i, lu->pivots[i]);
-        else if (lu->pivots[i] != i)
-            dense_loops(DTYPE_FLOAT64)->swap(at(b, i, 0), at(b, lu->pivots[i], 0), b->step);
-    }
+    for (int64_t i = 0; i < b->rows; i++)
+        swap_long_rows(b, i, lu->pivots[i]);
     triangular_solve(&factors, LOWER | UNIT_DIAGONAL, b);
     triangular_solve(&factors, UPPER, b);
 }

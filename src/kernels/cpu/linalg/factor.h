@@ -23,11 +23,12 @@ static inline int64_t grid_step(int64_t columns) {
     return columns < 8 ? columns : ((columns + 7) & -8) | (columns > 32 ? 8 : 0);
 }
 
-/* A square matrix, and what its LU factorization needs besides. */
+/* A matrix, and what its LU factorization needs besides. It is square, except that lu_factor takes
+ * any with more than LU_PANEL_COLUMNS rows. */
 typedef struct {
     Grid grid;
-    int64_t *pivots; /* one for each row */
-    double *panel;   /* room for LU_PANEL_COLUMNS rows of the grid */
+    int64_t *pivots; /* one for each element of the diagonal */
+    double *panel;   /* room for LU_PANEL_COLUMNS columns, of grid_step(rows) each */
 } Lu;
 
 #define LU_PANEL_COLUMNS 8

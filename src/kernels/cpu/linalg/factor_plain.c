@@ -4,10 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/gemm.h"
+
+/* Up to this many rows or columns are eliminated one at a time. */
+#define SMALL_ORDER 8
+
 /* Operations on elements and rows */
 
 static inline double *at(const PlainGrid *g, int64_t row, int64_t column) {
-    return g->data + ((row * g->columns + column) << g->is_complex);
+    return g->data + ((row * g->step + column) << g->is_complex);
 }
 
 static inline Complex128 element(const PlainGrid *g, int64_t row, int64_t column) {
@@ -78,9 +83,49 @@ static void transpose(const PlainGrid *g) {
             swap(g, i, j, j, i);
 }
 
+static PlainGrid block(const PlainGrid *g, int64_t row, int64_t column, int64_t rows,
+                       int64_t columns) {
+    return (PlainGrid){at(g, row, column), rows, columns, g->step, g->is_complex};
+}
+
+/* Multiplies by i, or by -i for a negative sign. */
+static void turn(const PlainGrid *g, double sign) {
+    for (int64_t i = 0; i < g->rows; i++)
+        for (double *z = at(g, i, 0), *end = z + 2 * g->columns; z < end; z += 2) {
+            const double re = z[0];
+            z[0] = -sign * z[1], z[1] = sign * re;
+        }
+}
+
+/* out -= a b. With the parts of b's rows side by side, that is a real product for each of a's. */
+static void subtract_product(PlainGrid out, PlainGrid a, PlainGrid b) {
+    const int parts = 1 + out.is_complex;
+    Product p = {
+        .out = (char *)out.data,
+        .a = (const char *)a.data,
+        .b = (const char *)b.data,
+        .m = out.rows,
+        .n = parts * out.columns,
+        .k = b.rows,
+        .out_row = parts * out.step,
+        .a_row = parts * a.step,
+        .a_column = parts,
+        .b_row = parts * b.step,
+        .b_column = 1,
+        .subtracts = true,
+    };
+    gemm(DTYPE_FLOAT64, &p);
+    if (!out.is_complex)
+        return;
+    p.a += sizeof(double);
+    turn(&out, -1);
+    gemm(DTYPE_FLOAT64, &p);
+    turn(&out, 1);
+}
+
 /* Triangular systems and LU */
 
-void plain_triangular_solve(const PlainGrid *a, unsigned options, const PlainGrid *b) {
+static void substitute(const PlainGrid *a, unsigned options, const PlainGrid *b) {
     const int64_t n = a->rows;
     for (int64_t done = 0; done < n; done++) {
         const int64_t i = options & UPPER ? n - 1 - done : done;
@@ -92,16 +137,35 @@ void plain_triangular_solve(const PlainGrid *a, unsigned options, const PlainGri
     }
 }
 
-int64_t plain_lu_factor(const PlainGrid *a, int64_t *pivots, bool swaps) {
+void plain_triangular_solve(const PlainGrid *a, unsigned options, const PlainGrid *b) {
+    if (a->rows <= SMALL_ORDER) {
+        substitute(a, options, b);
+        return;
+    }
+    const int64_t sooner = a->rows / 2, later = a->rows - sooner;
+    const int64_t first = options & UPPER ? later : 0, second = options & UPPER ? 0 : sooner;
+    const PlainGrid corners[] = {block(a, first, first, sooner, sooner),
+                                 block(a, second, second, later, later)};
+    const PlainGrid solved = block(b, first, 0, sooner, b->columns);
+    const PlainGrid rest = block(b, second, 0, later, b->columns);
+    plain_triangular_solve(&corners[0], options, &solved);
+    subtract_product(rest, block(a, second, first, later, sooner), solved);
+    plain_triangular_solve(&corners[1], options, &rest);
+}
+
+/* Factors the columns from `first` up to `stop`, and leaves the later ones but for the swaps. */
+static int64_t lu_singly(const PlainGrid *whole, int64_t first, int64_t stop, int64_t *pivots,
+                         bool swaps) {
+    const PlainGrid left = block(whole, 0, 0, whole->rows, stop), *a = &left;
     int64_t fault = 0;
-    for (int64_t j = 0; j < smaller(a->rows, a->columns); j++) {
+    for (int64_t j = first; j < smaller(a->rows, stop); j++) {
         int64_t best = j;
         for (int64_t i = j + 1; swaps && i < a->rows; i++) {
             const double size = size_of(element(a, i, j));
             if (size > size_of(element(a, best, j)) || isnan(size))
                 best = i;
         }
-        swap_rows(a, j, pivots[j] = best);
+        swap_rows(whole, j, pivots[j] = best);
         const Complex128 pivot = element(a, j, j);
         if (pivot == 0 && !fault)
             fault = j + 1;
@@ -112,6 +176,32 @@ int64_t plain_lu_factor(const PlainGrid *a, int64_t *pivots, bool swaps) {
         }
     }
     return fault;
+}
+
+int64_t plain_lu_factor(const PlainGrid *a, int64_t *pivots, bool swaps) {
+    return lu_singly(a, 0, a->columns, pivots, swaps);
+}
+
+static int64_t lu_of_columns(const PlainGrid *a, int64_t first, int64_t stop, int64_t *pivots,
+                             bool swaps) {
+    const int64_t steps = smaller(a->rows, stop) - first;
+    if (steps <= SMALL_ORDER)
+        return lu_singly(a, first, stop, pivots, swaps);
+    const int64_t left = steps / 2, middle = first + left, below = a->rows - middle;
+    const int64_t fault = lu_of_columns(a, first, middle, pivots, swaps);
+    const PlainGrid corner = block(a, first, first, left, left);
+    const PlainGrid upper = block(a, first, middle, left, stop - middle);
+    plain_triangular_solve(&corner, LOWER | UNIT_DIAGONAL, &upper);
+    subtract_product(block(a, middle, middle, below, stop - middle),
+                     block(a, middle, first, below, left), upper);
+    const int64_t later_fault = lu_of_columns(a, middle, stop, pivots, swaps);
+    return fault ? fault : later_fault;
+}
+
+int64_t plain_lu_by_halves(const PlainGrid *a, int64_t *pivots, bool swaps) {
+    return smaller(a->rows, a->columns) < 6 * SMALL_ORDER
+               ? plain_lu_factor(a, pivots, swaps)
+               : lu_of_columns(a, 0, a->columns, pivots, swaps);
 }
 
 void plain_lu_solve(const PlainGrid *lu, const int64_t *pivots, const PlainGrid *b) {

@@ -1,25 +1,27 @@
-/* Factorizations of the matrices that factor.h does not take: complex ones, those that are not
- * square, and indefinite ones. They work a row at a time, in double precision, and report faults in
- * its way. */
+/* Factorizations that factor.h does not have: those of complex matrices, of indefinite ones, and
+ * of those with few rows that are not square. They work in double precision, and report faults in
+ * its way. Most go a row at a time, but large triangular systems and LU are halved as there. */
 #pragma once
 
 #include "kernels/cpu/linalg/matrix.h"
 #include "kernels/factorize.h"
 
-/* Contiguous elements to work on, of one double each or of two. */
+/* Elements to work on, of one double each or of two, in contiguous rows that are `step` apart. */
 typedef struct {
     double *data;
-    int64_t rows, columns;
+    int64_t rows, columns, step;
     bool is_complex;
 } PlainGrid;
 
 static inline Matrix plain_as_matrix(const PlainGrid *g) {
     const DType dtype = g->is_complex ? DTYPE_COMPLEX128 : DTYPE_FLOAT64;
-    return (Matrix){(const char *)g->data, dtype, g->rows, g->columns, g->columns, 1};
+    return (Matrix){(const char *)g->data, dtype, g->rows, g->columns, g->step, 1};
 }
 
 /* Without `swaps`, each pivot is the diagonal element. */
 int64_t plain_lu_factor(const PlainGrid *a, int64_t *pivots, bool swaps);
+/* The same, and quicker for a large matrix, but equal rows need not cancel exactly. */
+int64_t plain_lu_by_halves(const PlainGrid *a, int64_t *pivots, bool swaps);
 
 void plain_lu_solve(const PlainGrid *lu, const int64_t *pivots, const PlainGrid *b);
 

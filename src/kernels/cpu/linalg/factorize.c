@@ -162,7 +162,7 @@ static ComplexBench complex_bench(const FactorizeJob *job, Bench *bench) {
     const int64_t n = job->n, k = job->k;
     double *square = (double *)(bench + 1), *other = square + 2 * n * n;
     return (ComplexBench){
-        {square, n, n, true}, {other, n, k, true}, (int64_t *)(other + 2 * n * k)};
+        {square, n, n, n, true}, {other, n, k, k, true}, (int64_t *)(other + 2 * n * k)};
 }
 
 static void load_complex(const PlainGrid *grid, Matrix matrix) {

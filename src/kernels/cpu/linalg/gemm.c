@@ -2,6 +2,7 @@
 #include "kernels/gemm.h"
 
 #include "base/compiler.h"
+#include "kernels/cpu/blocks.h"
 #include "kernels/cpu/parallel.h"
 
 /* From this length on, sums along a vector repay adding up their lanes. */
@@ -74,31 +75,81 @@ ALWAYS_INLINE void multiply_floats(DType dtype, const Product *whole, const Prod
 
 /* Complex products have no addend. */
 
-#define COMPLEX_LOOPS(dtype, T, unused)                                              \
-    static void multiply_##dtype(const Product *p) {                                 \
-        for (int64_t i = 0; i < p->m; i++)                                           \
-            for (int64_t j = 0; j < p->n; j++) {                                     \
-                const T *a = (const T *)p->a + i * p->a_row;                         \
-                const T *b = (const T *)p->b + j * p->b_column;                      \
-                T sum = 0;                                                           \
-                for (int64_t s = 0; s < p->k; s++, a += p->a_column, b += p->b_row)  \
-                    sum += COMPLEX_OF(T, RE(*a) * RE(*b) - IM(*a) * IM(*b),          \
-                                      RE(*a) * IM(*b) + IM(*a) * RE(*b));            \
-                ((T *)p->out)[i * p->out_row + j] = sum;                             \
-            }                                                                        \
-    }                                                                                \
-    static void times_i_##dtype(const Product *p) {                                  \
-        for (int64_t i = 0; i < p->m; i++)                                           \
-            for (T *z = (T *)p->out + i * p->out_row, *end = z + p->n; z < end; z++) \
-                *z = COMPLEX_OF(T, -IM(*z), RE(*z));                                 \
+#define COMPLEX_LOOPS(dtype, T, unused)                                               \
+    static void multiply_##dtype(const Product *p) {                                  \
+        for (int64_t i = 0; i < p->m; i++)                                            \
+            for (int64_t j = 0; j < p->n; j++) {                                      \
+                const T *a = (const T *)p->a + i * p->a_row;                          \
+                const T *b = (const T *)p->b + j * p->b_column;                       \
+                T sum = 0;                                                            \
+                for (int64_t s = 0; s < p->k; s++, a += p->a_column, b += p->b_row) { \
+                    sum += COMPLEX_OF(T, RE(*a) * RE(*b) - IM(*a) * IM(*b),           \
+                                      RE(*a) * IM(*b) + IM(*a) * RE(*b));             \
+                    KEEP_AS_LOOP;                                                     \
+                }                                                                     \
+                ((T *)p->out)[i * p->out_row + j] = sum;                              \
+            }                                                                         \
+    }                                                                                 \
+    static void times_i_##dtype(const Product *p) {                                   \
+        for (int64_t i = 0; i < p->m; i++)                                            \
+            for (T *z = (T *)p->out + i * p->out_row, *end = z + p->n; z < end; z++)  \
+                *z = COMPLEX_OF(T, -IM(*z), RE(*z));                                  \
     }
 
 FOR_COMPLEX(COMPLEX_LOOPS, 0)
 
+/* A long dot product keeps DOT_LANES sums of the products of like parts, and as many of unlike
+ * ones. Those of each run go into doubles. */
+#define DOT_LANES 32
+#define DOT_RUN 1024
+
+#define COMPLEX_DOT(dtype, T, name, attribute)                                                    \
+    attribute static void name##_##dtype(const Product *p) {                                      \
+        const T *a = (const T *)p->a, *b = (const T *)p->b;                                       \
+        double re = 0, im = 0;                                                                    \
+        for (int64_t s = 0; s < p->k;) {                                                          \
+            T like[DOT_LANES] = {0}, unlike[DOT_LANES] = {0}, copies[2][DOT_LANES];               \
+            for (const int64_t stop = smaller(p->k, s + DOT_RUN); s < stop; s += DOT_LANES / 2) { \
+                const T *x = adjacent_##dtype(a, p->a_column, s, stop, copies[0]);                \
+                const T *y = adjacent_##dtype(b, p->b_row, s, stop, copies[1]);                   \
+                WHOLE_BLOCK                                                                       \
+                for (int w = 0; w < DOT_LANES; w += 2) {                                          \
+                    like[w] += x[w] * y[w], like[w + 1] += x[w + 1] * y[w + 1];                   \
+                    unlike[w] += x[w] * y[w + 1], unlike[w + 1] += x[w + 1] * y[w];               \
+                }                                                                                 \
+            }                                                                                     \
+            for (int w = 0; w < DOT_LANES; w += 2)                                                \
+                re += (double)like[w] - like[w + 1], im += (double)unlike[w] + unlike[w + 1];     \
+        }                                                                                         \
+        ((T *)p->out)[0] = (T)re, ((T *)p->out)[1] = (T)im;                                       \
+    }
+
+/* The parts of the numbers from s on. They are copied unless they are adjacent, and enough. */
+#define ADJACENT_PARTS(dtype, T, unused)                                                           \
+    ALWAYS_INLINE const T *adjacent_##dtype(const T *parts, int64_t step, int64_t s, int64_t stop, \
+                                            T *copy) {                                             \
+        if (LIKELY(step == 1 && stop - s >= DOT_LANES / 2))                                        \
+            return parts + 2 * s;                                                                  \
+        for (int w = 0; w < DOT_LANES; w++)                                                        \
+            copy[w] = s + w / 2 < stop ? parts[2 * (s + w / 2) * step + w % 2] : 0;                \
+        return copy;                                                                               \
+    }
+#define COMPLEX_DOTS(target, attribute, name) FOR_FLOATS(COMPLEX_DOT, name##_##target, attribute)
+#define DOT_ENTRIES(target, attribute, name) \
+    [target] = {name##_##target##_DTYPE_FLOAT32, name##_##target##_DTYPE_FLOAT64},
+
+FOR_FLOATS(ADJACENT_PARTS, 0)
+FOR_TARGETS(COMPLEX_DOTS, dot)
+
 /* a b is i (Im a) b + (Re a) b. With the parts of b's rows side by side, both are real products. */
 static OUT_OF_LINE void multiply_complex(DType dtype, const Product *whole, const Product *piece) {
     const bool is_double = dtype == DTYPE_COMPLEX128;
-    if (is_tiny_complex_product(whole->m, whole->n, whole->k)) {
+    static void (*const dots[TARGET_COUNT][2])(const Product *) = {FOR_TARGETS(DOT_ENTRIES, dot)};
+    if (whole->m == 1 && whole->n == 1 && whole->k >= LONG_VECTOR) {
+        dots[cpu_target][is_double](piece);
+        return;
+    }
+    if (is_tiny_complex_product(whole->m, whole->n, whole->k) || (whole->n == 1 && whole->k <= 3)) {
         (is_double ? multiply_DTYPE_COMPLEX128 : multiply_DTYPE_COMPLEX64)(piece);
         return;
     }

@@ -5,14 +5,16 @@
 #include "kernels/cpu/linalg/factor.h"
 #include "kernels/cpu/linalg/factor_plain.h"
 
-/* Square real matrices have the quicker algorithm of factor.h. */
+/* Most real matrices have the quicker algorithm of factor.h. */
 static bool suits_blocks(const LuJob *job, DType dtype) {
-    return job->method == LU_WITH_SWAPS && job->rows == job->columns && !dtype_is_complex(dtype);
+    return job->method == LU_WITH_SWAPS && !dtype_is_complex(dtype) &&
+           (job->rows == job->columns || job->rows > LU_PANEL_COLUMNS);
 }
 
 static int64_t grid_doubles(const LuJob *job, DType dtype) {
-    return suits_blocks(job, dtype) ? (job->rows + LU_PANEL_COLUMNS) * grid_step(job->columns)
-                                    : job->rows * job->columns * (1 + dtype_is_complex(dtype));
+    return suits_blocks(job, dtype)
+               ? job->rows * grid_step(job->columns) + LU_PANEL_COLUMNS * grid_step(job->rows)
+               : job->rows * job->columns * (1 + dtype_is_complex(dtype));
 }
 
 int64_t lu_workspace_bytes(const LuJob *job, DType dtype) {
@@ -21,14 +23,14 @@ int64_t lu_workspace_bytes(const LuJob *job, DType dtype) {
 
 static int64_t factor_one(const LuJob *job, DType dtype, int32_t *pivots) {
     const int64_t m = job->rows, n = job->columns;
-    const PlainGrid plain = {job->workspace, m, n, dtype_is_complex(dtype)};
+    const PlainGrid plain = {job->workspace, m, n, n, dtype_is_complex(dtype)};
     if (job->method == LDL_SYMMETRIC || job->method == LDL_HERMITIAN)
         return plain_ldl_factor(&plain, pivots, job->method == LDL_HERMITIAN);
     const Grid grid = {job->workspace, m, n, grid_step(n)};
     int64_t *rows = (int64_t *)(job->workspace + grid_doubles(job, dtype));
     const int64_t fault = suits_blocks(job, dtype)
                               ? lu_factor(&(Lu){grid, rows, grid.data + m * grid.step})
-                              : plain_lu_factor(&plain, rows, job->method == LU_WITH_SWAPS);
+                              : plain_lu_by_halves(&plain, rows, job->method == LU_WITH_SWAPS);
     for (int64_t i = 0; i < smaller(m, n); i++)
         pivots[i] = (int32_t)rows[i] + 1;
     return fault;
@@ -37,7 +39,8 @@ static int64_t factor_one(const LuJob *job, DType dtype, int32_t *pivots) {
 static int64_t factor_each(DType dtype, void *context) {
     const LuJob *job = context;
     const int64_t m = job->rows, n = job->columns, nbytes = m * n * dtype_size(dtype);
-    Matrix factors = plain_as_matrix(&(PlainGrid){job->workspace, m, n, dtype_is_complex(dtype)});
+    Matrix factors =
+        plain_as_matrix(&(PlainGrid){job->workspace, m, n, n, dtype_is_complex(dtype)});
     factors.row_stride = suits_blocks(job, dtype) ? grid_step(n) : n;
     for (int64_t i = 0; i < job->count; i++) {
         matrix_convert(job->workspace, factors.dtype, factors.row_stride,
@@ -91,8 +94,8 @@ Kernel kernel_swap_rows = {"swap_rows",
 static int64_t solve_each(DType dtype, void *context) {
     const LdlSolveJob *job = context;
     const int64_t n = job->rows, k = job->columns, size = dtype_size(dtype);
-    const PlainGrid factors = {job->workspace, n, n, dtype_is_complex(dtype)};
-    const PlainGrid right = {factors.data + (n * n << factors.is_complex), n, k,
+    const PlainGrid factors = {job->workspace, n, n, n, dtype_is_complex(dtype)};
+    const PlainGrid right = {factors.data + (n * n << factors.is_complex), n, k, k,
                              factors.is_complex};
     const Matrix solution = plain_as_matrix(&right);
     for (int64_t i = 0; i < job->count; i++) {
