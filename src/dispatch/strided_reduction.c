@@ -5,14 +5,9 @@
 #include <float.h>
 #include <math.h>
 
-#include "dispatch/copy.h"
+#include "dispatch/parts.h"
 #include "dispatch/predicates.h"
 
-/* A copy of up to LARGEST_COPY elements is made whole. Otherwise the input is cut into parts of
- * about PART_ELEMENTS, or into MAX_PARTS that are cut again. */
-#define LARGEST_COPY 262144
-#define PART_ELEMENTS 65536
-#define MAX_PARTS 16
 /* Copying runs that are shorter than this is slow. */
 #define SHORT_RUN 8
 
@@ -34,61 +29,47 @@ static bool can_skip_repeats(const DimKernel *kernel, const DimParams *params, i
 static const DimKernel *kernel_for_parts(const DimKernel *kernel, const DimParams *params) {
     if (kernel == &sum_kernel || kernel == &nansum_kernel)
         return &sum_kernel;
-    return kernel == &euclidean_norm_kernel || is_extreme_value(kernel, params) ? kernel : NULL;
+    const bool merges_itself = kernel == &euclidean_norm_kernel || kernel == &logsumexp_kernel ||
+                               kernel == &prod_kernel || is_extreme_value(kernel, params);
+    return merges_itself ? kernel : NULL;
 }
 
-/* The outermost dimension that can be cut, or -1. Each part of a reduced one has a whole result. */
-static int dim_to_cut(const Variable *x, DimSet dims, bool can_cut_slices) {
-    int64_t results = 1;
-    for (int d = 0; d < x->ndim; d++)
-        results *= dims & single_dim(d) ? 1 : x->sizes[d];
-    can_cut_slices &= results * MAX_PARTS <= LARGEST_COPY;
-    for (int d = 0; d < x->ndim; d++)
-        if (x->sizes[d] > 1 && (can_cut_slices || !(dims & single_dim(d))))
-            return d;
-    return -1;
-}
-
-static Variable *stretch_of(Variable *x, int dim, int64_t start, int64_t length) {
-    int64_t sizes[MAX_DIMS];
-    memcpy(sizes, x->sizes, x->ndim * sizeof *sizes);
-    sizes[dim] = length;
-    return variable_alias_as(x, (Shape){x->ndim, sizes}, strides_of(x),
-                             x->offset + start * strides_of(x)[dim]);
-}
-
-static bool put_part(Variable *whole, int dim, int64_t start, Variable *part) {
-    const Part place = {whole, shape_of(part), strides_of(whole), start * strides_of(whole)[dim]};
-    return copy_part(UPDATE, &place, &(Part){part, shape_of(part), strides_of(part), 0});
+/* The sum or product of a part may leave the range where the slice's does not. */
+static bool can_merge(const DimKernel *merging, const Variable *parts) {
+    if (!dtype_is_float(parts->dtype) || (merging != &sum_kernel && merging != &prod_kernel))
+        return true;
+    return known_within(parts,
+                        merging == &sum_kernel ? 0 : BY_FLOAT(parts->dtype, FLT_MIN, DBL_MIN),
+                        BY_FLOAT(parts->dtype, FLT_MAX, DBL_MAX));
 }
 
 /* The params keep the dimensions. Any indices that they get are the caller's even after a failure.
  */
 static Variable *reduce_in_parts(const DimKernel *kernel, const DimParams *params, Variable *x) {
     const DimKernel *merging = kernel_for_parts(kernel, params);
-    const bool is_whole = x->numel <= LARGEST_COPY || x->device != DEVICE_CPU ||
-                          is_arranged(x, params->dtype, params->dims);
-    const int dim = is_whole ? -1 : dim_to_cut(x, params->dims, merging != NULL);
+    if (is_copied_whole(x) || is_arranged(x, params->dtype, params->dims))
+        return along_dim_at_once(kernel, params, x, NULL);
+    int64_t sizes[MAX_DIMS];
+    const Shape shape = reduced_shape(params, x, sizes);
+    /* Each part of a reduced dimension has a whole result. */
+    const bool can_cut_slices = merging && shape_checked_numel(shape) <= LARGEST_COPY / MAX_PARTS;
+    const int dim = dim_to_cut(x, can_cut_slices ? 0 : params->dims);
     if (dim < 0)
         return along_dim_at_once(kernel, params, x, NULL);
     const bool cuts_slices = params->dims & single_dim(dim);
-    const int64_t size = x->sizes[dim];
-    const int64_t step = (size - 1) / smaller(MAX_PARTS, x->numel / PART_ELEMENTS) + 1;
-    int64_t sizes[MAX_DIMS];
-    const Shape shape = reduced_shape(params, x, sizes);
+    const int64_t size = x->sizes[dim], step = part_length(x, dim);
     if (cuts_slices)
         sizes[dim] = (size - 1) / step + 1;
     if (params->indices && !(*params->indices = variable_new(DTYPE_INT64, DEVICE_CPU, shape, NULL)))
         return NULL;
     Variable *result = variable_new(params->dtype, DEVICE_CPU, shape, NULL);
     for (int64_t start = 0; result && start < size; start += step) {
-        Variable *part = stretch_of(x, dim, start, smaller(step, size - start)), *indices = NULL;
+        Variable *part = part_from(x, dim, start), *indices = NULL;
         const DimParams of_part = {params->dims, params->dtype, true,
                                    cuts_slices ? 1 : params->divisor,
                                    params->indices ? &indices : NULL};
-        if (part) /* an expanded input can take any length of time, so Ctrl-C must work */
-            Py_SETREF(part,
-                      PyErr_CheckSignals() < 0 ? NULL : reduce_in_parts(kernel, &of_part, part));
+        if (part)
+            Py_SETREF(part, reduce_in_parts(kernel, &of_part, part));
         result =
             result_if(part && put_part(result, dim, cuts_slices ? start / step : start, part) &&
                           (!indices || put_part(*params->indices, dim, start, indices)),
@@ -98,9 +79,7 @@ static Variable *reduce_in_parts(const DimKernel *kernel, const DimParams *param
     }
     if (!result || !cuts_slices)
         return result;
-    /* The sum of a part may overflow where the slice's does not. */
-    const bool is_sound = merging != &sum_kernel || !dtype_is_float(result->dtype) ||
-                          known_within(result, 0, BY_FLOAT(result->dtype, FLT_MAX, DBL_MAX));
+    const bool is_sound = can_merge(merging, result);
     Py_SETREF(result,
               along_dim_at_once(is_sound ? merging : kernel, params, is_sound ? result : x, NULL));
     return result;
@@ -158,8 +137,9 @@ static Variable *restored(Variable *result, const int *order, const DimParams *p
 
 Variable *reduce_strided(const DimKernel *kernel, const DimParams *params, Variable *x) {
     /* An index into several dimensions counts in their own order, and logsumexp promises the same
-     * result for every layout. */
-    if ((params->indices && params->dims & (params->dims - 1)) || kernel == &logsumexp_kernel)
+     * result for every layout of an input that is not large. */
+    if ((params->indices && params->dims & (params->dims - 1)) ||
+        (kernel == &logsumexp_kernel && is_copied_whole(x)))
         return along_dim_at_once(kernel, params, x, NULL);
     int order[MAX_DIMS] = {0};
     order_by_stride(x, order);

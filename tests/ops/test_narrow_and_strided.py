@@ -123,6 +123,37 @@ def test_views_reduce_as_their_copies_do(view, dtype):
                 assert_allclose(found, wanted, 0 if name == "sum" else 1e-6)
 
 
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_views_are_searched_and_measured_as_their_copies_are(view):
+    values = RANDOM.integers(-20_000, 20_000, 600_000) / 1e7 + 1
+    values[RANDOM.integers(0, 600_000, 40)] = 2
+    x = view(varlib.tensor(values))
+    for function in [
+        lambda y: y.argmax(),
+        lambda y: y.topk(2, 1).indices,
+        lambda y: y.median(2).indices,
+        lambda y: y.logsumexp((0, 1)),
+        lambda y: y.logsumexp(2),
+        lambda y: y.prod(),
+        lambda y: y.count_nonzero(1),
+        lambda y: y.norm(1, 1),
+        lambda y: y.norm(3),
+    ]:
+        assert_allclose(function(x), function(x.contiguous()), 1e-9)
+
+
+def test_the_first_nan_is_the_extreme_of_all_parts():
+    x = varlib.zeros(600, 1000)
+    x[0, 0], x[300, 2], x[500, 0] = np.inf, np.nan, np.nan
+    assert x[:, ::2].argmax() == x[:, ::2].argmin() == 300 * 500 + 1
+
+
+def test_a_product_in_parts_underflows_only_if_the_whole_does():
+    x = varlib.ones(600_000)
+    x[:4], x[-4:] = 2.0**-100, 2.0**100
+    assert x[::2].prod() == 1
+
+
 def test_a_sum_in_parts_overflows_only_if_the_whole_does():
     x = varlib.full((600_000,), 2.0**127)
     x[300_000:] *= -1
@@ -142,6 +173,12 @@ def test_a_sum_in_parts_overflows_only_if_the_whole_does():
         lambda x: x.view(varlib.bool).count_nonzero(),
         lambda x: x.view(varlib.complex128)[::2].sum(),
         lambda x: x.any(),
+        lambda x: x[:2000].expand(2000, -1).count_nonzero(),
+        lambda x: x[:2000].expand(2000, -1).norm(0),
+        lambda x: (x[:2000] + 1).expand(2000, -1).prod(),
+        lambda x: x[:4000].unfold(0, 2000, 2).argmax(),
+        lambda x: x[:4000].unfold(0, 2000, 2).logsumexp((0, 1)),
+        lambda x: x[:10_000].unfold(0, 101, 1).median(1),
     ],
 )
 def test_reductions_copy_no_more_than_a_part(reduce):

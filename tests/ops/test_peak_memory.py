@@ -25,6 +25,18 @@ ALLOWANCE = {"forward": 6, "backward": 10}
 # LAPACK's routines get room for their blocks, which for small matrices is more than those take.
 WORKSPACE_BYTES = 256_000
 WITH_WORKSPACE = {"eigh", "eigvalsh", "lstsq", "matrix_rank", "pinv", "qr", "svd"}
+# An expanded operand counts as the elements behind it. PyTorch too writes it out for these ops, or
+# an intermediate result of its size, so there it counts in full.
+WRITTEN_OUT = {
+    *("adaptive_avg_pool2d", "allclose", "cross_entropy", "fold", "gaussian_nll_loss"),
+    *("hinge_embedding_loss", "histogram", "interpolate", "isclose", "kl_div", "matrix_norm"),
+    *("median.all", "mvlgamma", "nanmedian.all", "nanquantile", "pairwise_distance", "quantile"),
+    *("soft_margin_loss", "tensordot"),
+    "ctc_loss",  # where PyTorch reads only the steps within the lengths
+}
+# Reductions copy such an operand a part at a time, which shows only once it is larger than a part.
+PART_BYTES = 3_000_000
+SEVERAL_PARTS = 800_000
 # The arguments of these name the sizes, or must match a factorization.
 OF_ONE_SIZE = {
     *("affine_grid", "broadcast_to", "fractional_max_pool2d", "fractional_max_pool3d"),
@@ -83,7 +95,11 @@ def peak_of(work):
     return result, varlib.memory.max_allocated() - before
 
 
-def needs(case, tensors):
+def bytes_behind(x):
+    return math.prod(n for n, step in zip(x.shape, x.stride(), strict=True) if step) * x.itemsize
+
+
+def needs(case, tensors, slack=SLACK_BYTES):
     """The peak of each pass, as a multiple of the bytes of the inputs and results."""
 
     def forward():
@@ -101,8 +117,11 @@ def needs(case, tensors):
     size = sum(x.nbytes for x in [*tensors, *results])
     if case.op.name == "allclose":  # which, as in PyTorch, compares the broadcast operands first
         size += math.prod(varlib.broadcast_shapes(*(x.shape for x in tensors))) * 8
-    slack = WORKSPACE_BYTES if last_name(case.op) in WITH_WORKSPACE else SLACK_BYTES
-    return {name: (peak - slack) / max(size, 1) for name, peak in peaks.items()}
+    sizes = {"forward": size, "backward": size}  # a gradient has its input's full size
+    if repr(case.op).removeprefix("nn.functional.").removeprefix("linalg.") not in WRITTEN_OUT:
+        sizes["forward"] -= sum(x.nbytes - bytes_behind(x) for x in tensors if x.numel())
+    slack += WORKSPACE_BYTES * (last_name(case.op) in WITH_WORKSPACE)
+    return {name: (peak - slack) / max(sizes[name], 1) for name, peak in peaks.items()}
 
 
 def first_valid(cases):
@@ -112,13 +131,18 @@ def first_valid(cases):
     return None
 
 
-def variants(case):
-    """The tensors with each in turn expanded, which must cost no more than if it were dense."""
+def needs_when_expanded(case):
+    """With each tensor in turn expanded."""
     for i, array in enumerate(case.arrays):
         if case.op.strided and not case.op.full_rank and array.dtype == FLOAT64 and array.ndim > 1:
             tensors = case.tensors(requires_grad=bool(case.op.gradient))
             tensors[i] = expanded(array, 0).requires_grad_(bool(case.op.gradient))
-            yield tensors
+            multiples = needs(case, tensors)
+            tensors = [x.detach() for x in tensors]
+            if needs(case, tensors, SLACK_BYTES // 4)["forward"] > ALLOWANCE["forward"]:
+                tensors[i] = tensors[i][:1].expand(SEVERAL_PARTS // array[0].size, *array.shape[1:])
+                multiples |= needs(case, tensors, PART_BYTES)
+            yield multiples
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -129,5 +153,5 @@ def test_at_ten_times_the_size(op):
     found = [*filter(None, (first_valid(enlargements(op, s, dtype)) for s in samples))]
     assert found, "no sample can be enlarged"
     for case, dense in found:
-        for multiples in [dense, *(needs(case, tensors) for tensors in variants(case))]:
+        for multiples in [dense, *needs_when_expanded(case)]:
             assert all(multiples[name] <= ALLOWANCE[name] for name in multiples), (case, multiples)

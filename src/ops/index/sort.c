@@ -4,6 +4,7 @@
 #include "ops/index/plan.h"
 
 #include "dispatch/along_dim.h"
+#include "dispatch/parts.h"
 #include "kernels/cpu/index/ordering.h"
 #include "ops/common/dims.h"
 #include "ops/common/jvp.h"
@@ -13,6 +14,20 @@ typedef struct {
     int dim;
     Ranks ranks;
 } RankParams;
+
+static Variable *rank_forward(FORWARD_ARGUMENTS);
+
+static bool rank_in_parts(Variable *indices, Variable *x, int cut, const RankParams *p) {
+    bool ok = true;
+    for (int64_t start = 0; ok && start < x->sizes[cut]; start += part_length(x, cut)) {
+        Variable *part = part_from(x, cut, start);
+        if (part)
+            Py_SETREF(part, rank_forward(NULL, &part, 1, p));
+        ok = part && put_part(indices, cut, start, part);
+        Py_XDECREF(part);
+    }
+    return ok;
+}
 
 /* Shaped as x, but with ranks.count along `dim`. */
 static Variable *rank_forward(FORWARD_ARGUMENTS) {
@@ -28,6 +43,10 @@ static Variable *rank_forward(FORWARD_ARGUMENTS) {
     Variable *indices = variable_new(DTYPE_INT64, x->device, (Shape){x->ndim, sizes}, NULL);
     if (!indices || indices->numel == 0)
         return indices;
+    const int cut =
+        is_copied_whole(x) || x->flags & IS_CONTIGUOUS ? -1 : dim_to_cut(x, single_dim(p->dim));
+    if (UNLIKELY(cut >= 0))
+        return result_if(rank_in_parts(indices, x, cut, p), indices);
     x = contiguous_values(x, x->dtype);
     const bool found =
         x &&

@@ -172,6 +172,18 @@ static bool add_dim(Request *request, const Variable *x, int64_t wanted, const i
     return true;
 }
 
+/* Without the elements that no transform reads, so that nothing copies those. */
+static Variable *cropped(Variable *input, RealSide real_side, const Request *request) {
+    Variable *x = variable_ref(input);
+    for (int i = 0; x && i < request->count; i++) {
+        const bool holds_half = real_side == OUTPUT_REAL && i == request->count - 1;
+        const int64_t read = holds_half ? request->points[i] / 2 + 1 : request->points[i];
+        if (read < x->sizes[request->dims[i]])
+            Py_SETREF(x, op_narrow(x, request->dims[i], 0, read));
+    }
+    return x;
+}
+
 /* x in the dtype that the first transform takes. */
 static Variable *first_operand(Variable *x, RealSide real_side) {
     if (dtype_is_complex(x->dtype))
@@ -191,7 +203,9 @@ static Variable *transformed(Variable *input, const Variant *variant, const Requ
     const int last = request->count - 1;
     if (last < 0 && side != NEITHER_REAL)
         return fail(PyExc_RuntimeError, "a real transform needs at least one dimension");
-    Variable *x = first_operand(input, side);
+    Variable *x = cropped(input, side, request);
+    if (x)
+        Py_SETREF(x, first_operand(x, side));
     if (last < 0)
         Py_XSETREF(x, op_clone(x));
     if (conjugates && side == OUTPUT_REAL)

@@ -1,6 +1,7 @@
 /* The largest and smallest elements: max, min, amax, amin, aminmax, argmax and argmin. */
 #include "ops/common/elementwise.h"
 
+#include "dispatch/parts.h"
 #include "ops/common/dims.h"
 #include "ops/common/jvp.h"
 #include "ops/common/named_tuple.h"
@@ -115,6 +116,52 @@ static void *call_aminmax(const Call *call) {
     return named_pair(MIN_MAX, least, least ? op_amax(x, dims, keepdim) : NULL);
 }
 
+/* The index of the extreme among the parts' own, in the whole that they were cut from. */
+static Variable *index_among_parts(const Primitive *op, Tensors values, Tensors indices,
+                                   Variable **index) {
+    Variable *which = NULL, *all = op_stack(values, 0);
+    Py_XSETREF(all, find(op, all, single_dim(0), false, PyExc_IndexError, &which));
+    Variable *chosen = all ? op_iota((Shape){1, &(int64_t){values.count}}, DEVICE_CPU) : NULL;
+    Py_XSETREF(chosen, op_eq(chosen, which));
+    *index = chosen ? op_stack(indices, 0) : NULL;
+    Py_XSETREF(*index, op_mul(*index, chosen));
+    Py_XSETREF(*index, op_sum(*index, single_dim(0), false));
+    Py_XDECREF(which);
+    Py_XDECREF(chosen);
+    return result_if(*index, all);
+}
+
+static bool is_searched_whole(const Variable *x) {
+    return is_copied_whole(x) || x->flags & IS_CONTIGUOUS;
+}
+
+/* The extreme of all elements and its index in row-major order, a part at a time. */
+static Variable *find_in_parts(const Primitive *op, Variable *x, Variable **index) {
+    if (is_searched_whole(x))
+        return find(op, x, all_dims(x->ndim), false, PyExc_IndexError, index);
+    const int dim = dim_to_cut(x, 0);
+    const int64_t stop = strides_of(x)[dim] ? x->sizes[dim] : 1; /* the first of equals wins */
+    Variable *values[MAX_PARTS] = {NULL}, *indices[MAX_PARTS] = {NULL};
+    int count = 0;
+    bool ok = true;
+    for (int64_t start = 0; ok && start < stop; start += part_length(x, dim), count++) {
+        const Scalar before = integer_scalar(x->numel / x->sizes[dim] * start);
+        if ((values[count] = part_from(x, dim, start)))
+            Py_SETREF(values[count], find_in_parts(op, values[count], &indices[count]));
+        if (values[count])
+            Py_SETREF(indices[count], apply_with_numbers(&add_op, indices[count], &before, false));
+        ok = values[count] && indices[count];
+    }
+    Variable *result =
+        ok ? index_among_parts(op, (Tensors){count, values}, (Tensors){count, indices}, index)
+           : NULL;
+    for (int i = 0; i < count; i++) {
+        Py_XDECREF(values[i]);
+        Py_XDECREF(indices[i]);
+    }
+    return result;
+}
+
 static void *call_indices_only(const Call *call) {
     const Extreme *op = call->detail;
     Variable *x = call->args[0].tensor, *indices = NULL;
@@ -123,6 +170,10 @@ static void *call_indices_only(const Call *call) {
         return fail_unsupported_dtype(x->dtype);
     if (!one_dim_or_all(&call->args[1], x->ndim, &dims))
         return NULL;
+    if (UNLIKELY(!is_searched_whole(x)) && call->args[1].is_none && !call->args[2].flag) {
+        Py_XDECREF(find_in_parts(&op->only_indices, x, &indices));
+        return indices;
+    }
     Py_XDECREF(find(&op->only_indices, x, dims, call->args[2].flag, PyExc_IndexError, &indices));
     return indices;
 }

@@ -7,11 +7,12 @@
 #include "ops/common/in_place.h"
 #include "ops/common/jvp.h"
 #include "ops/reduce/lengths.h"
+#include "ops/reduce/repeats.h"
 
 #define NODE_NAME "LinalgVectorNormBackward0"
 
 static Variable *absolute(Variable *x) {
-    return apply_elementwise(&abs_op, &x);
+    return apply_to_distinct(&abs_op, x, NULL);
 }
 
 /* A norm of 0 is replaced before it divides, or the next derivative would meet 0 * inf. */
@@ -95,9 +96,7 @@ static Variable *euclidean_norm(Variable *x, DimSet dims, bool keepdim) {
 
 /* Consumes x. */
 static Variable *raised(Variable *x, double exponent) {
-    Variable *number = x ? variable_from_number(real_scalar(exponent)) : NULL;
-    Py_XSETREF(x, op_pow(x, number));
-    Py_XDECREF(number);
+    Py_XSETREF(x, apply_to_distinct(&pow_op, x, (Scalar[]){real_scalar(exponent)}));
     return x;
 }
 
@@ -147,7 +146,7 @@ static Variable *power_norm(FORWARD_ARGUMENTS) {
 
 static Variable *count_nonzeros(FORWARD_ARGUMENTS) {
     const NormParams *p = params;
-    Variable *norm = op_cast(in[0], DTYPE_BOOL);
+    Variable *norm = apply_to_distinct(&ne_op, in[0], (Scalar[]){integer_scalar(0)});
     Py_XSETREF(norm, op_sum(norm, p->dims, p->keepdim));
     Py_XSETREF(norm, op_cast(norm, in[0]->dtype));
     return norm;

@@ -5,6 +5,7 @@
 #include "ops/common/jvp.h"
 #include "ops/common/named_tuple.h"
 #include "ops/reduce/lengths.h"
+#include "ops/reduce/repeats.h"
 
 static Variable *spread_vjp(Backward *b) {
     return op_reshape(temp(b, op_sum(b->grad, dims_of(b), true)), input_shape(b));
@@ -305,8 +306,7 @@ static void *call_count_nonzero(const Call *call) {
         return NULL;
     if (x->dtype == DTYPE_BOOL)
         return op_sum(x, dims, false);
-    Variable *count = variable_from_number(integer_scalar(0));
-    Py_XSETREF(count, op_ne(x, count));
+    Variable *count = apply_to_distinct(&ne_op, x, (Scalar[]){integer_scalar(0)});
     Py_XSETREF(count, op_sum(count, dims, false));
     return count;
 }
