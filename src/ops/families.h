@@ -71,6 +71,7 @@
     X(random_ops)           \
     X(scan_ops)             \
     X(scatter_view_ops)     \
+    X(search_ops)           \
     X(selection_ops)        \
     X(shuffle_ops)          \
     X(sinc_ops)             \
@@ -84,7 +85,8 @@
     X(subscript_ops)        \
     X(sum_ops)              \
     X(trigonometry_ops)     \
-    X(unary_ops)
+    X(unary_ops)            \
+    X(variance_ops)
 
 #define DECLARE_FAMILY(table) extern const OpDefinition table[];
 FOR_OP_FAMILIES(DECLARE_FAMILY)

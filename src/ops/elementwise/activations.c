@@ -127,7 +127,7 @@ static const Primitive softshrink_op = {"SoftshrinkBackward0", shrink_vjp,
 /* hardsigmoid and hardswish, which have the slopes of their outer pieces at the joints */
 
 FLOAT_KERNEL(hardsigmoid_kernel, 1, a <= -3 ? 0 : a >= 3 ? 1 : (a + 3) * (T)(1.0 / 6));
-FLOAT_KERNEL(hardswish_kernel, 1, a *(a <= -3 ? 0 : a >= 3 ? 1 : (a + 3) * (T)(1.0 / 6)));
+FLOAT_KERNEL(hardswish_kernel, 1, a * (a <= -3 ? 0 : a >= 3 ? 1 : (a + 3) * (T)(1.0 / 6)));
 FLOAT_KERNEL(hardsigmoid_gradient_kernel, 2, REAL_FUNCTION(fabs)(b) >= 3 ? 0 : a * (T)(1.0 / 6));
 FLOAT_KERNEL(hardswish_gradient_kernel, 2,
              b <= -3  ? 0
@@ -161,7 +161,7 @@ LONG_FLOAT_KERNEL(selu_kernel, 1, a > 0 ? a * (T)SELU_SCALE : (T)SELU_DEPTH * ve
 LONG_FLOAT_KERNEL(elu_gradient_kernel, 3, b <= 0 ? a * c * vector_exp(b) : a);
 LONG_FLOAT_KERNEL(celu_gradient_kernel, 3, b <= 0 ? a * vector_exp(b / c) : a);
 LONG_FLOAT_KERNEL(selu_gradient_kernel, 2,
-                  a *(b <= 0 ? (T)SELU_DEPTH * vector_exp(b) : (T)SELU_SCALE));
+                  a * (b <= 0 ? (T)SELU_DEPTH * vector_exp(b) : (T)SELU_SCALE));
 
 /* For a slope of `right` above 0 and of left * exp(exponent) elsewhere. The unused exponents are
  * cleared, since their overflow would turn the next derivative into NaN. At 0 that is 0. */
@@ -198,10 +198,10 @@ ACTIVATION(selu, "EluBackward0", USES_A);
 
 /* softplus and logsigmoid */
 
-LONG_FLOAT_KERNEL(softplus_kernel, 3, a *b > c ? a : vector_softplus(a * b) / b);
-LONG_FLOAT_KERNEL(softplus_slope_kernel, 3, a *b > c ? 1 : vector_sigmoid(a * b));
+LONG_FLOAT_KERNEL(softplus_kernel, 3, a * b > c ? a : vector_softplus(a * b) / b);
+LONG_FLOAT_KERNEL(softplus_slope_kernel, 3, a * b > c ? 1 : vector_sigmoid(a * b));
 LONG_FLOAT_KERNEL(logsigmoid_kernel, 1, 0 - vector_softplus(-a));
-LONG_FLOAT_KERNEL(logsigmoid_gradient_kernel, 2, a *vector_sigmoid(-b));
+LONG_FLOAT_KERNEL(logsigmoid_gradient_kernel, 2, a * vector_sigmoid(-b));
 
 static Variable *softplus_vjp(Backward *b) {
     if (!b->create_graph)
@@ -257,8 +257,8 @@ static Variable *gated_gradient(Backward *b, Variable *gate, Variable *gate_slop
 /* silu */
 
 LIBRARY_COMPLEX_LOOPS(silu_complex, 1, complex_product((Complex128)a, complex_sigmoid(a)));
-LONG_FLOAT_KERNEL(silu_kernel, 1, a *vector_sigmoid(a), SCALAR_COMPLEX_ENTRIES(silu_complex));
-LONG_FLOAT_KERNEL(silu_gradient_kernel, 2, a *vector_gated_slope(b, b));
+LONG_FLOAT_KERNEL(silu_kernel, 1, a * vector_sigmoid(a), SCALAR_COMPLEX_ENTRIES(silu_complex));
+LONG_FLOAT_KERNEL(silu_gradient_kernel, 2, a * vector_gated_slope(b, b));
 
 static Variable *silu_vjp(Backward *b) {
     if (!b->create_graph)
@@ -271,7 +271,7 @@ ACTIVATION(silu, "SiluBackward0", USES_A);
 
 /* glu, of the two halves */
 
-LONG_FLOAT_KERNEL(glu_kernel, 2, a *vector_sigmoid(b));
+LONG_FLOAT_KERNEL(glu_kernel, 2, a * vector_sigmoid(b));
 LONG_FLOAT_KERNEL(gate_gradient_kernel, 3, a * b * (vector_sigmoid(c) * vector_sigmoid(-c)));
 
 static const Primitive glu_op;
@@ -312,7 +312,7 @@ static void *call_glu(const Call *call) {
 /* mish */
 
 LONG_FLOAT_KERNEL(mish_kernel, 1, vector_mish(a));
-LONG_FLOAT_KERNEL(mish_gradient_kernel, 2, a *vector_mish_slope(b));
+LONG_FLOAT_KERNEL(mish_gradient_kernel, 2, a * vector_mish_slope(b));
 
 static Variable *mish_vjp(Backward *b) {
     if (!b->create_graph)
@@ -330,12 +330,12 @@ ACTIVATION(mish, "MishBackward0", USES_A);
 /* gelu. The gate of the tanh form, (1 + tanh(z / 2)) / 2, is taken as sigmoid(z), which does not
  * cancel in the left tail. Where the gate is flat, the slope of z is left out, lest it overflow. */
 
-LONG_FLOAT_KERNEL(gelu_kernel, 1, a *vector_normal_cdf(a));
+LONG_FLOAT_KERNEL(gelu_kernel, 1, a * vector_normal_cdf(a));
 LONG_FLOAT_KERNEL(gelu_gradient_kernel, 2,
-                  a *(vector_normal_cdf(b) + b * vector_normal_density(b)));
-LONG_FLOAT_KERNEL(tanh_gelu_kernel, 1, a *vector_sigmoid(ODD_CUBIC(a, GELU_LINEAR, GELU_CUBIC)));
+                  a * (vector_normal_cdf(b) + b * vector_normal_density(b)));
+LONG_FLOAT_KERNEL(tanh_gelu_kernel, 1, a * vector_sigmoid(ODD_CUBIC(a, GELU_LINEAR, GELU_CUBIC)));
 LONG_FLOAT_KERNEL(tanh_gelu_gradient_kernel, 2,
-                  a *vector_gated_slope(ODD_CUBIC(b, GELU_LINEAR, GELU_CUBIC),
+                  a * vector_gated_slope(ODD_CUBIC(b, GELU_LINEAR, GELU_CUBIC),
                                         REAL_FUNCTION(fabs)(b) > 64
                                             ? 0
                                             : ODD_CUBIC(b, GELU_LINEAR, 3 * GELU_CUBIC)));

@@ -85,7 +85,7 @@ static void *call_add_or_sub(const Call *call) {
 /* mul */
 
 COMPLEX_LOOPS(mul_complex, 2, complex_product(a, b));
-ANY_KERNEL(mul_kernel, 2, a *b, a *b, a &&b, COMPLEX_ENTRIES(mul_complex));
+ANY_KERNEL(mul_kernel, 2, a * b, a * b, a && b, COMPLEX_ENTRIES(mul_complex));
 
 static Variable *mul_vjp(Backward *b) {
     return op_mul(b->grad, b->saved[b->input == 0 ? SLOT_B : SLOT_A]);
@@ -107,7 +107,7 @@ SCALAR_COMPLEX_LOOPS(masked_div_complex, T, 2,
 FLOAT_KERNEL(masked_div_kernel, 2, a / (((a == 0) & (b == 0)) ? 1 : b),
              SCALAR_COMPLEX_ENTRIES(masked_div_complex));
 /* In this order, nothing overflows unless the quotient or the gradient does. */
-FLOAT_KERNEL(divisor_gradient_kernel, 3, -a *(b / c) / c);
+FLOAT_KERNEL(divisor_gradient_kernel, 3, -a * (b / c) / c);
 
 static Variable *div_vjp(Backward *b) {
     Variable *top = b->saved[SLOT_A], *bottom = b->saved[SLOT_B];
@@ -210,7 +210,7 @@ LONG_NUMBER_KERNEL(pow_kernel, 2, vector_pow(a, b), integer_power(a, b),
                    COMPLEX_ENTRIES(pow_complex));
 FLOAT_KERNEL(first_power_kernel, 2, a);
 COMPLEX_LOOPS(square_complex, 2, complex_product(a, a));
-FLOAT_KERNEL(square_kernel, 2, a *a, COMPLEX_ENTRIES(square_complex));
+FLOAT_KERNEL(square_kernel, 2, a * a, COMPLEX_ENTRIES(square_complex));
 COMPLEX_LOOPS(cube_complex, 2, complex_product(complex_product(a, a), a));
 FLOAT_KERNEL(cube_kernel, 2, a * a * a, COMPLEX_ENTRIES(cube_complex));
 FLOAT_KERNEL(root_kernel, 2, REAL_FUNCTION(sqrt)(a));

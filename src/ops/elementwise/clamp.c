@@ -8,7 +8,7 @@
 
 NUMBER_KERNEL(clamp_kernel, 3, AT_MOST(AT_LEAST(a, b), c), AT_MOST(AT_LEAST(a, b), c));
 ANY_KERNEL(clamp_min_kernel, 2, AT_LEAST(a, b), AT_LEAST(a, b), a || b);
-ANY_KERNEL(clamp_max_kernel, 2, AT_MOST(a, b), AT_MOST(a, b), a &&b);
+ANY_KERNEL(clamp_max_kernel, 2, AT_MOST(a, b), AT_MOST(a, b), a && b);
 /* For bounds that are not NaN. */
 FLOAT_KERNEL(plain_clamp_kernel, 3, c < (b > a ? b : a) ? c : (b > a ? b : a));
 FLOAT_KERNEL(replace_nans_kernel, 3,
@@ -217,8 +217,7 @@ const OpDefinition clamp_ops[] = {
      "The smaller of each pair of elements, passing over NaN.", WITH_OUT, call_elementwise,
      &fmin_op},
     {"nan_to_num(input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: "
-     "float "
-     "| None = None) -> Tensor",
+     "float | None = None) -> Tensor",
      "Replaces NaN, by default with 0, and infinities, by default with the extreme floats.",
      ALL_FORMS, call_nan_to_num},
     {"_replace_nans(input: Tensor, nan: float, limit: float) -> Tensor",

@@ -30,7 +30,7 @@ static Variable *next_derivative_vjp(Backward *b) {
     WITH_DERIVATIVES(name, node_name, 2)
 
 /* The function itself has a quick form, where `holds`. */
-#define QUICK_FUNCTION_OF_X(name, node_name, holds, quick, formula)               \
+#define QUICK_FUNCTION_OF_X(name, node_name, holds, quick, formula)       \
     QUICKENED_FLOAT_KERNEL(name##_kernel, 2, (b == 0) & (holds), quick, formula); \
     WITH_DERIVATIVES(name, node_name, 2)
 

@@ -1,4 +1,4 @@
-/* Comparing elements, combining masks, and choosing between elements. */
+/* Comparisons, the bitwise operators, and choosing between two elements. */
 #include "ops/common/elementwise.h"
 
 #include "kernels/complex_map.h"
@@ -11,7 +11,7 @@ COMPARISON_KERNEL(lt_kernel, <);
 COMPARISON_KERNEL(le_kernel, <=);
 COMPARISON_KERNEL(gt_kernel, >);
 COMPARISON_KERNEL(ge_kernel, >=);
-BITWISE_KERNEL(and_kernel, 2, a &b, (a != 0) & (b != 0));
+BITWISE_KERNEL(and_kernel, 2, a & b, (a != 0) & (b != 0));
 BITWISE_KERNEL(or_kernel, 2, a | b, (a | b) != 0);
 BITWISE_KERNEL(xor_kernel, 2, a ^ b, !a != !b);
 
@@ -105,7 +105,7 @@ static void *call_where_method(const Call *call) {
 /* maximum and minimum. NaN wins, and a tie shares the gradient equally. */
 
 ANY_KERNEL(maximum_kernel, 2, ((a > b) | (a != a)) ? a : b, a > b ? a : b, a || b);
-ANY_KERNEL(minimum_kernel, 2, ((a < b) | (a != a)) ? a : b, a < b ? a : b, a &&b);
+ANY_KERNEL(minimum_kernel, 2, ((a < b) | (a != a)) ? a : b, a < b ? a : b, a && b);
 
 static Variable *choice_gradient(Backward *b, Variable *lost) {
     Variable *tied = temp(b, op_eq(b->saved[SLOT_A], b->saved[SLOT_B]));

@@ -11,8 +11,8 @@ LONG_FLOAT_KERNEL(normal_kernel, 2,
                   (T)-0.5 * (a / b) * (a / b) - (vector_log(b) + (T)LOG_SQRT_2PI));
 
 /* c is the incoming gradient. */
-FLOAT_KERNEL(normal_distance_gradient_kernel, 3, -c *(a / b) / b);
-FLOAT_KERNEL(normal_scale_gradient_kernel, 3, c *((a / b) * (a / b) - 1) / b);
+FLOAT_KERNEL(normal_distance_gradient_kernel, 3, -c * (a / b) / b);
+FLOAT_KERNEL(normal_scale_gradient_kernel, 3, c * ((a / b) * (a / b) - 1) / b);
 
 static Variable *normal_vjp(Backward *b) {
     if (!b->create_graph)
@@ -91,7 +91,7 @@ static FLOAT_FUNCTION(binary_entropy, "BinaryEntropyBackward0", USES_A);
 /* The Poisson log-mass of a count a, at the rate b. */
 
 GUARDED_FLOAT_KERNEL(poisson_kernel, 2, (a >= 0) & (a < (T)INFINITY), vector_poisson_log_mass(a, b),
-                     a *log(b) - b - lgamma(a + 1.0));
+                     a * log(b) - b - lgamma(a + 1.0));
 
 static Variable *poisson_vjp(Backward *b) {
     Variable *count = promoted(b, SLOT_A), *rate = promoted(b, SLOT_B);
@@ -113,7 +113,7 @@ GUARDED_FLOAT_KERNEL(binomial_kernel, 3, vector_is_plain_binomial(a, b, c),
                      lgamma(b + 1.0) - lgamma(a + 1.0) - lgamma((double)b - a + 1) -
                          WEIGHED(vector_softplus(-c), a) - WEIGHED(vector_softplus(c), b - a));
 
-LONG_FLOAT_KERNEL(binomial_slope_kernel, 3, a *vector_sigmoid(-c) - (b - a) * vector_sigmoid(c));
+LONG_FLOAT_KERNEL(binomial_slope_kernel, 3, a * vector_sigmoid(-c) - (b - a) * vector_sigmoid(c));
 
 /* digamma(x + 1) - digamma(y + 1). */
 static Variable *digamma_gap(Backward *b, Variable *x, Variable *y) {

@@ -10,7 +10,7 @@ LIBRARY_COMPLEX_LOOPS(ldexp_complex, 2,
                       IM(b) == 0 ? COMPLEX_OF(Complex128, times_exp2(RE(a), RE(b)),
                                               times_exp2(IM(a), RE(b)))
                                  : complex_product((Complex128)a, complex_exp2(b)));
-QUICKENED_FLOAT_KERNEL(ldexp_kernel, 2, REAL_FUNCTION(fabs)(b) < 126, a *vector_exp2(b),
+QUICKENED_FLOAT_KERNEL(ldexp_kernel, 2, REAL_FUNCTION(fabs)(b) < 126, a * vector_exp2(b),
                        times_exp2(a, b), SCALAR_COMPLEX_ENTRIES(ldexp_complex));
 QUICKENED_FLOAT_KERNEL(exponent_kernel, 1, (fabs(a) >= DBL_MIN) & (fabs(a) <= DBL_MAX),
                        (int)(bits_of_double(fabs(a)) >> 52) - 1022, binary_exponent(a));

@@ -6,7 +6,7 @@
 #include "kernels/math/formulas.h"
 
 SCALAR_COMPLEX_LOOPS(weigh_complex, T, 2, IS_NONZERO(b) ? complex_product(a, b) : (T)0);
-NUMBER_KERNEL(weigh_kernel, 2, WEIGHED(a, b), a *b, SCALAR_COMPLEX_ENTRIES(weigh_complex));
+NUMBER_KERNEL(weigh_kernel, 2, WEIGHED(a, b), a * b, SCALAR_COMPLEX_ENTRIES(weigh_complex));
 SCALAR_COMPLEX_LOOPS(masked_product_complex, T, 2,
                      (IS_NONZERO(a) & IS_NONZERO(b)) ? complex_product(a, b) : (T)0);
 FLOAT_KERNEL(masked_product_kernel, 2, MASKED_PRODUCT(a, b),

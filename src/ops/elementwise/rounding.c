@@ -19,7 +19,7 @@ static const Primitive frac_op = {"FracBackward0", same_gradient, .kernel = &fra
  * and an infinite step leaves none to keep. */
 
 LONG_FLOAT_KERNEL(round_fine_kernel, 2,
-                  REAL_FUNCTION(fabs)(a *b) < (T)INFINITY ? REAL_FUNCTION(rint)(a * b) / b : a);
+                  REAL_FUNCTION(fabs)(a * b) < (T)INFINITY ? REAL_FUNCTION(rint)(a * b) / b : a);
 LONG_FLOAT_KERNEL(round_coarse_kernel, 2,
                   REAL_FUNCTION(fabs)(a) == (T)INFINITY ? a
                   : b < (T)INFINITY                     ? REAL_FUNCTION(rint)(a / b) * b

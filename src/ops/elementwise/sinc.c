@@ -24,7 +24,7 @@ LONG_FLOAT_KERNEL(sinc_kernel, 1,
  * (...))) in z = (pi x)^2, where divisor k is 2 k (2 k + 3). */
 LONG_FLOAT_KERNEL(
     sinc_gradient_kernel, 2,
-    a *(REAL_FUNCTION(fabs)(b) < (T)0.08
+    a * (REAL_FUNCTION(fabs)(b) < (T)0.08
             ? b * (T)(-M_PI * M_PI / 3) *
                   (1 - b * b * (T)(M_PI * M_PI / 10) *
                            (1 - b * b * (T)(M_PI * M_PI / 28) *

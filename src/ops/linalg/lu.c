@@ -254,11 +254,11 @@ static bool check_ldl_system(Variable *factors, Variable *right, Variable *pivot
     const Shape rows = {factors->ndim - 1, factors->sizes};
     return (dtype_kind(pivots->dtype) == KIND_INTEGER && shape_equal(shape_of(pivots), rows) &&
             shape_equal((Shape){right->ndim - 1, right->sizes}, rows)) ||
-           fail(PyExc_RuntimeError,
-                "factors of shape %s do not suit %s pivots of shape %s and a "
-                "right side of shape %s",
-                SHAPE_TEXT(factors), dtype_name(pivots->dtype), SHAPE_TEXT(pivots),
-                SHAPE_TEXT(right));
+           fail(
+               PyExc_RuntimeError,
+               "factors of shape %s do not suit %s pivots of shape %s and a right side of shape %s",
+               SHAPE_TEXT(factors), dtype_name(pivots->dtype), SHAPE_TEXT(pivots),
+               SHAPE_TEXT(right));
 }
 
 /* The params say whether the matrices are Hermitian, as a bool. */
@@ -287,11 +287,10 @@ static Variable *ldl_solve_forward(FORWARD_ARGUMENTS) {
     Py_XDECREF(factors);
     Py_XDECREF(right);
     Py_XDECREF(pivots);
-    return result_if(ok && (!is_bad || fail(PyExc_RuntimeError,
-                                            "these are not pivots that "
-                                            "ldl_factor gives for order %lld",
-                                            (long long)n)),
-                     result);
+    if (ok && is_bad)
+        raise_unnamed(PyExc_RuntimeError,
+                      "these are not pivots that ldl_factor gives for order %lld", (long long)n);
+    return result_if(ok && !is_bad, result);
 }
 
 static void *call_ldl_solve(const Call *call) {

@@ -48,8 +48,7 @@ const OpDefinition dropout_ops[] = {
      "In training, zeroes each element with probability p and divides the others by 1 - p.",
      FUNCTION, call_dropout},
     {"_dropout_by_mask(input: Tensor, p: float, training: bool, inplace: bool, mask_shape: Ints) "
-     "-> "
-     "Tensor",
+     "-> Tensor",
      "As dropout, with draws of a shape that broadcasts to the input's.", FUNCTION,
      call_dropout_by_mask},
     {0},

@@ -177,8 +177,7 @@ const OpDefinition grid_sample_ops[] = {
      "The values of [batch, channels, ...] at the places [batch, ..., 2 or 3] in `grid`.\n\n"
      "A place is (x, y) or (x, y, z), from the last dimension on, and runs from -1 to 1 across the "
      "input. The mode is 'bilinear', 'nearest' or 'bicubic'. Outside lie 'zeros', the 'border' or "
-     "a "
-     "'reflection'. With `align_corners`, -1 and 1 are the centres of the outermost elements.",
+     "a 'reflection'. With `align_corners`, -1 and 1 are the centres of the outermost elements.",
      FUNCTION, call_grid_sample},
     {0},
 };

@@ -91,8 +91,7 @@ const OpDefinition ctc_ops[] = {
     {"_ctc_losses(log_probs: Tensor, labels: Tensor, lengths: Tensor, blank: int, longest: int, "
      "zero_infinity: bool) -> Tensor",
      "The loss of each sequence. `lengths` has all their numbers of steps, then those of labels, "
-     "and "
-     "then where in `labels` each begins.",
+     "and then where in `labels` each begins.",
      FUNCTION, call_ctc},
     {0},
 };

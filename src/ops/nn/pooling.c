@@ -322,24 +322,15 @@ static void *call_random_winners(const Call *call) {
      "The mean of each window of an input [batch, channels, ...]; the batch is optional.", \
      FUNCTION, call_avg_pool, (&(const Variant){rank, {POOLING("AvgPool" #rank "DBackward0")}})}
 
-#define ADAPTIVE_AVG_POOL(rank)                                                                    \
-    {                                                                                              \
-        "nn.functional.adaptive_avg_pool" #rank "d(input: Tensor, output_size: object) -> Tensor", \
-            "Means over windows that are chosen to give this size, in which None keeps the "       \
-            "input's.",                                                                            \
-            FUNCTION, call_adaptive_avg_pool, &(const int) {                                       \
-            rank                                                                                   \
-        }                                                                                          \
-    }
-#define ADAPTIVE_MAX_POOL(rank)                                                                 \
-    {                                                                                           \
-        "nn.functional.adaptive_max_pool" #rank "d(input: Tensor, output_size: object, "        \
-        "return_indices: Flag = False) -> Any",                                                 \
-            "Maxima over the windows of adaptive_avg_pool. The indices are those of max_pool.", \
-            FUNCTION, call_adaptive_max_pool, &(const int) {                                    \
-            rank                                                                                \
-        }                                                                                       \
-    }
+#define ADAPTIVE_AVG_POOL(rank)                                                                 \
+    {"nn.functional.adaptive_avg_pool" #rank "d(input: Tensor, output_size: object) -> Tensor", \
+     "Means over windows that are chosen to give this size, in which None keeps the input's.",  \
+     FUNCTION, call_adaptive_avg_pool, (&(const int){rank})}
+#define ADAPTIVE_MAX_POOL(rank)                                                                    \
+    {"nn.functional.adaptive_max_pool" #rank "d(input: Tensor, output_size: object, "              \
+     "return_indices: Flag = False) -> Any",                                                       \
+     "Maxima over the windows of adaptive_avg_pool. The indices are those of max_pool.", FUNCTION, \
+     call_adaptive_max_pool, (&(const int){rank})}
 #define POOLS(rank) MAX_POOL(rank), AVG_POOL(rank), ADAPTIVE_MAX_POOL(rank), ADAPTIVE_AVG_POOL(rank)
 
 const OpDefinition pooling_ops[] = {

@@ -79,7 +79,7 @@ static void *call_with_optional_dim(const Call *call) {
 }
 
 /* a is the incoming gradient, b the input and c the result. */
-LONG_FLOAT_KERNEL(logsumexp_gradient_kernel, 3, a *vector_exp(b - c));
+LONG_FLOAT_KERNEL(logsumexp_gradient_kernel, 3, a * vector_exp(b - c));
 
 static Variable *logsumexp_vjp(Backward *b) {
     const DimSet dims = dims_of(b);

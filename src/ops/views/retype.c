@@ -42,12 +42,7 @@ static Variable *view_as_real_vjp(Backward *b) {
     return op_as_complex(b->grad);
 }
 
-#define PARTS_VIEW(name, vjp, parts)                         \
-    {                                                        \
-        name, vjp, parts_forward, .detail = &(const Parts) { \
-            parts                                            \
-        }                                                    \
-    }
+#define PARTS_VIEW(name, vjp, parts) {name, vjp, parts_forward, .detail = (&(const Parts){parts})}
 
 static const Primitive real_op = PARTS_VIEW("RealBackward0", same_gradient, REAL_PART);
 static const Primitive imag_op = PARTS_VIEW("ImagBackward0", imag_vjp, IMAGINARY_PART);
