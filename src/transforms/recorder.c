@@ -9,6 +9,7 @@
 #include "kernels/map_job.h"
 #include "kernels/predicates.h"
 #include "kernels/update.h"
+#include "variable/frames.h"
 #include "variable/generator_object.h"
 
 #define MAX_STEPS 1000000
@@ -16,14 +17,6 @@
 #define MAX_GUARDED_BYTES 4096
 
 /* Reasons and their places. */
-
-static bool is_own_frame(PyFrameObject *frame) {
-    PyObject *globals = PyFrame_GetGlobals(frame);
-    PyObject *module = PyDict_GetItemString(globals, "__name__");
-    const char *name = module && PyUnicode_Check(module) ? PyUnicode_AsUTF8(module) : NULL;
-    Py_DECREF(globals);
-    return name && strncmp(name, "varlib", 6) == 0 && (!name[6] || name[6] == '.');
-}
 
 /* (what, filename, line), and the flag if it is not NULL, for the user's innermost frame. NULL on
  * failure, with the exception as it was before. No Python code runs. */

@@ -1,5 +1,7 @@
 #include "variable/errors.h"
 
+#include "variable/frames.h"
+
 PyObject *OutOfMemoryError, *LinAlgError;
 
 /* Tells our own exceptions from those that user code raised inside an op, which stay untouched. */
@@ -40,10 +42,16 @@ void *name_error(const char *name) {
     PyObject *type, *exception, *traceback;
     PyErr_Fetch(&type, &exception, &traceback);
     PyErr_NormalizeException(&type, &exception, &traceback);
+    /* A private op goes by the name of the function that it serves. */
+    PyObject *caller = name[0] == '_' && name[1] != '_' ? public_caller() : NULL;
+    PyErr_Clear();
+    if (caller)
+        name = PyUnicode_AsUTF8(caller);
     if (unnamed_message && message_of(exception) == unnamed_message) {
         Py_XSETREF(named_message, PyUnicode_FromFormat("%s: %U", name, unnamed_message));
         set_message(exception, named_message);
     }
+    Py_XDECREF(caller);
     PyErr_Restore(type, exception, traceback);
     return NULL;
 }

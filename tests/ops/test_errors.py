@@ -55,3 +55,17 @@ def test_out_refuses_to_record_a_graph(op):
     with raises_from(op.name, RuntimeError):
         case.run_into(outs, tensors)
     assert_matches(outs, ones)
+
+
+@pytest.mark.parametrize(
+    ("name", "mistake"),
+    [
+        ("stats", lambda: varlib.memory.stats("nowhere")),
+        ("Parameter.__new__", lambda: varlib.nn.Parameter(varlib.arange(3))),
+        ("Gamma.rsample", lambda: varlib.distributions.Gamma(-1, 1, False).sample()),
+        ("_standard_gamma", lambda: varlib._standard_gamma(-varlib.ones(1))),
+    ],
+)
+def test_a_private_op_goes_by_the_name_of_the_function_that_it_serves(name, mistake):
+    with pytest.raises(RuntimeError, match=f"^{name}: "):
+        mistake()
