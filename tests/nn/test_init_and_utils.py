@@ -53,6 +53,15 @@ def test_truncated_normal_far_into_the_tail(a, b, mean):
     assert values.mean().item() == pytest.approx(mean, abs=0.015)
 
 
+def test_a_refused_initializer_has_drawn_nothing():
+    x, z = varlib.zeros(2, 2), varlib.zeros(2, dtype=varlib.complex64)
+    with pytest.raises(TypeError):
+        init.sparse_(x, None)
+    with pytest.raises(NotImplementedError):
+        init.trunc_normal_(z)
+    assert not x.any() and not z.any()
+
+
 @pytest.mark.parametrize("shape", [(3, 5), (5, 3), (2, 2, 3)])
 def test_orthogonal(shape):
     matrix = init.orthogonal_(varlib.empty(shape, dtype=varlib.float64), gain=2).flatten(1)

@@ -66,6 +66,8 @@ def trunc_normal_(
             f"trunc_normal_: needs a finite mean, a finite std > 0 and a <= b, but got {mean}, "
             f"{std}, {a} and {b}"
         )
+    if tensor.is_complex():
+        raise NotImplementedError(f"trunc_normal_: not implemented for {tensor.dtype}")
     if tensor.is_meta:
         return tensor
     if mean < a - 2 * std or mean > b + 2 * std:
@@ -158,9 +160,10 @@ def sparse_(
     """Normal, but with this share of each column of a matrix set to 0 (Martens, 2010)."""
     if tensor.ndim != 2:
         raise ValueError(f"sparse_: expected a matrix, but got shape {list(tensor.shape)}")
+    zeros = math.ceil(sparsity * len(tensor))
     tensor.normal_(0, std, generator=generator)
     for column in range(tensor.shape[1]):
-        tensor[varlib.randperm(len(tensor))[: math.ceil(sparsity * len(tensor))], column] = 0
+        tensor[varlib.randperm(len(tensor))[:zeros], column] = 0
     return tensor
 
 
