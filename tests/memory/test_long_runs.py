@@ -121,6 +121,27 @@ def exchanges(t):
             yield t.descend(t.model(copied))
 
 
+class Traced(varlib.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        return super().__torch_function__(function, types, args, kwargs)
+
+
+def other_kinds_of_tensor(t):
+    """Complex, half, dual and overriding ones, with the ops that call NumPy."""
+    detours = [
+        lambda y: varlib.fft.irfft(varlib.fft.rfft(y) * 1j, 3),
+        lambda y: y.half().softmax(1).sort(1).values.bfloat16().float(),
+        lambda y: y.as_subclass(Traced).max(0).values + y,
+        lambda y: y * varlib.linalg.svdvals(y)[0],
+        lambda y: varlib.func.jvp(lambda x: x.sin().mul_(x), (y,), (y,))[1],
+        lambda y: F.scaled_dot_product_attention(y, y, y, is_causal=True),
+    ]
+    while True:
+        for detour in detours:
+            yield t.descend(detour(t.model(t.x)))
+
+
 def compiled_steps(t):
     """Replays of a step and of a later backward pass, with a guard that fails every other time."""
     model = varlib.compile(t.model, fullgraph=True)
@@ -226,6 +247,7 @@ def drifts(kind):
         higher_orders,
         views_and_copies,
         exchanges,
+        other_kinds_of_tensor,
         compiled_steps,
         recordings,
         failures,
