@@ -26,6 +26,11 @@ def seeded(*keys):
     return np.random.default_rng(zlib.crc32(repr(keys).encode()))
 
 
+def normal(*shape, dtype=np.float64):
+    """Standard normal numbers, which are the same for the same shape."""
+    return seeded(shape).standard_normal(shape).astype(dtype)
+
+
 @dataclass(frozen=True, repr=False)
 class Case:
     """One call of an op, with arrays in the place of tensors. The arrays are never written."""

@@ -8,14 +8,10 @@ from varlib import linalg, memory
 from varlib._composed import blocks
 from varlib.nn import functional as F
 
-from .cases import seeded
+from .cases import normal
 from .complex_cases import assert_near, check_derivatives, check_transforms, with_gradients
 
 attention = F.scaled_dot_product_attention
-
-
-def normal(*shape):
-    return seeded(shape).standard_normal(shape)
 
 
 def multihead(x):

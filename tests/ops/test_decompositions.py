@@ -7,15 +7,11 @@ import varlib
 from varlib import linalg
 from varlib._composed.factors import factors_of
 
-from .cases import seeded
+from .cases import normal
 from .complex_cases import assert_near
 
 # For our own loops, short and long; for LAPACK in double precision; and in single precision.
 SHAPES = [(1, 1), (4, 4), (3, 12), (12, 7), (70, 2), (45, 3), (2, 70), (70, 14), (14, 70), (30, 26)]
-
-
-def normal(*shape):
-    return seeded(shape).standard_normal(shape)
 
 
 def rounded(results, dtype):

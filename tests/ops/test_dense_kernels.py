@@ -9,7 +9,7 @@ import varlib
 from varlib import linalg
 from varlib.nn import functional as F
 
-from .cases import seeded
+from .cases import normal, seeded
 
 pytestmark = pytest.mark.usefixtures("cpu_target")
 floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -18,10 +18,6 @@ floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def small_integers(*shape, dtype=np.float64):
     """Sums of their products are exact in any order."""
     return seeded(shape).integers(-3, 4, shape).astype(dtype)
-
-
-def normal(*shape, dtype=np.float64):
-    return seeded(shape).standard_normal(shape).astype(dtype)
 
 
 def layouts(array):

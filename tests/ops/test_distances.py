@@ -5,12 +5,8 @@ import pytest
 
 import varlib
 
-from .cases import seeded
+from .cases import normal
 from .complex_cases import check_transforms
-
-
-def points(*shape, dtype="float64"):
-    return seeded(shape).standard_normal(shape).astype(dtype)
 
 
 def by_differences(a, b, p):
@@ -20,7 +16,7 @@ def by_differences(a, b, p):
 def with_gradients(function, *arrays):
     inputs = [varlib.tensor(x, requires_grad=True) for x in arrays]
     result = function(*inputs)
-    weights = varlib.tensor(points(*result.shape), dtype=result.dtype)
+    weights = varlib.tensor(normal(*result.shape), dtype=result.dtype)
     return [result.detach(), *varlib.autograd.grad(result, inputs, weights)]
 
 
@@ -41,7 +37,7 @@ def test_cdist_of_whole_and_cut_tiles(p, dtype, cpu_target):
         ((2, 0), (3, 0)),
     ]
     for pair in shapes:
-        arrays = [points(*shape, dtype=dtype) for shape in pair]
+        arrays = [normal(*shape, dtype=dtype) for shape in pair]
         assert_all_close(
             with_gradients(lambda a, b: varlib.cdist(a.mT.contiguous().mT, b, p), *arrays),
             with_gradients(lambda a, b: by_differences(a, b, p), *arrays),
@@ -51,7 +47,7 @@ def test_cdist_of_whole_and_cut_tiles(p, dtype, cpu_target):
 @pytest.mark.parametrize("p", [1, 2])
 @pytest.mark.parametrize("rows", [0, 1, 64, 129])
 def test_pdist_in_blocks_of_rows(rows, p):
-    x, (first, second) = points(rows, 3), varlib.triu_indices(rows, rows, 1)
+    x, (first, second) = normal(rows, 3), varlib.triu_indices(rows, rows, 1)
     x[-1:] = x[:1]
     assert_all_close(
         with_gradients(lambda x: varlib.pdist(x, p), x),
@@ -60,12 +56,12 @@ def test_pdist_in_blocks_of_rows(rows, p):
 
 
 def test_pdist_in_blocks_has_every_derivative():
-    assert check_transforms(varlib.pdist, [points(66, 2)])
+    assert check_transforms(varlib.pdist, [normal(66, 2)])
 
 
 @pytest.mark.parametrize("scale", [2.0**-140, 2.0**-70, 2.0**70, 2.0**120])
 def test_distances_whose_squares_leave_the_range(scale, cpu_target):
-    a, b = (points(n, 3, dtype="float32").round(1) * np.float32(scale) for n in (5, 70))
+    a, b = (normal(n, 3, dtype="float32").round(1) * np.float32(scale) for n in (5, 70))
     exact = with_gradients(varlib.cdist, a.astype(float), b.astype(float))
     for got, wanted in zip(with_gradients(varlib.cdist, a, b), exact, strict=True):
         np.testing.assert_allclose(got.numpy(), wanted.numpy(), 0, 2e-3 * wanted.abs().max().item())
@@ -73,7 +69,7 @@ def test_distances_whose_squares_leave_the_range(scale, cpu_target):
 
 def test_a_point_that_the_loss_leaves_out_may_be_nan():
     """There are enough differences for the careful gradient to take them in halves."""
-    a, b = points(130, 65), points(129, 65)
+    a, b = normal(130, 65), normal(129, 65)
     a[0, 1] = np.nan
     actual = with_gradients(lambda a, b: varlib.cdist(a, b)[1:], a, b)
     assert_all_close(actual, with_gradients(lambda a, b: varlib.cdist(a[1:], b), a, b))
@@ -82,14 +78,14 @@ def test_a_point_that_the_loss_leaves_out_may_be_nan():
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_largest_differences(dtype, cpu_target):
-    a, b = (varlib.tensor(points(rows, 258, dtype=dtype)) for rows in (6, 70))
+    a, b = (varlib.tensor(normal(rows, 258, dtype=dtype)) for rows in (6, 70))
     a[1, 0], a[2, 257], b[3, 5] = np.nan, -np.nan, np.inf
     np.testing.assert_array_equal(varlib.cdist(a, b, np.inf), by_differences(a, b, np.inf))
 
 
 @pytest.mark.parametrize("scale", [0, 1e-30, 1, 1e30])
 def test_cosines_of_many_vectors_are_those_of_few(scale):
-    a, b = points(64, 64, dtype="float32"), points(2, 64, 64, dtype="float32")[1]
+    a, b = normal(64, 64, dtype="float32"), normal(2, 64, 64, dtype="float32")[1]
     a[0] *= np.float32(scale)
     cosines = varlib.cosine_similarity
     actual = with_gradients(lambda a, b: cosines(a, b)[:8], a, b)

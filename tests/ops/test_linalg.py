@@ -9,7 +9,7 @@ import pytest
 import varlib
 from varlib import linalg
 
-from .cases import seeded
+from .cases import normal, seeded
 from .compare import Tolerance, as_tuple, assert_matches
 from .gradcheck import check_first_order, check_second_order
 from .layouts import laid_out, stepped, transposed
@@ -23,10 +23,6 @@ SMALL, LARGE = 4, 99
 
 def made(kind, *shape):
     return kind(*shape).make(seeded(kind.__name__, shape), np.dtype("float64"), ANY)
-
-
-def normal(*shape):
-    return seeded(shape).standard_normal(shape)
 
 
 def check_gradients(function, *arrays):
