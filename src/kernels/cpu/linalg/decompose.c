@@ -38,16 +38,18 @@ static Problem problem_of(const DecomposeJob *job) {
     const int64_t *sizes = job->in.shape.sizes + job->in.shape.ndim - 2;
     const int64_t m = sizes[0], n = sizes[1], k = smaller(m, n);
     const bool is_eig = job->kind == DECOMPOSE_EIG;
-    Problem p = {job->lapack,
-                 m,
-                 n,
-                 k,
-                 job->option ? m : k,
-                 job->option ? n : k,
-                 job->option,
-                 job->any_signs && !(job->kind == DECOMPOSE_SVD && job->option),
-                 dtype_is_complex(job->in.dtype),
-                 job->in.dtype == DTYPE_FLOAT32 && k >= SINGLE_PRECISION_SIDE && !is_eig};
+    Problem p = {
+        .lapack = job->lapack,
+        .m = m,
+        .n = n,
+        .k = k,
+        .left_count = job->option ? m : k,
+        .right_count = job->option ? n : k,
+        .option = job->option,
+        .any_signs = job->any_signs && !(job->kind == DECOMPOSE_SVD && job->option),
+        .is_complex = dtype_is_complex(job->in.dtype),
+        .is_single = job->in.dtype == DTYPE_FLOAT32 && k >= SINGLE_PRECISION_SIDE && !is_eig,
+    };
     const int64_t parts = p.is_complex || is_eig ? 2 : 1;
     const bool has_right = is_eig || (job->wants_vectors && job->kind == DECOMPOSE_SVD);
     const bool has_left = has_right || (job->wants_vectors && job->kind == DECOMPOSE_QR);
@@ -247,12 +249,14 @@ static bool run_eig(const Problem *p, bool wants_vectors) {
 }
 
 static int64_t decompose(DType dtype, void *context) {
-    static bool (*const routines[])(const Problem *,
-                                    bool) = {[DECOMPOSE_EIGH] = run_eigh,
-                                             [DECOMPOSE_SVD] = run_svd,
-                                             [DECOMPOSE_QR] = run_qr,
-                                             [DECOMPOSE_EIG] = run_eig,
-                                             [DECOMPOSE_REFLECTIONS] = run_reflections};
+    typedef bool Routine(const Problem *, bool wants_vectors);
+    static Routine *const routines[] = {
+        [DECOMPOSE_EIGH] = run_eigh,
+        [DECOMPOSE_SVD] = run_svd,
+        [DECOMPOSE_QR] = run_qr,
+        [DECOMPOSE_EIG] = run_eig,
+        [DECOMPOSE_REFLECTIONS] = run_reflections,
+    };
     const DecomposeJob *job = context;
     const Shape batch = {job->in.shape.ndim - 2, job->in.shape.sizes};
     Problem p = problem_of(job);

@@ -40,11 +40,13 @@ ALWAYS_INLINE Matrix right_side_of(const FactorizeJob *job, int64_t position) {
     return matrix_at(&job->b, batch_of(job), job->system & VECTORS, position);
 }
 
-#define COPY_NARROW(To, From)                         \
-    for (int64_t i = 0; i < m->rows; i++)             \
-        for (int j = 0; j < 4 && j < m->columns; j++) \
-    ((To *)out)[i * step + j] =                       \
-        (To)((const From *)m->data)[i * m->row_stride + j * m->column_stride]
+#define COPY_NARROW(To, From)                                                                   \
+    do {                                                                                        \
+        const From *from = (const From *)m->data;                                               \
+        for (int64_t i = 0; i < m->rows; i++)                                                   \
+            for (int j = 0; j < 4 && j < m->columns; j++)                                       \
+                ((To *)out)[i * step + j] = (To)from[i * m->row_stride + j * m->column_stride]; \
+    } while (0)
 
 /* A narrow matrix is copied sooner than matrix_convert has chosen a loop. */
 ALWAYS_INLINE void copy_matrix(void *out, DType dtype, int64_t step, const Matrix *m) {

@@ -6,10 +6,13 @@
 /* Shorter rows are done before a vector loop has started. */
 #define LONG_ROW 8
 
-#define CONVERT_ROWS(To, From, column_stride)   \
-    for (int64_t i = 0; i < m.rows; i++)        \
-        for (int64_t j = 0; j < m.columns; j++) \
-    ((To *)out)[i * step + j] = (To)((const From *)m.data)[i * m.row_stride + j * (column_stride)]
+#define CONVERT_ROWS(To, From, column_stride)                                                 \
+    do {                                                                                      \
+        const From *from = (const From *)m.data;                                              \
+        for (int64_t i = 0; i < m.rows; i++)                                                  \
+            for (int64_t j = 0; j < m.columns; j++)                                           \
+                ((To *)out)[i * step + j] = (To)from[i * m.row_stride + j * (column_stride)]; \
+    } while (0)
 
 ALWAYS_INLINE void convert_rows(void *out, DType dtype, int64_t step, Matrix m, int64_t across) {
     const bool to_double = BY_FLOAT(dtype, false, true),
