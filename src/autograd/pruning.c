@@ -3,6 +3,7 @@
 #include "autograd/pruning.h"
 
 #include "autograd/growable.h"
+#include "graph/node_extras.h"
 
 /* Each search has fresh marks, all larger than any place in a queue. */
 enum { UNVISITED_TARGET, LEADS_TO_TARGET, DEAD_END, MARK_COUNT };
@@ -134,4 +135,31 @@ bool append_leaves(PyObject *list, const Edge *roots, Py_ssize_t root_count) {
     }
     free_array(waiting.visits, waiting.on_stack);
     return ok;
+}
+
+static bool is_plain_node(const Node *node) {
+    const Variable *leaf = node_leaf(node);
+    return !node_has_hooks(node) && (leaf ? !leaf->hooks : node->op->vjp != NULL);
+}
+
+/* Any number of gradients may wait at once, while a temporary of a saved value's size is brief. */
+int is_plain_graph(Node *root, int64_t most_elements) {
+    first_mark += MARK_COUNT;
+    Path waiting;
+    path_init(&waiting);
+    double in_gradients = 0, largest_saved = 0;
+    bool ok = enter_once(&waiting, root), is_plain = true;
+    while (ok && is_plain && waiting.depth) {
+        const Node *node = waiting.visits[--waiting.depth].node;
+        for (int i = 0; !node_leaf(node) && i < node->output_count; i++)
+            in_gradients += shape_checked_numel(output_shape(&node->outputs[i]));
+        for (int i = 0; i < SAVED_SLOTS; i++)
+            if (node->saved[i].value && node->saved[i].value->numel > largest_saved)
+                largest_saved = node->saved[i].value->numel;
+        is_plain = is_plain_node(node) && in_gradients + largest_saved <= most_elements;
+        for (int i = 0; ok && i < node->edge_count; i++)
+            ok = enter_once(&waiting, node->edges[i].node);
+    }
+    free_array(waiting.visits, waiting.on_stack);
+    return ok ? is_plain : -1;
 }

@@ -32,3 +32,7 @@ void pruning_release(Pruning *pruning);
 
 /* Appends to a list each leaf that the roots lead to. Runs no Python code. */
 bool append_leaves(PyObject *list, const Edge *roots, Py_ssize_t root_count);
+
+/* Whether a pass from the root would run only built-in gradients, with no hooks, and hold at most
+ * that many elements. 1, 0, or -1 with an exception. Runs no Python code. */
+int is_plain_graph(Node *root, int64_t most_elements);

@@ -5,6 +5,7 @@ from variable.helpers import constant, leaf
 
 import varlib
 from varlib import func
+from varlib._functions import _jacobians_at_once
 from varlib.autograd import Function, functional, grad, gradcheck, gradgradcheck
 from varlib.autograd.gradcheck import GradcheckError
 
@@ -201,3 +202,40 @@ def test_gradcheck_refuses_what_it_cannot_check():
         gradcheck(bowl, X)
     with pytest.warns(UserWarning, match="float64"):
         gradcheck(bowl, X.float().requires_grad_(), raise_exception=False)
+
+
+class Reading(Function):
+    """Its backward would fail under vmap."""
+
+    @staticmethod
+    def forward(ctx, x, seen):
+        ctx.seen = seen
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, grad):
+        ctx.seen.append(grad.tolist())
+        return grad, None
+
+
+@pytest.mark.parametrize("watcher", ["input", "result", "node", "function"])
+def test_whatever_watches_a_jacobian_sees_one_row_at_a_time(watcher):
+    seen = []
+
+    def watched(x):
+        y = x.exp()
+        if watcher == "node":
+            y.grad_fn.register_prehook(lambda grads: seen.append(grads[0].tolist()))
+        elif watcher != "function":
+            (x if watcher == "input" else y).register_hook(lambda g: seen.append(g.tolist()))
+        return Reading.apply(y, seen) if watcher == "function" else y
+
+    identity = varlib.eye(5).tolist()
+    assert plain(functional.jacobian(watched, varlib.zeros(5))) == seen == identity
+
+
+def test_a_jacobian_takes_one_pass_only_if_its_graph_is_small():
+    x, unused = leaf([1.0, 2.0]), leaf(1.0)
+    jacobian, none = _jacobians_at_once(curve(x).view(3, 1), [x, unused])
+    assert (plain(jacobian), none, x.grad) == ([[row] for row in JACOBIAN], None, None)
+    assert _jacobians_at_once(x.expand(2**19, 2).sum(0).repeat(2), [x]) is None

@@ -6,6 +6,8 @@ from functools import partial
 import pytest
 
 import varlib
+from varlib._functions import _jacobians_at_once
+from varlib.autograd._derivatives import jacobian_blocks
 
 from .cases import for_each_op, seeded, smooth_cases, typical_cases
 from .compare import Tolerance, assert_matches, checking, read, tensors_in
@@ -164,3 +166,18 @@ def test_no_grad_records_nothing(op):
         tensors = case.tensors(requires_grad=True)
         with checking(case), varlib.no_grad():
             assert all(x.grad_fn is None for x in tensors_in(case.run(tensors)))
+
+
+@for_each_differentiable_op
+def test_a_jacobian_in_one_pass_has_the_rows_of_a_loop(op):
+    for case in smooth_cases(op)[:2]:
+        tensors = case.tensors(requires_grad=True)
+        inputs = [x for x in tensors if x.requires_grad]
+        for result in floating_results(case.run(tensors)):
+            if blocks := _jacobians_at_once(result, inputs):
+                rows = jacobian_blocks(result, inputs, False)
+                with checking(case):
+                    assert [x is None for x in blocks] == [x is None for x in rows]
+                    for found, wanted in zip(blocks, rows, strict=True):
+                        if found is not None:
+                            assert_matches(found, read(wanted), REORDERED)

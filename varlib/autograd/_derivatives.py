@@ -8,9 +8,8 @@ from __future__ import annotations
 from _thread import _local
 
 import varlib
-from varlib._functions import _check_piece_count
-from varlib._varext import Variable, grad
-from varlib.autograd.grad_mode import inference_mode
+from varlib._functions import _check_piece_count, _jacobians_at_once
+from varlib._varext import Variable, _swap_grad_mode, _swap_inference_mode, grad
 
 TYPE_CHECKING = False  # spares `import varlib` the import of typing
 if TYPE_CHECKING:
@@ -45,10 +44,15 @@ class having:
         setattr(purpose, self.field, self.previous)
 
 
-def recording() -> inference_mode:
-    """A block that records ops whatever the caller's modes."""
-    block: inference_mode = inference_mode(False)
-    return block
+class recording:
+    """A block that records ops whatever the caller's modes. Each is entered once."""
+
+    def __enter__(self) -> None:
+        self.previous = _swap_inference_mode(False), _swap_grad_mode(True)
+
+    def __exit__(self, *exception: object) -> None:
+        _swap_inference_mode(self.previous[0])
+        _swap_grad_mode(self.previous[1])
 
 
 def check_real(name: str, role: str, values: Sequence[Variable]) -> None:
@@ -133,8 +137,7 @@ def zero_block(output: Variable, x: Variable) -> Variable:
 def or_zero_blocks(
     blocks: Sequence[Variable | None], output: Variable, inputs: Sequence[Variable]
 ) -> list[Variable]:
-    pairs = zip(blocks, inputs, strict=True)
-    return [zero_block(output, x) if block is None else block for block, x in pairs]
+    return [zero_block(output, inputs[i]) if x is None else x for i, x in enumerate(blocks)]
 
 
 def jacobian_blocks(
@@ -148,6 +151,8 @@ def jacobian_blocks(
         return [None] * len(inputs)
     if output.numel() == 0:
         return [zero_block(output, x) for x in inputs]
+    if chunk_size is None and not create_graph and (blocks := _jacobians_at_once(output, inputs)):
+        return blocks
     chunk_size = min(chunk_size or output.numel(), output.numel())
     with having("differentiates_again", create_graph):
         columns = zip(*_rows(output, inputs, create_graph, chunk_size), strict=True)

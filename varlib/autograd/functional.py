@@ -8,6 +8,7 @@ result that does not depend on an input raises instead of being zero.
 from __future__ import annotations
 
 import varlib
+from varlib._functions import _jacobians_at_once
 from varlib._support.absent import explain_absences
 from varlib._varext import Variable, _any_overrides, _new_leaf, _without_history
 from varlib.autograd._derivatives import (
@@ -71,7 +72,7 @@ class _Evaluation:
     ) -> None:
         self.name, self.create_graph, self.strict = name, create_graph, strict
         # Each input gets an identity of its own, even if it is given twice or func captures it.
-        self.inputs = tuple(_stand_in(x, create_graph) for x in _unpack(self.name, given, "inputs"))
+        self.inputs = tuple([_stand_in(x, create_graph) for x in _unpack(name, given, "inputs")])
         self.returned = func(*self.inputs)
         self.outputs = _unpack(self.name, self.returned, "the result of func")
 
@@ -112,10 +113,14 @@ class _Evaluation:
         return or_zeros(grads, self.inputs)
 
     def blocks(self, output: Variable, vectorize: bool) -> list[Variable]:
-        if not vectorize:  # where PyTorch draws the line
-            check_real(self.name, "outputs", [output])
-        blocks = jacobian_blocks(output, self.inputs, self.create_graph, None if vectorize else 1)
-        self.check_dependence(blocks, "an output's derivative for input {}")
+        blocks = None if vectorize or self.create_graph else _jacobians_at_once(output, self.inputs)
+        if blocks is None:
+            if not vectorize:  # where PyTorch draws the line
+                check_real(self.name, "outputs", [output])
+            chunk_size = None if vectorize else 1
+            blocks = jacobian_blocks(output, self.inputs, self.create_graph, chunk_size)
+        if self.strict:
+            self.check_dependence(blocks, "an output's derivative for input {}")
         return or_zero_blocks(blocks, output, self.inputs)
 
     def product(
@@ -173,14 +178,16 @@ def jacobian(
     """The derivatives of each output, with its dimensions and then those of each input.
 
     It takes one backward pass for each element of the outputs, or with ``vectorize`` one batched
-    pass for each output. ``strategy="forward-mode"`` takes one batched call of ``func``.
+    pass for each output. A small graph with no hooks and no custom Function is batched either way.
+    ``strategy="forward-mode"`` takes one batched call of ``func``.
     """
     if _is_forward("jacobian", strategy, strict):
         return _by_forward_mode("jacobian", func, inputs, create_graph)
     with recording():
         call = _Evaluation("jacobian", func, inputs, create_graph, strict)
-        rows = [_in_form_of(inputs, call.blocks(y, vectorize)) for y in call.outputs]
-        return _in_form_of(call.returned, rows)
+        if not isinstance(call.returned, tuple):
+            return _in_form_of(inputs, call.blocks(call.returned, vectorize))
+        return tuple([_in_form_of(inputs, call.blocks(y, vectorize)) for y in call.outputs])
 
 
 def hessian(

@@ -2,6 +2,7 @@
 #include "bindings/slots.h"
 
 #include "autograd/engine.h"
+#include "autograd/jacobian.h"
 #include "bindings/call/operands.h"
 #include "interop/python_module.h"
 #include "ops/ops.h"
@@ -239,6 +240,10 @@ static void *call_graph_leaves(const Call *call) {
     return leaves;
 }
 
+static void *call_jacobians_at_once(const Call *call) {
+    return jacobians_at_once(call->args[0].tensor, call->args[1].tensors);
+}
+
 #define PASS_OPTIONS "retain_graph: Flag | None = None, create_graph: Flag = False"
 
 const OpDefinition backward_ops[] = {
@@ -258,5 +263,9 @@ const OpDefinition backward_ops[] = {
     {"_graph_leaves(outputs: Tensors) -> list[Tensor]",
      "The leaves in which the graphs of the outputs and of their tangents end.", FUNCTION,
      call_graph_leaves},
+    {"_jacobians_at_once(output: Tensor, inputs: Tensors) -> list[Tensor | None] | None",
+     "The Jacobian for each input by one batched pass, or None if a loop over the rows should do "
+     "it.",
+     FUNCTION | ANY_CLASS | KEEPS_HALVES, call_jacobians_at_once},
     {0},
 };
