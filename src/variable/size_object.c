@@ -28,8 +28,63 @@ static PyObject *pack(PyTypeObject *type, const int64_t *values, int count) {
     return tuple;
 }
 
+/* A program meets few shapes, and asks for them again and again. So the latest Size for each hash
+ * of the usual ranks is kept, and handed out again. */
+#define MOST_KEPT_DIMS 5
+#define HASH_BITS 8
+
+typedef struct {
+    PyObject *size;
+    int64_t values[MOST_KEPT_DIMS];
+} KeptSize;
+
 PyObject *size_from_shape(Shape shape) {
-    return pack(&SizeType, shape.sizes, shape.ndim);
+    static KeptSize table[1 << HASH_BITS];
+    if (shape.ndim > MOST_KEPT_DIMS)
+        return pack(&SizeType, shape.sizes, shape.ndim);
+    uint64_t hash = 0;
+    for (int d = 0; d < shape.ndim; d++)
+        hash = (hash + shape.sizes[d] + 1) * 0x9E3779B97F4A7C15;
+    KeptSize *kept = &table[hash >> (64 - HASH_BITS)];
+    if (LIKELY(kept->size && shape_equal(shape, (Shape){Py_SIZE(kept->size), kept->values})))
+        return Py_NewRef(kept->size);
+    KeptSize fresh = {NULL}; /* allocating can run code that changes the shape, or the table */
+    for (int d = 0; d < shape.ndim; d++)
+        fresh.values[d] = shape.sizes[d];
+    if (!(fresh.size = pack(&SizeType, fresh.values, shape.ndim)))
+        return NULL;
+    PyObject *evicted = kept->size;
+    *kept = fresh;
+    Py_XDECREF(evicted);
+    return Py_NewRef(fresh.size);
+}
+
+/* Sizes that are being gathered from tuples, as long as they are few and plain. */
+typedef struct {
+    int count;
+    int64_t values[MOST_KEPT_DIMS];
+} Gathered;
+
+static bool gather(Gathered *sizes, PyObject *const *items, Py_ssize_t count) {
+    if (count > MOST_KEPT_DIMS - sizes->count)
+        return false;
+    int overflow = 0;
+    for (Py_ssize_t i = 0; !overflow && i < count; i++) {
+        if (!PyLong_CheckExact(items[i]))
+            return false;
+        sizes->values[sizes->count++] = PyLong_AsLongLongAndOverflow(items[i], &overflow);
+    }
+    return !overflow;
+}
+
+static bool gather_all(Gathered *sizes, PyObject *sequence) {
+    return (PyTuple_CheckExact(sequence) || Py_IS_TYPE(sequence, &SizeType) ||
+            PyList_CheckExact(sequence)) &&
+           gather(sizes, PySequence_Fast_ITEMS(sequence), Py_SIZE(sequence));
+}
+
+static PyObject *size_from_gathered(const Gathered *sizes) {
+    return size_from_shape((Shape){sizes->count, sizes->values});
 }
 
 PyObject *tuple_from_integers(const int64_t *values, int count) {
@@ -52,6 +107,20 @@ static PyObject *size_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) 
     return self;
 }
 
+static PyObject *size_vectorcall(PyObject *Py_UNUSED(type), PyObject *const *args, size_t nargsf,
+                                 PyObject *keywords) {
+    const Py_ssize_t count = PyVectorcall_NARGS(nargsf);
+    if (count > 1 || (keywords && PyTuple_GET_SIZE(keywords)))
+        return PyErr_Format(PyExc_TypeError, "Size: expected one sequence of sizes, by position");
+    Gathered sizes = {0};
+    if (count == 0 || gather_all(&sizes, args[0]))
+        return size_from_gathered(&sizes);
+    PyObject *packed = PyTuple_Pack(1, args[0]);
+    if (packed)
+        Py_SETREF(packed, size_new(&SizeType, packed, NULL));
+    return packed;
+}
+
 static bool holds_only_ints(PyObject *tuple) {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); i++)
         if (!PyLong_CheckExact(PyTuple_GET_ITEM(tuple, i)))
@@ -72,10 +141,22 @@ static PyObject *as_size(PyObject *result) {
 }
 
 static PyObject *size_subscript(PyObject *self, PyObject *key) {
+    if (!PySlice_Check(key))
+        return PyTuple_Type.tp_as_mapping->mp_subscript(self, key);
+    Py_ssize_t start, stop, step;
+    if (PySlice_Unpack(key, &start, &stop, &step) < 0)
+        return NULL;
+    const Py_ssize_t count = PySlice_AdjustIndices(PyTuple_GET_SIZE(self), &start, &stop, step);
+    Gathered sizes = {0};
+    if (step == 1 && gather(&sizes, PySequence_Fast_ITEMS(self) + start, count))
+        return size_from_gathered(&sizes);
     return as_size(PyTuple_Type.tp_as_mapping->mp_subscript(self, key));
 }
 
 static PyObject *size_concat(PyObject *self, PyObject *other) {
+    Gathered sizes = {0};
+    if (PyTuple_Check(other) && gather_all(&sizes, self) && gather_all(&sizes, other))
+        return size_from_gathered(&sizes);
     return as_size(PyTuple_Type.tp_as_sequence->sq_concat(self, other));
 }
 
@@ -117,6 +198,7 @@ PyTypeObject SizeType = {
     .tp_doc = "Size(sizes=(), /)\n--\n\nA shape: a tuple of integers.",
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = size_new,
+    .tp_vectorcall = size_vectorcall,
     .tp_repr = size_repr,
     .tp_as_number = &(PyNumberMethods){.nb_add = size_add},
     .tp_as_mapping = &(PyMappingMethods){.mp_subscript = size_subscript},

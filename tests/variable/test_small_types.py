@@ -130,3 +130,23 @@ def test_the_sequence_protocol_counts_from_the_end_once():
     for outside in (3, -4):
         with pytest.raises(IndexError):
             item(x, outside)
+
+
+def test_sizes_that_are_kept_for_reuse_are_never_confused():
+    shapes = [
+        (a, b, c)[:rank]
+        for a in range(-1, 9)
+        for b in (0, 1, 2**63)
+        for c in range(9)
+        for rank in range(4)
+    ]
+    for shape in shapes * 2:
+        size = Size(shape)
+        assert (size, size[1:], size[::-1], size + size) == (
+            shape,
+            shape[1:],
+            shape[::-1],
+            shape * 2,
+        )
+        assert type(size[1:]) is type(shape + size) is Size
+    assert type(Size([True])[0]) is int
