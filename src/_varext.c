@@ -164,9 +164,9 @@ static bool fill_module(PyObject *module) {
            PyModule_AddFunctions(module, torch_name_functions) == 0 &&
            PyModule_AddFunctions(module, context_functions) == 0 &&
            PyModule_AddFunctions(module, composed_functions) == 0 && unpickling_init(module) &&
-           PyModule_AddFunctions(module, distribution_functions) == 0 && modules_init(module) &&
-           module_members_init(module) && generators_init(module) && compile_init(module) &&
-           formats_init(module) && add_methods() && add_ops(module);
+           distributions_init(module) && modules_init(module) && module_members_init(module) &&
+           generators_init(module) && compile_init(module) && formats_init(module) &&
+           add_methods() && add_ops(module);
 }
 
 /* The types and the ops are made once, so a process has one module, which every import gets. */

@@ -82,12 +82,12 @@ def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
 
 
 def broadcast_tensors(*tensors: Variable) -> tuple[Variable, ...]:
-    """Views of the Variables, expanded to their common shape."""
+    """The Variables, as views that are expanded to their common shape where they lack it."""
     items = _variables("broadcast_tensors", tensors)
     shapes = [x.shape for x in items]
     if (shape := _plain_common_shape(*shapes)) is None:
         shape = _common_shape("broadcast_tensors", shapes)
-    return tuple([x.expand(shape) for x in items])
+    return tuple([x if x.shape == shape else x.expand(shape) for x in items])
 
 
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Variable, ...]:

@@ -81,6 +81,13 @@ static bool link_arguments(Application *call) {
 }
 
 static PyObject *call_with_context(PyObject *function, Context *context, PyObject *args) {
+    PyObject *items[8] = {(PyObject *)context};
+    const Py_ssize_t count = PyTuple_GET_SIZE(args);
+    if (count < COUNT_OF(items)) {
+        for (Py_ssize_t i = 0; i < count; i++)
+            items[1 + i] = PyTuple_GET_ITEM(args, i);
+        return PyObject_Vectorcall(function, items, 1 + count, NULL);
+    }
     PyObject *method = PyMethod_New(function, (PyObject *)context);
     PyObject *result = method ? PyObject_Call(method, args, NULL) : NULL;
     Py_XDECREF(method);
@@ -545,9 +552,24 @@ static bool take_returned(const Context *context, PyObject *returned, Variable *
     return true;
 }
 
+/* The context's `apply`, or the Function's backward itself if that is all that it would call. A
+ * Mode sees only what Python looks up. */
+static PyObject *find_backward(Context *context) {
+    static PyObject *forward_class, *backward;
+    PyObject *type = (PyObject *)Py_TYPE(context);
+    if (!grad_mode_off || in_forward_mode() || has_mode())
+        return PyObject_GetAttrString(type, "apply");
+    if (!(forward_class || (forward_class = PyUnicode_InternFromString("_forward_cls"))) ||
+        !(backward || (backward = PyUnicode_InternFromString("backward"))))
+        return NULL;
+    PyObject *found = PyObject_GetAttr(type, forward_class);
+    if (found)
+        Py_SETREF(found, PyObject_GetAttr(found, backward));
+    return found;
+}
+
 bool function_backward(Context *context, Variable *const *grads, Variable **results) {
-    PyObject *apply =
-        check_c_stack() ? PyObject_GetAttrString((PyObject *)Py_TYPE(context), "apply") : NULL;
+    PyObject *apply = check_c_stack() ? find_backward(context) : NULL;
     PyObject *args = apply ? backward_arguments(context, grads) : NULL;
     bool mode = !grad_mode_off;
     PyObject *returned = args ? call_with_context(apply, context, args) : NULL;

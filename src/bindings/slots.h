@@ -79,7 +79,7 @@ extern const OpDefinition optimizer_ops[];
 /* modules.c, module_members.c and distributions.c */
 bool modules_init(PyObject *module);
 bool module_members_init(PyObject *module);
-extern PyMethodDef distribution_functions[];
+bool distributions_init(PyObject *module);
 
 /* node_type.c */
 extern PyMethodDef node_methods[];

@@ -2,13 +2,14 @@
 
 from fractions import Fraction
 from math import inf, log, nan, pi
+from types import MappingProxyType
 
 import pytest
 
 import varlib
 from varlib.autograd import grad, gradcheck, gradgradcheck
-from varlib.distributions import Categorical, Normal, constraints
-from varlib.distributions.utils import broadcast_all
+from varlib.distributions import Categorical, Distribution, Normal, constraints
+from varlib.distributions.utils import broadcast_all, lazy_property
 from varlib.testing import assert_close
 
 RANGES = [
@@ -20,6 +21,8 @@ RANGES = [
     constraints.positive_integer,
     constraints.greater_than(0.1),
     constraints.greater_than(varlib.tensor(0.5)),
+    constraints.less_than(1),
+    constraints.independent(constraints.positive, 0),
     constraints.interval(-1, 0.1),
     constraints.interval(2, 1),
     constraints.half_open_interval(1, 1),
@@ -101,3 +104,24 @@ def test_categorical_entropy_with_an_impossible_class():
     assert_close(entropy(x), expected)
     assert_close(grad(entropy(x), x, create_graph=True), grad(expected, x))
     assert gradcheck(entropy, [x]) and gradgradcheck(entropy, [x])
+
+
+def test_parameters_are_checked_wherever_they_are_kept():
+    class Kept(Distribution):
+        arg_constraints = MappingProxyType(
+            {"lazy": constraints.positive, "computed": constraints.real_vector}
+        )
+        computed = property(lambda self: self.given.log())
+        lazy = lazy_property(lambda self: pytest.fail("a check must not compute it"))
+
+        def __init__(self, given, **stored):
+            vars(self).update(given=varlib.tensor(given), **stored)
+            super().__init__()
+
+    Kept([1.0])
+    with pytest.raises(ValueError, match="computed must lie in"):
+        Kept([-1.0])
+    with pytest.raises(ValueError, match="computed must lie in"):
+        Kept(1.0)
+    with pytest.raises(ValueError, match="lazy must lie in"):
+        Kept([1.0], lazy=varlib.tensor(0.0))

@@ -47,7 +47,7 @@ OUTS = [parsed("float64[0]")] * 2 + [
 ]
 HUGE = [2**31, 2**32 + 1, 2**40, 2**56, 2**62]
 # What these do before they fail stays done, as in PyTorch.
-PARTLY_DONE = re.compile(r"backward|\.apply|_apply_function|^mapped")
+PARTLY_DONE = re.compile(r"backward|\.apply|_apply_function|_apply_class|^mapped")
 
 
 def _is_number(part, kind):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from varlib._varext import (
     Context,
     Variable,
+    _apply_class,
     _apply_function,
     _has_tangent,
     _in_forward_mode,
@@ -96,9 +97,11 @@ class Function:
         """
         raise NotImplementedError("this Function does not implement vmap")
 
+    apply: Any = classmethod(_apply_class)
+
     @classmethod
-    def apply(cls, *args: Any, **kwargs: Any) -> Any:
-        """Run forward, and record it so that the backward pass calls backward."""
+    def _apply_in_full(cls, /, *args: Any, **kwargs: Any) -> Any:
+        """What ``apply`` leaves to Python: keywords, defaults and rules for vmap."""
         if cls is Function:
             raise NotImplementedError("apply: subclass Function and implement forward")
         takes_ctx = cls.setup_context is Function.setup_context

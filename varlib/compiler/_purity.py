@@ -38,7 +38,10 @@ UNGUARDED_ATTRIBUTES = WAYS_TO_GLOBALS | _names(
     "_post_accumulate_grad_hooks ctypes"
 )
 # Those that C code looks up, in varlib or in Python itself.
-IMPLICIT_ATTRIBUTES = _names("forward _call_impl _may_have_hooks _mode _decorate apply _make keys")
+IMPLICIT_ATTRIBUTES = _names(
+    "forward _call_impl _may_have_hooks _mode _decorate apply _apply_in_full _make keys "
+    "_range_flags _holds lower_bound upper_bound base_constraint reinterpreted_batch_ndims"
+)
 MODULE_REGISTRIES = _names(
     "_parameters _buffers _modules _non_persistent_buffers_set named_modules"
 )
@@ -54,13 +57,14 @@ _PURE_FUNCTIONS: dict[str, frozenset[str] | None] = {  # by module; None for all
     "_collections": _names("_count_elements"),
     "varlib._varext": _names(
         "is_grad_enabled is_inference_mode_enabled _swap_grad_mode _swap_inference_mode "
-        "_anomaly_mode _apply_function _broadcast_all "
-        "_plain_common_shape _surely_within _call_in_turn _distinct_members _member_places "
+        "_anomaly_mode _apply_class _apply_function _broadcast_all "
+        "_plain_common_shape _surely_within _call_in_turn _distinct_members _all_members "
         "_push_forward _new_leaf _without_history _has_tangent _in_forward_mode _make_dual "
         "_unpack_dual _enter_dual_level _exit_dual_level _meets_origin "
         "_call_in_level _call_batching_rule _any_overrides "
         "_default_device _disabled_torch_function_impl "
-        "_put_values _put_originals _changed_values _replace_member"
+        "_has_ties _find_stand_ins _put_values _put_originals _note_changes _replace_member "
+        "_surely_meets _first_outside"
     ),
     **dict.fromkeys(
         ["numpy._core._multiarray_umath", "numpy.core._multiarray_umath"],

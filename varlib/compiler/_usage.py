@@ -59,7 +59,13 @@ _SKIPPED = _opcodes("CACHE EXTENDED_ARG PUSH_NULL PRECALL NOP")
 _NAMING = _GLOBAL | _ATTRIBUTE | _OTHER_ATTRIBUTE | _opcodes("IMPORT_NAME")
 _FLAG_BITS = {"LOAD_GLOBAL": 1, "LOAD_ATTR": int(version_info >= (3, 12)), "LOAD_SUPER_ATTR": 2}
 _TAKE_A_NAME = ("getattr", "hasattr", "setattr", "__setattr__")
-_WALKS_OVER_MEMBERS = ("_distinct_members", "_member_places", "_replace_member")
+_WALKS_OVER_MEMBERS = (
+    "_distinct_members",
+    "_all_members",
+    "_find_stand_ins",
+    "_replace_member",
+    "_first_outside",
+)
 
 Instruction: TypeAlias = tuple[int, Any, int | None]  # opcode, name or constant, line
 

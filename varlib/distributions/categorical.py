@@ -101,7 +101,7 @@ class Categorical(Distribution):
             and isinstance(value, Tensor)
             and value.ndim == 0
             and value.dtype is varlib.int64
-            and _surely_within(value, 0, self._num_events - 1, 0)
+            and _surely_within(value, 0, self._num_events - 1)
         ):
             return self.logits.gather(0, value)
         if self._validate_args:

@@ -1,12 +1,11 @@
 """Sets of values: the supports of distributions, and the ranges of their parameters."""
 
 from collections.abc import Callable, Iterable
-from math import inf
 from typing import Any
 
 import varlib
 from varlib import Tensor
-from varlib._varext import _all_samples, _surely_within
+from varlib._varext import _all_samples, _surely_meets, _surely_within
 from varlib.distributions.utils import Parameter
 
 __all__ = [
@@ -44,8 +43,9 @@ __all__ = [
     "unit_interval",
 ]
 
-# The kinds of range, as in src/kernels/range.h.
-_CLOSED, _OPEN_BELOW, _OPEN_ABOVE, _WHOLE = 0, 1, 2, 4
+# As in src/bindings/library/distributions.c. The last four say where a range ends: at
+# `lower_bound`, at `upper_bound`, at 0 and 1, or where that of `base_constraint` does.
+_OPEN_BELOW, _OPEN_ABOVE, _WHOLE, _LOWER, _UPPER, _UNIT, _OF_BASE = 1, 2, 4, 8, 16, 32, 64
 
 
 class Constraint:
@@ -54,6 +54,7 @@ class Constraint:
     # A subclass gives each of these as an attribute or as a property.
     is_discrete: Any = False
     event_dim: Any = 0
+    _range_flags: int | None = None  # if each element need only lie in a range, which C can check
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
@@ -61,6 +62,8 @@ class Constraint:
         checker = next(base for base in cls.__mro__ if "check" in vars(base))
         if "_holds" not in vars(checker) and "_holds" not in vars(cls):
             cls._holds = Constraint._holds  # type: ignore[method-assign]
+        if "_range_flags" not in vars(checker):
+            cls._range_flags = None
 
     def check(self, value: Tensor) -> Tensor:
         """Whether each event in `value` belongs to the set."""
@@ -68,7 +71,7 @@ class Constraint:
 
     def _holds(self, value: Tensor) -> bool:
         """Whether every event does. Subclasses override this where they know a faster way."""
-        return bool(_all_samples(self.check(value)).all())
+        return _surely_meets(self, value) or bool(_all_samples(self.check(value)).all())
 
     def __repr__(self) -> str:
         bounds = ", ".join(f"{name}={bound}" for name, bound in vars(self).items())
@@ -143,23 +146,20 @@ def is_dependent(constraint: Constraint) -> bool:
 class _Real(Constraint):
     """Every number but NaN."""
 
+    _range_flags = 0
+
     def check(self, value: Tensor) -> Tensor:
         return value == value
-
-    def _holds(self, value: Tensor) -> bool:
-        return _surely_within(value, -inf, inf, _CLOSED) or Constraint._holds(self, value)
 
 
 class _Boolean(Constraint):
     """The numbers 0 and 1."""
 
     is_discrete = True
+    _range_flags = _WHOLE | _UNIT
 
     def check(self, value: Tensor) -> Tensor:
         return (value == 0) | (value == 1)
-
-    def _holds(self, value: Tensor) -> bool:
-        return _surely_within(value, 0, 1, _WHOLE) or Constraint._holds(self, value)
 
 
 # Libraries tell the kinds of range apart with isinstance, so none is a subclass of another.
@@ -184,43 +184,35 @@ class _Bounded(Constraint):
 class _GreaterThan(_BoundedBelow):
     """The numbers above a bound."""
 
+    _range_flags = _OPEN_BELOW | _LOWER
+
     def check(self, value: Tensor) -> Tensor:
         return value > self.lower_bound
-
-    def _holds(self, value: Tensor) -> bool:
-        return _surely_within(value, self.lower_bound, inf, _OPEN_BELOW) or Constraint._holds(
-            self, value
-        )
 
 
 class _GreaterThanEq(_BoundedBelow):
     """The numbers from a bound upwards."""
 
+    _range_flags = _LOWER
+
     def check(self, value: Tensor) -> Tensor:
         return value >= self.lower_bound
-
-    def _holds(self, value: Tensor) -> bool:
-        return _surely_within(value, self.lower_bound, inf, _CLOSED) or Constraint._holds(
-            self, value
-        )
 
 
 class _IntegerGreaterThan(_BoundedBelow):
     """The whole numbers from a bound upwards."""
 
     is_discrete = True
+    _range_flags = _WHOLE | _LOWER
 
     def check(self, value: Tensor) -> Tensor:
         return _is_whole(value) & (value >= self.lower_bound)
 
-    def _holds(self, value: Tensor) -> bool:
-        return _surely_within(value, self.lower_bound, inf, _WHOLE) or Constraint._holds(
-            self, value
-        )
-
 
 class _LessThan(_BoundedAbove):
     """The numbers below a bound."""
+
+    _range_flags = _OPEN_ABOVE | _UPPER
 
     def check(self, value: Tensor) -> Tensor:
         return value < self.upper_bound
@@ -229,39 +221,29 @@ class _LessThan(_BoundedAbove):
 class _Interval(_Bounded):
     """The numbers between two bounds, both included."""
 
+    _range_flags = _LOWER | _UPPER
+
     def check(self, value: Tensor) -> Tensor:
         return (value >= self.lower_bound) & (value <= self.upper_bound)
-
-    def _holds(self, value: Tensor) -> bool:
-        return _surely_within(
-            value, self.lower_bound, self.upper_bound, _CLOSED
-        ) or Constraint._holds(self, value)
 
 
 class _HalfOpenInterval(_Bounded):
     """The numbers from the lower bound up to but not including the upper one."""
 
+    _range_flags = _OPEN_ABOVE | _LOWER | _UPPER
+
     def check(self, value: Tensor) -> Tensor:
         return (value >= self.lower_bound) & (value < self.upper_bound)
-
-    def _holds(self, value: Tensor) -> bool:
-        return _surely_within(
-            value, self.lower_bound, self.upper_bound, _OPEN_ABOVE
-        ) or Constraint._holds(self, value)
 
 
 class _IntegerInterval(_Bounded):
     """The whole numbers between two bounds, both included."""
 
     is_discrete = True
+    _range_flags = _WHOLE | _LOWER | _UPPER
 
     def check(self, value: Tensor) -> Tensor:
         return _is_whole(value) & (value >= self.lower_bound) & (value <= self.upper_bound)
-
-    def _holds(self, value: Tensor) -> bool:
-        return _surely_within(
-            value, self.lower_bound, self.upper_bound, _WHOLE
-        ) or Constraint._holds(self, value)
 
 
 def _is_whole(value: Tensor) -> Tensor:
@@ -270,6 +252,8 @@ def _is_whole(value: Tensor) -> Tensor:
 
 class _IndependentConstraint(Constraint):
     """Takes more dimensions as one event, all of whose parts must meet the base constraint."""
+
+    _range_flags = _OF_BASE
 
     def __init__(self, base_constraint: Constraint, reinterpreted_batch_ndims: int) -> None:
         if reinterpreted_batch_ndims < 0:
@@ -355,8 +339,8 @@ class _Simplex(Constraint):
 
     def _holds(self, value: Tensor) -> bool:
         return (
-            _surely_within(value, 0, 1, _CLOSED)
-            and _surely_within(value.detach().sum(-1), 1 - 9e-7, 1 + 9e-7, _CLOSED)
+            _surely_within(value, 0, 1)
+            and _surely_within(value.detach().sum(-1), 1 - 9e-7, 1 + 9e-7)
         ) or Constraint._holds(self, value)
 
 

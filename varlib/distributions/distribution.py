@@ -5,7 +5,13 @@ from typing import Any, TypeVar
 
 from varlib import Size, Tensor
 from varlib._support.mistakes import warn
-from varlib._varext import _all_samples, _plain_common_shape, _swap_grad_mode
+from varlib._varext import (
+    _all_samples,
+    _first_outside,
+    _plain_common_shape,
+    _surely_meets,
+    _swap_grad_mode,
+)
 from varlib.distributions.constraints import Constraint
 from varlib.distributions.utils import _required, lazy_property
 
@@ -193,19 +199,12 @@ class Distribution:
 
     def _validate_parameters(self) -> None:
         try:
-            stored, ranges = self.__dict__, self.arg_constraints
+            ranges = self.arg_constraints
         except NotImplementedError:
             self._warn_unchecked("arg_constraints")
             return
-        for name, constraint in ranges.items():
-            if name in stored:
-                value = stored[name]
-            elif isinstance(getattr(type(self), name, None), lazy_property):
-                continue
-            else:
-                value = getattr(self, name)
-            if not constraint._holds(value):
-                raise self._outside(name, constraint, value)
+        if (name := _first_outside(self, ranges, lazy_property)) is not None:
+            raise self._outside(name, ranges[name], getattr(self, name))
 
     def _validate_sample(self, value: Tensor) -> None:
         if not isinstance(value, Tensor):
@@ -223,7 +222,7 @@ class Distribution:
             support = None
         if support is None:
             self._warn_unchecked("support")
-        elif not support._holds(value):
+        elif not (_surely_meets(support, value) or support._holds(value)):
             raise self._outside("the value", support, value)
 
     def _outside(self, name: str, constraint: Constraint, value: Tensor) -> ValueError:

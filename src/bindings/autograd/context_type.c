@@ -3,6 +3,7 @@
 
 #include "autograd/function.h"
 #include "autograd/saved.h"
+#include "interop/python_module.h"
 #include "ops/common/vjp.h"
 
 static PyObject *declare(PyObject *object, PyObject *args, Declaration what, const char *method) {
@@ -127,18 +128,92 @@ PyGetSetDef context_getset[] = {
     {0},
 };
 
+/* Applying a Function. */
+
+static bool is_context_class(PyObject *object) {
+    return object && PyType_Check(object) && object != (PyObject *)&ContextType &&
+           PyType_IsSubtype((PyTypeObject *)object, &ContextType);
+}
+
 static PyObject *apply_function(PyObject *Py_UNUSED(module), PyObject *const *args,
                                 Py_ssize_t count) {
-    if (count != 4 || !PyType_Check(args[0]) || args[0] == (PyObject *)&ContextType ||
-        !PyType_IsSubtype((PyTypeObject *)args[0], &ContextType) || !PyTuple_Check(args[3]))
+    if (count != 4 || !is_context_class(args[0]) || !PyTuple_Check(args[3]))
         return PyErr_Format(PyExc_TypeError, "apply: expected a subclass of Context, forward, "
                                              "setup_context and a tuple of arguments");
     PyObject *result = function_apply((PyTypeObject *)args[0], args[1], args[2], args[3]);
     return result ? result : name_error("apply");
 }
 
+enum { BACKWARD_CLASS, FORWARD, SETUP_CONTEXT, VMAP, APPLY_IN_FULL, NAME_COUNT };
+static PyObject *names[NAME_COUNT];
+
+static bool intern_names(void) {
+    static const char *const texts[] = {"_backward_cls", "forward", "setup_context", "vmap",
+                                        "_apply_in_full"};
+    for (int i = 0; i < NAME_COUNT; i++)
+        if (!names[i] && !(names[i] = PyUnicode_InternFromString(texts[i])))
+            return false;
+    return true;
+}
+
+/* Borrowed, or NULL. Unlike getattr, this runs no descriptor. */
+static PyObject *member_of(PyObject *class, int name) {
+    return _PyType_Lookup((PyTypeObject *)class, names[name]);
+}
+
+/* Whether it has no defaults, which setup_context would have to be shown, and wraps nothing. */
+static bool is_bare_function(PyObject *object) {
+    const PyFunctionObject *function = (PyFunctionObject *)object;
+    return PyFunction_Check(object) && !function->func_defaults &&
+           !(function->func_dict && PyDict_GET_SIZE(function->func_dict));
+}
+
+/* Gives NULL with no exception for a call that is not of the usual kind. */
+static PyObject *apply_usual(PyObject *class, PyObject *const *args, Py_ssize_t count) {
+    static LazyImport base = {.module = "varlib.autograd.function", .name = "Function"};
+    if (!lazy_import(&base) || !PyType_Check(base.value) || !PyType_Check(class) ||
+        member_of(class, VMAP) != member_of(base.value, VMAP) ||
+        !is_context_class(member_of(class, BACKWARD_CLASS)))
+        return NULL;
+    const bool takes_ctx = member_of(class, SETUP_CONTEXT) == member_of(base.value, SETUP_CONTEXT);
+    PyObject *context_class = Py_NewRef(member_of(class, BACKWARD_CLASS));
+    PyObject *forward = PyObject_GetAttr(class, names[FORWARD]);
+    PyObject *setup_context = !forward    ? NULL
+                              : takes_ctx ? Py_NewRef(Py_None)
+                              : is_bare_function(forward)
+                                  ? PyObject_GetAttr(class, names[SETUP_CONTEXT])
+                                  : NULL;
+    PyObject *packed = setup_context ? PyTuple_New(count) : NULL, *result = NULL;
+    for (Py_ssize_t i = 0; packed && i < count; i++)
+        PyTuple_SET_ITEM(packed, i, Py_NewRef(args[i]));
+    if (packed &&
+        !(result = function_apply((PyTypeObject *)context_class, forward, setup_context, packed)))
+        name_error("apply");
+    Py_XDECREF(packed);
+    Py_XDECREF(setup_context);
+    Py_XDECREF(forward);
+    Py_DECREF(context_class);
+    return result;
+}
+
+/* Function.apply. A Mode sees only what Python looks up. */
+static PyObject *apply_class(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
+                             PyObject *keywords) {
+    if (count == 0)
+        return PyErr_Format(PyExc_TypeError, "apply: expected a subclass of Function");
+    if (UNLIKELY(!names[APPLY_IN_FULL]) && !intern_names())
+        return NULL;
+    PyObject *result = keywords || has_mode() ? NULL : apply_usual(args[0], args + 1, count - 1);
+    return result || PyErr_Occurred()
+               ? result
+               : PyObject_VectorcallMethod(names[APPLY_IN_FULL], args, count, keywords);
+}
+
 PyMethodDef context_functions[] = {
     {"_apply_function", (PyCFunction)(void (*)(void))apply_function, METH_FASTCALL,
      "Runs and records a custom Function."},
+    {"_apply_class", FAST_CALL(apply_class) | METH_KEYWORDS,
+     "_apply_class(cls, /, *args, **kwargs)\n--\n\n"
+     "Run forward, and record it so that the backward pass calls backward."},
     {0},
 };

@@ -1,13 +1,13 @@
 /* The walk behind Module.parameters(), and the swapping of members for func.functional_call.
  *
- * A Module's state is all in its __dict__, where any Python code may change it. So nothing here is
+ * A Module's state is all in its __dict__, where any Python code may change it. So none of it is
  * cached, and whatever is in use is held. */
 #include "bindings/slots.h"
 
 #include "variable/c_stack.h"
 
 static struct {
-    PyObject *named_modules, *parameters, *buffers, *modules;
+    PyObject *named_modules, *parameters, *buffers, *modules, *dot;
 } names;
 
 /* Walking the tree. */
@@ -53,12 +53,14 @@ static bool visit_registry(const Position *at, PyObject *registry_name, Visit vi
     return ok;
 }
 
-/* 1 the first time that the walk meets this object, then 0; or -1 with an exception. */
+/* 1 if the set lacked the object, 0 if not, or -1 with an exception. */
+static int add_if_new(PyObject *set, PyObject *object) {
+    Py_ssize_t size = PySet_GET_SIZE(set);
+    return PySet_Add(set, object) < 0 ? -1 : PySet_GET_SIZE(set) > size;
+}
+
 static int is_new(Walk *walk, PyObject *object) {
-    if (!walk->seen)
-        return 1;
-    Py_ssize_t size = PySet_GET_SIZE(walk->seen);
-    return PySet_Add(walk->seen, object) < 0 ? -1 : PySet_GET_SIZE(walk->seen) > size;
+    return walk->seen ? add_if_new(walk->seen, object) : 1;
 }
 
 static PyObject *dotted_name(const Position *at, PyObject *name) {
@@ -73,7 +75,8 @@ static bool visit_child(const Position *at, PyObject *name, PyObject *child) {
     Position below = {at->walk, child, NULL};
     if (at->prefix) {
         below.prefix = dotted_name(at, name);
-        PyUnicode_AppendAndDel(&below.prefix, below.prefix ? PyUnicode_FromOrdinal('.') : NULL);
+        if (below.prefix)
+            PyUnicode_Append(&below.prefix, names.dot);
         if (!below.prefix)
             return false;
     }
@@ -117,8 +120,9 @@ static bool list_member(const Position *at, PyObject *name, PyObject *member) {
     int fresh = member == Py_None ? 0 : is_new(at->walk, member);
     if (fresh <= 0)
         return fresh == 0;
-    PyObject *item =
-        at->prefix ? Py_BuildValue("(NO)", dotted_name(at, name), member) : Py_NewRef(member);
+    PyObject *item = at->prefix ? dotted_name(at, name) : Py_NewRef(member);
+    if (item && at->prefix)
+        Py_SETREF(item, PyTuple_Pack(2, item, member));
     bool ok = item && PyList_Append(at->walk->found, item) == 0;
     Py_XDECREF(item);
     return ok;
@@ -137,38 +141,38 @@ static PyObject *distinct_members(PyObject *Py_UNUSED(module), PyObject *const *
     return walk.was_cut_short ? Py_NewRef(Py_None) : walk.found;
 }
 
-/* Stand-ins for members, for func.functional_call. A place is (owner, name, member). */
-
-static bool note_place(const Position *at, PyObject *name, PyObject *member) {
+static bool note_member(const Position *at, PyObject *name, PyObject *member) {
     PyObject *key = dotted_name(at, name);
-    PyObject *place = key ? PyTuple_Pack(3, at->module, name, member) : NULL;
-    bool ok = place && PyDict_SetItem(at->walk->found, key, place) == 0;
+    PyObject *entry = key ? PyTuple_Pack(3, at->module, name, member) : NULL;
+    bool ok = entry && PyDict_SetItem(at->walk->found, key, entry) == 0;
     Py_XDECREF(key);
-    Py_XDECREF(place);
+    Py_XDECREF(entry);
     return ok;
 }
 
-/* 1 if some member is in two places, 0 if none is, or -1 with an exception. */
-static int has_ties(PyObject *places) {
-    Walk walk = {.seen = PySet_New(NULL)};
-    PyObject *place;
-    int fresh = walk.seen ? 1 : -1;
-    for (Py_ssize_t position = 0; fresh > 0 && PyDict_Next(places, &position, NULL, &place);)
-        if (PyTuple_GET_ITEM(place, 2) != Py_None)
-            fresh = is_new(&walk, PyTuple_GET_ITEM(place, 2));
-    Py_XDECREF(walk.seen);
-    return fresh < 0 ? -1 : !fresh;
+static PyObject *all_members(PyObject *Py_UNUSED(module), PyObject *root) {
+    Walk walk = {note_member, {names.parameters, names.buffers}, .found = PyDict_New()};
+    PyObject *prefix = walk.found ? PyUnicode_New(0, 0) : NULL;
+    if (!prefix || !visit_module(&(Position){&walk, root, prefix}))
+        Py_CLEAR(walk.found);
+    Py_XDECREF(prefix);
+    return walk.found;
 }
 
-static PyObject *member_places(PyObject *Py_UNUSED(module), PyObject *root) {
-    Walk walk = {note_place, {names.parameters, names.buffers}, .found = PyDict_New()};
-    PyObject *prefix = walk.found ? PyUnicode_New(0, 0) : NULL;
-    int tied = prefix && visit_module(&(Position){&walk, root, prefix}) ? has_ties(walk.found) : -1;
-    PyObject *result = tied < 0 ? NULL : PyTuple_Pack(2, walk.found, tied ? Py_True : Py_False);
-    Py_XDECREF(prefix);
-    Py_XDECREF(walk.found);
-    return result;
+static bool stop_at_repeat(const Position *at, PyObject *Py_UNUSED(name), PyObject *member) {
+    int fresh = member == Py_None ? 1 : add_if_new(at->walk->found, member);
+    at->walk->was_cut_short = fresh == 0;
+    return fresh > 0;
 }
+
+static PyObject *has_ties(PyObject *Py_UNUSED(module), PyObject *root) {
+    Walk walk = {stop_at_repeat, {names.parameters, names.buffers}, .found = PySet_New(NULL)};
+    bool ok = walk.found && visit_module(&(Position){&walk, root});
+    Py_XDECREF(walk.found);
+    return ok || walk.was_cut_short ? PyBool_FromLong(!ok) : NULL;
+}
+
+/* Replacing one member. */
 
 /* 1 if the registry has the name, 0 if not, or -1 with an exception. */
 static int replace_if_registered(PyObject *owner, PyObject *registry_name, PyObject *name,
@@ -202,77 +206,145 @@ static PyObject *replace_member(PyObject *Py_UNUSED(module), PyObject *const *ar
     return set_member(args[0], args[1], args[2]) ? Py_NewRef(Py_None) : NULL;
 }
 
-/* A new reference to the attribute or unmirrored member of that name, or to None. */
-static PyObject *member_now(PyObject *owner, PyObject *name) {
-    PyObject *registries[] = {NULL, names.parameters, names.buffers};
-    for (int i = 0; i < COUNT_OF(registries); i++) {
-        PyObject *dict =
-            i ? registry_of(owner, registries[i]) : PyObject_GenericGetDict(owner, NULL);
-        PyObject *member = dict ? Py_XNewRef(PyDict_GetItemWithError(dict, name)) : NULL;
-        Py_XDECREF(dict);
-        if (member || PyErr_Occurred())
-            return member;
-    }
-    Py_RETURN_NONE;
+/* Stand-ins for members, for func.functional_call. Each is a tuple of these. */
+
+enum { OWNER, NAME, ORIGINAL, VALUE, KEY, FIELD_COUNT };
+
+#define MOST_PATHS 4096
+
+/* The parts of a dotted name, as a new reference to a tuple. The same names come
+ * with every call, and splitting and hashing them would cost more than all the rest. */
+static PyObject *path_of(PyObject *key) {
+    static PyObject *paths;
+    if (!paths && !(paths = PyDict_New()))
+        return NULL;
+    PyObject *path = Py_XNewRef(PyDict_GetItemWithError(paths, key));
+    if (path || PyErr_Occurred() || !(path = PyUnicode_Split(key, names.dot, -1)))
+        return path;
+    Py_SETREF(path, PyList_AsTuple(path));
+    if (PyDict_GET_SIZE(paths) >= MOST_PATHS)
+        PyDict_Clear(paths);
+    if (path && PyUnicode_CheckExact(key) && PyDict_SetItem(paths, key, path) < 0)
+        Py_CLEAR(path);
+    return path;
 }
 
-/* Notes in `changed` what stands in the place, unless that is still `value`. */
-static bool note_change(PyObject *changed, PyObject *key, PyObject *place, PyObject *value) {
-    PyObject *latest = member_now(PyTuple_GET_ITEM(place, 0), PyTuple_GET_ITEM(place, 1));
-    bool ok = latest && (latest == value || PyDict_SetItem(changed, key, latest) == 0);
-    Py_XDECREF(latest);
-    return ok;
+/* From one of the owner's registries, or with NULL from its attributes. A new reference, or NULL if
+ * it is absent and also on failure. */
+static PyObject *find_in(PyObject *owner, PyObject *registry_name, PyObject *name) {
+    PyObject *dict =
+        registry_name ? registry_of(owner, registry_name) : PyObject_GenericGetDict(owner, NULL);
+    PyObject *found = dict ? Py_XNewRef(PyDict_GetItemWithError(dict, name)) : NULL;
+    Py_XDECREF(dict);
+    return found;
 }
 
-typedef enum { PUT_VALUES, FIND_CHANGES, PUT_ORIGINALS } PlaceAction;
+/* The same, for a parameter or else a buffer. */
+static PyObject *find_registered(PyObject *owner, PyObject *name) {
+    PyObject *member = find_in(owner, names.parameters, name);
+    return member || PyErr_Occurred() ? member : find_in(owner, names.buffers, name);
+}
 
-static bool act_on_place(PlaceAction action, PyObject *places, PyObject *key, PyObject *value,
-                         PyObject *changed) {
-    PyObject *place = PyObject_GetItem(places, key);
-    if (place && !(PyTuple_Check(place) && PyTuple_GET_SIZE(place) == 3))
-        Py_SETREF(place, PyErr_Format(PyExc_TypeError, "a place is (owner, name, member)"));
-    if (!place)
+/* The same, for what a stand-in can replace. */
+static PyObject *find_original(PyObject *owner, PyObject *name) {
+    PyObject *member = find_registered(owner, name);
+    if (!member && !PyErr_Occurred() && (member = find_in(owner, NULL, name)) &&
+        !is_variable(member))
+        Py_CLEAR(member);
+    return member;
+}
+
+/* Appends nothing if the key names nothing. */
+static bool append_stand_in(PyObject *list, PyObject *root, PyObject *key, PyObject *value) {
+    if (!PyUnicode_Check(key))
+        return PyErr_Format(PyExc_TypeError, "functional_call: a name must be a str, not %R", key);
+    if (value != Py_None && !is_variable(value))
+        return PyErr_Format(PyExc_TypeError, "functional_call: %R is a %s, not a Variable", key,
+                            Py_TYPE(value)->tp_name);
+    PyObject *path = path_of(key);
+    if (!path)
         return false;
-    bool ok = action == FIND_CHANGES
-                  ? note_change(changed, key, place, value)
-                  : set_member(PyTuple_GET_ITEM(place, 0), PyTuple_GET_ITEM(place, 1),
-                               action == PUT_VALUES ? value : PyTuple_GET_ITEM(place, 2));
-    Py_DECREF(place);
+    const Py_ssize_t last = PyTuple_GET_SIZE(path) - 1;
+    PyObject *owner = Py_NewRef(root), *name = PyTuple_GET_ITEM(path, last);
+    for (Py_ssize_t i = 0; owner && owner != Py_None && i < last; i++)
+        Py_SETREF(owner, find_in(owner, names.modules, PyTuple_GET_ITEM(path, i)));
+    PyObject *original = owner && owner != Py_None ? find_original(owner, name) : NULL;
+    PyObject *stand_in =
+        original ? PyTuple_Pack(FIELD_COUNT, owner, name, original, value, key) : NULL;
+    bool ok = stand_in ? PyList_Append(list, stand_in) == 0 : !PyErr_Occurred();
+    Py_XDECREF(stand_in);
+    Py_XDECREF(original);
+    Py_XDECREF(owner);
+    Py_DECREF(path);
     return ok;
 }
 
-/* The arguments are the places and the values, both by dotted name. */
-static bool act_on_places(PlaceAction action, PyObject *const *args, Py_ssize_t count,
-                          PyObject *changed) {
+static PyObject *find_stand_ins(PyObject *Py_UNUSED(module), PyObject *const *args,
+                                Py_ssize_t count) {
     if (count != 2 || !PyDict_Check(args[1]))
-        return PyErr_Format(PyExc_TypeError, "functional_call: expected places and values");
-    PyObject *key, *value;
-    bool ok = true;
-    for (Py_ssize_t position = 0; ok && PyDict_Next(args[1], &position, &key, &value);) {
+        return PyErr_Format(PyExc_TypeError, "functional_call: expected a module and a dict");
+    PyObject *list = PyList_New(0), *key, *value;
+    for (Py_ssize_t position = 0; list && PyDict_Next(args[1], &position, &key, &value);) {
         Py_INCREF(key);
         Py_INCREF(value);
-        ok = act_on_place(action, args[0], key, value, changed);
+        if (!append_stand_in(list, args[0], key, value))
+            Py_CLEAR(list);
         Py_DECREF(key);
         Py_DECREF(value);
     }
-    return ok;
+    return list;
 }
 
-static PyObject *put_values(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    return act_on_places(PUT_VALUES, args, count, NULL) ? Py_NewRef(Py_None) : NULL;
+typedef bool (*Action)(PyObject *const *fields, PyObject *values);
+
+static bool put_value(PyObject *const *fields, PyObject *Py_UNUSED(values)) {
+    return set_member(fields[OWNER], fields[NAME], fields[VALUE]);
 }
 
-static PyObject *put_originals(PyObject *Py_UNUSED(module), PyObject *const *args,
-                               Py_ssize_t count) {
-    return act_on_places(PUT_ORIGINALS, args, count, NULL) ? Py_NewRef(Py_None) : NULL;
+static bool put_original(PyObject *const *fields, PyObject *Py_UNUSED(values)) {
+    return set_member(fields[OWNER], fields[NAME], fields[ORIGINAL]);
 }
 
-static PyObject *changed_values(PyObject *Py_UNUSED(module), PyObject *const *args,
-                                Py_ssize_t count) {
-    PyObject *changed = PyDict_New();
-    if (changed && !act_on_places(FIND_CHANGES, args, count, changed))
-        Py_CLEAR(changed);
-    return changed;
+static bool note_change(PyObject *const *fields, PyObject *values) {
+    PyObject *latest = find_in(fields[OWNER], NULL, fields[NAME]);
+    if (!latest && !PyErr_Occurred())
+        latest = find_registered(fields[OWNER], fields[NAME]);
+    int is_wanted = latest == fields[VALUE] ? 0
+                    : PyErr_Occurred()      ? -1
+                                            : PySequence_Contains(values, fields[KEY]);
+    if (is_wanted > 0)
+        is_wanted = PyObject_SetItem(values, fields[KEY], latest ? latest : Py_None);
+    Py_XDECREF(latest);
+    return is_wanted == 0;
+}
+
+static PyObject *for_each_stand_in(PyObject *list, Action action, PyObject *values) {
+    if (!PyList_Check(list))
+        return PyErr_Format(PyExc_TypeError, "functional_call: expected a list of stand-ins");
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(list); i++) {
+        PyObject *stand_in = Py_NewRef(PyList_GET_ITEM(list, i));
+        ok = PyTuple_Check(stand_in) && PyTuple_GET_SIZE(stand_in) == FIELD_COUNT
+                 ? action(PySequence_Fast_ITEMS(stand_in), values)
+                 : PyErr_Format(PyExc_TypeError, "functional_call: expected a stand-in") != NULL;
+        Py_DECREF(stand_in);
+    }
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *put_values(PyObject *Py_UNUSED(module), PyObject *list) {
+    return for_each_stand_in(list, put_value, NULL);
+}
+
+static PyObject *put_originals(PyObject *Py_UNUSED(module), PyObject *list) {
+    return for_each_stand_in(list, put_original, NULL);
+}
+
+static PyObject *note_changes(PyObject *Py_UNUSED(module), PyObject *const *args,
+                              Py_ssize_t count) {
+    if (count != 2)
+        return PyErr_Format(PyExc_TypeError, "_note_changes: expected 2 arguments");
+    return for_each_stand_in(args[0], note_change, args[1]);
 }
 
 static PyMethodDef functions[] = {
@@ -280,17 +352,21 @@ static PyMethodDef functions[] = {
      "_distinct_members(module, registry, prefix, named_modules, /)\n--\n\n"
      "A list of the tree's members, paired with their names unless the prefix is None. None if a "
      "module in the tree has another named_modules method."},
-    {"_member_places", member_places, METH_O,
-     "_member_places(module, /)\n--\n\n"
-     "(owner, name, member) for the dotted name of each parameter and buffer, and whether any "
-     "member is in two places."},
-    {"_put_values", FAST_CALL(put_values),
-     "_put_values(places, values, /)\n--\n\nPuts each value in the place of its name."},
-    {"_put_originals", FAST_CALL(put_originals),
-     "_put_originals(places, values, /)\n--\n\nUndoes _put_values."},
-    {"_changed_values", FAST_CALL(changed_values),
-     "_changed_values(places, values, /)\n--\n\nWhat has been assigned since _put_values, by "
-     "name."},
+    {"_all_members", all_members, METH_O,
+     "_all_members(module, /)\n--\n\n"
+     "(owner, name, member) for the dotted name of each parameter and buffer."},
+    {"_has_ties", has_ties, METH_O,
+     "_has_ties(module, /)\n--\n\nWhether any parameter or buffer has two dotted names."},
+    {"_find_stand_ins", FAST_CALL(find_stand_ins),
+     "_find_stand_ins(module, values, /)\n--\n\n"
+     "A list with a stand-in for each key that names a member or a plain Variable attribute."},
+    {"_put_values", put_values, METH_O,
+     "_put_values(stand_ins, /)\n--\n\nPuts each value in the place of its name."},
+    {"_put_originals", put_originals, METH_O,
+     "_put_originals(stand_ins, /)\n--\n\nUndoes _put_values."},
+    {"_note_changes", FAST_CALL(note_changes),
+     "_note_changes(stand_ins, values, /)\n--\n\n"
+     "Gives the dict's keys what has been assigned to them since _put_values."},
     {"_replace_member", FAST_CALL(replace_member),
      "_replace_member(module, name, value, /)\n--\n\n"
      "Puts any value in the place of a parameter, a buffer or a plain attribute."},
@@ -302,5 +378,6 @@ bool module_members_init(PyObject *module) {
            (names.parameters = PyUnicode_InternFromString("_parameters")) &&
            (names.buffers = PyUnicode_InternFromString("_buffers")) &&
            (names.modules = PyUnicode_InternFromString("_modules")) &&
+           (names.dot = PyUnicode_InternFromString(".")) &&
            PyModule_AddFunctions(module, functions) == 0;
 }

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from varlib._support.mistakes import warn
-from varlib._varext import Variable, _member_places, _replace_member
+from varlib._varext import Variable, _all_members, _replace_member
 from varlib.autograd import no_grad
 from varlib.nn.modules._members import find_member
 from varlib.nn.parameter import Parameter, is_lazy
@@ -71,7 +71,7 @@ def _remember(root: Module) -> Callable[[], None]:
     """A function that puts every member back as it is now. Lazy clones make that cheap."""
     members = [
         (module, name, value, value.detach().clone())
-        for module, name, value in _member_places(root)[0].values()
+        for module, name, value in _all_members(root).values()
         if value is not None and not is_lazy(value)
     ]
     versions = [value._version for _, _, value, _ in members]

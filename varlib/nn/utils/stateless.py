@@ -34,9 +34,9 @@ def _reparametrize_module(
     strict: bool = False,
 ) -> Iterator[None]:
     """The stand-ins of ``functional_call``, for the length of a block."""
-    places, values = _functional_call.stand_ins(module, parameters_and_buffers, tie_weights, strict)
+    stand_ins = _functional_call.find_stand_ins(module, parameters_and_buffers, tie_weights, strict)
     try:
-        _put_values(places, values)
+        _put_values(stand_ins)
         yield
     finally:
-        _put_originals(places, values)
+        _put_originals(stand_ins)
