@@ -39,7 +39,7 @@ class _LocationScale(Distribution):
         return self.loc
 
     def rsample(self, sample_shape: Shape = SCALAR) -> Tensor:
-        blank = self.loc.new_empty((*Size(sample_shape), *self._batch_shape))
+        blank = self.loc.new_empty(Size(sample_shape) + self._batch_shape)
         return self.loc + self.scale * self._draw_standard(blank)
 
     def _draw_standard(self, blank: Tensor) -> Tensor:

@@ -23,7 +23,9 @@ def _largest(vector: Variable) -> float:
 
 
 def _flatten(parts: list[Variable]) -> Variable:
-    return cat(parts if len(parts) == 1 and parts[0].ndim == 1 else [x.reshape(-1) for x in parts])
+    if len(parts) == 1 and parts[0].ndim == 1:
+        return parts[0].clone()
+    return cat([x.reshape(-1) for x in parts])
 
 
 class _Objective:
@@ -48,17 +50,17 @@ class _Objective:
         finally:
             _swap_grad_mode(was_enabled)
         self.evaluations += 1
-        grads = [zeros_like(p) if p.grad is None else p.grad for p in self.leaves]
-        return (
-            result,
-            float(result),
-            _flatten([*map(as_reals, grads)] if self.has_complex else grads),
-        )
+        grads = []
+        for leaf in self.leaves:
+            grad = zeros_like(leaf) if leaf.grad is None else leaf.grad
+            grads.append(as_reals(grad) if self.has_complex else grad)
+        return result, float(result), _flatten(grads)
 
     def move_to(self, position: Variable) -> None:
         parameters = self.parameters
         if len(parameters) == 1:
-            parameters[0].copy_(position.view_as(parameters[0]))
+            (only,) = parameters
+            only.copy_(position if only.ndim == 1 else position.view_as(only))
             return
         parts, start = [], 0  # all made before the first write, in case memory runs out
         for parameter in parameters:
@@ -207,7 +209,9 @@ def _remember_last_step(state: dict[str, Any], gradient: Variable, history_size:
     curvature, y_squared = y.dot(s).item(), y.dot(y).item()
     if curvature > LEAST_CURVATURE and y_squared > 0:
         for key, newest in ("old_stps", s), ("old_dirs", y), ("ro", 1 / curvature):
-            state[key] = [*state[key], newest][-history_size:]
+            history = state[key] = [*state[key], newest]  # a state dict may share the old list
+            if len(history) > history_size:
+                del history[:-history_size]
         state["H_diag"] = curvature / y_squared
 
 

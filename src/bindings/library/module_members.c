@@ -4,6 +4,7 @@
  * cached, and whatever is in use is held. */
 #include "bindings/slots.h"
 
+#include "autograd/tuple_index.h"
 #include "variable/c_stack.h"
 
 static struct {
@@ -42,7 +43,8 @@ struct Walk {
 static bool visit_registry(const Position *at, PyObject *registry_name, Visit visit) {
     PyObject *registry = registry_of(at->module, registry_name), *name, *member;
     bool ok = registry != NULL;
-    for (Py_ssize_t position = 0; ok && PyDict_Next(registry, &position, &name, &member);) {
+    for (Py_ssize_t position = 0;
+         ok && PyDict_GET_SIZE(registry) && PyDict_Next(registry, &position, &name, &member);) {
         Py_INCREF(name);
         Py_INCREF(member);
         ok = visit(at, name, member);
@@ -53,14 +55,12 @@ static bool visit_registry(const Position *at, PyObject *registry_name, Visit vi
     return ok;
 }
 
-/* 1 if the set lacked the object, 0 if not, or -1 with an exception. */
-static int add_if_new(PyObject *set, PyObject *object) {
-    Py_ssize_t size = PySet_GET_SIZE(set);
-    return PySet_Add(set, object) < 0 ? -1 : PySet_GET_SIZE(set) > size;
-}
-
+/* 1 the first time that the walk meets this object, then 0; or -1 with an exception. */
 static int is_new(Walk *walk, PyObject *object) {
-    return walk->seen ? add_if_new(walk->seen, object) : 1;
+    if (!walk->seen)
+        return 1;
+    Py_ssize_t size = PySet_GET_SIZE(walk->seen);
+    return PySet_Add(walk->seen, object) < 0 ? -1 : PySet_GET_SIZE(walk->seen) > size;
 }
 
 static PyObject *dotted_name(const Position *at, PyObject *name) {
@@ -159,17 +159,22 @@ static PyObject *all_members(PyObject *Py_UNUSED(module), PyObject *root) {
     return walk.found;
 }
 
-static bool stop_at_repeat(const Position *at, PyObject *Py_UNUSED(name), PyObject *member) {
-    int fresh = member == Py_None ? 1 : add_if_new(at->walk->found, member);
-    at->walk->was_cut_short = fresh == 0;
-    return fresh > 0;
+static bool collect_member(const Position *at, PyObject *Py_UNUSED(name), PyObject *member) {
+    return member == Py_None || PyList_Append(at->walk->found, member) == 0;
 }
 
 static PyObject *has_ties(PyObject *Py_UNUSED(module), PyObject *root) {
-    Walk walk = {stop_at_repeat, {names.parameters, names.buffers}, .found = PySet_New(NULL)};
-    bool ok = walk.found && visit_module(&(Position){&walk, root});
+    Walk walk = {collect_member, {names.parameters, names.buffers}, .found = PyList_New(0)};
+    PyObject *members =
+        walk.found && visit_module(&(Position){&walk, root}) ? PyList_AsTuple(walk.found) : NULL;
+    TupleIndex index = {0};
+    bool ok = members && tuple_index_init(&index, members), is_tied = false;
+    for (Py_ssize_t i = 0; ok && !is_tied && i < PyTuple_GET_SIZE(members); i++)
+        is_tied = position_in(&index, PyTuple_GET_ITEM(members, i)) != i;
+    tuple_index_release(&index);
+    Py_XDECREF(members);
     Py_XDECREF(walk.found);
-    return ok || walk.was_cut_short ? PyBool_FromLong(!ok) : NULL;
+    return ok ? PyBool_FromLong(is_tied) : NULL;
 }
 
 /* Replacing one member. */

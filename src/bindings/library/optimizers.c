@@ -170,6 +170,17 @@ ALWAYS_INLINE PyObject *require(PyObject *dict, Key *key, const char *owner) {
     return Py_XNewRef(value);
 }
 
+/* Borrowed. The dict's next value, if it is under this very key. The state is usually in the order
+ * in which a step asks for it, and stepping through a dict costs less than a lookup. */
+ALWAYS_INLINE PyObject *next_if_under(PyObject *dict, Py_ssize_t *place, PyObject *wanted) {
+    PyObject *key, *value;
+    Py_ssize_t next = *place;
+    if (!PyDict_Next(dict, &next, &key, &value) || key != wanted)
+        return NULL;
+    *place = next;
+    return value;
+}
+
 static void *fail_type(const char *what, const char *expected, PyObject *value) {
     return fail(PyExc_TypeError, "'%s' must be %s, not %s", what, expected,
                 Py_TYPE(value)->tp_name);
@@ -250,6 +261,7 @@ static bool read_options(const Rule *rule, PyObject *group, UpdateOptions *optio
 typedef struct {
     const Rule *rule;
     PyObject *state;     /* borrowed: the optimizer's, a dict of dicts by parameter */
+    Py_ssize_t place;    /* within it */
     PyObject *new_state; /* NULL, or entries that join it once everything has been checked */
     Update *updates;
     size_t count, capacity;
@@ -312,7 +324,8 @@ static bool is_blank(const Rule *rule, PyObject *entry) {
 /* A new reference to the dict with the state of the update's parameter. */
 static PyObject *entry_for(Step *step, Update *update) {
     PyObject *parameter = (PyObject *)update->arrays[UPDATE_PARAMETER];
-    PyObject *entry = Py_XNewRef(PyDict_GetItemWithError(step->state, parameter));
+    PyObject *entry = next_if_under(step->state, &step->place, parameter);
+    entry = Py_XNewRef(entry ? entry : PyDict_GetItemWithError(step->state, parameter));
     if (entry && !PyDict_Check(entry))
         fail_type("state[parameter]", "a dict", entry);
     else if (entry && !is_blank(step->rule, entry))
@@ -328,8 +341,9 @@ static PyObject *entry_for(Step *step, Update *update) {
     return entry;
 }
 
-static Variable *state_variable(PyObject *entry, Key *key) {
-    PyObject *value = require(entry, key, "a parameter's state");
+ALWAYS_INLINE Variable *state_variable(PyObject *entry, Py_ssize_t *place, Key *key) {
+    PyObject *value = PyDict_CheckExact(entry) ? next_if_under(entry, place, key->object) : NULL;
+    value = value ? Py_NewRef(value) : require(entry, key, "a parameter's state");
     if (value && !is_variable(value))
         Py_SETREF(value, fail_type(key->text, "a Variable", value));
     return (Variable *)value;
@@ -337,27 +351,28 @@ static Variable *state_variable(PyObject *entry, Key *key) {
 
 /* A number that was moved to a device with the rest of the state comes back, at the cost of one
  * wait instead of one in every step. */
-static Variable *state_number(PyObject *entry, Key *key) {
-    Variable *number = state_variable(entry, key);
+static Variable *state_number(PyObject *entry, Py_ssize_t *place, Key *key) {
+    Variable *number = state_variable(entry, place, key);
     if (LIKELY(!number || !device_is_cuda(number->device)))
         return number;
     Py_SETREF(number, (Variable *)PyObject_CallMethod((PyObject *)number, "cpu", NULL));
     bool kept = number && PyDict_SetItem(entry, key->object, (PyObject *)number) == 0;
     Py_XDECREF(number);
-    return kept ? state_variable(entry, key) : NULL;
+    return kept ? state_variable(entry, place, key) : NULL;
 }
 
 static bool take_state(const Rule *rule, PyObject *entry, Update *update) {
+    Py_ssize_t place = 0;
     bool ok = true;
     for (int i = 0; ok && i < UPDATE_NUMBERS && rule->numbers[i]; i++) {
-        Variable *number = state_number(entry, rule->numbers[i]);
+        Variable *number = state_number(entry, &place, rule->numbers[i]);
         ok = number && update_add_number(update, number, rule->numbers[i]->text);
         Py_XDECREF(number);
     }
     for (int i = UPDATE_BUFFERS; ok && i < UPDATE_ARRAYS; i++) {
         if (!uses_buffer(rule, &update->job.options, i))
             continue;
-        Variable *buffer = state_variable(entry, rule->buffers[i]);
+        Variable *buffer = state_variable(entry, &place, rule->buffers[i]);
         ok = buffer && update_set_array(update, i, buffer, rule->buffers[i]->text);
         Py_XDECREF(buffer);
     }
@@ -459,6 +474,7 @@ static void *call_step(const Call *call) {
     Step step; /* no initializer, which would clear all the inline updates */
     step.rule = call->detail;
     step.state = call->args[1].object;
+    step.place = 0;
     step.new_state = NULL;
     step.updates = step.inline_updates;
     step.count = 0;

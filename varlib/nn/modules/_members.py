@@ -23,17 +23,20 @@ REGISTRATION_HOOKS: dict[str, dict[int, Callable[..., Any]]] = {name: {} for nam
 
 
 def registry_of(module: object, name: str) -> str | None:
-    attributes = module.__dict__
-    for registry in REGISTRIES:
-        if name in attributes.get(registry, ()):
-            return registry
-    return None
+    get = module.__dict__.get
+    if name in get("_parameters", ()):
+        return "_parameters"
+    if name in get("_buffers", ()):
+        return "_buffers"
+    return "_modules" if name in get("_modules", ()) else None
 
 
 def find_member(module: object, name: str) -> Any:
     """The parameter, buffer or submodule of that name. This is ``Module.__getattr__``."""
-    if registry := registry_of(module, name):
-        return module.__dict__[registry][name]
+    attributes = module.__dict__
+    for registry in REGISTRIES:
+        if registry in attributes and name in (members := attributes[registry]):
+            return members[name]
     raise AttributeError(f"{type(module).__name__!r} object has no attribute {name!r}")
 
 
@@ -114,6 +117,15 @@ class Members(dict[str, Member]):
         return dict, (), None, None, iter(self.items())
 
 
+def add_registries(module: object) -> None:
+    """Give it three empty ones. Some programs make a module for each step."""
+    new = dict.__new__
+    parameters, buffers, modules = new(Members), new(Members), new(Members)
+    parameters._owner = buffers._owner = modules._owner = weakref.ref(module)
+    # Filled at once, the dict has keys of its own, without which Python 3.11 caches no lookup.
+    module.__dict__.update(_parameters=parameters, _buffers=buffers, _modules=modules)
+
+
 def check_member(module: object, registry: str, name: str, value: object, kind: type) -> None:
     if registry not in module.__dict__:
         raise AttributeError(f"cannot assign {name!r} before Module.__init__() is called")
@@ -130,15 +142,20 @@ def check_member(module: object, registry: str, name: str, value: object, kind: 
         raise ValueError(f"cannot assign a Parameter that is not a leaf to {name!r}")
 
 
+def _is_taken(module: object, name: str) -> bool:
+    """For a class whose ``__getattr__`` may answer to any name."""
+    if name in module.__dict__ or registry_of(module, name):
+        return True
+    return hasattr(type(module), name) and hasattr(module, name)
+
+
 def register(module: object, registry: str, name: str, value: object, kind: type) -> None:
     check_member(module, registry, name, value, kind)
-    attributes, cls = module.__dict__, type(module)
+    attributes = module.__dict__
     members = attributes[registry]
-    mirrors = is_mirrored(cls)
-    if name not in members:
-        is_taken = name in attributes or (not mirrors and registry_of(module, name))
-        if is_taken or (hasattr(cls, name) and hasattr(module, name)):
-            raise KeyError(f"attribute {name!r} already exists")
+    mirrors = is_mirrored(type(module))
+    if name not in members and (hasattr(module, name) if mirrors else _is_taken(module, name)):
+        raise KeyError(f"attribute {name!r} already exists")
     if REGISTRATION_HOOKS[registry] and (value is not None or kind is not Parameter):
         for hook in list(REGISTRATION_HOOKS[registry].values()):
             replaced = hook(module, name, value)

@@ -19,7 +19,7 @@ from varlib.nn.modules._loading import ASSIGN, IncompatibleKeys, hooks_of, load_
 from varlib.nn.modules._members import (
     NOT_PERSISTENT,
     REGISTRIES,
-    Members,
+    add_registries,
     adopt_registries,
     check_member,
     find_member,
@@ -51,10 +51,6 @@ def _speed_up_lookups(cls: Any) -> None:
         _varext._skip_getattr(cls)  # which could only find what the mirror has
 
 
-def _joined(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
-
-
 # With a plain class first, a subclass that puts a mixin before Module has the same layout as one
 # that does not, so that `__class__` can be changed from one to the other.
 class Module(HookMethods, _varext._ModuleBase):
@@ -75,11 +71,9 @@ class Module(HookMethods, _varext._ModuleBase):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:
             raise TypeError(f"{type(self).__name__}() takes no arguments, but got {args or kwargs}")
-        attributes = self.__dict__
-        for registry in REGISTRIES if attributes else ():  # it may be initialized again
+        for registry in REGISTRIES if self.__dict__ else ():  # it may be initialized again
             replace_registry(self, registry, {})
-        # Filled at once, the dict has keys of its own, without which Python 3.11 caches no lookup.
-        attributes.update(_parameters=Members(self), _buffers=Members(self), _modules=Members(self))
+        add_registries(self)
         super().__setattr__("training", True)
         if self.call_super_init:
             super().__init__(*args, **kwargs)
@@ -143,7 +137,9 @@ class Module(HookMethods, _varext._ModuleBase):
             _set_watched(self, name, value)
         elif held is None and (type(value) is Variable or not isinstance(value, _NEW_MEMBERS)):
             super().__setattr__(name, value)
-        elif isinstance(value, Parameter) or held == "_parameters":
+        elif held == "_parameters" or (
+            isinstance(value, Variable) and isinstance(value, Parameter)
+        ):
             if may_be_held:
                 _make_way(self, held, "_parameters", name, value, Parameter)
             self.register_parameter(name, value)
@@ -196,11 +192,12 @@ class Module(HookMethods, _varext._ModuleBase):
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The direct submodules and their names, each once."""
-        seen = set()
-        for name, module in self._modules.items():
-            if module is not None and id(module) not in seen:
-                seen.add(id(module))
-                yield name, module
+        if modules := self._modules:
+            seen = {id(None)}
+            for name, module in modules.items():
+                if (identity := id(module)) not in seen:
+                    seen.add(identity)
+                    yield name, module
 
     def children(self) -> Iterator[Module]:
         """The direct submodules, each once."""
@@ -217,9 +214,10 @@ class Module(HookMethods, _varext._ModuleBase):
         if remove_duplicate:
             memo.add(self)
         yield prefix, self
-        for name, module in self._modules.items():
+        for name, module in self._modules.items() if self._modules else ():
             if module is not None:
-                yield from module.named_modules(memo, _joined(prefix, name), remove_duplicate)
+                path = f"{prefix}.{name}" if prefix else name
+                yield from module.named_modules(memo, path, remove_duplicate)
 
     def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
         """This module and all below it, each once."""
