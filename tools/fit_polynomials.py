@@ -175,8 +175,38 @@ def fitted(fit: Fit, bits: int) -> Constants:
     return Constants(f"{fit.name}_TERMS", fit.meaning, coefficients(fit, bits))
 
 
+def normal_tail(precision: str) -> list[Constants]:
+    """A ratio of polynomials, by Sanathanan and Koerner's rounds of linear fits. It starts at 2,
+    so that the tail beyond 0 is exactly a half, and it makes up for the rounding of the slope."""
+    degree, limit = {"float": (3, 15), "double": (9, 40)}[precision]
+    with mp.workprec(PRECISIONS[precision][0]):
+        slope = mp.sqrt(2 * mp.pi)
+    shares = [
+        mp.sin(mp.pi * (i + 0.5) / NODES / 2) ** 2 * limit / (limit + 4) for i in range(NODES)
+    ]
+    nodes = [4 * share / (1 - share) for share in shares]
+    wholes = [mp.exp(-x * x / 2) / mp.ncdf(-x) for x in nodes]
+    top, bottom = [2], [1]
+    for _ in range(5):
+        rows, wanted = [], []
+        for x, whole in zip(nodes, wholes, strict=True):
+            rest, weight = whole - slope * x, 1 / (whole * mp.polyval(bottom[::-1], x))
+            powers = [weight * x**k for k in range(1, degree + 2)]
+            rows.append(powers[:-1] + [-rest * power for power in powers])
+            wanted.append(weight * (rest - 2))
+        system = mp.matrix(rows)
+        terms = list(mp.lu_solve(system.T * system, system.T * mp.matrix(wanted)))
+        top, bottom = [2, *terms[:degree]], [1, *terms[degree:]]
+    return [
+        Constants("TAIL_SLOPE", "sqrt(2 pi)", [slope]),
+        Constants("TAIL_TOP_TERMS", "Over the next, exp(-x^2 / 2) / ndtr(-x) - sqrt(2 pi) x", top),
+        Constants("TAIL_BOTTOM_TERMS", "The divisor of the last", bottom),
+    ]
+
+
 def polynomials(precision: str) -> list[Constants]:
-    return [fitted(fit, PRECISIONS[precision][0]) for fit in fits(precision)]
+    bits = PRECISIONS[precision][0]
+    return [*(fitted(fit, bits) for fit in fits(precision)), *normal_tail(precision)]
 
 
 def rounded(x, fraction_bits: int):

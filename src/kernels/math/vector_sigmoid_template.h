@@ -5,6 +5,8 @@ DEFINE_POLYNOMIAL(erf_series, ERF)
 DEFINE_POLYNOMIAL(log_erfc_series, LOG_ERFC)
 DEFINE_POLYNOMIAL(erfcx_series, ERFCX)
 DEFINE_POLYNOMIAL(erfinv_series, ERFINV)
+DEFINE_POLYNOMIAL(tail_top, TAIL_TOP)
+DEFINE_POLYNOMIAL(tail_bottom, TAIL_BOTTOM)
 
 /* exp of a negative number cannot overflow, which keeps the left tail accurate. */
 ALWAYS_INLINE REAL NAME(sigmoid)(REAL x) {
@@ -80,9 +82,12 @@ ALWAYS_INLINE REAL NAME(erfcx)(REAL x) {
     return x < 0 ? 2 * growth - right : right;
 }
 
-/* Of the standard normal distribution. A formula that has both takes one exponential. */
+/* Of the standard normal distribution. A formula that has both takes one exponential. The bell over
+ * the tail is a straight line and a falling rest, whose own rounding hardly shows. */
 ALWAYS_INLINE REAL NAME(normal_cdf)(REAL x) {
-    REAL tail = ABS(x) > 40 ? 0 : NAME(bell)(x, (REAL)0.5) * NAME(right_erfcx)(ABS(x), M_SQRT2, 2);
+    REAL size = ABS(x), rest = NAME(tail_top)(size) / NAME(tail_bottom)(size);
+    REAL ratio = MUL_ADD(size, PER_PRECISION(TAIL_SLOPE_float, TAIL_SLOPE_double), rest);
+    REAL tail = size > 40 ? 0 : NAME(bell)(x, (REAL)0.5) / ratio;
     return x < 0 ? tail : 1 - tail;
 }
 
