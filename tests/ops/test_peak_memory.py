@@ -31,7 +31,7 @@ WRITTEN_OUT = {
     *("adaptive_avg_pool2d", "allclose", "cross_entropy", "fold", "gaussian_nll_loss"),
     *("hinge_embedding_loss", "histogram", "interpolate", "isclose", "kl_div", "matrix_norm"),
     *("median.all", "mvlgamma", "nanmedian.all", "nanquantile", "pairwise_distance", "quantile"),
-    *("soft_margin_loss", "tensordot"),
+    *("soft_margin_loss", "tensordot", "trapezoid", "trapz"),
     "ctc_loss",  # where PyTorch reads only the steps within the lengths
 }
 # Reductions copy such an operand a part at a time, which shows only once it is larger than a part.
@@ -46,6 +46,10 @@ OF_ONE_SIZE = {
 
 def last_name(op):
     return op.name.rpartition(".")[2]
+
+
+def is_written_out(op):
+    return repr(op).removeprefix("nn.functional.").removeprefix("linalg.") in WRITTEN_OUT
 
 
 def is_sized(argument):
@@ -118,7 +122,7 @@ def needs(case, tensors, slack=SLACK_BYTES):
     if case.op.name == "allclose":  # which, as in PyTorch, compares the broadcast operands first
         size += math.prod(varlib.broadcast_shapes(*(x.shape for x in tensors))) * 8
     sizes = {"forward": size, "backward": size}  # a gradient has its input's full size
-    if repr(case.op).removeprefix("nn.functional.").removeprefix("linalg.") not in WRITTEN_OUT:
+    if not is_written_out(case.op):
         sizes["forward"] -= sum(x.nbytes - bytes_behind(x) for x in tensors if x.numel())
     slack += WORKSPACE_BYTES * (last_name(case.op) in WITH_WORKSPACE)
     return {name: (peak - slack) / max(sizes[name], 1) for name, peak in peaks.items()}
@@ -139,7 +143,8 @@ def needs_when_expanded(case):
             tensors[i] = expanded(array, 0).requires_grad_(bool(case.op.gradient))
             multiples = needs(case, tensors)
             tensors = [x.detach() for x in tensors]
-            if needs(case, tensors, SLACK_BYTES // 4)["forward"] > ALLOWANCE["forward"]:
+            worst = max(multiples["forward"], needs(case, tensors, SLACK_BYTES // 4)["forward"])
+            if worst > ALLOWANCE["forward"] and not is_written_out(case.op):
                 tensors[i] = tensors[i][:1].expand(SEVERAL_PARTS // array[0].size, *array.shape[1:])
                 multiples |= needs(case, tensors, PART_BYTES)
             yield multiples

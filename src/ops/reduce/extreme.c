@@ -170,8 +170,10 @@ static void *call_indices_only(const Call *call) {
         return fail_unsupported_dtype(x->dtype);
     if (!one_dim_or_all(&call->args[1], x->ndim, &dims))
         return NULL;
-    if (UNLIKELY(!is_searched_whole(x)) && call->args[1].is_none && !call->args[2].flag) {
+    if (UNLIKELY(!is_searched_whole(x)) && call->args[1].is_none) {
         Py_XDECREF(find_in_parts(&op->only_indices, x, &indices));
+        for (int d = 0; call->args[2].flag && d < x->ndim; d++)
+            Py_XSETREF(indices, no_longer_a_view(op_unsqueeze(indices, 0)));
         return indices;
     }
     Py_XDECREF(find(&op->only_indices, x, dims, call->args[2].flag, PyExc_IndexError, &indices));
