@@ -46,3 +46,14 @@ def test_products_with_vectors(normal, length):
     assert varlib.equal(matrix @ weights, by_columns @ weights)
     assert varlib.equal(column.addmv(matrix, weights), column.addmv(by_columns, weights))
     assert varlib.equal(column @ matrix, column @ by_columns)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
+@pytest.mark.parametrize("length", [2, 3, 9, 16, 17, 64])
+def test_copying_between_longer_rows(dtype, length):
+    source = np.arange(ROWS * 70).reshape(ROWS, 70).astype(dtype)
+    wanted = np.zeros((ROWS, 67), dtype)
+    target = varlib.tensor(wanted)
+    wanted[:, 1 : 1 + length] = source[:, 3 : 3 + length]
+    target[:, 1 : 1 + length] = varlib.tensor(source)[:, 3 : 3 + length]
+    np.testing.assert_array_equal(target.numpy(), wanted)

@@ -22,6 +22,7 @@
 
 typedef struct {
     Loop loop;
+    bool copies; /* the loop is a plain copy */
     int input_count;
     int axis_count;
     int64_t item_sizes[MAX_OPERANDS];
@@ -47,6 +48,10 @@ static inline Rows rows_of(const Walk *walk, const WalkAxis *across, const WalkA
 static inline void visit_rows(const Walk *walk, Position at, const WalkAxis *across,
                               const WalkAxis *down) {
     const Rows rows = rows_of(walk, across, down);
+    if (walk->copies && can_copy_rows(&rows)) {
+        copy_short_rows(&rows, at.out, at.in[0]);
+        return;
+    }
     if (can_join_rows(&rows)) {
         run_joined_rows(&rows, at.out, at.in);
         return;
@@ -121,7 +126,8 @@ static void plan_turned_tiles(const Walk *walk, Tiling *tiling) {
 static int64_t plan_tiles(Walk *walk, Tiling *tiling, int64_t elements, bool may_turn) {
     const WalkAxis *first = &walk->axes[0], *second = &walk->axes[1];
     const Rows rows = rows_of(walk, first, second);
-    if (first->size <= SHORT_ROW && second->size >= 4 * first->size && !can_join_rows(&rows)) {
+    if (first->size <= SHORT_ROW && second->size >= 4 * first->size && !can_join_rows(&rows) &&
+        !(walk->copies && can_copy_rows(&rows))) {
         swap_axes(walk, 0, 1);
         tiling->rows = second->size;
         tiling->columns = elements / 8;
@@ -194,6 +200,7 @@ ALWAYS_INLINE int64_t start_walk(Walk *walk, Position *start, const MapJob *job,
                                  const char *const *in) {
     walk->loop = job->kernel->loops[cpu_target][dtype];
     walk->input_count = job->kernel->arity;
+    walk->copies = walk->input_count == 1 && job->kernel == cast_kernel(dtype, dtype);
     walk->axis_count = job->axis_count;
     int64_t count = 1;
     for (int a = 0; a < walk->axis_count; a++)

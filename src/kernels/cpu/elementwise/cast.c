@@ -19,6 +19,9 @@
         else if (out_step == 1 && in_step == 0)                                                   \
             for (int64_t i = 0; i < count; i++)                                                   \
                 ((Bits *)out)[i] = first;                                                         \
+        else if (out_step == 1 && in_step == 2) /* as for a part of complex numbers */            \
+            for (int64_t i = 0; i < count; i++)                                                   \
+                ((Bits *)out)[i] = source[2 * i];                                                 \
         else                                                                                      \
             for (int64_t i = 0; i < count; i++)                                                   \
                 ((Bits *)out)[i * out_step] = source[i * in_step];                                \

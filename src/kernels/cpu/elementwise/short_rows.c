@@ -62,3 +62,23 @@ void run_joined_rows(const Rows *rows, char *out, const char *const *in) {
         rows->loop(out + row * length * rows->item_sizes[0], dense, dense_steps, count * length);
     }
 }
+
+/* In pieces of a constant size, the last of which overlaps the one before it. */
+ALWAYS_INLINE void copy_in_pieces(const Rows *rows, char *out, const char *in, int64_t piece) {
+    const int64_t size = rows->item_sizes[0], last = rows->across->size * size - piece;
+    const int64_t out_step = rows->down->steps[0] * size, in_step = rows->down->steps[1] * size;
+    for (int64_t left = rows->down->size; left > 0; left--, out += out_step, in += in_step) {
+        for (int64_t at = 0; at < last; at += piece) {
+            memmove(out + at, in + at, piece);
+            KEEP_AS_LOOP;
+        }
+        memmove(out + last, in + last, piece);
+    }
+}
+
+void copy_short_rows(const Rows *rows, char *out, const char *in) {
+    if (rows->across->size * rows->item_sizes[0] < 16)
+        copy_in_pieces(rows, out, in, 8);
+    else
+        copy_in_pieces(rows, out, in, 16);
+}

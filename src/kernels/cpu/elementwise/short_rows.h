@@ -30,3 +30,12 @@ static inline bool can_join_rows(const Rows *rows) {
 }
 
 void run_joined_rows(const Rows *rows, char *out, const char *const *in);
+
+/* A plain copy needs no loop for rows of adjacent elements, whatever lies between the rows. */
+static inline bool can_copy_rows(const Rows *rows) {
+    const int64_t row_bytes = rows->across->size * rows->item_sizes[0];
+    return rows->across->steps[0] == 1 && rows->across->steps[1] == 1 && row_bytes >= 8 &&
+           row_bytes <= LONGEST_ROW_BYTES;
+}
+
+void copy_short_rows(const Rows *rows, char *out, const char *in);

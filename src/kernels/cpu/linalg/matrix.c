@@ -106,6 +106,9 @@ static OUT_OF_LINE void convert_complex(void *out, DType dtype, int64_t step, Ma
 void matrix_convert(void *out, DType dtype, int64_t step, const Matrix *m) {
     static void (*const by_vectors[TARGET_COUNT])(void *, DType, int64_t, const Matrix *) = {
         FOR_TARGETS(TARGET_ENTRY, convert_by_vectors)};
+    const Matrix as_row = {m->data, m->dtype, 1, m->rows * m->columns, 0, 1};
+    if (m->column_stride == 1 && m->row_stride == m->columns && step == m->columns)
+        m = &as_row;
     if (dtype_is_complex(dtype))
         convert_complex(out, dtype, step, *m);
     else if ((m->columns >= LONG_ROW && m->column_stride == 1) || is_dealt(step, m))

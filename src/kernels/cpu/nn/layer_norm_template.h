@@ -21,21 +21,21 @@ ALWAYS_INLINE void NAME(forward)(T *restrict out, const T *x, const T *weight, c
             out[i] = (x[i] - mean) * scale;
 }
 
-/* `out` first holds the gradient of y, and loses its parts along 1 and along y. */
+/* The gradient of y, which `out` first holds if there is a weight, loses its parts along 1 and
+ * along y. */
 ALWAYS_INLINE void NAME(backward)(T *restrict out, const T *x, const T *weight, const T *grad,
                                   int64_t length, T mean, T scale, bool centers) {
     if (weight)
         for (int64_t i = 0; i < length; i++)
             out[i] = grad[i] * weight[i];
-    else
-        for (int64_t i = 0; i < length; i++)
-            out[i] = grad[i];
+    const T *of_y = weight ? out : grad;
     T along_ones = 0, along_y;
     if (centers)
-        ROW_MEAN(along_ones, out[i]);
-    ROW_MEAN(along_y, out[i] * ((x[i] - mean) * scale));
+        ROW_MEAN(along_ones, of_y[i]);
+    ROW_MEAN(along_y, of_y[i] * ((x[i] - mean) * scale));
+    INDEPENDENT_ITERATIONS
     for (int64_t i = 0; i < length; i++)
-        out[i] = (out[i] - along_ones - (x[i] - mean) * scale * along_y) * scale;
+        out[i] = (of_y[i] - along_ones - (x[i] - mean) * scale * along_y) * scale;
 }
 
 ALWAYS_INLINE void NAME(batch)(const LayerNormJob *job, int64_t first, int count) {
