@@ -25,7 +25,7 @@ static bool contains(const TupleIndex *index, const Variable *variable) {
 
 /* Before forward. */
 
-static Context *context_new(PyTypeObject *type) {
+Context *context_new(PyTypeObject *type) {
     static const Primitive unnamed = {.name = "FunctionBackward"};
     Context *self = (Context *)type->tp_alloc(type, 0);
     if (!self)

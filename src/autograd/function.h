@@ -29,6 +29,9 @@ static inline bool is_custom_node(const Node *node) {
     return !node->op->vjp && !node->op->whole_vjp && !node_leaf(node);
 }
 
+/* A node with no edges or outputs yet. */
+Context *context_new(PyTypeObject *type);
+
 /* Calls forward(ctx, *args), or forward(*args) and setup_context(ctx, args, result) if that is not
  * None, and records the call. `context_class` is a subclass of ContextType, and `args` a tuple. */
 PyObject *function_apply(PyTypeObject *context_class, PyObject *forward, PyObject *setup_context,

@@ -1,8 +1,8 @@
 /* Making a GraphTemplate from the real graph. subgraph.c runs one. */
 #include "transforms/graph_template.h"
 
+#include "autograd/function.h"
 #include "dispatch/record.h"
-#include "transforms/recorder.h"
 
 typedef struct {
     Recorder *recorder;
@@ -21,14 +21,25 @@ typedef struct {
 
 /* Links and nodes. */
 
+static bool can_rebuild(const Node *node) {
+    if (!is_custom_node(node))
+        return node->op->vjp && !node_has_hooks(node);
+    bool is_plain = !((const Context *)node)->has_tangents;
+    for (int i = 0; i < NODE_DICT_COUNT; i++)
+        is_plain &= !node_dict_if_any(node, i);
+    for (Py_ssize_t i = 0; i < node->extras->kept_count; i++)
+        is_plain &= !node->extras->kept[i].unpack_hook;
+    return is_plain;
+}
+
 static bool link_to_node(Builder *b, Edge edge, Link *link) {
     *link = (Link){NONE, map_get(&b->index_of, edge.node, NULL), edge.output_nr};
     if (link->node != NONE)
         return true;
     if (edge.node->sequence <= b->recorder->last_older_node)
         return refuse(b->recorder, "a result depends on a graph that was made outside it");
-    if (node_has_hooks(edge.node) || !edge.node->op->vjp)
-        return refuse(b->recorder, "a result's graph has a hook or a custom Function");
+    if (!can_rebuild(edge.node))
+        return refuse(b->recorder, "a result's graph has a hook");
     link->node = (int32_t)PyList_GET_SIZE(b->held);
     return allocated(b->recorder, map_set(&b->index_of, edge.node, NULL, link->node) &&
                                       PyList_Append(b->held, (PyObject *)edge.node) == 0);
@@ -87,11 +98,10 @@ static bool describe_saved(Builder *b, const Saved *saved, SavedTemplate *templa
     const int32_t value = map_get(&recorder->value_of, x, NULL);
     template->is_input =
         value != NONE && value == source->value && value < recorder->recording->outsider_count;
-    template->has_own_counter =
-        source->value == NONE || recorded_value(recorder, source->value)->version != x->version;
-    if (template->has_own_counter && map_get(&recorder->value_of, x->version, NULL) != NONE)
-        return refuse(recorder,
-                      "a result's graph has saved a tensor with another's version counter");
+    template->counter =
+        source->value != NONE && recorded_value(recorder, source->value)->version == x->version
+            ? source->value
+            : map_get(&recorder->value_of, x->version, NULL);
     if (source->value == NONE) {
         Buffer *buffer = &recorder->recording->tape->buffers[source->on_tape];
         if (buffer->kind != BUFFER_OUTPUT)
@@ -105,16 +115,69 @@ static bool describe_saved(Builder *b, const Saved *saved, SavedTemplate *templa
     return link_of_variable(b, x, &template->history);
 }
 
-static bool describe_node(Builder *b, const Node *node, NodeTemplate *template) {
+/* Whether a plain alias would look the same to a backward: it is an argument, a result or data. */
+static bool passes_for_alias(const Variable *x, const Node *node) {
+    bool is_linked = x->grad_fn == node;
+    for (int i = 0; i < node->edge_count; i++)
+        is_linked |= node->edges[i].node == x->grad_fn;
+    return Py_IS_TYPE(x, &VariableType) && !x->dict && !x->grad && !view_history_is_stale(x) &&
+           (x->grad_fn ? is_linked : !variable_requires_grad(x));
+}
+
+static bool describe_shown(Builder *b, const Node *node, const Saved *saved,
+                           SavedTemplate *template) {
+    const int32_t value = map_get(&b->recorder->value_of, saved->value, NULL);
+    if ((value == NONE || value >= b->recorder->recording->outsider_count) &&
+        !passes_for_alias(saved->value, node))
+        return refuse(b->recorder, "a custom Function keeps a new leaf or a graph of its own");
+    return describe_saved(b, saved, template);
+}
+
+static bool reserve_saved(Recorder *recorder, NodeTemplate *template, Py_ssize_t count) {
+    const size_t nbytes = (count + 1) * sizeof(SavedTemplate);
+    template->saved = tape_allocate(recorder->recording->tape, nbytes);
+    template->saved_count = (int32_t)count;
+    return allocated(recorder, template->saved) && memset(template->saved, 0, nbytes);
+}
+
+static bool describe_slots(Builder *b, const Node *node, NodeTemplate *template) {
+    bool ok = reserve_saved(b->recorder, template, SAVED_SLOTS);
+    for (int i = 0; ok && i < SAVED_SLOTS; i++)
+        ok = !node->saved[i].value || describe_saved(b, &node->saved[i], &template->saved[i]);
+    return ok;
+}
+
+static bool describe_custom(Builder *b, Node *node, NodeTemplate *template) {
+    PyObject *attributes = describe_context(b->recorder, node, template);
+    const Py_ssize_t kept_count = node->extras->kept_count;
+    bool ok = attributes &&
+              reserve_saved(b->recorder, template, kept_count + PyList_GET_SIZE(attributes));
+    for (Py_ssize_t i = 0; ok && i < kept_count; i++) {
+        const KeptValue *kept = &node->extras->kept[i];
+        template->saved[i].output_nr = kept->output_nr;
+        ok = !kept->saved.value || describe_shown(b, node, &kept->saved, &template->saved[i]);
+    }
+    for (Py_ssize_t i = kept_count; ok && i < template->saved_count; i++) {
+        const Saved saved =
+            saved_as_it_is((Variable *)PyList_GET_ITEM(attributes, i - kept_count), false);
+        ok = describe_shown(b, node, &saved, &template->saved[i]);
+    }
+    Py_XDECREF(attributes);
+    return ok;
+}
+
+static bool describe_node(Builder *b, Node *node, NodeTemplate *template) {
     Recorder *recorder = b->recorder;
     Tape *tape = recorder->recording->tape;
     const size_t params_size = node_params_size(node);
     *template = (NodeTemplate){node->op,
+                               NULL,
                                node->sequence,
                                keep_bytes(recorder, node->params, params_size),
                                params_size,
                                node->edge_count,
                                node->output_count,
+                               0,
                                tape_allocate(tape, (node->edge_count + 1) * sizeof(Link)),
                                tape_allocate(tape, node->output_count * sizeof(Form)),
                                tape_allocate(tape, node->output_count * sizeof(Levels)),
@@ -131,9 +194,10 @@ static bool describe_node(Builder *b, const Node *node, NodeTemplate *template) 
             (Form){info->dtype, info->ndim,
                    .dims = keep_bytes(recorder, info->sizes, info->ndim * sizeof *info->sizes)};
     }
-    for (int i = 0; ok && i < SAVED_SLOTS; i++)
-        ok = !node->saved[i].value || describe_saved(b, &node->saved[i], &template->saved[i]);
-    return ok && recorder->is_listening;
+    return ok &&
+           (is_custom_node(node) ? describe_custom(b, node, template)
+                                 : describe_slots(b, node, template)) &&
+           recorder->is_listening;
 }
 
 /* Subgraphs. */
@@ -164,20 +228,22 @@ static int older_subgraph_first(const void *a, const void *b) {
 
 enum { NODES, ENDS, KEPT, COLLECTIONS };
 
-static void find_subgraph(const Builder *b, const Subgraph *subgraph, Collection *found,
-                          int32_t mark) {
+static void find_subgraph(const Builder *b, const Subgraph *roots, int32_t root_count,
+                          Collection *found, int32_t mark) {
     found[NODES].count = found[ENDS].count = found[KEPT].count = 0;
-    collect(&found[NODES], subgraph->root.node, mark);
+    for (int32_t i = 0; i < root_count; i++)
+        collect(&found[NODES], roots[i].root.node, mark);
     for (int32_t next = 0; next < found[NODES].count; next++) {
         const NodeTemplate *node = &b->nodes[found[NODES].items[next]];
-        for (int i = 0; i < node->edge_count + SAVED_SLOTS; i++) {
-            const SavedTemplate *saved = i < SAVED_SLOTS ? &node->saved[i] : NULL;
+        for (int i = 0; i < node->edge_count + node->saved_count; i++) {
+            const SavedTemplate *saved = i < node->saved_count ? &node->saved[i] : NULL;
             if (saved && !saved->form.dims)
                 continue;
-            const Link link = saved ? saved->history : node->edges[i - SAVED_SLOTS];
+            const Link link = saved ? saved->history : node->edges[i - node->saved_count];
             collect(&found[NODES], link.node, mark);
             collect(&found[ENDS], link.value, mark);
             collect(&found[KEPT], saved ? saved->source : NONE, mark);
+            collect(&found[KEPT], saved ? saved->counter : NONE, mark);
         }
     }
     qsort(found[NODES].items, found[NODES].count, sizeof(int32_t), older_node_first);
@@ -188,28 +254,73 @@ static Numbers keep_collection(Recorder *recorder, const Collection *found) {
                      keep_bytes(recorder, found->items, found->count * sizeof(int32_t))};
 }
 
-/* Nodes that several results share are run for each, which must not get out of hand. */
-static bool describe_subgraphs(Builder *b, int32_t *lists, int32_t each) {
-    Recorder *recorder = b->recorder;
+static void keep_collections(Recorder *recorder, Subgraph *subgraph, const Collection *found) {
+    subgraph->nodes = keep_collection(recorder, &found[NODES]);
+    subgraph->ends = keep_collection(recorder, &found[ENDS]);
+    subgraph->kept = keep_collection(recorder, &found[KEPT]);
+}
+
+/* Nodes that several results share are run for each, which must not get out of hand. Returns
+ * whether one node for each result will do. `runs` counts the subgraphs that have each node. */
+static bool describe_each_subgraph(Builder *b, Collection *found, int32_t *runs) {
+    int64_t allowance = 4 * (int64_t)b->graph->node_count + 256;
+    for (int32_t i = 0; i < b->graph->subgraph_count && b->recorder->is_listening; i++) {
+        Subgraph *subgraph = &b->subgraphs[i];
+        find_subgraph(b, subgraph, 1, found, i + 1);
+        if ((allowance -= found[NODES].count) < 0)
+            return false;
+        for (const int32_t *n = found[NODES].items; n < found[NODES].items + found[NODES].count;
+             n++)
+            if (b->nodes[*n].context && (!b->nodes[*n].context->is_pure || runs[*n]++))
+                return false;
+        keep_collections(b->recorder, subgraph, found);
+        subgraph->op = subgraph_op_like(b->nodes[subgraph->root.node].op);
+        allocated(b->recorder, subgraph->op);
+    }
+    return true;
+}
+
+static void pass_through_results(const Builder *b, const int32_t *subgraph_after, Link *link) {
+    if (link->value != NONE && subgraph_after[link->value])
+        *link = b->subgraphs[subgraph_after[link->value] - 1].root;
+}
+
+/* `subgraph_after` is room for each value's subgraph, counting from 1. */
+static void describe_whole(Builder *b, Collection *found, int32_t *subgraph_after) {
+    const int32_t count = b->graph->subgraph_count;
+    for (int32_t i = 0; i < count; i++)
+        subgraph_after[b->subgraphs[i].value] = i + 1;
+    for (NodeTemplate *node = b->nodes; node < b->nodes + b->graph->node_count; node++) {
+        for (int32_t i = 0; i < node->edge_count; i++)
+            pass_through_results(b, subgraph_after, &node->edges[i]);
+        for (SavedTemplate *saved = node->saved; saved < node->saved + node->saved_count; saved++) {
+            if (saved->form.dims)
+                pass_through_results(b, subgraph_after, &saved->history);
+            if (saved->levels.count) /* whose elements are copied, and so must be there */
+                refuse(b->recorder, "its results come through vmap, and through a custom Function "
+                                    "or one long graph");
+        }
+    }
+    find_subgraph(b, b->subgraphs, count, found, count + 1);
+    Subgraph whole = {0};
+    keep_collections(b->recorder, &whole, found);
+    b->graph->whole = keep_bytes(b->recorder, &whole, sizeof whole);
+}
+
+static bool describe_subgraphs(Builder *b) {
+    const size_t each = larger(b->graph->node_count, b->residuals + 1);
+    int32_t *lists = PyMem_Calloc((2 * COLLECTIONS + 2) * each, sizeof *lists);
+    if (!allocated(b->recorder, lists))
+        return false;
     Collection found[COLLECTIONS];
     for (int i = 0; i < COLLECTIONS; i++)
-        found[i] = (Collection){lists + 2 * i * (size_t)each, lists + (2 * i + 1) * (size_t)each};
+        found[i] = (Collection){lists + (2 * i + 2) * each, lists + (2 * i + 3) * each};
     nodes_being_sorted = b->nodes;
     qsort(b->subgraphs, b->graph->subgraph_count, sizeof(Subgraph), older_subgraph_first);
-    int64_t allowance = 4 * (int64_t)b->graph->node_count + 256;
-    for (int32_t i = 0; i < b->graph->subgraph_count && recorder->is_listening; i++) {
-        Subgraph *subgraph = &b->subgraphs[i];
-        find_subgraph(b, subgraph, found, i + 1);
-        if ((allowance -= found[NODES].count) < 0)
-            return refuse(recorder,
-                          "it returns many results that share one long graph; stack them");
-        subgraph->nodes = keep_collection(recorder, &found[NODES]);
-        subgraph->ends = keep_collection(recorder, &found[ENDS]);
-        subgraph->kept = keep_collection(recorder, &found[KEPT]);
-        subgraph->op = subgraph_op_like(b->nodes[subgraph->root.node].op);
-        allocated(recorder, subgraph->op);
-    }
-    return recorder->is_listening;
+    if (!describe_each_subgraph(b, found, lists))
+        describe_whole(b, found, lists + each);
+    PyMem_Free(lists);
+    return b->recorder->is_listening;
 }
 
 /* The whole. */
@@ -255,12 +366,7 @@ static bool build(Builder *b) {
             return false;
     if (b->shows_dropped_gradient && !b->has_freed_node) /* so a later pass would add to it */
         return refuse(recorder, "it returns a leaf's gradient and a live graph, but not the leaf");
-    const int32_t each = (int32_t)larger(graph->node_count, b->residuals + 1);
-    int32_t *lists = PyMem_Calloc(2 * COLLECTIONS * (size_t)each, sizeof *lists);
-    const bool ok = allocated(recorder, lists) && (!b->has_residuals || add_residuals(b)) &&
-                    describe_subgraphs(b, lists, each);
-    PyMem_Free(lists);
-    return ok &&
+    return (!b->has_residuals || add_residuals(b)) && describe_subgraphs(b) &&
            (graph->nodes =
                 keep_bytes(recorder, b->nodes, graph->node_count * sizeof(NodeTemplate))) &&
            (graph->subgraphs =

@@ -6,11 +6,15 @@
  * and runs the engine on them. That is right at any order. Without create_graph it does so under a
  * recorder, and later backward passes that want the same gradients are replays.
  *
+ * That will not do if a user's Function is among the nodes, since its backward may read any state
+ * and need not be linear. Nor will it if results share a Function or a long graph. Then each replay
+ * builds all the real nodes at once.
+ *
  * Each result's node frees its own values, and only after a pass that wants all its gradients. So a
  * second pass through the same ops may succeed where the real nodes would have refused it. */
 #pragma once
 
-#include "transforms/recording.h"
+#include "transforms/recorder.h"
 
 #define MAX_BACKWARD_RECORDINGS 4
 
@@ -28,27 +32,42 @@ typedef struct {
 } Levels;
 
 typedef struct {
-    Variable *number;                /* if it stands for a Python number, this is all */
-    Form form;                       /* without dims if nothing is saved */
-    int32_t source;                  /* the value whose storage it lies in */
-    int64_t offset;                  /* in bytes, from that one's first element */
-    bool is_result, has_own_counter; /* and not the source's */
-    bool is_input;                   /* that very Variable, so it follows a change of its `data` */
+    Variable *number; /* if it stands for a Python number, this is all */
+    Form form;        /* without dims if nothing is saved */
+    int32_t source;   /* the value whose storage it lies in */
+    int64_t offset;   /* in bytes, from that one's first element */
+    int32_t counter;  /* the value whose version counter it has, or NONE */
+    bool is_result;
+    uint32_t output_nr; /* if so, and the node is a custom Function's */
+    bool is_input;      /* that very Variable, so it follows a change of its `data` */
     Link history;
     Levels levels; /* if it has any, its storage's samples lie in the source from `start` */
     int64_t start, sample_bytes;
 } SavedTemplate;
 
+/* What a Context has beyond a Node. The recording keeps the objects alive. */
+typedef struct {
+    PyTypeObject *type;
+    PyObject *needs_input_grad;
+    const bool *is_variable_output;
+    bool skips_missing_grads;
+    bool is_pure; /* it is one of varlib's ops */
+    int32_t kept_count;
+    /* A tuple of names and values in turn. An Ellipsis is the next saved value after the kept. */
+    PyObject *attributes;
+} ContextTemplate;
+
 typedef struct {
     const Primitive *op;
+    const ContextTemplate *context; /* or NULL */
     uint64_t sequence;
     const void *params;
     size_t params_size;
-    int32_t edge_count, output_count;
+    int32_t edge_count, output_count, saved_count;
     Link *edges;
     Form *outputs; /* without strides */
     Levels *output_levels;
-    SavedTemplate saved[SAVED_SLOTS];
+    SavedTemplate *saved;
     bool freed_saved;
 } NodeTemplate;
 
@@ -74,7 +93,18 @@ struct GraphTemplate {
     NodeTemplate *nodes;
     Subgraph *subgraphs; /* oldest first */
     int32_t node_count, subgraph_count;
+    /* If each replay builds the real nodes: all of them. Links then end at no value that has a
+     * subgraph, and a subgraph is only a value and a root. */
+    Subgraph *whole;
 };
+
+/* Fills in the template's `op` and `context`, and gives a list of the attributes that are
+ * Variables. NULL if the recorder has refused. */
+PyObject *describe_context(Recorder *recorder, Node *node, NodeTemplate *template);
+/* A node with empty edges and undescribed outputs, as from node_new. */
+Node *context_like(const NodeTemplate *template);
+/* There is a value for each that the template has saved. It takes the kept ones, leaving NULL. */
+bool fill_context(Node *node, const NodeTemplate *template, Saved *values);
 
 /* An op that runs a subgraph and has the name of `model`. NULL if memory is lacking. */
 const Primitive *subgraph_op_like(const Primitive *model);

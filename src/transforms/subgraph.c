@@ -6,7 +6,6 @@
 #include "autograd/saved.h"
 #include "dispatch/record.h"
 #include "dispatch/vmap.h"
-#include "transforms/recorder.h"
 #include "variable/c_stack.h"
 #include "variable/tangents.h"
 
@@ -54,15 +53,8 @@ static bool attach_subgraph(Recording *recording, Subgraph *subgraph, Variable *
     return ok;
 }
 
-bool attach_graph(Recording *recording, Variable **values) {
-    for (int32_t i = 0; i < recording->graph->subgraph_count; i++)
-        if (!attach_subgraph(recording, &recording->graph->subgraphs[i], values))
-            return false;
-    return true;
-}
-
 void note_saved_versions(const Recording *recording, Variable **values) {
-    for (int32_t i = 0; i < recording->graph->subgraph_count; i++) {
+    for (int32_t i = 0; !recording->graph->whole && i < recording->graph->subgraph_count; i++) {
         const Node *node = values[recording->graph->subgraphs[i].value]->grad_fn;
         for (Py_ssize_t k = 0; node && node->extras && k < node->extras->kept_count; k++) {
             Saved *saved = &node->extras->kept[k].saved;
@@ -87,14 +79,15 @@ typedef struct {
 
 typedef struct {
     const GraphTemplate *graph;
-    Node **nodes;    /* by their numbers in the template */
-    Node **ends;     /* by value: a node at which the subgraph stops */
-    KeptValue *kept; /* by value; borrowed, and with `input` only if its data was replaced */
+    Node **nodes; /* by their numbers in the template */
+    Edge *ends;   /* by value: where the nodes lead */
+    KeptValue
+        *kept; /* by value; borrowed, and in a Run with `input` only if its data was replaced */
 } Instance;
 
 static Edge edge_for(const Instance *instance, Link link) {
     if (link.value != NONE)
-        return (Edge){instance->ends[link.value], 0};
+        return instance->ends[link.value];
     return (Edge){link.node == NONE ? NULL : instance->nodes[link.node], link.output_nr};
 }
 
@@ -137,32 +130,57 @@ static Variable *restore_value(const KeptValue *kept, const SavedTemplate *templ
                                             form_shape(form), form->dims + form->ndim);
 }
 
-static bool restore_saved(const Instance *instance, const SavedTemplate *template, Saved *saved) {
-    if (template->number)
-        *saved = saved_as_it_is(variable_ref(template->number), false);
-    if (!template->form.dims)
-        return true;
-    const KeptValue *kept = &instance->kept[template->source];
-    const Variable *source = kept->saved.value;
-    Variable *x = restore_value(kept, template);
+/* With the version counter and the history that it had. */
+static Variable *restore_alias(const Instance *instance, const SavedTemplate *template) {
+    Variable *x = restore_value(&instance->kept[template->source], template);
     if (!x)
-        return false;
+        return NULL;
     VersionCounter *counter =
-        template->has_own_counter ? version_new() : version_retain(source->version);
+        template->counter == NONE
+            ? version_new()
+            : version_retain(instance->kept[template->counter].saved.value->version);
     if (!counter) {
         Py_DECREF(x);
-        return PyErr_NoMemory();
+        return (Variable *)PyErr_NoMemory();
     }
     version_release(x->version);
     x->version = counter;
     const Edge history = edge_for(instance, template->history);
     if (history.node)
         variable_set_history(x, history.node, history.output_nr);
+    return x;
+}
+
+static bool restore_saved(const Instance *instance, const SavedTemplate *template, Saved *saved) {
+    if (template->number)
+        *saved = saved_as_it_is(variable_ref(template->number), false);
+    if (!template->form.dims)
+        return true;
+    Variable *x = instance->graph->whole && template->is_input
+                      ? variable_ref(instance->kept[template->source].input)
+                      : restore_alias(instance, template);
+    if (!x)
+        return false;
     *saved = saved_as_it_is(x, template->is_result);
-    if (!template->has_own_counter)
-        saved->version = kept->saved.version;
+    if (template->counter != NONE)
+        saved->version = instance->kept[template->counter].saved.version;
     saved->shape_stamp ^= !shape_equal(shape_of(x), form_shape(&template->form));
     return true;
+}
+
+static bool restore_all_saved(const Instance *instance, const NodeTemplate *template, Node *node) {
+    const ContextTemplate *context = template->context;
+    Saved *values = context ? PyMem_Calloc(template->saved_count, sizeof *values) : node->saved;
+    bool ok = values || PyErr_NoMemory();
+    for (int32_t i = 0; ok && i < template->saved_count; i++)
+        ok = restore_saved(instance, &template->saved[i], &values[i]);
+    if (!context || !values)
+        return ok;
+    ok = ok && fill_context(node, template, values);
+    for (int32_t i = 0; i < template->saved_count; i++)
+        Py_XDECREF(values[i].value);
+    PyMem_Free(values);
+    return ok;
 }
 
 static bool describe_like(Node *node, int output_nr, DType dtype, Shape shape) {
@@ -175,7 +193,9 @@ static bool restore_levels(OutputInfo *info, Levels levels) {
 }
 
 static Node *restore_node(const Instance *instance, const NodeTemplate *template) {
-    Node *node = node_new(template->op, template->edge_count, template->output_count);
+    Node *node = template->context
+                     ? context_like(template)
+                     : node_new(template->op, template->edge_count, template->output_count);
     void *params = node ? node_reserve_params(node, template->params_size) : NULL;
     bool ok = params && memcpy(params, template->params, template->params_size);
     for (int i = 0; ok && i < template->edge_count; i++)
@@ -201,9 +221,8 @@ static bool restore_nodes(const Instance *instance, Numbers numbers) {
         if (!(instance->nodes[*n] = restore_node(instance, &templates[*n])))
             return false;
     for (const int32_t *n = numbers.items; n < end; n++)
-        for (int i = 0; i < SAVED_SLOTS; i++)
-            if (!restore_saved(instance, &templates[*n].saved[i], &instance->nodes[*n]->saved[i]))
-                return false;
+        if (!restore_all_saved(instance, &templates[*n], instance->nodes[*n]))
+            return false;
     return true;
 }
 
@@ -240,7 +259,7 @@ static bool run_instance(Instance *instance, const Run *run, Edge *targets) {
     int32_t count = 0;
     for (int32_t i = 0; i < subgraph->ends.count; i++) {
         const int32_t value = subgraph->ends.items[i];
-        Node *end = instance->ends[value] = end_node(node->edges[i], form_of(node, value));
+        Node *end = instance->ends[value].node = end_node(node->edges[i], form_of(node, value));
         if (!end)
             return false;
         if (run->wanted[i])
@@ -266,23 +285,77 @@ static bool run_instance(Instance *instance, const Run *run, Edge *targets) {
     return ok;
 }
 
+/* It must be closed even on failure. */
+static bool open_instance(Instance *instance, const Recording *recording) {
+    const int32_t value_count = recording->outsider_count + recording->insider_count;
+    const GraphTemplate *graph = recording->graph;
+    *instance =
+        (Instance){graph, PyMem_Calloc(graph->node_count, sizeof(Node *)),
+                   PyMem_Calloc(value_count, sizeof(Edge)), PyMem_New(KeptValue, value_count)};
+    return (instance->nodes && instance->ends && instance->kept) || PyErr_NoMemory();
+}
+
+static void close_instance(const Instance *instance, const Subgraph *subgraph) {
+    for (int32_t i = 0; instance->nodes && i < subgraph->nodes.count; i++)
+        Py_XDECREF(instance->nodes[subgraph->nodes.items[i]]);
+    for (int32_t i = 0; instance->ends && i < subgraph->ends.count; i++)
+        Py_XDECREF(instance->ends[subgraph->ends.items[i]].node);
+    PyMem_Free(instance->nodes);
+    PyMem_Free(instance->ends);
+    PyMem_Free(instance->kept);
+}
+
 static bool run_eagerly(const Run *run) {
     const Node *node = run->node;
-    const Recording *recording = (Recording *)node->extras->owner;
-    const int32_t value_count = recording->outsider_count + recording->insider_count;
-    const int32_t node_count = recording->graph->node_count;
-    Node **nodes = PyMem_Calloc((size_t)node_count + value_count, sizeof *nodes);
-    KeptValue *kept = PyMem_New(KeptValue, value_count);
-    Edge *ends = PyMem_Calloc(node->edge_count, sizeof *ends);
-    const bool ok =
-        ((nodes && kept && ends) || PyErr_NoMemory()) && check_c_stack() &&
-        run_instance(&(Instance){recording->graph, nodes, nodes + node_count, kept}, run, ends);
-    for (int32_t i = 0; nodes && i < node_count + value_count; i++)
-        Py_XDECREF(nodes[i]);
-    PyMem_Free(nodes);
-    PyMem_Free(kept);
-    PyMem_Free(ends);
+    Instance instance;
+    Edge *targets = PyMem_Calloc(node->edge_count, sizeof *targets);
+    const bool ok = open_instance(&instance, (Recording *)node->extras->owner) &&
+                    (targets || PyErr_NoMemory()) && check_c_stack() &&
+                    run_instance(&instance, run, targets);
+    close_instance(&instance, subgraph_of(node));
+    PyMem_Free(targets);
     return ok;
+}
+
+/* The value's version once the replay has taken effect. */
+static uint32_t version_after(const Recording *recording, Variable **values, int32_t value) {
+    const int32_t outsiders = recording->outsider_count;
+    int32_t owner = value;
+    while (owner >= outsiders && recording->insiders[owner - outsiders].counter != owner)
+        owner = recording->insiders[owner - outsiders].counter;
+    const Outsider *all = recording->outsiders;
+    return values[value]->version->value + (owner < outsiders ? all[all[owner].counter].writes : 0);
+}
+
+static bool attach_real_nodes(const Recording *recording, Variable **values) {
+    const GraphTemplate *graph = recording->graph;
+    const Subgraph *whole = graph->whole;
+    Instance instance;
+    bool ok = open_instance(&instance, recording);
+    for (int32_t i = 0; ok && i < whole->kept.count; i++) {
+        const int32_t value = whole->kept.items[i];
+        instance.kept[value] = (KeptValue){{values[value], version_after(recording, values, value)},
+                                           .input = values[value]};
+    }
+    for (int32_t i = 0; ok && i < whole->ends.count; i++)
+        ok = gradient_edge(values[whole->ends.items[i]], &instance.ends[whole->ends.items[i]]);
+    ok = ok && restore_nodes(&instance, whole->nodes);
+    for (int32_t i = 0; ok && i < graph->subgraph_count; i++) {
+        const Link root = graph->subgraphs[i].root;
+        variable_set_history(values[graph->subgraphs[i].value], instance.nodes[root.node],
+                             root.output_nr);
+    }
+    close_instance(&instance, whole);
+    return ok;
+}
+
+bool attach_graph(Recording *recording, Variable **values) {
+    if (recording->graph->whole)
+        return attach_real_nodes(recording, values);
+    for (int32_t i = 0; i < recording->graph->subgraph_count; i++)
+        if (!attach_subgraph(recording, &recording->graph->subgraphs[i], values))
+            return false;
+    return true;
 }
 
 /* Backward. */
@@ -334,7 +407,8 @@ static bool replay_or_run(const Run *run) {
 
 /* A new reference. The collector can hand the alias to a program, which may give it other data. */
 static Variable *kept_value(Run *run, int32_t position) {
-    const Form *form = form_of(run->node, subgraph_of(run->node)->kept.items[position]);
+    const Subgraph *subgraph = subgraph_of(run->node);
+    const Form *form = form_of(run->node, subgraph->kept.items[position]);
     const KeptValue *kept = &run->node->extras->kept[position];
     const Saved *saved = &kept->saved;
     if (!has_layout(saved->value, form))
@@ -381,16 +455,18 @@ static bool subgraph_vjp(Node *node, Variable *const *grads, Variable **results)
 }
 
 const Primitive *subgraph_op_like(const Primitive *model) {
-    /* There are as few of these as there are ops, and they live for the rest of the process. */
+    /* There is one for each name of an op, and they live for the rest of the process. */
     static struct Named {
         Primitive op;
         struct Named *next;
+        char name[];
     } *all;
     struct Named *named = all;
-    while (named && named->op.name != model->name)
+    while (named && strcmp(named->name, model->name) != 0)
         named = named->next;
-    if (!named && (named = PyMem_RawMalloc(sizeof *named))) {
-        *named = (struct Named){{model->name, .whole_vjp = subgraph_vjp}, all};
+    if (!named && (named = PyMem_RawMalloc(sizeof *named + strlen(model->name) + 1))) {
+        *named = (struct Named){{named->name, .whole_vjp = subgraph_vjp}, all};
+        strcpy(named->name, model->name);
         all = named;
     }
     return named ? &named->op : NULL;

@@ -105,10 +105,10 @@ torch.full({shape}, 1.5)
 
 
 class PlainerGenerator(Generator):
-    """Hooks and custom Functions mostly make a call run eagerly, so fewer programs have them."""
+    """Hooks mostly make a call run eagerly, so fewer programs have them."""
 
     def menu(self):
-        rare = self.hook, self.function
+        rare = [self.hook]
         usual = [
             (kind, n, share / 4 if kind in rare else share) for kind, n, share in super().menu()
         ]

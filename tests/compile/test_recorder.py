@@ -42,16 +42,6 @@ def record(function, *inputs):
 # Refusals
 
 
-class Doubled(varlib.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        return 2 * x
-
-    @staticmethod
-    def backward(ctx, gradient):
-        return 2 * gradient
-
-
 class Tail(varlib.autograd.Function):
     @staticmethod
     def forward(ctx, x):
@@ -77,12 +67,6 @@ def with_dropped_leaf(x):
 
 def with_overwritten_save(x):
     return x.exp().add_(1)
-
-
-def with_save_under_another_counter(x, y):
-    saved = y.data
-    saved.grad = x * saved
-    return saved
 
 
 STRANGER = vector()
@@ -129,12 +113,10 @@ REFUSALS = [
     ("history of its own", lambda x, y: grad((x * y).sum(), x), leaf, lambda: leaf() * 2),
     ("subclass, attributes or hooks", lambda x: nn.Parameter(x + 1), vector),
     ("subclass, attributes or hooks", lambda x: changed(x * 2, lambda y: y.retain_grad()), leaf),
-    ("a hook or a custom Function", lambda x: Doubled.apply(x), leaf),
-    ("a hook or", lambda x: changed(x * 2, lambda y: y.register_hook(abs)) + 1, leaf),
+    ("has a hook", lambda x: changed(x * 2, lambda y: y.register_hook(abs)) + 1, leaf),
     ("leaf that has hooks", lambda: changed(leaf(), lambda y: y.register_hook(abs)) + 1),
     ("but not the leaf", with_dropped_leaf, vector),
     ("graph has saved", with_overwritten_save, leaf),
-    ("version counter", with_save_under_another_counter, leaf, vector),
     ("history is lost", with_lost_history, leaf),
 ]
 
@@ -170,14 +152,6 @@ def test_data_that_was_already_shared_is_no_excuse():
         == x.data_ptr()
     )
     assert "replaces the data" in record(lambda a, b: setattr(a, "data", b), x, x.detach())
-
-
-def test_results_that_share_a_long_graph_are_refused():
-    with _Recorder([x := leaf()], ()) as recorder:
-        for _ in range(100):
-            x = x.sin()
-        results = [x * 2 for _ in range(100)]
-    assert recorder.finish(results) is None and "stack them" in recorder.refusal[0]
 
 
 # Guards

@@ -17,9 +17,6 @@ from .records.spectra import FFT_REPLAYS
 ROUNDING = Tolerance(relative=256, absolute=4096)
 MOST_WARM_UP = 8  # calls
 
-# Their gradients are Functions in Python, so a result that requires grad makes a call run eagerly.
-GRADIENT_IN_PYTHON = "svd qr pinverse linalg.svd linalg.svdvals linalg.qr linalg.pinv linalg.cond"
-GRADIENT_IN_PYTHON += " linalg.matrix_norm"
 # The values decide a shape or a loop, so other values may need a recording of their own.
 STEERED_BY_VALUES = "histc histogram matrix_exp linalg.matrix_exp"
 
@@ -41,9 +38,9 @@ def plain_form(op):
     return lambda x, *args, **kwargs: in_place(x.clone(), *args, **kwargs)
 
 
-def check(op, function, observe, chosen, must_replay=True):
+def check(op, function, observe, chosen):
     """`observe(case, f)` must give the same for the plain function and the compiled one."""
-    must_replay &= FFT_REPLAYS or not op.name.startswith(("fft.", "stft"))
+    must_replay = FFT_REPLAYS or not op.name.startswith(("fft.", "stft"))
     for case in chosen:
         compiled = varlib.compile(function, fullgraph=must_replay)
         with checking(case), warnings.catch_warnings():
@@ -100,8 +97,7 @@ def test_gradients_taken_afterwards(op):
             )
         return tensors_in([x.grad for x in tensors])
 
-    must_replay = op.name not in GRADIENT_IN_PYTHON.split()
-    check(op, lambda *a, **kwargs: form(*a, **kwargs), observe, smooth_cases(op), must_replay)
+    check(op, lambda *a, **kwargs: form(*a, **kwargs), observe, smooth_cases(op))
 
 
 @for_each_op(lambda op: op.gradient)

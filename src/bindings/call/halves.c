@@ -131,11 +131,8 @@ static bool write_back(const Widening *w) {
 }
 
 /* The graph has saved the float32 Variables. Once they share version counters with the halves, it
- * notices a write to those, as it would with any other dtype. A recording cannot describe that, and
- * does without it: the saved copies still give the right gradient. */
+ * notices a write to those, as it would with any other dtype. */
 static void share_version(Variable *x, const Variable *other) {
-    if (has_mode())
-        return;
     VersionCounter *own = x->version;
     x->version = version_retain(other->version);
     version_release(own);
