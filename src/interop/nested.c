@@ -14,7 +14,8 @@ typedef struct {
     DType dtype;
     const DType *wanted; /* the caller's, or NULL */
     bool has_elements;
-    char *out; /* NULL while inferring */
+    char *out, *start; /* NULL while inferring */
+    PyObject *left;    /* NULL, or as for variable_from_nested_leaving */
 } Reader;
 
 static bool is_sequence(PyObject *object) {
@@ -132,6 +133,24 @@ static bool check_is_element(Variable *variable) {
                 SHAPE_TEXT(variable));
 }
 
+/* Whether a plain copy gives what reading it would. */
+static bool can_leave(const Reader *reader, const Variable *x) {
+    return reader->left && x->device == DEVICE_CPU && !is_batched(x) && !x->storage->shrunk &&
+           (!reader->out || x->dtype == reader->dtype ||
+            (dtype_is_float(reader->dtype) && dtype_is_float(x->dtype)));
+}
+
+static bool leave(const Reader *reader, Variable *x, Scalar *value) {
+    *value = real_scalar(0);
+    if (!reader->out)
+        return true;
+    const Py_ssize_t position = (reader->out - reader->start) / dtype_size(reader->dtype);
+    PyObject *pair = Py_BuildValue("(nO)", position, x);
+    const bool is_listed = pair && PyList_Append(reader->left, pair) == 0;
+    Py_XDECREF(pair);
+    return is_listed;
+}
+
 static bool read_other_element(const Reader *reader, PyObject *object, Scalar *value,
                                DType *dtype) {
     /* An integer too large for int64 is still a good float. */
@@ -143,7 +162,9 @@ static bool read_other_element(const Reader *reader, PyObject *object, Scalar *v
     }
     if (is_variable(object)) {
         Variable *variable = (Variable *)object;
-        const bool is_read = check_is_element(variable) && variable_load_first(variable, value);
+        const bool is_read = check_is_element(variable) &&
+                             (can_leave(reader, variable) ? leave(reader, variable, value)
+                                                          : variable_load_first(variable, value));
         *dtype = variable->dtype;
         return is_read;
     }
@@ -275,7 +296,7 @@ static Variable *copy_of_array(PyObject *object, const DType *dtype) {
     return result;
 }
 
-Variable *variable_from_nested(PyObject *data, const DType *dtype) {
+Variable *variable_from_nested_leaving(PyObject *data, const DType *dtype, PyObject *left) {
     int array = is_array(data);
     if (array)
         return array > 0 && check_c_stack() ? copy_of_array(data, dtype) : NULL;
@@ -285,6 +306,7 @@ Variable *variable_from_nested(PyObject *data, const DType *dtype) {
     reader.dtype = dtype ? *dtype : default_dtype;
     reader.has_elements = false;
     reader.out = NULL;
+    reader.left = left;
     if (PyUnicode_Check(data))
         return fail(PyExc_TypeError, "expected numbers, but found a str");
     if (!check_c_stack() || !measure(&reader, data))
@@ -296,7 +318,7 @@ Variable *variable_from_nested(PyObject *data, const DType *dtype) {
     if (!result)
         return NULL;
     Element nothing;
-    reader.out = result->numel ? variable_fresh_data(result) : nothing.bytes;
+    reader.start = reader.out = result->numel ? variable_fresh_data(result) : nothing.bytes;
     if (!read_item(&reader, data, 0))
         Py_CLEAR(result);
     return result;

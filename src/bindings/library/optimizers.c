@@ -240,9 +240,10 @@ static OUT_OF_LINE bool read_option_in_mode(const Option *option, PyObject *grou
         *token = current_mode->rate(group, option->key->object);
     if (!token || !*token || !is_variable(value))
         return read_option(option, value, options);
-    const Variable *rate = (Variable *)value;
-    options->lr = scalar_as_real(scalar_load(variable_read(rate), rate->dtype));
-    return true;
+    const Mode *mode = swap_mode(NULL);
+    const bool ok = read_option(option, value, options);
+    swap_mode(mode);
+    return ok;
 }
 
 static bool read_options(const Rule *rule, PyObject *group, UpdateOptions *options) {

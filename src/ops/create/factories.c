@@ -280,6 +280,31 @@ static Variable *copy_of_variable(Variable *source, const DType *dtype, const De
     return copy;
 }
 
+static bool copy_left_element(Variable *result, PyObject *pair) {
+    Py_ssize_t position;
+    Variable *x;
+    if (!PyArg_Parse(pair, "(nO!)", &position, &VariableType, &x) || !variable_lock_layout(x))
+        return false;
+    const bool ok =
+        (x->numel == 1 ||
+         fail(PyExc_RuntimeError, "a Variable in the data changed while it was being read")) &&
+        copy_part(UPDATE, &(Part){result, .offset = position}, &(Part){x});
+    variable_unlock_layout(x);
+    return ok;
+}
+
+/* A Mode can repeat a copy for other values, but not what the host has read. */
+static OUT_OF_LINE Variable *from_nested_by_copies(PyObject *data, const DType *dtype) {
+    PyObject *left = PyList_New(0);
+    if (left)
+        PyObject_GC_UnTrack(left); /* so that no program can find it */
+    Variable *result = left ? variable_from_nested_leaving(data, dtype, left) : NULL;
+    for (Py_ssize_t i = 0; result && i < PyList_GET_SIZE(left); i++)
+        result = result_if(copy_left_element(result, PyList_GET_ITEM(left, i)), result);
+    Py_XDECREF(left);
+    return result;
+}
+
 Variable *op_tensor(PyObject *data, const DType *dtype, const Device *device) {
     if (is_variable(data))
         return copy_of_variable((Variable *)data, dtype, device);
@@ -290,7 +315,8 @@ Variable *op_tensor(PyObject *data, const DType *dtype, const Device *device) {
             Py_SETREF(array, copy_of_variable(array, dtype, device));
         return array;
     }
-    Variable *result = variable_from_nested(data, dtype);
+    Variable *result =
+        has_mode() ? from_nested_by_copies(data, dtype) : variable_from_nested(data, dtype);
     if (result && device && *device != DEVICE_CPU)
         Py_SETREF(result, copy_new(result, result->dtype, *device));
     return result;
