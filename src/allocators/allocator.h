@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/compiler.h"
 #include "base/device.h"
 
 /* A cache line, and the width of the widest vector register. */
@@ -72,4 +73,4 @@ bool allocator_clone(Allocator *allocator, const void *source, size_t nbytes, Al
 bool allocator_copy_host_data(Allocator *self, void *target, const void *source, size_t nbytes);
 
 /* The allocator that serves new storage on each device. */
-extern Allocator *device_allocators[DEVICE_COUNT];
+extern INTERNAL Allocator *device_allocators[DEVICE_COUNT];

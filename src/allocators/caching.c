@@ -2,7 +2,7 @@
 
 #include "allocators/aligned.h"
 
-BlockCache block_cache;
+BlockCache block_cache = {.room = CACHE_CAPACITY};
 static SizeClass *const classes = block_cache.classes;
 static MemoryStats *const stats = &device_stats[DEVICE_CPU];
 
@@ -50,11 +50,15 @@ static int stalest_class(void) {
     return stalest;
 }
 
+static size_t idle_bytes(void) {
+    return CACHE_CAPACITY - block_cache.room;
+}
+
 OUT_OF_LINE void caching_shrink_to(size_t nbytes) {
-    while (block_cache.idle_bytes > nbytes) {
+    while (idle_bytes() > nbytes) {
         int index = stalest_class();
         size_t granted = class_bytes(index);
-        while (block_cache.idle_bytes > nbytes && classes[index].newest)
+        while (idle_bytes() > nbytes && classes[index].newest)
             free_block(caching_pop(index, granted), granted);
     }
 }
@@ -85,6 +89,8 @@ static void caching_release(Allocator *self, const Allocation *allocation) {
     int index = class_of(allocation->nbytes);
     size_t granted = class_bytes(index);
     stats_remove_block(stats, allocation->nbytes, granted);
+    if (granted > SMALL_BLOCK_BYTES)
+        classes[index].last_release = ++block_cache.clock;
     caching_push(allocation->context, index, granted);
 }
 

@@ -29,45 +29,44 @@ void caching_flush(void);
 
 typedef struct {
     IdleCell *newest;
-    uint64_t last_release; /* on the cache's clock */
+    uint64_t last_release; /* on the cache's clock. It stays 0 for small blocks */
 } SizeClass;
 
 typedef struct {
-    size_t idle_bytes;
+    int64_t room; /* the capacity, less the bytes of the idle blocks */
     uint64_t clock;
     SizeClass classes[CLASS_COUNT];
 } BlockCache;
 
-extern BlockCache block_cache;
+extern INTERNAL BlockCache block_cache;
 
-/* Evicts the sizes that have gone unused for longest. */
+/* Evicts small blocks, which slabs replace cheaply, and then the sizes unused for longest. */
 void caching_shrink_to(size_t nbytes);
 
-ALWAYS_INLINE int small_class_of(size_t nbytes) {
-    return (int)((nbytes - 1) / CPU_ALIGNMENT);
+ALWAYS_INLINE size_t small_class_of(size_t nbytes) {
+    return (nbytes - 1) / CPU_ALIGNMENT;
 }
 
-ALWAYS_INLINE size_t small_class_bytes(int index) {
-    return (size_t)(index + 1) * CPU_ALIGNMENT;
+ALWAYS_INLINE size_t small_class_bytes(size_t index) {
+    return (index + 1) * CPU_ALIGNMENT;
 }
 
 /* The class must have an idle block. */
-ALWAYS_INLINE void *caching_pop(int index, size_t granted) {
+ALWAYS_INLINE void *caching_pop(size_t index, size_t granted) {
     IdleCell *block = block_cache.classes[index].newest;
     UNPOISON(block, granted);
     block_cache.classes[index].newest = block->next;
     PREFETCH(block->next, 0);
-    block_cache.idle_bytes -= granted;
+    block_cache.room += granted;
     return block;
 }
 
-ALWAYS_INLINE void caching_push(void *data, int index, size_t granted) {
+ALWAYS_INLINE void caching_push(void *data, size_t index, size_t granted) {
     IdleCell *block = data;
     UNPOISON(block, sizeof *block); /* the link may reach into the slack */
     block->next = block_cache.classes[index].newest;
     POISON(block, granted);
     block_cache.classes[index].newest = block;
-    block_cache.classes[index].last_release = ++block_cache.clock;
-    if (UNLIKELY((block_cache.idle_bytes += granted) > CACHE_CAPACITY))
+    if (UNLIKELY((block_cache.room -= granted) < 0))
         caching_shrink_to(CACHE_CAPACITY);
 }

@@ -4,8 +4,10 @@
  * function here. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include "allocators/poison.h"
 #include "base/compiler.h"
@@ -28,13 +30,18 @@ typedef struct Slab {
 } Slab;
 
 /* The slab that serves each size. Never NULL: a size that has none gets one with no room. */
-extern Slab *serving_slabs[MAX_CELL_BYTES / CELL_STEP + 1];
+extern INTERNAL Slab *serving_slabs[MAX_CELL_BYTES / CELL_STEP + 1];
 
 void *cell_take_slowly(size_t nbytes);
 void cell_give_slowly(void *cell);
 
 static inline Slab *slab_of(const void *cell) {
     return (Slab *)((uintptr_t)cell & ~(SLAB_BYTES - 1));
+}
+
+/* Whether cell_take has one at hand, and so cannot fail. */
+ALWAYS_INLINE bool has_idle_cell(size_t nbytes) {
+    return serving_slabs[nbytes / CELL_STEP]->idle != NULL;
 }
 
 /* NULL if the system has no memory. */
@@ -62,6 +69,29 @@ ALWAYS_INLINE void cell_give(void *cell, size_t nbytes) {
         slab_put_back(slab, cell);
     else
         cell_give_slowly(cell);
+}
+
+/* For an array of any size but 0, which is a cell if one is large enough. Its owner remembers the
+ * size. */
+
+ALWAYS_INLINE size_t cell_bytes_for(size_t nbytes) {
+    return (nbytes + CELL_STEP - 1) / CELL_STEP * CELL_STEP;
+}
+
+ALWAYS_INLINE void *array_take(size_t nbytes) {
+    if (UNLIKELY(nbytes > MAX_CELL_BYTES))
+        return malloc(nbytes);
+    void *cell = cell_take(cell_bytes_for(nbytes));
+    if (cell)
+        POISON_SLACK(cell, nbytes, cell_bytes_for(nbytes));
+    return cell;
+}
+
+ALWAYS_INLINE void array_give(void *array, size_t nbytes) {
+    if (UNLIKELY(nbytes > MAX_CELL_BYTES))
+        free(array);
+    else
+        cell_give(array, cell_bytes_for(nbytes));
 }
 
 /* Makes each cell an allocation of its own, which memory checkers can watch. It has no effect once

@@ -26,11 +26,13 @@ static int64_t larger(int64_t a, int64_t b) {
 
 OUT_OF_LINE void statistic_note_peaks(Statistic *statistic) {
     Tally *small = &statistic->pools[POOL_SMALL], *large = &statistic->pools[POOL_LARGE];
-    small->peak = larger(small->peak, small->current);
-    large->peak = larger(large->peak, large->current);
-    statistic->peak = larger(statistic->peak, statistic_current(statistic));
-    int64_t below_sum = statistic->peak - large->current;
+    const int64_t in_small = tally_current(small), in_large = tally_current(large);
+    small->peak = larger(small->peak, in_small);
+    large->peak = larger(large->peak, in_large);
+    statistic->peak = larger(statistic->peak, in_small + in_large);
+    const int64_t below_sum = statistic->peak - in_large;
     small->ceiling = small->peak < below_sum ? small->peak : below_sum;
+    small->headroom = small->ceiling - in_small;
 }
 
 static void reset_peak(Statistic *statistic) {

@@ -13,11 +13,16 @@
 
 typedef enum { POOL_SMALL, POOL_LARGE, POOL_COUNT } Pool;
 
-/* The amount ever freed is total - current. */
+/* The current amount is kept as its distance from the ceiling, so that one number tells whether an
+ * allocation sets a peak. The amount ever freed is the total less the current amount. */
 typedef struct {
-    int64_t current, peak, total;
-    int64_t ceiling; /* up to here `current` sets no peak, neither its own nor the sum's */
+    int64_t headroom, peak, total;
+    int64_t ceiling; /* up to here the amount sets no peak, neither its own nor the sum's */
 } Tally;
+
+ALWAYS_INLINE int64_t tally_current(const Tally *tally) {
+    return tally->ceiling - tally->headroom;
+}
 
 typedef struct {
     Tally pools[POOL_COUNT];
@@ -35,10 +40,10 @@ typedef struct {
     size_t limit; /* on segment_bytes; SIZE_MAX for none */
 } MemoryStats;
 
-extern MemoryStats device_stats[DEVICE_COUNT];
+extern INTERNAL MemoryStats device_stats[DEVICE_COUNT];
 
 ALWAYS_INLINE int64_t statistic_current(const Statistic *statistic) {
-    return statistic->pools[POOL_SMALL].current + statistic->pools[POOL_LARGE].current;
+    return tally_current(&statistic->pools[POOL_SMALL]) + tally_current(&statistic->pools[POOL_LARGE]);
 }
 
 ALWAYS_INLINE Pool pool_of(size_t nbytes) {
@@ -51,13 +56,13 @@ void statistic_note_peaks(Statistic *statistic);
 ALWAYS_INLINE void statistic_raise(Statistic *statistic, Pool pool, size_t amount) {
     Tally *tally = &statistic->pools[pool];
     tally->total += amount;
-    tally->current += amount;
-    if (UNLIKELY(pool == POOL_LARGE || tally->current > tally->ceiling))
+    tally->headroom -= amount;
+    if (UNLIKELY(pool == POOL_LARGE || tally->headroom < 0))
         statistic_note_peaks(statistic);
 }
 
 ALWAYS_INLINE void statistic_lower(Statistic *statistic, Pool pool, size_t amount) {
-    statistic->pools[pool].current -= amount;
+    statistic->pools[pool].headroom += amount;
 }
 
 ALWAYS_INLINE void stats_add_block(MemoryStats *stats, size_t requested, size_t granted) {
@@ -65,6 +70,21 @@ ALWAYS_INLINE void stats_add_block(MemoryStats *stats, size_t requested, size_t 
     statistic_raise(&stats->blocks, pool, 1);
     statistic_raise(&stats->block_bytes, pool, granted);
     statistic_raise(&stats->requested_bytes, pool, requested);
+}
+
+/* The same for a block of the small pool, unless that could set a peak. Then it changes nothing. */
+ALWAYS_INLINE bool stats_add_usual_block(MemoryStats *stats, int64_t requested, int64_t granted) {
+    Tally *const tallies[] = {&stats->blocks.pools[POOL_SMALL], &stats->block_bytes.pools[POOL_SMALL],
+                              &stats->requested_bytes.pools[POOL_SMALL]};
+    const int64_t amounts[] = {1, granted, requested};
+    for (int i = 0; i < COUNT_OF(tallies); i++)
+        if (UNLIKELY(tallies[i]->headroom < amounts[i]))
+            return false;
+    for (int i = 0; i < COUNT_OF(tallies); i++) {
+        tallies[i]->total += amounts[i];
+        tallies[i]->headroom -= amounts[i];
+    }
+    return true;
 }
 
 ALWAYS_INLINE void stats_remove_block(MemoryStats *stats, size_t requested, size_t granted) {

@@ -1,8 +1,8 @@
 #include "autograd/engine.h"
 
 #include "autograd/accumulate.h"
-#include "autograd/evaluate.h"
 #include "autograd/hooks.h"
+#include "autograd/plain_node.h"
 #include "autograd/stream_order.h"
 #include "autograd/watch.h"
 #include "dispatch/record.h"
@@ -68,13 +68,21 @@ ALWAYS_INLINE bool has_hooks(const Node *node) {
     return node->extras || (node_leaf(node) && node_leaf(node)->hooks);
 }
 
+static OUT_OF_LINE bool evaluate_for_outputs(Pass *pass, Task *task) {
+    return evaluate_plain_node(task, task->many_grads, task->node->output_count, &pass->pruning,
+                               pass->request->retain_graph, &pass->queue);
+}
+
 ALWAYS_INLINE bool run_task(Pass *pass, Task *task) {
     Variable *leaf = node_leaf(task->node);
     if (UNLIKELY(has_hooks(task->node) || pass->detects_anomalies || !task_has_gradient(task)))
         return run_task_with_hooks(pass, task);
     capture(pass, task);
+    if (UNLIKELY(task->many_grads))
+        return evaluate_for_outputs(pass, task);
     if (!leaf)
-        return evaluate_plain_node(task, &pass->pruning, pass->request->retain_graph, &pass->queue);
+        return evaluate_plain_node(task, &task->only_grad, 1, &pass->pruning,
+                                   pass->request->retain_graph, &pass->queue);
     if (!pass->fills_leaves)
         return true;
     Variable *grad = task->only_grad;
@@ -82,7 +90,7 @@ ALWAYS_INLINE bool run_task(Pass *pass, Task *task) {
     return fill_leaf(leaf, grad);
 }
 
-static bool drain_quickly(Pass *pass) {
+static OUT_OF_LINE bool drain_quickly(Pass *pass) {
     bool ok = true;
     uint64_t done = 1;
     for (; ok && pass->queue.count; done++) {
@@ -285,6 +293,20 @@ static int newest_first(const void *a, const void *b) {
     return (left < right) - (left > right);
 }
 
+/* A few are sorted by insertion, which takes a fraction of qsort's time. */
+static void sort_newest_first(Target *targets, Py_ssize_t count) {
+    if (count > EDGES_ON_STACK) {
+        qsort(targets, count, sizeof(Target), newest_first);
+        return;
+    }
+    for (Py_ssize_t i = 1, place; i < count; i++) {
+        const Target next = targets[i];
+        for (place = i; place > 0 && newest_first(&targets[place - 1], &next) > 0; place--)
+            targets[place] = targets[place - 1];
+        targets[place] = next;
+    }
+}
+
 static bool run_pass_to(const BackwardRequest *request, const EdgeList *wanted,
                         Variable **results) {
     Target on_stack[EDGES_ON_STACK];
@@ -293,8 +315,7 @@ static bool run_pass_to(const BackwardRequest *request, const EdgeList *wanted,
         return PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < wanted->count; i++)
         targets[i] = (Target){wanted->edges[i], &results[i]};
-    if (wanted->count > 1)
-        qsort(targets, wanted->count, sizeof(Target), newest_first);
+    sort_newest_first(targets, wanted->count);
     bool ok = run_pass(request, wanted, targets);
     if (targets != on_stack)
         PyMem_Free(targets);

@@ -8,8 +8,6 @@
  * many need only give the gradients that it keeps. */
 extern const Pruning *pruning_of_whole_vjp;
 
-/* Sends a gradient along each edge that the pruning keeps. For a node without extras. */
-bool evaluate_plain_node(Task *task, const Pruning *pruning, bool retain_graph, TaskQueue *queue);
-
-/* The same with the node's hooks, custom Functions, packed values and anomaly detection. */
+/* Sends a gradient along each edge that the pruning keeps, with the node's hooks, custom Functions,
+ * packed values and anomaly detection. autograd/plain_node.h has the short path. */
 bool evaluate_any_node(Task *task, const Pruning *pruning, bool retain_graph, TaskQueue *queue);

@@ -18,6 +18,8 @@
 #define KEEP_AS_LOOP __asm__("")
 /* Starts to fetch a cache line for writing. Any address will do, NULL included. */
 #define PREFETCH(base, offset) __builtin_prefetch((const void *)((uintptr_t)(base) + (offset)), 1)
+/* For the declaration of a variable that every op reads, which then takes one step and not two. */
+#define INTERNAL __attribute__((visibility("hidden")))
 #define MAYBE_UNUSED __attribute__((unused))
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))

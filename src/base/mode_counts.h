@@ -4,5 +4,7 @@
  */
 #pragma once
 
-extern int active_modes;     /* while it is not zero, no op takes a short path */
-extern int storage_watchers; /* the same for making a storage */
+#include "base/compiler.h"
+
+extern INTERNAL int active_modes;     /* while it is not zero, no op takes a short path */
+extern INTERNAL int storage_watchers; /* the same for making a storage */

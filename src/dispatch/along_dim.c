@@ -17,19 +17,44 @@ static Variable *copy_with_dims_last(Variable *x, DType dtype, DimSet dims) {
     return copy;
 }
 
-/* The elements as a contiguous [outer, length, inner], whose sizes go into the job. */
-static Variable *arrange(Variable *x, DType dtype, DimSet dims, DimJob *job) {
-    bool adjacent = are_adjacent(dims);
-    job->outer = job->length = job->inner = 1;
+/* The sizes of [outer, length, inner], once any dims that are not adjacent have moved to the end.
+ */
+ALWAYS_INLINE DimJob job_for(const DimKernel *kernel, const DimParams *params, const Variable *x) {
+    const DimSet dims = params->dims;
+    const bool has_inner = dims && are_adjacent(dims);
+    int64_t outer = 1, length = 1, inner = 1;
     for (int d = 0; d < x->ndim; d++) {
-        if (dims & single_dim(d))
-            job->length *= x->sizes[d];
-        else if (adjacent && dims && dims < single_dim(d))
-            job->inner *= x->sizes[d];
+        if (dims >> d & 1)
+            length *= x->sizes[d];
+        else if (has_inner && !(dims >> d))
+            inner *= x->sizes[d];
         else
-            job->outer *= x->sizes[d];
+            outer *= x->sizes[d];
     }
-    return adjacent ? contiguous_values(x, dtype) : copy_with_dims_last(x, dtype, dims);
+    return (DimJob){kernel, .outer = outer, .length = length, .inner = inner,
+                    .divisor = params->divisor};
+}
+
+/* The elements as such a contiguous array. */
+static Variable *arranged(Variable *x, DType dtype, DimSet dims) {
+    return are_adjacent(dims) ? contiguous_values(x, dtype) : copy_with_dims_last(x, dtype, dims);
+}
+
+ALWAYS_INLINE Variable *new_result(const DimKernel *kernel, const DimParams *params,
+                                   const Variable *x, DType dtype) {
+    int64_t sizes[MAX_DIMS];
+    return variable_new(dtype, x->device,
+                        kernel->reduces ? reduced_shape(params, x, sizes) : shape_of(x), NULL);
+}
+
+/* `second` and `indices` may be NULL. */
+ALWAYS_INLINE bool launch_along_dim(DimJob *job, const Variable *first, const Variable *second,
+                                    Variable *result, Variable *indices) {
+    return result->numel == 0 ||
+           launch(&(Launch){&kernel_along_dim, result->device, result->dtype, job,
+                            ACCESSES(reads(first, &job->in), reads(second, &job->other),
+                                     fills(result, &job->out), fills(indices, &job->indices)),
+                            along_dim_nanoseconds(job->kernel, result->dtype, job)});
 }
 
 static OUT_OF_LINE Variable *along_dim_widened(const DimKernel *kernel, const DimParams *params,
@@ -89,19 +114,13 @@ Variable *along_dim_at_once(const DimKernel *kernel, const DimParams *params, Va
     const DType dtype = params->dtype;
     const bool needs_indices =
         kernel->gives_indices && (params->indices || !kernel->reduces || x->device != DEVICE_CPU);
-    int64_t sizes[MAX_DIMS];
-    const Shape shape = kernel->reduces ? reduced_shape(params, x, sizes) : shape_of(x);
-    DimJob job = {kernel, .divisor = params->divisor};
-    Variable *first = arrange(x, dtype, params->dims, &job), *second = NULL;
+    DimJob job = job_for(kernel, params, x);
+    Variable *first = arranged(x, dtype, params->dims), *second = NULL;
     Variable *result = NULL, *indices = NULL;
-    bool ok = first && (!other || (second = arrange(other, dtype, params->dims, &job))) &&
-              (result = variable_new(dtype, x->device, shape, NULL)) &&
-              (!needs_indices || (indices = variable_new(DTYPE_INT64, x->device, shape, NULL))) &&
-              (result->numel == 0 ||
-               launch(&(Launch){&kernel_along_dim, x->device, dtype, &job,
-                                ACCESSES(reads(first, &job.in), reads(second, &job.other),
-                                         fills(result, &job.out), fills(indices, &job.indices)),
-                                along_dim_nanoseconds(kernel, dtype, &job)}));
+    const bool ok = first && (!other || (second = arranged(other, dtype, params->dims))) &&
+                    (result = new_result(kernel, params, x, dtype)) &&
+                    (!needs_indices || (indices = new_result(kernel, params, x, DTYPE_INT64))) &&
+                    launch_along_dim(&job, first, second, result, indices);
     Py_XDECREF(first);
     Py_XDECREF(second);
     if (ok && params->indices)
@@ -113,5 +132,13 @@ Variable *along_dim_at_once(const DimKernel *kernel, const DimParams *params, Va
 
 Variable *along_dim_forward(const Primitive *op, Variable *const *in, Py_ssize_t count,
                             const void *params) {
-    return along_dim_new(op->detail, params, in[0], count > 1 ? in[1] : NULL);
+    const DimKernel *kernel = op->detail;
+    const DimParams *p = params;
+    Variable *x = in[0];
+    if (count > 1 || kernel->gives_indices || !is_arranged(x, p->dtype, p->dims) ||
+        UNLIKELY(!kernel->loops[TARGET_PORTABLE][p->dtype]))
+        return along_dim_new(kernel, p, x, count > 1 ? in[1] : NULL);
+    DimJob job = job_for(kernel, p, x);
+    Variable *result = new_result(kernel, p, x, p->dtype);
+    return result_if(result && launch_along_dim(&job, x, NULL, result, NULL), result);
 }

@@ -35,7 +35,9 @@ ALWAYS_INLINE bool are_all_numbers(Variable *const *operands, int arity) {
 
 DType computing_dtype(const Primitive *op, Variable *const *operands) {
     const int arity = op->kernel->arity;
-    /* The common case: one float dtype, apart from numbers. */
+    /* The common cases: one float dtype, apart from numbers. */
+    if (arity == 2 && operands[0]->dtype == operands[1]->dtype && dtype_is_float(operands[0]->dtype))
+        return operands[0]->dtype;
     const Variable *lead = operands[0]->flags & IS_NUMBER ? operands[arity - 1] : operands[0];
     bool common = dtype_is_float(lead->dtype) && !(lead->flags & IS_NUMBER);
     for (int i = 0; i < arity; i++)
@@ -67,36 +69,48 @@ static OUT_OF_LINE Variable *map_and_record(const Primitive *op, Variable *const
     return result;
 }
 
-ALWAYS_INLINE Variable *apply_with_arity(const Primitive *op, int arity,
-                                         Variable *const *operands) {
-    if (!are_all_given(operands, arity))
-        return NULL;
-    const Variable *model = short_map_model(arity, operands);
-    if (!model)
-        return UNLIKELY(active_modes) ? apply_in_modes(op, operands, arity, NULL)
-                                      : map_and_record(op, operands);
+ALWAYS_INLINE Variable *apply_shortly(const Primitive *op, int arity, Variable *const *operands,
+                                      const Variable *model, bool spreads) {
     const Primitive *chosen = op->refine ? op->refine(operands, model->dtype) : op;
     if (UNLIKELY(!chosen))
         return NULL;
-    Variable *result =
-        LIKELY(chosen->kernel->arity == arity && chosen->kernel->loops[cpu_target][model->dtype])
-            ? short_map_new(chosen->kernel, arity, operands, model)
-            : map_new(chosen->kernel, model->dtype, operands);
+    const MapKernel *kernel = chosen->kernel;
+    const Loop loop = kernel->loops[cpu_target][model->dtype];
+    Variable *result = LIKELY(kernel->arity == arity && loop)
+                           ? short_map_new(kernel, loop, arity, operands, model, spreads)
+                           : map_new(kernel, model->dtype, operands);
     return result && should_record(operands, arity)
-               ? record_result(chosen, result, operands, chosen->kernel->arity, NULL)
+               ? record_result(chosen, result, operands, kernel->arity, NULL)
                : result;
 }
 
-OUT_OF_LINE Variable *apply_binary(const Primitive *op, Variable *a, Variable *b) {
+ALWAYS_INLINE Variable *apply_with_arity(const Primitive *op, int arity, Variable *const *operands) {
+    const Variable *model = short_map_model(arity, operands, arity > 1);
+    if (model)
+        return apply_shortly(op, arity, operands, model, arity > 1);
+    return UNLIKELY(active_modes) ? apply_in_modes(op, operands, arity, NULL)
+                                  : map_and_record(op, operands);
+}
+
+static OUT_OF_LINE Variable *apply_to_any_two(const Primitive *op, Variable *a, Variable *b) {
     return apply_with_arity(op, 2, (Variable *[]){a, b});
 }
 
+/* The commonest call of all has code of its own, in which the first operand is the model. */
+OUT_OF_LINE Variable *apply_binary(const Primitive *op, Variable *a, Variable *b) {
+    if (UNLIKELY(!a || !b))
+        return NULL;
+    if (UNLIKELY(active_modes) || !can_be_model(a) || !goes_with_model(b, a))
+        return apply_to_any_two(op, a, b);
+    return apply_shortly(op, 2, (Variable *[]){a, b}, a, false);
+}
+
 static OUT_OF_LINE Variable *apply_unary(const Primitive *op, Variable *x) {
-    return apply_with_arity(op, 1, &x);
+    return LIKELY(x) ? apply_with_arity(op, 1, &x) : NULL;
 }
 
 static OUT_OF_LINE Variable *apply_ternary(const Primitive *op, Variable *const *operands) {
-    return apply_with_arity(op, 3, operands);
+    return are_all_given(operands, 3) ? apply_with_arity(op, 3, operands) : NULL;
 }
 
 Variable *apply_elementwise(const Primitive *op, Variable *const *operands) {

@@ -148,9 +148,10 @@ Variable *map_planned(const MapKernel *kernel, DType dtype, Variable *const *ope
 
 ALWAYS_INLINE Variable *map_any(const MapKernel *kernel, int arity, DType dtype,
                                 Variable *const *operands) {
-    const Variable *model = short_map_model(arity, operands);
-    return model && model->dtype == dtype && kernel->loops[TARGET_PORTABLE][dtype]
-               ? short_map_new(kernel, arity, operands, model)
+    const Variable *model = short_map_model(arity, operands, false);
+    const Loop loop = kernel->loops[cpu_target][dtype];
+    return model && model->dtype == dtype && loop
+               ? short_map_new(kernel, loop, arity, operands, model, false)
                : map_planned(kernel, dtype, operands);
 }
 

@@ -75,8 +75,8 @@ static OUT_OF_LINE bool prepare_view(Variable *view) {
                  "this view's base has turned volatile, so its history is lost"));
 }
 
-bool gradient_edge(Variable *variable, Edge *edge) {
-    edge->node = NULL;
+/* The edge is empty so far. */
+ALWAYS_INLINE bool fill_edge(Variable *variable, Edge *edge) {
     if (!variable_requires_grad(variable))
         return true;
     if (UNLIKELY(variable->base) && !prepare_view(variable))
@@ -91,18 +91,26 @@ bool gradient_edge(Variable *variable, Edge *edge) {
            finish_unusual_edge(variable, edge);
 }
 
-/* A sealed node with edges to the inputs. Its outputs are yet to be described. */
-ALWAYS_INLINE Node *node_for_inputs(const Primitive *op, Variable *const *in, Py_ssize_t count,
-                                    Py_ssize_t output_count) {
-    count -= op->constant_inputs;
-    Node *node = node_new(op, count, output_count);
-    if (!node)
+bool gradient_edge(Variable *variable, Edge *edge) {
+    edge->node = NULL;
+    return fill_edge(variable, edge);
+}
+
+/* A sealed node with edges to the inputs. Its outputs are yet to be described. `uses` gets what
+ * the gradients along those edges need. */
+ALWAYS_INLINE Node *node_for_inputs(const Primitive *op, Variable *const *in, Py_ssize_t edge_count,
+                                    Py_ssize_t output_count, unsigned *uses) {
+    Node *node = node_new(op, edge_count, output_count);
+    if (UNLIKELY(!node))
         return NULL;
-    for (Py_ssize_t i = 0; i < count; i++) {
-        if (!gradient_edge(in[i], &node->edges[i])) {
+    Edge *edges = edge_count <= INLINE_EDGES ? node->inline_edges : node->edges;
+    for (Py_ssize_t i = 0; i < edge_count; i++) {
+        if (UNLIKELY(!fill_edge(in[i], &edges[i]))) {
             Py_DECREF(node);
             return NULL;
         }
+        if (i < SAVED_SLOTS && edges[i].node)
+            *uses |= op->saves[i];
     }
     node_seal(node);
     return node;
@@ -115,12 +123,8 @@ static OUT_OF_LINE bool copy_params(Node *node, const void *params) {
 
 /* Gives the node what the needed gradients use, and nothing else. */
 ALWAYS_INLINE bool save_for_vjp(Node *node, Variable *const *in, Py_ssize_t count, Variable *result,
-                                const void *params) {
+                                const void *params, unsigned uses) {
     const Primitive *op = node->op;
-    unsigned uses = 0;
-    for (int i = 0; i < node->edge_count && i < SAVED_SLOTS; i++)
-        if (node->edges[i].node)
-            uses |= op->saves[i];
     for (int i = 0; uses && i < count && i < SAVED_SLOTS; i++)
         if (uses & USES_A << i)
             node_save_input(node, i, in[i]);
@@ -136,24 +140,28 @@ ALWAYS_INLINE void attach_output(Node *node, uint32_t output_nr, Variable *resul
 }
 
 ALWAYS_INLINE Node *node_for(const Primitive *op, Variable *output, Variable *const *in,
-                             Py_ssize_t count, const void *params) {
-    Node *node = node_for_inputs(op, in, count, 1);
-    if (node &&
-        !(node_describe_output(node, 0, output) && save_for_vjp(node, in, count, output, params)))
+                             Py_ssize_t count, Py_ssize_t edge_count, const void *params) {
+    unsigned uses = 0;
+    Node *node = node_for_inputs(op, in, edge_count, 1, &uses);
+    if (node && UNLIKELY(!(output_info_set(&node->inline_output, output) &&
+                           save_for_vjp(node, in, count, output, params, uses))))
         Py_CLEAR(node);
     return node;
 }
 
-Node *node_for_existing(const Primitive *op, Variable *output, Variable *const *in,
+OUT_OF_LINE Node *node_for_existing(const Primitive *op, Variable *output, Variable *const *in,
                         Py_ssize_t count, const void *params) {
-    return node_for(op, output, in, count, params);
+    return node_for(op, output, in, count, count - op->constant_inputs, params);
 }
 
 Variable *record_result(const Primitive *op, Variable *result, Variable *const *in,
                         Py_ssize_t count, const void *params) {
     if (!dtype_is_inexact(result->dtype) || !op->vjp)
         return result;
-    Node *node = node_for(op, result, in, count, params);
+    /* The usual counts get code with no loops. */
+    Node *node = count > 2 || op->constant_inputs ? node_for_existing(op, result, in, count, params)
+                 : count == 2                     ? node_for(op, result, in, 2, 2, params)
+                                                  : node_for(op, result, in, 1, 1, params);
     if (LIKELY(node))
         attach_output(node, 0, result);
     else
@@ -165,8 +173,9 @@ PyObject *record_results(const Primitive *op, PyObject *tuple, Variable *x, cons
     const Py_ssize_t count = PyTuple_GET_SIZE(tuple);
     if (count == 0 || !op->vjp)
         return tuple;
-    Node *node = node_for_inputs(op, &x, 1, count);
-    bool ok = node && save_for_vjp(node, &x, 1, NULL, params);
+    unsigned uses = 0;
+    Node *node = node_for_inputs(op, &x, 1, count, &uses);
+    bool ok = node && save_for_vjp(node, &x, 1, NULL, params, uses);
     for (Py_ssize_t i = 0; ok && i < count; i++) {
         Variable *result = (Variable *)PyTuple_GET_ITEM(tuple, i);
         if ((ok = node_describe_output(node, (int)i, result)))

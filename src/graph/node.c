@@ -2,7 +2,6 @@
 
 #include "graph/node_extras.h"
 #include "variable/modes.h"
-#include "variable/pool.h"
 
 /* Nodes that die deeper than this in the C stack wait their turn in a list. */
 #define MAX_DEALLOC_DEPTH 16
@@ -10,33 +9,11 @@
 const Primitive accumulate_grad = {.name = "AccumulateGrad"};
 uint64_t node_sequence;
 
-ALWAYS_INLINE void initialize(Node *node, const Primitive *op) {
-    node->op = op;
-    node->sequence = node->scratch = 0;
-    node->edge_count = node->output_count = 0;
-    node->freed_saved = false;
-    node->edges = node->inline_edges;
-    node->outputs = &node->inline_output;
-    node->params = node->inline_params;
-    node->extras = NULL;
-    node->inline_output.device = DEVICE_CPU;
-    node->inline_output.ndim = 0;
-    node->inline_output.batch = NULL;
-    for (int i = 0; i < SAVED_SLOTS; i++)
-        node->saved[i].value = NULL;
-    for (int i = 0; i < INLINE_EDGES; i++)
-        node->inline_edges[i].node = NULL;
-}
-
-void node_initialize(Node *node, const Primitive *op) {
-    initialize(node, op);
-}
-
 static OUT_OF_LINE void *allocate_array(Py_ssize_t count, size_t item_size) {
     if (count > INT32_MAX)
         return fail(PyExc_RuntimeError, "cannot record an op with %zd inputs or outputs", count);
-    void *items = PyMem_Calloc(count, item_size);
-    return items ? items : PyErr_NoMemory();
+    void *items = array_take(count * item_size);
+    return items ? memset(items, 0, count * item_size) : PyErr_NoMemory();
 }
 
 bool node_set_edge_count(Node *node, Py_ssize_t count) {
@@ -65,11 +42,11 @@ static OUT_OF_LINE bool announce(Node *node) {
     return !new_nodes || PyList_Append(new_nodes, (PyObject *)node) == 0;
 }
 
-Node *node_new(const Primitive *op, Py_ssize_t edge_count, Py_ssize_t output_count) {
+Node *node_new_of_any_kind(const Primitive *op, Py_ssize_t edge_count, Py_ssize_t output_count) {
     Node *node = pool_take(&node_pool, &NodeType);
     if (UNLIKELY(!node))
         return NULL;
-    initialize(node, op);
+    node_initialize(node, op);
     if (!node_set_edge_count(node, edge_count) || !node_set_output_count(node, output_count) ||
         (UNLIKELY(active_modes) && !announce(node))) {
         Py_DECREF(node);
@@ -95,44 +72,19 @@ OUT_OF_LINE bool output_info_from(OutputInfo *info, DType dtype, Device device, 
     return !device_is_cuda(device) || note_stream(info);
 }
 
-bool output_info_set(OutputInfo *info, const Variable *output) {
-    if (UNLIKELY(is_batched(output)))
-        info->batch = batch_retain(levels_of(output));
-    if (UNLIKELY(output->ndim > INLINE_SIZES || device_is_cuda(output->device)))
-        return output_info_from(info, output->dtype, output->device, shape_of(output));
-    _Static_assert(INLINE_SIZES <= 2 * INLINE_DIMS, "every Variable has that much to read");
-    info->sizes = memcpy(info->inline_sizes, output->sizes, sizeof info->inline_sizes);
-    info->dtype = output->dtype;
-    info->device = output->device;
-    info->ndim = output->ndim;
+bool node_allocate_params(Node *node, size_t nbytes) {
+    void *params = array_take(nbytes);
+    if (!params)
+        return PyErr_NoMemory();
+    node->params = params;
+    node->inline_params[0] = nbytes;
     return true;
-}
-
-void *node_reserve_params(Node *node, size_t nbytes) {
-    if (nbytes > sizeof node->inline_params) {
-        void *params = PyMem_Malloc(nbytes);
-        if (!params)
-            return PyErr_NoMemory();
-        node->params = params;
-        node->inline_params[0] = nbytes;
-    }
-    return node->params;
 }
 
 bool node_save_result(Node *node, int slot, Variable *result) {
     Variable *alias = variable_alias(result);
     node->saved[slot] = (Saved){alias, result->version->value, .is_result = true};
     return alias != NULL;
-}
-
-/* A number as the third operand is an option, such as alpha, and does not stop a second pass. */
-void node_free_saved(Node *node) {
-    for (int i = 0; i < SAVED_SLOTS; i++) {
-        if (node->saved[i].value && !(i == 2 && node->saved[i].value->flags & IS_NUMBER)) {
-            node->freed_saved = true;
-            Py_CLEAR(node->saved[i].value);
-        }
-    }
 }
 
 /* Near the end of the stack, Python 3.14 puts off freeing an object, and runs finalizers first. */
@@ -177,21 +129,33 @@ int node_clear(PyObject *object) {
     return 0;
 }
 
+static OUT_OF_LINE void release_edge_array(Node *node) {
+    for (int i = 0; i < node->edge_count; i++)
+        Py_XDECREF(node->edges[i].node);
+    array_give(node->edges, node->edge_count * sizeof(Edge));
+}
+
+static OUT_OF_LINE void release_output_array(Node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        output_info_release(&node->outputs[i]);
+    array_give(node->outputs, node->output_count * sizeof(OutputInfo));
+}
+
+/* Inline fields that are not in use hold nothing. */
 ALWAYS_INLINE void release_fields(Node *node) {
     for (int i = 0; i < SAVED_SLOTS; i++)
         Py_XDECREF(node->saved[i].value);
-    for (int i = 0; i < node->edge_count; i++)
-        Py_XDECREF(node->edges[i].node);
+    for (int i = 0; i < INLINE_EDGES; i++)
+        Py_XDECREF(node->inline_edges[i].node);
+    if (UNLIKELY(node->edge_count > INLINE_EDGES))
+        release_edge_array(node);
     if (UNLIKELY(node->extras))
         extras_destroy(node);
-    for (int i = 0; i < node->output_count; i++)
-        output_info_release(&node->outputs[i]);
-    if (UNLIKELY(node->edges != node->inline_edges))
-        PyMem_Free(node->edges);
-    if (UNLIKELY(node->outputs != &node->inline_output))
-        PyMem_Free(node->outputs);
+    output_info_release(&node->inline_output);
+    if (UNLIKELY(node->output_count > 1))
+        release_output_array(node);
     if (UNLIKELY(node->params != node->inline_params))
-        PyMem_Free(node->params);
+        array_give(node->params, node_params_size(node));
 }
 
 void node_release_fields(Node *node) {

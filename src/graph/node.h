@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/primitive.h"
+#include "variable/pool.h"
 
 #define INLINE_EDGES 2
 #define INLINE_SIZES 4
@@ -50,7 +51,7 @@ struct Node {
     };
     int32_t edge_count, output_count;
     bool freed_saved; /* a backward pass has let go of the saved values */
-    /* Each of these arrays is inline or from PyMem_Malloc. */
+    /* Each of these arrays is inline or from array_take. */
     Edge *edges;
     OutputInfo *outputs;
     void *params;       /* what the op's vjp needs of its other arguments */
@@ -86,8 +87,20 @@ static inline Shape output_shape(const OutputInfo *info) {
 }
 
 /* An OutputInfo that is zeroed, or that output_info_set failed on, is safe to release. */
-bool output_info_set(OutputInfo *info, const Variable *output);
 bool output_info_from(OutputInfo *info, DType dtype, Device device, Shape shape);
+
+static inline bool output_info_set(OutputInfo *info, const Variable *output) {
+    if (UNLIKELY(is_batched(output)))
+        info->batch = batch_retain(levels_of(output));
+    if (UNLIKELY(output->ndim > INLINE_SIZES || device_is_cuda(output->device)))
+        return output_info_from(info, output->dtype, output->device, shape_of(output));
+    _Static_assert(INLINE_SIZES <= 2 * INLINE_DIMS, "every Variable has that much to read");
+    info->sizes = memcpy(info->inline_sizes, output->sizes, sizeof info->inline_sizes);
+    info->dtype = output->dtype;
+    info->device = output->device;
+    info->ndim = output->ndim;
+    return true;
+}
 
 static inline void output_info_release(OutputInfo *info) {
     if (UNLIKELY(info->ndim > INLINE_SIZES))
@@ -96,16 +109,45 @@ static inline void output_info_release(OutputInfo *info) {
         batch_release(info->batch);
 }
 
-/* A node with empty edges and undescribed outputs. Call node_seal once its edges are set. */
-Node *node_new(const Primitive *op, Py_ssize_t edge_count, Py_ssize_t output_count);
-
 /* The steps of node_new and of node_dealloc, for a subtype. Each count is set at most once. */
-void node_initialize(Node *node, const Primitive *op);
+
+ALWAYS_INLINE void node_initialize(Node *node, const Primitive *op) {
+    node->op = op;
+    node->sequence = node->scratch = 0;
+    node->edge_count = node->output_count = 0;
+    node->freed_saved = false;
+    node->edges = node->inline_edges;
+    node->outputs = &node->inline_output;
+    node->params = node->inline_params;
+    node->extras = NULL;
+    node->inline_output.device = DEVICE_CPU;
+    node->inline_output.ndim = 0;
+    node->inline_output.batch = NULL;
+    for (int i = 0; i < SAVED_SLOTS; i++)
+        node->saved[i].value = NULL;
+    for (int i = 0; i < INLINE_EDGES; i++)
+        node->inline_edges[i].node = NULL;
+}
+
 bool node_set_edge_count(Node *node, Py_ssize_t count);
 bool node_set_output_count(Node *node, Py_ssize_t count);
 void node_release_fields(Node *node);
 
-extern uint64_t node_sequence;
+Node *node_new_of_any_kind(const Primitive *op, Py_ssize_t edge_count, Py_ssize_t output_count);
+
+/* A node with empty edges and undescribed outputs. Call node_seal once its edges are set. */
+ALWAYS_INLINE Node *node_new(const Primitive *op, Py_ssize_t edge_count, Py_ssize_t output_count) {
+    if (UNLIKELY(edge_count > INLINE_EDGES || output_count > 1 || !node_pool.newest || active_modes))
+        return node_new_of_any_kind(op, edge_count, output_count);
+    Node *node = pool_reuse(&node_pool, &NodeType);
+    node_initialize(node, op);
+    node->edge_count = (int32_t)edge_count;
+    node->output_count = (int32_t)output_count;
+    PyObject_GC_Track(node);
+    return node;
+}
+
+extern INTERNAL uint64_t node_sequence;
 
 static inline void node_seal(Node *node) {
     node->sequence = ++node_sequence;
@@ -115,10 +157,14 @@ static inline bool node_describe_output(Node *node, int output_nr, const Variabl
     return output_info_set(&node->outputs[output_nr], output);
 }
 
+bool node_allocate_params(Node *node, size_t nbytes);
+
 /* Memory for the node's params, or NULL on failure. At most once per node, and `params_size`
- * counts.
- */
-void *node_reserve_params(Node *node, size_t nbytes);
+ * counts. */
+static inline void *node_reserve_params(Node *node, size_t nbytes) {
+    return nbytes <= sizeof node->inline_params || node_allocate_params(node, nbytes) ? node->params
+                                                                                       : NULL;
+}
 
 /* At least as much as they use. Those that are not inline leave their size there. */
 static inline size_t node_params_size(const Node *node) {
@@ -132,7 +178,15 @@ static inline void node_save_input(Node *node, int slot, Variable *input) {
 
 bool node_save_result(Node *node, int slot, Variable *result);
 
-void node_free_saved(Node *node);
+/* A number as the third operand is an option, such as alpha, and does not stop a second pass. */
+ALWAYS_INLINE void node_free_saved(Node *node) {
+    for (int i = 0; i < SAVED_SLOTS; i++) {
+        if (node->saved[i].value && !(i == 2 && node->saved[i].value->flags & IS_NUMBER)) {
+            node->freed_saved = true;
+            Py_CLEAR(node->saved[i].value);
+        }
+    }
+}
 
 /* The leaf's accumulator, made if no live graph has one. A new reference. */
 Node *node_accumulator_of(Variable *leaf);

@@ -30,6 +30,7 @@ typedef struct {
     /* If not, no mode differentiates the vjp, and fused kernels will do. Those are real, so it is
      * set wherever a complex result has complex saved values. */
     bool create_graph;
+    bool is_last_use; /* of `grad` by the engine. See apply_to_gradient */
     int temporary_count;
     Variable *temporaries[MAX_TEMPORARIES];
 } Backward;

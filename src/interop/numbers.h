@@ -31,15 +31,20 @@ static inline bool read_small_int(PyObject *object, int64_t *value) {
     return true;
 }
 
-static inline Conversion scalar_from_object(PyObject *object, Scalar *scalar) {
+/* Takes only a Python float, or an int as small as those. */
+static inline bool read_plain_number(PyObject *object, Scalar *scalar) {
     int64_t integer;
     if (PyFloat_CheckExact(object))
         *scalar = real_scalar(PyFloat_AS_DOUBLE(object));
     else if (read_small_int(object, &integer))
         *scalar = integer_scalar(integer);
     else
-        return scalar_from_other_object(object, scalar);
-    return CONVERTED;
+        return false;
+    return true;
+}
+
+static inline Conversion scalar_from_object(PyObject *object, Scalar *scalar) {
+    return read_plain_number(object, scalar) ? CONVERTED : scalar_from_other_object(object, scalar);
 }
 
 /* Takes only a number of a complex type. */

@@ -23,7 +23,7 @@
 #include "variable/generator_object.h"
 #include "variable/variable.h"
 
-#define MAX_PARAMETERS 11
+#define MAX_PARAMETERS 12
 
 typedef struct {
     int count;

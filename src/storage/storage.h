@@ -196,26 +196,30 @@ ALWAYS_INLINE Storage *storage_initialize(void *place, HeaderKind header, Device
     return storage;
 }
 
-/* A CPU storage over an idle small block. NULL if the request needs the allocator's interface. */
+/* A CPU storage over an idle small block. NULL if the request needs the allocator's interface. It
+ * calls nothing, so that its callers need not set any register aside. */
 ALWAYS_INLINE Storage *storage_from_cache(size_t nbytes) {
+    MemoryStats *const stats = &device_stats[DEVICE_CPU];
     if (UNLIKELY(device_allocators[DEVICE_CPU] != &caching_allocator))
         return NULL;
-    if (nbytes - 1 < TINY_STORAGE_LIMIT && LIKELY(block_cache.classes[0].newest)) {
+    if (nbytes - 1 < TINY_STORAGE_LIMIT) {
+        if (UNLIKELY(!block_cache.classes[0].newest ||
+                     !stats_add_usual_block(stats, nbytes, CPU_ALIGNMENT)))
+            return NULL;
         char *data = caching_pop(0, CPU_ALIGNMENT);
         POISON_SLACK(data, nbytes, CPU_ALIGNMENT);
-        stats_add_block(&device_stats[DEVICE_CPU], nbytes, CPU_ALIGNMENT);
         return storage_initialize(data + TINY_STORAGE_BYTES, HEADER_IN_BLOCK, DEVICE_CPU, data,
                                   nbytes);
     }
     if (nbytes - 1 >= SMALL_BLOCK_BYTES)
         return NULL;
-    int index = small_class_of(nbytes);
-    void *place = block_cache.classes[index].newest ? cell_take(sizeof(Storage)) : NULL;
-    if (UNLIKELY(!place))
+    const size_t index = small_class_of(nbytes), granted = small_class_bytes(index);
+    if (UNLIKELY(!block_cache.classes[index].newest || !has_idle_cell(sizeof(Storage)) ||
+                 !stats_add_usual_block(stats, nbytes, granted)))
         return NULL;
-    char *data = caching_pop(index, small_class_bytes(index));
-    POISON_SLACK(data, nbytes, small_class_bytes(index));
-    stats_add_block(&device_stats[DEVICE_CPU], nbytes, small_class_bytes(index));
+    void *place = cell_take(sizeof(Storage));
+    char *data = caching_pop(index, granted);
+    POISON_SLACK(data, nbytes, granted);
     return storage_initialize(place, HEADER_SHORT, DEVICE_CPU, data, nbytes);
 }
 
@@ -232,7 +236,7 @@ ALWAYS_INLINE void storage_release_with_version(Storage *storage, VersionCounter
         }
         if (storage->header == HEADER_SHORT && nbytes - 1 < SMALL_BLOCK_BYTES &&
             counter->references == 2) {
-            int index = small_class_of(nbytes);
+            const size_t index = small_class_of(nbytes);
             stats_remove_block(&device_stats[DEVICE_CPU], nbytes, small_class_bytes(index));
             cell_give(storage, sizeof(Storage));
             caching_push(data, index, small_class_bytes(index));

@@ -27,7 +27,7 @@ void reacquire_gil(ReleasedGil *gil);
 
 /* While this is above zero, kernels keep the GIL. Raise it around a step that other threads must
  * not see half done. */
-extern int gil_keepers;
+extern INTERNAL int gil_keepers;
 
 /* Returns once no other thread is in a kernel, so that what their ops had locked can be changed.
  * Other threads run meanwhile. */

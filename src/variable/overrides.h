@@ -6,7 +6,7 @@
 
 /* The living Variables that have OVERRIDES, and the threads that have function modes or a default
  * device. While it is zero, the bindings look at a call's arguments only after refusing them. */
-extern int overriders;
+extern INTERNAL int overriders;
 
 /* This thread's TorchFunctionModes as a tuple, innermost last, or NULL if it has none. */
 extern _Thread_local PyObject *function_modes;

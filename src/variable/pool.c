@@ -68,7 +68,7 @@ void pool_overflow(ObjectPool *pool, void *dead) {
 static void drain(ObjectPool *pool) {
     free_all(pool, &pool->newest);
     free_all(pool, &pool->unused);
-    pool->size = 0;
+    pool->room = pool->capacity;
 }
 
 void pools_drain(void) {

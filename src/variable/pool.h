@@ -16,13 +16,13 @@ typedef struct IdleObject {
 
 typedef struct {
     IdleObject *newest;
-    size_t size, capacity;
+    int64_t capacity, room; /* for more idle objects */
     uint64_t hits, misses;
     IdleObject *unused; /* the rest of the last batch from Python's allocator */
     int64_t made;       /* less those freed, so roughly how many exist */
 } ObjectPool;
 
-extern ObjectPool variable_pool, node_pool;
+extern INTERNAL ObjectPool variable_pool, node_pool;
 
 /* In nodes, since the pools were last drained. The engine raises it. */
 extern int64_t longest_backward_pass;
@@ -49,7 +49,7 @@ ALWAYS_INLINE void *pool_reuse(ObjectPool *pool, PyTypeObject *type) {
     PREFETCH(object->next, 48);
     PREFETCH(object->next, 112);
     PREFETCH(object->next, 176);
-    pool->size--;
+    pool->room++;
     pool->hits++;
 #if defined(Py_REF_DEBUG) || defined(Py_GIL_DISABLED)
     return PyObject_Init((PyObject *)object, type);
@@ -74,12 +74,12 @@ void pool_overflow(ObjectPool *pool, void *dead);
 /* Takes an untracked object whose fields have been released. */
 ALWAYS_INLINE void pool_give(ObjectPool *pool, void *dead) {
     IdleObject *object = dead;
-    if (UNLIKELY(pool->size >= pool->capacity)) {
+    if (UNLIKELY(pool->room == 0)) {
         pool_overflow(pool, object);
         return;
     }
     idle_push(&pool->newest, object);
-    pool->size++;
+    pool->room--;
 }
 
 /* Frees every idle Variable and node. */

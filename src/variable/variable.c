@@ -73,36 +73,26 @@ ALWAYS_INLINE void initialize(Variable *self, Storage *storage, VersionCounter *
     self->dict = self->weakrefs = NULL;
 }
 
-/* Sizes and strides that do not fit inline take a cell, up to this rank. */
-#define CELL_DIMS 4
-#define DIMS_BYTES(ndim) (2 * (ndim) * sizeof(int64_t))
-
-ALWAYS_INLINE int64_t *allocate_dims(int ndim) {
-    return ndim <= CELL_DIMS ? cell_take(DIMS_BYTES(CELL_DIMS)) : PyMem_Malloc(DIMS_BYTES(ndim));
-}
-
-ALWAYS_INLINE void free_dims(int64_t *dims, int ndim) {
-    if (ndim <= CELL_DIMS)
-        cell_give(dims, DIMS_BYTES(CELL_DIMS));
-    else
-        PyMem_Free(dims);
+/* Of the sizes and the strides. */
+ALWAYS_INLINE size_t dims_bytes(int ndim) {
+    return 2 * ndim * sizeof(int64_t);
 }
 
 ALWAYS_INLINE bool set_dims(Variable *self, Shape shape, const int64_t *strides) {
     if (UNLIKELY(shape.ndim > INLINE_DIMS)) {
-        int64_t *dims = allocate_dims(shape.ndim);
+        int64_t *dims = array_take(dims_bytes(shape.ndim));
         if (!dims)
             return PyErr_NoMemory();
         self->sizes = dims;
     }
     self->ndim = shape.ndim;
-    int64_t step = 1;
+    int64_t step = 1, *dims = shape.ndim > INLINE_DIMS ? self->sizes : self->inline_dims;
     for (int d = shape.ndim - 1; d >= 0; d--) {
         int64_t size = shape.sizes[d], stride = strides ? strides[d] : step;
         if (stride != step && size != 1 && self->numel)
             self->flags &= ~IS_CONTIGUOUS;
-        self->sizes[d] = size;
-        self->sizes[shape.ndim + d] = stride;
+        dims[d] = size;
+        dims[shape.ndim + d] = stride;
         step *= size ? size : 1;
     }
     return true;
@@ -163,17 +153,21 @@ static OUT_OF_LINE Variable *new_of_any_kind(DType dtype, Device device, Shape s
     return self;
 }
 
-/* The short path, for a row-major CPU matrix, vector or scalar with positive sizes. It gives NULL,
- * and no exception, unless the pool and the cache have all that it needs at hand. */
-ALWAYS_INLINE Variable *new_from_pools(DType dtype, int ndim, int64_t rows, int64_t columns) {
-    int64_t numel = rows * columns;
-    if (UNLIKELY(!variable_pool.newest || storage_watchers))
-        return NULL;
-    Storage *storage = storage_from_cache(numel * dtype_size(dtype));
+/* The short path, for a row-major CPU matrix, vector or scalar. A vector counts as one column. */
+
+static OUT_OF_LINE Variable *new_without_pools(DType dtype, int ndim, int64_t rows, int64_t columns) {
+    return new_of_any_kind(dtype, DEVICE_CPU, (Shape){ndim, (int64_t[]){rows, columns}}, NULL);
+}
+
+ALWAYS_INLINE Variable *new_from_pools(DType dtype, int ndim, int64_t rows, int64_t columns,
+                                       size_t nbytes) {
+    Storage *storage =
+        LIKELY(variable_pool.newest && !storage_watchers) ? storage_from_cache(nbytes) : NULL;
     if (UNLIKELY(!storage))
-        return NULL;
+        return new_without_pools(dtype, ndim, rows, columns);
     Variable *self = pool_reuse(&variable_pool, &VariableType);
-    initialize(self, storage, &storage->version, dtype, numel, 0);
+    initialize(self, storage, &storage->version, dtype, rows * columns, 0);
+    self->device = DEVICE_CPU;
     self->ndim = ndim;
     self->inline_dims[0] = rows;
     self->inline_dims[1] = self->inline_dims[2] = columns; /* 1, and the stride, for a vector */
@@ -182,25 +176,39 @@ ALWAYS_INLINE Variable *new_from_pools(DType dtype, int ndim, int64_t rows, int6
     return self;
 }
 
+static OUT_OF_LINE Variable *new_beyond_tiny(DType dtype, int ndim, int64_t rows, int64_t columns,
+                                             size_t nbytes) {
+    return nbytes > TINY_STORAGE_LIMIT ? new_from_pools(dtype, ndim, rows, columns, nbytes)
+                                       : new_without_pools(dtype, ndim, rows, columns);
+}
+
+/* The sizes are too small to overflow. The tiniest have a function to themselves, which then needs
+ * few registers. */
+static OUT_OF_LINE Variable *new_of_low_rank(DType dtype, int ndim, int64_t rows, int64_t columns) {
+    const size_t nbytes = rows * columns * dtype_size(dtype);
+    return nbytes - 1 < TINY_STORAGE_LIMIT ? new_from_pools(dtype, ndim, rows, columns, nbytes)
+                                           : new_beyond_tiny(dtype, ndim, rows, columns, nbytes);
+}
+
 Variable *variable_new(DType dtype, Device device, Shape shape, const int64_t *strides) {
-    if (LIKELY(shape.ndim <= INLINE_DIMS && !strides && device == DEVICE_CPU)) {
-        int64_t rows = shape.ndim > 0 ? shape.sizes[0] : 1;
-        int64_t columns = shape.ndim > 1 ? shape.sizes[1] : 1;
-        bool is_small = (uint64_t)((rows - 1) | (columns - 1)) < SMALL_BLOCK_BYTES;
-        Variable *self = is_small ? new_from_pools(dtype, shape.ndim, rows, columns) : NULL;
-        if (LIKELY(self))
-            return self;
-    }
-    return new_of_any_kind(dtype, device, shape, strides);
+    if (UNLIKELY(strides || device != DEVICE_CPU || shape.ndim > INLINE_DIMS))
+        return new_of_any_kind(dtype, device, shape, strides);
+    const int64_t rows = shape.ndim > 0 ? shape.sizes[0] : 1;
+    const int64_t columns = shape.ndim > 1 ? shape.sizes[1] : 1;
+    return LIKELY((uint64_t)(rows | columns) < 2 * SMALL_BLOCK_BYTES)
+               ? new_of_low_rank(dtype, shape.ndim, rows, columns)
+               : new_of_any_kind(dtype, DEVICE_CPU, shape, NULL);
 }
 
-static OUT_OF_LINE Variable *announce_alias(Variable *alias, const Variable *source) {
-    TELL_MODE(made, alias, source);
-    return alias;
+Variable *variable_new_like(const Variable *model, DType dtype) {
+    if (UNLIKELY(model->ndim > INLINE_DIMS || (uint64_t)model->numel - 1 >= SMALL_BLOCK_BYTES))
+        return new_of_any_kind(dtype, DEVICE_CPU, shape_of(model), NULL);
+    return model->ndim < 2 ? new_of_low_rank(dtype, model->ndim, model->numel, 1)
+                           : new_of_low_rank(dtype, 2, model->sizes[0], model->sizes[1]);
 }
 
-ALWAYS_INLINE Variable *alias_as(Variable *source, DType dtype, Shape shape, const int64_t *strides,
-                                 int64_t offset) {
+OUT_OF_LINE Variable *variable_retyped(Variable *source, DType dtype, Shape shape,
+                                       const int64_t *strides, int64_t offset) {
     int64_t numel = count_elements(shape, dtype);
     if (UNLIKELY(numel < 0))
         return NULL;
@@ -209,23 +217,38 @@ ALWAYS_INLINE Variable *alias_as(Variable *source, DType dtype, Shape shape, con
     Variable *alias = construct(storage_retain(source->storage), source->version, dtype, shape,
                                 strides, numel, offset);
     source->layout_locks--;
-    return UNLIKELY(active_modes) && alias ? announce_alias(alias, source) : alias;
+    if (alias)
+        TELL_MODE(made, alias, source);
+    return alias;
 }
 
-/* The lowest ranks get code with no loops. */
+/* The short path, for a rank that is inline. The pool has an object, so no Python code runs. */
+ALWAYS_INLINE Variable *alias_from_pool(Variable *source, Shape shape, const int64_t *strides,
+                                        int64_t numel, int64_t offset) {
+    Variable *alias = pool_reuse(&variable_pool, &VariableType);
+    initialize(alias, storage_retain(source->storage), source->version, source->dtype, numel,
+               offset);
+    set_dims(alias, shape, strides);
+    PyObject_GC_Track(alias);
+    return alias;
+}
+
+ALWAYS_INLINE bool is_pooled_size(int64_t size, DType dtype) {
+    return (uint64_t)size <= POOLED_BYTES_LIMIT && !bypasses_pool(size, dtype);
+}
+
 Variable *variable_alias_as(Variable *source, Shape shape, const int64_t *strides, int64_t offset) {
-    if (shape.ndim == 0)
-        return alias_as(source, source->dtype, (Shape){0}, NULL, offset);
-    if (shape.ndim == 1)
-        return alias_as(source, source->dtype, (Shape){1, shape.sizes}, strides, offset);
-    if (shape.ndim == 2)
-        return alias_as(source, source->dtype, (Shape){2, shape.sizes}, strides, offset);
-    return alias_as(source, source->dtype, shape, strides, offset);
-}
-
-Variable *variable_retyped(Variable *source, DType dtype, Shape shape, const int64_t *strides,
-                           int64_t offset) {
-    return alias_as(source, dtype, shape, strides, offset);
+    const int64_t *sizes = shape.sizes;
+    if (LIKELY(variable_pool.newest && !active_modes)) {
+        if (shape.ndim == 0)
+            return alias_from_pool(source, (Shape){0}, NULL, 1, offset);
+        if (shape.ndim == 1 && is_pooled_size(sizes[0], source->dtype))
+            return alias_from_pool(source, (Shape){1, sizes}, strides, sizes[0], offset);
+        if (shape.ndim == 2 && (uint64_t)(sizes[0] | sizes[1]) <= INT32_MAX &&
+            is_pooled_size(sizes[0] * sizes[1], source->dtype))
+            return alias_from_pool(source, (Shape){2, sizes}, strides, sizes[0] * sizes[1], offset);
+    }
+    return variable_retyped(source, source->dtype, shape, strides, offset);
 }
 
 Variable *variable_new_blank(PyTypeObject *type) {
@@ -372,17 +395,14 @@ static OUT_OF_LINE void clear_hooks(Variable *self) {
     Py_XDECREF(old.former);
 }
 
-ALWAYS_INLINE void clear_references(Variable *self) {
+int variable_clear(PyObject *object) {
+    Variable *self = (Variable *)object;
     Py_CLEAR(self->grad_fn);
     Py_CLEAR(self->grad);
     Py_CLEAR(self->base);
-    if (UNLIKELY(self->hooks))
+    if (self->hooks)
         clear_hooks(self);
     Py_CLEAR(self->dict);
-}
-
-int variable_clear(PyObject *self) {
-    clear_references((Variable *)self);
     return 0;
 }
 
@@ -391,13 +411,11 @@ static OUT_OF_LINE void free_unpooled(Variable *self) {
     Py_TYPE(self)->tp_free(self);
 }
 
+/* For one that holds no reference any more. */
 ALWAYS_INLINE void destroy(Variable *self) {
-    if (UNLIKELY(self->weakrefs))
-        PyObject_ClearWeakRefs((PyObject *)self);
-    clear_references(self);
     storage_release_with_version(self->storage, self->version);
     if (UNLIKELY(self->ndim > INLINE_DIMS))
-        free_dims(self->sizes, self->ndim);
+        array_give(self->sizes, dims_bytes(self->ndim));
     if (LIKELY(Py_IS_TYPE(self, &VariableType) && !bypasses_pool(self->numel, self->dtype)))
         pool_give(&variable_pool, self);
     else
@@ -423,6 +441,7 @@ static OUT_OF_LINE void destroy_link_of_chain(Variable *self) {
     while ((self = dying)) {
         PyTypeObject *type = Py_TYPE(self);
         dying = (Variable *)self->accumulator;
+        variable_clear((PyObject *)self);
         destroy(self);
         Py_DECREF(type);
     }
@@ -432,8 +451,13 @@ static OUT_OF_LINE void destroy_link_of_chain(Variable *self) {
 void variable_dealloc(PyObject *object) {
     Variable *self = (Variable *)object;
     PyObject_GC_UnTrack(self);
-    if (UNLIKELY(self->grad || self->dict || self->hooks || (self->base && self->base->base)))
+    const uintptr_t any_rare = (uintptr_t)self->grad | (uintptr_t)self->hooks |
+                               (uintptr_t)self->dict | (uintptr_t)self->weakrefs;
+    if (UNLIKELY(any_rare || (self->base && self->base->base))) {
         destroy_link_of_chain(self);
-    else
-        destroy(self);
+        return;
+    }
+    Py_XDECREF(self->grad_fn);
+    Py_XDECREF(self->base);
+    destroy(self);
 }

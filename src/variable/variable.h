@@ -73,10 +73,10 @@ static inline DType default_dtype_like(DType dtype) {
 
 static inline bool is_variable(PyObject *object) {
     /* A type with Variable's fields has it on its chain of bases. */
-    for (PyTypeObject *type = Py_TYPE(object); type; type = type->tp_base)
-        if (LIKELY(type == &VariableType))
-            return true;
-    return false;
+    for (PyTypeObject *type = Py_TYPE(object); UNLIKELY(type != &VariableType);)
+        if (!(type = type->tp_base))
+            return false;
+    return true;
 }
 
 static inline Variable *variable_ref(Variable *variable) {
@@ -130,6 +130,9 @@ Variable *variable_adopt(Storage *storage, DType dtype, Shape shape, const int64
 
 /* Uninitialized elements in a new storage. The strides must be dense. */
 Variable *variable_new(DType dtype, Device device, Shape shape, const int64_t *strides);
+
+/* variable_new for a row-major CPU Variable of the model's shape. */
+Variable *variable_new_like(const Variable *model, DType dtype);
 
 /* A leaf with another layout over the source's storage and version counter. */
 Variable *variable_alias_as(Variable *source, Shape shape, const int64_t *strides, int64_t offset);

@@ -94,5 +94,5 @@ int64_t statistic(int which, Pool pool) {
     const Statistic *all[] = {&stats.blocks,       &stats.block_bytes,   &stats.active_blocks,
                               &stats.active_bytes, &stats.split_blocks,  &stats.split_bytes,
                               &stats.segments,     &stats.segment_bytes, &stats.requested_bytes};
-    return all[which]->pools[pool].current;
+    return tally_current(&all[which]->pools[pool]);
 }

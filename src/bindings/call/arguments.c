@@ -193,12 +193,6 @@ static Conversion misfit(BoundCall *bound, int reason, const Parameter *paramete
     return WRONG_TYPE;
 }
 
-Conversion convert_argument(BoundCall *bound, int index, const Parameter *parameter,
-                            PyObject *object) {
-    Conversion conversion = convert(bound, index, parameter, object);
-    return conversion == WRONG_TYPE ? misfit(bound, BAD_TYPE, parameter, object) : conversion;
-}
-
 /* PyTorch takes NumPy's names for these too. */
 static const char *usual_name(PyObject *keyword) {
     if (PyUnicode_CompareWithASCIIString(keyword, "axis") == 0)
@@ -263,24 +257,23 @@ Conversion bind_arguments(BoundCall *bound, const Signature *signature, bool tak
         unsigned missing = signature->required & ~given;
         if (missing)
             return misfit(bound, MISSING, &signature->parameters[__builtin_ctz(missing)], NULL);
-        fill_in_defaults(&bound->call, signature, positional);
+        fill_in_defaults(&bound->call, signature);
     }
     for (; given; given &= given - 1) {
         int i = __builtin_ctz(given);
         const Parameter *parameter = &signature->parameters[i];
         Argument *arg = &bound->call.args[i];
         PyObject *object = i < positional ? args[i] : by_keyword[i];
-        Conversion conversion = CONVERTED;
+        Conversion conversion;
         if (UNLIKELY(spreads && i == positional - 1)) {
             arg->is_none = false;
             conversion = integers_from_items(args + i, count - i, bound->integers[i], &arg->ints);
-            if (conversion == WRONG_TYPE)
-                misfit(bound, BAD_TYPE, parameter, object);
-        } else if (!convert_quickly(bound, i, parameter->type, object)) {
-            conversion = convert_argument(bound, i, parameter, object);
+        } else {
+            conversion = convert(bound, i, parameter, object);
         }
         if (UNLIKELY(conversion != CONVERTED))
-            return conversion;
+            return conversion == WRONG_TYPE ? misfit(bound, BAD_TYPE, parameter, object)
+                                            : conversion;
     }
     return CONVERTED;
 }

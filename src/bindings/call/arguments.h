@@ -3,6 +3,7 @@
 
 #include "bindings/call/operands.h"
 #include "bindings/call/signature.h"
+#include "variable/dtype_object.h"
 
 /* Why the arguments did not fit. Most misfits only lead to the next overload, so the message is
  * not made until it is needed. */
@@ -39,7 +40,8 @@ static inline Conversion integer_from_object(PyObject *object, int64_t *result) 
 /* A tuple or list of at most MAX_DIMS integers, or a single one. They go into `values`. */
 Conversion integers_from_object(PyObject *object, int64_t *values, Ints *result);
 
-/* The short path, for arguments that are of the usual types and in range. */
+/* These two run no Python code and raise nothing. They are false unless the arguments are of the
+ * usual types and in range. */
 
 ALWAYS_INLINE bool take_small_ints(PyObject *const *items, Py_ssize_t count, int64_t *values,
                                    Ints *result) {
@@ -50,89 +52,43 @@ ALWAYS_INLINE bool take_small_ints(PyObject *const *items, Py_ssize_t count, int
     return true;
 }
 
-ALWAYS_INLINE bool take_plain_tensor(Operands *operands, PyObject *object, Variable **result) {
-    return is_variable(object) && LIKELY(!((Variable *)object)->storage->shrunk) &&
-           (*result = operands_hold(operands, (Variable *)Py_NewRef(object)));
-}
-
-/* False, with no exception and no Python code run, if the argument needs the whole conversion. */
-ALWAYS_INLINE bool convert_quickly(BoundCall *bound, int index, ParameterType type,
-                                   PyObject *object) {
-    Argument *arg = &bound->call.args[index];
-    arg->is_none = false;
-    if (LIKELY(type == TYPE_TENSOR || type == TYPE_OPERAND))
-        return take_plain_tensor(&bound->operands, object, &arg->tensor);
-    if (type == TYPE_INT)
+/* For an argument that needs nothing kept or locked. `integers` has room for MAX_DIMS. */
+ALWAYS_INLINE bool take_plain_value(Argument *arg, const Parameter *parameter, PyObject *object,
+                                    int64_t *integers) {
+    if ((arg->is_none = object == Py_None))
+        return parameter->allows_none;
+    switch (parameter->type) {
+    case TYPE_INT:
         return read_small_int(object, &arg->integer);
-    if (type == TYPE_INTS)
-        return take_small_ints(&object, 1, bound->integers[index], &arg->ints);
-    if (type == TYPE_BOOL || type == TYPE_FLAG)
+    case TYPE_INTS:
+        if (!PyTuple_Check(object))
+            return take_small_ints(&object, 1, integers, &arg->ints);
+        return take_small_ints(&PyTuple_GET_ITEM(object, 0), PyTuple_GET_SIZE(object), integers,
+                               &arg->ints);
+    case TYPE_BOOL:
+    case TYPE_FLAG:
         return (arg->flag = object == Py_True) || object == Py_False;
-    if ((type != TYPE_NUMBER && type != TYPE_ANY_NUMBER) || !PyFloat_CheckExact(object))
+    case TYPE_FLOAT:
+        return PyFloat_CheckExact(object) && (arg->real = PyFloat_AS_DOUBLE(object), true);
+    case TYPE_NUMBER:
+    case TYPE_ANY_NUMBER:
+        arg->is_complex = false;
+        return read_plain_number(object, &arg->number);
+    case TYPE_DTYPE:
+        return dtype_from_object(object, &arg->dtype) && !dtype_is_half(arg->dtype);
+    case TYPE_OBJECT:
+        arg->object = object;
+        return true;
+    default:
         return false;
-    arg->is_complex = false;
-    arg->number = real_scalar(PyFloat_AS_DOUBLE(object));
-    return true;
-}
-
-/* Any one argument. It notes a misfit. */
-Conversion convert_argument(BoundCall *bound, int index, const Parameter *parameter,
-                            PyObject *object);
-
-ALWAYS_INLINE void fill_in_defaults(Call *call, const Signature *signature, int first) {
-    for (int i = first; i < signature->count; i++) {
-        call->args[i] = signature->defaults[i];
-        KEEP_AS_LOOP;
     }
 }
 
-/* Finds each keyword's parameter, if the keywords are interned and follow the signature's order. */
-ALWAYS_INLINE bool place_in_order(const Signature *signature, PyObject *keywords, int first,
-                                  uint8_t *places, unsigned *given) {
-    for (Py_ssize_t k = 0, i = first; k < PyTuple_GET_SIZE(keywords); k++, i++) {
-        while (i < signature->count &&
-               signature->parameters[i].name != PyTuple_GET_ITEM(keywords, k))
-            i++;
-        if (i >= signature->count)
-            return false;
-        places[k] = (uint8_t)i;
-        *given |= 1u << i;
-    }
-    return true;
-}
+/* Sets every argument, a few at a time, so it comes before any is converted. */
+#define DEFAULTS_AT_ONCE 4
+_Static_assert(MAX_PARAMETERS % DEFAULTS_AT_ONCE == 0, "the last few lie within both arrays");
 
-ALWAYS_INLINE Conversion convert_at(BoundCall *bound, const Signature *signature, int index,
-                                    PyObject *object) {
-    const Parameter *parameter = &signature->parameters[index];
-    return LIKELY(convert_quickly(bound, index, parameter->type, object))
-               ? CONVERTED
-               : convert_argument(bound, index, parameter, object);
-}
-
-/* bind_arguments, with the usual calls inline. */
-ALWAYS_INLINE Conversion bind_quickly(BoundCall *bound, const Signature *signature, bool takes_out,
-                                      PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-    int positional = (int)count, plain = positional;
-    if (UNLIKELY(count > signature->positional_count)) {
-        positional = signature->positional_count, plain = positional - 1;
-        if (!signature->is_variadic ||
-            !take_small_ints(args + plain, count - plain, bound->integers[plain],
-                             &bound->call.args[plain].ints))
-            return bind_arguments(bound, signature, takes_out, args, count, keywords);
-        bound->call.args[plain].is_none = false;
-    }
-    uint8_t places[MAX_PARAMETERS];
-    unsigned given = (1u << positional) - 1;
-    if (UNLIKELY((keywords && !place_in_order(signature, keywords, positional, places, &given)) ||
-                 signature->required & ~given))
-        return bind_arguments(bound, signature, takes_out, args, count, keywords);
-    operands_init(&bound->operands);
-    bound->call.out = NULL;
-    fill_in_defaults(&bound->call, signature, positional);
-    Conversion conversion = CONVERTED;
-    for (int i = 0; i < plain && conversion == CONVERTED; i++)
-        conversion = convert_at(bound, signature, i, args[i]);
-    for (int k = 0; keywords && k < PyTuple_GET_SIZE(keywords) && conversion == CONVERTED; k++)
-        conversion = convert_at(bound, signature, places[k], args[count + k]);
-    return conversion;
+ALWAYS_INLINE void fill_in_defaults(Call *call, const Signature *signature) {
+    for (int i = 0; i < MAX_PARAMETERS && i < signature->count; i += DEFAULTS_AT_ONCE)
+        memcpy(&call->args[i], &signature->defaults[i], DEFAULTS_AT_ONCE * sizeof(Argument));
 }

@@ -3,6 +3,7 @@
 #include "bindings/call/halves.h"
 #include "bindings/call/out.h"
 #include "bindings/call/overriding.h"
+#include "bindings/call/usual_call.h"
 #include "interop/python_module.h"
 
 /* Lives for the rest of the process. */
@@ -13,9 +14,8 @@ typedef struct {
     Signature *overloads;
     PyObject *home; /* the module that has yet to define the overloads, or NULL */
     bool in_place, takes_out;
-    bool takes_one_tensor; /* its first overload needs no more */
-    bool is_overridable;   /* it takes or makes Variables */
-    int device_position;   /* of a factory's `device` among its parameters, or -1 */
+    bool is_overridable; /* it takes or makes Variables */
+    int device_position; /* of a factory's `device` among its parameters, or -1 */
 } Callable;
 
 /* Two types, because only methods may bind to an instance. */
@@ -92,11 +92,14 @@ ALWAYS_INLINE PyObject *run(const Callable *self, const Signature *signature, Bo
     return operands_run(&bound->operands, invoke, &(Invocation){definition, &bound->call}, target);
 }
 
-ALWAYS_INLINE PyObject *call_overloads(PyObject *object, PyObject *const *args, size_t nargsf,
-                                       PyObject *keywords) {
+ALWAYS_INLINE bool lacks_receiver(const Callable *self, PyObject *const *args, Py_ssize_t count) {
+    return Py_IS_TYPE(self, &MethodType) && UNLIKELY(count == 0 || !is_variable(args[0]));
+}
+
+static OUT_OF_LINE PyObject *call_overloads(PyObject *object, PyObject *const *args,
+                                            Py_ssize_t count, PyObject *keywords) {
     const Callable *self = (Callable *)object;
-    Py_ssize_t count = PyVectorcall_NARGS(nargsf);
-    if (UNLIKELY(Py_IS_TYPE(self, &MethodType) && (count == 0 || !is_variable(args[0]))))
+    if (lacks_receiver(self, args, count))
         return PyErr_Format(PyExc_TypeError, "%U: the method needs a Variable", self->name);
 
     BoundCall bound;
@@ -104,7 +107,7 @@ ALWAYS_INLINE PyObject *call_overloads(PyObject *object, PyObject *const *args, 
     Conversion conversion;
     const Signature *s = self->overloads;
     do {
-        conversion = bind_quickly(&bound, s, self->takes_out, args, count, keywords);
+        conversion = bind_arguments(&bound, s, self->takes_out, args, count, keywords);
         if (conversion == CONVERTED)
             result = run(self, s, &bound);
         operands_release(&bound.operands);
@@ -119,32 +122,51 @@ ALWAYS_INLINE PyObject *call_overloads(PyObject *object, PyObject *const *args, 
     return LIKELY(result) ? result : name_error(PyUnicode_DATA(self->name));
 }
 
-static OUT_OF_LINE PyObject *call_with_keywords(PyObject *self, PyObject *const *args,
-                                                size_t nargsf, PyObject *keywords) {
-    return call_overloads(self, args, nargsf, keywords);
+/* Only the first overload that has room for the arguments is tried, since a later one must not
+ * take what an earlier one would, had it been asked in full. */
+ALWAYS_INLINE PyObject *call_usually(PyObject *object, PyObject *const *args, Py_ssize_t count,
+                                     PyObject *keywords) {
+    const Callable *self = (Callable *)object;
+    const Signature *s = self->overloads;
+    while (UNLIKELY(count > s->positional_count && !s->is_variadic) && s->next_overload)
+        s = s->next_overload;
+    UsualCall usual;
+    if (UNLIKELY(!bind_usual_call(&usual, s, args, count, keywords)))
+        return call_overloads(object, args, count, keywords);
+    PyObject *result = run_usual_call(&usual, s->definition, self->in_place);
+    return LIKELY(result) ? result : name_error(PyUnicode_DATA(self->name));
+}
+
+/* The commonest shapes of call have code of their own. */
+
+static OUT_OF_LINE PyObject *call_on_one(PyObject *self, PyObject *const *args) {
+    return call_usually(self, args, 1, NULL);
+}
+
+static OUT_OF_LINE PyObject *call_on_two(PyObject *self, PyObject *const *args) {
+    return call_usually(self, args, 2, NULL);
 }
 
 static OUT_OF_LINE PyObject *call_by_position(PyObject *self, PyObject *const *args,
-                                              size_t nargsf) {
-    return call_overloads(self, args, nargsf, NULL);
+                                              Py_ssize_t count) {
+    return call_usually(self, args, count, NULL);
 }
 
-/* The shortest path, for x.f() and f(x). */
-static OUT_OF_LINE PyObject *call_on_one(const Callable *self, Variable *x) {
-    const Signature *signature = self->overloads;
-    Call call;
-    call.detail = signature->definition->detail;
-    call.in_place = self->in_place;
-    call.out = NULL;
-    call.args[0].is_none = false;
-    call.args[0].tensor = x;
-    fill_in_defaults(&call, signature, 1);
-    variable_lock_fitting_layout(x);
-    gil_keepers += call.in_place; /* as in operands_run */
-    PyObject *result = signature->definition->call(&call);
-    gil_keepers -= call.in_place;
-    variable_unlock_layout(x);
-    return LIKELY(result) ? result : name_error(PyUnicode_DATA(self->name));
+static OUT_OF_LINE PyObject *call_with_keywords(PyObject *self, PyObject *const *args,
+                                                Py_ssize_t count, PyObject *keywords) {
+    return call_usually(self, args, count, keywords);
+}
+
+/* For a call that nothing overrides. */
+ALWAYS_INLINE PyObject *call_op(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                                PyObject *keywords) {
+    if (UNLIKELY(active_modes || lacks_receiver((Callable *)self, args, count)))
+        return call_overloads(self, args, count, keywords);
+    if (keywords)
+        return call_with_keywords(self, args, count, keywords);
+    return count == 1   ? call_on_one(self, args)
+           : count == 2 ? call_on_two(self, args)
+                        : call_by_position(self, args, count);
 }
 
 /* Passes this thread's default device to a factory, unless the call names one. */
@@ -160,7 +182,7 @@ static PyObject *call_on_default_device(const Callable *self, PyObject *const *a
     const bool is_added = place == count + named;
     PyObject *all[MAX_DIMS + MAX_PARAMETERS + 2];
     if ((!is_added && args[place] != Py_None) || count + named >= COUNT_OF(all))
-        return call_with_keywords((PyObject *)self, args, count, keywords);
+        return call_op((PyObject *)self, args, count, keywords);
     PyObject *names = PyTuple_New(named + is_added);
     if (!names)
         return NULL;
@@ -169,35 +191,27 @@ static PyObject *call_on_default_device(const Callable *self, PyObject *const *a
     for (Py_ssize_t i = 0; i < count + named; i++)
         all[i] = args[i];
     all[place] = Py_NewRef(default_device ? default_device : Py_None);
-    PyObject *result = call_with_keywords((PyObject *)self, all, count, names);
+    PyObject *result = call_op((PyObject *)self, all, count, names);
     Py_DECREF(all[place]);
     Py_DECREF(names);
     return result;
 }
 
 static OUT_OF_LINE PyObject *call_among_overriders(PyObject *object, PyObject *const *args,
-                                                   size_t nargsf, PyObject *keywords) {
+                                                   Py_ssize_t count, PyObject *keywords) {
     const Callable *self = (Callable *)object;
-    const Py_ssize_t count = PyVectorcall_NARGS(nargsf);
     if (is_call_overridden(self, args, count, keywords))
         return call_override(object, args, count, keywords);
     if (self->device_position >= 0 && default_device)
         return call_on_default_device(self, args, count, keywords);
-    return keywords ? call_with_keywords(object, args, nargsf, keywords)
-                    : call_by_position(object, args, nargsf);
+    return call_op(object, args, count, keywords);
 }
 
-static PyObject *callable_vectorcall(PyObject *object, PyObject *const *args, size_t nargsf,
+static PyObject *callable_vectorcall(PyObject *self, PyObject *const *args, size_t nargsf,
                                      PyObject *keywords) {
-    const Callable *self = (Callable *)object;
-    if (!keywords && PyVectorcall_NARGS(nargsf) == 1 && self->takes_one_tensor &&
-        is_variable(args[0]) && is_usual_operand((Variable *)args[0]) &&
-        LIKELY(!dtype_is_half(((Variable *)args[0])->dtype)))
-        return call_on_one(self, (Variable *)args[0]);
-    if (UNLIKELY(overriders))
-        return call_among_overriders(object, args, nargsf, keywords);
-    return keywords ? call_with_keywords(object, args, nargsf, keywords)
-                    : call_by_position(object, args, nargsf);
+    const Py_ssize_t count = PyVectorcall_NARGS(nargsf);
+    return UNLIKELY(overriders) ? call_among_overriders(self, args, count, keywords)
+                                : call_op(self, args, count, keywords);
 }
 
 /* For an op that reads or changes the state of the process. */
@@ -432,8 +446,6 @@ static bool add_form(PyObject *module, const OpDefinition *definition, unsigned 
     (*end)->forms =
         definition->forms | (definition->forms & for_halves ? shared & ~for_halves : shared);
     const Signature *first = self->overloads;
-    self->takes_one_tensor = first->positional_count > 0 && first->required >> 1 == 0 &&
-                             first->parameters[0].type == TYPE_TENSOR;
     self->is_overridable =
         form != FUNCTION || (!(shared & ESCAPES) && strstr(first->definition->signature, "Tensor"));
     self->device_position =

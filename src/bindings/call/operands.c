@@ -2,14 +2,12 @@
 
 #include "autograd/watch.h"
 
-static Variable *const *items_of(PyObject *tuple) {
-    return (Variable *const *)((PyTupleObject *)tuple)->ob_item;
-}
-
-static void release_tuple(PyObject *tuple, Py_ssize_t locked) {
-    for (Py_ssize_t i = 0; i < locked; i++)
-        variable_unlock_layout(items_of(tuple)[i]);
-    Py_DECREF(tuple);
+static inline void release_list(Tensors list, Py_ssize_t held) {
+    for (Py_ssize_t i = 0; i < held; i++) {
+        variable_unlock_layout(list.items[i]);
+        Py_DECREF(list.items[i]);
+    }
+    array_give((void *)list.items, list.count * sizeof *list.items);
 }
 
 Conversion operands_take_complex(Operands *operands, PyObject *object, Variable **result) {
@@ -24,37 +22,42 @@ Conversion operands_take_complex(Operands *operands, PyObject *object, Variable 
 Conversion operands_take_all(Operands *operands, PyObject *sequence, Tensors *result) {
     if (!PyList_Check(sequence) && !PyTuple_Check(sequence))
         return WRONG_TYPE;
-    /* A list could change under the op. */
-    PyObject *tuple =
-        PyList_CheckExact(sequence) ? PyList_AsTuple(sequence) : PySequence_Tuple(sequence);
-    if (!tuple)
-        return CONVERSION_FAILED;
-    *result = (Tensors){PyTuple_GET_SIZE(tuple), items_of(tuple)};
-    for (Py_ssize_t i = 0; i < result->count; i++) {
-        bool right_type = is_variable((PyObject *)result->items[i]);
-        if (!right_type || !variable_lock_layout(result->items[i])) {
-            release_tuple(tuple, i);
+    const Py_ssize_t count = PySequence_Fast_GET_SIZE(sequence);
+    *result = (Tensors){0, operands->held};
+    if (count == 0)
+        return CONVERTED;
+    /* A list could change under the op, though not under this loop, which runs no code. */
+    PyObject *const *given = PySequence_Fast_ITEMS(sequence);
+    Variable **items = array_take(count * sizeof *items);
+    if (!items)
+        return PyErr_NoMemory(), CONVERSION_FAILED;
+    const Tensors list = {count, items};
+    for (Py_ssize_t i = 0; i < count; i++) {
+        const bool right_type = is_variable(given[i]);
+        if (UNLIKELY(!right_type || !variable_lock_layout((Variable *)given[i]))) {
+            release_list(list, i);
             return right_type ? CONVERSION_FAILED : WRONG_TYPE;
         }
-        operands->flags |= result->items[i]->flags;
-        operands->dtype_bits |= result->items[i]->dtype;
+        const Variable *x = items[i] = (Variable *)Py_NewRef(given[i]);
+        operands->flags |= x->flags;
+        operands->dtype_bits |= x->dtype;
     }
-    operands->tuples[operands->tuple_count++] = tuple;
+    *result = operands->lists[operands->list_count++] = list;
     return CONVERTED;
 }
 
-void operands_release_tuples(Operands *operands) {
-    for (int i = 0; i < operands->tuple_count; i++)
-        release_tuple(operands->tuples[i], PyTuple_GET_SIZE(operands->tuples[i]));
+void operands_release_lists(Operands *operands) {
+    for (int i = 0; i < operands->list_count; i++)
+        release_list(operands->lists[i], operands->lists[i].count);
 }
 
 ALWAYS_INLINE bool any_operand(const Operands *operands, bool (*test)(const Variable *operand)) {
     for (int i = 0; i < operands->count; i++)
         if (test(operands->held[i]))
             return true;
-    for (int i = 0; i < operands->tuple_count; i++)
-        for (Py_ssize_t j = 0; j < PyTuple_GET_SIZE(operands->tuples[i]); j++)
-            if (test(items_of(operands->tuples[i])[j]))
+    for (int i = 0; i < operands->list_count; i++)
+        for (Py_ssize_t j = 0; j < operands->lists[i].count; j++)
+            if (test(operands->lists[i].items[j]))
                 return true;
     return false;
 }

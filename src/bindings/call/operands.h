@@ -9,15 +9,15 @@
 #include "variable/modes.h"
 
 typedef struct {
-    int count, tuple_count;
+    int count, list_count;
     uint8_t flags;      /* of all of them together */
     uint8_t dtype_bits; /* the same of their dtypes and any dtype argument; see may_have_halves */
     Variable *held[MAX_PARAMETERS];
-    PyObject *tuples[MAX_PARAMETERS]; /* of more of them */
+    Tensors lists[MAX_PARAMETERS]; /* of more of them, each from array_take */
 } Operands;
 
 static inline void operands_init(Operands *operands) {
-    operands->count = operands->tuple_count = operands->flags = operands->dtype_bits = 0;
+    operands->count = operands->list_count = operands->flags = operands->dtype_bits = 0;
 }
 
 /* Consumes a reference, which may be NULL, and lends it back until operands_release. */
@@ -52,15 +52,15 @@ ALWAYS_INLINE Conversion operands_take(Operands *operands, PyObject *object, Var
 /* A list or tuple of Variables. */
 Conversion operands_take_all(Operands *operands, PyObject *sequence, Tensors *result);
 
-void operands_release_tuples(Operands *operands);
+void operands_release_lists(Operands *operands);
 
 ALWAYS_INLINE void operands_release(Operands *operands) {
     for (int i = 0; i < operands->count; i++) {
         variable_unlock_layout(operands->held[i]);
         Py_DECREF(operands->held[i]);
     }
-    if (UNLIKELY(operands->tuple_count))
-        operands_release_tuples(operands);
+    if (UNLIKELY(operands->list_count))
+        operands_release_lists(operands);
 }
 
 /* Whether an op on this operand needs nothing from operands_run, and locking it cannot fail. */

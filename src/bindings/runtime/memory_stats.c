@@ -5,13 +5,13 @@
 #include "variable/pool.h"
 
 static PyObject *describe_tally(const Tally *tally) {
-    return Py_BuildValue("(LLL)", (long long)tally->current, (long long)tally->peak,
+    return Py_BuildValue("(LLL)", (long long)tally_current(tally), (long long)tally->peak,
                          (long long)tally->total);
 }
 
 static PyObject *describe(const Statistic *statistic) {
     const Tally *small = &statistic->pools[POOL_SMALL], *large = &statistic->pools[POOL_LARGE];
-    Tally all = {statistic_current(statistic), statistic->peak,
+    const Tally all = {.ceiling = statistic_current(statistic), .peak = statistic->peak,
                  .total = small->total + large->total};
     return Py_BuildValue("{sNsNsN}", "all", describe_tally(&all), "small_pool",
                          describe_tally(small), "large_pool", describe_tally(large));
@@ -51,7 +51,7 @@ static void *call_set_memory_limit(const Call *call) {
 
 static void *call_object_pool(const Call *Py_UNUSED(call)) {
     const ObjectPool pool = variable_pool;
-    return Py_BuildValue("{snsnsKsK}", "size", (Py_ssize_t)pool.size, "capacity",
+    return Py_BuildValue("{snsnsKsK}", "size", (Py_ssize_t)(pool.capacity - pool.room), "capacity",
                          (Py_ssize_t)pool.capacity, "hits", (unsigned long long)pool.hits, "misses",
                          (unsigned long long)pool.misses);
 }

@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#include "base/compiler.h"
+
 /* FOR_TARGETS(X, ...) is X(target, function attribute, ...) for each of them. */
 #if defined(__x86_64__)
 typedef enum { TARGET_PORTABLE, TARGET_AVX2, TARGET_AVX512, TARGET_COUNT } CpuTarget;
@@ -54,7 +56,7 @@ enum { FUSES = false };
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
-extern CpuTarget cpu_target;
+extern INTERNAL CpuTarget cpu_target;
 
 const char *cpu_target_name(CpuTarget target);
 bool cpu_target_is_usable(CpuTarget target);

@@ -58,6 +58,27 @@ Variable *apply_in_place(const Primitive *op, Variable *const *operands) {
     return write_unrecorded(op, dtype, operands) ? variable_ref(target) : NULL;
 }
 
+ALWAYS_INLINE bool overwrite_gradient(Backward *b, const MapKernel *kernel, Variable *other) {
+    Variable *const operands[] = {b->grad, other};
+    if (!b->is_last_use || b->create_graph || Py_REFCNT(b->grad) > 1 ||
+        b->grad->flags & REQUIRES_GRAD || !gradient_is_private(b->grad))
+        return false;
+    return kernel->arity == 1 ? short_map_in_place(kernel, 1, operands)
+                              : other && short_map_in_place(kernel, 2, operands);
+}
+
+Variable *apply_to_gradient(Backward *b, const Primitive *op, Variable *other) {
+    return overwrite_gradient(b, op->kernel, other)
+               ? variable_ref(b->grad)
+               : apply_elementwise(op, (Variable *[]){b->grad, other});
+}
+
+Variable *fused_gradient(Backward *b, const MapKernel *kernel, int slot) {
+    return overwrite_gradient(b, kernel, b->saved[slot])
+               ? variable_ref(b->grad)
+               : map_new(kernel, b->grad->dtype, (Variable *[]){b->grad, b->saved[slot]});
+}
+
 /* The caller copies a result to `out`, which is no cost worth saving for a small one. */
 static bool is_plain_and_large(PyObject *out) {
     const Variable *x = (const Variable *)out;

@@ -32,10 +32,14 @@ static inline void *run_with_numbers(const Call *call, const Primitive *op, cons
 #define BINARY(name, op, doc) \
     {name "(input: Tensor, other: Tensor) -> Tensor", doc, ALL_FORMS, call_elementwise, op}
 
+/* These two may write their result over a gradient that nobody else can reach, so each must be the
+ * vjp's last use of `grad`. */
+
+/* op(grad, other), where `other` is NULL for an op of one operand. */
+Variable *apply_to_gradient(Backward *b, const Primitive *op, Variable *other);
+
 /* kernel(grad, saved value): a derivative's whole formula in one pass, when nothing records. */
-static inline Variable *fused_gradient(Backward *b, const MapKernel *kernel, int slot) {
-    return map_new(kernel, b->grad->dtype, (Variable *[]){b->grad, b->saved[slot]});
-}
+Variable *fused_gradient(Backward *b, const MapKernel *kernel, int slot);
 
 /* The ops behind Python's operators. */
 extern const Primitive masked_fill_op, neg_op, abs_op, invert_op;

@@ -56,6 +56,7 @@ Variable *through_vjp(Forward *f, Variable *(*vjp)(Backward *b), int input, Vari
     b.grads = &b.grad;
     b.params = f->b.params;
     b.create_graph = f->b.create_graph;
+    b.is_last_use = false;
     b.temporary_count = 0;
     memcpy(b.saved, f->b.saved, sizeof b.saved);
     Variable *product = vjp(&b);
@@ -212,7 +213,7 @@ void *apply_with_tangents(const Primitive *op, Variable *const *in, Py_ssize_t c
     cut_from_base(result);
     Forward f; /* no initializer, which would first clear it all */
     f.op = op, f.in = in, f.count = count, f.result = result;
-    f.b.node = NULL, f.b.params = params, f.b.temporary_count = 0;
+    f.b.node = NULL, f.b.params = params, f.b.is_last_use = false, f.b.temporary_count = 0;
     variable_lock_fitting_layout(result);
     const bool ok = for_each_level(rule_step, &f);
     variable_unlock_layout(result);

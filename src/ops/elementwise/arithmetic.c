@@ -24,7 +24,7 @@ static Variable *add_scaled_vjp(Backward *b) {
 }
 
 static Variable *sub_vjp(Backward *b) {
-    return b->input == 0 ? same_gradient(b) : op_neg(b->grad);
+    return b->input == 0 ? same_gradient(b) : apply_to_gradient(b, &neg_op, NULL);
 }
 
 static Variable *sub_scaled_vjp(Backward *b) {
@@ -88,7 +88,7 @@ COMPLEX_LOOPS(mul_complex, 2, complex_product(a, b));
 ANY_KERNEL(mul_kernel, 2, a * b, a * b, a && b, COMPLEX_ENTRIES(mul_complex));
 
 static Variable *mul_vjp(Backward *b) {
-    return op_mul(b->grad, b->saved[b->input == 0 ? SLOT_B : SLOT_A]);
+    return apply_to_gradient(b, &mul_op, b->saved[b->input == 0 ? SLOT_B : SLOT_A]);
 }
 
 const Primitive mul_op = {"MulBackward0", mul_vjp, .kernel = &mul_kernel,
@@ -112,7 +112,7 @@ FLOAT_KERNEL(divisor_gradient_kernel, 3, -a * (b / c) / c);
 static Variable *div_vjp(Backward *b) {
     Variable *top = b->saved[SLOT_A], *bottom = b->saved[SLOT_B];
     if (b->input == 0)
-        return op_div(b->grad, bottom);
+        return apply_to_gradient(b, &div_op, bottom);
     if (!b->create_graph)
         return map_new(&divisor_gradient_kernel, b->grad->dtype,
                        (Variable *[]){b->grad, top, bottom});

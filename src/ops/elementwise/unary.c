@@ -12,7 +12,7 @@ COMPLEX_LOOPS(neg_complex, 1, -a);
 NUMBER_KERNEL(neg_kernel, 1, -a, -a, COMPLEX_ENTRIES(neg_complex));
 
 static Variable *neg_vjp(Backward *b) {
-    return op_neg(b->grad);
+    return apply_to_gradient(b, &neg_op, NULL);
 }
 
 const Primitive neg_op = {"NegBackward0", neg_vjp, .kernel = &neg_kernel};
@@ -101,7 +101,7 @@ GUARDED_COMPLEX_LOOPS(exp, has_tame_exp, cexp(a));
 TABLED_FLOAT_KERNEL(exp_kernel, 1, vector_exp(a), COMPLEX_ENTRIES(exp_complex));
 
 static Variable *exp_vjp(Backward *b) {
-    return op_mul(b->grad, b->saved[SLOT_RESULT]);
+    return apply_to_gradient(b, &mul_op, b->saved[SLOT_RESULT]);
 }
 
 static FLOAT_FUNCTION(exp, "ExpBackward0", USES_RESULT);
@@ -127,7 +127,7 @@ GUARDED_COMPLEX_LOOPS(log, has_tame_length, clog(a));
 TABLED_FLOAT_KERNEL(log_kernel, 1, vector_log(a), COMPLEX_ENTRIES(log_complex));
 
 static Variable *log_vjp(Backward *b) {
-    return op_div(b->grad, b->saved[SLOT_A]);
+    return apply_to_gradient(b, &div_op, b->saved[SLOT_A]);
 }
 
 static FLOAT_FUNCTION(log, "LogBackward0", USES_A);

@@ -77,8 +77,10 @@ static Variable *distances_forward(FORWARD_ARGUMENTS) {
 FLOAT_KERNEL(weight_kernel, 2, ((a == 0) | (b == 0)) ? 0 : b < (T)0x1p40 ? a / b : (T)NAN);
 
 static Variable *fused_distances_gradient(Backward *b, Norm norm) {
-    Variable *weights =
-        norm == EUCLIDEAN_NORM ? temp(b, fused_gradient(b, &weight_kernel, SLOT_RESULT)) : b->grad;
+    Variable *weights = norm == EUCLIDEAN_NORM
+                            ? temp(b, map_new(&weight_kernel, b->grad->dtype,
+                                              (Variable *[]){b->grad, b->saved[SLOT_RESULT]}))
+                            : b->grad;
     if (weights)
         weights = temp(b, b->input == 0 ? swapped_values(weights)
                                         : contiguous_values(weights, weights->dtype));

@@ -292,12 +292,34 @@ ALWAYS_INLINE void find_moments_of_slices(const Moments *m, int64_t slice, int64
 }
 
 /* Threads take whole batches if there are enough, and otherwise the pieces of each. */
-static void run_moments(const DimJob *job, DType dtype, RangeTask task) {
+static OUT_OF_LINE void run_moments(const DimJob *job, DType dtype, RangeTask task) {
     int64_t slices = job->outer * job->inner, grain = smaller(BATCH, job->inner);
     int width = parallel_width(along_dim_nanoseconds(&sum_kernel, dtype, job));
     if (width > 1 && is_long(job->length, job->inner) && slices / grain < 8 * width)
         width = 1;
     parallel_for(width, slices, grain, task, job);
+}
+
+/* Up to this many short slices cost less to add up than to put into batches. */
+#define FEW_SLICES 4
+
+/* A Summation adds the elements of such slices one by one too. False if they are not of that kind,
+ * or if a sum needs a second look. */
+ALWAYS_INLINE bool sum_few_short_slices(const DimJob *job, DType dtype) {
+    const int64_t length = job->length, inner = job->inner, slices = job->outer * inner;
+    if (slices > FEW_SLICES || length >= (inner == 1 ? LANES : 8) || (inner > 1 && job->outer > 1))
+        return false;
+    for (int64_t slice = 0; slice < slices; slice++) {
+        double total = 0;
+        for (int64_t i = 0, at = inner > 1 ? slice : slice * length; i < length; i++, at += inner) {
+            total += load_real(job->in, dtype, at);
+            KEEP_AS_LOOP;
+        }
+        if (UNLIKELY(!isfinite(total)))
+            return false;
+        store_real(job->out, dtype, slice, job->divisor == 1 ? total : total / job->divisor);
+    }
+    return true;
 }
 
 #define MOMENT_LOOP(dtype, T, name, attribute, moment)                                     \
@@ -306,7 +328,8 @@ static void run_moments(const DimJob *job, DType dtype, RangeTask task) {
         find_moments_of_slices(&(Moments){job, dtype, moment}, begin, end);                \
     }                                                                                      \
     static void name##_##dtype(const DimJob *job) {                                        \
-        run_moments(job, dtype, name##_task_##dtype);                                      \
+        if (moment != MEAN || !sum_few_short_slices(job, dtype))                           \
+            run_moments(job, dtype, name##_task_##dtype);                                  \
     }
 #define MOMENT_LOOPS(target, attribute, name, moment) \
     FOR_FLOATS(MOMENT_LOOP, name##_##target, attribute, moment)
