@@ -57,6 +57,26 @@ bool add_gradient(Variable **total, Variable *addend) {
     return sum != NULL;
 }
 
+static Variable *locked_copy(Variable *grad) {
+    if (!variable_lock_layout(grad))
+        return NULL;
+    Variable *copy = op_copy(grad, NULL);
+    variable_unlock_layout(grad);
+    return copy;
+}
+
+Variable *contiguous_gradient(Variable *grad) {
+    return grad->flags & IS_CONTIGUOUS ? variable_ref(grad) : locked_copy(grad);
+}
+
+Variable *gradient_of_its_own(Variable *grad) {
+    if (grad->flags & IS_CONTIGUOUS && (!grad_mode_off || gradient_is_private(grad)))
+        return grad;
+    Variable *copy = locked_copy(grad);
+    Py_DECREF(grad);
+    return copy;
+}
+
 /* A first gradient shares memory with nothing, and has a dense leaf's order of dimensions. */
 static Variable *first_gradient(const Variable *variable, Variable *grad) {
     bool row_major = variable->flags & IS_CONTIGUOUS || variable->grad_fn ||

@@ -20,5 +20,12 @@ Variable *conform_gradient(Variable *grad, const OutputInfo *info);
 /* *total += addend, where *total may be NULL. Consumes the addend. */
 bool add_gradient(Variable **total, Variable *addend);
 
+/* For users' code, which flattens a gradient with view(-1) and writes to it, wherever PyTorch's
+ * formula happens to allow that. Ours are expanded or transposed in other places. */
+Variable *contiguous_gradient(Variable *grad);
+
+/* As that, for a result of autograd.grad, which also shares no memory. Consumes `grad`. */
+Variable *gradient_of_its_own(Variable *grad);
+
 /* variable.grad += grad. Consumes `grad`. */
 bool accumulate_into_grad(Variable *variable, Variable *grad);

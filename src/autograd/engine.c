@@ -326,6 +326,11 @@ bool backward_to_inputs(const BackwardRequest *request, Tensors inputs, Variable
     EdgeList wanted;
     bool ok = collect_edges(&wanted, inputs, "input") && run_pass_to(request, &wanted, results);
     release_edges(&wanted);
+    const bool mode = set_grad_enabled(request->create_graph && !in_inference_mode());
+    for (Py_ssize_t i = 0; ok && i < inputs.count; i++)
+        if (results[i] && inputs.items[i]->flags & IS_CONTIGUOUS)
+            ok = (results[i] = gradient_of_its_own(results[i])) != NULL;
+    set_grad_enabled(mode);
     return ok;
 }
 

@@ -488,7 +488,7 @@ static PyObject *backward_arguments(const Context *context, Variable *const *gra
     for (int i = 0; args && i < context->node.output_count; i++) {
         PyObject *grad;
         if (grads[i])
-            grad = Py_NewRef(grads[i]);
+            grad = (PyObject *)contiguous_gradient(grads[i]);
         else if (context->is_variable_output[i] && !context->skips_missing_grads)
             grad = (PyObject *)zeros_for(&context->node.outputs[i]);
         else

@@ -74,6 +74,11 @@ typedef struct {
 
 static bool run_output_hook(PyObject *hook, void *context) {
     const OneGradient *one = context;
+    if (*one->grad) {
+        Py_SETREF(*one->grad, contiguous_gradient(*one->grad));
+        if (!*one->grad)
+            return false;
+    }
     PyObject *result = PyObject_CallOneArg(hook, *one->grad ? (PyObject *)*one->grad : Py_None);
     bool ok = result && (result == Py_None ? !*one->grad || check_still_suits(*one->grad, one->info)
                                            : replace_gradient(one->grad, result, one->info));

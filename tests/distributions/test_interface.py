@@ -300,3 +300,18 @@ def test_independent_honours_validate_args():
             d.log_prob(outside)
     with pytest.raises(ValueError, match="rate"):
         dist.Independent(dist.Exponential(outside, validate_args=False), 1, validate_args=True)
+
+
+def test_beta_keeps_its_own_counts_and_values():
+    counts, action = tensor([1.0, 3.0], requires_grad=True), tensor(0.5)
+    prior = dist.Beta(counts[0], counts[1])
+    log_prob = prior.log_prob(action)
+    action.mul_(2)
+    counts.detach()[0] += 2
+    assert prior.mean.item() == 0.25
+    expected = [math.log(0.5) + 11 / 6, math.log(0.5) + 1 / 3]
+    assert varlib.autograd.grad(log_prob, counts)[0].tolist() == pytest.approx(expected, rel=1e-5)
+
+
+def test_normal_draws_have_the_dtype_of_the_mean():
+    assert dist.Normal(ORIGIN, varlib.ones(2).double()).sample().dtype == varlib.float32

@@ -77,3 +77,12 @@ def test_gradcheck_tries_undefined_gradients(from_none):
     with pytest.raises(GradcheckError, match="undefined gradients"):
         gradcheck(Twice.apply, leaf([1.0]))
     assert gradcheck(Twice.apply, leaf([1.0]), check_undefined_grad=False)
+
+
+@pytest.mark.parametrize(
+    "name", ["ReLU", "ReLU6", "LeakyReLU", "PReLU", "Hardtanh", "Hardshrink", "Softshrink"]
+)
+def test_second_derivative_of_a_piecewise_linear_activation_is_zero_and_not_absent(name):
+    x = varlib.tensor([-2.0, 0.75], requires_grad=True)
+    (slopes,) = grad(getattr(varlib.nn, name)()(x).sum(), x, create_graph=True)
+    assert grad(slopes.sum(), x)[0].tolist() == [0, 0]

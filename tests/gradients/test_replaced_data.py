@@ -53,3 +53,16 @@ def test_a_result_whose_shape_is_not_its_nodes(reshaped, op):
     with pytest.raises(RuntimeError, match=r"shape \[2\] does not suit .* shape \[1000\]"):
         z.backward(seed)
     assert x.grad is None
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize("other", [varlib.zeros_like, varlib.t])
+def test_linear_keeps_the_weights_of_its_forward_pass(create_graph, other):
+    x = varlib.ones(1, 2, requires_grad=True)
+    weight = varlib.tensor([[1.0, 2.0], [3.0, 4.0]], requires_grad=True)
+    loss = varlib.nn.functional.linear(x, weight).sum()
+    weight.data = other(weight.data)
+    (slopes,) = varlib.autograd.grad(loss, x, create_graph=create_graph)
+    assert slopes.tolist() == [[4, 6]]
+    if create_graph:
+        assert varlib.autograd.grad(slopes[0, 1], weight)[0].tolist() == [[0, 1], [0, 1]]

@@ -1,5 +1,7 @@
 """Casts to and from the halves and the complex dtypes, on the CPU and on a device."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -88,3 +90,10 @@ def test_a_complex_number_keeps_the_precision_of_a_real_operand():
     assert varlib.result_type(varlib.ones(1), wide) == varlib.complex64
     assert varlib.result_type(varlib.ones(1).long(), 1j) == varlib.complex64
     assert varlib.result_type(varlib.ones(1).long(), wide) == varlib.complex128
+
+
+@pytest.mark.parametrize("dtype", [varlib.bfloat16, varlib.float32, varlib.float64, *COMPLEX])
+def test_what_int32_cannot_hold_becomes_no_good_index(dtype):
+    x = varlib.tensor([np.nan, np.inf, 2.0**32, -(2.0**31), -2.5] * 9).to(dtype)
+    with warnings.catch_warnings(action="ignore"):  # of the imaginary parts
+        assert x.int().tolist() == [*[-(2**31)] * 4, -2] * 9

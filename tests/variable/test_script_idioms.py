@@ -137,3 +137,21 @@ def test_cuts_by_keyword():
         varlib.hsplit(x, indices=[2]),
     ):
         assert [piece.tolist() for piece in pieces] == [[0, 1], [2, 3]]
+
+
+def test_operands_by_numpys_names():
+    x = varlib.tensor([1, 2])
+    assert varlib.sub(x2=x, x1=x * 3).tolist() == [2, 4]
+    assert varlib.sum(a=varlib.neg(x=x), axis=0).item() == -3
+
+
+def test_results_that_can_be_flattened_detached_and_written_to():
+    x = varlib.tensor([[1.0, 2.0], [3.0, 5.0]], requires_grad=True)
+    first = varlib.tensor([0])
+    assert x.T.index_add(0, first, x[1:]).view(-1).tolist() == [4, 8, 2, 5]
+    assert x.T.renorm(1, 0, 9).view(-1).tolist() == [1, 3, 2, 5]
+    assert varlib.view_copy(x.T, (4,)).tolist() == [1, 3, 2, 5]
+    assert varlib.gradient(x, spacing=x[0, 0], dim=0)[0].view(-1).tolist() == [2, 3, 2, 3]
+    assert x.quantile(0.5).detach_().item() == 2.5
+    powers = varlib.linalg.vander(x[1]).mul_(2)
+    assert varlib.autograd.grad(powers.sum(), x)[0].tolist() == [[0, 0], [2, 2]]

@@ -17,8 +17,12 @@ def _slice(
     return input.movedim(dim, 0)[start:end:step].movedim(0, dim)
 
 
+def _reshape(input: Variable, *args: Any, **kwargs: Any) -> Variable:
+    return input.contiguous().view(*args, **kwargs)
+
+
 def _copying(name: str) -> Callable[..., Any]:
-    special: dict[str, Any] = {"alias": lambda input: input, "slice": _slice}
+    special: dict[str, Any] = {"alias": lambda input: input, "slice": _slice, "view": _reshape}
     view = special.get(name) or getattr(varlib, name, None) or getattr(Variable, name)
 
     def copying(input: Variable, *args: Any, **kwargs: Any) -> Any:

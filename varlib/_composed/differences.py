@@ -46,7 +46,9 @@ def _derivative(y: Tensor, dim: int, spacing: Any, edge_order: int) -> Tensor:
     if edge_order == 1 and type(spacing) in (int, float):
         slopes = _unit_differences(y, dim)
         return slopes if spacing == 1 else slopes / spacing
-    return _parabola_slopes(y.transpose(dim, -1), spacing, edge_order).transpose(dim, -1)
+    return (
+        _parabola_slopes(y.transpose(dim, -1), spacing, edge_order).transpose(dim, -1).contiguous()
+    )
 
 
 @composed(FUNCTION)

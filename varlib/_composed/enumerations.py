@@ -54,4 +54,5 @@ def _linalg_vander(x: Tensor, *, N: int | None = None) -> Tensor:
     count = x.shape[-1] if N is None else N
     if count < 2 or x.dtype is ops.bool:
         raise RuntimeError(f"expected numbers and N of 2 or more, but got {x.dtype} and {count}")
-    return _powers(x, count)
+    powers = _powers(x, count)
+    return powers.clone() if powers.requires_grad else powers  # cumprod has saved its result

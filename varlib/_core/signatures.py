@@ -1,7 +1,7 @@
 """What ``inspect.signature`` shows of an op, from its overloads in the notation of src/ops/op.h.
 
-Nothing imports this until a signature is asked for. Three spellings that the parser takes are left
-out: ``axis`` for ``dim``, ``keepdims`` for ``keepdim``, and ``from`` as a keyword.
+Nothing imports this until a signature is asked for. Some spellings that the parser takes are left
+out: NumPy's, such as ``axis`` for ``dim``, and ``from`` as a keyword.
 """
 
 import ast

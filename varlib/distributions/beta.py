@@ -28,7 +28,9 @@ class Beta(ExponentialFamily):
         concentration0: Parameter,
         validate_args: bool | None = None,
     ) -> None:
-        self.concentration1, self.concentration0 = _broadcast_all(concentration1, concentration0)
+        # Copies, as in PyTorch, so that a prior stays as it is when its counts are added to.
+        ones, zeros = _broadcast_all(concentration1, concentration0)
+        self.concentration1, self.concentration0 = ones.clone(), zeros.clone()
         super().__init__(self.concentration1.shape, SCALAR, validate_args)
 
     @property
@@ -58,6 +60,8 @@ class Beta(ExponentialFamily):
             self._validate_sample(value)
         a, b = self.concentration1, self.concentration0
         total = a + b
+        if total.requires_grad:  # the graph saves it, and an action may be rescaled in place
+            value = value.clone()
         if suits_plain_formula(total, value):
             log_beta = a.lgamma() + b.lgamma() - total.lgamma()
             return varlib.xlogy(a - 1, value) + varlib.xlogy(b - 1, 1 - value) - log_beta

@@ -33,7 +33,8 @@ class Normal(_LocationScale, ExponentialFamily):
     def sample(self, sample_shape: Shape = SCALAR) -> Tensor:
         was_enabled = _swap_grad_mode(False)  # `without_history`, spared its call
         try:
-            return _LocationScale.rsample(self, sample_shape)
+            draws = _LocationScale.rsample(self, sample_shape)
+            return draws if draws.dtype is self.loc.dtype else draws.to(self.loc.dtype)
         finally:
             _swap_grad_mode(was_enabled)
 

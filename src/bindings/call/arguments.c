@@ -195,22 +195,26 @@ static Conversion misfit(BoundCall *bound, int reason, const Parameter *paramete
 
 /* PyTorch takes NumPy's names for these too. */
 static const char *usual_name(PyObject *keyword) {
-    if (PyUnicode_CompareWithASCIIString(keyword, "axis") == 0)
-        return "dim";
-    if (PyUnicode_CompareWithASCIIString(keyword, "keepdims") == 0)
-        return "keepdim";
+    static const char *const names[][2] = {{"axis", "dim"}, {"keepdims", "keepdim"},
+                                           {"x", "input"},  {"a", "input"},
+                                           {"x1", "input"}, {"x2", "other"}};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (PyUnicode_CompareWithASCIIString(keyword, names[i][0]) == 0)
+            return names[i][1];
     return NULL;
 }
 
 static OUT_OF_LINE int find_by_text(const Signature *signature, PyObject *keyword) {
     const char *usual = usual_name(keyword);
+    int by_usual_name = -1;
     for (int i = 0; i < signature->count; i++) {
         PyObject *name = signature->parameters[i].name;
-        if (PyUnicode_Compare(name, keyword) == 0 ||
-            (usual && PyUnicode_CompareWithASCIIString(name, usual) == 0))
+        if (PyUnicode_Compare(name, keyword) == 0)
             return i;
+        if (usual && PyUnicode_CompareWithASCIIString(name, usual) == 0)
+            by_usual_name = i;
     }
-    return -1;
+    return by_usual_name;
 }
 
 ALWAYS_INLINE int find_parameter(const Signature *signature, PyObject *keyword, int first) {

@@ -88,6 +88,13 @@ static PyObject *call_spread(const Composed *op, PyObject *const *args) {
     return result;
 }
 
+/* As when a function ends in squeeze. Users could not detach such a result in place. */
+static bool is_view_of_temporary(PyObject *result) {
+    const Variable *x = (Variable *)result;
+    return is_variable(result) && x->base && Py_REFCNT(x) == 1 && Py_REFCNT(x->base) == 1 &&
+           x->numel == x->base->numel && !view_history_is_stale(x);
+}
+
 static PyObject *run_function(const Composed *op, const Call *call) {
     const Signature *signature = op->signature;
     PyObject *args[MAX_PARAMETERS] = {NULL}, *result = NULL;
@@ -104,6 +111,8 @@ static PyObject *run_function(const Composed *op, const Call *call) {
         Py_DECREF(args[--count]);
     if (!result)
         unname_error();
+    else if (is_view_of_temporary(result))
+        no_longer_a_view((Variable *)result);
     return result;
 }
 

@@ -6,6 +6,7 @@
 #include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
 #include "ops/common/dims.h"
+#include "ops/elementwise/piecewise.h"
 
 static Variable *fused_with_setting(Backward *b, const MapKernel *kernel, Variable *grad,
                                     int slot) {
@@ -23,11 +24,19 @@ static Variable *fused_with_setting(Backward *b, const MapKernel *kernel, Variab
 FLOAT_KERNEL(leaky_relu_kernel, 2, a > 0 ? a : a * b);
 FLOAT_KERNEL(leaky_relu_gradient_kernel, 3, b > 0 ? a : a * c);
 
+/* Only the slopes of prelu have a gradient. */
+static Variable *leaky_relu_gradient_vjp(Backward *b) {
+    if (b->input < 2)
+        return piecewise_vjp(b);
+    Variable *positive = with_number(b, &gt_op, b->saved[SLOT_B], 0);
+    return op_where(positive, constant(b, 0), times(b, b->grad, b->saved[SLOT_A]));
+}
+
 static Variable *leaky_relu_vjp(Backward *b) {
-    if (!b->create_graph)
-        return fused_with_setting(b, &leaky_relu_gradient_kernel, b->grad, SLOT_B);
-    Variable *positive = with_number(b, &gt_op, b->saved[SLOT_A], 0);
-    return op_where(positive, b->grad, times(b, b->grad, b->saved[SLOT_B]));
+    static const Primitive op = {"LeakyReluBackwardBackward0", leaky_relu_gradient_vjp,
+                                 .kernel = &leaky_relu_gradient_kernel,
+                                 .saves = {USES_B | USES_C, 0, USES_BOTH}};
+    return piecewise_gradient(b, &op, b->grad, b->saved[SLOT_A], b->saved[SLOT_B]);
 }
 
 ACTIVATION(leaky_relu, "LeakyReluBackward0", USES_BOTH);
@@ -72,13 +81,11 @@ static void *call_prelu(const Call *call) {
 
 NUMBER_KERNEL(threshold_kernel, 3, a <= b ? c : a, a <= b ? c : a);
 NUMBER_KERNEL(hardtanh_kernel, 3, (a < b) ? b : (a > c) ? c : a, (a < b) ? b : (a > c) ? c : a);
-FLOAT_KERNEL(if_above_kernel, 3, b <= c ? 0 : a);
-FLOAT_KERNEL(if_below_kernel, 3, b >= c ? 0 : a);
+PIECEWISE_GRADIENT(if_above, "ThresholdBackwardBackward0", 3, b <= c ? 0 : a);
+PIECEWISE_GRADIENT(if_below, "HardtanhBackwardBackward0", 3, b >= c ? 0 : a);
 
 static Variable *threshold_vjp(Backward *b) {
-    if (!b->create_graph)
-        return fused_with_setting(b, &if_above_kernel, b->grad, SLOT_B);
-    return gradient_unless(b, temp(b, op_le(b->saved[SLOT_A], b->saved[SLOT_B])));
+    return piecewise_gradient(b, &if_above_op, b->grad, b->saved[SLOT_A], b->saved[SLOT_B]);
 }
 
 static Variable *hardtanh_vjp(Backward *b) {
@@ -87,19 +94,15 @@ static Variable *hardtanh_vjp(Backward *b) {
         Variable *operands[] = {above, b->saved[SLOT_A], b->saved[SLOT_C]};
         return map_in_place(&if_below_kernel, above->dtype, operands) ? variable_ref(above) : NULL;
     }
-    return op_where(temp(b, op_le(b->saved[SLOT_C], b->saved[SLOT_A])), constant(b, 0), above);
+    return piecewise_gradient(b, &if_below_op, above, b->saved[SLOT_A], b->saved[SLOT_C]);
 }
 
 /* relu6 is common enough for a gradient that takes one pass. */
 NUMBER_KERNEL(relu6_kernel, 1, (a < 0) ? 0 : (a > 6) ? 6 : a, (a <= 0) ? 0 : (a > 6) ? 6 : a);
-FLOAT_KERNEL(relu6_gradient_kernel, 2, ((b <= 0) | (b >= 6)) ? 0 : a);
+PIECEWISE_GRADIENT(relu6_gradient, "HardtanhBackwardBackward0", 2, ((b <= 0) | (b >= 6)) ? 0 : a);
 
 static Variable *relu6_vjp(Backward *b) {
-    if (!b->create_graph)
-        return fused_gradient(b, &relu6_gradient_kernel, SLOT_A);
-    Variable *x = b->saved[SLOT_A];
-    return gradient_unless(
-        b, temp(b, op_or(with_number(b, &le_op, x, 0), with_number(b, &ge_op, x, 6))));
+    return piecewise_gradient(b, &relu6_gradient_op, b->grad, b->saved[SLOT_A], NULL);
 }
 
 ACTIVATION(relu6, "HardtanhBackward0", USES_A);
@@ -110,13 +113,10 @@ ACTIVATION(hardtanh, "HardtanhBackward0", USES_ALL);
 
 FLOAT_KERNEL(hardshrink_kernel, 2, REAL_FUNCTION(fabs)(a) <= b ? 0 : a);
 FLOAT_KERNEL(softshrink_kernel, 2, REAL_FUNCTION(fabs)(a) <= b ? 0 : a - (a > 0 ? b : -b));
-FLOAT_KERNEL(if_outside_kernel, 3, REAL_FUNCTION(fabs)(b) <= c ? 0 : a);
+PIECEWISE_GRADIENT(if_outside, "ShrinkBackwardBackward0", 3, REAL_FUNCTION(fabs)(b) <= c ? 0 : a);
 
 static Variable *shrink_vjp(Backward *b) {
-    if (!b->create_graph)
-        return fused_with_setting(b, &if_outside_kernel, b->grad, SLOT_B);
-    Variable *size = function_of(b, &abs_op, b->saved[SLOT_A]);
-    return gradient_unless(b, temp(b, op_le(size, b->saved[SLOT_B])));
+    return piecewise_gradient(b, &if_outside_op, b->grad, b->saved[SLOT_A], b->saved[SLOT_B]);
 }
 
 static const Primitive hardshrink_op = {"HardshrinkBackward0", shrink_vjp,

@@ -5,6 +5,7 @@
 #include "kernels/complex_map.h"
 #include "kernels/math/formulas.h"
 #include "kernels/math/table_math.h"
+#include "ops/elementwise/piecewise.h"
 
 /* neg */
 
@@ -183,13 +184,10 @@ FLOAT_FUNCTION(sigmoid, "SigmoidBackward0", USES_RESULT);
 /* relu, whose gradient at 0 is 0. NaN passes through both ways. */
 
 NUMBER_KERNEL(relu_kernel, 1, a < 0 ? 0 : a, a > 0 ? a : 0);
-FLOAT_KERNEL(relu_gradient_kernel, 2, b <= 0 ? 0 : a);
+PIECEWISE_GRADIENT(relu_gradient, "ThresholdBackwardBackward0", 2, b <= 0 ? 0 : a);
 
 static Variable *relu_vjp(Backward *b) {
-    if (!b->create_graph)
-        return fused_gradient(b, &relu_gradient_kernel, SLOT_RESULT);
-    Variable *zero = constant(b, 0);
-    return op_where(temp(b, op_le(b->saved[SLOT_RESULT], zero)), zero, b->grad);
+    return piecewise_gradient(b, &relu_gradient_op, b->grad, b->saved[SLOT_RESULT], NULL);
 }
 
 const Primitive relu_op = {"ReluBackward0", relu_vjp, .kernel = &relu_kernel,

@@ -99,7 +99,8 @@ Variable *index_write_forward(FORWARD_ARGUMENTS) {
     Variable *x = in[0], *part = in[1];
     Variable *result = x->flags & IS_NUMBER
                            ? op_full(p->plan->whole, number_value(x), part->dtype, part->device)
-                           : copy_new(x, x->dtype, x->device);
+                       : x->flags & IS_CONTIGUOUS ? copy_new(x, x->dtype, x->device)
+                                                  : copy_contiguous(x, x->dtype);
     return result_if(result && index_write_values(p->plan, result, part, in[2], p->combine),
                      result);
 }

@@ -4,7 +4,29 @@
 #include "ops/common/jvp.h"
 #include "ops/linalg/direct_product.h"
 
-enum { INPUT, WEIGHT, BIAS };
+enum { INPUT, WEIGHT, BIAS, WEIGHT_AS_IT_WAS = SLOT_C };
+
+/* PyTorch saves a transposed view of the weight, which outlasts `weight.data = other`. Programs
+ * rely on that when they put the weights back, or update them, before the backward pass. */
+static bool save_weight_as_it_is(SAVE_ARGUMENTS) {
+    if (!node->edges[INPUT].node)
+        return true;
+    Variable *alias = variable_alias(in[WEIGHT]);
+    if (alias)
+        node->saved[WEIGHT_AS_IT_WAS] = saved_as_it_is(alias, false);
+    return alias != NULL;
+}
+
+/* The values of the forward pass, with the weight's history. */
+static Variable *weight_as_it_was(Backward *b) {
+    Variable *now = b->saved[WEIGHT], *then = b->saved[WEIGHT_AS_IT_WAS];
+    if (LIKELY(now->storage == then->storage && now->offset == then->offset &&
+               !memcmp(strides_of(now), strides_of(then), 2 * sizeof(int64_t))))
+        return now;
+    if (!b->create_graph)
+        return then;
+    return temp(b, op_add(then, temp(b, op_sub(now, temp(b, variable_alias(now))))));
+}
 
 /* All dimensions but the last as one. */
 static Variable *as_rows(Backward *b, Variable *x) {
@@ -28,7 +50,9 @@ ALWAYS_INLINE Variable *product_in_shape_of(Variable *x, Factor rows, Factor rig
 static Variable *linear_vjp(Backward *b) {
     if (b->input == BIAS)
         return same_gradient(b);
-    Variable *other = b->saved[b->input == INPUT ? WEIGHT : INPUT];
+    Variable *other = b->input == INPUT ? weight_as_it_was(b) : b->saved[INPUT];
+    if (!other)
+        return NULL;
     if (!b->create_graph && is_one_factor(b->grad) && is_one_factor(other)) {
         Factor grad = factor_of(b->grad), right = factor_of(other);
         if (b->input == WEIGHT && suits_direct_product(swapped(grad), right))
@@ -37,7 +61,7 @@ static Variable *linear_vjp(Backward *b) {
             return product_in_shape_of(b->grad, grad, right, NULL);
     }
     if (b->input == INPUT)
-        return op_matmul(b->grad, b->saved[WEIGHT]);
+        return op_matmul(b->grad, other);
     Variable *columns = temp(b, op_transpose(as_rows(b, b->grad), 0, 1));
     return op_matmul(columns, as_rows(b, b->saved[INPUT]));
 }
@@ -103,10 +127,18 @@ static Variable *single_feature(Variable *x, Variable *weight, Variable *bias) {
 }
 
 static void *call_linear(const Call *call) {
-    static const Primitive with_bias = {"AddmmBackward0", linear_vjp, linear_forward,
-                                        .saves = {USES_B, USES_A}, .jvp = bilinear_jvp};
-    static const Primitive without_bias = {"MmBackward0", linear_vjp, linear_forward,
-                                           .saves = {USES_B, USES_A}, .jvp = bilinear_jvp};
+    static const Primitive with_bias = {"AddmmBackward0",
+                                        linear_vjp,
+                                        linear_forward,
+                                        .saves = {USES_B, USES_A},
+                                        .save = save_weight_as_it_is,
+                                        .jvp = bilinear_jvp};
+    static const Primitive without_bias = {"MmBackward0",
+                                           linear_vjp,
+                                           linear_forward,
+                                           .saves = {USES_B, USES_A},
+                                           .save = save_weight_as_it_is,
+                                           .jvp = bilinear_jvp};
     Variable *x = call->args[INPUT].tensor, *weight = call->args[WEIGHT].tensor;
     Variable *bias = optional_tensor(&call->args[BIAS]);
     if (!check_operands(x, weight, bias))

@@ -359,7 +359,7 @@ static void *call_renorm(const Call *call) {
         Py_SETREF(result, apply_with_numbers(&op, result, &number, false));
     Py_XSETREF(result, op_mul(source, result));
     Py_XDECREF(source);
-    return call->in_place ? assigned(x, result) : result;
+    return call->in_place ? assigned(x, result) : made_row_major(result);
 }
 
 #define NORM_OPTIONS ", dim: Ints | None = None, keepdim: bool = False, "

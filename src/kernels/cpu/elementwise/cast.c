@@ -61,6 +61,8 @@ static const MapKernel copy = {
 #define AS_IT_IS(R, x) (x)
 #define AS_TRUTH(R, x) ((x) != 0)
 #define AS_INTEGER(R, x) truncate_to_integer(x)
+/* As on x86, so that NaN does not become a good index. */
+#define AS_INT32(R, x) ((x) >= -0x1p31f && (x) < 0x1p31f ? (int32_t)(x) : -0x7fffffff - 1)
 #define AS_HALF(R, x) HALF_OF(R, _Generic(x, float: (x), default: odd_float_of_real(x)))
 
 #define CAST_KERNEL(name, R, of_real, float_formula, integer_formula, complex_formula) \
@@ -72,8 +74,10 @@ static const MapKernel copy = {
         .arity = 1,                                                                    \
         .formulas = {"a != 0", #integer_formula, #float_formula, #complex_formula},    \
         FLOAT_ENTRIES(name) MAP_INTEGER_ENTRIES(name) MAP_BOOL_ENTRIES(name) CAST_ENTRIES(name)}
-#define INTEGER_CAST_KERNEL(name, R) \
-    CAST_KERNEL(name, R, AS_INTEGER, truncate_to_integer(a), a, truncate_to_integer(RE(a)))
+/* The step between expands the formulas, whose text a device compiles. */
+#define EXPANDED_CAST_KERNEL(...) CAST_KERNEL(__VA_ARGS__)
+#define INTEGER_CAST_KERNEL(name, R, of_real) \
+    EXPANDED_CAST_KERNEL(name, R, of_real, of_real(R, a), a, of_real(R, RE(a)))
 
 /* The rarer casts have one loop for all CPUs. */
 #define HALF_CAST_KERNEL(name, R)                                                                \
@@ -95,10 +99,10 @@ static const MapKernel copy = {
                                    FOR_TARGETS(SHARED_ENTRIES, FOR_DTYPES, name)}
 
 CAST_KERNEL(to_bool, uint8_t, AS_TRUTH, a != 0, a != 0, IS_NONZERO(a));
-INTEGER_CAST_KERNEL(to_8_bits, uint8_t);
-INTEGER_CAST_KERNEL(to_int16, int16_t);
-INTEGER_CAST_KERNEL(to_int32, int32_t);
-INTEGER_CAST_KERNEL(to_int64, int64_t);
+INTEGER_CAST_KERNEL(to_8_bits, uint8_t, AS_INTEGER);
+INTEGER_CAST_KERNEL(to_int16, int16_t, AS_INTEGER);
+INTEGER_CAST_KERNEL(to_int32, int32_t, AS_INT32);
+INTEGER_CAST_KERNEL(to_int64, int64_t, AS_INTEGER);
 CAST_KERNEL(to_float32, float, AS_IT_IS, a, a, RE(a));
 CAST_KERNEL(to_float64, double, AS_IT_IS, a, a, RE(a));
 HALF_CAST_KERNEL(to_float16, Float16);
