@@ -148,6 +148,7 @@ DAMAGE = {
     "meta storage cannot have a buffer": storage_record(device="meta"),
     "unknown byte order 'middle'": storage_record(order="middle"),
     "'abacus' names no device": storage_record(device="abacus"),
+    "'cuda:x' names no device": storage_record(device="cuda:x"),
     "version is 2, but this varlib reads 1 to 1; upgrade": storage_record(version=2),
     "version is 3, .*upgrade": Call(varlib._unpickle, 3, {"new": "fields"}),
     "version is 0": variable_record(version=0),

@@ -25,7 +25,10 @@ def map_location(device: _varext.device | str | int) -> Iterator[None]:
 
 def locate(written: str) -> _varext.device:
     """The device for a storage that was pickled on ``written``. The C core calls this."""
-    device = _varext.device(written)
+    try:
+        device = _varext.device(written)
+    except RuntimeError:
+        raise RuntimeError(f"unpickle: {written!r} names no device") from None
     if (location := _location.get()) is not None:
         return location
     try:
