@@ -266,19 +266,20 @@ static void *call_along_several(const Call *call) {
 #define NORM ", norm: str | None = None) -> Tensor"
 #define SEVERAL "(input: Tensor, s: Ints | None = None, dim: Ints | None = None" NORM
 
-#define TRANSFORMS(name, real_side, is_inverse, doc)                                              \
+#define ALONG_ONE(name, doc, ...)                                                                 \
     {"fft." name "(input: Tensor, n: int | None = None, dim: int = -1" NORM, doc, FUNCTION | OUT, \
-     call_along_one, &(const Variant){real_side, is_inverse}},                                    \
-        {"fft." name "2" SEVERAL, "As " name "n, by default over the last two dimensions.",       \
-         FUNCTION | OUT, call_along_several, &(const Variant){real_side, is_inverse, 2}},         \
-    {                                                                                             \
-        "fft." name "n" SEVERAL,                                                                  \
-            "As " name ", over the given dimensions or over all. `s` holds the `n` of each, or "  \
-            "-1 for the default. Only the last of them is ever halved.",                          \
-            FUNCTION | OUT, call_along_several, &(const Variant) {                                \
-            real_side, is_inverse                                                                 \
-        }                                                                                         \
-    }
+     call_along_one, (&(const Variant){__VA_ARGS__})}
+#define ALONG_TWO(name, ...)                                                            \
+    {"fft." name "2" SEVERAL, "As " name "n, by default over the last two dimensions.", \
+     FUNCTION | OUT, call_along_several, (&(const Variant){__VA_ARGS__, 2})}
+#define ALONG_ANY(name, ...)                                                                     \
+    {"fft." name "n" SEVERAL,                                                                    \
+     "As " name ", over the given dimensions or over all. `s` holds the `n` of each, or -1 for " \
+     "the default. Only the last of them is ever halved.",                                       \
+     FUNCTION | OUT, call_along_several, (&(const Variant){__VA_ARGS__})}
+#define TRANSFORMS(name, real_side, is_inverse, doc)                                     \
+    ALONG_ONE(name, doc, real_side, is_inverse), ALONG_TWO(name, real_side, is_inverse), \
+        ALONG_ANY(name, real_side, is_inverse)
 
 const OpDefinition fourier_ops[] = {
     TRANSFORMS("fft", NEITHER_REAL, false,

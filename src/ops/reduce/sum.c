@@ -2,8 +2,6 @@
 #include "ops/common/dims.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/jvp.h"
-#include "ops/common/named_tuple.h"
-#include "ops/reduce/lengths.h"
 #include "ops/reduce/repeats.h"
 
 static Variable *spread_vjp(Backward *b) {
