@@ -64,7 +64,7 @@ _PURE_FUNCTIONS: dict[str, frozenset[str] | None] = {  # by module; None for all
         "_call_in_level _call_batching_rule _any_overrides "
         "_default_device _disabled_torch_function_impl "
         "_has_ties _find_stand_ins _put_values _put_originals _note_changes _replace_member "
-        "_surely_meets _first_outside"
+        "_registry_with _surely_meets _first_outside"
     ),
     **dict.fromkeys(
         ["numpy._core._multiarray_umath", "numpy.core._multiarray_umath"],

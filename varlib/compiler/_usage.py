@@ -62,6 +62,7 @@ _TAKE_A_NAME = ("getattr", "hasattr", "setattr", "__setattr__")
 _WALKS_OVER_MEMBERS = (
     "_distinct_members",
     "_all_members",
+    "_registry_with",
     "_find_stand_ins",
     "_replace_member",
     "_first_outside",

@@ -13,12 +13,39 @@ static struct {
 
 /* Walking the tree. */
 
-/* One of a module's three dicts of members, as a new reference. */
+/* A new reference. NULL if it is absent, and also on failure. */
+static PyObject *own_attribute(PyObject *module, PyObject *name) {
+    PyObject *attributes = PyObject_GenericGetDict(module, NULL);
+    PyObject *found = attributes ? Py_XNewRef(PyDict_GetItemWithError(attributes, name)) : NULL;
+    Py_XDECREF(attributes);
+    return found;
+}
+
+/* One of a module's three dicts of members, as a new reference. A wrapper may lend another's. */
 static PyObject *registry_of(PyObject *module, PyObject *name) {
-    PyObject *registry = PyObject_GetAttr(module, name);
+    PyObject *registry = own_attribute(module, name);
+    if (!registry && !PyErr_Occurred())
+        registry = PyObject_GetAttr(module, name);
     if (registry && !PyDict_Check(registry))
         Py_SETREF(registry, PyErr_Format(PyExc_TypeError, "a Module's %U must be a dict", name));
     return registry;
+}
+
+static PyObject *registry_with(PyObject *Py_UNUSED(module), PyObject *const *args,
+                               Py_ssize_t count) {
+    if (count != 2)
+        return PyErr_Format(PyExc_TypeError, "_registry_with: expected 2 arguments");
+    PyObject *const registries[] = {names.parameters, names.buffers, names.modules};
+    for (int i = 0; i < COUNT_OF(registries); i++) {
+        PyObject *registry = own_attribute(args[0], registries[i]);
+        int has = !registry                ? (PyErr_Occurred() ? -1 : 0)
+                  : PyDict_Check(registry) ? PyDict_Contains(registry, args[1])
+                                           : PySequence_Contains(registry, args[1]);
+        Py_XDECREF(registry);
+        if (has)
+            return has < 0 ? NULL : Py_NewRef(registries[i]);
+    }
+    Py_RETURN_NONE;
 }
 
 typedef struct Walk Walk;
@@ -87,13 +114,11 @@ static bool visit_child(const Position *at, PyObject *name, PyObject *child) {
 
 /* 1 if that is the module's named_modules, 0 if it or its class has another, or -1. */
 static int has_usual_walk(PyObject *module, PyObject *usual) {
-    PyObject *method = PyObject_GetAttr((PyObject *)Py_TYPE(module), names.named_modules);
-    PyObject *attributes = method ? PyObject_GenericGetDict(module, NULL) : NULL;
-    int has_own = attributes ? PyDict_Contains(attributes, names.named_modules) : -1;
-    int answer = has_own < 0 ? -1 : !has_own && method == usual;
-    Py_XDECREF(method);
-    Py_XDECREF(attributes);
-    return answer;
+    if (_PyType_Lookup(Py_TYPE(module), names.named_modules) != usual)
+        return 0;
+    PyObject *own = own_attribute(module, names.named_modules);
+    Py_XDECREF(own);
+    return own ? 0 : PyErr_Occurred() ? -1 : 1;
 }
 
 static bool visit_module(const Position *at) {
@@ -226,6 +251,8 @@ static PyObject *path_of(PyObject *key) {
     PyObject *path = Py_XNewRef(PyDict_GetItemWithError(paths, key));
     if (path || PyErr_Occurred() || !(path = PyUnicode_Split(key, names.dot, -1)))
         return path;
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(path); i++)
+        PyUnicode_InternInPlace(&PySequence_Fast_ITEMS(path)[i]);
     Py_SETREF(path, PyList_AsTuple(path));
     if (PyDict_GET_SIZE(paths) >= MOST_PATHS)
         PyDict_Clear(paths);
@@ -234,11 +261,9 @@ static PyObject *path_of(PyObject *key) {
     return path;
 }
 
-/* From one of the owner's registries, or with NULL from its attributes. A new reference, or NULL if
- * it is absent and also on failure. */
+/* From one of the owner's registries. A new reference, or NULL if it is absent and on failure. */
 static PyObject *find_in(PyObject *owner, PyObject *registry_name, PyObject *name) {
-    PyObject *dict =
-        registry_name ? registry_of(owner, registry_name) : PyObject_GenericGetDict(owner, NULL);
+    PyObject *dict = registry_of(owner, registry_name);
     PyObject *found = dict ? Py_XNewRef(PyDict_GetItemWithError(dict, name)) : NULL;
     Py_XDECREF(dict);
     return found;
@@ -253,7 +278,7 @@ static PyObject *find_registered(PyObject *owner, PyObject *name) {
 /* The same, for what a stand-in can replace. */
 static PyObject *find_original(PyObject *owner, PyObject *name) {
     PyObject *member = find_registered(owner, name);
-    if (!member && !PyErr_Occurred() && (member = find_in(owner, NULL, name)) &&
+    if (!member && !PyErr_Occurred() && (member = own_attribute(owner, name)) &&
         !is_variable(member))
         Py_CLEAR(member);
     return member;
@@ -311,7 +336,7 @@ static bool put_original(PyObject *const *fields, PyObject *Py_UNUSED(values)) {
 }
 
 static bool note_change(PyObject *const *fields, PyObject *values) {
-    PyObject *latest = find_in(fields[OWNER], NULL, fields[NAME]);
+    PyObject *latest = own_attribute(fields[OWNER], fields[NAME]);
     if (!latest && !PyErr_Occurred())
         latest = find_registered(fields[OWNER], fields[NAME]);
     int is_wanted = latest == fields[VALUE] ? 0
@@ -353,6 +378,8 @@ static PyObject *note_changes(PyObject *Py_UNUSED(module), PyObject *const *args
 }
 
 static PyMethodDef functions[] = {
+    {"_registry_with", FAST_CALL(registry_with),
+     "_registry_with(module, name, /)\n--\n\nThe name of the registry with that member, or None."},
     {"_distinct_members", FAST_CALL(distinct_members),
      "_distinct_members(module, registry, prefix, named_modules, /)\n--\n\n"
      "A list of the tree's members, paired with their names unless the prefix is None. None if a "

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, Self, TypeVar
 
+from varlib._varext import _registry_with
 from varlib.nn.parameter import Parameter
 
 Member = TypeVar("Member")
@@ -22,21 +23,10 @@ NOT_PERSISTENT = "_non_persistent_buffers_set"
 REGISTRATION_HOOKS: dict[str, dict[int, Callable[..., Any]]] = {name: {} for name in REGISTRIES}
 
 
-def registry_of(module: object, name: str) -> str | None:
-    get = module.__dict__.get
-    if name in get("_parameters", ()):
-        return "_parameters"
-    if name in get("_buffers", ()):
-        return "_buffers"
-    return "_modules" if name in get("_modules", ()) else None
-
-
 def find_member(module: object, name: str) -> Any:
     """The parameter, buffer or submodule of that name. This is ``Module.__getattr__``."""
-    attributes = module.__dict__
-    for registry in REGISTRIES:
-        if registry in attributes and name in (members := attributes[registry]):
-            return members[name]
+    if registry := _registry_with(module, name):
+        return module.__dict__[registry][name]
     raise AttributeError(f"{type(module).__name__!r} object has no attribute {name!r}")
 
 
@@ -144,7 +134,7 @@ def check_member(module: object, registry: str, name: str, value: object, kind: 
 
 def _is_taken(module: object, name: str) -> bool:
     """For a class whose ``__getattr__`` may answer to any name."""
-    if name in module.__dict__ or registry_of(module, name):
+    if name in module.__dict__ or _registry_with(module, name):
         return True
     return hasattr(type(module), name) and hasattr(module, name)
 

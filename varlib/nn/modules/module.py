@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from varlib import _varext
 from varlib._support.dtypes import is_inexact
-from varlib._varext import Variable, _distinct_members
+from varlib._varext import Variable, _distinct_members, _registry_with
 from varlib.autograd import no_grad
 from varlib.nn.modules import _global_hooks
 from varlib.nn.modules._calling import call_with_hooks
@@ -27,7 +27,6 @@ from varlib.nn.modules._members import (
     keep_mirror_in_step,
     minds_mirror,
     register,
-    registry_of,
     replace_registry,
 )
 from varlib.nn.parameter import Buffer, Parameter, is_lazy
@@ -132,7 +131,7 @@ class Module(HookMethods, _varext._ModuleBase):
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = self.__dict__
         may_be_held = name in attributes or type(self).__getattr__ is not find_member
-        held = registry_of(self, name) if may_be_held else None
+        held = _registry_with(self, name) if may_be_held else None
         if name in _WATCHED:
             _set_watched(self, name, value)
         elif held is None and (type(value) is Variable or not isinstance(value, _NEW_MEMBERS)):
@@ -156,7 +155,7 @@ class Module(HookMethods, _varext._ModuleBase):
             self.register_buffer(name, value, name not in attributes.get(NOT_PERSISTENT, ()))
 
     def __delattr__(self, name: str) -> None:
-        if registry := registry_of(self, name):
+        if registry := _registry_with(self, name):
             forget(self, name, registry)
         else:
             super().__delattr__(name)
