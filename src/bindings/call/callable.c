@@ -14,6 +14,7 @@ typedef struct {
     Signature *overloads;
     PyObject *home; /* the module that has yet to define the overloads, or NULL */
     bool in_place, takes_out;
+    bool writes;         /* to its first argument */
     bool is_overridable; /* it takes or makes Variables */
     int device_position; /* of a factory's `device` among its parameters, or -1 */
 } Callable;
@@ -85,8 +86,7 @@ ALWAYS_INLINE PyObject *run(const Callable *self, const Signature *signature, Bo
         return NULL;
     bound->call.detail = definition->detail;
     bound->call.in_place = self->in_place;
-    bool writes = self->in_place || definition->forms & MUTATES;
-    Variable *target = writes ? bound->call.args[0].tensor : NULL;
+    Variable *target = self->writes ? bound->call.args[0].tensor : NULL;
     if (UNLIKELY(may_have_halves(bound->operands.dtype_bits)) && !(signature->forms & KEEPS_HALVES))
         return run_in_float32(&bound->operands, signature, &bound->call, target);
     return operands_run(&bound->operands, invoke, &(Invocation){definition, &bound->call}, target);
@@ -122,51 +122,56 @@ static OUT_OF_LINE PyObject *call_overloads(PyObject *object, PyObject *const *a
     return LIKELY(result) ? result : name_error(PyUnicode_DATA(self->name));
 }
 
-/* Only the first overload that has room for the arguments is tried, since a later one must not
- * take what an earlier one would, had it been asked in full. */
+typedef PyObject *UsualCaller(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                              PyObject *keywords, const Signature *signature);
+
 ALWAYS_INLINE PyObject *call_usually(PyObject *object, PyObject *const *args, Py_ssize_t count,
-                                     PyObject *keywords) {
+                                     PyObject *keywords, const Signature *signature, int tensors) {
     const Callable *self = (Callable *)object;
-    const Signature *s = self->overloads;
-    while (UNLIKELY(count > s->positional_count && !s->is_variadic) && s->next_overload)
-        s = s->next_overload;
     UsualCall usual;
-    if (UNLIKELY(!bind_usual_call(&usual, s, args, count, keywords)))
+    if (UNLIKELY(!bind_usual_call(&usual, signature, tensors, args, count, keywords)))
         return call_overloads(object, args, count, keywords);
-    PyObject *result = run_usual_call(&usual, s->definition, self->in_place);
+    PyObject *result =
+        run_usual_call(&usual, signature->definition, tensors, self->in_place, self->writes);
     return LIKELY(result) ? result : name_error(PyUnicode_DATA(self->name));
 }
 
-/* The commonest shapes of call have code of their own. */
+/* Each number of Variables has code of its own, and so has x.f(). */
+#define USUAL_CALLER(name, tensors, count_, keywords_)                          \
+    static OUT_OF_LINE PyObject *name(                                          \
+        PyObject *self, PyObject *const *args, MAYBE_UNUSED Py_ssize_t count,   \
+        MAYBE_UNUSED PyObject *keywords, const Signature *signature) {          \
+        return call_usually(self, args, count_, keywords_, signature, tensors); \
+    }
+USUAL_CALLER(call_on_none, 0, count, keywords)
+USUAL_CALLER(call_on_one_alone, 1, 1, NULL)
+USUAL_CALLER(call_on_one, 1, count, keywords)
+USUAL_CALLER(call_on_two, 2, count, keywords)
+USUAL_CALLER(call_on_three, 3, count, keywords)
 
-static OUT_OF_LINE PyObject *call_on_one(PyObject *self, PyObject *const *args) {
-    return call_usually(self, args, 1, NULL);
+ALWAYS_INLINE bool has_usual_tensor_at(int i, const Signature *signature, PyObject *const *args,
+                                       Py_ssize_t count) {
+    return i < count && i < signature->leading_tensors && is_usual_argument(args[i]);
 }
 
-static OUT_OF_LINE PyObject *call_on_two(PyObject *self, PyObject *const *args) {
-    return call_usually(self, args, 2, NULL);
-}
-
-static OUT_OF_LINE PyObject *call_by_position(PyObject *self, PyObject *const *args,
-                                              Py_ssize_t count) {
-    return call_usually(self, args, count, NULL);
-}
-
-static OUT_OF_LINE PyObject *call_with_keywords(PyObject *self, PyObject *const *args,
-                                                Py_ssize_t count, PyObject *keywords) {
-    return call_usually(self, args, count, keywords);
-}
-
-/* For a call that nothing overrides. */
-ALWAYS_INLINE PyObject *call_op(PyObject *self, PyObject *const *args, Py_ssize_t count,
+/* For a call that nothing overrides. The short path tries only the first overload that has room
+ * for the arguments, since a later one must not take what an earlier one would. */
+ALWAYS_INLINE PyObject *call_op(PyObject *object, PyObject *const *args, Py_ssize_t count,
                                 PyObject *keywords) {
-    if (UNLIKELY(active_modes || lacks_receiver((Callable *)self, args, count)))
-        return call_overloads(self, args, count, keywords);
-    if (keywords)
-        return call_with_keywords(self, args, count, keywords);
-    return count == 1   ? call_on_one(self, args)
-           : count == 2 ? call_on_two(self, args)
-                        : call_by_position(self, args, count);
+    const Callable *self = (Callable *)object;
+    const Signature *s = self->overloads;
+    while (UNLIKELY(count > s->positional_count) && !s->is_variadic && s->next_overload)
+        s = s->next_overload;
+    if (!has_usual_tensor_at(0, s, args, count))
+        return s->parameters[0].type == TYPE_TENSORS || active_modes ||
+                       lacks_receiver(self, args, count)
+                   ? call_overloads(object, args, count, keywords)
+                   : call_on_none(object, args, count, keywords, s);
+    UsualCaller *caller = count == 1 && !keywords                   ? call_on_one_alone
+                          : !has_usual_tensor_at(1, s, args, count) ? call_on_one
+                          : !has_usual_tensor_at(2, s, args, count) ? call_on_two
+                                                                    : call_on_three;
+    return caller(object, args, count, keywords, s);
 }
 
 /* Passes this thread's default device to a factory, unless the call names one. */
@@ -436,6 +441,7 @@ static bool add_form(PyObject *module, const OpDefinition *definition, unsigned 
     if (shared & ESCAPES)
         self->vectorcall = escaping_vectorcall;
     self->in_place = form == IN_PLACE;
+    self->writes = self->in_place || definition->forms & MUTATES;
     self->takes_out = form == FUNCTION && definition->forms & OUT;
     Signature **end = &self->overloads;
     while (*end)

@@ -104,6 +104,10 @@ static bool parse_parameter(const char **text, Signature *signature, int index) 
     return true;
 }
 
+static bool takes_variable(const Parameter *parameter) {
+    return parameter->type == TYPE_TENSOR || parameter->type == TYPE_OPERAND;
+}
+
 static bool parse_parameters(const char *text, Signature *signature) {
     bool keywords_only = false;
     while (!skip(&text, ")")) {
@@ -112,6 +116,10 @@ static bool parse_parameters(const char *text, Signature *signature) {
         if (signature->count == MAX_PARAMETERS ||
             !parse_parameter(&text, signature, signature->count++))
             return false;
+        const bool takes_tensor = takes_variable(&signature->parameters[signature->count - 1]);
+        if (!keywords_only && takes_tensor &&
+            signature->leading_tensors == signature->positional_count)
+            signature->leading_tensors++;
         signature->positional_count += !keywords_only;
         signature->is_variadic |= is_variadic;
         keywords_only |= is_variadic;

@@ -37,9 +37,10 @@ typedef struct Signature {
     const OpDefinition *definition;
     struct Signature *next_overload;
     int count, positional_count;
-    unsigned forms;    /* the definition's and its family's */
-    bool is_variadic;  /* the last positional parameter takes all remaining arguments */
-    unsigned required; /* a bit for each parameter that has no default */
+    int leading_tensors; /* how many of the first positional parameters take Variables */
+    unsigned forms;      /* the definition's and its family's */
+    bool is_variadic;    /* the last positional parameter takes all remaining arguments */
+    unsigned required;   /* a bit for each parameter that has no default */
     Argument defaults[MAX_PARAMETERS]; /* together, so that one copy fills them all in */
     Parameter parameters[];
 } Signature;
