@@ -378,6 +378,24 @@ def test_a_recurrence_shares_the_gathering_of_its_weights(dtype):
     assert check(function, (12, 12), (2, 12), dtype=dtype, ulps=64)
 
 
+@each_float
+@pytest.mark.parametrize("kind", ["LSTMCell", "GRUCell"])
+@pytest.mark.parametrize(("rows", "width"), [(1, 1), (1, 4), (3, 5), (2, 16), (5, 32)])
+def test_recurrent_cells(kind, rows, width, dtype):
+    cell = getattr(varlib.nn, kind)(2, width, bias=False)
+
+    def step(*leaves):
+        x, h, c, of_x, of_h = (leaf.detach().requires_grad_() for leaf in leaves)
+        weights, state = {"weight_ih": of_x, "weight_hh": of_h}, (h, c) if "LSTM" in kind else h * c
+        results = tensors_in(varlib.func.functional_call(cell, weights, (x, state)))
+        gradients = varlib.autograd.grad(sum(y * c for y in results).sum(), [x, h, c, of_x, of_h])
+        return [*(y.detach() for y in results), *gradients]
+
+    shapes = (rows, 2), (rows, width), (rows, width), cell.weight_ih.shape, cell.weight_hh.shape
+    is_one_piece = check(step, *shapes, dtype=dtype, ulps=64)
+    assert is_one_piece or rows > 1
+
+
 def test_a_constant_zero_factor_keeps_a_nan():
     tiers = Tiers(lambda x: varlib.eye(2, dtype=x.dtype) @ x, normals(0, [2]))
     assert tiers.is_native

@@ -15,6 +15,24 @@ def model(w, x):
     return [hidden.view(1, 1, 1, 3, 4)[..., 1:], hidden.cumsum(1).sum()]
 
 
+class Masked(varlib.autograd.Function):
+    @staticmethod
+    def forward(ctx, w, x):
+        ctx.save_for_backward(x)
+        ctx.mask, ctx.factor = w > 1, 2
+        return w * x, w + 1
+
+    @staticmethod
+    def backward(ctx, first, second):
+        return first * ctx.saved_tensors[0] * ctx.mask + second * ctx.factor, None
+
+
+def custom_model(w, x):
+    """Each replay builds its real nodes."""
+    first, second = Masked.apply(w * varlib.tensor([x[0, 0], 1, 2, x[1, 1]]), x)
+    return [first, (first * second).sum()]
+
+
 def step(w, x, optimizer):
     optimizer.zero_grad()
     x.add_(varlib.randint(3, (4,)))
@@ -29,7 +47,7 @@ def operands():
     return w.requires_grad_(), x
 
 
-def record(w, x):
+def record(w, x, model=model):
     with _Recorder([w, x], ()) as recorder:
         results = model(w, x)
     return recorder.finish(results), results
@@ -40,9 +58,9 @@ def with_gradient(w, part, total):
     return part.detach(), total.detach(), grad(total, w)
 
 
-def record_and_replay(w, x):
+def record_and_replay(w, x, model=model):
     """A recorder that lacks memory refuses, or else its recording is whole."""
-    recording, results = record(w, x)
+    recording, results = record(w, x, model)
     return with_gradient(w, *(recording.replay([w, x]) if recording else results))
 
 
@@ -80,6 +98,9 @@ def compiled_step():
 
 def scenarios():
     yield Scenario("recording and finishing", operands, record_and_replay)
+    yield Scenario(
+        "a custom Function", operands, lambda w, x: record_and_replay(w, x, custom_model)
+    )
     yield Scenario("a replay", recorded, lambda w, x, recording: recording.replay([w, x]))
     yield Scenario("going native", recorded, replay_natively)
     for passes, create_graph in (0, False), (1, False), (0, True):

@@ -40,6 +40,7 @@ bool lower_product(Lowering *l);
 bool lower_batched_product(Lowering *l);
 bool lower_cross(Lowering *l);
 bool lower_factorize(Lowering *l);
+bool lower_rnn_cell(Lowering *l);
 
 /* The budget is about what the kernel would take, in machine instructions. */
 static inline bool is_affordable(const Lowering *l, int64_t budget) {

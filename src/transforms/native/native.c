@@ -8,6 +8,7 @@
 #include "kernels/map_job.h"
 #include "kernels/predicates.h"
 #include "kernels/range.h"
+#include "kernels/rnn_cell.h"
 #include "transforms/native/arrays.h"
 #include "transforms/native/segments.h"
 
@@ -30,6 +31,7 @@ static const struct {
     {&kernel_batched_product, lower_batched_product},
     {&kernel_cross, lower_cross},
     {&kernel_factorize, lower_factorize, true},
+    {&kernel_rnn_cell, lower_rnn_cell},
     {&kernel_truth, lower_truth, true},
     {&kernel_any_true, lower_any_true, true},
     {&kernel_within, lower_within, true},
