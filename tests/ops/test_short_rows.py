@@ -57,3 +57,9 @@ def test_copying_between_longer_rows(dtype, length):
     wanted[:, 1 : 1 + length] = source[:, 3 : 3 + length]
     target[:, 1 : 1 + length] = varlib.tensor(source)[:, 3 : 3 + length]
     np.testing.assert_array_equal(target.numpy(), wanted)
+
+
+@pytest.mark.parametrize("inner", [(3, 2), (2, 5), (10, 3), (2, 2, 3)])
+def test_points_against_a_few_centres(normal, inner):
+    points, centres = normal(ROWS, *[1] * (len(inner) - 1), inner[-1]), normal(*inner)
+    assert_as_row_by_row(lambda rows: (rows - centres).atan2_(rows), points)

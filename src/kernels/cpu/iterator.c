@@ -13,6 +13,8 @@
 #define PLAIN_WALK_ELEMENTS 128
 /* Rows up to this long cost more to start than to compute. */
 #define SHORT_ROW 5
+/* Operands of this many elements stay in the second-level cache. */
+#define CACHED_ELEMENTS 32768
 /* The most elements in a tile that is not for transposing. */
 #define TILE_ELEMENTS 4096
 /* A tile that is turned on its side fits the first-level cache. */
@@ -217,18 +219,35 @@ ALWAYS_INLINE int64_t start_walk(Walk *walk, Position *start, const MapJob *job,
     return count;
 }
 
+/* Two short axes within a long one, as between many points and a few centres, would take a call for
+ * each short row. With the long one second, rows are joined or turned. That passes over the
+ * operands several times, so they must stay in the cache. */
+static void bring_long_axis_forward(Walk *walk, int64_t count) {
+    if (walk->axis_count < 3 || walk->axes[0].size > SHORT_ROW ||
+        walk->axes[1].size > 2 * SHORT_ROW || count <= PLAIN_WALK_ELEMENTS ||
+        count > CACHED_ELEMENTS)
+        return;
+    int longest = 1;
+    for (int a = 2; a < walk->axis_count; a++)
+        longest = walk->axes[a].size > walk->axes[longest].size ? a : longest;
+    if (walk->axes[longest].size >= 4 * walk->axes[1].size)
+        swap_axes(walk, 1, longest);
+}
+
 /* Visits each index of the output once, in an order that suits its memory. An output that overlaps
  * itself is walked in order, by one thread. */
 static OUT_OF_LINE void iterate(const MapJob *job, DType dtype, const char *const *in) {
     Walk walk;
     Position start;
     const int64_t count = start_walk(&walk, &start, job, dtype, in);
+    const bool overlaps = first_overlapping_axis(walk.axes, walk.axis_count) >= 0;
+    if (!overlaps)
+        bring_long_axis_forward(&walk, count);
     const DType widest = dtype_size(dtype) > walk.item_sizes[0] ? dtype : job->out_dtype;
     const Rows rows = rows_of(&walk, &walk.axes[0], &walk.axes[1]);
     const bool gains_little =
         can_join_rows(&rows) || larger(walk.axes[0].size, walk.axes[1].size) <= SHORT_ROW;
-    if (count <= (gains_little ? SHORT_PATH_ELEMENTS : PLAIN_WALK_ELEMENTS) ||
-        first_overlapping_axis(walk.axes, walk.axis_count) >= 0)
+    if (count <= (gains_little ? SHORT_PATH_ELEMENTS : PLAIN_WALK_ELEMENTS) || overlaps)
         visit(&walk, start, walk.axis_count - 1);
     else
         visit_in_tiles(&walk, start, count * map_nanoseconds(job->kernel, widest));
