@@ -22,5 +22,6 @@ struct GuardStep {
     PyTypeObject *type;
     PyObject *pinned; /* what its slot starts with */
     uint64_t version; /* at which the step last passed */
+    PyObject *dict;   /* the last that READ_ATTRIBUTES found; only its address may be used */
     Expectation *edges;
 };

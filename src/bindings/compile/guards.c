@@ -215,6 +215,17 @@ ALWAYS_INLINE bool check_dict(Guards *guards, GuardStep *step, PyObject *dict) {
     return is_current(step, version) || check_entries(guards, step, dict, version);
 }
 
+/* Asking Python for an instance's dict costs more than the rest of its step. CPython keeps that
+ * three words before the object; if it did not, the address would only fail to match. */
+ALWAYS_INLINE PyObject *current_attributes(GuardStep *step, PyObject *object) {
+#if !defined(Py_GIL_DISABLED)
+    if (PyType_HasFeature(step->type, Py_TPFLAGS_MANAGED_DICT) && step->dict &&
+        LIKELY(((PyObject **)object)[-3] == step->dict))
+        return step->dict;
+#endif
+    return step->dict = attributes_of(object);
+}
+
 static OUT_OF_LINE bool check_class(Guards *guards, GuardStep *step, PyTypeObject *type) {
     return Py_IS_TYPE(type, step->type) && type->tp_mro == step->edges[step->count - 1].constant &&
            check_entries(guards, step, type->tp_dict, assign_class_version(type));
@@ -234,7 +245,7 @@ ALWAYS_INLINE bool check_step(Guards *guards, GuardStep *step) {
     case READ_ENTRIES:
         return check_dict(guards, step, object);
     case READ_ATTRIBUTES:
-        return check_dict(guards, step, attributes_of(object));
+        return check_dict(guards, step, current_attributes(step, object));
     case READ_LOCALS:
         return check_dict(guards, step, locals_of(object));
     case READ_CALLED:
