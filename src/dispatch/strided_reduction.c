@@ -107,23 +107,24 @@ static Variable *reordered(const DimKernel *kernel, DimParams *params, Variable 
     for (int d = 0; d < x->ndim; d++) {
         const int64_t size = x->sizes[order[d]], stride = strides_of(x)[order[d]];
         const bool is_reduced = dims & single_dim(order[d]);
-        const bool skips = is_reduced && stride == 0 && x->device == DEVICE_CPU &&
-                           can_skip_repeats(kernel, params, size);
+        const bool skips = stride == 0 && x->device == DEVICE_CPU &&
+                           (!is_reduced || can_skip_repeats(kernel, params, size));
         layout_append(&layout, skips ? 1 : size, stride);
         params->dims |= is_reduced ? single_dim(d) : 0;
-        params->divisor /= skips ? size : 1;
+        params->divisor /= skips && is_reduced ? size : 1;
     }
     return variable_alias_as(x, layout_shape(&layout), layout.strides, x->offset);
 }
 
-/* Consumes a result that has kept the reordered dimensions, and gives the one for x. */
+/* Consumes a result that has kept the reordered dimensions, and gives the one for x, in which the
+ * slices that repeat each have theirs. */
 static Variable *restored(Variable *result, const int *order, const DimParams *params,
                           const Variable *x) {
     if (!result)
         return NULL;
     int64_t sizes[MAX_DIMS], strides[MAX_DIMS];
     for (int d = 0; d < x->ndim; d++)
-        strides[order[d]] = strides_of(result)[d];
+        strides[order[d]] = result->sizes[d] > 1 ? strides_of(result)[d] : 0;
     for (int d = 0, kept = 0; !params->keepdim && d < x->ndim; d++)
         if (!(params->dims & single_dim(d)))
             strides[kept++] = strides[d];

@@ -63,3 +63,8 @@ def test_copying_between_longer_rows(dtype, length):
 def test_points_against_a_few_centres(normal, inner):
     points, centres = normal(ROWS, *[1] * (len(inner) - 1), inner[-1]), normal(*inner)
     assert_as_row_by_row(lambda rows: (rows - centres).atan2_(rows), points)
+
+
+@pytest.mark.parametrize("length", [5, 12, 13])
+def test_flipping(normal, length):
+    assert_as_row_by_row(lambda x: x.flip(1), normal(ROWS, length))

@@ -120,7 +120,8 @@ static void *call_aminmax(const Call *call) {
 static Variable *index_among_parts(const Primitive *op, Tensors values, Tensors indices,
                                    Variable **index) {
     Variable *which = NULL, *all = op_stack(values, 0);
-    Py_XSETREF(all, find(op, all, single_dim(0), false, PyExc_IndexError, &which));
+    if (all)
+        Py_SETREF(all, find(op, all, single_dim(0), false, PyExc_IndexError, &which));
     Variable *chosen = all ? op_iota((Shape){1, &(int64_t){values.count}}, DEVICE_CPU) : NULL;
     Py_XSETREF(chosen, op_eq(chosen, which));
     *index = chosen ? op_stack(indices, 0) : NULL;

@@ -211,7 +211,8 @@ static bool reverses_rows(const Transfer *transfer, IndirectAxis rows, IndirectA
 /* Whether to go down the columns of short rows. If either axis moves along the whole, then writes
  * to one place are all in one row or all in one column, and so keep their order. */
 static bool goes_by_columns(IndirectAxis rows, IndirectAxis row) {
-    return row.size <= 4 && rows.size >= 16 && (rows.whole_step || row.whole_step);
+    return row.size <= (row.whole_step == -1 ? 12 : 4) && rows.size >= 16 &&
+           (rows.whole_step || row.whole_step);
 }
 
 /* A few rows at a time, which stay in the nearest cache. */
