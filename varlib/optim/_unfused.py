@@ -27,7 +27,7 @@ class _UnfusedOptimizer(_FusedOptimizer):
             raise RuntimeError(f"{type(self).__name__}: parameters cannot be complex")
         with no_grad():
             for group in groups:
-                live = {key: _scheduled(group, key) for key in ("lr", "momentum") if key in group}
+                live: Group = {key: _scheduled(group, key) for key in ("lr", "momentum") if key in group}
                 options = {**group, **live}
                 for p in group["params"]:
                     if (grad := p.grad) is not None:
