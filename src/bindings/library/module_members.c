@@ -372,8 +372,8 @@ static PyObject *put_originals(PyObject *Py_UNUSED(module), PyObject *list) {
 
 static PyObject *note_changes(PyObject *Py_UNUSED(module), PyObject *const *args,
                               Py_ssize_t count) {
-    if (count != 2)
-        return PyErr_Format(PyExc_TypeError, "_note_changes: expected 2 arguments");
+    if (count != 2 || !PyDict_Check(args[1]))
+        return PyErr_Format(PyExc_TypeError, "functional_call: expected stand-ins and a dict");
     return for_each_stand_in(args[0], note_change, args[1]);
 }
 
