@@ -81,8 +81,8 @@ typedef struct {
     const GraphTemplate *graph;
     Node **nodes; /* by their numbers in the template */
     Edge *ends;   /* by value: where the nodes lead */
-    KeptValue
-        *kept; /* by value; borrowed, and in a Run with `input` only if its data was replaced */
+    /* By value, and borrowed. In a Run one has its `input` only if that one's data was replaced. */
+    KeptValue *kept;
 } Instance;
 
 static Edge edge_for(const Instance *instance, Link link) {

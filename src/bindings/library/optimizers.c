@@ -231,11 +231,11 @@ static bool read_option(const Option *option, PyObject *value, UpdateOptions *op
 static OUT_OF_LINE bool read_option_in_mode(const Option *option, PyObject *group, PyObject *value,
                                             UpdateOptions *options) {
     const bool is_rate = option->offset == offsetof(UpdateOptions, lr);
-    int32_t *token = is_rate ? &options->rate_token
-                     : option->offset == offsetof(UpdateOptions, momentum)
-                         ? &options->momentum_token
-                     : option->offset == offsetof(UpdateOptions, beta1) ? &options->betas_token
-                                                                        : NULL;
+    int32_t *token = is_rate ? &options->rate_token : NULL;
+    if (option->offset == offsetof(UpdateOptions, momentum))
+        token = &options->momentum_token;
+    if (option->offset == offsetof(UpdateOptions, beta1))
+        token = &options->betas_token;
     if (token && (is_rate || !is_variable(value)))
         *token = current_mode->rate(group, option->key->object);
     if (!token || !*token || !is_variable(value))
