@@ -109,7 +109,8 @@ ATTRIBUTES = [
     lambda leaf: (list(leaf), list(reversed(leaf)), 1.0 in leaf, leaf.type()),
     lambda stale: repr(stale),
     lambda x: (x.untyped_storage().clone(), varlib.memory.stats().keys(), x.const_data_ptr() > 0),
-    lambda x: x.resize_(3, 2, 1, 2, 5),
+    lambda x: x.resize_(1, 2, 1, 2, 2),
+    lambda x: x[1:].resize_(3, 2, 1, 2, 5) is None,  # whose new elements are unset
     lambda lazy: lazy[0].untyped_storage().resize_(1000),
 ]
 
