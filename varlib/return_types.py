@@ -11,7 +11,7 @@ histogram = _varext.Histogram
 histogramdd = _varext.HistogramDD
 geqrf = _varext.Reflections
 linalg_cholesky_ex = _varext.FactorInfo
-linalg_eig = linalg_eigh = _varext.Eigenpairs
+linalg_eigh = linalg_eig = _varext.Eigenpairs
 linalg_inv_ex = _varext.InverseInfo
 linalg_ldl_factor = _varext.LDPivots
 linalg_ldl_factor_ex = _varext.LDPivotsInfo
@@ -27,3 +27,13 @@ svd = _varext.USV
 triangular_solve = _varext.TriangularSolution
 
 __all__ = [name for name, value in globals().items() if isinstance(value, type)]
+
+
+def _describe(result: tuple[object, ...], package: str) -> str:
+    """The repr. A tuple that several ops share has the name of the most usual one."""
+    kind = type(result)
+    names = [name for name in __all__ if globals()[name] is kind]
+    name = "max" if "max" in names else names[0]
+    fields = zip(vars(kind)["__match_args__"], result, strict=True)
+    lines = ",\n".join(f"{field}={value!r}" for field, value in fields)
+    return f"{package}.return_types.{name}(\n{lines})"

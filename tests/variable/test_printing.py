@@ -217,3 +217,10 @@ def test_complex_parts_each_have_their_notation():
 
 def test_halves_name_their_dtype():
     assert repr(varlib.tensor([0.1]).bfloat16()) == "tensor([0.1001], dtype=varlib.bfloat16)"
+
+
+def test_named_results():
+    assert repr(varlib.tensor([1, 3]).max(0)) == (
+        "varlib.return_types.max(\nvalues=tensor(3),\nindices=tensor(1))"
+    )
+    assert str(varlib.linalg.qr(varlib.eye(1))).startswith("varlib.return_types.linalg_qr(\nQ=")

@@ -1,5 +1,8 @@
 #include "ops/common/named_tuple.h"
 
+#include "interop/python_module.h"
+#include "variable/format_object.h"
+
 PyObject *tuple_of_variables(Variable *const *items, Py_ssize_t count) {
     PyObject *tuple = PyTuple_New(count);
     for (Py_ssize_t i = 0; tuple && i < count; i++)
@@ -87,13 +90,28 @@ PyObject *named_pair(PairKind kind, Variable *first, Variable *second) {
     return pair;
 }
 
+static PyObject *named_tuple_repr(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    static LazyImport describe = {.module = "varlib.return_types", .name = "_describe"};
+    return lazy_call(&describe, "(Os)", self, package_in_reprs);
+}
+
+static bool replace_repr(PyTypeObject *type) {
+    static PyMethodDef method = {"__repr__", named_tuple_repr, METH_NOARGS, NULL};
+    PyObject *descriptor = PyDescr_NewMethod(type, &method);
+    const bool replaced =
+        descriptor && PyObject_SetAttrString((PyObject *)type, "__repr__", descriptor) == 0;
+    Py_XDECREF(descriptor);
+    return replaced;
+}
+
 bool named_tuples_init(PyObject *module) {
     for (int i = 0; i < COUNT_OF(kinds); i++) {
         PyStructSequence_Desc description = {kinds[i].name, kinds[i].doc, kinds[i].fields, 0};
         while (kinds[i].fields[description.n_in_sequence].name)
             description.n_in_sequence++;
         kinds[i].type = PyStructSequence_NewType(&description);
-        if (!kinds[i].type || PyModule_AddType(module, kinds[i].type) < 0)
+        if (!kinds[i].type || !replace_repr(kinds[i].type) ||
+            PyModule_AddType(module, kinds[i].type) < 0)
             return false;
     }
     return true;
