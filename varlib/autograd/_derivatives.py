@@ -155,8 +155,9 @@ def jacobian_blocks(
         return blocks
     chunk_size = min(chunk_size or output.numel(), output.numel())
     with having("differentiates_again", create_graph):
-        columns = zip(*_rows(output, inputs, create_graph, chunk_size), strict=True)
-    pairs = zip(columns, inputs, strict=True)
+        # Python 3.11 leaks a call's keywords if unpacking its arguments raises.
+        rows = list(_rows(output, inputs, create_graph, chunk_size))
+    pairs = zip(zip(*rows, strict=True), inputs, strict=True)
     return [_block(column, output, x, chunk_size > 1) for column, x in pairs]
 
 
