@@ -8,7 +8,15 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ParamSpec, Self, TypeVar
 
 from varlib import _varext
-from varlib._varext import Variable, _any_overrides, _override_state, _set_override_state
+from varlib._varext import (
+    Variable,
+    _any_overrides,
+    _enable_overrides,
+    _enabled_overrides,
+    _function_modes,
+    _pop_mode,
+    _push_mode,
+)
 
 __all__ = [
     "BaseTorchFunctionMode",
@@ -102,26 +110,16 @@ def is_tensor_like(inp: object) -> bool:
 
 
 def _get_current_function_mode_stack() -> list["TorchFunctionMode"]:
-    return list(_override_state()[1])
+    modes, rest = [], _function_modes()
+    while rest:
+        modes.append(rest[0])
+        rest = rest[1] if len(rest) > 1 else None
+    return modes[::-1]
 
 
 def _get_current_function_mode() -> "TorchFunctionMode | None":
     modes = _get_current_function_mode_stack()
     return modes[-1] if modes else None
-
-
-def _push_mode(mode: "TorchFunctionMode") -> None:
-    enabled, modes = _override_state()
-    _set_override_state(enabled, (*modes, mode))
-
-
-def _pop_mode() -> "TorchFunctionMode":
-    enabled, modes = _override_state()
-    if not modes:
-        raise RuntimeError("this thread is in no TorchFunctionMode")
-    _set_override_state(enabled, modes[:-1])
-    mode: TorchFunctionMode = modes[-1]
-    return mode
 
 
 @contextlib.contextmanager
@@ -134,12 +132,11 @@ def _pop_mode_temporarily() -> Iterator["TorchFunctionMode"]:
 
 
 def _is_torch_function_enabled() -> bool:
-    return _override_state()[0] == _ALL_ENABLED
+    return _enabled_overrides() == _ALL_ENABLED
 
 
 def _is_torch_function_mode_enabled() -> bool:
-    enabled, modes = _override_state()
-    return enabled != _ALL_DISABLED and bool(modes)
+    return _enabled_overrides() != _ALL_DISABLED and bool(_function_modes())
 
 
 class TorchFunctionMode:
@@ -190,13 +187,13 @@ class DisableTorchFunctionSubclass:
 
     def __enter__(self) -> None:
         """Disables the overrides for this thread."""
-        enabled, modes = _override_state()
+        enabled = _enabled_overrides()
         self._earlier.append(enabled)
-        _set_override_state(max(enabled, self._leaves_enabled), modes)
+        _enable_overrides(max(enabled, self._leaves_enabled))
 
     def __exit__(self, *exception: object) -> None:
         """Puts back the earlier setting."""
-        _set_override_state(self._earlier.pop(), _override_state()[1])
+        _enable_overrides(self._earlier.pop())
 
 
 class DisableTorchFunction(DisableTorchFunctionSubclass):

@@ -8,7 +8,7 @@
  * device. While it is zero, the bindings look at a call's arguments only after refusing them. */
 extern INTERNAL int overriders;
 
-/* This thread's TorchFunctionModes as a tuple, innermost last, or NULL if it has none. */
+/* This thread's TorchFunctionModes, or NULL: a tuple of the innermost, and the rest if any. */
 extern _Thread_local PyObject *function_modes;
 
 /* The varlib.device on which this thread's factories make Variables, or NULL for the CPU. */

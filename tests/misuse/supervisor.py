@@ -70,7 +70,9 @@ def _restore_settings(allocator, cpu_target):
     _varext._set_cpu_target(cpu_target)
     _varext._set_thread_limit(1)
     _varext._set_memory_limit(TENSOR_BYTES, "cpu")
-    _varext._set_override_state(0, ())
+    _varext._enable_overrides(0)
+    while _varext._function_modes():
+        _varext._pop_mode()
     varlib.set_default_device(None)
     varlib.set_default_dtype(varlib.float32)
     varlib.manual_seed(0)

@@ -94,6 +94,8 @@ def attempt(scenario, expected, injector, granted, lasting=0):
             raise
         if not varlib.is_grad_enabled():
             raise Fault("grad mode is left off") from None
+        if varlib._varext._function_modes() or varlib.get_default_device().type != "cpu":
+            raise Fault("a block has not ended") from None
         if scenario.check_partial:
             scenario.check_partial(inputs, before, after["inputs"])
             check_nothing_is_pinned(inputs)

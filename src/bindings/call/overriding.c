@@ -90,17 +90,18 @@ static PyObject *ask(PyObject *overrider, const Request *request) {
     return PyObject_VectorcallMethod(override_name, args, COUNT_OF(args), NULL);
 }
 
+/* Gives the modes as they were. It allocates nothing, so that a block can always end. */
+static PyObject *leave_innermost_mode(void) {
+    PyObject *outer =
+        PyTuple_GET_SIZE(function_modes) > 1 ? PyTuple_GET_ITEM(function_modes, 1) : NULL;
+    return swap_thread_setting(&function_modes, Py_XNewRef(outer));
+}
+
 /* The mode is off while it runs, so that it can call the function. */
 static PyObject *ask_mode(const Request *request) {
-    Py_ssize_t last = PyTuple_GET_SIZE(function_modes) - 1;
-    PyObject *modes = Py_NewRef(function_modes), *result = NULL;
-    PyObject *outer = last ? PyTuple_GetSlice(modes, 0, last) : NULL;
-    if (outer || !last) {
-        Py_XDECREF(swap_thread_setting(&function_modes, outer));
-        result = ask(PyTuple_GET_ITEM(modes, last), request);
-        Py_XDECREF(swap_thread_setting(&function_modes, Py_NewRef(modes)));
-    }
-    Py_DECREF(modes);
+    PyObject *modes = leave_innermost_mode();
+    PyObject *result = ask(PyTuple_GET_ITEM(modes, 0), request);
+    Py_XDECREF(swap_thread_setting(&function_modes, modes));
     return result;
 }
 
@@ -279,19 +280,36 @@ static PyObject *call_overrides(PyObject *Py_UNUSED(module), PyObject *args) {
     return dispatch(request, PySequence_Fast_ITEMS(relevant), PyTuple_GET_SIZE(relevant));
 }
 
-static PyObject *get_override_state(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
-    return Py_BuildValue("iN", enabled_overrides,
-                         function_modes ? Py_NewRef(function_modes) : PyTuple_New(0));
+static PyObject *push_mode(PyObject *Py_UNUSED(module), PyObject *mode) {
+    PyObject *outer = Py_XNewRef(function_modes), *modes = PyTuple_Pack(1 + !!outer, mode, outer);
+    Py_XDECREF(outer);
+    if (!modes)
+        return NULL;
+    Py_XDECREF(swap_thread_setting(&function_modes, modes));
+    Py_RETURN_NONE;
 }
 
-static PyObject *set_override_state(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *modes;
+static PyObject *pop_mode(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    if (!function_modes)
+        return PyErr_Format(PyExc_RuntimeError, "this thread is in no TorchFunctionMode");
+    PyObject *modes = leave_innermost_mode(), *mode = Py_NewRef(PyTuple_GET_ITEM(modes, 0));
+    Py_DECREF(modes);
+    return mode;
+}
+
+static PyObject *get_modes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    return Py_NewRef(function_modes ? function_modes : Py_None);
+}
+
+static PyObject *get_enabled(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    return PyLong_FromLong(enabled_overrides);
+}
+
+static PyObject *set_enabled(PyObject *Py_UNUSED(module), PyObject *value) {
     int enabled;
-    if (!PyArg_ParseTuple(args, "iO!:_set_override_state", &enabled, &PyTuple_Type, &modes))
+    if (!PyArg_Parse(value, "i:_enable_overrides", &enabled))
         return NULL;
     enabled_overrides = enabled;
-    modes = PyTuple_GET_SIZE(modes) ? Py_NewRef(modes) : NULL;
-    Py_XDECREF(swap_thread_setting(&function_modes, modes));
     Py_RETURN_NONE;
 }
 
@@ -309,10 +327,13 @@ static PyMethodDef functions[] = {
      "_any_overrides(*args)\n--\n\nWhether a mode or one of the arguments would take a call."},
     {"_call_overrides", call_overrides, METH_VARARGS,
      "_call_overrides(function, relevant, args, kwargs, /)\n--\n\nHands a call to them."},
-    {"_override_state", get_override_state, METH_NOARGS,
-     "_override_state()\n--\n\nWhich overrides this thread has enabled, and its modes."},
-    {"_set_override_state", set_override_state, METH_VARARGS,
-     "_set_override_state(enabled, modes, /)\n--\n\nSets both."},
+    {"_push_mode", push_mode, METH_O, "_push_mode(mode, /)\n--\n\nMakes it the innermost mode."},
+    {"_pop_mode", pop_mode, METH_NOARGS, "_pop_mode()\n--\n\nEnds and returns the innermost mode."},
+    {"_function_modes", get_modes, METH_NOARGS,
+     "_function_modes()\n--\n\nNone, or a tuple of the innermost mode, and the rest if any."},
+    {"_enabled_overrides", get_enabled, METH_NOARGS,
+     "_enabled_overrides()\n--\n\nWhich overrides this thread has enabled."},
+    {"_enable_overrides", set_enabled, METH_O, "_enable_overrides(which, /)\n--\n\nSets that."},
     {"_skip_one_override", skip_one_override, METH_O,
      "_skip_one_override(skips, /)\n--\n\nHas the next overridden call run as it is."},
     {0},
