@@ -27,8 +27,8 @@ class _UnfusedOptimizer(_FusedOptimizer):
             raise RuntimeError(f"{type(self).__name__}: parameters cannot be complex")
         with no_grad():
             for group in groups:
-                live: Group = {key: _scheduled(group, key) for key in ("lr", "momentum") if key in group}
-                options = {**group, **live}
+                options = dict(group)
+                options.update((k, _scheduled(group, k)) for k in ("lr", "momentum") if k in group)
                 for p in group["params"]:
                     if (grad := p.grad) is not None:
                         self._update(p, grad, state[p], options)
