@@ -183,7 +183,8 @@ class Distribution:
         return object.__new__(type(self))
 
     def _extended_shape(self, sample_shape: Shape = SCALAR) -> Size:
-        return Size(sample_shape) + self._batch_shape + self._event_shape
+        shape = Size(sample_shape) + self._batch_shape + self._event_shape
+        return shape  # type: ignore[return-value]
 
     def _undefined(self, name: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} does not define {name}")
