@@ -1,6 +1,7 @@
 #include "autograd/saved.h"
 
 #include "autograd/accumulate.h"
+#include "dispatch/copy.h"
 #include "dispatch/record.h"
 #include "ops/common/duals.h"
 #include "variable/c_stack.h"
@@ -139,7 +140,18 @@ static bool can_pack(const Saved *saved) {
     return saved->value && !(saved->value->flags & IS_NUMBER) && !has_tangent(saved->value);
 }
 
+/* Whether the op's own `save` has put an alias beside its second input, as linear does with its
+ * weight. Hooks should not store that twice. */
+static bool has_spare_alias(const Node *node) {
+    const Variable *input = node->saved[SLOT_B].value, *alias = node->saved[SLOT_C].value;
+    const uint8_t *saves = node->op->saves;
+    return input && alias && saves[0] == USES_B && saves[1] == USES_A && !saves[2] &&
+           shows_same_elements(alias, input);
+}
+
 static bool move_slots_to_kept(Node *node) {
+    if (has_spare_alias(node))
+        Py_CLEAR(node->saved[SLOT_C].value);
     bool any = false;
     for (int slot = 0; slot < SAVED_SLOTS; slot++)
         any |= can_pack(&node->saved[slot]);

@@ -80,7 +80,7 @@ def test_gradcheck_tries_undefined_gradients(from_none):
 
 
 @pytest.mark.parametrize(
-    "name", ["ReLU", "ReLU6", "LeakyReLU", "PReLU", "Hardtanh", "Hardshrink", "Softshrink"]
+    "name", ["ReLU", "ReLU6", "LeakyReLU", "PReLU", "RReLU", "Hardtanh", "Hardshrink", "Softshrink"]
 )
 def test_second_derivative_of_a_piecewise_linear_activation_is_zero_and_not_absent(name):
     x = varlib.tensor([-2.0, 0.75], requires_grad=True)

@@ -66,3 +66,11 @@ def test_linear_keeps_the_weights_of_its_forward_pass(create_graph, other):
     assert slopes.tolist() == [[4, 6]]
     if create_graph:
         assert varlib.autograd.grad(slopes[0, 1], weight)[0].tolist() == [[0, 1], [0, 1]]
+
+
+def test_hooks_are_given_the_weight_of_linear_once():
+    x, weight, packed = varlib.ones(1, 2, requires_grad=True), varlib.ones(3, 2), []
+    with varlib.autograd.graph.saved_tensors_hooks(packed.append, lambda _: packed[0]):
+        loss = varlib.nn.functional.linear(x, weight).sum()
+    assert varlib.autograd.grad(loss, x)[0].tolist() == [[3, 3]]
+    assert len(packed) == 1

@@ -20,8 +20,7 @@ static bool save_weight_as_it_is(SAVE_ARGUMENTS) {
 /* The values of the forward pass, with the weight's history. */
 static Variable *weight_as_it_was(Backward *b) {
     Variable *now = b->saved[WEIGHT], *then = b->saved[WEIGHT_AS_IT_WAS];
-    if (LIKELY(now->storage == then->storage && now->offset == then->offset &&
-               !memcmp(strides_of(now), strides_of(then), 2 * sizeof(int64_t))))
+    if (LIKELY(!then || shows_same_elements(now, then))) /* hooks drop the alias */
         return now;
     if (!b->create_graph)
         return then;

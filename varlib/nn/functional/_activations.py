@@ -140,7 +140,10 @@ def rrelu(
     leaks = input <= 0  # only these take a number from the generator
     draws = input.new_empty(int(leaks.sum()), dtype=float64).uniform_(lower, upper)
     slopes = ops.ones_like(input).masked_scatter(leaks, draws.to(input.dtype))
-    return input.mul_(slopes) if inplace else input * slopes
+    if inplace:
+        return input.mul_(slopes)
+    # Unlike a product, prelu has a second derivative by the input.
+    return ops.nn_functional_prelu(input.reshape(1, input.numel()), slopes.flatten()).view_as(input)
 
 
 def rrelu_(
