@@ -6,23 +6,6 @@ BlockCache block_cache = {.room = CACHE_CAPACITY};
 static SizeClass *const classes = block_cache.classes;
 static MemoryStats *const stats = &device_stats[DEVICE_CPU];
 
-ALWAYS_INLINE int class_of(size_t nbytes) {
-    size_t last = nbytes - 1;
-    if (LIKELY(last < (1 << LINEAR_LIMIT_LOG2)))
-        return small_class_of(nbytes);
-    int log2 = 63 - __builtin_clzll(last);
-    int quarter = (int)(last >> (log2 - 2)) & 3;
-    return LINEAR_CLASSES + 4 * (log2 - LINEAR_LIMIT_LOG2) + quarter;
-}
-
-ALWAYS_INLINE size_t class_bytes(int index) {
-    if (LIKELY(index < LINEAR_CLASSES))
-        return small_class_bytes(index);
-    int log2 = (index - LINEAR_CLASSES) / 4 + LINEAR_LIMIT_LOG2;
-    int quarter = (index - LINEAR_CLASSES) % 4;
-    return (size_t)(5 + quarter) << (log2 - 2);
-}
-
 static void *new_block(size_t granted) {
     if (granted > SMALL_BLOCK_BYTES)
         return aligned_reserve_segment(granted);
@@ -89,8 +72,6 @@ static void caching_release(Allocator *self, const Allocation *allocation) {
     int index = class_of(allocation->nbytes);
     size_t granted = class_bytes(index);
     stats_remove_block(stats, allocation->nbytes, granted);
-    if (granted > SMALL_BLOCK_BYTES)
-        classes[index].last_release = ++block_cache.clock;
     caching_push(allocation->context, index, granted);
 }
 

@@ -51,6 +51,23 @@ ALWAYS_INLINE size_t small_class_bytes(size_t index) {
     return (index + 1) * CPU_ALIGNMENT;
 }
 
+ALWAYS_INLINE int class_of(size_t nbytes) {
+    size_t last = nbytes - 1;
+    if (LIKELY(last < (1 << LINEAR_LIMIT_LOG2)))
+        return small_class_of(nbytes);
+    int log2 = 63 - __builtin_clzll(last);
+    int quarter = (int)(last >> (log2 - 2)) & 3;
+    return LINEAR_CLASSES + 4 * (log2 - LINEAR_LIMIT_LOG2) + quarter;
+}
+
+ALWAYS_INLINE size_t class_bytes(int index) {
+    if (LIKELY(index < LINEAR_CLASSES))
+        return small_class_bytes(index);
+    int log2 = (index - LINEAR_CLASSES) / 4 + LINEAR_LIMIT_LOG2;
+    int quarter = (index - LINEAR_CLASSES) % 4;
+    return (size_t)(5 + quarter) << (log2 - 2);
+}
+
 /* The class must have an idle block. */
 ALWAYS_INLINE void *caching_pop(size_t index, size_t granted) {
     IdleCell *block = block_cache.classes[index].newest;
@@ -67,6 +84,8 @@ ALWAYS_INLINE void caching_push(void *data, size_t index, size_t granted) {
     block->next = block_cache.classes[index].newest;
     POISON(block, granted);
     block_cache.classes[index].newest = block;
+    if (granted > SMALL_BLOCK_BYTES)
+        block_cache.classes[index].last_release = ++block_cache.clock;
     if (UNLIKELY((block_cache.room -= granted) < 0))
         caching_shrink_to(CACHE_CAPACITY);
 }

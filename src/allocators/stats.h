@@ -43,7 +43,8 @@ typedef struct {
 extern INTERNAL MemoryStats device_stats[DEVICE_COUNT];
 
 ALWAYS_INLINE int64_t statistic_current(const Statistic *statistic) {
-    return tally_current(&statistic->pools[POOL_SMALL]) + tally_current(&statistic->pools[POOL_LARGE]);
+    return tally_current(&statistic->pools[POOL_SMALL]) +
+           tally_current(&statistic->pools[POOL_LARGE]);
 }
 
 ALWAYS_INLINE Pool pool_of(size_t nbytes) {
@@ -74,7 +75,8 @@ ALWAYS_INLINE void stats_add_block(MemoryStats *stats, size_t requested, size_t 
 
 /* The same for a block of the small pool, unless that could set a peak. Then it changes nothing. */
 ALWAYS_INLINE bool stats_add_usual_block(MemoryStats *stats, int64_t requested, int64_t granted) {
-    Tally *const tallies[] = {&stats->blocks.pools[POOL_SMALL], &stats->block_bytes.pools[POOL_SMALL],
+    Tally *const tallies[] = {&stats->blocks.pools[POOL_SMALL],
+                              &stats->block_bytes.pools[POOL_SMALL],
                               &stats->requested_bytes.pools[POOL_SMALL]};
     const int64_t amounts[] = {1, granted, requested};
     for (int i = 0; i < COUNT_OF(tallies); i++)

@@ -14,6 +14,8 @@
 #endif
 /* For the rare half of a function, so that the common half stays small enough to inline. */
 #define OUT_OF_LINE __attribute__((noinline))
+/* Tells the compiler what the caller has checked. */
+#define ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
 /* In the body of a loop of very few rounds, which memcpy or vector code would only slow down. */
 #define KEEP_AS_LOOP __asm__("")
 /* Starts to fetch a cache line for writing. Any address will do, NULL included. */

@@ -36,7 +36,8 @@ ALWAYS_INLINE bool are_all_numbers(Variable *const *operands, int arity) {
 DType computing_dtype(const Primitive *op, Variable *const *operands) {
     const int arity = op->kernel->arity;
     /* The common cases: one float dtype, apart from numbers. */
-    if (arity == 2 && operands[0]->dtype == operands[1]->dtype && dtype_is_float(operands[0]->dtype))
+    if (arity == 2 && operands[0]->dtype == operands[1]->dtype &&
+        dtype_is_float(operands[0]->dtype))
         return operands[0]->dtype;
     const Variable *lead = operands[0]->flags & IS_NUMBER ? operands[arity - 1] : operands[0];
     bool common = dtype_is_float(lead->dtype) && !(lead->flags & IS_NUMBER);
@@ -84,7 +85,8 @@ ALWAYS_INLINE Variable *apply_shortly(const Primitive *op, int arity, Variable *
                : result;
 }
 
-ALWAYS_INLINE Variable *apply_with_arity(const Primitive *op, int arity, Variable *const *operands) {
+ALWAYS_INLINE Variable *apply_with_arity(const Primitive *op, int arity,
+                                         Variable *const *operands) {
     const Variable *model = short_map_model(arity, operands, arity > 1);
     if (model)
         return apply_shortly(op, arity, operands, model, arity > 1);

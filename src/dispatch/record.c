@@ -150,7 +150,7 @@ ALWAYS_INLINE Node *node_for(const Primitive *op, Variable *output, Variable *co
 }
 
 OUT_OF_LINE Node *node_for_existing(const Primitive *op, Variable *output, Variable *const *in,
-                        Py_ssize_t count, const void *params) {
+                                    Py_ssize_t count, const void *params) {
     return node_for(op, output, in, count, count - op->constant_inputs, params);
 }
 

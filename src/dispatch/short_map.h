@@ -74,8 +74,9 @@ ALWAYS_INLINE const Variable *short_map_model(int arity, Variable *const *operan
 }
 
 ALWAYS_INLINE void convert_elements(char *out, DType to, const Variable *x) {
-    cast_kernel(x->dtype, to)->loops[cpu_target][x->dtype](out, (const char *[]){variable_read(x)},
-                                                           (const int64_t[]){1, 1}, x->numel);
+    cast_kernel(x->dtype, to)
+        ->loops[cpu_target][x->dtype](out, (const char *[]){variable_read(x)},
+                                      (const int64_t[]){1, 1}, x->numel);
 }
 
 ALWAYS_INLINE void spread_elements(char *out, const Variable *x, const Variable *model) {
@@ -129,8 +130,8 @@ ALWAYS_INLINE Variable *short_map_new(const MapKernel *kernel, Loop loop, int ar
 ALWAYS_INLINE bool short_map_in_place(const MapKernel *kernel, int arity,
                                       Variable *const *operands) {
     Variable *target = operands[0];
-    if (UNLIKELY(active_modes) || kernel->gives != GIVES_SAME || !is_model_at(0, arity, operands, false) ||
-        target->storage->shared)
+    if (UNLIKELY(active_modes) || kernel->gives != GIVES_SAME ||
+        !is_model_at(0, arity, operands, false) || target->storage->shared)
         return false;
     Loop loop = kernel->loops[cpu_target][target->dtype];
     char *out = variable_write_unshared(target);

@@ -137,7 +137,8 @@ Node *node_new_of_any_kind(const Primitive *op, Py_ssize_t edge_count, Py_ssize_
 
 /* A node with empty edges and undescribed outputs. Call node_seal once its edges are set. */
 ALWAYS_INLINE Node *node_new(const Primitive *op, Py_ssize_t edge_count, Py_ssize_t output_count) {
-    if (UNLIKELY(edge_count > INLINE_EDGES || output_count > 1 || !node_pool.newest || active_modes))
+    if (UNLIKELY(edge_count > INLINE_EDGES || output_count > 1 || !node_pool.newest ||
+                 active_modes))
         return node_new_of_any_kind(op, edge_count, output_count);
     Node *node = pool_reuse(&node_pool, &NodeType);
     node_initialize(node, op);
@@ -163,7 +164,7 @@ bool node_allocate_params(Node *node, size_t nbytes);
  * counts. */
 static inline void *node_reserve_params(Node *node, size_t nbytes) {
     return nbytes <= sizeof node->inline_params || node_allocate_params(node, nbytes) ? node->params
-                                                                                       : NULL;
+                                                                                      : NULL;
 }
 
 /* At least as much as they use. Those that are not inline leave their size there. */

@@ -94,6 +94,27 @@ Storage *storage_adopt(const Allocation *memory) {
     return storage;
 }
 
+Storage *storage_from_larger_class(size_t nbytes) {
+    if (!has_larger_class(nbytes) || device_allocators[DEVICE_CPU] != &caching_allocator)
+        return NULL;
+    const int index = class_of(nbytes);
+    Storage *storage = storage_from_class(nbytes, index, class_bytes(index));
+    char *data = storage ? storage->memory.data : NULL;
+    if (storage)
+        observe_allocation(&(Allocation){data, data, nbytes, &caching_allocator}, true);
+    return storage;
+}
+
+void storage_return_to_larger_class(Storage *storage) {
+    char *data = storage->memory.data;
+    const size_t nbytes = storage->memory.nbytes;
+    cell_give(storage, sizeof(Storage));
+    observe_allocation(&(Allocation){data, data, nbytes, &caching_allocator}, false);
+    const int index = class_of(nbytes);
+    stats_remove_block(&device_stats[DEVICE_CPU], nbytes, class_bytes(index));
+    caching_push(data, index, class_bytes(index));
+}
+
 /* Moves the ownership of the bytes from the Storage to a new Block. */
 static bool begin_sharing(Storage *storage, bool read_only) {
     Block *block = malloc(sizeof(Block));

@@ -196,6 +196,17 @@ ALWAYS_INLINE Storage *storage_initialize(void *place, HeaderKind header, Device
     return storage;
 }
 
+/* With its header in a cell. NULL unless that and a block of the class are at hand. */
+ALWAYS_INLINE Storage *storage_from_class(size_t nbytes, size_t index, size_t granted) {
+    if (UNLIKELY(!block_cache.classes[index].newest || !has_idle_cell(sizeof(Storage)) ||
+                 !stats_add_usual_block(&device_stats[DEVICE_CPU], nbytes, granted)))
+        return NULL;
+    void *place = cell_take(sizeof(Storage));
+    char *data = caching_pop(index, granted);
+    POISON_SLACK(data, nbytes, granted);
+    return storage_initialize(place, HEADER_SHORT, DEVICE_CPU, data, nbytes);
+}
+
 /* A CPU storage over an idle small block. NULL if the request needs the allocator's interface. It
  * calls nothing, so that its callers need not set any register aside. */
 ALWAYS_INLINE Storage *storage_from_cache(size_t nbytes) {
@@ -213,14 +224,16 @@ ALWAYS_INLINE Storage *storage_from_cache(size_t nbytes) {
     }
     if (nbytes - 1 >= SMALL_BLOCK_BYTES)
         return NULL;
-    const size_t index = small_class_of(nbytes), granted = small_class_bytes(index);
-    if (UNLIKELY(!block_cache.classes[index].newest || !has_idle_cell(sizeof(Storage)) ||
-                 !stats_add_usual_block(stats, nbytes, granted)))
-        return NULL;
-    void *place = cell_take(sizeof(Storage));
-    char *data = caching_pop(index, granted);
-    POISON_SLACK(data, nbytes, granted);
-    return storage_initialize(place, HEADER_SHORT, DEVICE_CPU, data, nbytes);
+    const size_t index = small_class_of(nbytes);
+    return storage_from_class(nbytes, index, small_class_bytes(index));
+}
+
+/* The same over a larger block, up to the limit of the small pool, which is observed. */
+Storage *storage_from_larger_class(size_t nbytes);
+void storage_return_to_larger_class(Storage *storage);
+
+ALWAYS_INLINE bool has_larger_class(size_t nbytes) {
+    return nbytes > SMALL_BLOCK_BYTES && nbytes <= SMALL_POOL_LIMIT;
 }
 
 /* Releases a reference to a storage and one to a counter, which is usually the storage's own. */
@@ -240,6 +253,11 @@ ALWAYS_INLINE void storage_release_with_version(Storage *storage, VersionCounter
             stats_remove_block(&device_stats[DEVICE_CPU], nbytes, small_class_bytes(index));
             cell_give(storage, sizeof(Storage));
             caching_push(data, index, small_class_bytes(index));
+            return;
+        }
+        if (storage->header == HEADER_SHORT && has_larger_class(nbytes) &&
+            counter->references == 2) {
+            storage_return_to_larger_class(storage);
             return;
         }
     }

@@ -53,7 +53,9 @@ Storage *storage_from_allocator(Device device, size_t nbytes);
 
 /* The same, by the short path where there is one. */
 ALWAYS_INLINE Storage *storage_new(Device device, size_t nbytes) {
-    Storage *storage = LIKELY(device == DEVICE_CPU) ? storage_from_cache(nbytes) : NULL;
+    Storage *storage = UNLIKELY(device != DEVICE_CPU) ? NULL
+                       : nbytes <= SMALL_BLOCK_BYTES  ? storage_from_cache(nbytes)
+                                                      : storage_from_larger_class(nbytes);
     return LIKELY(storage) ? storage : storage_from_allocator(device, nbytes);
 }
 

@@ -155,14 +155,15 @@ static OUT_OF_LINE Variable *new_of_any_kind(DType dtype, Device device, Shape s
 
 /* The short path, for a row-major CPU matrix, vector or scalar. A vector counts as one column. */
 
-static OUT_OF_LINE Variable *new_without_pools(DType dtype, int ndim, int64_t rows, int64_t columns) {
+static OUT_OF_LINE Variable *new_without_pools(DType dtype, int ndim, int64_t rows,
+                                               int64_t columns) {
     return new_of_any_kind(dtype, DEVICE_CPU, (Shape){ndim, (int64_t[]){rows, columns}}, NULL);
 }
 
 ALWAYS_INLINE Variable *new_from_pools(DType dtype, int ndim, int64_t rows, int64_t columns,
-                                       size_t nbytes) {
+                                       size_t nbytes, Storage *(*take_storage)(size_t nbytes)) {
     Storage *storage =
-        LIKELY(variable_pool.newest && !storage_watchers) ? storage_from_cache(nbytes) : NULL;
+        LIKELY(variable_pool.newest && !storage_watchers) ? take_storage(nbytes) : NULL;
     if (UNLIKELY(!storage))
         return new_without_pools(dtype, ndim, rows, columns);
     Variable *self = pool_reuse(&variable_pool, &VariableType);
@@ -176,18 +177,32 @@ ALWAYS_INLINE Variable *new_from_pools(DType dtype, int ndim, int64_t rows, int6
     return self;
 }
 
-static OUT_OF_LINE Variable *new_beyond_tiny(DType dtype, int ndim, int64_t rows, int64_t columns,
-                                             size_t nbytes) {
-    return nbytes > TINY_STORAGE_LIMIT ? new_from_pools(dtype, ndim, rows, columns, nbytes)
-                                       : new_without_pools(dtype, ndim, rows, columns);
+/* Each range of sizes has a function to itself, which then needs few registers. */
+
+static OUT_OF_LINE Variable *new_tiny(DType dtype, int ndim, int64_t rows, int64_t columns,
+                                      size_t nbytes) {
+    ASSUME(nbytes - 1 < TINY_STORAGE_LIMIT);
+    return new_from_pools(dtype, ndim, rows, columns, nbytes, storage_from_cache);
 }
 
-/* The sizes are too small to overflow. The tiniest have a function to themselves, which then needs
- * few registers. */
-static OUT_OF_LINE Variable *new_of_low_rank(DType dtype, int ndim, int64_t rows, int64_t columns) {
+static OUT_OF_LINE Variable *new_small(DType dtype, int ndim, int64_t rows, int64_t columns,
+                                       size_t nbytes) {
+    ASSUME(nbytes > TINY_STORAGE_LIMIT && nbytes <= SMALL_BLOCK_BYTES);
+    return new_from_pools(dtype, ndim, rows, columns, nbytes, storage_from_cache);
+}
+
+static OUT_OF_LINE Variable *new_larger(DType dtype, int ndim, int64_t rows, int64_t columns,
+                                        size_t nbytes) {
+    return new_from_pools(dtype, ndim, rows, columns, nbytes, storage_from_larger_class);
+}
+
+/* The sizes are positive, and too small to overflow. */
+ALWAYS_INLINE Variable *new_of_low_rank(DType dtype, int ndim, int64_t rows, int64_t columns) {
     const size_t nbytes = rows * columns * dtype_size(dtype);
-    return nbytes - 1 < TINY_STORAGE_LIMIT ? new_from_pools(dtype, ndim, rows, columns, nbytes)
-                                           : new_beyond_tiny(dtype, ndim, rows, columns, nbytes);
+    return nbytes <= TINY_STORAGE_LIMIT   ? new_tiny(dtype, ndim, rows, columns, nbytes)
+           : nbytes <= SMALL_BLOCK_BYTES  ? new_small(dtype, ndim, rows, columns, nbytes)
+           : nbytes <= POOLED_BYTES_LIMIT ? new_larger(dtype, ndim, rows, columns, nbytes)
+                                          : new_without_pools(dtype, ndim, rows, columns);
 }
 
 Variable *variable_new(DType dtype, Device device, Shape shape, const int64_t *strides) {
@@ -195,13 +210,13 @@ Variable *variable_new(DType dtype, Device device, Shape shape, const int64_t *s
         return new_of_any_kind(dtype, device, shape, strides);
     const int64_t rows = shape.ndim > 0 ? shape.sizes[0] : 1;
     const int64_t columns = shape.ndim > 1 ? shape.sizes[1] : 1;
-    return LIKELY((uint64_t)(rows | columns) < 2 * SMALL_BLOCK_BYTES)
+    return LIKELY((((uint64_t)rows - 1) | ((uint64_t)columns - 1)) < POOLED_BYTES_LIMIT)
                ? new_of_low_rank(dtype, shape.ndim, rows, columns)
                : new_of_any_kind(dtype, DEVICE_CPU, shape, NULL);
 }
 
 Variable *variable_new_like(const Variable *model, DType dtype) {
-    if (UNLIKELY(model->ndim > INLINE_DIMS || (uint64_t)model->numel - 1 >= SMALL_BLOCK_BYTES))
+    if (UNLIKELY(model->ndim > INLINE_DIMS || (uint64_t)model->numel - 1 >= POOLED_BYTES_LIMIT))
         return new_of_any_kind(dtype, DEVICE_CPU, shape_of(model), NULL);
     return model->ndim < 2 ? new_of_low_rank(dtype, model->ndim, model->numel, 1)
                            : new_of_low_rank(dtype, 2, model->sizes[0], model->sizes[1]);

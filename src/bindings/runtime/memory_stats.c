@@ -11,8 +11,9 @@ static PyObject *describe_tally(const Tally *tally) {
 
 static PyObject *describe(const Statistic *statistic) {
     const Tally *small = &statistic->pools[POOL_SMALL], *large = &statistic->pools[POOL_LARGE];
-    const Tally all = {.ceiling = statistic_current(statistic), .peak = statistic->peak,
-                 .total = small->total + large->total};
+    const Tally all = {.ceiling = statistic_current(statistic),
+                       .peak = statistic->peak,
+                       .total = small->total + large->total};
     return Py_BuildValue("{sNsNsN}", "all", describe_tally(&all), "small_pool",
                          describe_tally(small), "large_pool", describe_tally(large));
 }

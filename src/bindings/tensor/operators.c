@@ -119,33 +119,49 @@ ALWAYS_INLINE PyObject *operate_on_usual(const char *name, const Primitive *op, 
     return LIKELY(result) ? (PyObject *)result : name_error(name);
 }
 
-static OUT_OF_LINE PyObject *operate_with_number(const char *name, const Primitive *op,
-                                                 PyObject *left, PyObject *right) {
-    bool number_leads = !is_variable(left);
-    PyObject *object = number_leads ? left : right, *other = number_leads ? right : left;
-    int64_t integer = 0;
-    bool is_real = PyFloat_CheckExact(object);
-    if (!op || !is_variable(other) || !(is_real || read_small_int(object, &integer)))
-        return operate(name, op, false, left, right);
-    Variable *x = (Variable *)other;
-    Variable *number = variable_from_number(is_real ? real_scalar(PyFloat_AS_DOUBLE(object))
-                                                    : integer_scalar(integer));
-    if (UNLIKELY(!number))
-        return name_error(name);
-    PyObject *result = is_usual_operand(x) ? operate_on_usual(name, op, number_leads ? number : x,
-                                                              number_leads ? x : number)
-                                           : operate(name, op, false, left, right);
-    Py_DECREF(number);
-    return result;
+/* For x op other, or the reverse. Wrapping a number can run code that makes x unusual. */
+ALWAYS_INLINE PyObject *operate_with_other(const char *name, const Primitive *op, PyObject *x,
+                                           PyObject *other, bool is_reflected) {
+    Scalar value;
+    if (op && read_plain_number(other, &value) && is_variable(x)) {
+        Variable *self = (Variable *)x, *number = variable_from_number(value);
+        if (UNLIKELY(!number))
+            return name_error(name);
+        if (is_usual_operand(self)) {
+            PyObject *result = is_reflected ? operate_on_usual(name, op, number, self)
+                                            : operate_on_usual(name, op, self, number);
+            Py_DECREF(number);
+            return result;
+        }
+        Py_DECREF(number);
+    }
+    return is_reflected ? operate(name, op, false, other, x) : operate(name, op, false, x, other);
 }
 
-static PyObject *operate_on_two(PyObject *left, PyObject *right, const char *name,
-                                const Primitive *op) {
-    if (!is_variable(left) || !is_variable(right))
-        return operate_with_number(name, op, left, right);
-    Variable *a = (Variable *)left, *b = (Variable *)right;
-    return is_usual_operand(a) && is_usual_operand(b) ? operate_on_usual(name, op, a, b)
-                                                      : operate(name, op, false, left, right);
+static OUT_OF_LINE PyObject *operate_with_right(PyObject *left, PyObject *right, const char *name,
+                                                const Primitive *op) {
+    return operate_with_other(name, op, left, right, false);
+}
+
+static OUT_OF_LINE PyObject *operate_with_left(PyObject *left, PyObject *right, const char *name,
+                                               const Primitive *op) {
+    return operate_with_other(name, op, right, left, true);
+}
+
+static OUT_OF_LINE PyObject *operate_on_variables(Variable *a, Variable *b, const char *name,
+                                                  const Primitive *op) {
+    return is_usual_operand(a) && is_usual_operand(b)
+               ? operate_on_usual(name, op, a, b)
+               : operate(name, op, false, (PyObject *)a, (PyObject *)b);
+}
+
+ALWAYS_INLINE PyObject *operate_on_two(PyObject *left, PyObject *right, const char *name,
+                                       const Primitive *op) {
+    if (PyFloat_CheckExact(right) || !is_variable(right))
+        return operate_with_right(left, right, name, op);
+    if (PyFloat_CheckExact(left) || !is_variable(left))
+        return operate_with_left(left, right, name, op);
+    return operate_on_variables((Variable *)left, (Variable *)right, name, op);
 }
 
 #define BINARY_OPERATOR(name, op)                                       \

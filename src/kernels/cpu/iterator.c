@@ -65,13 +65,16 @@ static inline void visit_rows(const Walk *walk, Position at, const WalkAxis *acr
 }
 
 /* The plain walk: row by row, on one thread. */
-static void visit(const Walk *walk, Position at, int axis) {
+static void visit(const Walk *walk, const Position *start, int axis) {
+    /* Field by field: a wide load of what has just been stored would stall. */
+    const volatile Position *from = start;
+    Position at = {from->out, {from->in[0], from->in[1], from->in[2]}};
     if (axis == 1) {
         visit_rows(walk, at, &walk->axes[0], &walk->axes[1]);
         return;
     }
     for (int64_t i = 0; i < walk->axes[axis].size; i++) {
-        visit(walk, at, axis - 1);
+        visit(walk, &at, axis - 1);
         advance(walk, &at, &walk->axes[axis], 1);
     }
 }
@@ -219,19 +222,29 @@ ALWAYS_INLINE int64_t start_walk(Walk *walk, Position *start, const MapJob *job,
     return count;
 }
 
-/* Two short axes within a long one, as between many points and a few centres, would take a call for
- * each short row. With the long one second, rows are joined or turned. That passes over the
+/* A short axis within a long one, as between many points and a few centres, would start a block for
+ * every few rows. With the long one second, rows are joined or turned. That passes over the
  * operands several times, so they must stay in the cache. */
 static void bring_long_axis_forward(Walk *walk, int64_t count) {
-    if (walk->axis_count < 3 || walk->axes[0].size > SHORT_ROW ||
-        walk->axes[1].size > 2 * SHORT_ROW || count <= PLAIN_WALK_ELEMENTS ||
-        count > CACHED_ELEMENTS)
+    if (walk->axis_count < 3 || walk->axes[1].size > 2 * SHORT_ROW ||
+        count > (walk->axes[0].size > SHORT_ROW ? SHORT_PATH_ELEMENTS : CACHED_ELEMENTS))
         return;
     int longest = 1;
     for (int a = 2; a < walk->axis_count; a++)
         longest = walk->axes[a].size > walk->axes[longest].size ? a : longest;
     if (walk->axes[longest].size >= 4 * walk->axes[1].size)
         swap_axes(walk, 1, longest);
+}
+
+/* Whether tiles would do little for the first two axes, short of sharing them among threads. */
+static bool suits_plain_walk(const Walk *walk) {
+    const WalkAxis *across = &walk->axes[0], *down = &walk->axes[1];
+    const Rows rows = rows_of(walk, across, down);
+    bool runs_along_rows = across->size > SHORT_ROW;
+    for (int k = 0; k <= walk->input_count; k++)
+        runs_along_rows &= across->steps[k] <= 1;
+    return runs_along_rows || can_join_rows(&rows) || (walk->copies && can_copy_rows(&rows)) ||
+           larger(across->size, down->size) <= SHORT_ROW;
 }
 
 /* Visits each index of the output once, in an order that suits its memory. An output that overlaps
@@ -244,11 +257,9 @@ static OUT_OF_LINE void iterate(const MapJob *job, DType dtype, const char *cons
     if (!overlaps)
         bring_long_axis_forward(&walk, count);
     const DType widest = dtype_size(dtype) > walk.item_sizes[0] ? dtype : job->out_dtype;
-    const Rows rows = rows_of(&walk, &walk.axes[0], &walk.axes[1]);
-    const bool gains_little =
-        can_join_rows(&rows) || larger(walk.axes[0].size, walk.axes[1].size) <= SHORT_ROW;
-    if (count <= (gains_little ? SHORT_PATH_ELEMENTS : PLAIN_WALK_ELEMENTS) || overlaps)
-        visit(&walk, start, walk.axis_count - 1);
+    if (count <= PLAIN_WALK_ELEMENTS || overlaps ||
+        (count <= SHORT_PATH_ELEMENTS && suits_plain_walk(&walk)))
+        visit(&walk, &start, walk.axis_count - 1);
     else
         visit_in_tiles(&walk, start, count * map_nanoseconds(job->kernel, widest));
 }

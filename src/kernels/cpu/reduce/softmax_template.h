@@ -163,6 +163,23 @@ HELPER void NAME(row_group)(T *out, const T *in, int rows, int64_t length, Form 
     }
 }
 
+/* As `row_group`, with the same results, for a few rows of at most one block. All are read
+ * before any is written, since a partial load waits for a store that lies under its unused lanes.
+ */
+HELPER void NAME(few_short_rows)(T *out, const T *in, int64_t rows, int64_t length, Form form) {
+    Block results[WIDTH];
+    for (int64_t r = 0; r < rows; r++, in += length) {
+        const Block row = NAME(padded)(NAME(load)(in, length), length, in[0]);
+        const Block shifted = row - NAME(fold)(row, true);
+        const Block terms = NAME(padded)(NAME(exp)(shifted), length, 0);
+        const Block scale = NAME(scale_for)(NAME(repeated)(NAME(fold)(terms, false)), form);
+        results[r] = form == SOFTMAX ? terms * scale : shifted - scale;
+        KEEP_AS_LOOP;
+    }
+    for (int64_t r = 0; r < rows; r++, out += length)
+        NAME(store)(out, results[r], length);
+}
+
 /* WIDTH rows that would each fill at most half a block, turned so that each has a lane. The terms
  * are added in the order of `fold`, so the results are those of `row_group`. */
 HELPER void NAME(turned_group)(T *out, const T *in, int length, Form form) {
@@ -418,12 +435,21 @@ HELPER void NAME(differentiate)(const DimJob *job, Form form) {
                                  length, inner, form);
 }
 
-static void NAME(softmax)(const DimJob *job) {
-    NAME(normalize)(job, SOFTMAX);
+HELPER void NAME(normalize_slices)(const DimJob *job, Form form) {
+    /* More rows would gain by sharing a division or a logarithm. */
+    if (job->inner == 1 && job->length >= 1 && job->length <= WIDTH &&
+        job->outer <= (form == SOFTMAX ? WIDTH / 2 : 1))
+        NAME(few_short_rows)((T *)job->out, (const T *)job->in, job->outer, job->length, form);
+    else
+        NAME(normalize)(job, form);
 }
 
-static void NAME(log_softmax)(const DimJob *job) {
-    NAME(normalize)(job, LOG_SOFTMAX);
+ATTRIBUTE static void NAME(softmax)(const DimJob *job) {
+    NAME(normalize_slices)(job, SOFTMAX);
+}
+
+ATTRIBUTE static void NAME(log_softmax)(const DimJob *job) {
+    NAME(normalize_slices)(job, LOG_SOFTMAX);
 }
 
 static void NAME(logsumexp)(const DimJob *job) {

@@ -261,6 +261,16 @@ VECTOR_FUNCTION void multiply_in_blocks(const Product *p) {
                         packs_b ? workspace : NULL);
 }
 
+/* Packs a matrix that lies as the product's b does, with contiguous columns. */
+VECTOR_INLINE void pack_transposed(Real *panel, int64_t row, const Real *b, const Product *p) {
+    if (LANES > 4 && p->n <= 4 && p->k <= 4)
+        transpose_square(panel, LANES, b, p->b_column, p->n, p->k, 4, true);
+    else if (LANES > 8 && p->n <= 8 && p->k <= 8)
+        transpose_square(panel, LANES, b, p->b_column, p->n, p->k, 8, true);
+    else
+        transpose_squares(panel, row, b, p->b_column, p->n, p->k, true);
+}
+
 /* For a b of one small panel. Even the smallest thread stacks have room for a tiny one. */
 #define SMALL_PANEL_BYTES (16 * 1024)
 #define TINY_PANEL_BYTES 2048
@@ -274,15 +284,9 @@ VECTOR_FUNCTION void multiply_small_packed(const Product *p) {
         return;
     }
     Product packed = *p;
-    const Real *b = (const Real *)p->b;
-    packed.b = (const char *)panel, packed.b_row = LANES;
-    if (LANES > 4 && p->b_row == 1 && p->n <= 4 && p->k <= 4)
-        transpose_square((Real *)panel, LANES, b, p->b_column, p->n, p->k, 4, true);
-    else if (LANES > 8 && p->b_row == 1 && p->n <= 8 && p->k <= 8)
-        transpose_square((Real *)panel, LANES, b, p->b_column, p->n, p->k, 8, true);
-    else if (p->b_row == 1)
-        transpose_squares((Real *)panel, packed.b_row = packed_row(p->n), b, p->b_column, p->n,
-                          p->k, true);
+    packed.b = (const char *)panel, packed.b_row = packed_row(p->n);
+    if (p->b_row == 1)
+        pack_transposed((Real *)panel, packed.b_row, (const Real *)p->b, p);
     else
         packed = *p, pack_b(&packed, (Real *)panel);
     multiply_block(&packed, 0);
@@ -365,7 +369,10 @@ VECTOR_FUNCTION void multiply_tiny(const Product *first, int64_t count, int64_t 
         p.a_column = p.b_row = 1;
     for (int64_t i = 0; i < count; i++) {
         const Real *b = (const Real *)first->b + i * b_step;
-        for (int64_t s = 0; packs && (b_step || !i) && s < p.k; s++)
+        const bool is_new = packs && (b_step || !i);
+        if (is_new && first->b_row == 1)
+            pack_transposed(packed, LANES, b, first);
+        for (int64_t s = 0; is_new && first->b_row != 1 && s < p.k; s++)
             for (int64_t j = 0; j < p.n; j++)
                 packed[s * LANES + j] = b[s * first->b_row + j * first->b_column];
         p.a = first->a + i * a_step * REAL_BYTES;
