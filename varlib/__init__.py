@@ -40,7 +40,7 @@ from varlib._varext import (
     uint8 as uint8,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use.
 _SUBMODULES = {

@@ -47,6 +47,9 @@ ALWAYS_INLINE Variable *new_result(const DimKernel *kernel, const DimParams *par
                         kernel->reduces ? reduced_shape(params, x, sizes) : shape_of(x), NULL);
 }
 
+/* So few are not worth an estimate of their time. */
+#define BRIEF_ELEMENTS 256
+
 /* `second` and `indices` may be NULL. */
 ALWAYS_INLINE bool launch_along_dim(DimJob *job, const Variable *first, const Variable *second,
                                     Variable *result, Variable *indices) {
@@ -54,7 +57,9 @@ ALWAYS_INLINE bool launch_along_dim(DimJob *job, const Variable *first, const Va
            launch(&(Launch){&kernel_along_dim, result->device, result->dtype, job,
                             ACCESSES(reads(first, &job->in), reads(second, &job->other),
                                      fills(result, &job->out), fills(indices, &job->indices)),
-                            along_dim_nanoseconds(job->kernel, result->dtype, job)});
+                            first->numel <= BRIEF_ELEMENTS
+                                ? 0
+                                : along_dim_nanoseconds(job->kernel, result->dtype, job)});
 }
 
 static OUT_OF_LINE Variable *along_dim_widened(const DimKernel *kernel, const DimParams *params,

@@ -94,6 +94,10 @@ Storage *storage_adopt(const Allocation *memory) {
     return storage;
 }
 
+static bool has_larger_class(size_t nbytes) {
+    return nbytes > SMALL_BLOCK_BYTES && nbytes <= SMALL_POOL_LIMIT;
+}
+
 Storage *storage_from_larger_class(size_t nbytes) {
     if (!has_larger_class(nbytes) || device_allocators[DEVICE_CPU] != &caching_allocator)
         return NULL;
@@ -105,7 +109,7 @@ Storage *storage_from_larger_class(size_t nbytes) {
     return storage;
 }
 
-void storage_return_to_larger_class(Storage *storage) {
+static OUT_OF_LINE void return_to_larger_class(Storage *storage) {
     char *data = storage->memory.data;
     const size_t nbytes = storage->memory.nbytes;
     cell_give(storage, sizeof(Storage));
@@ -113,6 +117,16 @@ void storage_return_to_larger_class(Storage *storage) {
     const int index = class_of(nbytes);
     stats_remove_block(&device_stats[DEVICE_CPU], nbytes, class_bytes(index));
     caching_push(data, index, class_bytes(index));
+}
+
+void storage_destroy_with_version(Storage *storage, VersionCounter *counter) {
+    if (storage->header == HEADER_SHORT && has_larger_class(storage->memory.nbytes) &&
+        !storage->shared && counter == &storage->version && counter->references == 2) {
+        return_to_larger_class(storage);
+        return;
+    }
+    storage_release(storage);
+    version_release(counter);
 }
 
 /* Moves the ownership of the bytes from the Storage to a new Block. */

@@ -230,11 +230,9 @@ ALWAYS_INLINE Storage *storage_from_cache(size_t nbytes) {
 
 /* The same over a larger block, up to the limit of the small pool, which is observed. */
 Storage *storage_from_larger_class(size_t nbytes);
-void storage_return_to_larger_class(Storage *storage);
 
-ALWAYS_INLINE bool has_larger_class(size_t nbytes) {
-    return nbytes > SMALL_BLOCK_BYTES && nbytes <= SMALL_POOL_LIMIT;
-}
+/* For the last reference to a storage. */
+void storage_destroy_with_version(Storage *storage, VersionCounter *counter);
 
 /* Releases a reference to a storage and one to a counter, which is usually the storage's own. */
 ALWAYS_INLINE void storage_release_with_version(Storage *storage, VersionCounter *counter) {
@@ -255,12 +253,11 @@ ALWAYS_INLINE void storage_release_with_version(Storage *storage, VersionCounter
             caching_push(data, index, small_class_bytes(index));
             return;
         }
-        if (storage->header == HEADER_SHORT && has_larger_class(nbytes) &&
-            counter->references == 2) {
-            storage_return_to_larger_class(storage);
-            return;
-        }
     }
-    storage_release(storage);
+    if (storage->references == 1) {
+        storage_destroy_with_version(storage, counter);
+        return;
+    }
+    storage->references--;
     version_release(counter);
 }

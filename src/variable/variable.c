@@ -427,14 +427,29 @@ static OUT_OF_LINE void free_unpooled(Variable *self) {
 }
 
 /* For one that holds no reference any more. */
-ALWAYS_INLINE void destroy(Variable *self) {
+static OUT_OF_LINE void destroy(Variable *self) {
     storage_release_with_version(self->storage, self->version);
-    if (UNLIKELY(self->ndim > INLINE_DIMS))
+    if (self->ndim > INLINE_DIMS)
         array_give(self->sizes, dims_bytes(self->ndim));
-    if (LIKELY(Py_IS_TYPE(self, &VariableType) && !bypasses_pool(self->numel, self->dtype)))
+    if (Py_IS_TYPE(self, &VariableType) && !bypasses_pool(self->numel, self->dtype))
         pool_give(&variable_pool, self);
     else
         free_unpooled(self);
+}
+
+/* The same, with a short path for one that goes straight back to the pool. Its storage goes last,
+ * so that nothing has to outlast a call. */
+ALWAYS_INLINE void destroy_quickly(Variable *self) {
+    if (UNLIKELY(!Py_IS_TYPE(self, &VariableType) || self->ndim > INLINE_DIMS ||
+                 self->numel > POOLED_BYTES_LIMIT / (int64_t)sizeof(Element) ||
+                 !variable_pool.room)) {
+        destroy(self);
+        return;
+    }
+    Storage *storage = self->storage;
+    VersionCounter *version = self->version;
+    pool_give(&variable_pool, self);
+    storage_release_with_version(storage, version);
 }
 
 #define MAX_CHAIN_DEPTH 16
@@ -474,5 +489,5 @@ void variable_dealloc(PyObject *object) {
     }
     Py_XDECREF(self->grad_fn);
     Py_XDECREF(self->base);
-    destroy(self);
+    destroy_quickly(self);
 }

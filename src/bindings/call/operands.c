@@ -42,7 +42,8 @@ Conversion operands_take_all(Operands *operands, PyObject *sequence, Tensors *re
         operands->flags |= x->flags;
         operands->dtype_bits |= x->dtype;
     }
-    *result = operands->lists[operands->list_count++] = list;
+    *result = list;
+    operands->lists[operands->list_count++] = list;
     return CONVERTED;
 }
 

@@ -262,7 +262,7 @@ ALWAYS_INLINE int pick_shortly(const Variable *x, PyObject *index, bool takes_ra
     return (int)count;
 }
 
-static PyObject *variable_subscript(PyObject *self, PyObject *index) {
+ALWAYS_INLINE PyObject *read_index(PyObject *self, PyObject *index) {
     Variable *x = (Variable *)self;
     Pick picks[MAX_SHORT_ITEMS];
     int count = pick_shortly(x, index, true, picks);
@@ -272,6 +272,15 @@ static PyObject *variable_subscript(PyObject *self, PyObject *index) {
     Variable *result = op_pick(x, picks, count);
     variable_unlock_layout(x);
     return LIKELY(result) ? (PyObject *)result : name_error("index");
+}
+
+static OUT_OF_LINE PyObject *read_tuple_index(PyObject *self, PyObject *index) {
+    return read_index(self, index);
+}
+
+/* A single item gets code with no loop. */
+static PyObject *variable_subscript(PyObject *self, PyObject *index) {
+    return PyTuple_CheckExact(index) ? read_tuple_index(self, index) : read_index(self, index);
 }
 
 /* Stores a Python float as one element, if that needs no view, record or copy. Like every short

@@ -61,7 +61,8 @@ Variable *apply_in_place(const Primitive *op, Variable *const *operands) {
 ALWAYS_INLINE bool overwrite_gradient(Backward *b, const MapKernel *kernel, Variable *other) {
     Variable *const operands[] = {b->grad, other};
     if (!b->is_last_use || b->create_graph || Py_REFCNT(b->grad) > 1 ||
-        b->grad->flags & REQUIRES_GRAD || !gradient_is_private(b->grad))
+        (b->grad->flags & (REQUIRES_GRAD | IS_CONTIGUOUS)) != IS_CONTIGUOUS ||
+        !gradient_is_private(b->grad))
         return false;
     return kernel->arity == 1 ? short_map_in_place(kernel, 1, operands)
                               : other && short_map_in_place(kernel, 2, operands);

@@ -40,6 +40,11 @@ static Variable *pick(FORWARD_ARGUMENTS) {
     const Picks *all = params;
     Variable *x = in[0];
     Layout layout;
+    const Pick *first = all->picks;
+    if (all->count == 1 && first->dim == 0 &&
+        first->kind == PICK_INDEX) /* as in a loop over rows */
+        return view_new(x, (Shape){x->ndim - 1, x->sizes + 1}, strides_of(x) + 1,
+                        x->offset + first->start * strides_of(x)[0]);
     apply_picks(shape_of(x), strides_of(x), all->picks, all->count, &layout);
     return view_new(x, layout_shape(&layout), layout.strides, x->offset + layout.offset);
 }

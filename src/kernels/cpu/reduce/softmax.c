@@ -11,6 +11,8 @@ typedef enum { SOFTMAX, LOG_SOFTMAX, LOGSUMEXP } Form;
 #define RUN_LENGTH 32
 /* Rows are taken in groups of about this many elements, which stay in the nearest cache. */
 #define GROUP_ELEMENTS 2048
+/* Up to this many short rows are quicker one by one than in a group. */
+#define FEW_ROWS 4
 /* Slices that lie side by side are taken this many at a time. */
 #define STRIP 512
 
@@ -29,6 +31,7 @@ typedef enum { SOFTMAX, LOG_SOFTMAX, LOGSUMEXP } Form;
 
 #define TARGET TARGET_AVX512
 #define ATTRIBUTE WITH_AVX512
+#define NARROWER TARGET_AVX2
 #include "kernels/cpu/reduce/softmax_template.h"
 #endif
 

@@ -167,7 +167,7 @@ HELPER void NAME(row_group)(T *out, const T *in, int rows, int64_t length, Form 
  * before any is written, since a partial load waits for a store that lies under its unused lanes.
  */
 HELPER void NAME(few_short_rows)(T *out, const T *in, int64_t rows, int64_t length, Form form) {
-    Block results[WIDTH];
+    Block results[FEW_ROWS];
     for (int64_t r = 0; r < rows; r++, in += length) {
         const Block row = NAME(padded)(NAME(load)(in, length), length, in[0]);
         const Block shifted = row - NAME(fold)(row, true);
@@ -436,19 +436,26 @@ HELPER void NAME(differentiate)(const DimJob *job, Form form) {
 }
 
 HELPER void NAME(normalize_slices)(const DimJob *job, Form form) {
+#ifdef NARROWER /* It gives the same results, and sooner for a few rows that fit its blocks. */
+    if (job->inner == 1 && job->length <= WIDTH / 2 && job->outer < WIDTH) {
+        (form == SOFTMAX ? JOIN_EXPANDED(softmax, NARROWER, DTYPE)
+                         : JOIN_EXPANDED(log_softmax, NARROWER, DTYPE))(job);
+        return;
+    }
+#endif
     /* More rows would gain by sharing a division or a logarithm. */
     if (job->inner == 1 && job->length >= 1 && job->length <= WIDTH &&
-        job->outer <= (form == SOFTMAX ? WIDTH / 2 : 1))
+        job->outer <= (form == SOFTMAX ? FEW_ROWS : 1))
         NAME(few_short_rows)((T *)job->out, (const T *)job->in, job->outer, job->length, form);
     else
         NAME(normalize)(job, form);
 }
 
-ATTRIBUTE static void NAME(softmax)(const DimJob *job) {
+ATTRIBUTE static OUT_OF_LINE void NAME(softmax)(const DimJob *job) {
     NAME(normalize_slices)(job, SOFTMAX);
 }
 
-ATTRIBUTE static void NAME(log_softmax)(const DimJob *job) {
+ATTRIBUTE static OUT_OF_LINE void NAME(log_softmax)(const DimJob *job) {
     NAME(normalize_slices)(job, LOG_SOFTMAX);
 }
 
