@@ -23,7 +23,7 @@ static bool suits_one_pass(const Variable *output, Tensors inputs) {
     for (Py_ssize_t i = 0; i < inputs.count; i++)
         if (output->ndim + inputs.items[i]->ndim >= MAX_DIMS)
             return false;
-    return true;
+    return inputs.count > 0; /* so the output too has room for the dimension of the rows */
 }
 
 /* 1, 0, or -1 with an exception. */

@@ -234,6 +234,13 @@ def test_whatever_watches_a_jacobian_sees_one_row_at_a_time(watcher):
     assert plain(functional.jacobian(watched, varlib.zeros(5))) == seen == identity
 
 
+def test_a_jacobian_by_no_inputs_takes_no_pass():
+    """The batched pass adds a dimension, for which this output has no room."""
+    output = varlib.ones(3, *[1] * 63, requires_grad=True) * 2
+    assert _jacobians_at_once(output, []) is None
+    assert functional.jacobian(lambda: output, ()) == ()
+
+
 def test_a_jacobian_takes_one_pass_only_if_its_graph_is_small():
     x, unused = leaf([1.0, 2.0]), leaf(1.0)
     jacobian, none = _jacobians_at_once(curve(x).view(3, 1), [x, unused])
