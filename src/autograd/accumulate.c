@@ -69,17 +69,20 @@ Variable *contiguous_gradient(Variable *grad) {
     return grad->flags & IS_CONTIGUOUS ? variable_ref(grad) : locked_copy(grad);
 }
 
-/* How often the engine wrote to a private gradient depends on its short paths, and is not to show.
- */
+/* For a private gradient that users get. Whether the engine made it as a view, and how often it
+ * wrote to it, depends on its short paths, and is not to show. */
 static Variable *as_new(Variable *grad) {
+    no_longer_a_view(grad);
     if (grad->version == &grad->storage->version)
         grad->version->value = 0;
     return grad;
 }
 
 Variable *gradient_of_its_own(Variable *grad) {
-    if (grad->flags & IS_CONTIGUOUS && (!grad_mode_off || gradient_is_private(grad)))
-        return grad_mode_off ? as_new(grad) : grad;
+    if (grad->flags & IS_CONTIGUOUS && !grad_mode_off)
+        return grad; /* a recorded one may share memory, as in PyTorch */
+    if (grad->flags & IS_CONTIGUOUS && gradient_is_private(grad))
+        return as_new(grad);
     Variable *copy = locked_copy(grad);
     Py_DECREF(grad);
     return copy;
@@ -90,7 +93,7 @@ static Variable *first_gradient(const Variable *variable, Variable *grad) {
     bool row_major = variable->flags & IS_CONTIGUOUS || variable->grad_fn ||
                      !strides_are_dense(shape_of(variable), strides_of(variable));
     if (row_major && grad->flags & IS_CONTIGUOUS && is_private(grad))
-        return as_new(no_longer_a_view(variable_ref(grad)));
+        return as_new(variable_ref(grad));
     if (row_major)
         return grad->flags & IS_CONTIGUOUS && !grad_mode_off ? op_clone(grad) : op_copy(grad, NULL);
     int64_t strides[MAX_DIMS];

@@ -33,3 +33,10 @@ def test_results_of_grad_share_no_memory():
     total = sum(varlib.nn.functional.linear(x, weight, bias) for bias in biases)
     halved = [g.div_(2) for g in grad(total, biases, seed)]
     assert [g.tolist() for g in (*halved, seed)] == [[0.5, 0.5], [0.5, 0.5], [1, 1]]
+
+
+def test_a_result_of_grad_is_no_view_of_a_temporary():
+    x, scale = varlib.zeros(2, 2, requires_grad=True), varlib.tensor(3.0, requires_grad=True)
+    (g,) = grad(x.exp().view(4) * 2, x, varlib.ones(4))
+    assert g._base is None
+    assert grad(g.detach_().mul_(scale).sum(), scale)[0].item() == 8
