@@ -110,6 +110,7 @@ ALWAYS_INLINE bool send_input_gradients(Backward *b, int first, const Pruning *p
         if (i != first && !pruning_keeps(pruning, edge.node))
             continue;
         b->input = i;
+        /* Looking one edge ahead is enough for the ops that write over their gradient. */
         b->is_last_use = i + 1 == count || (i + 2 == count && !edges[i + 1].node);
         Variable *grad = input_gradient(b, edge);
         if (UNLIKELY(!grad || !queue_send(queue, edge, grad)))

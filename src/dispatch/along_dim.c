@@ -17,8 +17,7 @@ static Variable *copy_with_dims_last(Variable *x, DType dtype, DimSet dims) {
     return copy;
 }
 
-/* The sizes of [outer, length, inner], once any dims that are not adjacent have moved to the end.
- */
+/* The sizes of [outer, length, inner], with dims that are not adjacent moved to the end. */
 ALWAYS_INLINE DimJob job_for(const DimKernel *kernel, const DimParams *params, const Variable *x) {
     const DimSet dims = params->dims;
     const bool has_inner = dims && are_adjacent(dims);

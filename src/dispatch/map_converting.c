@@ -73,8 +73,8 @@ static Variable *map_rounded(const MapKernel *kernel, DType half, Variable *cons
     return converted_to(half, map_planned(kernel, DTYPE_FLOAT32, operands));
 }
 
-/* Numbers reach float32 unrounded, except in a predicate: there
- * 0.1 has to equal the half that was made from 0.1. */
+/* Numbers reach float32 unrounded, except in a predicate: there 0.1 has to equal the half that was
+ * made from 0.1. */
 Variable *map_widened(const MapKernel *kernel, DType dtype, Variable *const *operands) {
     if (!dtype_is_half(dtype) || !kernel->loops[TARGET_PORTABLE][DTYPE_FLOAT32])
         return fail_unsupported_dtype(dtype);

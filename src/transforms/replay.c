@@ -58,12 +58,14 @@ static bool hold_outsiders(const Recording *recording, Variable *const *inputs, 
         if (!is_like(x, outsider, runs_backward) ||
             (UNLIKELY(x->layout_locks) && is_among(x, values, i)))
             break;
-        if (grad == known && x->grad)
+        if (grad == known) { /* a gradient that is new here is the next outsider */
+            if (!x->grad)
+                break;
             values[known++] = x->grad;
-        else if (grad == known || x->grad != (grad == NONE         ? NULL
-                                              : grad < input_count ? inputs[grad]
-                                                                   : values[grad]))
+        } else if (x->grad !=
+                   (grad == NONE ? NULL : (grad < input_count ? inputs : values)[grad])) {
             break;
+        }
         if (UNLIKELY(x->storage->shared))
             *writes_to_lazy_copy |= outsider->is_written;
         Py_INCREF(x);

@@ -426,7 +426,7 @@ static OUT_OF_LINE void free_unpooled(Variable *self) {
     Py_TYPE(self)->tp_free(self);
 }
 
-/* For one that holds no reference any more. */
+/* Frees a dead Variable that has let go of everything but its storage. */
 static OUT_OF_LINE void destroy(Variable *self) {
     storage_release_with_version(self->storage, self->version);
     if (self->ndim > INLINE_DIMS)
@@ -438,7 +438,7 @@ static OUT_OF_LINE void destroy(Variable *self) {
 }
 
 /* The same, with a short path for one that goes straight back to the pool. Its storage goes last,
- * so that nothing has to outlast a call. */
+ * as a tail call, so that no register has to be saved. */
 ALWAYS_INLINE void destroy_quickly(Variable *self) {
     if (UNLIKELY(!Py_IS_TYPE(self, &VariableType) || self->ndim > INLINE_DIMS ||
                  self->numel > POOLED_BYTES_LIMIT / (int64_t)sizeof(Element) ||

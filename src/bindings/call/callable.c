@@ -162,11 +162,13 @@ ALWAYS_INLINE PyObject *call_op(PyObject *object, PyObject *const *args, Py_ssiz
     const Signature *s = self->overloads;
     while (UNLIKELY(count > s->positional_count) && !s->is_variadic && s->next_overload)
         s = s->next_overload;
-    if (!has_usual_tensor_at(0, s, args, count))
-        return s->parameters[0].type == TYPE_TENSORS || active_modes ||
-                       lacks_receiver(self, args, count)
-                   ? call_overloads(object, args, count, keywords)
-                   : call_on_none(object, args, count, keywords, s);
+    if (!has_usual_tensor_at(0, s, args, count)) {
+        /* Lists never bind shortly. A usual Variable would have ruled out the other two. */
+        if (s->parameters[0].type == TYPE_TENSORS || active_modes ||
+            lacks_receiver(self, args, count))
+            return call_overloads(object, args, count, keywords);
+        return call_on_none(object, args, count, keywords, s);
+    }
     UsualCaller *caller = count == 1 && !keywords                   ? call_on_one_alone
                           : !has_usual_tensor_at(1, s, args, count) ? call_on_one
                           : !has_usual_tensor_at(2, s, args, count) ? call_on_two

@@ -72,7 +72,7 @@ ALWAYS_INLINE bool bind_usual_call(UsualCall *usual, const Signature *signature,
         usual->call.args[i].is_none = false;
         usual->call.args[i].tensor = (Variable *)args[i];
     }
-    Py_ssize_t used = 0, next = tensors;
+    Py_ssize_t used = 0, next = tensors; /* integers so far, and the first parameter not yet seen */
     const Py_ssize_t last = signature->positional_count - 1;
     for (; next < count && next <= last; next++) {
         const bool takes_rest = next == last && count > next + 1;

@@ -4,18 +4,20 @@
 #include "allocators/stats.h"
 #include "variable/pool.h"
 
+static PyObject *describe_amounts(long long current, long long peak, long long total) {
+    return Py_BuildValue("(LLL)", current, peak, total);
+}
+
 static PyObject *describe_tally(const Tally *tally) {
-    return Py_BuildValue("(LLL)", (long long)tally_current(tally), (long long)tally->peak,
-                         (long long)tally->total);
+    return describe_amounts(tally_current(tally), tally->peak, tally->total);
 }
 
 static PyObject *describe(const Statistic *statistic) {
     const Tally *small = &statistic->pools[POOL_SMALL], *large = &statistic->pools[POOL_LARGE];
-    const Tally all = {.ceiling = statistic_current(statistic),
-                       .peak = statistic->peak,
-                       .total = small->total + large->total};
-    return Py_BuildValue("{sNsNsN}", "all", describe_tally(&all), "small_pool",
-                         describe_tally(small), "large_pool", describe_tally(large));
+    return Py_BuildValue("{sNsNsN}", "all",
+                         describe_amounts(statistic_current(statistic), statistic->peak,
+                                          small->total + large->total),
+                         "small_pool", describe_tally(small), "large_pool", describe_tally(large));
 }
 
 static void *call_memory_counters(const Call *call) {
