@@ -85,3 +85,11 @@ def test_contiguous_gives_row_major_strides():
             result = laid_out(array, layout).contiguous()
             assert result.is_contiguous()
             assert result.stride() == (12, 4, 1)
+
+
+@pytest.mark.parametrize(
+    "equation", ["oi,bi->bo", "i,j->ji", "bij,bjk->bki", "hd,bnd->bnh", "vw,nctv->nctw"]
+)
+def test_einsum_is_contiguous_where_pytorchs_is(equation):
+    operands = [varlib.ones([2] * len(term)) for term in equation.split("->")[0].split(",")]
+    assert varlib.einsum(equation, *operands).is_contiguous()

@@ -125,8 +125,17 @@ static void align(Term *term, const Subscripts *model, const Equation *equation)
     reshape_term(term, (Shape){ndim, sizes});
 }
 
+/* Appends the wanted labels: first those of the output, in its order, and then the term's others.
+ * A product then lies in memory as PyTorch's does, which `view` and seeded dropout can tell. */
+static void append_in_order(Subscripts *result, const Term *term, const Equation *equation,
+                            LabelSet wanted) {
+    append_those_in(result, &equation->output, wanted);
+    append_those_in(result, &term->subscripts, wanted & ~equation->output.set);
+}
+
 static void multiply_elementwise(Term *a, Term *b, const Equation *equation) {
-    Subscripts all = a->subscripts;
+    Subscripts all = {0};
+    append_in_order(&all, a, equation, a->subscripts.set | b->subscripts.set);
     append_those_in(&all, &b->subscripts, ~all.set);
     align(a, &all, equation);
     align(b, &all, equation);
@@ -150,14 +159,30 @@ static void fold(Term *term, const Subscripts *model, const Equation *equation, 
     reshape_term(term, (Shape){ndim, sizes});
 }
 
+/* Whether the output has labels of both sets, and all of the first before any of the second. */
+static bool come_first(const Subscripts *output, LabelSet first, LabelSet second) {
+    LabelSet waiting = first & output->set;
+    for (int d = 0; waiting && d < output->count; d++) {
+        if (second & single_label(output->labels[d]))
+            return false;
+        waiting &= ~single_label(output->labels[d]);
+    }
+    return first & output->set && second & output->set;
+}
+
 static void multiply_as_matrices(Term *a, Term *b, const Equation *equation, LabelSet inner) {
-    LabelSet left = a->subscripts.set & ~b->subscripts.set;
-    LabelSet right = b->subscripts.set & ~a->subscripts.set;
+    const LabelSet shared = a->subscripts.set & b->subscripts.set;
+    if (come_first(&equation->output, b->subscripts.set ^ shared, a->subscripts.set ^ shared)) {
+        const Term old_a = *a;
+        a->value = b->value, a->subscripts = b->subscripts;
+        b->value = old_a.value, b->subscripts = old_a.subscripts;
+    }
+    const LabelSet left = a->subscripts.set ^ shared, right = b->subscripts.set ^ shared;
     Subscripts all = {0};
-    append_those_in(&all, &a->subscripts, ~(left | inner));
-    append_those_in(&all, &a->subscripts, left);
+    append_in_order(&all, a, equation, shared & ~inner);
+    append_in_order(&all, a, equation, left);
     append_those_in(&all, &a->subscripts, inner);
-    append_those_in(&all, &b->subscripts, right);
+    append_in_order(&all, b, equation, right);
     fold(a, &all, equation, left, inner);
     fold(b, &all, equation, inner, right);
     Py_XSETREF(a->value, op_matmul(a->value, b->value));
