@@ -86,3 +86,21 @@ def test_second_derivative_of_a_piecewise_linear_activation_is_zero_and_not_abse
     x = varlib.tensor([-2.0, 0.75], requires_grad=True)
     (slopes,) = grad(getattr(varlib.nn, name)()(x).sum(), x, create_graph=True)
     assert grad(slopes.sum(), x)[0].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        varlib.nn.MaxPool1d(2),
+        varlib.nn.AvgPool1d(2),
+        varlib.nn.AdaptiveAvgPool1d(2),
+        varlib.nn.ReflectionPad1d(1),
+        varlib.nn.ReplicationPad1d(1),
+    ],
+    ids=repr,
+)
+def test_second_derivative_of_pooling_and_padding_is_zero_and_not_absent(layer):
+    x = varlib.tensor([[-2.0, 0.75, 1.0]], requires_grad=True)
+    for source in x, x * 2:
+        (slopes,) = grad(layer(source).sum(), x, create_graph=True)
+        assert grad(slopes.sum(), x)[0].tolist() == [[0, 0, 0]]

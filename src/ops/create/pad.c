@@ -2,6 +2,7 @@
 #include "ops/common/elementwise.h"
 
 #include "ops/common/jvp.h"
+#include "ops/common/zero_slope.h"
 #include "ops/create/reorder.h"
 
 /* With a constant. */
@@ -159,9 +160,10 @@ static Variable *extend_vjp(Backward *b) {
     Variable *total =
         apply_to(&pad_op, temp(b, op_narrow(b->grad, dim, inside->to, inside->length)),
                  &(Padding){{pair + 2, cropped}, integer_scalar(0)});
-    return result_if(total && fold_margin(b, total, dim, &runs[BEFORE]) &&
-                         fold_margin(b, total, dim, &runs[AFTER]),
-                     total);
+    total = result_if(total && fold_margin(b, total, dim, &runs[BEFORE]) &&
+                          fold_margin(b, total, dim, &runs[AFTER]),
+                      total);
+    return runs[BEFORE].step == CIRCULAR ? total : with_zero_slope(b, total);
 }
 
 static void *fail_padding(int64_t before, int64_t after, const char *fault, int64_t size) {

@@ -6,6 +6,7 @@
 #include "kernels/cpu/nn/random_windows.h"
 #include "kernels/pooling.h"
 #include "ops/common/jvp.h"
+#include "ops/common/zero_slope.h"
 #include "ops/nn/sliding.h"
 
 /* The params. A step that follows winners has them as a second input. */
@@ -87,11 +88,11 @@ static Variable *pooling_vjp(Backward *b) {
     Variable *winners = b->saved[SLOT_B];
     int64_t sizes[AXES + 2];
     if (!winners)
-        return apply_to(&of_means, b->grad, &p);
+        return with_zero_slope(b, apply_to(&of_means, b->grad, &p));
     if (!check_still_like(winners, shape_for(&p, b->grad, false, sizes), DTYPE_INT64,
                           b->grad->device))
         return NULL;
-    return apply(&of_winners, (Variable *[]){b->grad, winners}, 2, &p);
+    return with_zero_slope(b, apply(&of_winners, (Variable *[]){b->grad, winners}, 2, &p));
 }
 
 /* Arguments */
