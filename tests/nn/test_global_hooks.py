@@ -85,3 +85,31 @@ def test_data_parallel_wraps_a_module(monkeypatch):
     assert list(net.state_dict()) == ["module.weight", "module.bias"] and net(x) == net.module(x)
     with pytest.raises(NotImplementedError, match="one process"):
         nn.parallel.DistributedDataParallel(net)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape", "expected"),
+    [
+        (nn.Linear(2, 3), [4, 2], [(3,), (4, 2), (2, 3)]),
+        (nn.Sequential(nn.Linear(2, 3, bias=False)), [4, 2], [(4, 2), (2, 3)]),
+        (nn.Linear(2, 3), [5, 4, 2], [(20, 3)]),
+        (nn.LeakyReLU(), [4], [(4,)]),
+        (nn.Softplus(), [4], [(4,)]),
+        (nn.Conv2d(1, 2, 1, bias=False), [1, 1, 2, 2], [(1, 1, 2, 2), (2, 1, 1, 1), None]),
+        (nn.BatchNorm1d(2), [4, 2], [(4, 2), (2,), (2,)]),
+        (nn.GroupNorm(1, 2, affine=False), [4, 2, 3], [(4, 2, 3), None, None]),
+    ],
+)
+def test_an_older_hook_sees_and_replaces_gradients_in_pytorchs_order(layer, shape, expected):
+    x, seen = varlib.randn(shape, requires_grad=True), []
+    leaves = [x, *layer.parameters()]
+
+    def double(module, gradients, of_results):
+        seen.extend(None if grad is None else grad.shape for grad in gradients)
+        return [None if grad is None else grad * 2 for grad in gradients]
+
+    plain = varlib.autograd.grad(layer(x).pow(3).sum(), leaves)
+    with layer.register_backward_hook(double):
+        hooked = varlib.autograd.grad(layer(x).pow(3).sum(), leaves)
+    assert seen == expected
+    varlib.testing.assert_close(hooked, [grad * 2 for grad in plain])

@@ -399,3 +399,65 @@ def test_listing_parameters_follows_overridden_walks():
     assert [name for name, _ in net.named_parameters("net")] == ["net.0.weight"]
     assert len(list(net.parameters())) == 1
     assert [p.shape for p in Frozen(2, 3).parameters()] == [(3,)]
+
+
+def by_copy(net):
+    return copy.copy(net)
+
+
+def by_assigning_the_dict(net):
+    twin = object.__new__(type(net))
+    twin.__dict__ = net.__dict__.copy()
+    return twin
+
+
+def by_assigning_registries(net):
+    twin = nn.BatchNorm1d(1)
+    twin._parameters, twin._buffers = net._parameters, net._buffers
+    return twin
+
+
+@pytest.mark.parametrize("share", [by_copy, by_assigning_the_dict, by_assigning_registries])
+def test_modules_that_share_registries_see_each_others_changes(share):
+    net = nn.BatchNorm1d(1)
+    twin = share(net)
+    net.weight, twin.bias = (nn.Parameter(varlib.full([1], x)) for x in (2.0, 3.0))
+    net.double()
+    for module in net, twin:
+        assert (module.weight.item(), module.bias.item()) == (2, 3)
+        assert module.running_mean.dtype == varlib.float64
+    del twin.bias
+    assert not hasattr(net, "bias")
+    for restored in copy.deepcopy(twin), pickle.loads(pickle.dumps(twin)):
+        restored.weight = None
+    twin._parameters = dict(twin._parameters)
+    twin.weight = None
+    assert net.weight.item() == 2
+
+
+def test_a_replaced_registry_no_longer_reaches_the_module():
+    layer = nn.Linear(1, 1)
+    old, weight = layer._parameters, varlib.ones(1, 1)
+    layer._parameters = {"weight": weight, "bias": None}
+    old["weight"] = varlib.zeros(1, 1)
+    assert layer.weight is weight
+    layer._parameters = old
+    assert layer._parameters is old and layer.weight is old["weight"]
+
+
+def test_functional_call_uses_a_value_for_an_attribute_or_raises():
+    class Scaled(nn.Module):
+        shift = None
+        twice = property(lambda self: self.scale * 2)
+
+        def forward(self):
+            return self.scale + self.shift
+
+    module, one = Scaled(), varlib.ones(())
+    module.scale, module.rate = None, 0.5
+    assert functional_call(module, {"scale": one, "shift": one}).item() == 2
+    assert (module.scale, module.shift) == (None, None)
+    with pytest.raises(RuntimeError, match="'twice' is computed"):
+        functional_call(module, {"twice": one})
+    with pytest.raises(TypeError, match="'rate' is a float"):
+        functional_call(module, {"rate": one})

@@ -209,7 +209,9 @@ static int replace_if_registered(PyObject *owner, PyObject *registry_name, PyObj
                                  PyObject *value) {
     PyObject *registry = registry_of(owner, registry_name);
     int has = registry ? PyDict_Contains(registry, name) : -1;
-    if (has > 0 && PyDict_SetItem(registry, name, value) < 0)
+    /* One that several modules share must tell them all. Its class is not straight below dict. */
+    const bool is_plain = has > 0 && Py_TYPE(registry)->tp_base == &PyDict_Type;
+    if (has > 0 && (is_plain ? PyDict_SetItem : PyObject_SetItem)(registry, name, value) < 0)
         has = -1;
     Py_XDECREF(registry);
     return has;
@@ -275,13 +277,26 @@ static PyObject *find_registered(PyObject *owner, PyObject *name) {
     return member || PyErr_Occurred() ? member : find_in(owner, names.buffers, name);
 }
 
-/* The same, for what a stand-in can replace. */
+/* The same, for what a stand-in can replace. Any other attribute of that name is an error, since
+ * the call would go on to use it in place of the value. */
 static PyObject *find_original(PyObject *owner, PyObject *name) {
     PyObject *member = find_registered(owner, name);
-    if (!member && !PyErr_Occurred() && (member = own_attribute(owner, name)) &&
-        !is_variable(member))
-        Py_CLEAR(member);
-    return member;
+    if (member || PyErr_Occurred())
+        return member;
+    if (!(member = own_attribute(owner, name)) && !PyErr_Occurred())
+        member = Py_XNewRef(_PyType_Lookup(Py_TYPE(owner), name));
+    if (!member || member == Py_None || is_variable(member))
+        return member;
+    if (PyObject_TypeCheck(member, &PyProperty_Type))
+        PyErr_Format(PyExc_RuntimeError,
+                     "functional_call: %R is computed by a parametrization or a property; give "
+                     "values for what it is computed from, as named_parameters() names them",
+                     name);
+    else
+        PyErr_Format(PyExc_TypeError, "functional_call: the attribute %R is a %s, not a Variable",
+                     name, Py_TYPE(member)->tp_name);
+    Py_DECREF(member);
+    return NULL;
 }
 
 /* Appends nothing if the key names nothing. */

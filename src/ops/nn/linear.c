@@ -150,6 +150,6 @@ static void *call_linear(const Call *call) {
 
 const OpDefinition linear_ops[] = {
     {"nn.functional.linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor",
-     "input @ weight.T + bias.", FUNCTION, call_linear},
+     "input @ weight.T + bias.", FUNCTION | OUT, call_linear},
     {0},
 };

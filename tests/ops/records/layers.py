@@ -86,6 +86,7 @@ OPS = [
             call(T(2, 3), T(4, 3, dtype=FLOAT64)),
             call(T(2, 3), T(4, 3), T(4, dtype=FLOAT64)),
         ],
+        forms="function out",
         dtypes=NUMBERS,
     ),
     layer(

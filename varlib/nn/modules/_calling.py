@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -44,13 +43,6 @@ class ForwardHook(WrappedHook):
 class LastOpHook(WrappedHook):
     """A backward hook on the node of the first Variable in a module's result."""
 
-    def attach(self, module: Module, result: Any) -> None:
-        while isinstance(result, (tuple, list, dict)) and result:
-            items = result.values() if isinstance(result, dict) else result[:1]
-            result = next(iter(items))
-        if isinstance(result, Variable) and result.grad_fn is not None:
-            result.grad_fn.register_hook(functools.partial(self.function, module))
-
 
 def forward_hook(hook: Callable[..., Any], with_kwargs: bool, always_call: bool = False) -> Any:
     return ForwardHook(hook, with_kwargs, always_call) if with_kwargs or always_call else hook
@@ -84,7 +76,7 @@ class _Tap(Function):
         return tangents
 
 
-def _tapped(values: tuple[Any, ...], callback: Callable[[Gradients], Gradients]) -> tuple[Any, ...]:
+def tapped(values: tuple[Any, ...], callback: Callable[[Gradients], Gradients]) -> tuple[Any, ...]:
     """The values, with a callback on their gradients. It gets None for those that have none."""
     places = [i for i, x in enumerate(values) if isinstance(x, Variable) and x.requires_grad]
     if not places:
@@ -100,6 +92,19 @@ def _tapped(values: tuple[Any, ...], callback: Callable[[Gradients], Gradients])
     return tuple(outputs.get(i, x) for i, x in enumerate(values))
 
 
+def run_backward_hooks(
+    module: Module, hooks: list[Any], gradients: Gradients, *more: Any
+) -> Gradients:
+    for hook in hooks:
+        replaced = hook(module, gradients, *more)
+        if replaced is not None and len(replaced) != len(gradients):
+            raise RuntimeError(
+                f"backward hook: got {len(replaced)} gradients in place of {len(gradients)}"
+            )
+        gradients = gradients if replaced is None else tuple(replaced)
+    return gradients
+
+
 class _BackwardHooks:
     """One call's full backward hooks, which see the gradients of its arguments and its results."""
 
@@ -108,22 +113,14 @@ class _BackwardHooks:
         self.argument_count, self.taps_arguments = 0, False
         self.of_results: Gradients | None = None
 
-    def _run(self, hooks: list[Callable[..., Any]], gradients: Gradients, *more: Any) -> Gradients:
-        for hook in hooks:
-            replaced = hook(self.module, gradients, *more)
-            if replaced is not None and len(replaced) != len(gradients):
-                raise RuntimeError(
-                    f"backward hook: got {len(replaced)} gradients in place of {len(gradients)}"
-                )
-            gradients = gradients if replaced is None else tuple(replaced)
-        return gradients
-
     def _at_arguments(self, gradients: Gradients) -> Gradients:
         of_results, self.of_results = self.of_results, None
-        return gradients if of_results is None else self._run(self.hooks, gradients, of_results)
+        if of_results is None:
+            return gradients
+        return run_backward_hooks(self.module, self.hooks, gradients, of_results)
 
     def _at_results(self, gradients: Gradients) -> Gradients:
-        self.of_results = gradients = self._run(self.pre_hooks, gradients)
+        self.of_results = gradients = run_backward_hooks(self.module, self.pre_hooks, gradients)
         if not self.taps_arguments:
             self._without_arguments()
         return gradients
@@ -137,16 +134,16 @@ class _BackwardHooks:
             )
 
     def tap_arguments(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        tapped = _tapped(args, self._at_arguments)
-        self.argument_count, self.taps_arguments = len(args), tapped is not args
-        return tapped
+        passed = tapped(args, self._at_arguments)
+        self.argument_count, self.taps_arguments = len(args), passed is not args
+        return passed
 
     def tap_result(self, result: Any) -> Any:
         if not isinstance(result, (Variable, tuple)):
             warn(f"backward hook: not called for a result of type {type(result).__name__}")
         if not isinstance(result, tuple):
-            return _tapped((result,), self._at_results)[0]
-        return getattr(result, "_make", type(result))(_tapped(result, self._at_results))
+            return tapped((result,), self._at_results)[0]
+        return getattr(result, "_make", type(result))(tapped(result, self._at_results))
 
 
 _NOTHING: dict[int, Any] = {}
@@ -196,7 +193,13 @@ def call_with_hooks(module: Module, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = _run_pre_hooks(module, own, args, kwargs)
         if backward and is_grad_enabled():
             args = backward.tap_arguments(args)
-        result = module.forward(*args, **kwargs)
+        if on_last_op:
+            from varlib.nn.modules._last_op import LastOp
+
+            last_op = LastOp(module, on_last_op)
+            result = last_op.forward(args, kwargs)
+        else:
+            result = module.forward(*args, **kwargs)
         for key, hook in _forward_hooks(own):
             called.add(key)
             replaced = _call(hook, module, args, kwargs, result)
@@ -211,6 +214,6 @@ def call_with_hooks(module: Module, /, *args: Any, **kwargs: Any) -> Any:
         raise
     if backward and is_grad_enabled():
         result = backward.tap_result(result)
-    for hook in on_last_op:
-        hook.attach(module, result)
+    if on_last_op:
+        last_op.attach(result)
     return result

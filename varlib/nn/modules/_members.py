@@ -41,23 +41,34 @@ class Members(dict[str, Member]):
     """
 
     __slots__ = ("_owner",)
+    _owner: Any
 
     def __init__(self, owner: object, items: Mapping[str, Member] | None = None) -> None:
         self._owner = weakref.ref(owner)
         if items:
             self.update(items)
 
-    def _attributes(self) -> dict[str, Any]:
+    def _owners(self) -> list[Any]:
         owner = self._owner()
-        return {} if owner is None else owner.__dict__
+        return [] if owner is None else [owner]
+
+    def _unmirror(self, name: str) -> None:
+        for owner in self._owners():
+            owner.__dict__.pop(name, None)
 
     def _mirror(self, items: dict[str, Member]) -> None:
-        owner = self._owner()
-        if owner is not None and is_mirrored(type(owner)):
-            owner.__dict__.update(items)
-        else:
+        for owner in self._owners():
+            if is_mirrored(type(owner)):
+                owner.__dict__.update(items)
+                continue
             for name in items:  # the class may have gained its __getattr__ since they were added
-                self._attributes().pop(name, None)
+                owner.__dict__.pop(name, None)
+
+    def _set_owners(self, owners: list[Any]) -> None:
+        if len(owners) == 1:
+            self.__class__, self._owner = Members, weakref.ref(owners[0])
+        else:
+            self.__class__, self._owner = SharedMembers, [*map(weakref.ref, owners)]
 
     def __setitem__(self, name: str, value: Member) -> None:
         dict.__setitem__(self, name, value)
@@ -65,7 +76,7 @@ class Members(dict[str, Member]):
 
     def __delitem__(self, name: str) -> None:
         dict.__delitem__(self, name)
-        self._attributes().pop(name, None)
+        self._unmirror(name)
 
     def update(self, *args: Any, **kwargs: Member) -> None:
         items = dict(*args, **kwargs)
@@ -83,12 +94,12 @@ class Members(dict[str, Member]):
 
     def pop(self, name: str, *default: Any) -> Any:
         if name in self:
-            self._attributes().pop(name, None)
+            self._unmirror(name)
         return dict.pop(self, name, *default)
 
     def popitem(self) -> tuple[str, Member]:
         name, value = dict.popitem(self)
-        self._attributes().pop(name, None)
+        self._unmirror(name)
         return name, value
 
     def clear(self) -> None:
@@ -105,6 +116,15 @@ class Members(dict[str, Member]):
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is a plain dict, until ``Module.__setstate__`` gives it its new owner."""
         return dict, (), None, None, iter(self.items())
+
+
+class SharedMembers(Members[Member]):
+    """What a registry becomes while it has no owner or several, as after ``copy.copy``."""
+
+    __slots__ = ()
+
+    def _owners(self) -> list[Any]:
+        return [owner for held in self._owner if (owner := held()) is not None]
 
 
 def add_registries(module: object) -> None:
@@ -166,10 +186,22 @@ def forget(module: object, name: str, registry: str | None) -> None:
 
 
 def replace_registry(module: object, registry: str, members: Mapping[str, Any]) -> None:
-    attributes, members = module.__dict__, dict(members)
-    for name in attributes.get(registry, ()):
+    """Another module's registry comes to be shared with it. Any other mapping is copied."""
+    attributes = module.__dict__
+    if not isinstance(members, Members):
+        members = dict(members)
+    old = attributes.get(registry, ())
+    for name in old:
         attributes.pop(name, None)
-    attributes[registry] = Members(module, members)
+    if isinstance(old, Members):
+        old._set_owners([owner for owner in old._owners() if owner is not module])
+    if isinstance(members, Members):
+        members._set_owners([*members._owners(), module])
+        if is_mirrored(type(module)):
+            attributes.update(members)
+    else:
+        members = Members(module, members)
+    attributes[registry] = members
 
 
 def adopt_registries(module: object) -> None:
@@ -177,8 +209,6 @@ def adopt_registries(module: object) -> None:
     attributes = module.__dict__
     for registry in REGISTRIES:
         replace_registry(module, registry, attributes.get(registry, {}))
-    if NOT_PERSISTENT in attributes:
-        attributes[NOT_PERSISTENT] = set(attributes[NOT_PERSISTENT])
 
 
 def keep_mirror_in_step(cls: Any) -> None:

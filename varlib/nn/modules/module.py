@@ -36,7 +36,7 @@ __all__ += _global_hooks.__all__
 
 _IncompatibleKeys = IncompatibleKeys
 _EXTRA_STATE = "_extra_state"
-_WATCHED = frozenset([*REGISTRIES, *CALL_HOOKS, "__class__"])  # assigning these has consequences
+_WATCHED = frozenset([*REGISTRIES, *CALL_HOOKS, "__class__", "__dict__"])  # when assigned
 
 
 def _persistent_members(module: Module) -> dict[str, Variable]:
