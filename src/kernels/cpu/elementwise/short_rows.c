@@ -28,14 +28,30 @@ ALWAYS_INLINE void spread_column(char *to, const char *from, int64_t size, int64
     }
 }
 
+/* Each piece of the row is read once. The last overlaps the one before it. */
+ALWAYS_INLINE void repeat_pieces(char *to, const char *from, int64_t step, int64_t piece,
+                                 int64_t row_bytes, int64_t count) {
+    for (int64_t next = 0; next < row_bytes; next += piece) {
+        const int64_t at = smaller(next, row_bytes - piece);
+        Pair held;
+        memcpy(&held, from + at * step, piece);
+#pragma GCC unroll 4
+        for (int64_t row = 0; row < count; row++) {
+            memcpy(to + row * row_bytes + at, &held, piece);
+            KEEP_AS_LOOP;
+        }
+    }
+}
+
 static void repeat_row(char *to, const char *from, int64_t size, int64_t step, int64_t row_bytes,
                        int64_t count) {
-    if (step == 1)
-        memcpy(to, from, row_bytes);
-    for (int64_t at = 0; step != 1 && at < row_bytes; at += size)
-        memcpy(to + at, from + at * step, size);
-    for (int64_t done = 1; done < count; done *= 2)
-        memcpy(to + done * row_bytes, to, smaller(done, count - done) * row_bytes);
+    const int64_t adjacent_bytes = step == 1 ? row_bytes : size;
+    if (adjacent_bytes >= 16)
+        repeat_pieces(to, from, step, 16, row_bytes, count);
+    else if (adjacent_bytes >= 8)
+        repeat_pieces(to, from, step, 8, row_bytes, count);
+    else
+        repeat_pieces(to, from, step, 4, row_bytes, count);
 }
 
 void run_joined_rows(const Rows *rows, char *out, const char *const *in) {

@@ -4,6 +4,8 @@
 #include <stddef.h>
 
 #include "base/scalar.h"
+#include "kernels/cpu/blocks.h"
+#include "kernels/cpu/linalg/dense/loops.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/map.h"
 #include "kernels/spread.h"
@@ -33,6 +35,42 @@
             total += (term);                                                            \
         mean = total / length;                                                          \
     } while (0)
+
+/* Short rows of which a good part lies past the whole vectors are *turned*: a group of them is
+ * transposed, so that each has a lane. */
+#define GROUP (64 / (int)sizeof(T))
+#define LONGEST_TURNED_ROW 64
+#define FOR_EACH_LANE(r) \
+    WHOLE_BLOCK          \
+    for (int r = 0; r < GROUP; r++)
+
+static inline bool is_worth_turning(int64_t length) {
+    return length <= LONGEST_TURNED_ROW && length <= 8 * (length % WIDTH);
+}
+
+/* As ROW_MEAN, with the same results, for each lane r of a turned group. */
+#define LANE_MEANS(means, term)                                                     \
+    do {                                                                            \
+        double totals[GROUP] = {0};                                                 \
+        int64_t i = 0;                                                              \
+        if (length >= WIDTH) {                                                      \
+            T sums[WIDTH][GROUP];                                                   \
+            for (; i < WIDTH; i++)                                                  \
+                FOR_EACH_LANE (r)                                                   \
+                    sums[i][r] = (term);                                            \
+            for (; i < length - length % WIDTH; i++)                                \
+                FOR_EACH_LANE (r)                                                   \
+                    sums[i & (WIDTH - 1)][r] += (term);                             \
+            FOR_EACH_LANE (r)                                                       \
+                totals[r] += (QUARTER(0) + QUARTER(2)) + (QUARTER(1) + QUARTER(3)); \
+        }                                                                           \
+        for (; i < length; i++)                                                     \
+            FOR_EACH_LANE (r)                                                       \
+                totals[r] += (term);                                                \
+        FOR_EACH_LANE (r)                                                           \
+            means[r] = totals[r] / length;                                          \
+    } while (0)
+#define QUARTER(w) ((sums[w][r] + sums[w + 8][r]) + (sums[w + 4][r] + sums[w + 12][r]))
 
 #define SQUARE(x) ((x) * (x))
 
@@ -105,12 +143,10 @@ static OUT_OF_LINE void standardize_rare_row(const LayerNormJob *job, DType dtyp
 #define NAME(function) function##_DTYPE_FLOAT64
 #include "kernels/cpu/nn/layer_norm_template.h"
 
-#define DEFINE_TASK(dtype, T, name, attribute)                                            \
-    attribute static void name##_##dtype(const void *job, int64_t begin, int64_t end,     \
-                                         MAYBE_UNUSED int thread) {                       \
-        int step = ((const LayerNormJob *)job)->length > LONGEST_BATCHED_ROW ? 1 : BATCH; \
-        for (int64_t row = begin; row < end; row += step)                                 \
-            batch_##dtype(job, row, end - row < step ? (int)(end - row) : step);          \
+#define DEFINE_TASK(dtype, T, name, attribute)                                        \
+    attribute static void name##_##dtype(const void *job, int64_t begin, int64_t end, \
+                                         MAYBE_UNUSED int thread) {                   \
+        rows_##dtype(job, begin, end);                                                \
     }
 
 #define DEFINE_TASKS(target, attribute, name) FOR_FLOATS(DEFINE_TASK, name##_##target, attribute)

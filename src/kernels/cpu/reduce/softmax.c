@@ -1,6 +1,7 @@
 /* softmax, log_softmax and logsumexp along slices, and the gradients of the first two. */
 #include "kernels/along_dim.h"
 #include "kernels/cpu/blocks.h"
+#include "kernels/cpu/linalg/dense/loops.h"
 #include "kernels/map.h"
 #include "kernels/math/complex_functions.h"
 #include "kernels/math/formulas.h"

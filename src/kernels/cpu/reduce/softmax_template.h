@@ -180,33 +180,52 @@ HELPER void NAME(few_short_rows)(T *out, const T *in, int64_t rows, int64_t leng
         NAME(store)(out, results[r], length);
 }
 
-/* WIDTH rows that would each fill at most half a block, turned so that each has a lane. The terms
+/* WIDTH rows that would each fill only part of a block, turned so that each has a lane. The terms
  * are added in the order of `fold`, so the results are those of `row_group`. */
 HELPER void NAME(turned_group)(T *out, const T *in, int length, Form form) {
-    Block columns[WIDTH / 2] = {0}, terms[WIDTH / 2] = {0}, sums[WIDTH / 2] = {0}, shifts = {0};
-    for (int c = 0; c < length; c++) {
+    Block columns[WIDTH], terms[WIDTH], sums[WIDTH];
+    /* The shortest rows are moved sooner an element at a time. */
+    const bool transposes = length > WIDTH / 4;
+    if (transposes)
+        dense_loops(DTYPE)->transpose(columns, WIDTH, in, length, WIDTH, length);
+    for (int c = 0; !transposes && c < length; c++) {
         Block column = {0};
         UNROLLED
         for (int r = 0; r < WIDTH; r++)
             column[r] = in[r * length + c];
         columns[c] = column;
-        shifts = c ? NAME(larger)(column, shifts) : column;
     }
+    Block shifts = NAME(repeated)(-INFINITY);
+    for (int c = 0; c < length; c++)
+        shifts = NAME(larger)(columns[c], shifts);
     shifts = NAME(shift_for)(shifts, form);
     for (int c = 0; c < length; c++)
-        sums[c] = terms[c] = NAME(exp)(columns[c] - shifts);
-    for (int half = WIDTH / 4; half > 0; half /= 2)
-        for (int c = 0; c < half; c++)
-            sums[c] += sums[c + half];
+        terms[c] = NAME(exp)(columns[c] - shifts);
+    UNROLLED
+    for (int c = 0; c < WIDTH; c++)
+        sums[c] = c < length ? terms[c] : (Block){0};
+    UNROLLED
+    for (int level = __builtin_ctz(WIDTH) - 1; level >= 0; level--) {
+        UNROLLED
+        for (int c = 0; c < 1 << level; c++)
+            sums[c] += sums[c + (1 << level)];
+    }
     const Block scales = NAME(scale_for)(sums[0], form);
-    if (form == LOGSUMEXP)
+    if (form == LOGSUMEXP) {
         NAME(store)(out, shifts + scales, WIDTH);
-    for (int c = 0; form != LOGSUMEXP && c < length; c++) {
+        return;
+    }
+    for (int c = 0; c < length; c++) {
         const Block column = form == SOFTMAX ? terms[c] * scales : columns[c] - shifts - scales;
+        columns[c] = column;
+        if (transposes)
+            continue;
         UNROLLED
         for (int r = 0; r < WIDTH; r++)
             out[r * length + c] = column[r];
     }
+    if (transposes)
+        dense_loops(DTYPE)->transpose(out, length, columns, WIDTH, length, WIDTH);
 }
 
 /* Slices that lie side by side, as the `width` columns of rows that are `step` apart. */
@@ -344,7 +363,7 @@ ATTRIBUTE static OUT_OF_LINE void NAME(normalize)(const DimJob *job, Form form) 
         int64_t group =
             length <= GROUP_ELEMENTS / WIDTH ? WIDTH : 1 + GROUP_ELEMENTS / (length + 1);
         int64_t o = 0;
-        for (; length <= WIDTH / 2 && outer - o >= WIDTH; o += WIDTH)
+        for (; length <= 3 * WIDTH / 4 && outer - o >= WIDTH; o += WIDTH)
             NAME(turned_group)(out + o * out_length, in + o * length, length, form);
         for (; o < outer; o += group)
             NAME(row_group)(out + o * out_length, in + o * length, smaller(outer - o, group),

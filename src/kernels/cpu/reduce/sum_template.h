@@ -43,7 +43,22 @@ ALWAYS_INLINE double NAME(sum_row)(const T *in, int64_t length, MAYBE_UNUSED dou
 ALWAYS_INLINE void NAME(sum_rows)(const Batch *batch, double *restrict totals, int64_t length) {
     const T *in = (const T *)batch->in;
     const double *centers = batch->centers;
-    for (int64_t c = 0, count = batch->count; c < count; c++)
+    const int64_t count = batch->count;
+    int64_t c = 0;
+    /* Four short rows share the cost of a loop. */
+    for (; !__builtin_constant_p(length) && length < LANES && count - c >= 4; c += 4) {
+        double sums[4] = {0};
+        for (int64_t i = 0; i < length; i++) {
+            UNROLLED
+            for (int r = 0; r < 4; r++) {
+                MAYBE_UNUSED const double center = centers ? centers[c + r] : 0;
+                sums[r] += TERM(in[(c + r) * length + i]);
+            }
+            KEEP_AS_LOOP;
+        }
+        memcpy(totals + c, sums, sizeof sums);
+    }
+    for (; c < count; c++)
         totals[c] = NAME(sum_row)(in + c * length, length, centers ? centers[c] : 0);
 }
 

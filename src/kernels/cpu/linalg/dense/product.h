@@ -358,6 +358,71 @@ VECTOR_FUNCTION void multiply(const Product *p) {
         multiply_in_blocks(p);
 }
 
+#if VECTOR_BYTES == 64
+/* Fewer products do not repay working out the lanes. */
+#define MANY_PRODUCTS 24
+
+/* Each lane takes the element of the pair of vectors that `places` names. */
+VECTOR_INLINE Vector pick(const Vector *pair, BitsVector places) {
+    return BY_PRECISION(_mm512_permutex2var_ps, _mm512_permutex2var_pd)(pair[0], (__m512i)places,
+                                                                        pair[1]);
+}
+
+/* How many matrices, `step` apart, lie within two vectors. */
+static int64_t matrices_in_pair(int64_t span, int64_t step) {
+    return span > 2 * LANES ? 0 : step ? 1 + (2 * LANES - span) / step : 2 * LANES;
+}
+
+/* Where whole operands and results fit into two vectors each, every element of as many results as
+ * fit has a lane, which picks its own factors. Returns how many of the products it has done. */
+VECTOR_FUNCTION int64_t multiply_in_lanes(const Product *p, int64_t count, int64_t a_step,
+                                          int64_t b_step) {
+    const int64_t a_span = (p->m - 1) * p->a_row + (p->k - 1) * p->a_column + 1;
+    const int64_t b_span = (p->k - 1) * p->b_row + (p->n - 1) * p->b_column + 1, size = p->m * p->n;
+    const int64_t group =
+        smaller(matrices_in_pair(size, size),
+                smaller(matrices_in_pair(a_span, a_step), matrices_in_pair(b_span, b_step)));
+    if (group == 0)
+        return 0;
+    BitsVector a_starts[2] = {0}, b_starts[2] = {0};
+    for (int64_t g = 0, lane = 0; g < group; g++)
+        for (int64_t i = 0; i < p->m; i++)
+            for (int64_t j = 0; j < p->n; j++, lane++) {
+                a_starts[lane / LANES][lane % LANES] = (Bits)(g * a_step + i * p->a_row);
+                b_starts[lane / LANES][lane % LANES] = (Bits)(g * b_step + j * p->b_column);
+            }
+    Part a_parts[2], b_parts[2], out_parts[2];
+    for (int v = 0; v < 2; v++) {
+        a_parts[v] = lanes_for((group - 1) * a_step + a_span - v * LANES);
+        b_parts[v] = lanes_for((group - 1) * b_step + b_span - v * LANES);
+        out_parts[v] = lanes_for(group * size - v * LANES);
+    }
+    const Product own = *p;
+    int64_t done = 0;
+    for (; count - done >= group; done += group) {
+        Vector a[2], b[2], sums[2] = {0};
+        BitsVector in_a[2], in_b[2];
+        UNROLLED
+        for (int v = 0; v < 2; v++) {
+            a[v] = load_part((const Real *)own.a + done * a_step + v * LANES, a_parts[v]);
+            b[v] = load_part((const Real *)own.b + done * b_step + v * LANES, b_parts[v]);
+            in_a[v] = a_starts[v], in_b[v] = b_starts[v];
+        }
+        for (int64_t s = 0; s < own.k; s++) {
+            UNROLLED
+            for (int v = 0; v < 2; v++) {
+                sums[v] = multiply_add(pick(a, in_a[v]), pick(b, in_b[v]), sums[v]);
+                in_a[v] += (Bits)own.a_column, in_b[v] += (Bits)own.b_row;
+            }
+        }
+        UNROLLED
+        for (int v = 0; v < 2; v++)
+            store_part((Real *)own.out + done * size + v * LANES, sums[v], out_parts[v]);
+    }
+    return done;
+}
+#endif
+
 /* A batch of tiny products would otherwise spend its time in choosing how to multiply each. */
 VECTOR_FUNCTION void multiply_tiny(const Product *first, int64_t count, int64_t a_step,
                                    int64_t b_step) {
@@ -367,9 +432,14 @@ VECTOR_FUNCTION void multiply_tiny(const Product *first, int64_t count, int64_t 
     p.b_row = packs ? LANES : p.b_row;
     if (p.k == 1) /* as in `multiply` */
         p.a_column = p.b_row = 1;
-    for (int64_t i = 0; i < count; i++) {
+    int64_t done = 0;
+#if VECTOR_BYTES == 64
+    if (count >= MANY_PRODUCTS)
+        done = multiply_in_lanes(first, count, a_step, b_step);
+#endif
+    for (int64_t i = done; i < count; i++) {
         const Real *b = (const Real *)first->b + i * b_step;
-        const bool is_new = packs && (b_step || !i);
+        const bool is_new = packs && (b_step || i == done);
         if (is_new && first->b_row == 1)
             pack_transposed(packed, LANES, b, first);
         for (int64_t s = 0; is_new && first->b_row != 1 && s < p.k; s++)
