@@ -32,7 +32,6 @@ WRITTEN_OUT = {
     *("hinge_embedding_loss", "histogram", "interpolate", "isclose", "kl_div", "matrix_norm"),
     *("median.all", "mvlgamma", "nanmedian.all", "nanquantile", "pairwise_distance", "quantile"),
     *("soft_margin_loss", "tensordot", "trapezoid", "trapz"),
-    "ctc_loss",  # where PyTorch reads only the steps within the lengths
 }
 # Reductions copy such an operand a part at a time, which shows only once it is larger than a part.
 PART_BYTES = 3_000_000

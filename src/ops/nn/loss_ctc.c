@@ -33,24 +33,25 @@ static Variable *ctc_forward(FORWARD_ARGUMENTS) {
                      options->gives_gradient ? shape_of(x) : (Shape){1, x->sizes + 1}, NULL);
     if (!result || x->device == DEVICE_META)
         return result;
-    bool ok = (packed[LOG_PROBS] = contiguous_values(x, x->dtype)) != NULL;
+    bool ok = true;
     /* Copies, or another thread could change an index after the kernel has checked it. */
     for (int i = LABELS; ok && i <= LENGTHS; i++)
         ok = (packed[i] = copy_contiguous(in[i], DTYPE_INT64)) != NULL;
-    CtcJob job = {*options, x->sizes[0], x->sizes[1], x->sizes[2],
-                  .label_count = in[LABELS]->numel};
+    CtcJob job = {
+        *options,           x->sizes[0], x->sizes[1], x->sizes[2], .label_count = in[LABELS]->numel,
+        .in = input_like(x)};
     const int64_t bytes = ctc_prepare(&job, x->dtype);
     int64_t is_out_of_range;
     ok = ok && (bytes >= 0 || PyErr_NoMemory()) &&
          launch(&(Launch){&kernel_ctc, x->device, x->dtype, &job,
-                          ACCESSES(fills(result, &job.out), reads(packed[LOG_PROBS], &job.in),
+                          ACCESSES(fills(result, &job.out), reads(x, &job.in.data),
                                    reads(packed[LABELS], &job.labels),
                                    reads(packed[LENGTHS], &job.lengths),
                                    workspace(bytes, &job.workspace)),
                           .nanoseconds = ctc_nanoseconds(&job), .outcome = &is_out_of_range}) &&
          (!is_out_of_range || fail(PyExc_RuntimeError, "a target is out of bounds for %lld classes",
                                    (long long)job.classes));
-    for (int i = LOG_PROBS; i <= LENGTHS; i++)
+    for (int i = LABELS; i <= LENGTHS; i++)
         Py_XDECREF(packed[i]);
     return result_if(ok, result);
 }

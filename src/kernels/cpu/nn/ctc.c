@@ -30,6 +30,7 @@ int64_t ctc_prepare(CtcJob *job, DType dtype) {
 typedef struct {
     const int64_t *labels;
     int64_t steps, states, blank;
+    int64_t class_stride; /* of the log-probabilities */
 } Sequence;
 
 static inline int64_t class_of(const Sequence *s, int64_t state) {
@@ -68,4 +69,5 @@ static int64_t ctc(DType dtype, void *data) {
     return 0;
 }
 
-Kernel kernel_ctc = {"ctc", ctc, .job_size = sizeof(CtcJob)};
+Kernel kernel_ctc = {"ctc", ctc, .job_size = sizeof(CtcJob), .strided = {offsetof(CtcJob, in)},
+                     .strided_count = 1};

@@ -1,6 +1,7 @@
 /* Connectionist temporal classification (Graves and others, 2006), in float32 and float64. */
 #pragma once
 
+#include "kernels/axes.h"
 #include "kernels/kernel.h"
 
 typedef struct {
@@ -10,7 +11,7 @@ typedef struct {
     bool gives_gradient; /* of each loss by its logits, in the shape of `in`, and not the losses */
 } CtcOptions;
 
-/* The arrays are contiguous. */
+/* The arrays are contiguous, except `in`. */
 typedef struct {
     CtcOptions options;
     int64_t steps, batch, classes; /* the shape of `in`, which is not empty */
@@ -18,7 +19,7 @@ typedef struct {
     const int64_t *lengths;
     const int64_t *labels;
     int64_t label_count;
-    const char *in;
+    Input in;
     char *out, *workspace;
     int threads;
 } CtcJob;

@@ -33,15 +33,19 @@ ALWAYS_INLINE void NAME(arrive)(const Sequence *s, const T *restrict last,
 
 static inline void NAME(emit)(const Sequence *s, bool is_reversed, const T *log_probs, T *row) {
     for (int64_t i = 0; i < s->states; i++)
-        row[i] += log_probs[class_of(s, state_at(s, i, is_reversed))];
+        row[i] += log_probs[class_of(s, state_at(s, i, is_reversed)) * s->class_stride];
 }
 
 /* The probability of each class, less the share of the paths that emit it at this step. */
 ALWAYS_INLINE void NAME(find_slopes)(const CtcJob *job, const Sequence *s, const T *log_probs,
                                      const T *from_start, const T *from_end, T loss, T *shares,
                                      T *slopes) {
+    for (int64_t c = 0; s->class_stride != 1 && c < job->classes; c++)
+        slopes[c] = log_probs[c * s->class_stride];
+    const T *adjacent = s->class_stride == 1 ? log_probs : slopes;
+    INDEPENDENT_ITERATIONS
     for (int64_t c = 0; c < job->classes; c++)
-        slopes[c] = vector_exp(log_probs[c]);
+        slopes[c] = vector_exp(adjacent[c]);
     for (int64_t i = 0; i < s->states; i++)
         shares[i] = vector_exp(from_start[i] + from_end[s->states - 1 - i] + loss);
     for (int64_t i = 0; i < s->states; i++)
@@ -50,10 +54,11 @@ ALWAYS_INLINE void NAME(find_slopes)(const CtcJob *job, const Sequence *s, const
 
 ALWAYS_INLINE void NAME(align)(const CtcJob *job, int64_t n, int thread) {
     const Sequence s = {job->labels + job->lengths[2 * job->batch + n], job->lengths[n],
-                        2 * job->lengths[job->batch + n] + 1, job->options.blank};
-    const int64_t length = row_length(job->options.longest), stride = job->batch * job->classes;
+                        2 * job->lengths[job->batch + n] + 1, job->options.blank,
+                        job->in.strides[2]};
+    const int64_t length = row_length(job->options.longest), stride = job->in.strides[0];
     const bool keeps = job->options.gives_gradient;
-    const T *in = (const T *)job->in + n * job->classes;
+    const T *in = (const T *)job->in.data + n * job->in.strides[1];
     T *rows = (T *)job->workspace + thread * row_count(job) * length + MARGIN, *last = rows;
     T *barriers = rows + 2 * length, *shares = rows + 3 * length, *kept = rows + 4 * length;
     NAME(begin_paths)(&s, false, last, barriers);
@@ -70,7 +75,7 @@ ALWAYS_INLINE void NAME(align)(const CtcJob *job, int64_t n, int thread) {
     }
     NAME(begin_paths)(&s, true, last = rows, barriers);
     for (int64_t t = job->steps - 1; t >= 0; t--) {
-        T *slopes = (T *)job->out + n * job->classes + t * stride;
+        T *slopes = (T *)job->out + (t * job->batch + n) * job->classes;
         T *row = last == rows ? rows + length : rows;
         if (t >= s.steps || is_zeroed) {
             memset(slopes, 0, job->classes * sizeof(T));
