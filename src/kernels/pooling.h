@@ -24,6 +24,8 @@ typedef struct {
     bool counts_padding;
 } PoolingSizes;
 
+#define CHANNELS_AT_ONCE 16
+
 /* The arrays are contiguous, and not empty. */
 typedef struct {
     PoolingSizes sizes;
@@ -32,6 +34,10 @@ typedef struct {
     const char *in;
     /* For each window, a row-major position in its plane. One outside the plane names nothing. */
     int64_t *winners;
+    /* If not 0, `in` is [batch, size..., channels]. Only the CPU takes that, for the maxima and
+     * means of floats, with at least CHANNELS_AT_ONCE channels and positions that fit an int32_t.
+     */
+    int64_t last_channels;
 } PoolingJob;
 
 static inline double pooling_nanoseconds(const PoolingSizes *sizes) {

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import varlib
+from varlib.nn import functional as F
 
 ROWS = 141
 
@@ -31,12 +32,66 @@ def test_broadcasting(normal, length):
     assert_as_row_by_row(lambda x, y: x.clone().addcmul_(y, row[0]), matrix, column)
 
 
-@pytest.mark.parametrize("length", [1, 2, 3, 4, 7, 8])
+@pytest.mark.parametrize("length", [1, 2, 3, 4, 6, 8, 12])
 @pytest.mark.parametrize("function", [varlib.softmax, varlib.log_softmax, varlib.logsumexp])
 def test_normalizing(normal, length, function):
     x = normal(ROWS, length) * 20
     x[::5, 0], x[::7, -1], x[::11, length // 2], x[3::13] = -math.inf, math.inf, math.nan, -math.inf
     assert_as_row_by_row(lambda rows: function(rows, 1), x)
+
+
+@pytest.mark.parametrize("length", [1, 8, 19, 40, 63])
+def test_standardizing(normal, length):
+    x, grad, weight, bias = normal(37, length), normal(37, length), normal(length), normal(length)
+    x[1], x[5, 0], x[18] = x[1] * 1e30, math.nan, x[18] + 1e6
+
+    def with_gradient(norm, *parameters):
+        def run(x, grad):
+            y = norm(x := x.detach().requires_grad_(), (length,), *parameters)
+            return varlib.cat([y.detach(), *varlib.autograd.grad(y, x, grad)], 1)
+
+        return run
+
+    assert_as_row_by_row(with_gradient(F.layer_norm, weight, bias), x, grad)
+    assert_as_row_by_row(with_gradient(F.layer_norm), x, grad)
+    assert_as_row_by_row(with_gradient(F.rms_norm, weight), x, grad)
+    y = F.layer_norm(x[6:], (length,), weight.requires_grad_())
+    expected = (F.layer_norm(x[6:], (length,)) * grad[6:]).sum(0)
+    np.testing.assert_allclose(*varlib.autograd.grad(y, weight, grad[6:]), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("length", [5, 15])
+def test_summing(normal, length):
+    assert_as_row_by_row(lambda x: varlib.stack([x.sum(1), x.var(1)], 1), normal(ROWS, length))
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(2, 2, 2), (3, 3, 3), (4, 4, 4), (3, 1, 3), (2, 5, 1)])
+def test_tiny_products(normal, m, n, k):
+    a, b = normal(29, m, k), normal(29, k, n)
+    a[3, 0, 0] = math.inf
+    assert_as_row_by_row(varlib.matmul, a, b)
+    assert_as_row_by_row(varlib.matmul, normal(29, k, m).mT, normal(29, n, k + 1).mT[:, 1:])
+    assert_as_row_by_row(varlib.matmul, a[:1].expand(29, m, k), b)
+
+
+@pytest.mark.parametrize("shape", [(2, 7, 40, 16), (9, 5, 21)])
+def test_pooling_channels_that_lie_side_by_side(normal, shape, cpu_target):
+    x = normal(*shape).round().movedim(-1, -3)
+    x[..., 3, 2, 1:3], x[..., 4, :, :] = math.nan, -math.inf
+    for pool in [
+        lambda x: F.max_pool2d(x, 3, 2, 1, return_indices=True),
+        lambda x: F.adaptive_max_pool2d(x, 3, return_indices=True),
+        lambda x: [F.max_pool2d(x, 2, 1, dilation=2), F.avg_pool2d(x, 3, 2, 1, ceil_mode=True)],
+    ]:
+        for actual, expected in zip(pool(x), pool(x.contiguous()), strict=True):
+            np.testing.assert_array_equal(actual, expected)
+
+
+def test_spreading_means_over_long_strips(normal):
+    x, grad = normal(2, 141).requires_grad_(), normal(2, 70)
+    (expected,) = varlib.autograd.grad(x.unfold(1, 3, 2).mean(2), x, grad)
+    (actual,) = varlib.autograd.grad(F.avg_pool1d(x, 3, 2), x, grad)
+    np.testing.assert_allclose(actual, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("length", [2, 4, 5, 8, 12, 17, 31])

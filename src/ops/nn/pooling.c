@@ -28,6 +28,23 @@ static Shape shape_for(const Pooling *p, const Variable *x, bool of_images, int6
     return (Shape){x->ndim, sizes};
 }
 
+/* The number of channels if the kernel can read them where they lie, side by side, and else 0. */
+static int64_t last_channels(const Pooling *p, const Variable *x) {
+    const int channel_dim = x->ndim - p->rank - 1;
+    if (x->flags & IS_CONTIGUOUS || x->device != DEVICE_CPU || !dtype_is_float(x->dtype) ||
+        (p->step != FIND_MAXIMA && p->step != TAKE_MEANS) ||
+        x->sizes[channel_dim] < CHANNELS_AT_ONCE || strides_of(x)[channel_dim] != 1 ||
+        plane_size(p->sizes.axes) > INT32_MAX)
+        return 0;
+    int64_t stride = x->sizes[channel_dim];
+    for (int d = x->ndim - 1; d >= 0; d--) {
+        if (d != channel_dim && x->sizes[d] > 1 && strides_of(x)[d] != stride)
+            return 0;
+        stride *= d == channel_dim ? 1 : x->sizes[d];
+    }
+    return x->sizes[channel_dim];
+}
+
 static Variable *pooling_forward(FORWARD_ARGUMENTS) {
     const Pooling *p = params;
     Variable *x = in[0], *found = NULL, *given = NULL, *operand = NULL;
@@ -38,9 +55,10 @@ static Variable *pooling_forward(FORWARD_ARGUMENTS) {
     Variable *result = variable_new(working_dtype(x->dtype), x->device, shape, NULL);
     if (!result || result->numel == 0)
         return in_own_dtype(result, x->dtype);
-    PoolingJob job = {.sizes = p->sizes, .step = p->step};
+    PoolingJob job = {.sizes = p->sizes, .step = p->step, .last_channels = last_channels(p, x)};
     const bool ok =
-        (operand = working_copy(x)) && (count == 1 || (given = working_copy(in[1]))) &&
+        (operand = job.last_channels ? variable_ref(x) : working_copy(x)) &&
+        (count == 1 || (given = working_copy(in[1]))) &&
         launch(&(Launch){&kernel_pool, result->device, result->dtype, &job,
                          ACCESSES(fills(result, &job.out), reads(operand, &job.in),
                                   given ? reads(given, &job.winners) : fills(found, &job.winners)),

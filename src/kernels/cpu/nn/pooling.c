@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/compiler.h"
+#include "kernels/cpu/blocks.h"
 #include "kernels/cpu/linalg/dense/loops.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/pooling_taps.h"
@@ -57,6 +58,16 @@ typedef void (*StripLoop)(const Planes *planes, const Strip *strip);
 #define SUM int64_t
 #define NAME(function) function##_int64
 #include "kernels/cpu/nn/pooling_template.h"
+
+#define ELEMENT float
+#define DTYPE DTYPE_FLOAT32
+#define NAME(function) function##_float32
+#include "kernels/cpu/nn/pooling_channels_template.h"
+
+#define ELEMENT double
+#define DTYPE DTYPE_FLOAT64
+#define NAME(function) function##_float64
+#include "kernels/cpu/nn/pooling_channels_template.h"
 
 static void for_each_strip(const PoolingSizes *sizes, const Planes *planes, StripLoop loop) {
     const Axis *axes = sizes->axes, *across = &axes[2];
@@ -124,10 +135,33 @@ static void pool_planes(const void *context, int64_t begin, int64_t end, MAYBE_U
     }
 }
 
+static void pool_channels(const void *context, int64_t begin, int64_t end,
+                          MAYBE_UNUSED int thread) {
+    const Task *task = context;
+    const PoolingJob *job = task->job;
+    const int64_t size = dtype_size(task->dtype), count = job->last_channels;
+    const int64_t plane = plane_size(job->sizes.axes), windows = window_count(job->sizes.axes);
+    const StripLoop loop = BY_FLOAT(task->dtype, channel_loops_float32,
+                                    channel_loops_float64)[cpu_target][job->step == TAKE_MEANS];
+    for (int64_t first = begin * count; first < end * count; first += count) {
+        const Planes planes = {job->out + first * windows * size,
+                               job->in + first * plane * size,
+                               job->winners ? job->winners + first * windows : NULL,
+                               count,
+                               plane,
+                               windows};
+        for_each_strip(&job->sizes, &planes, loop);
+    }
+}
+
 static int64_t pool_windows(DType dtype, void *data) {
     const PoolingJob *job = data;
-    parallel_for(parallel_width(pooling_nanoseconds(&job->sizes)), job->sizes.planes, 1,
-                 pool_planes, &(Task){dtype, job});
+    const int width = parallel_width(pooling_nanoseconds(&job->sizes));
+    const Task task = {dtype, job};
+    if (job->last_channels)
+        parallel_for(width, job->sizes.planes / job->last_channels, 1, pool_channels, &task);
+    else
+        parallel_for(width, job->sizes.planes, 1, pool_planes, &task);
     return 0;
 }
 

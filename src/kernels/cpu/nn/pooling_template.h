@@ -82,8 +82,28 @@ static void NAME(take_means)(const Planes *p, const Strip *given) {
         NAME(means_of_planes)(p, &strip, plane, 1);
 }
 
+/* A tap at a time for many windows, which saves starting the loops over the taps for each. */
+static void NAME(spread_by_taps)(const Planes *p, Strip strip) {
+    ELEMENT shares[64];
+    for (int64_t plane = 0; plane < p->count; plane++)
+        for (int64_t first = 0; first < strip.windows; first += COUNT_OF(shares)) {
+            const int64_t count = smaller(COUNT_OF(shares), strip.windows - first);
+            const ELEMENT *in = (const ELEMENT *)p->in + plane * p->windows + strip.first_window;
+            ELEMENT *out = (ELEMENT *)p->out + plane * p->plane + strip.corner;
+            for (int64_t i = 0; i < count; i++)
+                shares[i] = in[first + i] / strip.divisor;
+            FOR_EACH_TAP (offset, &strip)
+                for (int64_t i = 0; i < count; i++)
+                    out[offset + (first + i) * strip.stride] += shares[i];
+        }
+}
+
 static void NAME(spread_means)(const Planes *p, const Strip *given) {
     const Strip copy = *given, *strip = &copy;
+    if (strip->windows >= LONG_STRIP) {
+        NAME(spread_by_taps)(p, copy);
+        return;
+    }
     for (int64_t i = 0; i < strip->windows; i++)
         for (int64_t plane = 0; plane < p->count; plane++) {
             ELEMENT *window =
