@@ -27,7 +27,7 @@ def assert_all_close(actual, expected):
         np.testing.assert_allclose(got.numpy(), wanted.numpy(), 0, limit)
 
 
-@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("p", [1, 2, np.inf])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_cdist_of_whole_and_cut_tiles(p, dtype, cpu_target):
     shapes = [
@@ -40,11 +40,11 @@ def test_cdist_of_whole_and_cut_tiles(p, dtype, cpu_target):
         arrays = [normal(*shape, dtype=dtype) for shape in pair]
         assert_all_close(
             with_gradients(lambda a, b: varlib.cdist(a.mT.contiguous().mT, b, p), *arrays),
-            with_gradients(lambda a, b: by_differences(a, b, p), *arrays),
+            with_gradients(lambda a, b: by_differences(a, b, p if a.numel() else 1), *arrays),
         )
 
 
-@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("p", [1, 2, np.inf])
 @pytest.mark.parametrize("rows", [0, 1, 64, 129])
 def test_pdist_in_blocks_of_rows(rows, p):
     x, (first, second) = normal(rows, 3), varlib.triu_indices(rows, rows, 1)
@@ -65,6 +65,18 @@ def test_distances_whose_squares_leave_the_range(scale, cpu_target):
     exact = with_gradients(varlib.cdist, a.astype(float), b.astype(float))
     for got, wanted in zip(with_gradients(varlib.cdist, a, b), exact, strict=True):
         np.testing.assert_allclose(got.numpy(), wanted.numpy(), 0, 2e-3 * wanted.abs().max().item())
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_coordinates_that_tie_for_the_largest_each_get_the_gradient(create_graph):
+    x = varlib.tensor([[1.0, -1, 0], [0, 0, 0]], requires_grad=True)
+
+    def total(x):
+        return varlib.pdist(x, np.inf).sum()
+
+    expected = [[1, -1, 0], [-1, 1, 0]]
+    assert varlib.autograd.grad(total(x), x, create_graph=create_graph)[0].tolist() == expected
+    assert varlib.func.jacfwd(total)(x).tolist() == expected
 
 
 def test_a_point_that_the_loss_leaves_out_may_be_nan():

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from itertools import zip_longest
-from math import nan, prod
+from math import inf, nan, prod
 
 from varlib import _varext as ops
 from varlib._composed.blocks import block_length, in_blocks
 from varlib._composed.compose import PLAIN, Tensor, composed
+from varlib._composed.operands import is_differentiated
 from varlib._functions import _known_finite, _known_within, _replace_nans
 
 # Up to this many differences, cdist forms them all, which is more accurate than a matrix product.
@@ -26,8 +27,18 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     return (input - other).norm(p)
 
 
+def _largest_sizes(differences: Tensor) -> Tensor:
+    """As in PyTorch, each coordinate that ties gets the whole gradient, which a norm shares out."""
+    sizes = differences.abs()
+    largest = sizes.detach().amax(-1, True)
+    changes = sizes - sizes.detach().nan_to_num(0, 0)
+    return largest.squeeze(-1) + changes.where(sizes == largest, 0).sum(-1)
+
+
 def _lengths(differences: Tensor, p: float) -> Tensor:
     """Along the last dimension. Unlike a norm, a distance does not count NaN as nonzero."""
+    if p == inf and differences.shape[-1] and is_differentiated(differences):
+        return _largest_sizes(differences)
     lengths = differences.norm(p, -1)
     return lengths if p else lengths.masked_fill(differences.isnan().any(-1), nan)
 

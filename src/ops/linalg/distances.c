@@ -1,6 +1,5 @@
-/* cdist and pdist. The 1-norm and the 2-norm have a kernel on the CPU, which forms no differences,
- * and so do the values of the max-norm. All other cases, and forward mode, are in
- * varlib/_composed/distances.py. */
+/* cdist and pdist. The 1-norm, the 2-norm and the max-norm have a kernel on the CPU, which forms no
+ * differences. All other cases, and forward mode, are in varlib/_composed/distances.py. */
 #include "ops/common/algebra.h"
 
 #include "interop/python_module.h"
@@ -81,6 +80,9 @@ static Variable *fused_distances_gradient(Backward *b, Norm norm) {
                             ? temp(b, map_new(&weight_kernel, b->grad->dtype,
                                               (Variable *[]){b->grad, b->saved[SLOT_RESULT]}))
                             : b->grad;
+    if (norm == MAX_NORM)
+        weights = temp(b, op_cat((Tensors){2, (Variable *[]){weights, b->saved[SLOT_RESULT]}},
+                                 b->input == 0 ? -1 : -2));
     if (weights)
         weights = temp(b, b->input == 0 ? swapped_values(weights)
                                         : contiguous_values(weights, weights->dtype));
@@ -95,6 +97,17 @@ static Variable *rotated(Backward *b, Variable *x, bool to_front) {
     for (int d = 0; x && d < x->ndim; d++)
         order[d] = (to_front ? d + x->ndim - 1 : d + 1) % x->ndim;
     return temp(b, op_permute(x, order));
+}
+
+static Variable *gradient_of_offsets(Backward *b, Variable *offsets) {
+    const Norm norm = *(const Norm *)b->params;
+    Variable *lengths = b->saved[SLOT_RESULT];
+    if (norm == EUCLIDEAN_NORM)
+        return recorded_length_gradient(b, offsets, lengths, 0);
+    Variable *signs = temp(b, op_sign(offsets));
+    if (norm == MAX_NORM)
+        signs = times(b, signs, temp(b, op_eq(times(b, signs, offsets), lengths)));
+    return op_mul(signs, b->grad);
 }
 
 /* For `count` of the coordinates. They go first, so that the distances broadcast against them. */
@@ -115,10 +128,7 @@ static Variable *gradient_by_differences(const Backward *outer, int64_t first, i
             sides[i] = temp(b, op_unsqueeze(temp(b, sides[i]), last - i));
         }
         Variable *offsets = rotated(b, minus(b, sides[b->input], sides[!b->input]), true);
-        Variable *terms = !offsets ? NULL
-                          : *(const Norm *)b->params == EUCLIDEAN_NORM
-                              ? recorded_length_gradient(b, offsets, lengths, 0)
-                              : op_mul(temp(b, op_sign(offsets)), b->grad);
+        Variable *terms = offsets ? gradient_of_offsets(b, offsets) : NULL;
         const DimSet others = single_dim(lengths->ndim - b->input);
         result = rotated(b, temp(b, op_sum(temp(b, terms), others, false)), false);
         Py_XINCREF(result);
@@ -153,7 +163,7 @@ static Variable *distances_vjp(Backward *b) {
         Variable *columns = fused_distances_gradient(b, norm);
         if (!columns)
             return NULL;
-        if (norm == SUM_NORM || known_within(columns, 0, safe_limit(columns->dtype)))
+        if (norm != EUCLIDEAN_NORM || known_within(columns, 0, safe_limit(columns->dtype)))
             return swapped_alias(columns);
     }
     return gradient_by_differences(b, 0, column_count(b->saved[SLOT_A]));
@@ -163,14 +173,12 @@ static Variable *distances(Variable *a, Variable *b, double p) {
     static const Primitive op = {"CdistBackward0", distances_vjp, distances_forward,
                                  .params_size = sizeof(Norm),
                                  .saves = {USES_BOTH | USES_RESULT, USES_BOTH | USES_RESULT}};
-    static const Primitive without_gradient = {"cdist", .forward = distances_forward};
     const Norm norm = p == 1 ? SUM_NORM : p == 2 ? EUCLIDEAN_NORM : MAX_NORM;
-    return apply(norm == MAX_NORM ? &without_gradient : &op, (Variable *[]){a, b}, 2, &norm);
+    return apply(&op, (Variable *[]){a, b}, 2, &norm);
 }
 
-static bool suits_kernel(Variable *a, Variable *b, double p) {
-    return (p == 1 || p == 2 || (isinf(p) && !is_differentiated((Variable *[]){a, b}, 2))) &&
-           a->device == DEVICE_CPU && !newest_dual_level;
+static bool suits_kernel(const Variable *x, double p) {
+    return (p == 1 || p == 2 || isinf(p)) && x->device == DEVICE_CPU && !newest_dual_level;
 }
 
 static bool check_points(const Variable *x, double p) {
@@ -205,7 +213,7 @@ static void *call_cdist(const Call *call) {
                     "compute_mode must be 'use_mm_for_euclid_dist_if_necessary', "
                     "'use_mm_for_euclid_dist' or 'donot_use_mm_for_euclid_dist', not '%s'",
                     mode);
-    if (suits_kernel(a, b, p) && !(by_product && p == 2))
+    if (suits_kernel(a, p) && !(by_product && p == 2))
         return distances(a, b, p);
     return from_python(lazy_call(&composed, "(OOdO)", a, b, p,
                                  is_free      ? Py_None
@@ -275,7 +283,7 @@ static void *call_pdist(const Call *call) {
         return fail(PyExc_RuntimeError, "expected a matrix, but got shape %s", SHAPE_TEXT(x));
     if (!check_points(x, p))
         return NULL;
-    if (!suits_kernel(x, x, p))
+    if (!suits_kernel(x, p))
         return from_python(lazy_call(&composed, "(Od)", x, p));
     return x->sizes[0] > FEWEST_BLOCK_ROWS ? distances_in_blocks(x, p)
                                            : distances_to_later_rows(x, x, p);

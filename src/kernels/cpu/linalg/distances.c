@@ -19,7 +19,8 @@ static void compare_items(const void *context, int64_t begin, int64_t end,
         p.points = matrix_in_batch(&job->points, 0, job->out.shape, position);
         p.others = matrix_in_batch(&job->others, 0, job->out.shape, position);
         if (p.weights)
-            p.weights = job->each.weights + position * p.rows * row_bytes;
+            p.weights =
+                job->each.weights + position * p.rows * (p.norm == MAX_NORM ? 2 : 1) * row_bytes;
         dense_loops(job->out.dtype)
             ->compare_points(&p, first, smaller(first + ITEM_COLUMNS, p.columns));
     }

@@ -43,6 +43,11 @@ VECTOR_INLINE Vector times_sign(Vector weight, Vector a) {
     return (Vector)(((BitsVector)weight ^ sign) & (magnitude(a) > 0));
 }
 
+/* As in PyTorch, each coordinate that ties for a max-norm gets the whole of its gradient. */
+VECTOR_INLINE Vector if_largest(Vector term, Vector offset, Vector distance) {
+    return (Vector)((BitsVector)term & (magnitude(offset) == distance));
+}
+
 /* Rows from i on, which are points, or for the gradient coordinates. The sum is over the other of
  * the two. */
 VECTOR_INLINE void compare_tile(const PointPairs *p, int64_t i, int64_t j, TileShape shape,
@@ -64,7 +69,10 @@ VECTOR_INLINE void compare_tile(const PointPairs *p, int64_t i, int64_t j, TileS
                 const Vector other =
                     is_gradient ? load_in_tile(others + (i + r) * columns, v, shape) : line;
                 const Vector offset = other - points[r * row + s * step];
-                if (norm == MAX_NORM)
+                if (norm == MAX_NORM && is_gradient)
+                    sums[r][v] += if_largest(times_sign(line, offset), offset,
+                                             load_in_tile(lines + (count + s) * columns, v, shape));
+                else if (norm == MAX_NORM)
                     sums[r][v] = larger_magnitude(sums[r][v], magnitude(offset));
                 else if (norm == EUCLIDEAN_NORM)
                     sums[r][v] = multiply_add(is_gradient ? line : offset, offset, sums[r][v]);
@@ -72,8 +80,9 @@ VECTOR_INLINE void compare_tile(const PointPairs *p, int64_t i, int64_t j, TileS
                     sums[r][v] += is_gradient ? times_sign(line, offset) : magnitude(offset);
             }
         FOR_EACH_IN_TILE (r, v, shape)
-            totals[r][v] = norm == MAX_NORM ? larger_magnitude(totals[r][v], sums[r][v])
-                                            : totals[r][v] + sums[r][v];
+            totals[r][v] = norm == MAX_NORM && !is_gradient
+                               ? larger_magnitude(totals[r][v], sums[r][v])
+                               : totals[r][v] + sums[r][v];
     }
     const bool takes_roots = norm == EUCLIDEAN_NORM && !is_gradient;
     Real *out = (Real *)p->out + i * columns + j;
@@ -112,6 +121,8 @@ VECTOR_INLINE void compare_columns(const PointPairs *p, int64_t j, int64_t stop,
 VECTOR_FUNCTION void compare_points(const PointPairs *p, int64_t first_column, int64_t stop) {
     if (p->weights && p->norm == EUCLIDEAN_NORM)
         compare_columns(p, first_column, stop, EUCLIDEAN_NORM, true);
+    else if (p->weights && p->norm == MAX_NORM)
+        compare_columns(p, first_column, stop, MAX_NORM, true);
     else if (p->weights)
         compare_columns(p, first_column, stop, SUM_NORM, true);
     else if (p->norm == EUCLIDEAN_NORM)

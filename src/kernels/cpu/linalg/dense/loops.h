@@ -74,7 +74,7 @@ typedef struct {
     const char *others;  /* [depth, columns], and contiguous like the rest */
     const char *weights; /* NULL, or [rows, columns] */
     int64_t rows, columns, depth, point_row, point_column;
-    Norm norm; /* with weights, not MAX_NORM */
+    Norm norm; /* for MAX_NORM, the distances follow any weights, in as many rows again */
 } PointPairs;
 
 #define TINY_DEPTH 16
@@ -90,7 +90,7 @@ typedef struct {
      * `is_lone` tells that the whole matrix, of which this may be some rows, has only one. */
     void (*multiply_by_vector)(const Product *product, bool is_lone);
     /* For some columns, out[rows, columns] gets the distances. With weights, out[depth, columns]
-     * gets the weighted sum over the points of other - point, or for the 1-norm of its sign. */
+     * gets the weighted sum over the points of other - point, or but for the 2-norm its sign. */
     void (*compare_points)(const PointPairs *pairs, int64_t first_column, int64_t stop);
     void (*move_box)(const Box *box);
     /* Writes the rows x columns matrix `from`, whose rows are contiguous, as its transpose. */
