@@ -11,6 +11,7 @@ typedef enum {
     FACTORIZE_CHOLESKY,    /* the lower factor, from the lower triangle */
     FACTORIZE_DETERMINANT, /* with `logs`, `out` takes only the signs */
     FACTORIZE_COFACTORS,
+    FACTORIZE_CHOLESKY_GRADIENT, /* of a real matrix, from its lower factor a and that one's, b */
 } FactorizeKind;
 
 /* A system's matrix is GENERAL, or one of its triangles. With VECTORS, each right side is the last

@@ -164,6 +164,29 @@ def test_layout_and_threads_change_no_bit_of_a_factorization(shape, dtype):
     assert all(varlib.equal(other, first) for other in others)
 
 
+@pytest.mark.parametrize("n", [9, 33, 75])
+@pytest.mark.parametrize("upper", [False, True])
+def test_the_fused_gradient_of_cholesky_is_the_recorded_one(n, upper):
+    root, grad = varlib.tensor(normal(2, 2, n, n))
+    a = (root @ root.mT + n * varlib.eye(n)).requires_grad_()
+    factor = linalg.cholesky(a, upper=upper)
+    (recorded,) = varlib.autograd.grad(factor, a, grad, create_graph=True)
+    np.testing.assert_allclose(
+        *varlib.autograd.grad(factor, a, grad), recorded.detach(), atol=1e-13
+    )
+
+
+@pytest.mark.parametrize(("unit", "hermitian"), [(1, False), (1j, False), (1j, True)])
+def test_ldl_of_several_bands(unit, hermitian):
+    first, second, b = varlib.tensor(normal(3, 53, 53))
+    a = first + unit * second
+    a, b = a + (a.mH if hermitian else a.mT), b.to(a.dtype)
+    factors, pivots = linalg.ldl_factor(a.tril(), hermitian=hermitian)
+    assert (pivots < 0).any()
+    x = linalg.ldl_solve(factors, pivots, b, hermitian=hermitian)
+    np.testing.assert_allclose(a @ x, b, atol=1e-10)
+
+
 def test_threads_report_the_first_bad_matrix():
     a = varlib.eye(20).repeat(64, 1, 1)
     a[37, 11, 11] = a[50, 2, 2] = 0

@@ -2,14 +2,28 @@
 #include "ops/common/jvp.h"
 #include "ops/linalg/matrices.h"
 
+/* Above this order, the composed gradient gains more by sharing its steps among threads. */
+#define LARGEST_FUSED_ORDER 192
+
+/* A hook may have put anything in the factor's place. */
+static bool suits_fused_gradient(const Variable *factor, const Variable *grad) {
+    return factor->device == DEVICE_CPU && grad->device == DEVICE_CPU &&
+           dtype_is_float(grad->dtype) && factor->dtype == grad->dtype &&
+           shape_equal(shape_of(factor), shape_of(grad)) && row_count(grad) <= LARGEST_FUSED_ORDER;
+}
+
 /* inverse(L).T S conj(inverse(L)), where S is half the lower triangle of L.T grad, mirrored (I.
  * Murray, "Differentiation of the Cholesky decomposition"). The input is taken to be Hermitian, so
  * only the Hermitian part of its gradient means anything. The rest comes from the imaginary parts
  * on the diagonal of S, whose sign is PyTorch's if that diagonal goes with the mirror only for the
  * lower factor. The op's detail says whether it is for the upper. */
 static Variable *cholesky_vjp(Backward *b) {
+    Variable *factor = b->saved[SLOT_RESULT];
+    if (!b->create_graph && suits_fused_gradient(factor, b->grad))
+        return factorized(FACTORIZE_CHOLESKY_GRADIENT, LOWER, factor, b->grad, new_like(factor),
+                          NULL, &ignore_faults);
     const int shift = *(const bool *)b->node->op->detail;
-    Variable *transposed = temp(b, op_matrix_transpose(b->saved[SLOT_RESULT]));
+    Variable *transposed = temp(b, op_matrix_transpose(factor));
     Variable *half = temp(b, op_mul(temp(b, op_matmul(transposed, b->grad)), constant(b, 0.5)));
     Variable *mirror = temp(b, op_triangle(adjoint_of(b, half), shift, true));
     Variable *middle = temp(b, op_add(temp(b, op_triangle(half, shift - 1, false)), mirror));

@@ -434,3 +434,48 @@ int64_t cholesky_factor(const Grid *a) {
         memset(at(a, i, 0), 0, i * sizeof(double));
     return fault;
 }
+
+/* Overwrites g with half the lower triangle of L.T g, mirrored. A band of that takes only the rows
+ * of g from its own on, and the columns up to its end. */
+static void mirror_half_product(const Lu *factor, const Grid *g) {
+    const Matrix upper = matrix_transposed(grid_as_matrix(&factor->grid));
+    for (int64_t first = 0, n = g->rows; first < n; first += LU_PANEL_COLUMNS) {
+        const int64_t stop = smaller(first + LU_PANEL_COLUMNS, n);
+        const Grid band = {factor->panel, stop - first, stop, g->step};
+        const Grid below = block(g, first, 0, n - first, stop);
+        Product product =
+            difference(&band, matrix_part(&upper, first, first, band.rows, below.rows), &below);
+        product.subtracts = false;
+        gemm_on_this_thread(DTYPE_FLOAT64, &product);
+        for (int64_t i = first; i < stop; i++)
+            for (int64_t j = 0; j <= i; j++) {
+                *at(g, i, j) = *at(g, j, i) = 0.5 * *at(&band, i - first, j);
+                KEEP_AS_LOOP;
+            }
+    }
+}
+
+/* The result is symmetric, so the second solution is for strips of columns from the diagonal down.
+ */
+void cholesky_gradient(const Lu *factor, const Grid *grad) {
+    const int64_t n = grad->rows, strip = 32;
+    const Matrix upper = matrix_transposed(grid_as_matrix(&factor->grid));
+    mirror_half_product(factor, grad);
+    triangular_solve(&upper, UPPER, grad);
+    for (int64_t first = 0; first < n; first += strip) {
+        const int64_t width = smaller(strip, n - first), rest = n - first - width;
+        const Matrix corner = matrix_part(&upper, first, first, n - first, n - first);
+        const Grid columns = block(grad, first, first, n - first, width);
+        double *below = at(grad, first + width, first), *beside = at(grad, first, first + width);
+        for (int64_t i = 1; i < width; i++)
+            for (int64_t j = 0; j < i; j++) {
+                const double held = *at(&columns, i, j);
+                *at(&columns, i, j) = *at(&columns, j, i);
+                *at(&columns, j, i) = held;
+                KEEP_AS_LOOP;
+            }
+        dense_loops(DTYPE_FLOAT64)->transpose(below, grad->step, beside, grad->step, width, rest);
+        triangular_solve(&corner, UPPER, &columns);
+        dense_loops(DTYPE_FLOAT64)->transpose(beside, grad->step, below, grad->step, rest, width);
+    }
+}

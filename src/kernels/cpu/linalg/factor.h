@@ -50,6 +50,10 @@ void lu_cofactors(const Lu *lu, const Grid *out);
  * for which A = U.T U. Reports the first leading minor that is not positive, and stops there. */
 int64_t cholesky_factor(const Grid *a);
 
+/* Overwrites the gradient of the lower factor in the grid, L, with that of L L.T. Uses the panel.
+ */
+void cholesky_gradient(const Lu *factor, const Grid *grad);
+
 /* Overwrites b with the solution of T x = b, where T is the triangle of the float64 matrix that
  * `options` names. */
 void triangular_solve(const Matrix *a, unsigned options, const Grid *b);

@@ -304,9 +304,19 @@ int64_t plain_cholesky_factor(const PlainGrid *a) {
 
 /* LDL */
 
-/* The element across the diagonal from one that is below it. */
+/* The element across the diagonal from this one. */
 static Complex128 mirrored(const PlainGrid *a, int64_t row, int64_t column, bool is_hermitian) {
     return is_hermitian ? conjugate(element(a, row, column)) : element(a, row, column);
+}
+
+/* Completes row and column i from the upper triangle, from `first` on. */
+static void complete(const PlainGrid *a, int64_t i, int64_t first, bool is_hermitian) {
+    for (int64_t j = first; j < i; j++)
+        store(a, i, j, mirrored(a, j, i, is_hermitian));
+    for (int64_t j = i + 1; j < a->rows; j++)
+        store(a, j, i, mirrored(a, i, j, is_hermitian));
+    if (is_hermitian)
+        store(a, i, i, RE(element(a, i, i)));
 }
 
 /* The row of the largest element in a column, from row `first` on and off the diagonal. */
@@ -321,10 +331,12 @@ static int64_t largest_off_diagonal(const PlainGrid *a, int64_t column, int64_t 
 }
 
 /* The order of the block of D at k, whose last row is to swap with `*other`. */
-static int choose_block(const PlainGrid *a, int64_t k, int64_t *other) {
+static int choose_block(const PlainGrid *a, int64_t k, bool is_hermitian, int64_t *other) {
+    complete(a, k, k, is_hermitian);
     const double bound = (1 + sqrt(17)) / 8, own = size_of(element(a, k, k));
     double in_column, in_row;
     const int64_t rival = largest_off_diagonal(a, k, k, &in_column);
+    complete(a, rival, k, is_hermitian);
     largest_off_diagonal(a, rival, k, &in_row);
     const bool keeps = !(own < bound * in_column && own < bound * in_column * (in_column / in_row));
     *other = keeps ? k : rival;
@@ -339,44 +351,62 @@ static void solve_pair(Complex128 a, Complex128 b, Complex128 c, Complex128 d, C
     x[1] = quotient(p * second - first, p * q - 1);
 }
 
-/* Takes multiples of the block's rows from row i, and keeps them where that leaves zeros. */
-static void eliminate(const PlainGrid *a, int64_t k, int order, int64_t i) {
+/* Overwrites row i of the block's columns with the multiples of its rows that would clear them. */
+static void find_multipliers(const PlainGrid *a, int64_t k, int order, int64_t i) {
     Complex128 factors[] = {element(a, i, k), element(a, i, k + order - 1)};
     if (order == 1)
         factors[0] = quotient(factors[0], element(a, k, k));
     else
         solve_pair(element(a, k, k), element(a, k + 1, k), element(a, k, k + 1),
                    element(a, k + 1, k + 1), factors);
-    for (int j = 0; j < order; j++) {
-        subtract_row(a, i, factors[j], k + j, k + order);
+    for (int j = 0; j < order; j++)
         store(a, i, k + j, factors[j]);
-    }
 }
 
-/* What is yet to be factored has both its triangles, so that rows and columns swap whole. */
+/* Some rows of g, from row `to` on, lose multiples of those from row `from` on, in the columns from
+ * `first` on. The multipliers have a row for each of the former, and a column for each of the
+ * latter. */
+static void subtract_rows(const PlainGrid *g, int64_t to, PlainGrid multipliers, int64_t from,
+                          int64_t first) {
+    const int64_t columns = g->columns - first;
+    if (!g->is_complex && columns > SMALL_ORDER) {
+        subtract_product(block(g, to, first, multipliers.rows, columns), multipliers,
+                         block(g, from, first, multipliers.columns, columns));
+        return;
+    }
+    for (int64_t j = 0; j < multipliers.columns; j++)
+        for (int64_t i = 0; i < multipliers.rows; i++)
+            subtract_row(g, to + i, element(&multipliers, i, j), from + j, first);
+}
+
+/* The upper triangle is updated in bands of this many rows. */
+#define BAND_ROWS 24
+
+/* What is yet to be factored is kept in its upper triangle. Rows and columns are completed from
+ * that before they are searched or swapped. */
 int64_t plain_ldl_factor(const PlainGrid *a, int32_t *pivots, bool is_hermitian) {
     const int64_t n = a->rows;
     int64_t fault = 0, other;
     for (int64_t i = 0; i < n; i++)
         for (int64_t j = 0; j <= i; j++)
-            store(a, j, i,
-                  i == j && is_hermitian ? RE(element(a, i, i)) : mirrored(a, i, j, is_hermitian));
+            store(a, j, i, mirrored(a, i, j, is_hermitian));
     for (int64_t k = 0, order; k < n; k += order) {
-        order = choose_block(a, k, &other);
+        order = choose_block(a, k, is_hermitian, &other);
         const int64_t last = k + order - 1;
-        for (int64_t j = k; j < n; j++)
+        if (order == 2)
+            complete(a, last, k, is_hermitian);
+        for (int64_t j = k; last != other && j < n; j++)
             swap(a, last, j, other, j);
-        for (int64_t i = k; i < n; i++)
+        for (int64_t i = k; last != other && i < n; i++)
             swap(a, i, last, i, other);
         pivots[k] = pivots[last] = (int32_t)(order == 1 ? other + 1 : -other - 1);
         const bool is_zero = order == 1 && element(a, k, k) == 0;
         if (is_zero && !fault)
             fault = k + 1;
-        for (int64_t i = last + 1; !is_zero && i < n; i++) {
-            eliminate(a, k, (int)order, i);
-            if (is_hermitian)
-                store(a, i, i, RE(element(a, i, i)));
-        }
+        for (int64_t i = last + 1; !is_zero && i < n; i++)
+            find_multipliers(a, k, (int)order, i);
+        for (int64_t i = last + 1; !is_zero && i < n; i += BAND_ROWS)
+            subtract_rows(a, i, block(a, i, k, smaller(n - i, BAND_ROWS), order), k, i);
     }
     for (int64_t i = 0; i + 1 < n; i++)
         memset(at(a, i, i + 1), 0, ((n - i - 1) << a->is_complex) * sizeof(double));
@@ -412,16 +442,15 @@ bool plain_ldl_solve(const PlainGrid *ld, const int32_t *pivots, bool is_hermiti
     for (int64_t k = 0, last; k < n; k = last + 1) {
         last = k + (pivots[k] < 0);
         swap_rows(b, last, llabs(pivots[k]) - 1);
-        for (int64_t j = k; j <= last; j++)
-            for (int64_t i = last + 1; i < n; i++)
-                subtract_row(b, i, element(ld, i, j), j, 0);
+        subtract_rows(b, last + 1, block(ld, last + 1, k, n - last - 1, last - k + 1), k, 0);
         solve_block(ld, k, last, is_hermitian, b);
     }
     for (int64_t last = n - 1, k; last >= 0; last = k - 1) {
         k = last - (pivots[last] < 0);
         for (int64_t j = k; j <= last; j++)
             for (int64_t i = last + 1; i < n; i++)
-                subtract_row(b, j, mirrored(ld, i, j, is_hermitian), i, 0);
+                store(ld, j, i, mirrored(ld, i, j, is_hermitian));
+        subtract_rows(b, k, block(ld, k, last + 1, last - k + 1, n - last - 1), last + 1, 0);
         swap_rows(b, last, llabs(pivots[last]) - 1);
     }
     return true;

@@ -48,6 +48,6 @@ void plain_triangular_solve(const PlainGrid *a, unsigned options, const PlainGri
  * count from 1, and the two of a block of order 2 are negative. */
 int64_t plain_ldl_factor(const PlainGrid *a, int32_t *pivots, bool is_hermitian);
 
-/* False if no factorization has such pivots. */
+/* Overwrites the upper triangle of `ld`. False if no factorization has such pivots. */
 bool plain_ldl_solve(const PlainGrid *ld, const int32_t *pivots, bool is_hermitian,
                      const PlainGrid *b);

@@ -121,6 +121,14 @@ static int64_t cholesky_of_one(const FactorizeJob *job, Bench *bench, int64_t po
     return report;
 }
 
+static int64_t cholesky_gradient_of_one(const FactorizeJob *job, Bench *bench, int64_t position) {
+    load_grid(&bench->lu.grid, matrix_of(job, position));
+    load_right_side(job, &bench->other, position);
+    cholesky_gradient(&bench->lu, &bench->other);
+    store_matrix(job, job->out.data, position, grid_as_matrix(&bench->other));
+    return 0;
+}
+
 static void factor_matrix_at(const FactorizeJob *job, Bench *bench, int64_t position) {
     load_grid(&bench->lu.grid, matrix_of(job, position));
     lu_factor(&bench->lu);
@@ -283,6 +291,7 @@ static void run_tasks(const void *shared, int64_t begin, int64_t end, int thread
         [FACTORIZE_CHOLESKY] = cholesky_of_one,
         [FACTORIZE_DETERMINANT] = multiply_pivots,
         [FACTORIZE_COFACTORS] = cofactors_of_one,
+        [FACTORIZE_CHOLESKY_GRADIENT] = cholesky_gradient_of_one,
     };
     const FactorizeJob *job = ((const Shared *)shared)->job;
     Bench *bench = bench_of(shared, thread);
