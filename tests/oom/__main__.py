@@ -29,7 +29,7 @@ SAMPLES = {
     "calls": (
         30,
         r"out=|x, vector, var|Pair|stale.grad_fn|1 of SGD with 3|backward\(\)|_lazy_cl"
-        r"|Subclass\(result|lagging|_into_own|lu\(half|overrider.unbind|FunctionMode",
+        r"|Subclass\(result|lagging|_into_own|lu\(half|overrider.unbind|FunctionMode|cholesky",
     ),
     "compiled": (0, r"recording|^a replay|native|pass 1.*False"),
     "first-use": (0, r"1234.5|np.int64|@ varlib.ones\(300\)"),

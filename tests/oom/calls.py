@@ -59,6 +59,7 @@ def _complex_loss(x):
 
 COMPLEX = [
     lambda leaf: grad(_complex_loss(leaf), leaf),
+    lambda x: grad(varlib.cholesky_solve(z := (x[:1, :1] * 1j).requires_grad_(), z).abs(), z),
     lambda x, y: varlib.func.jvp(_complex_loss, (x,), (y,)),
     lambda x: (x.cfloat().mH.tolist(), x.view(varlib.uint8), varlib.tensor([1j, x.cfloat()[0, 0]])),
     lambda: (varlib.full((2,), 1j), varlib.logspace(0, 1j, 3), complex(varlib.tensor(1j))),

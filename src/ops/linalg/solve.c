@@ -176,6 +176,8 @@ static const Primitive as_read = {"AliasBackward0", same_gradient, as_read_forwa
  * confined to the triangle. */
 static Variable *cholesky_solve_vjp(Backward *b) {
     Variable *factor = temp(b, op_conj(b->saved[SLOT_A]));
+    if (!factor)
+        return NULL;
     if (!b->saved[SHARED_SLOT] &&
         !share_between_inputs(b, cholesky_solve(factor, b->grad, system_of(b))))
         return NULL;
