@@ -2053,7 +2053,12 @@ def narrow(
     input: Variable, dim: SupportsIndex, start: SupportsIndex, length: SupportsIndex
 ) -> Variable: ...
 def narrow_copy(
-    input: Variable, dim: SupportsIndex, start: SupportsIndex, length: SupportsIndex
+    input: Variable,
+    dim: SupportsIndex,
+    start: SupportsIndex,
+    length: SupportsIndex,
+    *,
+    out: Any = None,
 ) -> Variable: ...
 def ne(
     input: Variable, other: Variable | SupportsFloat | builtins.complex, *, out: Any = None
@@ -2438,7 +2443,7 @@ def nn_functional_leaky_relu(
     inplace: builtins.bool | builtins.int = False,
 ) -> Variable: ...
 def nn_functional_linear(
-    input: Variable, weight: Variable, bias: Variable | None = None
+    input: Variable, weight: Variable, bias: Variable | None = None, *, out: Any = None
 ) -> Variable: ...
 def nn_functional_local_response_norm(
     input: Variable,

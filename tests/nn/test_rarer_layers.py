@@ -11,6 +11,7 @@ from varlib import nn
 from varlib.nn import functional as F
 from varlib.nn.utils import rnn
 from varlib.testing import assert_close
+from varlib.utils.checkpoint import checkpoint
 
 
 def test_rrelu_draws_a_slope_for_each_negative_element():
@@ -116,3 +117,18 @@ def test_an_uninitialized_parameter_refuses_use():
 def test_a_module_converts_to_a_complex_dtype():
     layer = nn.Linear(1, 1).to(varlib.complex64).to(varlib.complex128)
     assert layer.weight.dtype is layer.bias.dtype is varlib.complex128
+
+
+@pytest.mark.parametrize("kind", [nn.AlphaDropout, nn.FeatureAlphaDropout])
+def test_alpha_dropout_layers_leave_their_input_alone(kind):
+    x = varlib.ones(1, 2, 1)
+    assert kind(inplace=True)(x) is not x
+    assert x.tolist() == [[[1], [1]]]
+
+
+def test_batch_norm_counts_each_batch_that_moves_its_statistics():
+    norm, x = nn.BatchNorm1d(1, momentum=None), varlib.tensor([[1.0], [3.0]], requires_grad=True)
+    checkpoint(norm, x, use_reentrant=False).sum().backward()
+    with pytest.raises(ValueError):
+        norm(x[:1])
+    assert (norm.num_batches_tracked.item(), norm.running_mean.item()) == (2, 2)

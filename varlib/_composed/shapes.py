@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from varlib import _varext as ops
-from varlib._composed.compose import KEEPS_HALVES, PLAIN, Tensor, composed
+from varlib._composed.compose import KEEPS_HALVES, PLAIN, WITH_OUT, Tensor, composed
 
 
 @composed(PLAIN | KEEPS_HALVES)
@@ -12,7 +12,7 @@ def ravel(input: Tensor) -> Tensor:
     return input.contiguous().view(input.numel())
 
 
-@composed(PLAIN | KEEPS_HALVES)
+@composed(WITH_OUT | KEEPS_HALVES)
 def narrow_copy(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """A contiguous copy of what narrow shows."""
     return input.narrow(dim, start, length).clone(memory_format=ops.contiguous_format)

@@ -67,6 +67,7 @@ OPS = [
         "narrow_copy",
         lambda x, dim, start, length: sliced(x, dim, start, start + length),
         [call(T(3, 4), 1, 1, 2)],
+        forms="function method out",
     ),
     Op(
         "nonzero_static",

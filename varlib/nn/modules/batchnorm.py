@@ -90,12 +90,16 @@ class _BatchNorm(_NormBase):
         is_untracked = self.training and not self.track_running_stats
         mean, var = (None, None) if is_untracked else (self.running_mean, self.running_var)
         from_batch = self.training or (mean is None and var is None)
-        result = functional.batch_norm(
-            input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps
-        )
-        if count is not None:
-            count.add_(1)
-        return result
+        try:
+            return functional.batch_norm(
+                input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps
+            )
+        except Exception:
+            count = None
+            raise
+        finally:  # a checkpoint may stop its second run once the statistics have moved
+            if count is not None:
+                count.add_(1)
 
 
 class _LazyNormBase(LazyLayer):

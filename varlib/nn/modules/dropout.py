@@ -48,14 +48,17 @@ class Dropout3d(_DropoutNd):
 
 
 class AlphaDropout(_DropoutNd):
-    """The dropout for SELU, which keeps a mean of 0 and a variance of 1."""
+    """The dropout for SELU, which keeps a mean of 0 and a variance of 1.
+
+    As in PyTorch, it leaves its input alone whatever ``inplace`` says.
+    """
 
     def forward(self, input: Variable) -> Variable:
-        return functional.alpha_dropout(input, self.p, self.training, self.inplace)
+        return functional.alpha_dropout(input, self.p, self.training)
 
 
 class FeatureAlphaDropout(_DropoutNd):
     """As AlphaDropout, for whole channels."""
 
     def forward(self, input: Variable) -> Variable:
-        return functional.feature_alpha_dropout(input, self.p, self.training, self.inplace)
+        return functional.feature_alpha_dropout(input, self.p, self.training)
