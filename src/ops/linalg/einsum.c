@@ -125,17 +125,10 @@ static void align(Term *term, const Subscripts *model, const Equation *equation)
     reshape_term(term, (Shape){ndim, sizes});
 }
 
-/* Appends the wanted labels: first those of the output, in its order, and then the term's others.
- * A product then lies in memory as PyTorch's does, which `view` and seeded dropout can tell. */
-static void append_in_order(Subscripts *result, const Term *term, const Equation *equation,
-                            LabelSet wanted) {
-    append_those_in(result, &equation->output, wanted);
-    append_those_in(result, &term->subscripts, wanted & ~equation->output.set);
-}
-
 static void multiply_elementwise(Term *a, Term *b, const Equation *equation) {
-    Subscripts all = {0};
-    append_in_order(&all, a, equation, a->subscripts.set | b->subscripts.set);
+    const LabelSet labels = a->subscripts.set | b->subscripts.set;
+    const bool is_outer = a->subscripts.set != b->subscripts.set && labels == equation->output.set;
+    Subscripts all = is_outer ? equation->output : a->subscripts;
     append_those_in(&all, &b->subscripts, ~all.set);
     align(a, &all, equation);
     align(b, &all, equation);
@@ -157,6 +150,14 @@ static void fold(Term *term, const Subscripts *model, const Equation *equation, 
     if (columns || batch_ndim)
         sizes[ndim++] = size_of(equation, columns);
     reshape_term(term, (Shape){ndim, sizes});
+}
+
+/* Appends the wanted labels: first those of the output, in its order, and then the term's others.
+ * A product then lies in memory as PyTorch's does, which `view` and seeded dropout can tell. */
+static void append_in_order(Subscripts *result, const Term *term, const Equation *equation,
+                            LabelSet wanted) {
+    append_those_in(result, &equation->output, wanted);
+    append_those_in(result, &term->subscripts, wanted & ~equation->output.set);
 }
 
 /* Whether the output has labels of both sets, and all of the first before any of the second. */
