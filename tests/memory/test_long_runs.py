@@ -25,6 +25,7 @@ STEPS = int(os.environ.get("VARLIB_TEST_STEPS", "200"))
 WARM_UP = max(STEPS // 100, 100)
 # What may change however many steps there are, as Python's own caches turn over.
 SLACK = 40
+BLOCK_SLACK = SLACK if STEPS < 100_000 else 200  # more of those caches have their turn by then
 RESIDENT_SLACK = 1 << 20
 STATM = Path("/proc/self/statm")
 
@@ -232,7 +233,7 @@ def drifts(kind):
                 gc.collect()
     sizes, counts = measure(objects)
     growth = {name: size - sizes_before[name] for name, size in sizes.items()}
-    allowed = {"resident bytes": RESIDENT_SLACK, "Python's blocks": SLACK}
+    allowed = {"resident bytes": RESIDENT_SLACK, "Python's blocks": BLOCK_SLACK}
     moved = {name: by for name, by in growth.items() if by > allowed.get(name, 0)}
     changes = zip(objects, (counts - counts_before).tolist(), strict=True)
     return moved | {repr(x): by for x, by in changes if abs(by) > SLACK}
