@@ -164,6 +164,6 @@ def scenarios(one_in=1, samples_each=None, device="cpu"):
     """Of one record in `one_in`, with a seeded choice of its samples."""
     for op in OPS:
         if _lot(op) % one_in == 0:
-            for found in typical_cases(op), complex_cases(op), half_cases(op):
-                for case in sorted(found, key=_lot)[:samples_each]:
-                    yield from scenarios_of(case, device)
+            found = typical_cases(op) + complex_cases(op) + half_cases(op)
+            for case in sorted(found, key=_lot)[:samples_each]:
+                yield from scenarios_of(case, device)
