@@ -10,6 +10,9 @@
 
 /* Copying runs that are shorter than this is slow. */
 #define SHORT_RUN 8
+/* Runs of this length, in an input of this size, are reduced sooner than they are copied. */
+#define LONG_RUN 32
+#define ELEMENTS_IN_RUNS 8192
 
 static bool is_extreme_value(const DimKernel *kernel, const DimParams *params) {
     return (kernel == &max_kernel || kernel == &min_kernel) && !params->indices;
@@ -43,10 +46,39 @@ static bool can_merge(const DimKernel *merging, const Variable *parts) {
                         BY_FLOAT(parts->dtype, FLT_MAX, DBL_MAX));
 }
 
+/* The last dimensions, if they are reduced and make long runs that the kernel can read as they lie,
+ * as the pixels of each channel do in a batch of images. Otherwise none. */
+static DimSet dims_of_long_runs(const DimParams *params, const Variable *x) {
+    DimSet dims = 0;
+    int64_t length = 1;
+    for (int d = x->ndim - 1; d >= 0 && params->dims & single_dim(d); d--)
+        dims |= single_dim(d), length *= x->sizes[d];
+    const bool gains =
+        length >= LONG_RUN && x->numel >= ELEMENTS_IN_RUNS && x->device == DEVICE_CPU;
+    return gains && is_arranged(x, params->dtype, dims) ? dims : 0;
+}
+
+/* Consumes the results of x's parts, which may be NULL. */
+static Variable *merged(const DimKernel *kernel, const DimParams *params, Variable *x,
+                        Variable *parts) {
+    if (!parts)
+        return NULL;
+    const DimKernel *merging = kernel_for_parts(kernel, params);
+    const bool is_sound = can_merge(merging, parts);
+    Py_SETREF(parts,
+              along_dim_at_once(is_sound ? merging : kernel, params, is_sound ? parts : x, NULL));
+    return parts;
+}
+
 /* The params keep the dimensions. Any indices that they get are the caller's even after a failure.
  */
 static Variable *reduce_in_parts(const DimKernel *kernel, const DimParams *params, Variable *x) {
     const DimKernel *merging = kernel_for_parts(kernel, params);
+    const DimSet runs = merging && kernel != &logsumexp_kernel ? dims_of_long_runs(params, x) : 0;
+    if (runs && runs != params->dims)
+        return merged(
+            kernel, params, x,
+            along_dim_at_once(kernel, &(DimParams){runs, params->dtype, true, 1}, x, NULL));
     if (is_copied_whole(x) || is_arranged(x, params->dtype, params->dims))
         return along_dim_at_once(kernel, params, x, NULL);
     int64_t sizes[MAX_DIMS];
@@ -77,12 +109,7 @@ static Variable *reduce_in_parts(const DimKernel *kernel, const DimParams *param
         Py_XDECREF(part);
         Py_XDECREF(indices);
     }
-    if (!result || !cuts_slices)
-        return result;
-    const bool is_sound = can_merge(merging, result);
-    Py_SETREF(result,
-              along_dim_at_once(is_sound ? merging : kernel, params, is_sound ? result : x, NULL));
-    return result;
+    return cuts_slices ? merged(kernel, params, x, result) : result;
 }
 
 /* Outermost first, and expanded dimensions before all. */

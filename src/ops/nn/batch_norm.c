@@ -113,7 +113,9 @@ static bool by_plain_ops(Held *held, const Argument *args, DimSet dims, Standard
                          bool *is_sound) {
     Variable *x = args[INPUT].tensor;
     s->mean = hold(held, op_mean(x, dims, true));
-    s->deviations = with(held, &sub_op, x, s->mean);
+    /* Subtracting would negate the whole gradient before summing it. */
+    s->deviations = x->numel < LARGE_INPUT ? with(held, &sub_op, x, s->mean)
+                                           : with(held, &add_op, x, hold(held, op_neg(s->mean)));
     s->variance = hold(held, variance_of_deviations(s->deviations, dims));
     if (!find_scale(held, args, s))
         return false;
