@@ -65,6 +65,18 @@ def test_summing(normal, length):
     assert_as_row_by_row(lambda x: varlib.stack([x.sum(1), x.var(1)], 1), normal(ROWS, length))
 
 
+@pytest.mark.parametrize("name", ["sum", "nansum", "mean", "amax"])
+def test_reducing_each_channel_of_a_batch(normal, name):
+    x = normal(30, 5, 7, 9)
+    huge = x.clone()  # where the sums of two images overflow, but not that of their channel
+    huge[:2, 0, 0, :2] = varlib.tensor([[1], [-1]], dtype=x.dtype) * varlib.finfo(x.dtype).max
+    x[2, 1, 3, 3] = math.nan
+    reduce = getattr(varlib, name)
+    expected = reduce(x.transpose(0, 1).reshape(5, -1), 1)
+    np.testing.assert_allclose(reduce(x, (0, 2, 3)), expected, atol=1e-5)
+    assert reduce(huge, (0, 2, 3)).isfinite().all()
+
+
 @pytest.mark.parametrize(("m", "n", "k"), [(2, 2, 2), (3, 3, 3), (4, 4, 4), (3, 1, 3), (2, 5, 1)])
 def test_tiny_products(normal, m, n, k):
     a, b = normal(29, m, k), normal(29, k, n)
@@ -87,10 +99,20 @@ def test_pooling_channels_that_lie_side_by_side(normal, shape, cpu_target):
             np.testing.assert_array_equal(actual, expected)
 
 
-def test_spreading_means_over_long_strips(normal):
+def test_ctc_loss_of_any_layout(normal):
+    results = []
+    strided = normal(5, 3, 12).log_softmax(0).permute(2, 1, 0)[::2]
+    for x in [strided.contiguous().requires_grad_(), strided.requires_grad_()]:
+        loss = F.ctc_loss(x, varlib.tensor([[1, 2], [4, 4], [3, 1]]), [6, 5, 4], [2, 2, 1])
+        results.append([loss.item(), varlib.autograd.grad(loss, x)[0].tolist()])
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("taps", [2, 3])
+def test_spreading_means_over_long_strips(normal, taps):
     x, grad = normal(2, 141).requires_grad_(), normal(2, 70)
-    (expected,) = varlib.autograd.grad(x.unfold(1, 3, 2).mean(2), x, grad)
-    (actual,) = varlib.autograd.grad(F.avg_pool1d(x, 3, 2), x, grad)
+    (expected,) = varlib.autograd.grad(x.unfold(1, taps, 2).mean(2), x, grad)
+    (actual,) = varlib.autograd.grad(F.avg_pool1d(x, taps, 2), x, grad)
     np.testing.assert_allclose(actual, expected, atol=1e-6)
 
 

@@ -29,11 +29,19 @@ ALWAYS_INLINE void NAME(means_of_channels)(ELEMENT *out, const ELEMENT *in, int6
     _Alignas(64) double sums[CHANNELS_AT_ONCE];
     FOR_EACH_LANE (c)
         sums[c] = 0;
-    FOR_EACH_TAP (offset, strip)
+    FOR_EACH_TAP (offset, strip) {
+        /* For the window below: the blocks of channels hop in a way that the CPU cannot foresee. */
+        __builtin_prefetch(in + (corner + offset + strip->gaps[1] * strip->counts[1]) * channels);
         FOR_EACH_LANE (c)
             sums[c] += in[(corner + offset) * channels + c];
-    FOR_EACH_LANE (c)
-        out[c] = (ELEMENT)(sums[c] / strip->divisor);
+    }
+    const double divisor = strip->divisor, inverse = 1 / divisor;
+    if (__builtin_popcountll(strip->divisor) == 1) /* so the inverse is exact */
+        FOR_EACH_LANE (c)
+            out[c] = (ELEMENT)(sums[c] * inverse);
+    else
+        FOR_EACH_LANE (c)
+            out[c] = (ELEMENT)(sums[c] / divisor);
 }
 
 /* The last block of channels overlaps the one before it. */

@@ -82,26 +82,35 @@ static void NAME(take_means)(const Planes *p, const Strip *given) {
         NAME(means_of_planes)(p, &strip, plane, 1);
 }
 
-/* A tap at a time for many windows, which saves starting the loops over the taps for each. */
-static void NAME(spread_by_taps)(const Planes *p, Strip strip) {
-    ELEMENT shares[64];
+/* A tap at a time for many windows, which saves starting the loops over the taps for each. A
+ * `width` of 2 is for pairs of taps that fill a row, which then counts as one tap with every share
+ * twice. */
+ALWAYS_INLINE void NAME(spread_by_taps)(const Planes *p, Strip strip, int width) {
+    enum { WINDOWS = 64 };
+    ELEMENT shares[2 * WINDOWS];
+    const int64_t stride = width > 1 ? 1 : strip.stride;
+    strip.counts[2] /= width;
     for (int64_t plane = 0; plane < p->count; plane++)
-        for (int64_t first = 0; first < strip.windows; first += COUNT_OF(shares)) {
-            const int64_t count = smaller(COUNT_OF(shares), strip.windows - first);
+        for (int64_t first = 0; first < strip.windows; first += WINDOWS) {
+            const int64_t count = smaller(WINDOWS, strip.windows - first);
             const ELEMENT *in = (const ELEMENT *)p->in + plane * p->windows + strip.first_window;
-            ELEMENT *out = (ELEMENT *)p->out + plane * p->plane + strip.corner;
+            ELEMENT *out =
+                (ELEMENT *)p->out + plane * p->plane + strip.corner + first * strip.stride;
             for (int64_t i = 0; i < count; i++)
-                shares[i] = in[first + i] / strip.divisor;
+                shares[i * width] = shares[i * width + width - 1] = in[first + i] / strip.divisor;
             FOR_EACH_TAP (offset, &strip)
-                for (int64_t i = 0; i < count; i++)
-                    out[offset + (first + i) * strip.stride] += shares[i];
+                for (int64_t i = 0; i < count * width; i++)
+                    out[offset + i * stride] += shares[i];
         }
 }
 
 static void NAME(spread_means)(const Planes *p, const Strip *given) {
     const Strip copy = *given, *strip = &copy;
     if (strip->windows >= LONG_STRIP) {
-        NAME(spread_by_taps)(p, copy);
+        if (strip->stride == 2 && strip->counts[2] == 2 && strip->gaps[2] == 1)
+            NAME(spread_by_taps)(p, copy, 2);
+        else
+            NAME(spread_by_taps)(p, copy, 1);
         return;
     }
     for (int64_t i = 0; i < strip->windows; i++)
