@@ -134,3 +134,10 @@ def test_the_base_is_expanded_and_regrouped():
         dist.TransformedDistribution(dist.Normal(0, 1), maps)
     with pytest.raises(ValueError, match="a Transform"):
         dist.TransformedDistribution(dist.Normal(0, 1), varlib.exp)
+
+
+def test_registries_are_pickled_by_name_and_copied_apart():
+    assert pickle.loads(pickle.dumps([biject_to, transform_to])) == [biject_to, transform_to]
+    twin = copy.deepcopy(biject_to)
+    twin.register(constraints.positive, lambda _: "replaced")
+    assert twin(constraints.positive) == "replaced" != biject_to(constraints.positive)

@@ -18,7 +18,7 @@ from optim import cases as optim_cases
 
 import varlib
 from varlib import nn
-from varlib.distributions import constraints
+from varlib.distributions import Transform, constraints
 from varlib.optim import lr_scheduler
 from varlib.utils import data
 
@@ -28,7 +28,8 @@ PUBLIC_MODULES = (
     "varlib varlib.autograd varlib.autograd.functional varlib.autograd.graph varlib.cuda "
     "varlib.distributions varlib.func varlib.linalg varlib.memory varlib.nn varlib.nn.functional "
     "varlib.nn.init varlib.nn.utils varlib.optim varlib.optim.lr_scheduler varlib.serialization "
-    "varlib.special varlib.testing varlib.utils.checkpoint varlib.utils.data"
+    "varlib.special varlib.testing varlib.utils.checkpoint varlib.utils.data varlib.fft "
+    "varlib.nn.utils.parametrize varlib.nn.utils.rnn varlib.optim.swa_utils varlib.signal.windows"
 )
 
 
@@ -45,7 +46,8 @@ def public_names():
         for name in getattr(module, "__all__", dir(module)):
             value = getattr(module, name)
             is_ours = str(getattr(value, "__module__", "")).startswith("varlib")
-            if name[0] != "_" and callable(value) and is_ours:
+            is_named = callable(value) and not isinstance(value, Transform)  # pickled by value
+            if name[0] != "_" and is_named and is_ours:
                 yield f"{path}:{name}", (value, path, name)
 
 
@@ -152,7 +154,7 @@ def ranges():
         "less_than": constraints.less_than(1),
     }
     for name, value in (vars(constraints) | made).items():
-        if isinstance(value, constraints.Constraint):
+        if isinstance(value, constraints.Constraint) and not constraints.is_dependent(value):
             yield name, (value, varlib.tensor([[1.0, 0.0], [0.5, -1.0]]))
 
 
@@ -173,7 +175,8 @@ def small_values():
         "int8", "int16", "int32", "int64", "float32", "float64", "strided", "contiguous_format",
         "preserve_format", "finfo(float32)", "iinfo(int8)", "tensor([[1, 5]]).max(1)",
         "tensor([3, 1]).sort()", "nn.Parameter(ones(1))", "nn.Buffer(ones(1))", "Tensor.add",
-        "Tensor.nanmean",
+        "Tensor.nanmean", "float16", "bfloat16", "complex64", "complex128", "tensor([1.5]).half()",
+        "tensor([1.5]).bfloat16()", "tensor([1.5 - 2j])",
     ):  # fmt: skip
         yield expression, (eval(expression, {}, vars(varlib)), expression)
 

@@ -4,8 +4,9 @@
 cheaper and better conditioned, and is enough for optimization.
 """
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsIndex
 
 from varlib import Tensor
 from varlib.distributions import constraints, transforms
@@ -37,6 +38,18 @@ class ConstraintRegistry:
         if factory is None:
             raise NotImplementedError(f"no transform leads to {constraint}; register adds one")
         return factory(constraint)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """The two built-in registries are pickled by name, as functions are."""
+        if self is biject_to or self is transform_to:
+            return "biject_to" if self is biject_to else "transform_to"
+        return super().__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "ConstraintRegistry":
+        twin = object.__new__(type(self))
+        memo[id(self)] = twin
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
 
 def _above(c: Any) -> Transform:
