@@ -74,3 +74,14 @@ def test_hooks_are_given_the_weight_of_linear_once():
         loss = varlib.nn.functional.linear(x, weight).sum()
     assert varlib.autograd.grad(loss, x)[0].tolist() == [[3, 3]]
     assert len(packed) == 1
+
+
+@pytest.mark.parametrize("dtype", [varlib.float32, varlib.float64])
+def test_linear_takes_nothing_from_the_weights_that_replace_its_own(dtype):
+    x = varlib.tensor([[1.0, 2.0]], requires_grad=True)
+    weight = varlib.tensor([[3.0, 4.0]], requires_grad=True)
+    y = varlib.nn.functional.linear(x, weight)
+    weight.data = varlib.full((1, 2), varlib.inf, dtype=dtype)
+    (slope,) = varlib.autograd.grad(y.sum(), x, create_graph=True)
+    assert slope.tolist() == [[3, 4]]
+    assert varlib.autograd.grad(slope.square().sum(), weight)[0].tolist() == [[6, 8]]

@@ -17,14 +17,20 @@ static bool save_weight_as_it_is(SAVE_ARGUMENTS) {
     return alias != NULL;
 }
 
+static Variable *second_values(FORWARD_ARGUMENTS) {
+    return copy_contiguous(in[1], in[1]->dtype);
+}
+
 /* The values of the forward pass, with the weight's history. */
 static Variable *weight_as_it_was(Backward *b) {
+    static const Primitive as_it_was = {"AliasBackward0", same_gradient, second_values,
+                                        .jvp = same_tangent, .constant_inputs = 1};
     Variable *now = b->saved[WEIGHT], *then = b->saved[WEIGHT_AS_IT_WAS];
     if (LIKELY(!then || shows_same_elements(now, then))) /* hooks drop the alias */
         return now;
     if (!b->create_graph)
         return then;
-    return temp(b, op_add(then, temp(b, op_sub(now, temp(b, variable_alias(now))))));
+    return temp(b, apply(&as_it_was, (Variable *[]){now, then}, 2, NULL));
 }
 
 /* All dimensions but the last as one. */
