@@ -43,6 +43,15 @@ OF_ONE_SIZE = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _one_thread():
+    """Each thread has a workspace of its own, so the peaks would depend on the machine."""
+    threads = varlib.get_num_threads()
+    varlib.set_num_threads(1)
+    yield
+    varlib.set_num_threads(threads)
+
+
 def last_name(op):
     return op.name.rpartition(".")[2]
 
