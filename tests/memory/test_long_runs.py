@@ -214,7 +214,8 @@ def measure(objects):
     (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     stats = varlib.memory.stats()
     sizes = {key: stats[f"{key}.all.current"] for key in ("allocation", "requested_bytes")}
-    if STATM.exists() and not SANITIZED:
+    # In a short run this shows only what the system does, such as merging pages into huge ones.
+    if STATM.exists() and not SANITIZED and STEPS >= 10_000:
         sizes["resident bytes"] = int(STATM.read_text().split()[1]) * mmap.PAGESIZE
     varlib.memory.empty_cache()  # how many objects are idle depends on when cycles were collected
     sizes["Python's blocks"] = sys.getallocatedblocks()
