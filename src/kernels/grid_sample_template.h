@@ -15,7 +15,7 @@ ALWAYS_INLINE void NAME(pad)(const Sampling *how, int axis, int count, T *places
     if (how->padding != PAD_ZEROS)
         for (int i = 0; i < count; i++) {
             const T place = places[i];
-            slopes[i] = (place > 0) & (place < last) ? slopes[i] : 0;
+            slopes[i] = ((place > 0) & (place < last)) ? slopes[i] : 0;
             places[i] = place < 0 ? 0 : place > last ? last : place;
         }
 }
@@ -54,7 +54,7 @@ ALWAYS_INLINE void NAME(find_taps_along)(const GridSampleJob *job, int axis, con
         if (is_cubic)
             NAME(pad)(how, axis, count, taps, unused);
         for (int i = 0; i < count; i++) {
-            const int64_t at = (taps[i] >= 0) & (taps[i] < 0x1p62f) ? taps[i] : 0x1p62f;
+            const int64_t at = ((taps[i] >= 0) & (taps[i] < 0x1p62f)) ? taps[i] : 0x1p62f;
             offsets[tap][i] = at < size ? at * stride : OUTSIDE;
         }
     }

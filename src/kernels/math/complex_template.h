@@ -26,7 +26,7 @@ ALWAYS_INLINE REAL NAME(larger_part)(Z z) {
  * Operands next to the end of the range are halved, since its sums could still overflow. */
 ALWAYS_INLINE Z NAME(complex_quotient)(Z a, Z b) {
     const bool is_huge =
-        (NAME(larger_part)(a) > LARGEST / 2) | (NAME(larger_part)(b) > LARGEST / 2);
+        (int)(NAME(larger_part)(a) > LARGEST / 2) | (NAME(larger_part)(b) > LARGEST / 2);
     const REAL scale = is_huge ? (REAL)0.5 : 1;
     const bool swaps = LIBRARY(fabs)(IM(b)) > LIBRARY(fabs)(RE(b));
     const REAL major = scale * (swaps ? IM(b) : RE(b)), minor = scale * (swaps ? RE(b) : IM(b));

@@ -92,7 +92,7 @@ ALWAYS_INLINE Z NAME(complex_log)(Z z) {
 /* So are those of z + 1 and z - 1. The inverse functions are Kahan's (Branch Cuts for Complex
  * Elementary Functions, 1987), in which the sign of a zero picks the side of a cut. */
 ALWAYS_INLINE bool NAME(is_tame_for_asin)(Z z) {
-    return NAME(has_tame_length)(z + 1) & NAME(has_tame_length)(z - 1);
+    return (int)NAME(has_tame_length)(z + 1) & NAME(has_tame_length)(z - 1);
 }
 
 ALWAYS_INLINE Z NAME(complex_log1p)(Z z) {

@@ -148,7 +148,7 @@ static const Primitive binomial_op = {"BinomialLogProbBackward0", binomial_vjp,
 /* The gamma log-density at c, for the shape a and the rate b. */
 
 GUARDED_FLOAT_KERNEL(gamma_kernel, 3,
-                     vector_is_normal_positive(a) & vector_is_normal_positive(b) &
+                     (int)vector_is_normal_positive(a) & vector_is_normal_positive(b) &
                          vector_is_normal_positive(b * c),
                      vector_gamma_log_density(a, b, c),
                      isinf(c) && c > 0 && a > 0 && b > 0

@@ -10,7 +10,7 @@
 #define TIMES_PI(z) COMPLEX_OF(T, RE(z) * M_PI, IM(z) * M_PI)
 
 FOR_TARGETS(LONG_COMPLEX_LOOPS, sinc_complex, 1,
-            FORM_OF(has_tame_sin, RE(a))(TIMES_PI(a)) & FORM_OF(has_tame_length, RE(a))(a),
+            (int)FORM_OF(has_tame_sin, RE(a))(TIMES_PI(a)) & FORM_OF(has_tame_length, RE(a))(a),
             complex_quotient(FORM_OF(complex_sin, RE(a))(TIMES_PI(a)), TIMES_PI(a)),
             a == 0 ? 1 : complex_quotient(csin(a * M_PI), (Complex128)a *M_PI))
 COMPLEX_TEXT(sinc_complex, "");

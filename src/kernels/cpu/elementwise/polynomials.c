@@ -21,7 +21,7 @@ ALWAYS_INLINE void run_recurrence(int family, bool is_shifted, Batch *restrict b
     int lengths[BATCH], longest = 0;
     for (int i = 0; i < count; i++) {
         const double n = batch->degrees[i];
-        lengths[i] = (int)((n >= k) & (n < limit) & (batch->orders[i] == k) ? n : k - 1) - k;
+        lengths[i] = (int)(((n >= k) & (n < limit) & (batch->orders[i] == k)) ? n : k - 1) - k;
         longest = lengths[i] > longest ? lengths[i] : longest;
         x[i] = is_shifted ? 2 * batch->x[i] - 1 : batch->x[i];
         p[i] = 1, previous[i] = 0;

@@ -75,7 +75,7 @@ ALWAYS_INLINE void multiply(const Reflections *q, int64_t count) {
         if (j < count)
             reflect(q, j);
         for (int64_t i = 0; i < q->rows; i++)
-            v[i] = (i < j) | (j >= count) ? 0 : -scale * v[i];
+            v[i] = ((i < j) | (j >= count)) ? 0 : -scale * v[i];
         v[j] = 1 - scale;
     }
 }

@@ -86,7 +86,7 @@ ALWAYS_INLINE void NAME(find_largest_rows)(const BagJob *job, int64_t begin, int
             for (int64_t c = 0; c < width; c++) {
                 const T value = row[c], held = best[c];
                 const int64_t wins = -(int64_t)(!(value <= held) & (held == held));
-                best[c] = (value > held) | (value != value) ? value : held;
+                best[c] = ((value > held) | (value != value)) ? value : held;
                 winners[c] += (from - winners[c]) & wins;
             }
         }

@@ -1,8 +1,9 @@
 /* The vector loops of layer_norm.c, which includes this once for each type. */
 
 ALWAYS_INLINE bool NAME(suits_plain_sums)(T mean, T scale) {
-    return (scale < (T)largest_plain_scale(DTYPE)) & (scale > (T)(1 / largest_plain_scale(DTYPE))) &
-           (SQUARE(mean * scale) < (T)SQUARE(largest_plain_mean(DTYPE)));
+    const double most = largest_plain_scale(DTYPE), farthest = largest_plain_mean(DTYPE);
+    return (scale < (T)most) & (scale > (T)(1 / most)) &
+           (SQUARE(mean * scale) < (T)SQUARE(farthest));
 }
 
 ALWAYS_INLINE void NAME(forward)(T *restrict out, const T *x, const T *weight, const T *bias,
