@@ -393,6 +393,8 @@ Value formula_instantiate(const Formula *formula, Ir *ir, const Value *operands,
             instruction.function = instance_of(node->function, lanes, is_wide);
         else if (node->op == OP_CALL_LOOP)
             instruction.function = node->loop;
+        if (node->op == OP_CALL && lanes > 1 && !VECTORS_GO_IN_REGISTERS)
+            instruction.op = OP_CALL_LOOP;
         values[i] = node->op == OP_CONSTANT ? ir_bits(ir, node->bits, lanes, is_wide)
                                             : ir_add(ir, instruction);
     }

@@ -61,17 +61,40 @@ typedef float float_32 __attribute__((vector_size(32))), float_64 __attribute__(
 typedef double double_32 __attribute__((vector_size(32))),
     double_64 __attribute__((vector_size(64)));
 
-#define INSTANCES_FOR(Real, name, arity, holds, formula, scalar)      \
-    SCALAR_INSTANCE(Real, name, scalar)                               \
-    VECTOR_INSTANCE(Real, 32, WITH_AVX2, name, arity, holds, formula) \
-    VECTOR_INSTANCE(Real, 64, WITH_AVX512, name, arity, holds, formula)
+#if VECTORS_GO_IN_REGISTERS
+#define LOOP_INSTANCE(Vector, attribute, function)
+#define AS_CALLED(prefix) prefix
+#else
+#define LOOP_INSTANCE(Vector, attribute, function)                              \
+    attribute static void loop_of_##function(char *out, const char *const *in,  \
+                                             MAYBE_UNUSED const int64_t *steps, \
+                                             MAYBE_UNUSED int64_t count) {      \
+        Vector x, y;                                                            \
+        memcpy(&x, in[0], sizeof x);                                            \
+        memcpy(&y, in[1], sizeof y);                                            \
+        x = function(x, y);                                                     \
+        memcpy(out, &x, sizeof x);                                              \
+    }
+#define AS_CALLED(prefix) loop_of_##prefix
+#endif
+
+#define INSTANCES_FOR(Real, name, arity, holds, formula, scalar)        \
+    SCALAR_INSTANCE(Real, name, scalar)                                 \
+    VECTOR_INSTANCE(Real, 32, WITH_AVX2, name, arity, holds, formula)   \
+    VECTOR_INSTANCE(Real, 64, WITH_AVX512, name, arity, holds, formula) \
+    LOOP_INSTANCE(Real##_32, WITH_AVX2, name##_32_##Real)               \
+    LOOP_INSTANCE(Real##_64, WITH_AVX512, name##_64_##Real)
 #define INSTANCES(...) INSTANCES_FOR(float, __VA_ARGS__) INSTANCES_FOR(double, __VA_ARGS__)
 
 FOR_FUNCTIONS(INSTANCES)
 
 #define BOTH(prefix) {(void (*)(void))prefix##_float, (void (*)(void))prefix##_double}
+#define BOTH_VECTORS(prefix) \
+    {(void (*)(void))AS_CALLED(prefix##_float), (void (*)(void))AS_CALLED(prefix##_double)}
 #define ENTRY(name, arity, ...) \
-    {"vector_" #name, arity, {BOTH(name##_scalar), BOTH(name##_32), BOTH(name##_64)}},
+    {"vector_" #name,           \
+     arity,                     \
+     {BOTH(name##_scalar), BOTH_VECTORS(name##_32), BOTH_VECTORS(name##_64)}},
 
 #else
 #define FOR_FUNCTIONS(X)

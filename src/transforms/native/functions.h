@@ -3,6 +3,14 @@
 
 #include "transforms/native/ir.h"
 
+/* clang passes wide vectors in memory unless the whole file is compiled for them, in a way that
+ * depends on its version. So there each vector instance is a Loop, for call_loop. */
+#if defined(__clang__)
+#define VECTORS_GO_IN_REGISTERS 0
+#else
+#define VECTORS_GO_IN_REGISTERS 1
+#endif
+
 typedef struct {
     const char *name; /* in formulas */
     int arity;
