@@ -129,11 +129,11 @@ def test_lost_memory_fails_the_run_and_live_or_idle_memory_does_not():
 kept = [block(nbytes) for nbytes in (4, 100, 5000)] + [block(5000)._lazy_clone()]
 [block(nbytes) for nbytes in (4, 100, 5000) * 3]
 import numpy
-first, *others = [varlib.ones(1, 1, 1, 1, 1) for _ in range(10)]
+first, *others = [varlib.ones([1] * 17) for _ in range(10)]  # too many sizes for a cell
 for x in others:  # each forgets the array of its own sizes, and is never freed
     ctypes.c_size_t.from_address(id(x) + object.__basicsize__ + 32).value = field(first, 4)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(x))
 """
     done = run_tool(PRELUDE + code)
     assert done.returncode == 1
-    assert done.stderr.count("Direct leak") == 1 and "allocate_dims" in done.stderr
+    assert done.stderr.count("Direct leak") == 1 and "array_take" in done.stderr
