@@ -15,10 +15,11 @@
 /* For all rows together. Beyond this the loop's own cost no longer shows. */
 #define MOST_ELEMENTS (1 << 20)
 
+/* A replay of the loop is quicker than one of a batched pass. */
 static bool suits_one_pass(const Variable *output, Tensors inputs) {
     if (output->numel < FEWEST_ROWS || !output->grad_fn || output->flags & IS_VOLATILE ||
         !dtype_is_float(output->dtype) || output->device != DEVICE_CPU || overriders ||
-        batches_alive || in_forward_mode() || anomaly_mode.enabled)
+        batches_alive || has_mode() || in_forward_mode() || anomaly_mode.enabled)
         return false;
     for (Py_ssize_t i = 0; i < inputs.count; i++)
         if (output->ndim + inputs.items[i]->ndim >= MAX_DIMS)
