@@ -8,6 +8,7 @@ from pathlib import Path
 from varlib.cuda import _compiler
 
 SRC = Path(__file__).resolve().parents[2] / "src"
+KERNEL = re.compile(r'^([A-Z_]+_KERNEL|PIECEWISE_GRADIENT)\((\w+),(?: "\w+",)? \d,([^;]+)\);', re.M)
 ARCHITECTURES = ("sm_80", "sm_90")
 # Shortcuts for values that the host has looked at, which on a device would take a wait.
 CPU_ONLY = {"divided_out_kernel", "logsumexp_gradient_kernel", "weight_kernel"}
@@ -25,10 +26,9 @@ def arguments_in(text):
 def written_formulas():
     """The first formula that a device runs, of each elementwise kernel in the C sources."""
     for path in SRC.rglob("*.c"):
-        kernels = re.findall(r"^([A-Z_]+)_KERNEL\((\w+), \d,([^;]+)\);", path.read_text(), re.M)
-        for kind, name, rest in kernels:
+        for macro, name, rest in KERNEL.findall(path.read_text()):
             if name not in CPU_ONLY:
-                yield [*arguments_in(rest)][2 if kind == "QUICKENED_FLOAT" else 0]
+                yield [*arguments_in(rest)][2 if macro == "QUICKENED_FLOAT_KERNEL" else 0]
 
 
 def never_used(sources):

@@ -4,14 +4,16 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from support import run_python
 
+from varlib import _varext
 from varlib.cuda import _compiler, _driver, _kernels
 
-from .assembly import SRC
+from .assembly import SRC, written_formulas
 from .simulator import INVALID_IMAGE, INVALID_SOURCE
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
@@ -189,6 +191,14 @@ def test_kernels_see_none_of_the_builtins_that_older_compilers_lack():
     command = ["cc", "-E", "-w", *as_nvrtc, *folders, "-"]
     text = subprocess.check_output(command, input=source, text=True)
     assert set(re.findall(r"__builtin_\w+", text)) <= {"__builtin_expect"}
+
+
+def test_formulas_reach_the_device_as_they_are_written():
+    """One that passes through a second macro is expanded with the CPU's definitions first."""
+    extension = Path(_varext.__file__).read_bytes()
+    formulas = set(written_formulas())
+    assert len(formulas) > 100
+    assert [formula for formula in formulas if formula.encode() not in extension] == []
 
 
 def test_a_device_that_is_too_old_gets_a_clear_message(sim):

@@ -113,7 +113,7 @@ ACTIVATION(hardtanh, "HardtanhBackward0", USES_ALL);
 
 FLOAT_KERNEL(hardshrink_kernel, 2, REAL_FUNCTION(fabs)(a) <= b ? 0 : a);
 FLOAT_KERNEL(softshrink_kernel, 2, REAL_FUNCTION(fabs)(a) <= b ? 0 : a - (a > 0 ? b : -b));
-PIECEWISE_GRADIENT(if_outside, "ShrinkBackwardBackward0", 3, REAL_FUNCTION(fabs)(b) <= c ? 0 : a);
+PIECEWISE_GRADIENT(if_outside, "ShrinkBackwardBackward0", 3, ((b >= -c) & (b <= c)) ? 0 : a);
 
 static Variable *shrink_vjp(Backward *b) {
     return piecewise_gradient(b, &if_outside_op, b->grad, b->saved[SLOT_A], b->saved[SLOT_B]);

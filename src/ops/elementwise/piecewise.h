@@ -12,6 +12,7 @@ static inline Variable *piecewise_vjp(Backward *b) {
                              (Variable *[]){b->grad, b->saved[SLOT_B], b->saved[SLOT_C]});
 }
 
+/* The formula may use no macro, which would be expanded before its text is kept for the GPU. */
 #define PIECEWISE_GRADIENT(name, node_name, arity, formula)                                 \
     FLOAT_KERNEL(name##_kernel, arity, formula);                                              \
     static const Primitive name##_op = {node_name, piecewise_vjp, .kernel = &name##_kernel, \
